@@ -1,0 +1,41 @@
+"""The one way to an action: it enforces read-only mode and keeps the audit log."""
+
+from jobtop.actions import audit
+from jobtop.actions.steps import OutcomeT, Plan, PlanT, Request
+from jobtop.config import Config
+from jobtop.errors import BadInputError, RefusedError
+
+
+class Gate:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+
+    def plan(self, request: Request[PlanT]) -> PlanT:
+        try:
+            self._admit(request.action)
+            return request.work_out(self._config)
+        except RefusedError as refusal:
+            audit.log(request.action, "refused", reason=str(refusal), request=request)
+            raise
+
+    def apply(self, plan: Plan[OutcomeT]) -> OutcomeT:
+        try:
+            self._admit(plan.action)
+            # Logged first, so that an action leaves a trace even if jobtop dies half way.
+            audit.log(plan.action, "started", plan=plan)
+            outcome = plan.carry_out(self._config)
+        except (RefusedError, BadInputError) as refusal:
+            audit.log(plan.action, "refused", reason=str(refusal), plan=plan)
+            raise
+        audit.log(plan.action, "done", summary=outcome.summary(), outcome=outcome)
+        return outcome
+
+    def decline(self, plan: Plan[OutcomeT], reason: str) -> RefusedError:
+        """Log a plan that nobody confirmed, and return the error to raise."""
+        audit.log(plan.action, "refused", reason=reason, plan=plan)
+        return RefusedError(reason)
+
+    def _admit(self, action: str) -> None:
+        if self._config.read_only:
+            source = self._config.read_only_source
+            raise RefusedError(f"{action} is refused: jobtop is read-only{f' ({source})' if source else ''}")

@@ -1,0 +1,40 @@
+"""The steps of every action. They are plain data, so that they can cross to another host."""
+
+from typing import Any, ClassVar, Generic, TypeVar
+
+from msgspec import Struct
+
+from jobtop.config import Config
+
+
+class Outcome(Struct, frozen=True):
+    """What an action did, measured afterwards."""
+
+    def summary(self) -> str:
+        raise NotImplementedError
+
+
+OutcomeT = TypeVar("OutcomeT", bound=Outcome)
+
+
+class Plan(Struct, Generic[OutcomeT], frozen=True, tag=True):
+    """Exactly what an action would do."""
+
+    action: ClassVar[str]
+
+    def carry_out(self, config: Config) -> OutcomeT:
+        """For the gate alone. It checks the machine afresh, since a plan may be old or edited."""
+        raise NotImplementedError
+
+
+PlanT = TypeVar("PlanT", bound=Plan[Any])
+
+
+class Request(Struct, Generic[PlanT], frozen=True, tag=True):
+    """What someone asked for."""
+
+    action: ClassVar[str]
+
+    def work_out(self, config: Config) -> PlanT:
+        """For the gate alone. It changes nothing."""
+        raise NotImplementedError

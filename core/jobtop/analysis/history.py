@@ -1,0 +1,138 @@
+"""Bounded histories of what snapshots showed, for sparklines and charts."""
+
+import math
+from array import array
+from bisect import bisect_left, bisect_right
+
+from jobtop.sample import ProcessId
+from jobtop.snapshot import Gpu, Process, Snapshot
+
+MOST_POINTS = 384  # 6 KiB, and thinning to half still leaves a chart a point for each column
+UNKNOWN = -1.0
+
+
+class History:
+    """A value over time. It stores only changes, and thins the older ones, keeping peaks.
+
+    One thread may add while others read.
+    """
+
+    __slots__ = ("_points",)
+
+    def __init__(self) -> None:
+        self._points = array("d")  # clock, value, clock, value...: each value holds until the next
+
+    @property
+    def start(self) -> float | None:
+        return self._points[0] if self._points else None
+
+    def add(self, clock: float, value: float | None) -> None:
+        points, known = self._points, UNKNOWN if value is None else value
+        if points and points[-1] == known:
+            return
+        points.extend(array("d", (clock, known)))
+        if len(points) > 2 * MOST_POINTS:
+            self._points = _thinned(points)
+
+    def peaks(self, start: float, end: float, buckets: int) -> list[float | None]:
+        """The highest value in each equal part of a span, or None where none is known."""
+        points = self._points[:]
+        if points and points[-2] <= start:
+            return [None if points[-1] == UNKNOWN else points[-1]] * buckets
+        clocks, values = points[::2], points[1::2]
+        width = (end - start) / buckets
+        peaks: list[float | None] = []
+        for bucket in range(buckets):
+            first = bisect_right(clocks, start + bucket * width) - 1
+            last = bucket == buckets - 1
+            stop = bisect_right(clocks, end) if last else bisect_left(clocks, start + (bucket + 1) * width)
+            peak = max(values[max(first, 0) : stop], default=UNKNOWN)
+            peaks.append(None if peak == UNKNOWN else peak)
+        return peaks
+
+
+def _thinned(points: "array[float]") -> "array[float]":
+    """Merge points into cells that widen with age, keeping each cell's peak and the value it ends on."""
+    now = points[-2]
+    cells_per_doubling = 16.0
+    while True:
+        kept = array("d")
+        cell = None
+        for clock, value in zip(points[::2], points[1::2], strict=True):
+            # Cells are aligned powers of two, so that thinning again does not smear a peak further.
+            width = 2.0 ** math.floor(math.log2((now - clock + 1e-3) / cells_per_doubling))
+            if (width, clock // width) != cell:
+                cell, first = (width, clock // width), len(kept)
+                kept.extend((clock, value))
+                continue
+            del kept[first + 2 :]
+            if value >= kept[first + 1]:
+                kept[first + 1] = value
+            else:
+                kept.extend((clock, value))
+        if len(kept) <= 1.5 * MOST_POINTS:
+            return kept
+        cells_per_doubling /= 2
+
+
+_NOTHING = History()
+
+
+class Histories:
+    """The history of everything in the latest snapshot. What has none yet gives an empty one."""
+
+    def __init__(self) -> None:
+        self.start: float | None = None
+        self._processes: dict[int, Process] = {}
+        self._memory: dict[ProcessId, History] = {}
+        self._gpu_memory: dict[ProcessId, History] = {}
+        self._others: dict[tuple[str, str], History] = {}
+
+    def memory(self, subject: ProcessId | str) -> History:
+        """A process's RSS, or the memory of the job with this id."""
+        if isinstance(subject, str):
+            return self._others.get(("memory", subject), _NOTHING)
+        return self._memory.get(subject, _NOTHING)
+
+    def gpu_memory(self, subject: ProcessId | str) -> History:
+        if isinstance(subject, str):
+            return self._others.get(("gpu_memory", subject), _NOTHING)
+        return self._gpu_memory.get(subject, _NOTHING)
+
+    def used(self, limit_name: str) -> History:
+        return self._others.get(("used", limit_name), _NOTHING)
+
+    def utilization(self, gpu: Gpu) -> History:
+        return self._others.get(("utilization", gpu.label), _NOTHING)
+
+    def add(self, snapshot: Snapshot) -> None:
+        if self.start is None:
+            self.start = snapshot.clock
+        self._add_processes(snapshot)
+        values = {
+            **{("memory", job.id): job.memory for job in snapshot.jobs},
+            **{("gpu_memory", job.id): job.gpu_memory for job in snapshot.jobs},
+            **{("used", limit.name): limit.used for limit in snapshot.limits},
+            **{("utilization", gpu.label): gpu.utilization for gpu in snapshot.gpus},
+        }
+        self._others = {key: self._others.get(key) or History() for key in values}
+        for key, value in values.items():
+            self._others[key].add(snapshot.clock, value)
+
+    def _add_processes(self, snapshot: Snapshot) -> None:
+        known, before = self._processes, self._processes.get
+        for process in [p for p in snapshot.processes if before(p.pid) is not p]:
+            old = before(process.pid)
+            if old and old.start_time != process.start_time:
+                self._forget(old)
+            known[process.pid], key = process, process.id
+            self._memory.setdefault(key, History()).add(snapshot.clock, process.rss)
+            if process.gpu_memory or key in self._gpu_memory:
+                self._gpu_memory.setdefault(key, History()).add(snapshot.clock, process.gpu_memory)
+        if len(known) > len(snapshot.processes):
+            for pid in known.keys() - {process.pid for process in snapshot.processes}:
+                self._forget(known.pop(pid))
+
+    def _forget(self, process: Process) -> None:
+        del self._memory[process.id]
+        self._gpu_memory.pop(process.id, None)

@@ -1,0 +1,130 @@
+"""The settings in force: the site's file, then the user's, then the environment and flags."""
+
+import os
+import pwd
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import platformdirs
+from msgspec import Meta
+
+from jobtop.config.findings import FindingsConfig
+from jobtop.config.gc import GcConfig
+from jobtop.config.metadata import MetadataConfig
+from jobtop.config.values import Duration, Section, decode
+from jobtop.errors import BadInputError
+from jobtop.units import MIB, format_size
+
+SITE_FILE = Path("/etc/jobtop/config.toml")
+READ_ONLY_VARIABLE = "JOBTOP_READ_ONLY"
+SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.05, 3600
+LARGEST_FILE = MIB
+
+
+class Settings(Section, frozen=True):
+    """What a user's file may say."""
+
+    read_only: Annotated[bool, Meta(description="Refuse every action. Nothing turns it back off.")] = False
+    interval: Annotated[Duration, Meta(description="Time between samples.")] = Duration(1)
+    pss: Annotated[
+        bool, Meta(description="Read PSS, to count shared pages once. Off in either file wins.")
+    ] = True
+    theme: Annotated[str, Meta(description="The screen's theme; its command palette lists them.")] = "jobtop"
+    findings: FindingsConfig = FindingsConfig()
+    gc: GcConfig = GcConfig()
+    metadata: MetadataConfig = MetadataConfig()
+
+    def __post_init__(self) -> None:
+        if not SHORTEST_INTERVAL <= self.interval <= LONGEST_INTERVAL:
+            raise BadInputError(
+                f"interval must be from {SHORTEST_INTERVAL} to {LONGEST_INTERVAL} seconds, not {self.interval:g}"
+            )
+
+
+class SiteSettings(Settings, frozen=True):
+    read_only_except: tuple[str, ...] = ()
+
+
+class Config(Settings, frozen=True):
+    read_only_source: str | None = None
+
+
+def user_file() -> Path | None:
+    try:
+        return platformdirs.user_config_path("jobtop") / "config.toml"
+    except RuntimeError:  # the user has no home
+        return None
+
+
+def load(*, read_only: bool = False, interval: float | None = None, site_file: Path = SITE_FILE) -> Config:
+    """Raises BadInputError, naming the file and the key."""
+    own_file = user_file()
+    # A home that cannot be entered holds no settings, but a site file that cannot be read may hold a ban.
+    user = _read(own_file, Settings) if own_file and os.path.exists(own_file) else {}
+    site = _read(site_file, SiteSettings)
+    exempt = _is_one_of(site.pop("read_only_except", ()))
+    bans = {
+        f"set in {site_file}": site.get("read_only") and not exempt,
+        f"set in {own_file}": user.get("read_only"),
+        f"{READ_ONLY_VARIABLE} is set": _is_on(os.environ.get(READ_ONLY_VARIABLE, "")),
+        "--read-only was given": read_only,
+    }
+    source = next((reason for reason, applies in bans.items() if applies), None)
+    settings = _merge(site, user) | {
+        "read_only": source is not None,
+        "read_only_source": source,
+        "pss": site.get("pss", True) and user.get("pss", True),
+    }
+    if interval is not None:
+        settings["interval"] = interval
+    try:
+        return msgspec.convert(settings, Config, dec_hook=decode)
+    except msgspec.ValidationError as error:
+        raise BadInputError(_plain(error)) from None
+
+
+def _read(file: Path, kind: type[Settings]) -> dict[str, Any]:
+    try:
+        with file.open(encoding="utf-8-sig") as stream:
+            text = stream.read(LARGEST_FILE + 1)
+        if len(text) > LARGEST_FILE:
+            raise BadInputError(f"{file}: larger than {format_size(LARGEST_FILE)}")
+        settings: dict[str, Any] = msgspec.toml.decode(text)
+        msgspec.convert(settings, kind, dec_hook=decode)
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise BadInputError(f"{file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise BadInputError(f"{file}: not UTF-8 text; save it as UTF-8") from None
+    except msgspec.DecodeError as error:
+        raise BadInputError(f"{file}: {_plain(error)}") from None
+    return settings
+
+
+def _plain(error: Exception) -> str:
+    return str(error).replace("`$.", "`").replace("Object contains unknown field", "unknown key")
+
+
+def _merge(site: dict[str, Any], user: dict[str, Any]) -> dict[str, Any]:
+    """Tables merge, lists join with the user's entries first, and otherwise the user's value wins."""
+    merged = site | user
+    for key in site.keys() & user.keys():
+        if isinstance(user[key], dict):
+            merged[key] = _merge(site[key], user[key])
+        elif isinstance(user[key], list):
+            merged[key] = user[key] + site[key]
+    return merged
+
+
+def _is_on(value: str) -> bool:
+    return value.strip().lower() not in {"", "0", "false", "no", "off"}
+
+
+def _is_one_of(users: list[str]) -> bool:
+    """By uid, since anyone can set $USER."""
+    try:
+        return bool(users) and pwd.getpwuid(os.geteuid()).pw_name in users
+    except KeyError:
+        return False

@@ -1,0 +1,200 @@
+"""Raw readings from one look at one machine. Sizes are bytes, times are seconds, unknown is None."""
+
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+State = Literal["running", "sleeping", "disk-wait", "stopped", "zombie", "idle"]
+GpuRole = Literal["compute", "graphics", "mps"]
+Verdict = Literal["stale", "blocked", "live", "unknown", "finished", "unreadable"]
+
+
+class ProcessId(NamedTuple):
+    """A pid is reused; a pid with its start time is not."""
+
+    pid: int
+    start_time: float
+
+
+class Launch(Struct, frozen=True, gc=False, omit_defaults=True):
+    """How a process was started. It changes on exec and seldom otherwise."""
+
+    command: tuple[str, ...] = ()  # secrets masked
+    executable: str | None = None
+    tags: dict[str, str] | None = None  # the few environment variables that name a job
+    cgroup: str | None = None  # in the memory hierarchy
+    owner_cgroup: str | None = None  # the deepest in any hierarchy, which names a pod, job or service
+    address_limit: int | None = None  # RLIMIT_AS
+    oom_adjust: int = 0
+    own_heap_limit: bool | None = None  # whether Julia or a JVM was told how large its heap may grow
+
+
+class Overlap(Struct, frozen=True, gc=False, array_like=True):
+    """How much of a process's RSS is other processes' share of pages that it maps too (RSS - PSS)."""
+
+    total: int
+    held: int  # the part that is heap or shared memory
+
+
+class ProcessSample(Struct, frozen=True, gc=False, omit_defaults=True):
+    pid: int
+    start_time: float
+    ppid: int
+    name: str
+    state: State
+    uid: int = 0
+    user: str = ""
+    session: int = 0
+    group: int = 0
+    terminal: int = 0  # 0 without a controlling terminal
+    kernel: bool = False
+    forked: bool = False  # never called exec
+    stack: int = 0  # where its stack starts: the same across fork, and 0 where access is denied
+    threads: int = 1
+    cpu_seconds: float = 0.0
+    faults: int = 0
+    rss: int = 0
+    cache: int = 0  # the part of RSS that files back, which the kernel can reclaim
+    shared: int = 0  # the part of RSS that is shared memory
+    swap: int = 0
+    virtual: int = 0
+    rss_limit: int | None = None  # the kernel ignores it, but Slurm states an allocation there
+    overlap: Overlap | None = None
+    read_bytes: int | None = None  # through any descriptor: files, pipes and sockets
+    written_bytes: int | None = None
+    wait_status: int | None = None  # of a zombie, where it can be trusted
+    launch: Launch = Launch()
+
+    @property
+    def id(self) -> ProcessId:
+        return ProcessId(self.pid, self.start_time)
+
+
+class HostSample(Struct, frozen=True, omit_defaults=True):
+    name: str
+    cpus: int
+    cpu_busy: float | None = None  # seconds since boot, summed over CPUs
+    cpu_total: float | None = None
+    memory_total: int | None = None
+    memory_available: int | None = None
+    heap: int | None = None
+    shared: int | None = None
+    cache: int | None = None
+    swap_total: int = 0
+    swap_free: int = 0
+    shm_used: int | None = None
+    shm_total: int | None = None
+    stalled_percent: float | None = None  # of the last 10 s, in which all work waited for memory
+    oom_kills: int | None = None
+
+
+class CgroupSample(Struct, frozen=True, omit_defaults=True):
+    path: str
+    limit: int | None = None
+    high: int | None = None  # where the kernel throttles
+    usage: int | None = None  # cache included
+    heap: int | None = None
+    shared: int | None = None
+    cache: int | None = None
+    swap: int = 0
+    swap_limit: int | None = None  # None if only the host's swap bounds it
+    throttles: int | None = None
+    stalled_percent: float | None = None
+    oom_kills: int | None = None  # of its own processes, not those of cgroups below it
+    limit_above: int | None = None  # a lower limit on an ancestor that is out of sight
+
+
+class GpuProcess(Struct, frozen=True, gc=False, omit_defaults=True):
+    pid: int | None  # None if the driver's pid cannot be shown to be a process that jobtop sees
+    memory: int | None
+    role: GpuRole = "compute"
+    utilization: int | None = None
+
+
+class GpuSample(Struct, frozen=True, omit_defaults=True):
+    """One GPU, or one MIG instance of it."""
+
+    index: int
+    uuid: str
+    name: str
+    instance: int | None = None  # the MIG GPU instance
+    minor: int | None = None  # the N of /dev/nvidiaN
+    used: int | None = None  # all that cannot be allocated, the driver's reserve included
+    total: int | None = None
+    reserved: int | None = None
+    utilization: int | None = None
+    temperature: int | None = None
+    power: int | None = None  # watts
+    unified: bool = False  # it has no memory of its own, and draws on the host's
+    processes: tuple[GpuProcess, ...] | None = None
+    fault: str | None = None
+
+
+class GpuReading(Struct, frozen=True, omit_defaults=True):
+    gpus: tuple[GpuSample, ...] = ()
+    fault: str | None = None  # of the whole driver; having no driver is not a fault
+    pending: bool = False  # the driver has not answered yet, and is not yet late
+
+
+class OomKill(Struct, frozen=True, omit_defaults=True):
+    """An entry in the kernel's log."""
+
+    clock: float
+    pid: int | None  # None if jobtop is in another pid namespace than the log
+    name: str
+    held: int | None = None
+    cgroup: str | None = None  # the victim's
+    limit_cgroup: str | None = None  # None if the host ran out
+
+
+class Exit(Struct, frozen=True, omit_defaults=True):
+    """The end of the attached process."""
+
+    process: ProcessId
+    wait_status: int | None = None
+
+
+class ShmFile(Struct, frozen=True, omit_defaults=True):
+    """A large file in /dev/shm."""
+
+    path: str
+    size: int
+    uid: int
+    modified: float
+    held: bool | None  # open or mapped in a visible process; None if that cannot be told
+
+
+class Traces(Struct, frozen=True, omit_defaults=True):
+    """What dead jobs leave behind. It is slow to read, so it is read seldom and is None until then."""
+
+    gpu_holders: tuple[ProcessId, ...] | None = None  # have /dev/nvidia* open
+    shm_files: tuple[ShmFile, ...] | None = None
+    slurm_jobs: dict[str, bool] | None = None  # by job id: whether squeue says that it has ended
+
+
+class MetadataFile(Struct, frozen=True, omit_defaults=True):
+    path: str
+    format: str
+    verdict: Verdict
+    evidence: tuple[str, ...]
+
+
+class Sample(Struct, frozen=True, omit_defaults=True):
+    """`changed` and `ended` are relative to the sample before; the first has every process in `changed`.
+
+    A reused pid is in both, and `ended` applies first.
+    """
+
+    time: float  # the wall clock, which can jump
+    clock: float  # never jumps, counts suspend, and is on the scale of start times
+    host: HostSample
+    changed: tuple[ProcessSample, ...] = ()
+    ended: tuple[int, ...] = ()
+    cgroups: tuple[CgroupSample, ...] = ()
+    outside_cgroups: frozenset[str] = frozenset()  # hold processes that this sample leaves out
+    complete: bool = False  # no process of the machine is out of sight
+    gpus: GpuReading = GpuReading()
+    oom_kills: tuple[OomKill, ...] = ()  # new since the sample before
+    exit: Exit | None = None
+    traces: Traces = Traces()
+    metadata: tuple[MetadataFile, ...] = ()

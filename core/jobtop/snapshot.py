@@ -1,0 +1,191 @@
+"""A sample with its jobs, limits, forecasts and findings. These structs are also the JSON.
+
+Sizes are bytes, times are seconds, growth is bytes a second, and unknown is None.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from jobtop.sample import GpuRole, MetadataFile, ProcessId, State
+
+LimitKind = Literal["host", "cgroup", "slurm", "rlimit", "shm", "gpu", "manual"]
+JobKind = Literal[
+    "slurm", "pod", "container", "clearml", "launch", "run", "service", "tree", "orphans", "system"
+]
+FindingKind = Literal[
+    "zombies",
+    "orphans",
+    "oom-soon",
+    "oom-killed",
+    "stuck",
+    "idle-gpu",
+    "shm-leftovers",
+    "limit-unseen",
+    "stale-metadata",
+    "gpu-unavailable",
+]
+
+
+class Forecast(Struct, frozen=True):
+    """Time until a limit is reached. `latest` is None if it may never be."""
+
+    seconds: float
+    earliest: float
+    latest: float | None
+
+
+class Process(Struct, frozen=True, gc=False):
+    """A process that has not changed is the same object in the next snapshot. Kernel threads are left out."""
+
+    pid: int
+    start_time: float
+    ppid: int
+    name: str
+    command: tuple[str, ...]
+    user: str
+    state: State
+    cpu_percent: float | None
+    rss: int
+    pss: int | None
+    gpu_memory: int | None
+    job: str
+    oom_seconds: float | None = None
+    oom_limit: str | None = None  # the name of the limit that `oom_seconds` counts down to
+    growth: float | None = None  # of what cannot be reclaimed, while it keeps rising
+    gpu_role: GpuRole | None = None
+
+    @property
+    def id(self) -> ProcessId:
+        return ProcessId(self.pid, self.start_time)
+
+
+class Job(Struct, frozen=True):
+    id: str
+    name: str
+    kind: JobKind
+    user: str
+    start_time: float
+    pids: tuple[int, ...]
+    memory: int
+    memory_source: Literal["cgroup", "pss", "rss"]  # "rss" counts some shared pages twice: an upper bound
+    limit: int | None = None  # the lowest on its memory that applies to this job alone
+    cpu_percent: float | None = None
+    gpu_memory: int | None = None
+    oom_seconds: float | None = None
+    growth: float | None = None
+
+
+class Limit(Struct, frozen=True):
+    kind: LimitKind
+    name: str  # unique within a snapshot
+    used: int | None  # what cannot be reclaimed
+    limit: int  # with the swap that it may use
+    forecast: Forecast | None = None
+    growth: float | None = None
+    job: str | None = None  # if it applies to one job alone
+    growing: tuple[int, ...] = ()  # the pids that drive it, fastest first
+    victim: int | None = None  # the pid that the kernel would kill now, given with a forecast
+    heap: int | None = None
+    shared: int | None = None
+    cache: int | None = None
+    swap: int = 0  # the part of `limit` that is swap
+    throttled: bool = False  # held back at memory.high
+    stalled_percent: float | None = None
+
+
+class Gpu(Struct, frozen=True):
+    """One GPU, or one MIG instance of it."""
+
+    index: int
+    name: str
+    used: int | None
+    total: int | None
+    uuid: str = ""
+    instance: int | None = None
+    utilization: int | None = None
+    temperature: int | None = None
+    power: int | None = None
+    unified: bool = False
+    pids: tuple[int, ...] = ()
+    unattributed: int = 0  # held by processes that jobtop cannot identify
+    idle_seconds: float | None = None  # for how long jobtop has seen it hold a job's memory unused
+    fault: str | None = None
+
+    @property
+    def label(self) -> str:
+        """`GPU0`, or `GPU0/2` for a MIG instance. Its limit has this name."""
+        return f"GPU{self.index}" if self.instance is None else f"GPU{self.index}/{self.instance}"
+
+
+class Finding(Struct, frozen=True):
+    kind: FindingKind
+    pids: tuple[int, ...]
+    summary: str
+    id: str  # the same for as long as the same thing is wrong
+    evidence: tuple[str, ...] = ()
+    remedy: str = ""
+    action: Literal["kill", "gc", "reset"] | None = None  # the one that deals with it
+    job: str | None = None
+    memory: int | None = None  # what its processes or files hold
+    gpu_memory: int | None = None
+
+
+class Node(Struct, frozen=True):
+    cpus: int
+    cpu_percent: float | None = None  # of all CPUs together
+    memory_used: int | None = None  # what cannot be reclaimed
+    memory_total: int | None = None
+    swap_used: int = 0
+    swap_total: int = 0
+
+
+class Ending(Struct, frozen=True):
+    """How the attached process ended."""
+
+    pid: int
+    cause: Literal["exited", "oom-killed", "signalled", "unknown"]
+    summary: str
+    exit_code: int | None = None
+    signal: int | None = None
+
+
+class Snapshot(Struct, frozen=True, kw_only=True):
+    schema: int = 1
+    time: float
+    clock: float  # like `time`, but it never jumps: ages and histories use it
+    host: str
+    read_only: bool = False
+    node: Node
+    processes: tuple[Process, ...] = ()
+    jobs: tuple[Job, ...] = ()
+    limits: tuple[Limit, ...] = ()
+    gpus: tuple[Gpu, ...] = ()
+    findings: tuple[Finding, ...] = ()  # the most urgent first
+    unchecked: tuple[FindingKind, ...] = ()  # rules that have too little history so far
+    metadata: tuple[MetadataFile, ...] = ()
+    ending: Ending | None = None
+
+
+class Interpreter(Struct, frozen=True):
+    path: str
+    runtime: str | None = None  # "Python", "Julia", "Java"
+    version: str | None = None
+    environment: str | None = None  # the folder of its virtual or conda environment
+    environment_kind: Literal["venv", "conda"] | None = None
+
+
+class Details(Struct, frozen=True):
+    """More about one process than a tick can afford to read."""
+
+    process: ProcessId
+    folder: str | None = None
+    interpreter: Interpreter | None = None
+    launcher: tuple[int, Interpreter] | None = None  # the nearest ancestor that runs another interpreter
+    cgroup: str | None = None
+    limits: tuple[str, ...] = ()  # the names of those that apply to it, the least room first
+    threads: int | None = None
+    open_files: tuple[str, ...] | None = None
+    waits_on: str | None = None
+    stack: str | None = None
+    unknown: dict[str, str] = {}  # why a field here, or `pss` or `gpu_memory`, has no value

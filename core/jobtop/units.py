@@ -1,0 +1,82 @@
+"""Sizes and durations, as people type and read them."""
+
+import re
+
+from jobtop.errors import BadInputError
+
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+MINUTE, HOUR, DAY = 60, 3600, 86400
+
+_PREFIXES = "KMGTP"
+_NUMBER = r"(\d{1,20}(?:\.\d*)?|\.\d+)"
+_SIZE = re.compile(rf"\s*{_NUMBER}\s*(?:([{_PREFIXES}])i?)?b?\s*", re.IGNORECASE)
+_DURATION = re.compile(rf"\s*{_NUMBER}\s*([a-z]*)\s*", re.IGNORECASE)
+_TIME_UNITS = {
+    name: seconds
+    for seconds, names in {
+        0.001: ["ms"],
+        1: ["", "s", "sec", "secs", "second", "seconds"],
+        MINUTE: ["m", "min", "mins", "minute", "minutes"],
+        HOUR: ["h", "hr", "hrs", "hour", "hours"],
+        DAY: ["d", "day", "days"],
+    }.items()
+    for name in names
+}
+
+
+def parse_size(text: str) -> int:
+    """Bytes in `64G`, `64GiB`, `64Gi`, `64gb` or `1.5T`, always in powers of 1024."""
+    match = _SIZE.fullmatch(text)
+    if not match:
+        raise BadInputError(f"{text!r} is not a size; write it like 512M, 64G or 1.5T")
+    power = _PREFIXES.index(match[2].upper()) + 1 if match[2] else 0
+    return int(float(match[1]) * (1 << 10 * power))
+
+
+def parse_duration(text: str) -> float:
+    """Seconds in `90`, `90s`, `10m`, `2 hours` or `1d`."""
+    match = _DURATION.fullmatch(text)
+    if not match or match[2].lower() not in _TIME_UNITS:
+        raise BadInputError(f"{text!r} is not a duration; write it like 30s, 10m, 2h or 1d")
+    return float(match[1]) * _TIME_UNITS[match[2].lower()]
+
+
+def format_size(size: float) -> str:
+    """At most five characters: `0`, `12M`, `1.2G`, `38.1G`, `212G`."""
+    if size < KIB:
+        return f"{size:.0f}B" if size >= 1 else "0"
+    for prefix in _PREFIXES:  # noqa: B007
+        size /= 1024
+        if size < 999.5:
+            break
+    decimals = size < (9.95 if prefix in "KM" else 99.95)
+    return (f"{size:.1f}".removesuffix(".0") if decimals else f"{size:.0f}") + prefix
+
+
+def format_duration(seconds: float) -> str:
+    """As precise as a person needs: `45s`, `42m`, `3.5h`, `30h`, `4d`."""
+    if seconds < 99.5:
+        return f"{max(seconds, 0):.0f}s"
+    if seconds < 99.5 * MINUTE:
+        return f"{seconds / MINUTE:.0f}m"
+    if seconds < 9.95 * HOUR:
+        return f"{seconds / HOUR:.1f}".removesuffix(".0") + "h"
+    if seconds < 3 * DAY:
+        return f"{seconds / HOUR:.0f}h"
+    return f"{seconds / DAY:.0f}d"
+
+
+def format_growth(rate: float) -> str:
+    """Bytes a second as `410M/min`, or by the hour when a minute holds too little."""
+    if rate * MINUTE >= MIB:
+        return f"{format_size(rate * MINUTE)}/min"
+    return f"{format_size(rate * HOUR)}/h"
+
+
+def format_range(earliest: float, latest: float | None) -> str:
+    """`35-55m`, `50m-2h`, or `35m or later`."""
+    first = format_duration(earliest)
+    if latest is None:
+        return f"{first} or later"
+    last = format_duration(latest)
+    return f"{first[:-1] if first[-1] == last[-1] else first}-{last}"

@@ -1,0 +1,59 @@
+import os
+
+import pytest
+
+from tests.support import namespaces
+from tests.support.cgroups import Cgroup
+from tests.support.needs import CACHE_HOME
+from tests.support.processes import Spawner
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """Keep every test away from the real config, audit log and recordings."""
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(folder / "config"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder / "state"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(CACHE_HOME))
+    monkeypatch.delenv("JOBTOP_READ_ONLY", raising=False)
+    return folder
+
+
+@pytest.fixture
+def write_config(home):
+    def write(text):
+        file = home / "config/jobtop/config.toml"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+        return file
+
+    return write
+
+
+@pytest.fixture
+def spawn():
+    spawner = Spawner()
+    yield spawner
+    spawner.close()
+
+
+@pytest.fixture
+def make_cgroup(spawn):
+    made = []
+
+    def make(limit=None, parent=None, name=None):
+        made.append(Cgroup(limit, parent, name))
+        return made[-1]
+
+    yield make
+    spawn.close()
+    for cgroup in reversed(made):
+        cgroup.remove()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    if pyfuncitem.get_closest_marker("isolated") and namespaces.INSIDE not in os.environ:
+        namespaces.rerun_isolated(pyfuncitem)
+        return True
+    return None

@@ -1,0 +1,3 @@
+from jobtop_tui.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""One subcommand a module. Each has a click `command` that returns its exit status."""
