@@ -1,0 +1,60 @@
+"""Kill: ends processes and their descendants, and nothing else."""
+
+import math
+from signal import SIGTERM, valid_signals
+from typing import ClassVar
+
+from jobtop.actions.kill.outcome import KillOutcome, Remaining, Target, ZombieError
+from jobtop.actions.steps import Plan, Request
+from jobtop.config import Config
+from jobtop.errors import BadInputError
+from jobtop.sample import ProcessId
+
+__all__ = ["GRACE", "KillOutcome", "KillPlan", "KillRequest", "Remaining", "Target", "ZombieError"]
+
+GRACE = 10.0
+
+
+class KillPlan(Plan[KillOutcome], frozen=True):
+    action: ClassVar[str] = "kill"
+
+    targets: tuple[Target, ...]  # oldest first
+    spared: tuple[Remaining, ...] = ()
+    notes: tuple[str, ...] = ()
+    tree: bool = True
+    signal: int = int(SIGTERM)
+    grace: float = GRACE
+    job: str | None = None
+    all_users: bool = False
+
+    def carry_out(self, config: Config) -> KillOutcome:
+        from jobtop.actions.kill.ending import carry_out
+
+        _check(self.signal, self.grace)
+        return carry_out(self)
+
+
+class KillRequest(Request[KillPlan], frozen=True):
+    """SIGTERM is followed by SIGKILL after `grace` seconds. Any other signal is sent once."""
+
+    action: ClassVar[str] = "kill"
+
+    processes: tuple[ProcessId, ...]
+    tree: bool = True  # with their descendants
+    signal: int = int(SIGTERM)
+    grace: float = GRACE
+    job: str | None = None  # the id of the job that `processes` make up
+    all_users: bool = False  # with the descendants that belong to other users
+
+    def work_out(self, config: Config) -> KillPlan:
+        from jobtop.actions.kill.planning import work_out
+
+        _check(self.signal, self.grace)
+        return work_out(self)
+
+
+def _check(signal: int, grace: float) -> None:
+    if signal not in valid_signals():
+        raise BadInputError(f"{signal} is not a signal")
+    if not 0 <= grace < math.inf:
+        raise BadInputError(f"the grace period must be 0 seconds or more, not {grace}")
