@@ -1,0 +1,134 @@
+"""Reads one GPU into the fields of a GpuSample, or of one for each of its MIG instances."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pynvml
+
+from .processes import UNAVAILABLE, Fields, ProcessLists
+
+# Memory that is "not supported" proves nothing by itself, so these are known by name.
+_UNIFIED = "GB10", "Thor", "Orin"
+_OLDER_DRIVER = pynvml.NVML_ERROR_FUNCTION_NOT_FOUND, pynvml.NVML_ERROR_ARGUMENT_VERSION_MISMATCH
+
+
+class Device:
+    def __init__(self, index: int) -> None:
+        self._index = index
+        self._handle: object = None
+        self._identity: Fields = {"index": index, "uuid": f"unknown-{index}", "name": "NVIDIA GPU"}
+        self._shown = [self._identity]
+        self._memory_version = pynvml.nvmlMemory_v2
+        self._mig_capable = False
+        self._lists = ProcessLists()
+
+    def read(self) -> list[Fields]:
+        try:
+            if self._handle is None:
+                self._open()
+            return self._read_instances() or [self._read_whole()]
+        except pynvml.NVMLError as error:
+            self._handle = None  # it may come back as another GPU
+            if error.value == pynvml.NVML_ERROR_NO_PERMISSION:  # the count includes other people's GPUs
+                return self._shown
+            return self.failed(str(error))
+
+    def failed(self, fault: str) -> list[Fields]:
+        return [identity | {"fault": fault} for identity in self._shown]
+
+    def _open(self) -> None:
+        handle = pynvml.nvmlDeviceGetHandleByIndex(self._index)
+        self._identity = {
+            "index": self._index,
+            "uuid": _if_available(pynvml.nvmlDeviceGetUUID, handle) or self._identity["uuid"],
+            "name": _if_available(pynvml.nvmlDeviceGetName, handle) or self._identity["name"],
+            "minor": _if_available(pynvml.nvmlDeviceGetMinorNumber, handle),
+        }
+        if "instance" not in self._shown[0]:
+            self._shown = [self._identity]
+        self._mig_capable = _if_available(pynvml.nvmlDeviceGetMigMode, handle) is not None
+        self._handle = handle
+
+    def _read_whole(self) -> Fields:
+        self._shown = [self._identity]
+        sample = self._identity | self._memory(self._handle) | self._sensors()
+        rates = _gauge(pynvml.nvmlDeviceGetUtilizationRates, self._handle)
+        sample["utilization"] = rates.gpu if rates else None
+        sample["processes"] = processes = self._lists.read([self._handle])
+        if processes:
+            self._lists.add_utilization(self._handle, processes, idle=sample["utilization"] == 0)
+        return sample
+
+    def _read_instances(self) -> list[Fields]:
+        """The driver reports no utilisation under MIG."""
+        instances = self._instances()
+        if not instances:
+            return []
+        self._shown = [
+            self._identity
+            | {
+                "instance": instance,
+                "uuid": _if_available(pynvml.nvmlDeviceGetUUID, handles[0])
+                or f"{self._identity['uuid']}/{instance}",
+                "name": _if_available(pynvml.nvmlDeviceGetName, handles[0]) or self._identity["name"],
+            }
+            for instance, handles in instances.items()
+        ]
+        sensors = self._sensors()
+        return [
+            identity | sensors | self._memory(handles[0]) | {"processes": self._lists.read(handles)}
+            for identity, handles in zip(self._shown, instances.values(), strict=True)
+        ]
+
+    def _instances(self) -> dict[int, list[object]]:
+        """The compute instances of each GPU instance, which share its memory. Handles go stale."""
+        mode = self._mig_capable and _if_available(pynvml.nvmlDeviceGetMigMode, self._handle)
+        if not mode or mode[0] != pynvml.NVML_DEVICE_MIG_ENABLE:
+            return {}
+        instances: dict[int, list[object]] = {}
+        for slot in range(_if_available(pynvml.nvmlDeviceGetMaxMigDeviceCount, self._handle) or 0):
+            handle = _if_available(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, self._handle, slot)
+            if handle and (instance := _if_available(pynvml.nvmlDeviceGetGpuInstanceId, handle)) is not None:
+                instances.setdefault(instance, []).append(handle)
+        return dict(sorted(instances.items()))
+
+    def _memory(self, handle: object) -> Fields:
+        try:
+            memory = pynvml.nvmlDeviceGetMemoryInfo(handle, self._memory_version)
+        except pynvml.NVMLError as error:
+            if self._memory_version and error.value in _OLDER_DRIVER:
+                self._memory_version = None
+                return self._memory(handle)
+            if error.value not in UNAVAILABLE:
+                raise
+            named = any(name in self._identity["name"].split() for name in _UNIFIED)
+            return {"unified": named and error.value == pynvml.NVML_ERROR_NOT_SUPPORTED}
+        if not (total := memory.total):
+            return {"unified": True}
+        reserved = memory.reserved if self._memory_version else None
+        return {"used": total - memory.free, "total": total, "reserved": reserved}
+
+    def _sensors(self) -> Fields:
+        milliwatts = _gauge(pynvml.nvmlDeviceGetPowerUsage, self._handle)
+        return {
+            "temperature": _gauge(pynvml.nvmlDeviceGetTemperature, self._handle, pynvml.NVML_TEMPERATURE_GPU),
+            "power": None if milliwatts is None else round(milliwatts / 1000),
+        }
+
+
+def _if_available(call: Callable[..., Any], *arguments: object) -> Any:
+    """None where this driver, GPU or user has no such value. Any other error is a fault."""
+    try:
+        return call(*arguments)
+    except pynvml.NVMLError as error:
+        if error.value in UNAVAILABLE:
+            return None
+        raise
+
+
+def _gauge(call: Callable[..., Any], *arguments: object) -> Any:
+    """None on any error: a broken sensor is no reason to give up a GPU whose memory can be read."""
+    try:
+        return call(*arguments)
+    except pynvml.NVMLError:
+        return None

@@ -1,0 +1,110 @@
+"""The processes on a GPU, as the fields of GpuProcess.
+
+These calls go to the library that the binding loaded, because its own wrappers know only one layout
+of an entry, lack the oldest version, and ask the driver twice.
+"""
+
+import ctypes
+import functools
+import struct
+import time
+from typing import Any
+
+import pynvml
+
+Fields = dict[str, Any]
+
+UNAVAILABLE = {
+    pynvml.NVML_ERROR_NOT_SUPPORTED,
+    pynvml.NVML_ERROR_NO_PERMISSION,
+    pynvml.NVML_ERROR_NOT_FOUND,
+    pynvml.NVML_ERROR_FUNCTION_NOT_FOUND,
+    pynvml.NVML_ERROR_INVALID_ARGUMENT,  # a MIG instance that was removed a moment ago
+}
+
+_LISTS = {"graphics": "Graphics", "compute": "Compute", "mps": "MPSCompute"}  # a later role wins
+_ENTRY_V1, _ENTRY, _LONG_ENTRY = map(struct.Struct, ("IQ", "IQ8x", "IQ16x"))  # pid, bytes
+_BUSY_ENTRY = struct.Struct("IQI12x")  # pid, microseconds, percent
+_WIDEST = 32  # bytes; room for it means that a layout we mistake cannot overrun the buffer
+_IMPLAUSIBLE = 1 << 50  # a pebibyte; "not available" is all ones
+_BUSY_SECONDS = 2  # the driver takes a sample at least once a second
+_ATTEMPTS = 4  # a list can grow between learning its size and reading it
+
+
+class ProcessLists:
+    def __init__(self) -> None:
+        self._buffer = ctypes.create_string_buffer(128 * _WIDEST)
+
+    def read(self, handles: list[object]) -> list[Fields] | None:
+        """Each process once: every list that it is in gives its whole use. None if that is unknown."""
+        merged: dict[int, Fields] = {}
+        for role, kind in _LISTS.items():
+            entries = self._entries(kind, handles)
+            if entries is None and role == "compute":
+                return None
+            for position, (pid, size) in enumerate(entries or ()):
+                key = pid or ~position  # 0 stands for any process that has no pid in this namespace
+                process = merged.setdefault(key, {"pid": pid, "memory": None})
+                process["role"] = role
+                if size < _IMPLAUSIBLE:
+                    process["memory"] = max(size, process["memory"] or 0)
+        return [merged[key] for key in sorted(merged)]
+
+    def add_utilization(self, handle: object, processes: list[Fields], idle: bool) -> None:
+        """The driver names only busy processes. If it names none on a busy GPU, it does not know."""
+        call = _function("nvmlDeviceGetProcessUtilization")
+        if not call:
+            return
+        since = ctypes.c_ulonglong(int((time.time() - _BUSY_SECONDS) * 1e6))
+        status, entries = self._fetch(lambda count, out: call(handle, out, count, since), _BUSY_ENTRY)
+        latest = {pid: percent for pid, _, percent in sorted(entries) if pid and percent <= 100}
+        if latest or (idle and status in (pynvml.NVML_SUCCESS, pynvml.NVML_ERROR_NOT_FOUND)):
+            for process in processes:
+                if process["pid"]:
+                    process["utilization"] = latest.get(process["pid"], 0)
+
+    def _entries(self, kind: str, handles: list[object]) -> list[tuple[int, ...]] | None:
+        call, layout = _list_call(kind)
+        if not call:
+            return None
+        entries = []
+        for handle in handles:
+            status, found = self._fetch(functools.partial(call, handle), layout)
+            if status in UNAVAILABLE or status == pynvml.NVML_ERROR_INSUFFICIENT_SIZE:
+                return None
+            if status != pynvml.NVML_SUCCESS:
+                raise pynvml.NVMLError(status)
+            entries += found
+        return entries
+
+    def _fetch(self, call: Any, layout: struct.Struct) -> tuple[int, list[tuple[int, ...]]]:
+        for _ in range(_ATTEMPTS):
+            room = len(self._buffer) // _WIDEST
+            count = ctypes.c_uint(room)
+            status = call(ctypes.byref(count), self._buffer)
+            if status == pynvml.NVML_SUCCESS:
+                return status, list(layout.iter_unpack(memoryview(self._buffer)[: count.value * layout.size]))
+            if status != pynvml.NVML_ERROR_INSUFFICIENT_SIZE:
+                break
+            self._buffer = ctypes.create_string_buffer(2 * max(room, count.value) * _WIDEST)
+        return status, []
+
+
+@functools.cache
+def _function(name: str) -> Any:
+    return getattr(pynvml.nvmlLib, name, None)
+
+
+@functools.cache
+def _list_call(kind: str) -> tuple[Any, struct.Struct]:
+    """The newest version of a list that this driver has, and the layout of its entries."""
+    name = f"nvmlDeviceGet{kind}RunningProcesses"
+    if call := _function(f"{name}_v3"):
+        # Some drivers put confidential memory in each entry, before it got a call of its own.
+        longer = _function("nvmlDeviceGetConfComputeMemSizeInfo") and not _function(
+            "nvmlDeviceGetRunningProcessDetailList"
+        )
+        return call, _LONG_ENTRY if longer else _ENTRY
+    if call := _function(f"{name}_v2"):
+        return call, _ENTRY
+    return _function(name), _ENTRY_V1
