@@ -5,10 +5,13 @@ run_jobtop("snapshot", env=driver.env)   # or driver.install(monkeypatch), for t
 driver.set("gpu 0 total=80G used=2G", f"proc 0 pid={pid} bytes=1G")
 """
 
+import contextlib
 import os
 import subprocess
 
+from jobtop.sources.nvml import Nvml
 from tests.support.needs import RIGS, needs_program
+from tests.support.processes import wait_until
 
 
 class StandInDriver:
@@ -34,3 +37,13 @@ class StandInDriver:
         for name, value in self.env.items():
             monkeypatch.setenv(name, value)
         return self
+
+
+class _Watched(Nvml):
+    def until(self, condition):
+        """The first reading that meets the condition."""
+        return wait_until(lambda: condition(reading := self.reading()) and reading)
+
+
+def watching(interval=0.05):
+    return contextlib.closing(_Watched(interval))

@@ -28,6 +28,7 @@ RESTART_SECONDS = (2.0, 4.0, 8.0, 16.0)  # long enough for a tick to show the cr
 REAP_SECONDS = 0.5  # a killed child that takes longer is stuck in the kernel
 
 _START = "import sys; sys.path += sys.argv[2:]; from nvml_child.serve import serve; serve(int(sys.argv[1]))"
+_CHILD = "the process that reads the NVIDIA driver"
 _NO_GPUS = GpuReading()
 _decode = msgspec.json.Decoder(GpuReading).decode
 
@@ -77,7 +78,7 @@ class Nvml:
             try:
                 self._run_child()
             except OSError as error:
-                self._fail(f"the process that reads the NVIDIA driver {error}")
+                self._fail(f"{_CHILD} failed: {error}")
             if time.monotonic() - started > REPLACE_SECONDS:
                 crashes = 0
             pause = RESTART_SECONDS[min(crashes, len(RESTART_SECONDS) - 1)]
@@ -90,41 +91,40 @@ class Nvml:
         try:
             self._poll(child)
         except ConnectionError:
-            pass  # its status says why
-        else:
-            return
+            self._fail(f"{_CHILD} crashed{child.cause_of_death()}")
         finally:
-            status = child.end()  # blocks while it is unkillable, so there is never a second one
+            child.end()  # blocks while it is unkillable, so there is never a second one
             self._child = None
-        raise ChildProcessError(f"crashed ({signal.strsignal(-status) if status < 0 else f'exit {status}'})")
 
     def _poll(self, child: "_Child") -> None:
         """Returns when this child is of no more use."""
         due = worked = time.monotonic()
-        patience = FIRST_ANSWER_SECONDS
-        while not self._closed.is_set() and time.monotonic() - worked < REPLACE_SECONDS:
+        first = True
+        while not self._closed.is_set():
             child.ask()
-            if (reading := child.answer(patience)) is None:
+            if (reading := child.answer(FIRST_ANSWER_SECONDS if first else ANSWER_SECONDS)) is None:
                 self._fail("the NVIDIA driver is not answering")
                 if child.answer(REPLACE_SECONDS) is None:
                     return
                 continue  # a late answer holds old figures
-            if reading.gpus:
-                self._publish(self._owners.checked(reading))
-            elif reading.fault:
-                self._fail(reading.fault)
-            elif self._reading.gpus:
-                self._fail("the NVIDIA driver no longer shows any GPU")
-            else:
-                self._publish(_NO_GPUS)
-                return
+            self._take(reading)
             now = time.monotonic()
             if any(not gpu.fault for gpu in reading.gpus):
                 worked = now
+            elif now - worked > REPLACE_SECONDS or (first and self._reading == _NO_GPUS):
+                return
             # A steady beat keeps the same delay to each tick, so a steady leak reads as a straight line.
             due += self._period * (1 + (now - due) // self._period)
             child.answer(due - now)  # a sleep that its death cuts short
-            patience = ANSWER_SECONDS
+            first = False
+
+    def _take(self, reading: GpuReading) -> None:
+        if reading.fault:
+            self._fail(reading.fault)
+        elif self._reading.gpus and not reading.gpus:
+            self._fail("the NVIDIA driver no longer shows any GPU")
+        else:
+            self._publish(self._owners.checked(reading))
 
     def _fail(self, fault: str) -> None:
         known = (GpuSample(g.index, g.uuid, g.name, g.instance, g.minor) for g in self._reading.gpus)
@@ -142,20 +142,17 @@ class _Child:
     def __init__(self) -> None:
         binding = find_spec("pynvml")
         if not binding or not binding.origin:
-            raise ChildProcessError("needs the nvidia-ml-py package")
+            raise FileNotFoundError("the nvidia-ml-py package is not installed")
         folders = Path(__file__).parent, Path(binding.origin).parent
-        try:
-            self._socket, theirs = socket.socketpair()
-            with theirs:
-                self.process = subprocess.Popen(
-                    [sys.executable, "-I", "-S", "-c", _START, str(os.getpid()), *folders],
-                    stdin=theirs.fileno(),
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    start_new_session=True,  # out of reach of the terminal's signals
-                )
-        except OSError as error:
-            raise ChildProcessError(f"cannot start: {error.strerror}") from error
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-c", _START, str(os.getpid()), *folders],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,  # out of reach of the terminal's signals
+            )
         self._received = b""
 
     def ask(self) -> None:
@@ -175,10 +172,17 @@ class _Child:
         line, self._received = self._received, b""
         return _decode(line)
 
-    def end(self) -> int:
+    def cause_of_death(self) -> str:
+        try:
+            status = self.process.wait(REAP_SECONDS)
+        except subprocess.TimeoutExpired:
+            return ""
+        return f" ({signal.strsignal(-status)})" if status < 0 else f" (exit status {status})"
+
+    def end(self) -> None:
         self.process.kill()
         self._socket.close()
-        return self.process.wait()
+        self.process.wait()
 
 
 def _may_have_driver() -> bool:

@@ -82,11 +82,13 @@ class Driver:
 
 
 def serve(parent: int) -> None:
-    prctl = ctypes.CDLL(None).prctl
-    prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    libc = ctypes.CDLL(None)
+    libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     if os.getppid() != parent:  # it died before that took effect
         return
-    prctl(_PR_SET_NAME, b"jobtop-nvml")
+    libc.prctl(_PR_SET_NAME, b"jobtop-nvml")
+    if hasattr(libc, "malloc_trim"):
+        libc.malloc_trim(0)  # compiling the binding, where no bytecode is cached, leaves 10 MiB behind
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a library that crashes does so at every restart
     threading.excepthook = lambda _: os._exit(1)  # or a dead thread would pass for a hung GPU
     driver = Driver()
