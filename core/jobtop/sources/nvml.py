@@ -19,8 +19,8 @@ LIBRARY = "libnvidia-ml.so.1"
 
 # Together these leave a tick in which to show a fault within 5 s of its start.
 LONGEST_PERIOD = 1.0
-ANSWER_SECONDS = 3.0
-FIRST_ANSWER_SECONDS = 4.0  # a driver without persistence mode first has to wake each GPU
+ANSWER_SECONDS = 2.5
+FIRST_ANSWER_SECONDS = 3.5  # a driver without persistence mode first has to wake each GPU
 
 REPLACE_SECONDS = 60.0  # with no working GPU; only a new child loads a library that was upgraded
 ABSENT_SECONDS = 60.0  # between looks for a driver that is installed but not loaded
