@@ -1,0 +1,153 @@
+"""Carries out a plan: the signal, the grace period, SIGKILL, and a count of what is left."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from signal import SIGKILL, SIGTERM
+
+from jobtop.actions import signals
+from jobtop.actions.kill import KillPlan
+from jobtop.actions.kill.family import Family
+from jobtop.actions.kill.memory import Meter
+from jobtop.actions.kill.outcome import ENDING_SIGNALS, KillOutcome, Remaining
+from jobtop.actions.kill.planning import check_family, find_seeds, is_janitor, no_permission, spared_of
+from jobtop.actions.kill.stopping import Stopper
+from jobtop.sample import ProcessId, ProcessSample
+from jobtop.sources.procfs import Procfs
+
+JANITOR_SECONDS = 5  # torch_shm_manager waits 2 s after its last client before it cleans up
+REACTION_SECONDS = 0.3  # to see whether a signal such as SIGINT ended anything
+STUCK_SECONDS = 3  # after SIGKILL, for one that is not running
+EXIT_SECONDS = 60  # after SIGKILL, for one that is: the kernel takes about a second to free 10G
+KILL_ROUNDS = 5  # bounds the fight with a parent that may not be signalled and keeps replacing its children
+SHORTEST_POLL, LONGEST_POLL = 0.002, 0.1
+
+
+def carry_out(plan: KillPlan) -> KillOutcome:
+    procfs = Procfs()
+    with contextlib.closing(Meter()) as meter:
+        seeds = find_seeds(procfs, [target.id for target in plan.targets])
+        owners = None if plan.all_users else {target.uid for target in plan.targets}
+        family = Family(procfs, seeds, tree=plan.tree, owners=owners)
+        check_family(family)
+        ending = _Ending(plan, family)
+        if plan.signal not in ENDING_SIGNALS:
+            ending.send_once()
+        else:
+            with Stopper(procfs, family) as stopper:
+                ending.end_all(stopper)
+        living = {process.id for process in family.living()}
+        gone = [process for process in family.members.values() if process.id not in living]
+        freed, gpu_freed = meter.freed(gone), meter.gpu_freed(gone)
+    spared = {process.id: process for process in (*plan.spared, *spared_of(family))}
+    listed = dict.fromkeys([*(target.id for target in plan.targets), *family.members])
+    targets = tuple(process for process in listed if process in family.members or process not in spared)
+    return KillOutcome(
+        signal=plan.signal,
+        targets=targets,
+        ended=tuple(process for process in targets if process not in living),
+        survivors=ending.survivors(),
+        spared=tuple(process for process in spared.values() if process.id not in family.members),
+        forced=len(ending.killed) if plan.signal == SIGTERM else 0,
+        freed=freed,
+        gpu_freed=gpu_freed,
+    )
+
+
+class _Ending:
+    def __init__(self, plan: KillPlan, family: Family) -> None:
+        self._plan, self._family = plan, family
+        self._denied: set[ProcessId] = set()
+        self.killed: set[ProcessId] = set()
+
+    def send_once(self) -> None:
+        for process in reversed(self._family.living()):
+            self._send(process, self._plan.signal)
+        self._wait(self._family.living(), REACTION_SECONDS)
+
+    def end_all(self, stopper: Stopper) -> None:
+        janitors = {target.id for target in self._plan.targets if is_janitor(target)}
+        if any(process.id not in janitors for process in self._family.living()):
+            self._end(stopper, self._plan.grace, leave=janitors)
+            if not janitors:
+                return
+            self._wait([kin for kin in self._family.living() if kin.id in janitors], JANITOR_SECONDS)
+        self._end(stopper, min(self._plan.grace, JANITOR_SECONDS), leave=set())
+
+    def survivors(self) -> tuple[Remaining, ...]:
+        return tuple(
+            Remaining(process.pid, process.start_time, process.name, self._why_alive(process))
+            for process in self._family.living()
+            if self._plan.signal in ENDING_SIGNALS or process.id in self._denied
+        )
+
+    def _end(self, stopper: Stopper, grace: float, leave: set[ProcessId]) -> None:
+        if self._plan.signal == SIGTERM:
+            deadline = time.monotonic() + grace
+            # What a handler starts, perhaps to save a checkpoint, gets its SIGTERM once the others are gone.
+            while wave := self._signal_all(stopper, SIGTERM, leave):
+                self._wait(wave, deadline - time.monotonic())
+                if time.monotonic() >= deadline:
+                    break
+            else:
+                return
+        for _ in range(KILL_ROUNDS):
+            wave = self._signal_all(stopper, SIGKILL, leave | self.killed)
+            if not wave:
+                return
+            self.killed.update(process.id for process in wave)
+            self._wait(wave, STUCK_SECONDS)
+            self._wait(wave, EXIT_SECONDS, lambda process: process.state == "running")
+
+    def _signal_all(self, stopper: Stopper, number: int, leave: set[ProcessId]) -> list[ProcessSample]:
+        """Return the members that it reached."""
+        forking = bool(self._family.members.keys() - {target.id for target in self._plan.targets})
+        wave = []
+        with stopper.held(forking=forking):
+            living = self._family.living()
+            for process in reversed(living):
+                if process.state == "stopped":
+                    stopper.include(process)  # or it could not act on the signal
+            # One that still runs goes last, so that it cannot end while its children are stopped.
+            last = [process for process in living if process.state != "stopped"]
+            first = [process for process in living if process.state == "stopped"]
+            wave += [kin for kin in reversed(first) if kin.id not in leave and self._send(kin, number)]
+        return wave + [kin for kin in reversed(last) if kin.id not in leave and self._send(kin, number)]
+
+    def _send(self, process: ProcessSample, number: int) -> bool:
+        try:
+            signals.send(process.id, number)
+        except PermissionError:
+            self._denied.add(process.id)
+            return False
+        except ProcessLookupError:
+            pass  # counted as reached, so that another scan looks for its children
+        return True
+
+    def _wait(
+        self,
+        wave: list[ProcessSample],
+        seconds: float,
+        worth_it: Callable[[ProcessSample], bool] = lambda _: True,
+    ) -> None:
+        """Until they have ended. The scans also catch a new child before its parent is gone."""
+        deadline = time.monotonic() + seconds
+        awaited = {process.id for process in wave}
+        pause = SHORTEST_POLL
+        while True:
+            size = len(self._family.members)
+            self._family.scan()
+            left = deadline - time.monotonic()
+            if left <= 0 or not any(kin.id in awaited and worth_it(kin) for kin in self._family.living()):
+                return
+            pause = SHORTEST_POLL if len(self._family.members) > size else min(pause * 1.2, LONGEST_POLL)
+            time.sleep(min(pause, left))
+
+    def _why_alive(self, process: ProcessSample) -> str:
+        if process.id in self._denied:
+            return no_permission(process.uid)
+        if process.id not in self.killed:
+            return "was born as the kill finished"
+        if process.state == "disk-wait":
+            return "is in an uninterruptible wait (D state), and will end when the kernel lets go of it"
+        return "has been sent SIGKILL, and the kernel has not finished with it"

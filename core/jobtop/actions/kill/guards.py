@@ -1,0 +1,51 @@
+"""The processes that jobtop never signals, whatever it is asked."""
+
+import contextlib
+import os
+import sys
+
+from jobtop.sample import ProcessSample
+from jobtop.sources.procfs import Procfs
+
+MPS = "nvidia-cuda-mps"  # its server and its control daemon, cut to the 15 bytes of a process name
+_SHARED = {
+    "slurmstepd": "is Slurm's own, and ends by itself with its job",
+    MPS: "is NVIDIA's MPS, which other jobs may share",
+}
+HELPER = (sys.executable, "-I", "-S")  # how jobtop starts a helper of its own
+
+
+class Guards:
+    def __init__(self, procfs: Procfs) -> None:
+        self._procfs = procfs
+        self._pid = os.getpid()
+        self._ancestors: set[int] = set()
+        pid = os.getppid()
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            while pid and pid not in self._ancestors:
+                self._ancestors.add(pid)
+                pid = procfs.stat(pid).ppid
+
+    def objection(self, process: ProcessSample) -> str | None:
+        """Why it must be left alone, in words that read on from its name."""
+        if process.pid == 1:
+            return "is the first process, on which all others depend"
+        if process.kernel:
+            return "is a kernel thread"
+        if process.pid == self._pid:
+            return "is jobtop itself"
+        if process.pid in self._ancestors:
+            return "is an ancestor of this jobtop"
+        if self._is_helper(process):
+            return "is a helper of this jobtop"
+        return _SHARED.get(process.name)
+
+    def _is_helper(self, process: ProcessSample) -> bool:
+        """Not every child is one: the job of `jobtop run` is a child too."""
+        if process.ppid != self._pid or not os.path.basename(sys.executable).startswith(process.name):
+            return False
+        try:
+            arguments = self._procfs.read(process.pid, "cmdline").split(b"\0")
+        except (ProcessLookupError, PermissionError):
+            return False
+        return tuple(map(os.fsdecode, arguments[: len(HELPER)])) == HELPER

@@ -1,0 +1,184 @@
+"""Works out what a kill would touch, and refuses one that cannot or must not be done."""
+
+import contextlib
+import threading
+from collections.abc import Iterable, Iterator
+
+from jobtop.actions import signals
+from jobtop.actions.kill import KillPlan, KillRequest
+from jobtop.actions.kill.family import Family, may_signal
+from jobtop.actions.kill.guards import MPS, Guards
+from jobtop.actions.kill.memory import gpu_roles
+from jobtop.actions.kill.outcome import ENDING_SIGNALS, Remaining, Target, ZombieError
+from jobtop.errors import BadInputError, RefusedError
+from jobtop.sample import Launch, ProcessId, ProcessSample
+from jobtop.sources.launch import read_launch
+from jobtop.sources.procfs import Procfs
+from jobtop.sources.users import user_name
+from jobtop.text import counted
+
+READ_SECONDS = 2  # a command line cannot be read while its process is stuck holding its memory lock
+
+
+def work_out(request: KillRequest) -> KillPlan:
+    procfs = Procfs()
+    seeds = find_seeds(procfs, request.processes)
+    if all(seed.state == "zombie" for seed in seeds):
+        raise _zombie_error(procfs, seeds[0])
+    owners = None if request.all_users else _owners(procfs, seeds, whole_job=request.job is not None)
+    family = Family(procfs, seeds, tree=request.tree, owners=owners)
+    check_family(family)
+    members = family.living()
+    launches = _launches(procfs, members)
+    targets = tuple(
+        Target(
+            pid=process.pid,
+            start_time=process.start_time,
+            name=process.name,
+            command=launches.get(process.pid, Launch()).command,
+            user=user_name(process.uid),
+            uid=process.uid,
+            memory=process.rss,
+        )
+        for process in members
+    )
+    return KillPlan(
+        targets=targets,
+        spared=spared_of(family),
+        notes=(*_scheduler_notes(request.job), *_notes(procfs, request, family, targets)),
+        tree=request.tree,
+        signal=int(request.signal),
+        grace=request.grace,
+        job=request.job,
+        all_users=request.all_users,
+    )
+
+
+def find_seeds(procfs: Procfs, processes: Iterable[ProcessId]) -> list[ProcessSample]:
+    """Those that still exist. Raises BadInputError if none does."""
+    wanted = list(dict.fromkeys(processes))
+    seeds = []
+    for process in wanted:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if found := procfs.current(process):
+                seeds.append(procfs.with_status(found))
+    if not seeds:
+        which = f"pid {wanted[0].pid}" if len(wanted) == 1 else "every one of those processes"
+        raise BadInputError(f"{which} has already ended, so nothing was signalled")
+    return seeds
+
+
+def check_family(family: Family) -> None:
+    """Refuse unless there is a member that may be signalled."""
+    members = family.living()
+    if any(map(may_signal, members)):
+        return
+    if members:
+        raise RefusedError(f"pid {members[0].pid} ({members[0].name}) {no_permission(members[0].uid)}")
+    if spared := spared_of(family):
+        raise RefusedError(f"{spared[0]}; it will not be signalled")
+    raise BadInputError("every one of those processes has already ended, so nothing was signalled")
+
+
+def spared_of(family: Family) -> tuple[Remaining, ...]:
+    foreign = (
+        Remaining(kin.pid, kin.start_time, kin.name, f"belongs to another user, {user_name(kin.uid)}")
+        for kin in family.foreign
+    )
+    return (*family.protected, *foreign)
+
+
+def no_permission(uid: int) -> str:
+    return f"belongs to {user_name(uid)}: no permission; run jobtop as that user to kill it"
+
+
+def is_janitor(target: Target) -> bool:
+    """It removes its job's files from /dev/shm once the rest of the job has gone."""
+    return target.name == "torch_shm_manag" or any(
+        word.startswith("from ") and ".resource_tracker import main" in word for word in target.command
+    )
+
+
+def _owners(procfs: Procfs, seeds: list[ProcessSample], *, whole_job: bool) -> set[int]:
+    """Whoever owns what was named. A job is named as a whole, and belongs to those who own its top."""
+    guards = Guards(procfs)
+    named = {seed.pid: seed for seed in seeds if not guards.objection(seed)}
+    return {seed.uid for seed in named.values() if not (whole_job and seed.ppid in named)}
+
+
+def _launches(procfs: Procfs, members: list[ProcessSample]) -> dict[int, Launch]:
+    launches = {}
+
+    def read() -> None:
+        for process in sorted(members, key=lambda member: member.state == "disk-wait"):
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                launches[process.pid] = read_launch(procfs, process)
+
+    reader = threading.Thread(target=read, daemon=True)
+    reader.start()
+    reader.join(READ_SECONDS)
+    return launches.copy()
+
+
+def _zombie_error(procfs: Procfs, zombie: ProcessSample) -> ZombieError:
+    fact = (
+        f"pid {zombie.pid} ({zombie.name}) is a zombie: it has ended and holds no memory, "
+        "and only its parent can reap it"
+    )
+    try:
+        parent = procfs.with_status(procfs.stat(zombie.ppid))
+    except (ProcessLookupError, PermissionError):
+        return ZombieError(f"{fact}; that is not visible from here")
+    fact += f". That is pid {parent.pid} ({parent.name})"
+    if objection := Guards(procfs).objection(parent):
+        return ZombieError(f"{fact}, which {objection}")
+    if not may_signal(parent):
+        return ZombieError(f"{fact}, which {no_permission(parent.uid)}")
+    return ZombieError(f"{fact}; to end it and its tree: jobtop kill {parent.pid}", parent.id)
+
+
+def _scheduler_notes(job: str | None) -> Iterator[str]:
+    kind, _, name = (job or "").partition(":")
+    if kind == "slurm":
+        yield f"If Slurm still runs this job, `scancel {name}` ends it on every node and records why."
+    elif kind == "pod":
+        yield f"Kubernetes may start these again. To end the pod with uid {name}: `kubectl delete pod NAME`."
+
+
+def _notes(
+    procfs: Procfs, request: KillRequest, family: Family, targets: tuple[Target, ...]
+) -> Iterator[str]:
+    members = family.living()
+    if denied := [process for process in members if not may_signal(process)]:
+        yield (
+            f"No permission to signal {counted(len(denied), 'process')}, "
+            f"such as pid {denied[0].pid} of {user_name(denied[0].uid)}."
+        )
+    if family.foreign:
+        yield "`jobtop kill --all-users` takes other users' processes too."
+    if request.signal not in ENDING_SIGNALS:
+        yield f"{signals.name(request.signal)} is sent once, and no SIGKILL follows."
+        return
+    if family.zombies:
+        yield f"{counted(family.zombies, 'zombie')} will go when the parent does."
+    janitors = [str(target.pid) for target in targets if is_janitor(target)]
+    if 0 < len(janitors) < len(targets):
+        yield f"Left until last, to clean up /dev/shm: pid {', '.join(janitors)}."
+    for process in members:
+        if _leads_namespace(procfs, process):
+            yield f"pid {process.pid} is the first of a container: all else in there ends with it."
+    if any(process.name == MPS for process in procfs.processes()):
+        roles = gpu_roles()
+        if clients := [str(process.pid) for process in members if roles.get(process.pid) == "mps"]:
+            yield (
+                f"MPS clients: pid {', '.join(clients)}. Killing one with GPU work in flight can hang the "
+                "others; give nvidia-cuda-mps-control `terminate_client SERVER_PID CLIENT_PID` first."
+            )
+
+
+def _leads_namespace(procfs: Procfs, process: ProcessSample) -> bool:
+    try:
+        status = procfs.read(process.pid, "status", 1 << 20)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return status.partition(b"\nNSpid:")[2].partition(b"\n")[0].endswith(b"\t1")

@@ -1,0 +1,117 @@
+"""Holds a family still, so that none of it can fork away while it is being signalled."""
+
+import contextlib
+import logging
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from signal import SIGCONT, SIGSTOP
+
+from jobtop.actions import signals
+from jobtop.actions.kill.family import Family, age_order
+from jobtop.actions.kill.guards import HELPER
+from jobtop.sample import ProcessId, ProcessSample
+from jobtop.sources.procfs import TICKS, Procfs, boot_time
+
+LONGEST_CHASE = 2.0  # a busy node may never give a scan in which nothing comes or goes
+# These stop when their child does, and would stay stopped after it has gone.
+_STOP_WITH_CHILD = {"su", "sudo", "runuser", "nsenter", "unshare", "script"}
+
+_log = logging.getLogger(__name__)
+
+
+class Stopper:
+    """A context manager. Whatever it stops is continued, even if jobtop gets SIGKILL."""
+
+    def __init__(self, procfs: Procfs, family: Family) -> None:
+        self._procfs, self._family = procfs, family
+        self._stopped: dict[ProcessId, ProcessSample] = {}
+        self._guardian: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> "Stopper":
+        try:
+            self._guardian = subprocess.Popen(
+                [*HELPER, Path(__file__).with_name("guardian.py")],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        except OSError as error:  # a node that cannot fork needs its kill more than ever
+            _log.warning("if jobtop is killed now, its targets may stay stopped: %s", error)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._guardian:
+            if not self._stopped:
+                self._guardian.kill()
+            self._guardian.communicate()
+
+    @contextlib.contextmanager
+    def held(self, *, forking: bool) -> Iterator[None]:
+        """Stop the members and those that turn up meanwhile. `forking`: the family has been seen to grow."""
+        try:
+            self._stop_all(forking)
+            yield
+        finally:
+            # Children first: when a group loses its last outside parent while one of its processes
+            # is stopped, the kernel sends SIGHUP to the whole group.
+            for process in sorted(self._stopped.values(), key=age_order, reverse=True):
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    signals.send(process.id, SIGCONT)
+            self._stopped.clear()
+            self._tell("")
+
+    def include(self, process: ProcessSample) -> None:
+        """Continue this one too when the hold ends."""
+        if process.id not in self._stopped:
+            self._stopped[process.id] = process
+            self._tell(f"{process.pid} {round((process.start_time - boot_time()) * TICKS)}")
+
+    def _stop_all(self, forking: bool) -> None:
+        deadline = time.monotonic() + LONGEST_CHASE
+        size = len(self._family.members)
+        denied: set[ProcessId] = set()
+        while time.monotonic() < deadline:
+            self._family.scan()
+            living = self._family.living()
+            pids = {process.pid for process in living}
+            grown = forking or len(self._family.members) > size
+            moving = [
+                process
+                for process in living
+                if process.state != "stopped"
+                and process.id not in denied
+                and (process.ppid in pids or self._may_stop_top(process, grown))
+            ]
+            new = [process for process in moving if process.id not in self._stopped]
+            denied.update(process.id for process in new if not self._stop(process))
+            if new or not self._family.settled:
+                continue
+            # One in an uninterruptible wait will stop before it runs its own code again.
+            if all(process.state == "disk-wait" for process in moving):
+                return
+            time.sleep(0.002)  # they need a CPU to stop
+
+    def _may_stop_top(self, process: ProcessSample, forking: bool) -> bool:
+        """Its parent is outside the family, and may react to the stop."""
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if self._procfs.stat(process.ppid).name in _STOP_WITH_CHILD:
+                return False
+        # A shell takes the terminal away from a job that stops, which may keep it from ending cleanly.
+        return forking or not process.terminal
+
+    def _stop(self, process: ProcessSample) -> bool:
+        self.include(process)
+        try:
+            signals.send(process.id, SIGSTOP)
+        except (ProcessLookupError, PermissionError):
+            return False
+        return True
+
+    def _tell(self, line: str) -> None:
+        if self._guardian and self._guardian.stdin:
+            with contextlib.suppress(BrokenPipeError):
+                self._guardian.stdin.write(f"{line}\n".encode())

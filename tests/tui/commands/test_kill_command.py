@@ -1,0 +1,89 @@
+"""`jobtop kill`, as installed."""
+
+import json
+import os
+import pty
+
+import pytest
+
+from jobtop.actions import audit
+from tests.support.killing import children_of
+from tests.support.processes import JOBTOP, is_alive, run_jobtop, wait_until
+
+pytestmark = pytest.mark.isolated
+
+
+def test_json_is_one_object_and_a_dry_run_signals_nothing(spawn):
+    tree = spawn("stubborn_tree", "deaf")
+    pids = [tree.pid, *children_of(tree)]
+    dry = run_jobtop("kill", tree.pid, "--dry-run", "--json")
+    assert dry.returncode == 0
+    assert [json.loads(dry.stdout)[key] for key in ("targets", "ended", "survivors")] == [pids, [], []]
+    assert all(map(is_alive, pids))
+    real = run_jobtop("kill", tree.pid, "--yes", "--json", "--grace", "0.1")
+    assert real.returncode == 0
+    assert [json.loads(real.stdout)[key] for key in ("targets", "ended", "survivors")] == [pids, pids, []]
+    assert not any(map(is_alive, pids))
+
+
+def test_it_kills_only_after_a_yes_on_a_terminal(spawn):
+    target = spawn.command("sh", "-c", "read x", "\x1b]0;title\x07")
+    unasked = run_jobtop("kill", target.pid, stdin=None, input="y\n")
+    assert (unasked.returncode, "--yes" in unasked.stderr) == (3, True)
+    assert str(target.pid) in unasked.stdout
+    assert "\x1b" not in unasked.stdout
+    keyboard, terminal = pty.openpty()
+    for answer, status in [(b"\n", 3), (b"y\n", 0)]:
+        assert is_alive(target.pid)
+        os.write(keyboard, answer)
+        assert run_jobtop("kill", target.pid, stdin=terminal).returncode == status
+    assert not is_alive(target.pid)
+    events = [json.loads(line)["event"] for line in audit.path().read_text().splitlines()]
+    assert events == ["refused", "refused", "started", "done"]
+
+
+def test_read_only_refuses_every_form(spawn):
+    target = spawn.command("sleep", 120)
+    for result in (
+        run_jobtop("--read-only", "kill", target.pid, "--yes"),
+        run_jobtop("kill", target.pid, "--dry-run", "--readonly"),
+        run_jobtop("kill", "--orphans", "--yes", env={"JOBTOP_READ_ONLY": "1"}),
+    ):
+        assert (result.returncode, result.stdout, "read-only" in result.stderr) == (3, "", True)
+    assert is_alive(target.pid)
+    assert len(audit.path().read_text().splitlines()) == 3
+
+
+def test_bad_input_is_one_line_and_kills_nothing(spawn):
+    target = spawn.command("sleep", 120)
+    for arguments, cause in [
+        ([], "exactly one"),
+        ([target.pid, "--orphans"], "exactly one"),
+        ([f"{target.pid}@1.5"], "started at"),
+        ([0], "no process"),
+        ([target.pid, "--grace", "soon"], "soon"),
+    ]:
+        result = run_jobtop("kill", "--yes", *arguments)
+        assert (result.returncode, result.stderr.count("\n"), cause in result.stderr) == (2, 1, True)
+    assert is_alive(target.pid)
+
+
+def test_yes_never_reaches_a_zombies_parent_or_jobtops_own_shell(spawn):
+    tree = spawn("stubborn_tree", "zombie")
+    wait_until(lambda: not is_alive(int(tree.ready)))
+    result = run_jobtop("kill", tree.ready, "--yes")
+    assert (result.returncode, f"jobtop kill {tree.pid}" in result.stderr) == (3, True)
+    assert is_alive(tree.pid)
+    shell = spawn.command("sh", "-c", '"$0" kill $$ --yes 2>&1; echo $?', JOBTOP)
+    assert shell.stdout.read().endswith("is an ancestor of this jobtop; it will not be signalled\n3\n")
+
+
+def test_a_job_is_ended_across_its_trees_and_an_unknown_one_lists_the_known(spawn):
+    steps = [spawn("stubborn_tree", "plain", env={"SLURM_JOB_ID": "48213"}) for _ in range(2)]
+    other = spawn("stubborn_tree", env={"SLURM_JOB_ID": "48214"})
+    unknown = run_jobtop("kill", "--job", "7", "--yes")
+    assert (unknown.returncode, "slurm:48213" in unknown.stderr) == (2, True)
+    result = run_jobtop("kill", "--job", "48213", "--yes")
+    assert (result.returncode, "scancel 48213" in result.stdout) == (0, True)
+    assert not any(is_alive(pid) for step in steps for pid in (step.pid, *children_of(step)))
+    assert is_alive(other.pid)

@@ -1,0 +1,166 @@
+"""`jobtop kill`: ends a tree, a job, or the orphans of dead jobs."""
+
+import os
+from collections.abc import Iterator
+from signal import SIGTERM
+
+import click
+
+from jobtop.actions.gate import Gate
+from jobtop.actions.kill import GRACE, KillOutcome, KillPlan, KillRequest
+from jobtop.errors import BadInputError
+from jobtop.sample import ProcessId
+from jobtop.snapshot import Job, Snapshot
+from jobtop.text import command_line, counted
+from jobtop.units import format_size
+from jobtop_tui.options import PID, SECONDS, GivenPid, Options, shared
+from jobtop_tui.output import confirm, echo, echo_json
+
+LONGEST_COMMAND = 120  # characters shown; a JVM's class path can run to thousands
+_NOTHING = KillOutcome(signal=int(SIGTERM), targets=(), ended=())
+
+
+@click.command("kill")
+@click.argument("pid", type=PID, required=False)
+@click.option("--job", metavar="ID", help="Every process of this job, such as slurm:48213.")
+@click.option("--orphans", is_flag=True, help="Your workers that outlived their jobs.")
+@click.option("--all-users", is_flag=True, help="Other users' orphans and descendants too.")
+@click.option(
+    "--grace", type=SECONDS, default=GRACE, help=f"Time between SIGTERM and SIGKILL.  [default: {GRACE:g}]"
+)
+@click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+@click.option("--dry-run", is_flag=True, help="Show the plan and signal nothing.")
+@click.option("--json", "as_json", is_flag=True, help="Print the outcome as JSON.")
+@shared("attach", "user", "interval")
+@click.pass_obj
+def command(
+    options: Options,
+    *,
+    pid: GivenPid | None,
+    job: str | None,
+    orphans: bool,
+    all_users: bool,
+    grace: float,
+    yes: bool,
+    dry_run: bool,
+    as_json: bool,
+) -> int:
+    """End a process and its descendants, a job, or the orphans of dead jobs.
+
+    They get SIGTERM, and SIGKILL after the grace period. The exit status is 1 if any survives.
+    """
+    _check_choice(options, pid, job, orphans, all_users)
+    gate = Gate(options.config())
+    gate.admit(KillRequest.action)
+    if pid:
+        processes: tuple[ProcessId, ...] = (pid.find(),)
+    elif job is not None:
+        processes, job = _job(gate, options, job)
+    else:
+        processes = _orphans(options, all_users)
+    if not processes:
+        echo(_no_orphans(options, all_users), err=as_json)
+        return _finish(KillPlan(()), _NOTHING, as_json=as_json, dry_run=dry_run)
+    plan = gate.plan(KillRequest(processes, grace=grace, job=job, all_users=all_users))
+    if not as_json or not (yes or dry_run):
+        echo(*_describe(plan), err=as_json)
+    if dry_run:
+        unchanged = KillOutcome(
+            plan.signal, tuple(target.id for target in plan.targets), (), spared=plan.spared
+        )
+        return _finish(plan, unchanged, as_json=as_json, dry_run=True)
+    if not yes:
+        confirm(gate, plan, f"Kill {counted(len(plan.targets), 'process')}?")
+    outcome = gate.apply(plan)
+    if not as_json:
+        late = [f"Spared: {process}" for process in outcome.spared if process not in plan.spared]
+        echo(outcome.summary(), *(f"Survived: {process}" for process in outcome.survivors), *late)
+    return _finish(plan, outcome, as_json=as_json, dry_run=False)
+
+
+def _check_choice(
+    options: Options, pid: GivenPid | None, job: str | None, orphans: bool, all_users: bool
+) -> None:
+    if [pid is not None, job is not None, orphans].count(True) != 1:
+        raise BadInputError("say what to kill with exactly one of PID, --job ID and --orphans")
+    if pid and (options.user or options.attach):
+        raise BadInputError("--user and --attach narrow --job and --orphans, and do not go with a PID")
+    if options.user and all_users:
+        raise BadInputError("give --user or --all-users, not both")
+
+
+def _snapshot(options: Options) -> Snapshot:
+    with options.feed() as feed:
+        return feed.settled()
+
+
+def _job(gate: Gate, options: Options, given: str) -> tuple[tuple[ProcessId, ...], str]:
+    snapshot = _snapshot(options)
+    job = _find_job(snapshot, given.strip())
+    if job.kind == "system":
+        raise gate.refuse(KillRequest.action, "`system` is the node's own services, and has no kill")
+    pids = set(job.pids)
+    return tuple(process.id for process in snapshot.processes if process.pid in pids), job.id
+
+
+def _find_job(snapshot: Snapshot, given: str) -> Job:
+    for job in snapshot.jobs:
+        if job.id in (given, f"slurm:{given}"):
+            return job
+    known = ", ".join(job.id for job in snapshot.jobs if job.kind != "system")
+    raise BadInputError(
+        f"no job {given!r}; {f'the jobs here are {known}' if known else 'there are no jobs here'}"
+    )
+
+
+def _orphans(options: Options, all_users: bool) -> tuple[ProcessId, ...]:
+    from jobtop.sources.users import user_name
+
+    snapshot = _snapshot(options)  # with --user, it holds only that user's processes
+    caller = None if all_users or options.user else user_name(os.getuid())
+    pids = {pid for finding in snapshot.findings if finding.kind == "orphans" for pid in finding.pids}
+    return tuple(
+        process.id
+        for process in snapshot.processes
+        if process.pid in pids and process.state != "zombie" and caller in (None, process.user)
+    )
+
+
+def _no_orphans(options: Options, all_users: bool) -> str:
+    if all_users:
+        return "No orphans."
+    if options.user:
+        return f"No orphans of {options.user}."
+    return "No orphans of yours; --all-users takes everyone's."
+
+
+def _describe(plan: KillPlan) -> Iterator[str]:
+    targets = counted(len(plan.targets), "process")
+    yield f"SIGTERM to {targets}{f' of {plan.job}' if plan.job else ''}, and SIGKILL after {plan.grace:g}s:"
+    width = max(len("USER"), *(len(target.user) for target in plan.targets))
+    yield f"{'PID':>9} {'USER':{width}}   RSS  COMMAND"
+    for target in plan.targets:
+        line = command_line(target.command) or f"[{target.name}]"
+        line = line if len(line) <= LONGEST_COMMAND else f"{line[: LONGEST_COMMAND - 3]}..."
+        yield f"{target.pid:>9} {target.user:{width}} {format_size(target.memory):>5}  {line}"
+    yield from (f"Spared: {process}" for process in plan.spared)
+    yield from plan.notes
+
+
+def _finish(plan: KillPlan, outcome: KillOutcome, *, as_json: bool, dry_run: bool) -> int:
+    if as_json:
+        echo_json(
+            {
+                "targets": [process.pid for process in outcome.targets],
+                "ended": [process.pid for process in outcome.ended],
+                "survivors": [process.pid for process in outcome.survivors],
+                "spared": [process.pid for process in outcome.spared],
+                "reasons": {str(left.pid): left.reason for left in (*outcome.survivors, *outcome.spared)},
+                "freed": outcome.freed,
+                "gpu_freed": outcome.gpu_freed,
+                "notes": plan.notes,
+            }
+        )
+    elif dry_run:
+        echo("Dry run: nothing was signalled.")
+    return 1 if outcome.survivors else 0
