@@ -5,7 +5,7 @@ from typing import Protocol
 
 from jobtop.actions.steps import OutcomeT, Plan, PlanT, Request
 from jobtop.analysis.history import Histories
-from jobtop.sample import ProcessId
+from jobtop.sample import MetadataFile, ProcessId
 from jobtop.snapshot import Details, Snapshot
 
 
@@ -27,5 +27,14 @@ class Feed(Protocol):
 
     def apply(self, plan: Plan[OutcomeT]) -> OutcomeT:
         """Raises RefusedError or BadInputError, with nothing changed."""
+
+    def watch_metadata(self, folder: str) -> None:
+        """Add a folder to those whose metadata files are in each snapshot."""
+
+    def metadata_log(self, path: str) -> tuple[str, ...]:
+        """The last lines of the log of the job that this metadata file describes."""
+
+    def metadata_near(self, processes: tuple[ProcessId, ...]) -> dict[str, tuple[MetadataFile, ...]]:
+        """The unfinished metadata files in these processes' working folders and in watched ones, by folder."""
 
     def close(self) -> None: ...

@@ -69,6 +69,16 @@ class ProcessSample(Struct, frozen=True, gc=False, omit_defaults=True):
     def id(self) -> ProcessId:
         return ProcessId(self.pid, self.start_time)
 
+    @property
+    def pss(self) -> int | None:
+        """As last read, plus what RSS has gained since."""
+        return None if self.overlap is None else max(0, self.rss - self.overlap.total)
+
+    @property
+    def held(self) -> int:
+        """Its share of what cannot be reclaimed, swap included; without PSS, an upper bound."""
+        return max(0, self.rss - self.cache - (self.overlap.held if self.overlap else 0)) + self.swap
+
 
 class HostSample(Struct, frozen=True, omit_defaults=True):
     name: str
@@ -92,7 +102,7 @@ class CgroupSample(Struct, frozen=True, omit_defaults=True):
     path: str
     limit: int | None = None
     high: int | None = None  # where the kernel throttles
-    usage: int | None = None  # cache included
+    held: int | None = None  # what cannot be reclaimed without swap
     heap: int | None = None
     shared: int | None = None
     cache: int | None = None
@@ -100,8 +110,7 @@ class CgroupSample(Struct, frozen=True, omit_defaults=True):
     swap_limit: int | None = None  # None if only the host's swap bounds it
     throttles: int | None = None
     stalled_percent: float | None = None
-    oom_kills: int | None = None  # of its own processes, not those of cgroups below it
-    limit_above: int | None = None  # a lower limit on an ancestor that is out of sight
+    oom_kills: int | None = None  # v2 includes the cgroups below it, and v1 does not
 
 
 class GpuProcess(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -142,6 +151,7 @@ class OomKill(Struct, frozen=True, omit_defaults=True):
     clock: float
     pid: int | None  # None if jobtop is in another pid namespace than the log
     name: str
+    uid: int | None = None
     held: int | None = None
     cgroup: str | None = None  # the victim's
     limit_cgroup: str | None = None  # None if the host ran out
@@ -164,12 +174,19 @@ class ShmFile(Struct, frozen=True, omit_defaults=True):
     held: bool | None  # open or mapped in a visible process; None if that cannot be told
 
 
+class SlurmJob(Struct, frozen=True, omit_defaults=True):
+    """What squeue says."""
+
+    ended: bool
+    end_time: float | None = None  # when its time runs out, by the wall clock
+
+
 class Traces(Struct, frozen=True, omit_defaults=True):
     """What dead jobs leave behind. It is slow to read, so it is read seldom and is None until then."""
 
     gpu_holders: tuple[ProcessId, ...] | None = None  # have /dev/nvidia* open
     shm_files: tuple[ShmFile, ...] | None = None
-    slurm_jobs: dict[str, bool] | None = None  # by job id: whether squeue says that it has ended
+    slurm_jobs: dict[str, SlurmJob] | None = None  # by job id
 
 
 class MetadataFile(Struct, frozen=True, omit_defaults=True):
@@ -177,6 +194,7 @@ class MetadataFile(Struct, frozen=True, omit_defaults=True):
     format: str
     verdict: Verdict
     evidence: tuple[str, ...]
+    owners: tuple[ProcessId, ...] = ()  # the processes here that run its job, or that jobtop saw die
 
 
 class Sample(Struct, frozen=True, omit_defaults=True):
@@ -191,7 +209,10 @@ class Sample(Struct, frozen=True, omit_defaults=True):
     changed: tuple[ProcessSample, ...] = ()
     ended: tuple[int, ...] = ()
     cgroups: tuple[CgroupSample, ...] = ()
-    outside_cgroups: frozenset[str] = frozenset()  # hold processes that this sample leaves out
+    own_cgroup: str | None = None  # jobtop's
+    outside_cgroups: frozenset[str] = frozenset()  # hold processes left out, besides jobtop and its ancestors
+    attached: ProcessId | None = None
+    contained: bool = False  # jobtop is in a pid namespace below the host's
     complete: bool = False  # no process of the machine is out of sight
     gpus: GpuReading = GpuReading()
     oom_kills: tuple[OomKill, ...] = ()  # new since the sample before

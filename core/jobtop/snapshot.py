@@ -90,7 +90,10 @@ class Limit(Struct, frozen=True):
     shared: int | None = None
     cache: int | None = None
     swap: int = 0  # the part of `limit` that is swap
-    throttled: bool = False  # held back at memory.high
+    shared_growth: float | None = None  # the part of `growth` that is shared memory, such as tmpfs files
+    high: int | None = None  # memory.high. It never kills, so a cgroup that has only that gets no forecast
+    throttled: bool = False  # held back at `high`
+    oom_kills: int | None = None  # since the cgroup was made, or the host booted
     stalled_percent: float | None = None
 
 

@@ -1,6 +1,7 @@
 """Makes text from a process or a user safe to show."""
 
 import shlex
+import signal
 from collections.abc import Iterable
 
 
@@ -16,6 +17,14 @@ def command_line(command: Iterable[str]) -> str:
     first, *rest = [*command] or [""]
     # A process that sets its own title puts the whole title in its first argument.
     return printable(" ".join([first, *map(shlex.quote, rest)]))
+
+
+def signal_name(number: int) -> str:
+    """`SIGTERM`, or `signal 35` for one that has no name."""
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"
 
 
 def counted(count: int, noun: str) -> str:

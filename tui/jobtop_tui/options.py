@@ -46,7 +46,7 @@ def _parse_limit(text: str) -> int:
     return size
 
 
-class Parsed(click.ParamType):
+class Parsed(click.ParamType[Any]):
     def __init__(self, name: str, parse: Callable[[str], object]) -> None:
         self.name, self._parse = name, parse
 

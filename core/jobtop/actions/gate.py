@@ -30,6 +30,18 @@ class Gate:
         audit.log(plan.action, "done", summary=outcome.summary(), outcome=outcome)
         return outcome
 
+    def admit(self, action: str) -> None:
+        """Refuse in read-only mode, before a command spends time on choosing its targets."""
+        try:
+            self._admit(action)
+        except RefusedError as refusal:
+            raise self.refuse(action, str(refusal)) from None
+
+    def refuse(self, action: str, reason: str) -> RefusedError:
+        """Log a refusal that came before any plan, and return the error to raise."""
+        audit.log(action, "refused", reason=reason)
+        return RefusedError(reason)
+
     def decline(self, plan: Plan[OutcomeT], reason: str) -> RefusedError:
         """Log a plan that nobody confirmed, and return the error to raise."""
         audit.log(plan.action, "refused", reason=reason, plan=plan)

@@ -26,13 +26,15 @@ class History:
     def start(self) -> float | None:
         return self._points[0] if self._points else None
 
-    def add(self, clock: float, value: float | None) -> None:
+    def add(self, clock: float, value: float | None) -> bool:
+        """Returns whether the value changed."""
         points, known = self._points, UNKNOWN if value is None else value
         if points and points[-1] == known:
-            return
+            return False
         points.extend(array("d", (clock, known)))
         if len(points) > 2 * MOST_POINTS:
             self._points = _thinned(points)
+        return True
 
     def peaks(self, start: float, end: float, buckets: int) -> list[float | None]:
         """The highest value in each equal part of a span, or None where none is known."""

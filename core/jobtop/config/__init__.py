@@ -38,7 +38,7 @@ class Settings(Section, frozen=True):
     def __post_init__(self) -> None:
         if not SHORTEST_INTERVAL <= self.interval <= LONGEST_INTERVAL:
             raise BadInputError(
-                f"interval must be from {SHORTEST_INTERVAL} to {LONGEST_INTERVAL} seconds, not {self.interval:g}"
+                f"interval must be {SHORTEST_INTERVAL} to {LONGEST_INTERVAL} seconds, not {self.interval:g}"
             )
 
 

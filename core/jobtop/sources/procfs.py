@@ -144,6 +144,15 @@ class Procfs:
             )
         return found.id
 
+    def ancestry(self, pid: int) -> Iterator[int]:
+        """This pid and its ancestors, as far as they are visible."""
+        while pid:
+            yield pid
+            try:
+                pid = self.stat(pid).ppid
+            except (ProcessLookupError, PermissionError):
+                return
+
     def live_thread(self, pid: int) -> int | None:
         """A thread other than the main one."""
         try:

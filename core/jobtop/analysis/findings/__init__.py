@@ -1,0 +1,13 @@
+"""One rule a file."""
+
+from jobtop.analysis.findings.gpu_unavailable import GpuUnavailable
+from jobtop.analysis.findings.oom_killed import OomKilled
+from jobtop.analysis.findings.oom_soon import OomSoon
+from jobtop.analysis.scene import Rule
+
+# The most urgent first.
+RULES: tuple[type[Rule], ...] = (
+    OomSoon,
+    OomKilled,
+    GpuUnavailable,
+)

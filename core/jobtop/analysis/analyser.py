@@ -1,0 +1,196 @@
+"""Turns each sample into a snapshot. It rebuilds only the processes and jobs that changed."""
+
+from jobtop.analysis.ceilings import Ceilings
+from jobtop.analysis.ending import ending
+from jobtop.analysis.findings import RULES
+from jobtop.analysis.gpus import GpuUse
+from jobtop.analysis.jobs import Grouping
+from jobtop.analysis.limits import Limits
+from jobtop.analysis.one_user import only_user
+from jobtop.analysis.oom_kills import OomKills
+from jobtop.analysis.scene import Scene
+from jobtop.analysis.totals import JobCgroups, total
+from jobtop.analysis.tree import Change, ProcessTree
+from jobtop.config import Config
+from jobtop.sample import CgroupSample, HostSample, ProcessSample, Sample
+from jobtop.snapshot import Ending, Job, Limit, Node, Process, Snapshot
+
+
+class Analyser:
+    def __init__(self, config: Config, limit: int | None = None, user: str | None = None) -> None:
+        self._config, self._user = config, user
+        self._tree = tree = ProcessTree()
+        self._grouping = grouping = Grouping(config, tree)
+        self._job_cgroups = JobCgroups(tree, grouping)
+        self._gpus = GpuUse()
+        self._ceilings = Ceilings(tree, grouping, self._job_cgroups, self._gpus, limit)
+        self._limits = Limits(tree, self._gpus)
+        self._oom_kills = OomKills()
+        self._rules = [rule(config.findings) for rule in RULES]
+        self._processes: dict[int, Process] = {}
+        self._jobs: dict[str, Job] = {}
+        self._cpu: dict[int, float] = {}  # of those that used any in the last tick
+        self._soonest: dict[int, tuple[float, str]] = {}
+        self._job_inputs: dict[str, tuple[CgroupSample | None, list[Limit]]] = {}
+        self._first_clock: float | None = None
+        self._last: Sample | None = None
+        self._root: ProcessSample | None = None
+        self._ending: Ending | None = None
+
+    def analyse(self, sample: Sample) -> Snapshot:
+        if self._first_clock is None:
+            self._first_clock = sample.clock
+        change = self._tree.update(sample)
+        regrouped, changed_jobs = self._grouping.update(sample, change)
+        self._job_cgroups.update(sample, changed_jobs | self._jobs_that_moved_cgroup(change))
+        unlisted = self._gpus.unlisted
+        stale = regrouped | change.before.keys() | self._gpus.update(sample, self._tree.processes)
+        limits = self._limits.update(sample, change, self._ceilings.find(sample, change))
+        stale |= self._limits.regrown | self._update_cpu(sample, change) | self._update_soonest(limits)
+        if unlisted != self._gpus.unlisted or (self._last and self._last.clock == self._first_clock):
+            stale = set(self._tree.processes)
+        changed_jobs |= self._update_processes(stale, change)
+        self._update_jobs(changed_jobs, sample, limits)
+        self._oom_kills.update(sample)
+        self._update_ending(sample)
+        snapshot = self._snapshot(sample, change, limits, sample.clock - self._first_clock)
+        self._last = sample
+        return only_user(snapshot, self._user) if self._user else snapshot
+
+    def limits_over(self, pid: int) -> set[str]:
+        """The names of the limits that applied to a process in the last sample."""
+        process = self._tree.processes.get(pid)
+        return {limit.name for limit, covers, _ in self._ceilings.last if process and covers(process)}
+
+    def _jobs_that_moved_cgroup(self, change: Change) -> set[str]:
+        now = self._tree.processes
+        moved = [pid for pid, p in change.before.items() if p and p.launch.cgroup != now[pid].launch.cgroup]
+        return {self._grouping.job_of[pid] for pid in moved}
+
+    def _update_cpu(self, sample: Sample, change: Change) -> set[int]:
+        """Returns those that were busy before."""
+        was_busy, self._cpu = set(self._cpu), {}
+        if not self._last or sample.clock <= self._last.clock:
+            return was_busy
+        elapsed = sample.clock - self._last.clock
+        for process in sample.changed:
+            before = change.before[process.pid]
+            if seconds := process.cpu_seconds - (before.cpu_seconds if before else 0):
+                # A process that was hidden until now has only its average to go by.
+                span = elapsed if before else max(elapsed, sample.clock - process.start_time)
+                self._cpu[process.pid] = round(100 * max(0, seconds) / span, 1)
+        return was_busy
+
+    def _update_soonest(self, limits: tuple[Limit, ...]) -> set[int]:
+        before, self._soonest = self._soonest, {}
+        for limit in limits:
+            for pid in limit.growing:
+                if limit.forecast:
+                    this = limit.forecast.seconds, limit.name
+                    self._soonest[pid] = min(this, self._soonest.get(pid, this))
+        return before.keys() | self._soonest.keys()
+
+    def _update_processes(self, stale: set[int], change: Change) -> set[str]:
+        """Returns the jobs of those that came out different."""
+        for pid in change.ended:
+            del self._processes[pid]
+        jobs = set()
+        for source in filter(None, map(self._tree.processes.get, sorted(stale))):
+            process = self._describe(source)
+            if process != self._processes.get(process.pid):
+                self._processes[process.pid] = process
+                jobs.add(process.job)
+        return jobs
+
+    def _describe(self, process: ProcessSample) -> Process:
+        pid, gpus = process.pid, self._gpus
+        oom_seconds, oom_limit = self._soonest.get(pid, (None, None))
+        return Process(
+            pid=pid,
+            start_time=process.start_time,
+            ppid=process.ppid,
+            name=process.name,
+            command=process.launch.command,
+            user=process.user,
+            state=process.state,
+            cpu_percent=self._cpu.get(pid, 0.0) if self._last else None,
+            rss=process.rss,
+            pss=process.pss,
+            gpu_memory=gpus.memory.get(pid, gpus.unlisted),
+            job=self._grouping.job_of[pid],
+            oom_seconds=oom_seconds,
+            oom_limit=oom_limit,
+            growth=self._limits.held.rates.get(pid),
+            gpu_role=gpus.roles.get(pid),
+        )
+
+    def _update_jobs(self, changed: set[str], sample: Sample, limits: tuple[Limit, ...]) -> None:
+        cgroups = {cgroup.path: cgroup for cgroup in sample.cgroups}
+        inputs: dict[str, tuple[CgroupSample | None, list[Limit]]]
+        inputs = {job: (cgroups.get(path), []) for job, path in self._job_cgroups.measures.items()}
+        for limit in limits:
+            if limit.job:
+                inputs.setdefault(limit.job, (None, []))[1].append(limit)
+        before, self._job_inputs = self._job_inputs, inputs
+        changed |= {job for job in before.keys() | inputs.keys() if before.get(job) != inputs.get(job)}
+        for job in sorted(changed):
+            if group := self._grouping.groups.get(job):
+                self._jobs[job] = total(group, self._processes, *inputs.get(job, (None, [])))
+            else:
+                self._jobs.pop(job, None)
+
+    def _update_ending(self, sample: Sample) -> None:
+        if sample.attached and not sample.exit:
+            self._root = self._tree.processes.get(sample.attached.pid, self._root)
+        elif sample.exit and (not self._last or sample.exit != self._last.exit):
+            root = self._root or self._tree.processes.get(sample.exit.process.pid)
+            elapsed = sample.clock - self._last.clock if self._last else 0
+            self._ending = ending(sample, root, self._oom_kills.recent, elapsed)
+
+    def _snapshot(
+        self, sample: Sample, change: Change, limits: tuple[Limit, ...], watched: float
+    ) -> Snapshot:
+        scene = Scene(
+            sample=sample,
+            change=change,
+            tree=self._tree,
+            grouping=self._grouping,
+            processes=self._processes,
+            jobs=self._jobs,
+            limits=limits,
+            gpus=self._gpus.gpus,
+            oom_kills=self._oom_kills.recent,
+            watched=watched,
+        )
+        return Snapshot(
+            time=sample.time,
+            clock=sample.clock,
+            host=sample.host.name,
+            read_only=self._config.read_only,
+            node=_node(sample.host, self._last.host if self._last else None),
+            processes=tuple(self._processes.values()),
+            jobs=tuple(self._jobs.values()),
+            limits=limits,
+            gpus=scene.gpus,
+            findings=tuple(finding for rule in self._rules for finding in rule.check(scene)),
+            unchecked=tuple(rule.kind for rule in self._rules if rule.lacks_history(scene)),
+            metadata=sample.metadata,
+            ending=self._ending,
+        )
+
+
+def _node(host: HostSample, before: HostSample | None) -> Node:
+    cpu_percent = memory_used = None
+    if before and host.cpu_total and before.cpu_total and host.cpu_total > before.cpu_total:
+        share = ((host.cpu_busy or 0) - (before.cpu_busy or 0)) / (host.cpu_total - before.cpu_total)
+        cpu_percent = round(100 * min(1.0, max(0.0, share)), 1)
+    if host.memory_total and host.memory_available is not None:
+        memory_used = host.memory_total - host.memory_available
+    return Node(
+        cpus=host.cpus,
+        cpu_percent=cpu_percent,
+        memory_used=memory_used,
+        memory_total=host.memory_total,
+        swap_used=host.swap_total - host.swap_free,
+        swap_total=host.swap_total,
+    )

@@ -1,0 +1,159 @@
+"""Finds every limit that applies in a sample, and how much of each is used. One function a kind."""
+
+import heapq
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from jobtop.analysis.gpus import GpuUse
+from jobtop.analysis.jobs import Grouping
+from jobtop.analysis.totals import JobCgroups
+from jobtop.analysis.tree import Change, ProcessTree
+from jobtop.cgroup_paths import is_within, lineage
+from jobtop.sample import CgroupSample, ProcessSample, Sample
+from jobtop.snapshot import Limit
+
+MOST_RLIMITS = 32  # a login node gives every process one; the fullest are those that matter
+
+
+class Ceiling(NamedTuple):
+    """A limit before its forecast."""
+
+    limit: Limit
+    covers: Callable[[ProcessSample], bool]
+    kills: bool = True
+
+
+class Ceilings:
+    def __init__(
+        self, tree: ProcessTree, grouping: Grouping, cgroups: JobCgroups, gpus: GpuUse, manual: int | None
+    ) -> None:
+        self._tree, self._grouping, self._cgroups, self._gpus, self._manual = (
+            tree,
+            grouping,
+            cgroups,
+            gpus,
+            manual,
+        )
+        self.last: list[Ceiling] = []
+        self._rlimited: set[int] = set()
+        self._throttles: dict[str, tuple[int, float]] = {}  # by cgroup: the count, and when it last rose
+
+    def find(self, sample: Sample, change: Change) -> list[Ceiling]:
+        cgroups = list(self._of_cgroups(sample))
+        self.last = [
+            *_of_host(sample),
+            *cgroups,
+            *self._of_slurm(cgroups),
+            *self._of_rlimits(change),
+            *self._of_gpus(),
+            *self._of_flag(),
+        ]
+        return self.last
+
+    def _of_cgroups(self, sample: Sample) -> Iterator[Ceiling]:
+        by_path = {cgroup.path: cgroup for cgroup in sample.cgroups}
+        self._throttles = {path: seen for path, seen in self._throttles.items() if path in by_path}
+        for cgroup in sample.cgroups:
+            size = cgroup.high if cgroup.limit is None else cgroup.limit
+            if size is None:
+                continue
+            above = filter(None, map(by_path.get, lineage(cgroup.path)))
+            swap_rooms = [max(0, c.swap_limit - c.swap) for c in above if c.swap_limit is not None]
+            swap = cgroup.swap + min([sample.host.swap_free, *swap_rooms]) if cgroup.limit else 0
+            limit = Limit(
+                "cgroup",
+                cgroup.path,
+                used=None if cgroup.held is None else cgroup.held + (cgroup.swap if swap else 0),
+                limit=size + swap,
+                job=self._cgroups.sole_job.get(cgroup.path),
+                heap=cgroup.heap,
+                shared=cgroup.shared,
+                cache=cgroup.cache,
+                swap=swap,
+                high=cgroup.high,
+                throttled=self._is_throttled(cgroup, sample.clock),
+                stalled_percent=cgroup.stalled_percent,
+                oom_kills=cgroup.oom_kills,
+            )
+            yield Ceiling(limit, _in_cgroup(cgroup.path), kills=cgroup.limit is not None)
+
+    def _is_throttled(self, cgroup: CgroupSample, clock: float) -> bool:
+        if cgroup.high is None or cgroup.throttles is None:
+            return False
+        count, rose = self._throttles.get(cgroup.path, (cgroup.throttles, -float("inf")))
+        rose = clock if cgroup.throttles > count else rose
+        self._throttles[cgroup.path] = cgroup.throttles, rose
+        # Cache gives way at memory.high without delay. A throttled task sleeps for up to 2 s at a time.
+        return clock - rose < 10 and (cgroup.held or 0) >= 0.9 * cgroup.high
+
+    def _of_slurm(self, cgroups: list[Ceiling]) -> Iterator[Ceiling]:
+        """Without a cgroup, Slurm states the allocation as RLIMIT_RSS and holds summed RSS against it."""
+        enforced = {ceiling.limit.job for ceiling in cgroups if ceiling.kills}
+        for group in self._grouping.groups.values():
+            if group.kind != "slurm" or group.id in enforced:
+                continue
+            members = [self._tree.processes[pid] for pid in group.pids]
+            if size := max((process.rss_limit or 0 for process in members), default=0):
+                used = sum(process.rss for process in members if process.rss_limit)
+                yield Ceiling(Limit("slurm", group.id, used, size, job=group.id), _among(set(group.pids)))
+
+    def _of_rlimits(self, change: Change) -> Iterator[Ceiling]:
+        processes = self._tree.processes
+        self._rlimited -= change.ended.keys() | change.before.keys()
+        self._rlimited |= {
+            pid for pid in change.before if processes[pid].launch.address_limit and processes[pid].rss
+        }
+        sizes = {pid: processes[pid].launch.address_limit or 1 for pid in self._rlimited}
+        for pid in heapq.nlargest(MOST_RLIMITS, sizes, key=lambda pid: processes[pid].virtual / sizes[pid]):
+            limit = Limit("rlimit", f"RLIMIT_AS of {pid}", processes[pid].virtual, sizes[pid], growing=(pid,))
+            yield Ceiling(limit, _among({pid}))
+
+    def _of_gpus(self) -> Iterator[Ceiling]:
+        for gpu in self._gpus.gpus:
+            if gpu.total and not gpu.unified:
+                jobs = {self._grouping.job_of[pid] for pid in gpu.pids if self._gpus.roles[pid] != "graphics"}
+                job = jobs.pop() if len(jobs) == 1 and not gpu.unattributed else None
+                yield Ceiling(Limit("gpu", gpu.label, gpu.used, gpu.total, job=job), _among(set(gpu.pids)))
+
+    def _of_flag(self) -> Iterator[Ceiling]:
+        if self._manual:
+            processes, jobs = self._tree.processes.values(), self._grouping.groups
+            job = next(iter(jobs)) if len(jobs) == 1 else None
+            used = sum([process.held for process in processes])
+            yield Ceiling(Limit("manual", "--limit", used, self._manual, job=job), _everything)
+
+
+def _of_host(sample: Sample) -> Iterator[Ceiling]:
+    host = sample.host
+    if host.memory_total:
+        available = None if host.memory_available is None else host.memory_available + host.swap_free
+        size = host.memory_total + host.swap_total
+        limit = Limit(
+            "host",
+            "RAM",
+            used=None if available is None else size - available,
+            limit=size,
+            heap=host.heap,
+            shared=host.shared,
+            cache=host.cache,
+            swap=host.swap_total,
+            stalled_percent=host.stalled_percent,
+            oom_kills=host.oom_kills,
+        )
+        yield Ceiling(limit, _everything)
+    if host.shm_total:
+        yield Ceiling(
+            Limit("shm", "/dev/shm", host.shm_used, host.shm_total, shared=host.shm_used), _everything
+        )
+
+
+def _everything(process: ProcessSample) -> bool:
+    return True
+
+
+def _in_cgroup(path: str) -> Callable[[ProcessSample], bool]:
+    return lambda process: is_within(process.launch.cgroup, path)
+
+
+def _among(pids: set[int]) -> Callable[[ProcessSample], bool]:
+    return lambda process: process.pid in pids

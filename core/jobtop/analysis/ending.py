@@ -1,0 +1,66 @@
+"""Says how the attached process ended, and no more than the evidence shows."""
+
+import os
+import signal
+from collections.abc import Iterable
+
+from jobtop.analysis.oom_kills import Kill
+from jobtop.cgroup_paths import is_within
+from jobtop.sample import ProcessSample, Sample
+from jobtop.snapshot import Ending
+from jobtop.text import signal_name
+from jobtop.units import GIB
+
+EVIDENCE_SECONDS = 3  # between a kill and the death that it causes, beyond one tick
+SECONDS_PER_GIB = 0.25  # a large process takes that much longer to give its memory back
+AFTERMATH_SECONDS = 60  # a launcher notices a dead worker, and gives up, within this
+KILLED_CHILD = 128 + signal.SIGKILL  # what a shell exits with
+
+
+def ending(
+    sample: Sample, root: ProcessSample | None, kills: Iterable[Kill], elapsed: float
+) -> Ending | None:
+    """`root` is the attached process as it last was alive, and `elapsed` the time since the sample before."""
+    if not sample.exit:
+        return None
+    pid, status = sample.exit.process.pid, sample.exit.wait_status
+    who = f"{root.name} {pid}" if root else f"pid {pid}"
+    near = [
+        k
+        for k in kills
+        if root and _is_near(k, root) and sample.clock - k.clock <= elapsed + AFTERMATH_SECONDS
+    ]
+    window = elapsed + EVIDENCE_SECONDS + (SECONDS_PER_GIB * root.rss / GIB if root else 0)
+    just_now = [kill for kill in near if sample.clock - kill.clock <= window]
+    aside = ", after the kernel OOM-killed a process in its cgroup" if near else ""
+    if status is not None and os.WIFEXITED(status):
+        code = os.WEXITSTATUS(status)
+        summary = f"{who} exited with code {code}{aside}"
+        return Ending(pid, "oom-killed" if code == KILLED_CHILD and just_now else "exited", summary, code)
+    number = None if status is None else os.WTERMSIG(status)
+    if root and number in {None, signal.SIGKILL} and any(_hit(kill, root, number) for kill in just_now):
+        return Ending(pid, "oom-killed", f"{who} was OOM-killed by the kernel", signal=int(signal.SIGKILL))
+    if number is None:
+        return Ending(pid, "unknown", f"{who} has ended{aside}; only its parent was told how")
+    if number == signal.SIGKILL and not near:
+        aside = "; jobtop saw no evidence of an OOM kill"
+    return Ending(pid, "signalled", f"{who} was killed by {signal_name(number)}{aside}", signal=number)
+
+
+def _is_near(kill: Kill, root: ProcessSample) -> bool:
+    if kill.clock < root.start_time:
+        return False
+    if kill.logged and kill.logged.pid == root.pid:
+        return True
+    own = root.launch.cgroup
+    if not own or not kill.cgroup:
+        return False
+    # A counter may be an ancestor's, if the victim's own cgroup was removed at once.
+    return is_within(kill.cgroup, own) if kill.logged else is_within(own, kill.cgroup)
+
+
+def _hit(kill: Kill, root: ProcessSample, number: int | None) -> bool:
+    """The log names it; or it died of SIGKILL just as the kernel killed a process that nothing names."""
+    if kill.logged and kill.logged.pid is not None:
+        return kill.logged.pid == root.pid
+    return number is not None and (kill.logged is None or kill.logged.name == root.name)

@@ -1,0 +1,51 @@
+"""The kernel has lately killed for memory."""
+
+from collections.abc import Iterator
+
+from jobtop.analysis.oom_kills import Kill
+from jobtop.analysis.scene import Rule, Scene
+from jobtop.cgroup_paths import lineage
+from jobtop.snapshot import Finding
+from jobtop.text import counted
+from jobtop.units import format_duration, format_size
+
+
+class OomKilled(Rule):
+    kind = "oom-killed"
+
+    def check(self, scene: Scene) -> Iterator[Finding]:
+        by_cgroup: dict[str | None, list[Kill]] = {}
+        for kill in scene.oom_kills:
+            by_cgroup.setdefault(kill.cgroup, []).append(kill)
+        for cgroup, kills in by_cgroup.items():
+            count, last = sum(kill.count for kill in kills), kills[-1]
+            jobs = {limit.name: limit.job for limit in scene.limits if limit.job}
+            job = next((jobs[path] for path in lineage(cgroup) if path in jobs), None) if cgroup else None
+            who = _victim(last) if count == 1 else counted(count, "process")
+            where = f" in {job or cgroup}" if job or (cgroup and cgroup != "/") else ""
+            ago = format_duration(scene.sample.clock - last.clock)
+            yield Finding(
+                self.kind,
+                (),  # a victim's pid may be another process's by now
+                f"The kernel OOM-killed {who}{where}, {ago} ago",
+                id=f"{self.kind}:{cgroup}:{kills[0].clock:.0f}",
+                evidence=tuple(map(_evidence, kills[-5:])),
+                remedy="Ask for more memory, or find what grows: `jobtop run --record` keeps the history.",
+                job=job,
+            )
+
+
+def _victim(kill: Kill) -> str:
+    if not kill.logged:
+        return "a process"
+    return kill.logged.name if kill.logged.pid is None else f"{kill.logged.name} {kill.logged.pid}"
+
+
+def _evidence(kill: Kill) -> str:
+    logged = kill.logged
+    if not logged:
+        return f"The oom_kill counter of {kill.cgroup or 'the host'} rose by {kill.count}."
+    held = f", which held {format_size(logged.held)}" if logged.held else ""
+    limit = f", at the limit of {logged.limit_cgroup}" if logged.limit_cgroup else ""
+    limit = limit or (", when the host ran out" if logged.cgroup else "")
+    return f"The kernel's log names {_victim(kill)}{held}{limit}."

@@ -1,0 +1,139 @@
+"""A limit that will be reached within the horizon."""
+
+from collections.abc import Iterator
+
+from jobtop.analysis.scene import Rule, Scene
+from jobtop.sample import ProcessSample
+from jobtop.snapshot import Finding, Forecast, Limit
+from jobtop.text import counted
+from jobtop.units import MINUTE, format_duration, format_growth, format_range, format_size
+
+LEAST_HISTORY = 20  # seconds in which even a near limit may have no forecast yet
+LOADING_SECONDS = 10 * MINUTE  # a large model takes that long to come off a network file system
+LOADED_SHARE = 0.5  # of its growth that a loading process has read: weights widen from 16 bits to 32
+NEARLY_FULL = 0.9  # from here a load that does not fit is as fatal as a leak
+THRASHING_PERCENT = 10
+
+
+class OomSoon(Rule):
+    kind = "oom-soon"
+
+    def check(self, scene: Scene) -> Iterator[Finding]:
+        near = [
+            (limit.forecast, limit)
+            for limit in scene.limits
+            if limit.forecast and limit.forecast.seconds <= self.config.oom_horizon
+        ]
+        reported: set[tuple[bool, int]] = set()
+        for forecast, limit in sorted(near, key=lambda pair: pair[0].seconds):
+            # One leak nears its cgroup's limit, its parent's and the host's. Only the first matters.
+            drivers = {(limit.kind == "gpu", pid) for pid in limit.growing}
+            if drivers and drivers <= reported and limit.kind != "gpu":
+                continue
+            reported |= drivers
+            if not (
+                _is_elsewhere(scene, limit)
+                or _is_loading(scene, limit)
+                or _ends_first(scene, limit, forecast)
+            ):
+                yield self._finding(scene, limit, forecast)
+
+    def lacks_history(self, scene: Scene) -> bool:
+        return scene.watched < LEAST_HISTORY
+
+    def _finding(self, scene: Scene, limit: Limit, forecast: Forecast) -> Finding:
+        when = f"in ~{format_duration(forecast.seconds)} ({format_range(forecast.earliest, forecast.latest)})"
+        cause = _cause(scene, limit)
+        jobs = {scene.processes[pid].job for pid in limit.growing}
+        return Finding(
+            self.kind,
+            limit.growing,
+            f"{_subject(scene, limit)} {when}{f': {cause}' if cause else ''}",
+            id=f"{self.kind}:{limit.name}",
+            evidence=tuple(_evidence(scene, limit)),
+            remedy="Force a GC or kill what grows, or restart the job with more memory."
+            if limit.growing
+            else "No visible process explains the growth. Look for files in a tmpfs such as /dev/shm.",
+            action="gc" if limit.growing else None,
+            job=limit.job or (jobs.pop() if len(jobs) == 1 else None),
+        )
+
+
+def _is_elsewhere(scene: Scene, limit: Limit) -> bool:
+    """Whoever attaches to a job wants its findings, not those of a GPU that it does not use."""
+    used = {gpu.label for gpu in scene.gpus if gpu.pids or gpu.unattributed}
+    return scene.sample.attached is not None and limit.kind == "gpu" and limit.name not in used
+
+
+def _is_loading(scene: Scene, limit: Limit) -> bool:
+    """Young processes that have read about as much as they hold are loading, and will stop."""
+
+    def loads(process: ProcessSample) -> bool:
+        holds = (scene.processes[process.pid].gpu_memory or 0) if limit.kind == "gpu" else process.held
+        has_read = (process.read_bytes or 0) + process.cache
+        return scene.sample.clock - process.start_time < LOADING_SECONDS and has_read >= LOADED_SHARE * holds
+
+    if not limit.growing or limit.shared_growth or (limit.used or 0) >= NEARLY_FULL * limit.limit:
+        return False
+    return all(loads(scene.tree.processes[pid]) for pid in limit.growing)
+
+
+def _ends_first(scene: Scene, limit: Limit, forecast: Forecast) -> bool:
+    """Slurm will end every job that drives it before the earliest that it could be reached."""
+    pids = limit.growing or (scene.jobs[limit.job].pids[:1] if limit.job else ())
+    ends = [_slurm_end(scene, scene.tree.processes[pid]) for pid in pids]
+    now = scene.sample.time
+    return bool(ends) and all(end is not None and now < end < now + forecast.earliest for end in ends)
+
+
+def _slurm_end(scene: Scene, process: ProcessSample) -> float | None:
+    job = scene.jobs[scene.processes[process.pid].job]
+    if job.kind != "slurm":
+        return None
+    if told := (scene.sample.traces.slurm_jobs or {}).get(job.id.removeprefix("slurm:")):
+        return told.end_time  # unlike the tag, it follows an extension
+    tag = (process.launch.tags or {}).get("SLURM_JOB_END_TIME", "")
+    return float(tag) if tag.isdecimal() else None
+
+
+def _subject(scene: Scene, limit: Limit) -> str:
+    size = format_size(limit.limit)
+    if limit.kind in {"host", "shm", "gpu"}:
+        return f"{limit.name} ({size}) runs out"
+    if limit.kind == "rlimit":
+        return f"{scene.processes[limit.growing[0]].name} reaches its {size} address space limit"
+    if limit.job:
+        job = scene.jobs[limit.job]
+        return f"{job.id if job.kind == 'slurm' else job.name} reaches its {size} limit"
+    return f"{'The attached tree' if limit.kind == 'manual' else limit.name} reaches its {size} limit"
+
+
+def _cause(scene: Scene, limit: Limit) -> str | None:
+    if not limit.growth:
+        return None
+    if not limit.growing:
+        what = "shared memory" if limit.shared_growth else "it"
+        return f"{what} grows {format_growth(limit.shared_growth or limit.growth)}"
+    first, others = scene.processes[limit.growing[0]], len(limit.growing) - 1
+    if others:
+        return f"{first.name} {first.pid} and {counted(others, 'other')} grow {format_growth(limit.growth)}"
+    own = first.growth if limit.kind not in {"gpu", "rlimit", "shm"} else None
+    return f"{first.name} {first.pid} grows {format_growth(own or limit.growth)}"
+
+
+def _evidence(scene: Scene, limit: Limit) -> Iterator[str]:
+    swap = f", {format_size(limit.swap)} of it swap" if limit.swap else ""
+    yield f"{limit.name}: {format_size(limit.used or 0)} used of {format_size(limit.limit)}{swap}."
+    parts = {"heap": limit.heap, "shared memory": limit.shared, "cache that can be reclaimed": limit.cache}
+    if known := [f"{format_size(size)} {name}" for name, size in parts.items() if size is not None]:
+        yield f"It holds {', '.join(known)}."
+    if limit.growth:
+        yield f"Its peaks rise {format_growth(limit.growth)}."
+    if limit.victim:
+        yield f"The kernel would now choose {scene.processes[limit.victim].name} {limit.victim} to kill."
+    if limit.kind == "slurm":
+        yield "No cgroup enforces this allocation. Slurm kills on summed RSS, if the site set OverMemoryKill."
+    if limit.throttled:
+        yield "The kernel is throttling it at memory.high."
+    if (limit.stalled_percent or 0) >= THRASHING_PERCENT:
+        yield f"It is thrashing: all its work waited for memory {limit.stalled_percent:.0f}% of the time."

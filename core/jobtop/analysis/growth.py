@@ -1,0 +1,70 @@
+"""Tells which of many series keep rising. A series that does not move costs nothing."""
+
+from collections.abc import Hashable
+from itertools import pairwise
+from typing import Generic, TypeVar
+
+from jobtop.analysis.history import History
+from jobtop.units import MIB
+
+K = TypeVar("K", bound=Hashable)
+
+SHORTEST_WINDOW = 4  # seconds; windows grow threefold from the whole history down to this
+PARTS = 4  # a jump raises one part's peak, and a leak raises them all
+LEAST_RISE, LEAST_SHARE = MIB // 2, 0.001  # less over a whole window is an allocator's noise
+EVENNESS = 0.25  # the smallest rise against the middle one; less is a warm-up that is ending
+LOOKBACK = 10  # windows in which no higher peak may lie, or this is one tooth of a saw
+CHECK_SECONDS = 2
+
+
+class Growth(Generic[K]):
+    def __init__(self) -> None:
+        self.rates: dict[K, float] = {}
+        self._histories: dict[K, History] = {}
+        self._due: dict[K, float] = {}
+
+    def add(self, key: K, clock: float, value: int) -> None:
+        if key not in self._histories:
+            self._histories[key] = History()
+            self._histories[key].add(clock, value)
+        elif self._histories[key].add(clock, value):
+            self._due.setdefault(key, clock)
+
+    def forget(self, key: K) -> None:
+        for table in (self.rates, self._histories, self._due):
+            table.pop(key, None)
+
+    def keep_only(self, keys: set[K]) -> None:
+        for key in self._histories.keys() - keys:
+            self.forget(key)
+
+    def refresh(self, clock: float) -> set[K]:
+        """Returns the keys whose rate changed."""
+        changed = set()
+        for key in [key for key, due in self._due.items() if due <= clock]:
+            rate = steady_growth(self._histories[key], clock)
+            if rate != self.rates.get(key):
+                changed.add(key)
+            if rate:
+                self.rates[key], self._due[key] = rate, clock + CHECK_SECONDS
+            else:
+                self.rates.pop(key, None)
+                del self._due[key]
+        return changed
+
+
+def steady_growth(history: History, now: float) -> float | None:
+    """Bytes a second, over the longest window in which the peaks rise evenly."""
+    window = now - (now if history.start is None else history.start)
+    while window >= SHORTEST_WINDOW:
+        peaks = [peak or 0.0 for peak in history.peaks(now - window, now, PARTS)]
+        if peaks[-1] - peaks[0] < max(LEAST_RISE, LEAST_SHARE * peaks[-1]):
+            if peaks[-1] >= peaks[0]:
+                return None  # no shorter window can hold more of a rise
+        else:
+            smallest, middle, _ = sorted(later - earlier for earlier, later in pairwise(peaks))
+            if smallest > EVENNESS * middle > 0:
+                earlier_peak = history.peaks(now - LOOKBACK * window, now, 1)[0] or 0.0
+                return float(f"{middle * PARTS / window:.2g}") if peaks[-1] >= earlier_peak else None
+        window /= 3
+    return None

@@ -1,0 +1,127 @@
+"""Forecasts each limit, and names what drives it and whom the kernel would kill."""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from jobtop.analysis.ceilings import Ceiling
+from jobtop.analysis.forecaster import Forecaster
+from jobtop.analysis.gpus import GpuUse
+from jobtop.analysis.growth import Growth
+from jobtop.analysis.tree import Change, ProcessTree
+from jobtop.sample import ProcessSample, Sample
+from jobtop.snapshot import Limit
+
+PEER_SHARE = 0.2  # of the fastest grower's rate; a slower process is a bystander
+EXPLAINED_SHARE = 0.25  # of a limit's growth; if processes explain less, none of them is blamed
+NEVER_KILLED = -1000  # oom_score_adj
+
+
+class Limits:
+    def __init__(self, tree: ProcessTree, gpus: GpuUse) -> None:
+        self._tree, self._gpus = tree, gpus
+        self.held: Growth[int] = Growth()
+        self.regrown: set[int] = set()  # the pids whose growth changed in the last update
+        self._mapped: Growth[int] = Growth()  # shared memory
+        self._on_gpus: Growth[tuple[str, int]] = Growth()
+        self._shared: Growth[str] = Growth()
+        self._forecasters: dict[str, Forecaster] = {}
+
+    def update(self, sample: Sample, change: Change, ceilings: list[Ceiling]) -> tuple[Limit, ...]:
+        self._follow_processes(sample, change)
+        self._follow_gpus(sample)
+        names = {ceiling.limit.name for ceiling in ceilings}
+        self._forecasters = {name: self._forecasters.get(name) or Forecaster() for name in names}
+        self._shared.keep_only(names)
+        for limit, _, _ in ceilings:
+            if limit.shared is not None:
+                self._shared.add(limit.name, sample.clock, limit.shared)
+        self._shared.refresh(sample.clock)
+        return tuple(self._forecast(ceiling, sample) for ceiling in ceilings)
+
+    def _follow_processes(self, sample: Sample, change: Change) -> None:
+        for pid in change.ended:
+            self.held.forget(pid)
+            self._mapped.forget(pid)
+        for process in sample.changed:
+            before = change.before[process.pid]
+            if before and (before.rss, before.swap, before.overlap) == (
+                process.rss,
+                process.swap,
+                process.overlap,
+            ):
+                continue
+            self.held.add(process.pid, sample.clock, process.held)
+            if process.shared or (before and before.shared):
+                self._mapped.add(process.pid, sample.clock, process.shared)
+        self.regrown = self.held.refresh(sample.clock)
+        self._mapped.refresh(sample.clock)
+
+    def _follow_gpus(self, sample: Sample) -> None:
+        sizes = {
+            (gpu.label, use.pid): use.memory
+            for gpu, reading in zip(self._gpus.gpus, sample.gpus.gpus, strict=True)
+            for use in reading.processes or ()
+            if use.pid is not None and use.pid in self._tree.processes and use.memory is not None
+        }
+        self._on_gpus.keep_only(set(sizes))
+        for key, size in sizes.items():
+            self._on_gpus.add(key, sample.clock, size)
+        self._on_gpus.refresh(sample.clock)
+
+    def _forecast(self, ceiling: Ceiling, sample: Sample) -> Limit:
+        limit, forecaster = ceiling.limit, self._forecasters[ceiling.limit.name]
+        if limit.used is None:
+            return replace(limit, growing=())
+        forecaster.add(sample.clock, limit.used)
+        forecast = forecaster.forecast(limit.limit) if ceiling.kills else None
+        growth = forecaster.growth()
+        if not growth and forecast:
+            growth = (limit.limit - limit.used) / max(forecast.seconds, 1)
+        if not growth:
+            return replace(limit, forecast=forecast, growing=())
+        by_kernel = forecast and limit.kind in {"host", "cgroup"}
+        return replace(
+            limit,
+            forecast=forecast,
+            growth=growth,
+            growing=limit.growing or _drivers(self._rates(ceiling), growth),
+            shared_growth=self._shared.rates.get(limit.name),
+            victim=self._victim(ceiling, sample.complete) if by_kernel else None,
+        )
+
+    def _rates(self, ceiling: Ceiling) -> dict[int, float]:
+        """How fast each process under a limit adds to it."""
+        limit, processes = ceiling.limit, self._tree.processes
+        if limit.kind == "gpu":
+            return {pid: rate for (label, pid), rate in self._on_gpus.rates.items() if label == limit.name}
+        growth = self._mapped if limit.kind == "shm" else self.held
+        rates = {pid: rate for pid, rate in growth.rates.items() if ceiling.covers(processes[pid])}
+        if limit.kind == "host":
+            unified = {gpu.label for gpu in self._gpus.gpus if gpu.unified}
+            for (label, pid), rate in self._on_gpus.rates.items():
+                if label in unified:
+                    rates[pid] = rates.get(pid, 0) + rate
+        return rates
+
+    def _victim(self, ceiling: Ceiling, complete: bool) -> int | None:
+        """By the kernel's own score, unless a process that jobtop cannot see might score higher."""
+        limit = ceiling.limit
+
+        def score(process: ProcessSample) -> float:
+            return process.rss + process.swap + process.launch.oom_adjust * limit.limit / 1000
+
+        members = list(filter(ceiling.covers, self._tree.processes.values()))
+        victim = max((p for p in members if p.launch.oom_adjust != NEVER_KILLED), key=score, default=None)
+        if not victim or complete:
+            return victim.pid if victim else None
+        unseen = (limit.heap or 0) - sum(process.held for process in members)
+        return victim.pid if score(victim) > unseen else None
+
+
+def _drivers(rates: Mapping[int, float], growth: float) -> tuple[int, ...]:
+    fastest = max(rates.values(), default=0)
+    drivers = sorted(
+        (pid for pid in rates if rates[pid] >= PEER_SHARE * fastest), key=lambda pid: -rates[pid]
+    )
+    return tuple(drivers) if sum(rates[pid] for pid in drivers) >= EXPLAINED_SHARE * growth else ()

@@ -1,0 +1,81 @@
+"""Adds up each job's figures, counting a page that its processes share once."""
+
+from collections.abc import Iterable, Mapping
+
+from jobtop.analysis.jobs import Group, Grouping
+from jobtop.analysis.tree import ProcessTree
+from jobtop.cgroup_paths import is_within, lineage
+from jobtop.sample import CgroupSample, Sample
+from jobtop.snapshot import Job, Limit, Process
+
+UNREAD_SHARE = 0.02  # a total is still PSS while a few short-lived processes have not been read
+
+
+class JobCgroups:
+    """Which cgroups hold one job and nothing else."""
+
+    def __init__(self, tree: ProcessTree, grouping: Grouping) -> None:
+        self._tree, self._grouping = tree, grouping
+        self.sole_job: dict[str, str] = {}  # by cgroup; jobtop itself may be in there too
+        self.measures: dict[str, str] = {}  # by job: the cgroup whose figure is the job's memory
+        self._paths: dict[str, frozenset[str | None]] = {}
+        self._outside: frozenset[str] = frozenset()
+
+    def update(self, sample: Sample, changed_jobs: Iterable[str]) -> None:
+        stale, self._outside = sample.outside_cgroups != self._outside, sample.outside_cgroups
+        for job in changed_jobs:
+            before = self._paths.pop(job, None)
+            if group := self._grouping.groups.get(job):
+                members = map(self._tree.processes.__getitem__, group.pids)
+                self._paths[job] = frozenset([p.launch.cgroup for p in members if p.launch.cgroup or p.rss])
+            stale |= before != self._paths.get(job)
+        if stale:
+            self._assign(sample.own_cgroup)
+
+    def _assign(self, own_cgroup: str | None) -> None:
+        owners: dict[str, str | None] = {path: None for leaf in self._outside for path in lineage(leaf)}
+        for job, leaves in self._paths.items():
+            for path in {path for leaf in leaves if leaf for path in lineage(leaf)}:
+                owners[path] = job if owners.get(path, job) == job else None
+        self.sole_job = {path: job for path, job in owners.items() if job}
+        self.measures = {}
+        for path, job in sorted(self.sole_job.items(), key=lambda item: len(item[0])):
+            # jobtop's own cgroup may also hold processes from outside its pid namespace.
+            if not is_within(own_cgroup, path) and all(is_within(leaf, path) for leaf in self._paths[job]):
+                self.measures[job] = path
+
+
+def total(
+    group: Group, processes: Mapping[int, Process], cgroup: CgroupSample | None, limits: Iterable[Limit]
+) -> Job:
+    """`cgroup` holds this job alone, and `limits` apply to it alone."""
+    members = list(map(processes.__getitem__, group.pids))
+    unread = sum([process.rss for process in members if process.pss is None])
+    memory = unread + sum([process.pss for process in members if process.pss])
+    cpu = [process.cpu_percent for process in members if process.cpu_percent != 0]
+    gpu = [process.gpu_memory for process in members if process.gpu_memory != 0]
+    rising = [process for process in members if process.growth or process.oom_seconds is not None]
+    forecasts = [process.oom_seconds for process in rising if process.oom_seconds is not None]
+    forecasts += [limit.forecast.seconds for limit in limits if limit.forecast]
+    measured = cgroup.held + cgroup.swap if cgroup and cgroup.held is not None else None
+    return Job(
+        id=group.id,
+        name=group.name,
+        kind=group.kind,
+        user=group.user,
+        start_time=group.start_time,
+        pids=tuple(group.pids),
+        memory=memory if measured is None else measured,
+        memory_source="cgroup"
+        if measured is not None
+        else "pss"
+        if unread <= UNREAD_SHARE * memory
+        else "rss",
+        limit=min(
+            (limit.limit for limit in limits if limit.kind in {"cgroup", "slurm", "manual"}), default=None
+        ),
+        cpu_percent=None if len(members) == cpu.count(None) else round(float(sum(filter(None, cpu))), 1),
+        gpu_memory=sum(filter(None, gpu)) or (None if gpu else 0),
+        oom_seconds=min(forecasts, default=None),
+        growth=sum(process.growth or 0 for process in rising) or None,
+    )

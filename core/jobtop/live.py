@@ -1,0 +1,131 @@
+"""The feed of this machine: sources, then analysis, once a tick."""
+
+import threading
+import time
+from collections.abc import Iterator
+from types import TracebackType
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from jobtop.actions.gate import Gate
+from jobtop.actions.steps import OutcomeT, Plan, PlanT, Request
+from jobtop.analysis.analyser import Analyser
+from jobtop.analysis.history import Histories
+from jobtop.config import Config
+from jobtop.errors import BadInputError
+from jobtop.sample import MetadataFile, ProcessId
+from jobtop.snapshot import Details, Snapshot
+from jobtop.sources.sampler import Sampler
+from jobtop.sources.users import find_user
+
+CPU_SECONDS = 0.5  # CPU time moves in steps of 10 ms, so this gives CPU% to within 2 points
+
+
+class Scope(Struct, frozen=True):
+    """How much of the machine a feed takes in."""
+
+    attach: ProcessId | None = None
+    limit: int | None = None  # for the attached tree
+    user: str | None = None
+    adopted: bool = False  # jobtop is a subreaper, and its other children belong to the attached tree
+
+
+class LiveFeed:
+    def __init__(self, config: Config, scope: Scope | None = None) -> None:
+        self.config, self.scope = config, (scope := scope or Scope())
+        if scope.limit is not None and scope.attach is None:
+            raise BadInputError("--limit is a limit for an attached tree; add --attach PID")
+        self.histories = Histories()
+        self._analyser = Analyser(config, scope.limit, None if scope.user is None else find_user(scope.user))
+        self.sampler = Sampler(config, scope.attach, adopted=scope.adopted)
+        self._gate = Gate(config)
+        self._latest: Snapshot | None = None
+        self._ticking = threading.Lock()
+        self._closed = threading.Event()
+
+    def __enter__(self) -> "LiveFeed":
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close()
+
+    def tick(self, patient: bool = False) -> Snapshot:
+        """Sample now. With `patient`, wait for the slow sources too."""
+        try:
+            with self._ticking:
+                if self._closed.is_set() and self._latest:
+                    return self._latest
+                self._latest = snapshot = self._analyser.analyse(self.sampler.sample(patient))
+                self.histories.add(snapshot)
+                return snapshot
+        finally:
+            if self._closed.is_set():
+                self.close()
+
+    def settled(self, seconds: float | None = None) -> Snapshot:
+        """Sample for this long; by default just long enough for CPU% and the slow sources."""
+        deadline = time.monotonic() + (CPU_SECONDS if seconds is None else seconds)
+        self.tick()
+        while (left := deadline - time.monotonic()) > self.config.interval + CPU_SECONDS / 2:
+            time.sleep(self.config.interval)
+            self.tick()
+        time.sleep(max(left, CPU_SECONDS / 2 if seconds is None else 0))
+        return self.tick(patient=True)
+
+    def snapshots(self) -> Iterator[Snapshot]:
+        due = time.monotonic()
+        while not self._closed.is_set():
+            yield self.tick()
+            # After a stall, go on from now: a burst of ticks would make CPU% meaningless.
+            due = max(due + self.config.interval, time.monotonic() + self.config.interval / 2)
+            self._closed.wait(due - time.monotonic())
+
+    def details(self, process: ProcessId) -> Details:
+        from jobtop.sources.details import read_details
+
+        details = read_details(process)
+        with self._ticking:
+            names, snapshot = self._analyser.limits_over(process.pid), self._latest
+        if not snapshot:
+            return details
+        limits = [limit for limit in snapshot.limits if limit.name in names]
+        limits.sort(key=lambda limit: (limit.kind == "shm", limit.limit - (limit.used or 0)))
+        unknown = details.unknown | self._unknown_figures(snapshot, process)
+        return replace(details, limits=tuple(limit.name for limit in limits), unknown=unknown)
+
+    def plan(self, request: Request[PlanT]) -> PlanT:
+        return self._gate.plan(request)
+
+    def apply(self, plan: Plan[OutcomeT]) -> OutcomeT:
+        return self._gate.apply(plan)
+
+    def watch_metadata(self, folder: str) -> None:
+        self.sampler.watcher().add(folder)
+
+    def metadata_log(self, path: str) -> tuple[str, ...]:
+        return self.sampler.watcher().log(path)
+
+    def metadata_near(self, processes: tuple[ProcessId, ...]) -> dict[str, tuple[MetadataFile, ...]]:
+        return self.sampler.watcher().near(processes)
+
+    def close(self) -> None:
+        """Never waits: if a tick is under way, that tick closes the sources."""
+        self._closed.set()
+        if self._ticking.acquire(blocking=False):
+            try:
+                self.sampler.close()
+            finally:
+                self._ticking.release()
+
+    def _unknown_figures(self, snapshot: Snapshot, process: ProcessId) -> dict[str, str]:
+        shown = next((p for p in snapshot.processes if p.id == process), None)
+        reasons = {}
+        if shown and shown.pss is None:
+            unread = "it has not been read yet, or only its owner and root may read it"
+            reasons["pss"] = unread if self.config.pss else "the config turns PSS off"
+        if shown and shown.gpu_memory is None:
+            reasons["gpu_memory"] = "the driver does not say, or names processes that jobtop cannot identify"
+        return reasons

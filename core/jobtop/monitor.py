@@ -1,0 +1,55 @@
+"""The public way to watch this machine from Python."""
+
+import time
+from types import TracebackType
+
+from jobtop import config
+from jobtop.errors import BadInputError
+from jobtop.live import LiveFeed, Scope
+from jobtop.snapshot import Snapshot
+from jobtop.sources.procfs import Procfs
+from jobtop.units import parse_size
+
+SHORTEST_GAP = 0.1  # seconds between samples; less would make CPU% mere noise
+
+
+class Monitor:
+    """Watches every process, or the one with pid `attach` and its descendants. It never changes anything.
+
+    `limit` is a memory limit for the attached tree, in bytes or like "64G". Bad input raises ValueError.
+    """
+
+    def __init__(
+        self, attach: int | None = None, *, limit: int | str | None = None, user: str | None = None
+    ) -> None:
+        size = parse_size(limit) if isinstance(limit, str) else limit
+        if size is not None and size <= 0:
+            raise BadInputError(f"{limit!r} is no limit; it must be more than 0")
+        process = None if attach is None else Procfs().find(attach)
+        self._feed = LiveFeed(config.load(), Scope(process, size, user))
+        self._sampled: float | None = None
+        self._closed = False
+
+    def __enter__(self) -> "Monitor":
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close()
+
+    def snapshot(self) -> Snapshot:
+        """Sample now. Forecasts build on earlier calls, and the first takes half a second to measure CPU%."""
+        if self._closed:
+            raise ValueError("this monitor is closed")
+        if self._sampled is None:
+            snapshot = self._feed.settled()
+        else:
+            time.sleep(max(0.0, self._sampled + SHORTEST_GAP - time.monotonic()))
+            snapshot = self._feed.tick()
+        self._sampled = time.monotonic()
+        return snapshot
+
+    def close(self) -> None:
+        self._closed = True
+        self._feed.close()

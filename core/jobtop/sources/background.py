@@ -1,0 +1,110 @@
+"""Runs reads that can block for good, so that they stop neither a tick nor jobtop's exit."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Hashable
+from typing import Generic, TypeVar
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+STUCK_SECONDS = 0.2  # a healthy read takes well under a millisecond
+MOST_THREADS = 64  # each stuck read keeps one, and a hung file system can stop every rank of a job
+
+
+class Background(Generic[K, V]):
+    """One daemon thread does the reads in turn. When it is stuck, another takes over the rest.
+
+    A read that raises OSError has no result, since processes vanish and deny access all the time.
+    """
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._queue: deque[tuple[K, Callable[[], V]]] = deque()
+        self._unfinished: set[K] = set()
+        self._results: dict[K, V] = {}
+        self._worker: threading.Thread | None = None
+        self._busy_since: float | None = None
+        self._threads = 0
+        self._closed = False
+
+    def submit(self, key: K, read: Callable[[], V]) -> None:
+        """Queue a read, unless one with this key is unfinished. It starts at the next `results`."""
+        with self._changed:
+            if key not in self._unfinished:
+                self._unfinished.add(key)
+                self._queue.append((key, read))
+
+    def results(self, wait: float = 0.0) -> dict[K, V]:
+        """Those that are new, after waiting at most this long for reads that are not stuck."""
+        deadline = time.monotonic() + wait
+        with self._changed:
+            while True:
+                now = time.monotonic()
+                if self._busy_since is not None and now - self._busy_since >= STUCK_SECONDS:
+                    self._worker = self._busy_since = None
+                working = self._wake() if self._queue else self._busy_since is not None
+                if not working or now >= deadline:
+                    break
+                self._changed.wait(min(deadline - now, STUCK_SECONDS))
+            results, self._results = self._results, {}
+        return results
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._queue.clear()
+            self._changed.notify_all()
+
+    def _wake(self) -> bool:
+        if self._worker is None and self._threads < MOST_THREADS and not self._closed:
+            worker = threading.Thread(target=self._work, name="jobtop-read", daemon=True)
+            try:
+                worker.start()
+            except RuntimeError:  # the user or the machine is out of tasks; try again next time
+                return False
+            self._worker = worker
+            self._threads += 1
+        self._changed.notify_all()
+        return self._worker is not None
+
+    def _work(self) -> None:
+        this = threading.current_thread()
+        while task := self._next(this):
+            key, read = task
+            try:
+                found = {key: read()}
+            except OSError:
+                found = {}
+            with self._changed:
+                self._results |= found
+                self._unfinished.discard(key)
+
+    def _next(self, worker: threading.Thread) -> tuple[K, Callable[[], V]] | None:
+        with self._changed:
+            while self._worker is worker and not self._closed:
+                if self._queue:
+                    self._busy_since = time.monotonic()
+                    return self._queue.popleft()
+                self._busy_since = None
+                self._changed.notify_all()
+                self._changed.wait()
+            self._threads -= 1
+            return None
+
+
+def within(seconds: float, read: Callable[[], V]) -> V | None:
+    """The result of one read, or None if it fails or is late."""
+    results: list[V] = []
+
+    def work() -> None:
+        try:
+            results.append(read())
+        except OSError:
+            return
+
+    worker = threading.Thread(target=work, name="jobtop-read", daemon=True)
+    worker.start()
+    worker.join(seconds)
+    return results[0] if results else None

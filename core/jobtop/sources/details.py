@@ -1,0 +1,143 @@
+"""Reads more about one process than a tick can afford. Each part may be denied, or may hang."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Callable
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from jobtop.errors import BadInputError
+from jobtop.sample import ProcessId, ProcessSample
+from jobtop.snapshot import Details, Interpreter
+from jobtop.sources.background import within
+from jobtop.sources.interpreter import interpreter_of
+from jobtop.sources.launch import read_launch
+from jobtop.sources.procfs import Procfs
+
+T = TypeVar("T")
+
+READ_SECONDS = 2
+STACK_SECONDS = 5
+MOST_FILES = 500
+
+
+def read_details(process: ProcessId, proc: str = "/proc") -> Details:
+    procfs = Procfs(proc)
+    found = procfs.current(process)
+    if not found:
+        raise BadInputError(f"pid {process.pid} has ended")
+    if found.state == "zombie":
+        why = "a zombie has already ended, and holds nothing"
+        return Details(process, unknown=dict.fromkeys(("folder", "open_files"), why))
+    unknown: dict[str, str] = {}
+
+    def read(field: str, reader: Callable[[], T]) -> T | None:
+        def attempt() -> list[T | None]:
+            try:
+                return [reader()]
+            except PermissionError:
+                unknown[field] = "only its owner and root may read this"
+                return [None]
+
+        result = within(READ_SECONDS, attempt)
+        if result is None:
+            unknown[field] = "it could not be read in time"
+        return result[0] if result else None
+
+    own = f"{procfs.root}/{process.pid}"
+    launched = read("cgroup", lambda: _launched(procfs, process.pid)) or found
+    interpreter = read("interpreter", lambda: interpreter_of(procfs, launched))
+    details = Details(
+        process,
+        folder=read("folder", lambda: os.readlink(f"{own}/cwd")),
+        interpreter=interpreter,
+        launcher=read("launcher", lambda: _launcher(procfs, found, interpreter)),
+        cgroup=launched.launch.cgroup,
+        threads=found.threads,
+        open_files=read("open_files", lambda: _open_files(own)),
+        waits_on=read("waits_on", lambda: _waits_on(procfs, found)),
+        stack=_python_stack(process.pid, unknown)
+        if interpreter and interpreter.runtime == "Python"
+        else None,
+    )
+    if not procfs.current(process):  # all of that may be about the pid's next owner
+        raise BadInputError(f"pid {process.pid} has ended")
+    return replace(details, unknown=dict(unknown))
+
+
+def _launched(procfs: Procfs, pid: int) -> ProcessSample:
+    process = procfs.stat(pid)
+    return replace(process, launch=read_launch(procfs, process))
+
+
+def _launcher(
+    procfs: Procfs, process: ProcessSample, own: Interpreter | None
+) -> tuple[int, Interpreter] | None:
+    for pid in procfs.ancestry(process.ppid):
+        interpreter = interpreter_of(procfs, _launched(procfs, pid))
+        if interpreter and interpreter != own:
+            return pid, interpreter
+    return None
+
+
+def _open_files(own: str) -> tuple[str, ...]:
+    """From the links alone, since asking about a file on a dead mount would hang."""
+    targets: dict[str, None] = {}
+    for descriptor in sorted(os.listdir(f"{own}/fd"), key=int):
+        try:
+            target = os.readlink(f"{own}/fd/{descriptor}")
+        except FileNotFoundError:
+            continue
+        if target.startswith("/"):
+            targets[target] = None
+        if len(targets) == MOST_FILES:
+            break
+    return tuple(targets)
+
+
+def _waits_on(procfs: Procfs, process: ProcessSample) -> str | None:
+    if process.state not in {"sleeping", "disk-wait"}:
+        return None
+    function = procfs.read(process.pid, "wchan").decode(errors="replace")
+    if function in {"", "0"}:
+        return None
+    meanings = {
+        "futex": "a lock or another thread",
+        "do_wait": "a child to end",
+        "pipe": "a pipe",
+        "nanosleep": "a timer",
+        "poll": "input on one of its descriptors",
+        "select": "input on one of its descriptors",
+        "tty": "its terminal",
+        "unix_stream": "a local socket",
+        "sk_wait": "the network",
+        "accept": "a connection",
+        "nfs": "an NFS server",
+        "rpc_": "an NFS server",
+        "request_wait_answer": "a FUSE file system",
+        "folio_wait": "a disk",
+        "lock_inode": "a file lock",
+    }
+    meaning = next((meaning for part, meaning in meanings.items() if part in function), None)
+    return f"{meaning} ({function})" if meaning else f"the kernel's {function}"
+
+
+def _python_stack(pid: int, unknown: dict[str, str]) -> str | None:
+    if not (py_spy := shutil.which("py-spy")):
+        unknown["stack"] = "install py-spy to see it"
+        return None
+    command = [py_spy, "dump", "--nonblocking", "--pid", str(pid)]
+    dump = within(
+        STACK_SECONDS,
+        lambda: subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", check=False
+        ),
+    )
+    if not dump or dump.returncode:
+        reason = dump.stderr.strip().partition("\n")[0] if dump else "no answer in time"
+        unknown["stack"] = f"py-spy failed: {reason}"
+        return None
+    # Its heading repeats the command line, secrets and all.
+    return "".join(dump.stdout.rpartition("\nPython v")[2].partition("Thread ")[1:]).rstrip()

@@ -1,0 +1,76 @@
+"""Tells a process's interpreter from paths and files alone. Asking it would run a stranger's code."""
+
+import os
+import re
+import stat
+
+from jobtop.sample import ProcessSample
+from jobtop.snapshot import Interpreter
+from jobtop.sources.procfs import Procfs, read_file
+
+_PYTHON = re.compile(r"(?:python|pypy)(\d+\.\d+)?[\dmt]?")
+_VENV_VERSION = re.compile(r"^version(?:_info)?\s*=\s*(\d+\.\d+(?:\.\d+)?)", re.MULTILINE)
+_JAVA_VERSION = re.compile(r'^JAVA_VERSION="([\w.+-]+)"', re.MULTILINE)
+_JULIA_LIBRARY = re.compile(r"libjulia\.so\.(\d+\.\d+(?:\.\d+)?)")
+_PATH = re.compile(rb"\0PATH=([^\0]*)")
+
+
+def interpreter_of(procfs: Procfs, process: ProcessSample) -> Interpreter | None:
+    """May block on a file system. None if the process runs no interpreter that jobtop knows."""
+    command, executable = process.launch.command, process.launch.executable
+    path = (executable or (command[0] if command else "")).removesuffix(" (deleted)")
+    name = os.path.basename(path)
+    # Paths are the process's own, and it may be in a container.
+    root = f"{procfs.root}/{process.pid}/root"
+    home = os.path.dirname(os.path.dirname(path))
+    if python := _PYTHON.fullmatch(name):
+        venv = os.path.dirname(os.path.dirname(_as_started(procfs, process) or path))
+        if settings := _small_file(f"{root}{venv}/pyvenv.cfg"):
+            stated = _VENV_VERSION.search(settings)
+            # The file is written once, and the interpreter that it links to may have been replaced since.
+            agrees = stated and f"{stated[1]}.".startswith(f"{python[1]}." if python[1] else "")
+            return Interpreter(path, "Python", stated[1] if stated and agrees else python[1], venv, "venv")
+        runtime, version = "Python", python[1]
+    elif name == "julia":
+        found = filter(None, map(_JULIA_LIBRARY.fullmatch, _listing(f"{root}{home}/lib")))
+        runtime, version = "Julia", max((library[1] for library in found), key=len, default=None)
+    elif name == "java":
+        release = _JAVA_VERSION.search(_small_file(f"{root}{home}/release"))
+        runtime, version = "Java", release[1] if release else None
+    else:
+        return None
+    if home and os.path.isdir(f"{root}{home}/conda-meta"):
+        return Interpreter(path, runtime, version, home, "conda")
+    return Interpreter(path, runtime, version)
+
+
+def _as_started(procfs: Procfs, process: ProcessSample) -> str | None:
+    """A virtual environment's `python` is a link, so only the path that was run tells of it."""
+    first = process.launch.command[0] if process.launch.command else ""
+    if os.path.isabs(first):
+        return first
+    own = f"{procfs.root}/{process.pid}"
+    try:
+        search_path = _PATH.search(b"\0" + procfs.read(process.pid, "environ", 1 << 17))
+        on_path = os.fsdecode(search_path[1]).split(":") if search_path else []
+        for folder in [os.readlink(f"{own}/cwd")] if "/" in first else on_path:
+            path = os.path.normpath(os.path.join(folder, first))
+            if os.path.lexists(f"{own}/root{path}"):
+                return path
+    except OSError:
+        return None
+    return None
+
+
+def _small_file(path: str) -> str:
+    try:
+        return read_file(path).decode(errors="replace") if stat.S_ISREG(os.lstat(path).st_mode) else ""
+    except OSError:
+        return ""
+
+
+def _listing(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []

@@ -1,0 +1,42 @@
+"""Reads how a process was started. `cmdline` and `environ` take its memory lock, so this can block."""
+
+import contextlib
+import os
+import re
+import sys
+
+from jobtop.sample import Launch, ProcessSample
+from jobtop.sources.cgroups import membership
+from jobtop.sources.masking import mask
+from jobtop.sources.procfs import Procfs
+from jobtop.sources.tags import tags_in
+
+LONGEST_COMMAND = 8192  # bytes; the rest is cut
+LONGEST_ENVIRONMENT = 1 << 17  # environment modules on a cluster reach tens of kilobytes
+
+_ADDRESS_LIMIT = re.compile(rb"Max address space +(\d+)")
+
+
+def read_launch(procfs: Procfs, process: ProcessSample) -> Launch:
+    pid = process.pid
+    cmdline = procfs.read(pid, "cmdline", LONGEST_COMMAND)
+    folder = ""
+    if not cmdline and process.threads > 1 and (thread := procfs.live_thread(pid)):
+        folder = f"task/{thread}/"
+        cmdline = procfs.read(pid, f"{folder}cmdline", LONGEST_COMMAND)
+    executable = environ = None
+    with contextlib.suppress(PermissionError, FileNotFoundError):
+        executable = sys.intern(os.readlink(f"{procfs.root}/{pid}/{folder}exe"))
+        environ = procfs.read(pid, f"{folder}environ", LONGEST_ENVIRONMENT)
+    cgroup, owner_cgroup = membership(procfs, pid, folder)
+    address_limit = _ADDRESS_LIMIT.search(procfs.read(pid, "limits"))
+    command = mask(cmdline.rstrip(b"\0").decode(errors="replace").split("\0")) if cmdline else ()
+    return Launch(
+        command=tuple(map(sys.intern, command)),
+        executable=executable,
+        tags=None if environ is None else tags_in(environ),
+        cgroup=cgroup,
+        owner_cgroup=owner_cgroup,
+        address_limit=int(address_limit[1]) if address_limit else None,
+        oom_adjust=int(procfs.read(pid, "oom_score_adj") or 0),
+    )

@@ -1,0 +1,152 @@
+"""Reads PSS within a time budget. A read walks all of a process's pages, and stalls it meanwhile."""
+
+import functools
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from jobtop.sample import Overlap, ProcessId, ProcessSample
+from jobtop.sources.background import Background
+from jobtop.sources.procfs import PAGE, Procfs
+from jobtop.units import GIB, MIB
+
+TARGET_SHARE = 0.004  # of a process's time that reads may stall it for
+LARGE = 64 * MIB  # smaller processes cannot move a job's total much, so they get what time is left
+SECONDS_PER_GIB, SECONDS_PER_READ = 0.008, 0.0001  # a first guess; then each process's own cost is used
+DRIFT_SHARE, DRIFT_FLOOR = 0.002, MIB // 2  # how far a figure may be off before it is read again
+
+_FIELDS = re.compile(rb"\n(Rss|Pss|Pss_Anon|Pss_Shmem|Pss_File):\s+(\d+)")
+
+
+@dataclass
+class _Lane:
+    """Processes that wait for a read, and the reading time that they share."""
+
+    share: float  # seconds gained each second
+    most: float
+    seconds: float = field(init=False)
+    waiting: dict[int, None] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.seconds = self.most
+
+
+@dataclass(slots=True)
+class _Read:
+    process: ProcessSample  # as it was then
+    clock: float
+    cost: float
+
+
+class Pss:
+    def __init__(self, procfs: Procfs, attached: bool) -> None:
+        self._procfs = procfs
+        # An attached tree is the job that matters.
+        self._large = _Lane(0.03, 0.3) if attached else _Lane(0.01, 0.3)
+        self._small = _Lane(0.005, 0.1) if attached else _Lane(0.0005, 0.02)
+        self._large_pids: set[int] = set()
+        self._reads: dict[int, _Read] = {}
+        self._background: Background[ProcessId, tuple[Overlap, float]] = Background()
+        self._now: float | None = None
+
+    def grant(self, seconds: float) -> None:
+        """Extra time, for a command that looks once and then ends."""
+        self._large.seconds += seconds
+        self._small.seconds += seconds
+
+    def refresh(
+        self,
+        now: float,
+        processes: Mapping[int, ProcessSample],
+        changed: Mapping[int, ProcessSample],
+        ended: Mapping[int, ProcessSample],
+        wait: float,
+    ) -> list[ProcessSample]:
+        """The processes that have a new figure."""
+        self._notice(processes, changed, ended)
+        for lane in (self._large, self._small):
+            lane.seconds = max(
+                lane.seconds, min(lane.most, lane.seconds + lane.share * (now - (self._now or now)))
+            )
+            self._submit(lane, now, processes)
+        self._now = now
+        updated = []
+        for (pid, start_time), (overlap, cost) in self._background.results(wait).items():
+            if (process := processes.get(pid)) and process.start_time == start_time:
+                read = self._reads[pid]
+                self._lane(pid).seconds += read.cost - cost
+                read.cost = cost
+                updated.append(replace(process, overlap=overlap))
+        return updated
+
+    def close(self) -> None:
+        self._background.close()
+
+    def _lane(self, pid: int) -> _Lane:
+        return self._large if pid in self._large_pids else self._small
+
+    def _notice(
+        self,
+        processes: Mapping[int, ProcessSample],
+        changed: Mapping[int, ProcessSample],
+        ended: Mapping[int, ProcessSample],
+    ) -> None:
+        families = {pid for p in ended.values() if p.pid in self._large_pids for pid in (p.pid, p.ppid)}
+        for pid in ended:
+            self._large_pids.discard(pid)
+            for table in (self._reads, self._large.waiting, self._small.waiting):
+                table.pop(pid, None)
+        for process in sorted(filter(self._is_stale, changed.values()), key=lambda p: -p.rss):
+            if process.rss >= LARGE:
+                self._large_pids.add(process.pid)
+                self._small.waiting.pop(process.pid, None)
+                families |= {process.pid, process.ppid}
+            self._lane(process.pid).waiting[process.pid] = None
+        # When one process copies or drops a page, its share passes to relatives that may never run.
+        for pid in self._large_pids if families else ():
+            if pid in families or processes[pid].ppid in families:
+                self._large.waiting[pid] = None
+
+    def _is_stale(self, process: ProcessSample) -> bool:
+        """Fresh heap is nobody else's, so a plain leak needs no further reads."""
+        if process.launch.executable is None or not process.rss:  # it denies access, or is a zombie
+            return False
+        read = self._reads.get(process.pid)
+        if not read or process.stack != read.process.stack:
+            return True
+        then, grown = read.process, process.rss - read.process.rss
+        mapped = abs(process.cache - then.cache) + abs(process.shared - then.shared)
+        copied_or_freed = (process.faults - then.faults) * PAGE - grown
+        at_stake = process.overlap.held if process.overlap else 0
+        drift = mapped + max(0, min(at_stake, copied_or_freed))
+        return drift > max(DRIFT_FLOOR, DRIFT_SHARE * process.rss)
+
+    def _submit(self, lane: _Lane, now: float, processes: Mapping[int, ProcessSample]) -> None:
+        if lane.seconds <= 0:
+            return
+        # Until its first read, a new worker counts all its parent's pages again.
+        for pid in sorted(lane.waiting, key=self._reads.__contains__):
+            process, read = processes[pid], self._reads.get(pid)
+            if read and now - read.clock < read.cost / TARGET_SHARE:
+                continue
+            cost = read.cost if read else SECONDS_PER_READ + SECONDS_PER_GIB * process.rss / GIB
+            del lane.waiting[pid]
+            self._reads[pid] = _Read(process, now, cost)
+            self._background.submit(process.id, functools.partial(self._read, process))
+            lane.seconds -= cost
+            if lane.seconds <= 0:
+                return
+
+    def _read(self, process: ProcessSample) -> tuple[Overlap, float]:
+        started = time.thread_time()
+        text = self._procfs.read(process.pid, "smaps_rollup")
+        sizes = {name: int(kib) << 10 for name, kib in _FIELDS.findall(text)}
+        if b"Pss" not in sizes:
+            raise ProcessLookupError(process.pid)
+        total = sizes[b"Rss"] - sizes[b"Pss"]
+        # Kernels before 5.3 do not split PSS by kind; there, take mapped files to be all its own.
+        in_files = max(0, process.cache - sizes.get(b"Pss_File", process.cache))
+        return Overlap(total, max(0, total - in_files)), time.thread_time() - started

@@ -1,0 +1,119 @@
+"""Asks every source once, and returns a sample."""
+
+import os
+import time
+from typing import TYPE_CHECKING
+
+from jobtop.config import Config
+from jobtop.sample import ProcessId, Sample
+from jobtop.sources.attachment import Attachment
+from jobtop.sources.cgroups import Cgroups, membership
+from jobtop.sources.host import read_host
+from jobtop.sources.kernel_log import KernelLog
+from jobtop.sources.nvml import Nvml
+from jobtop.sources.procfs import Procfs
+from jobtop.sources.pss import Pss
+from jobtop.sources.sweep import Sweep
+from jobtop.sources.visibility import hides_processes, is_contained
+
+if TYPE_CHECKING:
+    from jobtop.metadata.watcher import Watcher
+
+PSS_WAIT_SECONDS = 0.1
+PATIENT_SECONDS = 5  # a driver that has not answered by then counts as unavailable
+PATIENT_PSS_SECONDS = 0.5
+PATIENT_METADATA_SECONDS = 30
+
+
+class Sampler:
+    def __init__(
+        self, config: Config, attach: ProcessId | None = None, *, adopted: bool = False, proc: str = "/proc"
+    ) -> None:
+        self._procfs = Procfs(proc)
+        self._attachment = Attachment(self._procfs, attach, adopted) if attach else None
+        self._nvml = Nvml(config.interval)
+        self._sweep = Sweep(self._procfs, self._attachment)
+        self._pss = Pss(self._procfs, attached=bool(attach)) if config.pss else None
+        self._cgroups = Cgroups(proc)
+        self._contained = is_contained(proc)
+        self._complete = not (attach or self._contained or hides_processes(proc))
+        self._kernel_log = KernelLog(self._contained)
+        self._own_cgroup = membership(self._procfs, os.getpid())[0]
+        self._own_line = set(self._procfs.ancestry(os.getpid()))
+        self._config = config
+        self._watcher: Watcher | None = None
+        if config.metadata.paths:
+            self.watcher()
+
+    def watcher(self) -> "Watcher":
+        """Made on first use, since most people watch no metadata files."""
+        if self._watcher is None:
+            from jobtop.metadata.watcher import Watcher
+
+            self._watcher = Watcher(self._config)
+        return self._watcher
+
+    @property
+    def helper_pids(self) -> set[int]:
+        """The children that sources have started."""
+        return {self._nvml.pid} if self._nvml.pid else set()
+
+    def exited(self, wait_status: int) -> None:
+        """Tell it how the attached process ended; for that process's parent."""
+        if self._attachment:
+            self._attachment.exited(wait_status)
+
+    def sample(self, patient: bool = False) -> Sample:
+        """With `patient`, wait for the slow sources, as a command that looks only once must."""
+        procfs, sweep, attachment = self._procfs, self._sweep, self._attachment
+        gpus = self._nvml.reading(PATIENT_SECONDS if patient else 0)
+        metadata = self._watcher.files(PATIENT_METADATA_SECONDS if patient else 0) if self._watcher else ()
+        if attachment:
+            attachment.helpers = self.helper_pids
+        now = procfs.clock()
+        sweep.refresh(now)
+        # Read after the processes, so that the evidence for an OOM kill is never later than the death.
+        host = read_host(procfs.root)
+        used = {process.launch.cgroup or "/" for process in sweep.processes.values()}
+        cgroups = self._cgroups.sample(now, used, used if attachment else self._active(), host.swap_total > 0)
+        self._read_pss(now, patient)
+        ours = self._own_line | self.helper_pids
+        return Sample(
+            time=time.time(),
+            clock=now,
+            host=host,
+            changed=tuple(sweep.changed.values()),
+            ended=tuple(sweep.ended),
+            cgroups=cgroups,
+            own_cgroup=self._own_cgroup,
+            outside_cgroups=frozenset(
+                path for pid, path in sweep.outside.items() if path and pid not in ours
+            ),
+            attached=attachment.root if attachment else None,
+            contained=self._contained,
+            complete=self._complete,
+            gpus=gpus,
+            oom_kills=self._kernel_log.kills(now),
+            exit=attachment.exit(sweep.processes) if attachment else None,
+            metadata=metadata,
+        )
+
+    def close(self) -> None:
+        for source in (self._nvml, self._sweep, self._pss, self._kernel_log, self._attachment, self._watcher):
+            if source:
+                source.close()
+
+    def _active(self) -> set[str]:
+        sweep = self._sweep
+        ran = filter(None, map(sweep.processes.get, sweep.ran))
+        return {process.launch.cgroup or "/" for process in (*ran, *sweep.ended.values())}
+
+    def _read_pss(self, now: float, patient: bool) -> None:
+        if not self._pss:
+            return
+        sweep = self._sweep
+        if patient:
+            self._pss.grant(PATIENT_PSS_SECONDS)
+        wait = PATIENT_SECONDS if patient else PSS_WAIT_SECONDS
+        for process in self._pss.refresh(now, sweep.processes, sweep.changed, sweep.ended, wait):
+            sweep.store(process)

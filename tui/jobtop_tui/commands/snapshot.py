@@ -1,0 +1,23 @@
+"""`jobtop snapshot`"""
+
+import click
+
+from jobtop_tui.options import SECONDS, VIEWING, Options, shared
+from jobtop_tui.output import echo, echo_json
+
+
+@click.command("snapshot")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--seconds", type=SECONDS, help="Sample for this long.  [default: just enough for CPU%]")
+@shared(*VIEWING)
+@click.pass_obj
+def command(options: Options, as_json: bool, seconds: float | None) -> None:
+    """Print the processes, jobs, limits and findings once."""
+    with options.feed() as feed:
+        snapshot = feed.settled(seconds)
+    if as_json:
+        echo_json(snapshot)
+    else:
+        from jobtop_tui.plain import snapshot_lines
+
+        echo(*snapshot_lines(snapshot, options.ascii))
