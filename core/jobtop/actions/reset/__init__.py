@@ -1,0 +1,80 @@
+"""Resets a stale metadata file, or undoes that."""
+
+from typing import ClassVar
+
+from msgspec import Struct
+
+from jobtop.actions.steps import Outcome, Plan, Request
+from jobtop.config import Config
+from jobtop.sample import MetadataFile, ProcessId
+
+
+class Value(Struct, frozen=True):
+    """A key and its values, as text. `old` is None if the key is being added."""
+
+    key: str
+    old: str | None
+    new: str
+
+
+class Change(Struct, frozen=True):
+    """What happens to one file. A reset with no values moves it aside."""
+
+    path: str
+    values: tuple[Value, ...] = ()
+
+
+class ResetOutcome(Outcome, frozen=True):
+    path: str
+    undo: bool
+    verified: bool  # reading back gave what was written
+    backups: tuple[str, ...] = ()
+
+    def summary(self) -> str:
+        done = f"{'restored' if self.undo else 'reset'} {self.path}"
+        return done if self.verified else f"{done}, but its tool has already written over that"
+
+
+class ResetPlan(Plan[ResetOutcome], frozen=True):
+    action: ClassVar[str] = "reset"
+
+    path: str
+    changes: tuple[Change, ...]
+    digest: str | None  # of the file as it was planned on; None if it is not there
+    time: float
+    file: MetadataFile | None = None  # None for an undo
+    advice: tuple[str, ...] = ()
+    force: bool = False
+
+    @property
+    def undo(self) -> bool:
+        return self.file is None
+
+    def lines(self) -> list[str]:
+        """The exact change, for a person."""
+        lines = []
+        for change in self.changes:
+            lines.append(change.path)
+            lines += [f"  {value.key}: {value.old or '(missing)'} -> {value.new}" for value in change.values]
+            if not change.values:
+                lines.append("  is restored from its backup" if self.undo else "  is moved aside")
+        return lines
+
+    def carry_out(self, config: Config) -> ResetOutcome:
+        from jobtop.actions.reset import resetting, undoing
+
+        return (undoing.carry_out if self.undo else resetting.carry_out)(self, config.metadata)
+
+
+class ResetRequest(Request[ResetPlan], frozen=True):
+    action: ClassVar[str] = "reset"
+
+    path: str
+    force: bool = False  # even if it is live or unknown
+    undo: bool = False
+    owners: tuple[ProcessId, ...] = ()  # those that jobtop saw run its job
+
+    def work_out(self, config: Config) -> ResetPlan:
+        from jobtop.actions.reset import resetting, undoing
+
+        return (undoing.work_out if self.undo else resetting.work_out)(self, config.metadata)

@@ -1,0 +1,124 @@
+"""Works out a reset, and carries it out under the owning tool's lock."""
+
+import json
+import os
+import time
+
+from jobtop.actions.reset import Change, ResetOutcome, ResetPlan, ResetRequest, Value, backups, holding
+from jobtop.config.metadata import MetadataConfig
+from jobtop.errors import BadInputError, RefusedError
+from jobtop.metadata import files
+from jobtop.metadata.document import Document
+from jobtop.metadata.format import Edit, Reading, Scene, Witness
+from jobtop.metadata.scan import Scanner, unknown_format
+from jobtop.sample import MetadataFile
+
+
+def work_out(request: ResetRequest, config: MetadataConfig) -> ResetPlan:
+    return _plan(files.locate(request.path), request, config, time.time())[0]
+
+
+def carry_out(plan: ResetPlan, config: MetadataConfig) -> ResetOutcome:
+    request = ResetRequest(plan.path, plan.force, owners=plan.file.owners if plan.file else ())
+
+    def check() -> tuple[Edit, ...]:
+        # As of the plan's time, so that the same values result, and any later sign of life counts as new.
+        fresh, edits = _plan(plan.path, request, config, min(plan.time, time.time()))
+        if (fresh.digest, fresh.changes) != (plan.digest, plan.changes):
+            raise holding.changed(plan.path)
+        return edits
+
+    edits = check()
+    with holding.transaction(plan.path) as stack:
+        for edit in edits:
+            if edit.lock:
+                holding.take_lock(stack, edit.lock)
+        held = [holding.HeldFile(stack, edit.path) for edit in edits]
+        if check() != edits or backups.digest(held[0].data) != plan.digest:
+            raise holding.changed(plan.path)
+        written = {file: _edited(file.data, edit) for file, edit in zip(held, edits, strict=True)}
+        saved = _write(held[0], {file: data for file, data in written.items() if data != file.data})
+    verified = all(reads_back(file.path, data) for file, data in written.items())
+    return ResetOutcome(plan.path, undo=False, verified=verified, backups=saved)
+
+
+def reads_back(path: str, written: bytes | None) -> bool:
+    try:
+        return files.read(path).data == written
+    except (OSError, files.UnreadableError):
+        return written is None
+
+
+def _write(record: holding.HeldFile, written: dict[holding.HeldFile, bytes | None]) -> tuple[str, ...]:
+    saved = {file: backups.backup_of(file.path, record.path, data) for file, data in written.items()}
+    staged = {}
+    for file, data in written.items():
+        if data is not None:
+            file.back_up(saved[file])
+            staged[file] = file.stage(data)
+    # The record goes last: if jobtop dies in between, it is still stale, and a second reset finishes the job.
+    for file in reversed(written):
+        if file in staged:
+            file.replace_with(staged[file])
+        else:
+            file.move_to(saved[file])
+    return tuple(saved.values())
+
+
+def _plan(
+    path: str, request: ResetRequest, config: MetadataConfig, now: float
+) -> tuple[ResetPlan, tuple[Edit, ...]]:
+    holding.target_of(path)
+    scanner, scene = Scanner(config), Scene(config, Witness({path: request.owners}), now=now)
+    if os.path.isdir(path):
+        raise BadInputError(f"{path} is a folder; `jobtop stale` lists the metadata files in it")
+    try:
+        data, stat = files.read(path)
+    except (OSError, files.UnreadableError) as error:
+        raise BadInputError(f"{path}: {files.cause(error)}") from None
+    if not (found := scanner.read(path, scene)):
+        raise unknown_format(path)
+    format, reading = found
+    if scene.machine.lockers(stat):
+        raise RefusedError(f"a running process holds a lock on {path}, so it is left alone")
+    _admit(path, reading, request.force)
+    changes = tuple(change for edit in reading.edits if (change := _change(edit)))
+    file = MetadataFile(path, format, *reading.judgement)
+    plan = ResetPlan(path, changes, backups.digest(data), now, file, reading.advice, request.force)
+    return plan, reading.edits
+
+
+def _admit(path: str, reading: Reading, force: bool) -> None:
+    verdict, evidence = reading.judgement.verdict, "; ".join(reading.judgement.evidence)
+    if verdict == "unreadable":
+        raise BadInputError(f"{path}: {evidence}")
+    if verdict == "finished":
+        raise RefusedError(f"{path} needs no reset: {evidence}")
+    if verdict == "blocked":
+        raise RefusedError(f"{path} is blocked, and a reset would not help: {evidence}")
+    if verdict != "stale" and not force:
+        raise RefusedError(f"{path} is {verdict}: {evidence}. If you know that the job is gone, add --force")
+
+
+def _change(edit: Edit) -> Change | None:
+    """None if the file already says so."""
+    target = holding.target_of(edit.path)
+    if edit.values is None:
+        if target != edit.path:
+            raise RefusedError(f"{edit.path} is a link; name the file itself")
+        return Change(target)
+    try:
+        document = Document(files.read(edit.path).data, edit.path)
+        document.edited(edit.values)
+    except (OSError, files.UnreadableError) as error:
+        raise RefusedError(f"{edit.path} cannot be reset: {files.cause(error)}") from None
+    values = tuple(
+        Value(".".join(key), document.spelled(key), json.dumps(new, ensure_ascii=False))
+        for key, new in edit.values.items()
+        if document.get(*key) != new
+    )
+    return Change(target, values) if values else None
+
+
+def _edited(data: bytes, edit: Edit) -> bytes | None:
+    return None if edit.values is None else Document(data, edit.path).edited(edit.values)

@@ -1,0 +1,84 @@
+"""A JSON or YAML status file that the config describes."""
+
+import functools
+import os
+
+from jobtop.config.metadata import CustomFormat
+from jobtop.metadata import dates, files, signs
+from jobtop.metadata.document import Document, Key
+from jobtop.metadata.format import Edit, Format, Judgement, Log, Reading, Scene
+
+
+def described(rules: CustomFormat) -> Format:
+    return Format(rules.name, rules.glob, functools.partial(_read, rules))
+
+
+def _read(rules: CustomFormat, path: str, scene: Scene) -> Reading:
+    data, stat = files.read(path)
+    document = Document(data, path)
+
+    def word(key: str | None) -> str:
+        return document.word(*_key(key, document)) if key else ""
+
+    if not (status := word(rules.status_key)):
+        raise files.UnreadableError(f"it has no `{rules.status_key}`")
+    log = _log(path, word(rules.log_key), stat.st_uid)
+    if not rules.is_running(status):
+        return Reading(Judgement("finished", (f"its status is {status}",)), log=log)
+    pid = signs.parse_pid(word(rules.pid_key))
+    host = word(rules.host_key)
+    owner = signs.by_pid(scene, path, pid, stat.st_mtime, host) if pid else None
+    beat = _by_heartbeat(word(rules.heartbeat_key), stat.st_mtime, scene)
+    if owner and owner.verdict == "stale" and beat and beat.verdict == "live" and not (host or owner.owners):
+        owner = owner._replace(verdict="unknown")  # the pid may be from a container that is out of sight
+    judgement = _weigh(owner, beat, _by_log(log, scene) if log else None)
+    return Reading(judgement, (Edit(path, {_key(rules.status_key, document): rules.reset}),), log)
+
+
+def _weigh(owner: Judgement | None, beat: Judgement | None, log: Judgement | None) -> Judgement:
+    """The pid decides if it can. Otherwise any sign of life outweighs any sign of death."""
+    found = [sign for sign in (owner, beat, log) if sign]
+    if not found:
+        return Judgement("unknown", ("it names no pid, heartbeat or log by which to tell",))
+    if not owner or owner.verdict == "unknown":
+        found.sort(key=lambda sign: ("live", "stale", "unknown").index(sign.verdict))
+    elif owner.verdict == "stale" and log and log.owners:
+        found.reverse()  # a child has outlived the process that wrote its pid
+    return found[0]._replace(evidence=tuple(line for sign in found for line in sign.evidence))
+
+
+def _by_heartbeat(text: str, written: float, scene: Scene) -> Judgement | None:
+    if not text:
+        return None
+    beat = dates.moment(text, scene.now + scene.config.heartbeat_timeout)
+    evidence = f"its last heartbeat was {scene.ago(beat)}" if beat else ""
+    if not beat:
+        beat, evidence = (
+            written,
+            f"its heartbeat is not a time, but the file was written {scene.ago(written)}",
+        )
+    return Judgement("live" if scene.is_recent(beat) else "stale", (evidence,))
+
+
+def _by_log(log: Log, scene: Scene) -> Judgement:
+    end = signs.log_end(scene, log)
+    if isinstance(end, str):
+        return Judgement("unknown", (end,))
+    if end.mark:
+        return Judgement("stale", (end.evidence,))
+    if scene.is_recent(end.modified):
+        return signs.in_use(scene, log.path, end.stat, "the log") or Judgement("live", (end.evidence,))
+    return Judgement("unknown", (end.evidence,))
+
+
+def _log(path: str, name: str, uid: int) -> Log | None:
+    """Anyone can write any path in a file of their own, so a log elsewhere must be theirs too."""
+    if not name or not name.isprintable():
+        return None
+    folder = os.path.dirname(path)
+    log = os.path.normpath(os.path.join(folder, name))
+    return Log(log, folder) if files.is_inside(log, folder) else Log(log, "/", uid)
+
+
+def _key(dotted: str, document: Document) -> Key:
+    return (dotted,) if dotted in document.values else tuple(dotted.split("."))

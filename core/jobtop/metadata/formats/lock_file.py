@@ -1,0 +1,31 @@
+"""A `*.lock` whose existence is the lock, like filelock's SoftFileLock. It outlives a killed owner."""
+
+import os
+
+from jobtop.metadata import files, signs
+from jobtop.metadata.format import Edit, Format, Judgement, Reading, Scene
+from jobtop.units import KIB
+
+LARGEST = KIB  # a larger one pins packages, like uv.lock
+
+
+def read(path: str, scene: Scene) -> Reading | None:
+    # TAO's flocks stay for good, and say nothing about a job.
+    if path.endswith("_lock.lock") or os.lstat(path).st_size > LARGEST:
+        return None
+    data, stat = files.read(path)
+    words = data.decode("utf-8-sig", "replace").split()
+    pid = signs.parse_pid(words[0]) if 1 <= len(words) <= 3 else None  # a pid, its host, its start
+    if words and not pid:
+        return None
+    judgement = signs.in_use(scene, path, stat)
+    if judgement is None and pid:
+        judgement = signs.by_pid(scene, path, pid, stat.st_mtime, host="".join(words[1:2]))
+    judgement = judgement or Judgement(
+        "unknown",
+        ("no process here has it open, but it is empty, so it may be a released flock, which is harmless",),
+    )
+    return Reading(judgement, (Edit(path, None),))
+
+
+FORMAT = Format("lock", "*.lock", read)

@@ -1,0 +1,112 @@
+"""A run's `meta.yaml` in MLflow's file store. It has no host, pid or heartbeat, only what the run logs."""
+
+import contextlib
+import os
+import re
+from collections.abc import Collection
+from urllib.parse import unquote
+
+from jobtop.metadata import dates, files, signs
+from jobtop.metadata.document import Document
+from jobtop.metadata.format import Edit, Format, Judgement, Reading, Scene
+from jobtop.metadata.machine import Python
+from jobtop.sample import ProcessId
+from jobtop.units import format_duration
+
+STATUSES = {"1": "RUNNING", "2": "SCHEDULED", "3": "FINISHED", "4": "FAILED", "5": "KILLED"}
+KILLED = 5  # the word would make MLflow fail to search the whole experiment
+RUN_FOLDERS = ("artifacts", "inputs", "metrics", "outputs", "params", "tags")
+
+_RUN_ID = re.compile(r"[0-9a-f]{32}")
+
+
+def read(path: str, scene: Scene) -> Reading | None:
+    folder = os.path.dirname(path)
+    try:
+        data, stat = files.read(path)
+        run = Document(data, path)
+    except (OSError, files.UnreadableError):
+        if _RUN_ID.fullmatch(os.path.basename(folder)) or "/mlruns/" in path:
+            raise
+        return None  # conda and others have a meta.yaml too
+    if not _is_run(run):
+        return None
+    status = run.word("status").upper() or "RUNNING"
+    status = STATUSES.get(status, status)
+    if status in {"FINISHED", "FAILED", "KILLED"}:
+        return Reading(Judgement("finished", (f"its status is {status}",)))
+    started = dates.moment(run.word("start_time"), scene.now) or 0
+    active = max(stat.st_mtime, started, _last_logged(folder))
+    if status == "RUNNING":
+        judgement = _judge(path, stat.st_uid, active, scene)
+    else:
+        judgement = Judgement("unknown", (f"its status is {status}, so it may not have started yet",))
+    return Reading(judgement, (Edit(path, {("status",): KILLED, ("end_time",): int(active * 1000)}),))
+
+
+def _is_run(run: Document) -> bool:
+    """Experiments and models have a `meta.yaml` too. Keys are sorted, so a torn run lacks the last ones."""
+    keys = run.values.keys()
+    if not keys & {"run_id", "run_uuid", "artifact_uri"} or keys & {"model_id", "version"}:
+        return False
+    if not keys & {"status", "user_id"}:
+        raise files.UnreadableError("it is torn: it ends before its status")
+    return run.word("lifecycle_stage").lower() != "deleted"
+
+
+def _judge(path: str, uid: int, active: float, scene: Scene) -> Judgement:
+    logged, silence = f"the run last logged {scene.ago(active)}", format_duration(scene.config.silence)
+    running = _running(path, uid, active, scene)
+    dead = scene.witness.saw_die(scene, path, running, active)
+    if dead and scene.machine.is_local(path):
+        return Judgement("stale", (f"jobtop saw its process end ({signs.pids(dead)})", logged), dead)
+    script = (f"its script is running as {signs.pids(running)}",) if running else ()
+    if dead:
+        ended = f"{signs.pids(dead)} ran its script and has ended, but {signs.may_be_shared(scene, path)}"
+        script = (ended,)
+    if scene.now - active > scene.config.silence and not running:
+        return Judgement("stale", (f"{logged}, which is past the {silence} of silence allowed", *script))
+    if scene.is_recent(active) and not dead:
+        return Judgement("live", (logged, *script), running)
+    why = f"MLflow records no host, pid or heartbeat; a run that is gone is stale after {silence} of silence"
+    return Judgement("unknown", (logged, *script, why), running)
+
+
+def _running(path: str, uid: int, active: float, scene: Scene) -> tuple[ProcessId, ...]:
+    """Every process here that can have written the run: its user's, its script, and there in time."""
+    pythons = [p for p in scene.machine.pythons if p.uid == uid and p.started <= active + signs.START_SLACK]
+    script = ""
+    if pythons:
+        with contextlib.suppress(OSError, files.UnreadableError):
+            script = os.fsdecode(files.read(f"{os.path.dirname(path)}/tags/mlflow.source.name").data)
+    same = [python for python in pythons if script and script in python.arguments]
+    # Many scripts are called train.py, so a bare name needs a tie to this store.
+    tied = os.path.isabs(script) or any(_uses_store(python, path, scene) for python in same)
+    return tuple(python.id for python in same) if tied else ()
+
+
+def _uses_store(python: Python, path: str, scene: Scene) -> bool:
+    uri = unquote(scene.machine.variable(python.id.pid, "MLFLOW_TRACKING_URI"))
+    store = os.path.join(python.folder, uri.removeprefix("file:").removeprefix("//") or "mlruns")
+    return files.is_inside(path, os.path.normpath(store))
+
+
+def _last_logged(run: str) -> float:
+    """Metrics are appended to their files; a new artifact, parameter or tag changes its folder."""
+    times = [files.modified(f"{run}/{name}") or 0 for name in ("artifacts", "params", "tags")]
+    folders = [] if os.path.islink(f"{run}/metrics") else [f"{run}/metrics"]
+    while folders:
+        with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+                else:
+                    times.append(entry.stat(follow_symlinks=False).st_mtime)
+    return max(times)
+
+
+def _run_folders(names: Collection[str]) -> tuple[str, ...]:
+    return RUN_FOLDERS if "meta.yaml" in names else ()
+
+
+FORMAT = Format("mlflow", "meta.yaml", read, _run_folders)

@@ -1,0 +1,73 @@
+"""The `run.json` of Sacred's FileStorageObserver. Its times are UTC, and it beats every 10 s."""
+
+import os
+from datetime import datetime, timezone
+
+from jobtop.metadata import dates, files, signs
+from jobtop.metadata.document import Document
+from jobtop.metadata.format import Edit, Format, Judgement, Log, Reading, Scene
+from jobtop.sample import ProcessId
+
+ENDED = {"COMPLETED", "FAILED", "INTERRUPTED", "TIMEOUT"}
+USUAL_BEAT = 10
+MISSED_BEATS = 5  # for a run that was told to beat seldom
+
+
+def read(path: str, scene: Scene) -> Reading | None:
+    data, stat = files.read(path)
+    run = Document(data, path)
+    status = run.word("status").upper()
+    if not status or not run.values.keys() & {"experiment", "heartbeat"}:
+        return None
+    log = Log(f"{os.path.dirname(path)}/cout.txt", os.path.dirname(path))
+    if status in ENDED:
+        return Reading(Judgement("finished", (f"its status is {status}",)), log=log)
+    beat = run.word("heartbeat") or run.word("start_time")
+    active = dates.moment(beat, scene.now + scene.config.heartbeat_timeout, utc=True) or stat.st_mtime
+    if status == "RUNNING":
+        judgement = _judge(path, run, stat.st_uid, active, scene)
+    else:
+        judgement = Judgement("unknown", (f"its status is {status}, for which Sacred keeps no heartbeat",))
+    stopped = datetime.fromtimestamp(min(active, scene.now), timezone.utc).replace(tzinfo=None).isoformat()
+    return Reading(judgement, (Edit(path, {("status",): "INTERRUPTED", ("stop_time",): stopped}),), log)
+
+
+def _judge(path: str, run: Document, uid: int, active: float, scene: Scene) -> Judgement:
+    host = run.word("host", "hostname")
+    sign = "its last heartbeat was" if run.word("heartbeat") else "it has had no heartbeat since it started"
+    beat = f"{sign} {scene.ago(active)}" + (f", on {host}" if host else "")
+    running = _running(run, uid, active, scene) if scene.machine.is_named(host) else ()
+    if dead := scene.witness.saw_die(scene, path, running, active):
+        return Judgement("stale", (f"jobtop saw its process end ({signs.pids(dead)})", beat), dead)
+    interval = _beat_interval(run)
+    if scene.now - active < max(scene.config.heartbeat_timeout, MISSED_BEATS * interval):
+        return Judgement("live", (beat,), running)
+    if running:
+        stopped = f"its script is running as {signs.pids(running)}, which may be stopped"
+        return Judgement("unknown", (beat, stopped), running)
+    if not interval and scene.now - active <= scene.config.silence:
+        return Judgement("unknown", ("it was started with its heartbeat turned off", beat))
+    return Judgement("stale", (beat,))
+
+
+def _running(run: Document, uid: int, active: float, scene: Scene) -> tuple[ProcessId, ...]:
+    """The processes that run its script for its user, and that were there when it started."""
+    script = os.path.join(run.word("experiment", "base_dir"), run.word("experiment", "mainfile"))
+    started = dates.moment(run.word("start_time"), scene.now, utc=True) or active
+    return tuple(
+        python.id
+        for python in scene.machine.pythons
+        if python.uid == uid
+        and python.started <= started + signs.START_SLACK
+        and any(os.path.normpath(os.path.join(python.folder, word)) == script for word in python.arguments)
+    )
+
+
+def _beat_interval(run: Document) -> float:
+    try:
+        return float(run.word("meta", "options", "--beat-interval"))
+    except ValueError:
+        return USUAL_BEAT
+
+
+FORMAT = Format("sacred", "run.json", read)

@@ -1,0 +1,196 @@
+"""The job records of the NVIDIA TAO Toolkit API, 4 to 5.5. Later versions keep theirs in MongoDB.
+
+Its jobs are Kubernetes pods, so no local process says anything about them. TAO rewrites a running job's
+record every 5 to 30 s, and its AutoML controller rewrites `automl_metadata.json` every 4 to 10 s.
+"""
+
+import contextlib
+import functools
+import json
+import os
+import re
+from collections.abc import Collection, Iterator
+from datetime import datetime, timezone
+from typing import Any, Literal, NamedTuple
+
+from jobtop.metadata import files, signs
+from jobtop.metadata.document import Document, Key, Scalar
+from jobtop.metadata.format import Edit, Format, Judgement, Log, Reading, Scene
+from jobtop.units import MINUTE
+
+ENDED = {"done", "error", "canceled", "paused"}
+QUIET_POD = 30 * MINUTE  # a pod may print once an epoch, and may outlive the monitor that watched it
+ADVICE = {
+    "Error": "Jobs that wait for this one will not start.",
+    "Paused": "Paused is the only status that TAO 5.5 resumes. Over a live job, it ends or abandons the pod.",
+}
+
+_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_NAME = re.compile(r"\w[\w.@-]{0,99}")
+_TRIAL_END = re.compile(rb'"(FAILURE|SUCCESS)"')
+
+
+class Job(NamedTuple):
+    version: Literal["5.0", "5.3", "5.5"]  # the first that has this layout
+    id: str
+    owner: str  # the folder of its model, experiment or data set
+    folder: str
+    log: Log
+
+
+def read(path: str, scene: Scene) -> Reading | None:
+    if path.endswith("_tmp.json"):
+        return None
+    data, stat = files.read(path)
+    record = Document(data, path)
+    if not (status := record.word("status")):
+        raise files.UnreadableError("it has no `status`")
+    job = _locate(path, record)
+    log = job.log
+    if status.lower() in ENDED:
+        judgement = Judgement("finished", (f"its status is {status}",))
+    elif status.lower() != "running":
+        judgement = Judgement("unknown", (f"its status is {status}, for which TAO keeps no heartbeat",))
+    elif os.path.lexists(f"{job.folder}/controller.log"):
+        judgement, log = _judge_automl(job, scene)
+    else:
+        judgement = _judge_plain(job, stat.st_mtime, scene)
+    # Never Done or Canceled, which would start the jobs that wait for this one on its partial output.
+    resumable = job.version == "5.5" and record.word("action").lower() in {"train", "retrain"}
+    reset = "Paused" if resumable else "Error"
+    return Reading(judgement, tuple(_edits(path, job, record, reset, scene)), log, (ADVICE[reset],))
+
+
+def _locate(path: str, record: Document) -> Job:
+    """No file states the version, so it is told from the record's keys and the folders around it."""
+    owner, name = os.path.dirname(os.path.dirname(path)), os.path.basename(path).removesuffix(".json")
+    version: Literal["5.0", "5.3"] = "5.3" if "specs" in record.values else "5.0"
+    organisation = os.path.dirname(os.path.dirname(owner))
+    if version == "5.3" and os.path.isdir(f"{organisation}/users"):
+        jobs, user = _index(owner)
+        if name in jobs and _NAME.fullmatch(user):
+            home = f"{organisation}/users/{user}"
+            return Job("5.5", name, owner, f"{home}/jobs/{name}", Log(f"{home}/logs/{name}.txt", home))
+    return Job(version, name, owner, f"{owner}/{name}", Log(f"{owner}/logs/{name}.txt", owner))
+
+
+def _index(owner: str) -> tuple[frozenset[str], str]:
+    """The jobs and the user in 5.5's `metadata.json`. Without it a reset would write the wrong status."""
+    path = f"{owner}/metadata.json"
+    try:
+        stat = os.stat(path)
+        return _read_index(path, (stat.st_ino, stat.st_ctime_ns, stat.st_size))
+    except FileNotFoundError:
+        return frozenset(), ""
+    except (OSError, files.UnreadableError) as error:
+        raise files.UnreadableError(f"{path}: {files.cause(error)}") from None
+
+
+@functools.lru_cache(maxsize=8)
+def _read_index(path: str, _state: tuple[int, int, int]) -> tuple[frozenset[str], str]:
+    """Cached, since it grows with the jobs, and each of them asks."""
+    index = Document(files.read(path).data, path)
+    jobs = index.get("jobs")
+    return frozenset(jobs if isinstance(jobs, dict) else ()), index.word("user_id")
+
+
+def _judge_plain(job: Job, rewritten: float, scene: Scene) -> Judgement:
+    beat, beating = f"TAO last rewrote the record {scene.ago(rewritten)}", scene.is_recent(rewritten)
+    log = signs.log_end(scene, job.log)
+    if isinstance(log, str):
+        if beating:
+            return Judgement("live", (beat,))
+        silent = scene.now - rewritten > scene.config.silence
+        return Judgement("stale" if silent else "unknown", (beat, log))
+    # A record that is newer than a failed log belongs to a job that was resumed, or is being wound up.
+    if log.mark and (not beating or (log.failed and rewritten <= log.modified + signs.START_SLACK)):
+        return Judgement("stale", (log.evidence, beat))
+    if beating:
+        return Judgement("live", (beat, log.evidence))
+    return _unwatched(log, beat, scene)
+
+
+def _unwatched(log: signs.LogEnd, beat: str, scene: Scene) -> Judgement:
+    if scene.is_recent(log.modified):
+        return Judgement("live", (log.evidence, f"{beat}, so it may not record the job's end"))
+    if scene.now - log.modified > max(QUIET_POD, scene.config.heartbeat_timeout):
+        return Judgement("stale", (beat, log.evidence))
+    return Judgement("unknown", (f"{beat}, but the pod may still be training", log.evidence))
+
+
+def _judge_automl(job: Job, scene: Scene) -> tuple[Judgement, Log]:
+    within = job.log.within
+    number = _optional(f"{job.folder}/current_rec.json", within)
+    number = number if isinstance(number, int) else _last_trial(job)
+    trial = Log(f"{job.folder}/experiment_{number}/log.txt", within)
+    log = signs.log_end(scene, trial, f"the log of trial {number}")
+    heartbeat = files.modified(f"{job.folder}/automl_metadata.json")
+    active = heartbeat or files.modified(f"{job.folder}/controller.log") or 0
+    beat = f"the AutoML controller last wrote {scene.ago(active)}"
+    if isinstance(log, str):
+        return Judgement("live" if scene.is_recent(active) else "stale", (beat, log)), job.log
+    if scene.is_recent(heartbeat) and log.failed and _is_awaited(job, number, log, scene):
+        waiting = "the AutoML controller is alive and still waits for that trial, and no edit will stop it"
+        return Judgement("blocked", (log.evidence, waiting, *_calls(job))), trial
+    if scene.is_recent(heartbeat) or (scene.is_recent(active) and not log.mark):
+        return Judgement("live", (beat, log.evidence)), trial
+    return Judgement("stale", (log.evidence, beat)) if log.mark else _unwatched(log, beat, scene), trial
+
+
+def _last_trial(job: Job) -> int:
+    number = 0
+    while os.path.isdir(f"{job.folder}/experiment_{number + 1}"):
+        number += 1
+    return number
+
+
+def _is_awaited(job: Job, number: int, log: signs.LogEnd, scene: Scene) -> bool:
+    """The controller learns of a trial's end only from its `status.json`, which a crash leaves unwritten."""
+    trials = _optional(f"{job.folder}/controller.json", job.log.within)
+    trial = trials[number] if isinstance(trials, list) and 0 <= number < len(trials) else None
+    if isinstance(trial, dict) and str(trial.get("status")).lower() in {"success", "failure"}:
+        return False
+    with contextlib.suppress(OSError, files.UnreadableError):
+        reported = files.tail(f"{job.folder}/experiment_{number}/status.json", job.log.within)
+        return not (_TRIAL_END.search(reported.data) and scene.is_recent(log.modified))
+    return True
+
+
+def _calls(job: Job) -> Iterator[str]:
+    *_, account, kind, owner = ("", "", *job.owner.split("/"))
+    stop = "pause" if job.version == "5.5" else "cancel"  # 5.5 resumes only what was paused
+    route = {
+        "5.0": f"user/{account}/{kind.removesuffix('s')}/{owner}/job/{job.id}/",
+        "5.3": f"users/{account}/{kind}/{owner}/jobs/{job.id}:",
+        "5.5": f"orgs/{account}/{kind}/{owner}/jobs/{job.id}:",
+    }[job.version]
+    yield f"{stop} it: POST /api/v1/{route}{stop}"
+    yield f"then resume it: POST /api/v1/{route}resume"
+    if stop == "pause":
+        yield f"or give it up: POST /api/v1/{route}cancel"
+
+
+def _edits(path: str, job: Job, record: Document, status: str, scene: Scene) -> Iterator[Edit]:
+    values: dict[Key, Scalar] = {("status",): status}
+    if "last_modified" in record.values:
+        now = datetime.fromtimestamp(scene.now, timezone.utc).replace(tzinfo=None)
+        values |= {("last_modified",): now.isoformat()}
+    yield Edit(path, values, None if job.version == "5.0" else f"{path.removesuffix('.json')}_lock.lock")
+    if job.version == "5.5":
+        index = f"{job.owner}/metadata"
+        yield Edit(f"{index}.json", {("jobs", job.id, "status"): status}, f"{index}_lock.lock")
+
+
+def _optional(path: str, within: str) -> Any:
+    """A JSON file beside the record, or None if it cannot be read."""
+    try:
+        return json.loads(files.read(path, within).data)
+    except (OSError, ValueError, RecursionError):
+        return None
+
+
+def _job_folders(names: Collection[str]) -> list[str]:
+    return list(filter(_ID.fullmatch, names)) if "jobs_metadata" in names else []
+
+
+FORMAT = Format("tao", "jobs_metadata/*.json", read, _job_folders)

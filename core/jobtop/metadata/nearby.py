@@ -1,0 +1,49 @@
+"""Finds the metadata files in the folders where processes work."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Iterable
+
+from jobtop.config.metadata import MetadataConfig
+from jobtop.errors import BadInputError
+from jobtop.metadata.format import Scene
+from jobtop.metadata.machine import Machine
+from jobtop.metadata.scan import Scanner, sendable
+from jobtop.sample import MetadataFile, ProcessId
+from jobtop.text import printable
+
+SEARCH = 1.0  # seconds: a kill waits for it, and a working folder can be a whole home
+MOST_FOLDERS = 32
+
+
+def nearby(
+    processes: Iterable[ProcessId], config: MetadataConfig, seconds: float = SEARCH
+) -> dict[str, tuple[MetadataFile, ...]]:
+    """The unfinished files that turn up in that time, the shallowest first, by working folder."""
+    machine, deadline = Machine(), time.monotonic() + seconds
+    found: dict[str, list[MetadataFile]] = {}
+    for process in processes:
+        with contextlib.suppress(OSError):
+            if len(found) < MOST_FOLDERS and machine.is_running(process):
+                found[machine.folder_of(process.pid)] = []
+    found.pop("/", None)
+
+    def search(root: str) -> None:
+        scanner, scene = Scanner(config), Scene(config, machine=machine)
+        with contextlib.suppress(BadInputError):
+            for folder in scanner.folders(root):
+                for file in scanner.judge(folder.files, scene):
+                    if file.verdict not in ("finished", "unreadable"):
+                        found[root].append(sendable(file))
+                    if time.monotonic() > deadline:
+                        return
+                if time.monotonic() > deadline:
+                    return
+
+    threads = [threading.Thread(target=search, args=(root,), daemon=True) for root in found]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(deadline - time.monotonic(), 0))
+    return {printable(root): tuple(inside) for root, inside in found.items() if inside}

@@ -1,0 +1,91 @@
+"""Gives each metadata file its verdict."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from jobtop.config.metadata import MetadataConfig
+from jobtop.errors import BadInputError
+from jobtop.metadata import files, formats
+from jobtop.metadata.format import Judgement, Reading, Scene
+from jobtop.metadata.formats import custom
+from jobtop.metadata.walk import Folder, Walker
+from jobtop.sample import MetadataFile, Verdict
+from jobtop.text import printable
+
+URGENCY: tuple[Verdict, ...] = ("stale", "blocked", "unknown", "unreadable", "live", "finished")
+# MLflow and Sacred rewrite their files in place, so one that was just written may be torn for a moment.
+JUST_WRITTEN, REWRITE_PAUSE = 2, 0.1
+LONGEST_EVIDENCE = 400  # it quotes the file
+
+
+class Scanner:
+    def __init__(self, config: MetadataConfig) -> None:
+        self._formats = (*map(custom.described, config.formats), *formats.built_in())
+        self.walker = Walker(self._formats)
+
+    def read(self, path: str, scene: Scene) -> tuple[str, Reading] | None:
+        """The first format that claims a file, and what it says. None if there is none, or no such file."""
+        unreadable = None
+        for format in self._formats:
+            try:
+                if format.matches(path) and (reading := format.read(path, scene)):
+                    return format.name, _showable(reading)
+            except (OSError, files.UnreadableError) as error:
+                judgement = Judgement("unreadable", (files.cause(error),))
+                unreadable = unreadable or (format.name, _showable(Reading(judgement)))
+        return unreadable if unreadable and os.path.lexists(path) else None
+
+    def judge(self, paths: Iterable[str], scene: Scene) -> Iterator[MetadataFile]:
+        torn = []
+        for file in self._judge_once(paths, scene):
+            if file.verdict == "unreadable" and (files.modified(file.path) or 0) > time.time() - JUST_WRITTEN:
+                torn.append(file.path)
+            else:
+                yield file
+        if torn:
+            time.sleep(REWRITE_PAUSE)
+            yield from self._judge_once(torn, scene)
+
+    def folders(self, root: str) -> Iterator[Folder]:
+        """Under a folder or a file from `files.locate`. Raises BadInputError if that cannot be read."""
+        try:
+            os.lstat(root)
+            if os.path.isdir(root):
+                os.scandir(root).close()
+                return self.walker.walk(root)
+        except OSError as error:
+            raise BadInputError(f"{root}: {files.cause(error)}") from None
+        if not self.walker.fits(root):
+            raise unknown_format(root)
+        return iter([Folder(os.path.dirname(root), [root])])
+
+    def _judge_once(self, paths: Iterable[str], scene: Scene) -> Iterator[MetadataFile]:
+        for path in paths:
+            if found := self.read(path, scene):
+                yield MetadataFile(path, found[0], *found[1].judgement)
+
+
+def most_urgent_first(found: Iterable[MetadataFile]) -> tuple[MetadataFile, ...]:
+    return tuple(sorted(found, key=lambda file: (URGENCY.index(file.verdict), file.path)))
+
+
+def sendable(file: MetadataFile) -> MetadataFile:
+    """For a snapshot, whose JSON cannot hold a name that is not UTF-8."""
+    path = os.fsencode(file.path).decode(errors="replace")
+    if path == file.path:
+        return file
+    return replace(file, path=path, evidence=(*file.evidence, "its name is not UTF-8: use `jobtop reset`"))
+
+
+def unknown_format(path: str) -> BadInputError:
+    return BadInputError(
+        f"{path}: not a metadata file that jobtop knows; describe it under [[metadata.formats]] in the config"
+    )
+
+
+def _showable(reading: Reading) -> Reading:
+    evidence = tuple(printable(line[:LONGEST_EVIDENCE]) for line in reading.judgement.evidence)
+    return reading._replace(judgement=reading.judgement._replace(evidence=evidence))

@@ -1,0 +1,84 @@
+"""Finds the files that may be metadata files, without going through data sets and checkpoints."""
+
+import fnmatch
+import glob
+import os
+import re
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from jobtop.metadata.format import Format
+
+# Listing stops at this many data files, unless the folder has shown a metadata file by then.
+ENOUGH_DATA = 200
+_DATA = re.compile(
+    r"arrow|bin|bmp|ckpt|dcm|distcp|e?tlt|flac|gif|gz|h5|hdf5|jpe?g|mp[34]|nii|np[yz]|parquet|pcd|pkl|png|pth?"
+    r"|safetensors|tar|tfrecord|tiff?|wav|webp|zst",
+    re.IGNORECASE,
+)
+NEVER_ENTERED = frozenset(
+    {".git", ".hg", "__pycache__", "conda-meta", "node_modules", "site-packages"}
+    | {".snapshot", ".snapshots", ".zfs"}  # old copies of the same files
+    | {".trash", "_resources", "_sources"}  # MLflow's and Sacred's
+)
+KERNEL = frozenset({"/dev", "/proc", "/sys"})
+OWN_FILE = re.compile(r"\..*\.jobtop-\w+\.(bak|tmp)", re.DOTALL)
+
+
+class Folder(NamedTuple):
+    path: str
+    files: list[str]  # those whose name fits a format
+    error: OSError | None = None
+    cut_short: bool = False  # it looks like a data set, so only fixed names were looked for
+
+
+class Walker:
+    def __init__(self, formats: Sequence[Format]) -> None:
+        self._formats = formats
+        globs = [format.file_glob for format in formats]
+        self._any_glob = re.compile("|".join(map(fnmatch.translate, globs)))
+        self._fixed_names = [name for name in globs if not glob.has_magic(name)]
+
+    def fits(self, path: str) -> bool:
+        name = os.path.basename(path)
+        if not self._any_glob.match(name) or OWN_FILE.fullmatch(name):
+            return False
+        return any(format.matches(path) for format in self._formats)
+
+    def walk(self, root: str) -> Iterator[Folder]:
+        """Each folder, the shallowest first. No link is followed, and `root` is listed in full."""
+        queue = deque([root])
+        while queue:
+            path = queue.popleft()
+            try:
+                folder, below = self._list(path, whole=path == root)
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                folder, below = Folder(path, [], error), []
+            yield folder
+            queue += below
+
+    def _list(self, path: str, whole: bool) -> tuple[Folder, list[str]]:
+        found: list[str] = []
+        below: dict[str, str] = {}
+        data = 0
+        with os.scandir(path) as entries:
+            for entry in entries:
+                name = entry.name
+                if entry.is_dir(follow_symlinks=False):
+                    below[name] = entry.path
+                elif self._any_glob.match(name) and self.fits(entry.path):
+                    found.append(entry.path)
+                elif _DATA.fullmatch(name.rpartition(".")[2]):
+                    data += 1
+                    if data == ENOUGH_DATA and not (whole or found):
+                        fixed = (os.path.join(path, name) for name in self._fixed_names)
+                        found = [file for file in fixed if os.path.lexists(file) and self.fits(file)]
+                        return Folder(path, found, cut_short=True), []
+        if below:
+            names = below.keys() | map(os.path.basename, found)
+            skipped = NEVER_ENTERED.union(*(format.bulk(names) for format in self._formats))
+            below = {name: at for name, at in below.items() if name not in skipped and at not in KERNEL}
+        return Folder(path, found), list(below.values())

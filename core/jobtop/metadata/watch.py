@@ -1,0 +1,174 @@
+"""Keeps the verdicts under one folder current. It has its own thread, so a hung mount stops nothing else."""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Generator, Iterable, Iterator
+from typing import TypeVar
+
+from jobtop.config.metadata import MetadataConfig
+from jobtop.errors import BadInputError
+from jobtop.metadata import files
+from jobtop.metadata.format import Scene, Witness
+from jobtop.metadata.machine import Machine
+from jobtop.metadata.scan import Scanner, sendable
+from jobtop.sample import MetadataFile
+from jobtop.units import format_duration
+
+RECHECK = 3.0  # seconds between looks at unfinished files, whose verdicts age and whose owners die
+POLL = 10.0  # between walks of folders that send no events
+SAFETY_WALK = 120.0  # between walks of those that do
+REST = 50  # times as long as the work took, which holds a large tree to 2% of a core
+HUNG = 20.0  # without one answer from the file system
+MOST_WATCHES = 2000  # inotify's limit is shared by all that the user runs, and can be as low as 8,192
+MOST_FINISHED = 100  # the newest: thousands would weigh on every snapshot and recording
+
+T = TypeVar("T")
+
+
+class FolderWatch:
+    def __init__(self, root: str, config: MetadataConfig, stop: threading.Event) -> None:
+        self.root = root
+        self.scanned = threading.Event()
+        self._config, self._stop = config, stop
+        self._scanner, self._witness = Scanner(config), Witness()
+        self._shown: tuple[MetadataFile, ...] = ()
+        self._hung = (_trouble(root, f"the file system has not answered for {format_duration(HUNG)}"),)
+        self._answered: float | None = time.monotonic()  # None while it is not waiting for one
+        self._files: dict[str, MetadataFile] = {}
+        self._states: dict[str, tuple[int, int, int]] = {}  # of each file when it was last read
+        self._troubles: list[MetadataFile] = []
+        self._watchable: list[str] = []
+        self._polled = True  # some folder sends no events
+        self._walked = self._walk_cost = self._judged = self._judge_cost = 0.0
+        self._thread = threading.Thread(target=self._run, name="metadata", daemon=True)
+        self._thread.start()
+
+    def files(self) -> tuple[MetadataFile, ...]:
+        """The same tuple while nothing changes. Verdicts from before a mount hung are withdrawn."""
+        answered = self._answered
+        return self._hung if answered and time.monotonic() - answered > HUNG else self._shown
+
+    def join(self, seconds: float) -> None:
+        if self._answered is None:
+            self._thread.join(seconds)
+
+    def _run(self) -> None:
+        self._look(walk=True)
+        # The pause spares a command that prints once from setting up watches.
+        while not self._stop.wait(0.5):
+            watched, changed = self._watchable, True  # something may have changed before the watches were set
+            with contextlib.closing(self._events(watched)) as events:
+                for event in events:
+                    changed |= event
+                    if self._is_walk_due(changed):
+                        self._look(walk=True)
+                        changed = False
+                    elif time.monotonic() - self._judged > max(RECHECK, REST * self._judge_cost):
+                        self._look(walk=False)
+                    if self._watchable != watched:
+                        break
+
+    def _is_walk_due(self, changed: bool) -> bool:
+        rested = time.monotonic() - self._walked
+        if changed:
+            return rested > REST / 5 * self._walk_cost  # worth 10% of a core while it lasts
+        return rested > max(POLL if self._polled else SAFETY_WALK, REST * self._walk_cost)
+
+    def _events(self, folders: list[str]) -> Generator[bool, None, None]:
+        """About once a second, whether a metadata file or a folder has changed."""
+        if folders:
+            import watchfiles
+
+            # Not recursive, or it would go through every data set.
+            events = watchfiles.watch(
+                *folders,
+                watch_filter=None,
+                recursive=False,
+                debounce=1000,
+                step=250,
+                rust_timeout=1000,
+                yield_on_timeout=True,
+                stop_event=self._stop,
+                ignore_permission_denied=True,
+            )
+            # It fails when inotify has no watches left, a folder has gone, or a name is not UTF-8.
+            with contextlib.suppress(OSError, RuntimeError, UnicodeError):
+                for changes in events:
+                    paths = {path for _, path in changes}
+                    added = (path for kind, path in changes if kind == watchfiles.Change.added)
+                    yield (
+                        any(map(self._scanner.walker.fits, paths))
+                        or not paths.isdisjoint(folders)
+                        or any(map(os.path.isdir, added))
+                    )
+        while not self._stop.wait(1):
+            self._polled = True
+            yield False
+
+    def _look(self, walk: bool) -> None:
+        self._answered = time.monotonic()
+        scene = Scene(self._config, self._witness)
+        unread = set()
+        if walk:
+            started = time.thread_time()
+            unread = self._walk(scene.machine)
+            self._walked, self._walk_cost = time.monotonic(), time.thread_time() - started
+        started = time.thread_time()
+        again = unread | {path for path, file in self._files.items() if file.verdict != "finished"}
+        kept = {path: file for path, file in self._files.items() if path not in again}
+        self._files = kept | {file.path: file for file in self._scanner.judge(self._paced(again), scene)}
+        share = 1 - len(unread) / max(len(again), 1)  # reading new files is no part of the next look's cost
+        self._judged, self._judge_cost = time.monotonic(), (time.thread_time() - started) * share
+        self._publish()
+
+    def _walk(self, machine: Machine) -> set[str]:
+        """Returns the files that are new or have changed."""
+        states, folders, self._troubles = {}, [], []
+        try:
+            for folder in self._paced(self._scanner.folders(files.locate(os.path.expanduser(self.root)))):
+                if not (folder.error or folder.cut_short):
+                    folders.append(folder.path)
+                for path in self._paced(folder.files):
+                    states[path] = _state(path)
+        except BadInputError as error:
+            self._troubles = [_trouble(self.root, str(error).rpartition(": ")[2])]
+        # inotify misses what other machines write, and a watch set on a hung mount would stop every thread.
+        self._watchable = [folder for folder in folders[:MOST_WATCHES] if machine.is_local(folder)]
+        self._polled = not folders or len(self._watchable) < len(folders)
+        unread = {path for path, state in states.items() if self._states.get(path) != state}
+        self._states = states
+        self._files = {path: file for path, file in self._files.items() if path in states}
+        return unread
+
+    def _paced(self, steps: Iterable[T]) -> Iterator[T]:
+        for step in steps:
+            if self._stop.is_set():
+                return
+            self._answered = time.monotonic()
+            yield step
+
+    def _publish(self) -> None:
+        finished = [path for path, file in self._files.items() if file.verdict == "finished"]
+        older = set(sorted(finished, key=self._states.__getitem__)[:-MOST_FINISHED])
+        shown = (
+            *self._troubles,
+            *(sendable(self._files[path]) for path in sorted(self._files.keys() - older)),
+        )
+        if shown != self._shown:
+            self._shown = shown
+        self._answered = None
+        self.scanned.set()
+
+
+def _state(path: str) -> tuple[int, int, int]:
+    try:
+        stat = os.stat(path)
+    except OSError:
+        return 0, 0, 0
+    return stat.st_ctime_ns, stat.st_size, stat.st_ino
+
+
+def _trouble(root: str, cause: str) -> MetadataFile:
+    return sendable(MetadataFile(root, "folder", "unreadable", (cause,)))

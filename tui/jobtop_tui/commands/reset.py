@@ -1,0 +1,84 @@
+"""`jobtop reset`, and the offer of it after `jobtop kill`."""
+
+import shlex
+import sys
+from collections.abc import Sequence
+
+import click
+
+from jobtop.actions.gate import Gate
+from jobtop.actions.reset import ResetOutcome, ResetPlan, ResetRequest
+from jobtop.errors import BadInputError, RefusedError
+from jobtop_tui.options import Options, shared
+from jobtop_tui.output import confirm, echo, echo_json
+
+
+@click.command("reset")
+@click.argument("file")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+@click.option("--dry-run", is_flag=True, help="Show the change and stop.")
+@click.option("--force", is_flag=True, help="Reset it even if it is live or unknown.")
+@click.option("--undo", is_flag=True, help="Restore the file as it was before the reset.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@shared()
+@click.pass_obj
+def command(
+    options: Options, file: str, yes: bool, dry_run: bool, force: bool, undo: bool, as_json: bool
+) -> int:
+    """Reset a metadata file that still says that a dead job is running.
+
+    It shows the change first, and keeps a backup beside the file.
+    """
+    gate = Gate(options.config())
+    plan = gate.plan(ResetRequest(file, force=force, undo=undo))
+    if not (as_json and (yes or dry_run)):
+        _show(plan, err=as_json)
+    if not (yes or dry_run):
+        confirm(gate, plan, "Restore it?" if undo else "Reset it?")
+    outcome = None if dry_run else gate.apply(plan)
+    if as_json:
+        done = "planned" if outcome is None else "restored" if undo else "reset"
+        done = "overwritten" if outcome and not outcome.verified else done
+        backups = outcome.backups if outcome else ()
+        echo_json({"path": plan.path, "outcome": done, "changes": plan.changes, "backups": backups})
+    elif outcome:
+        _report(outcome)
+    return 0 if outcome is None or outcome.verified else 1
+
+
+def offer(gate: Gate, plans: Sequence[ResetPlan], ask: bool) -> None:
+    """Offer to reset what a killed job left. Consent to the kill is no consent to this."""
+    for plan in plans:
+        if not (ask and sys.stdin and sys.stdin.isatty()):
+            # A later command has not seen the process die, so to it the file may be only `unknown`.
+            force = "" if _is_plainly_stale(gate, plan) else "--force "
+            echo(f"It left a stale file: jobtop reset {force}{shlex.quote(plan.path)}", err=True)
+            continue
+        echo("", "It left a file that still says that it is running.")
+        _show(plan)
+        try:
+            confirm(gate, plan, "Reset it?")
+            _report(gate.apply(plan))
+        except (RefusedError, BadInputError) as error:
+            echo(str(error), err=True)
+
+
+def _is_plainly_stale(gate: Gate, plan: ResetPlan) -> bool:
+    try:
+        file = gate.plan(ResetRequest(plan.path, force=True)).file
+    except (RefusedError, BadInputError):
+        return False
+    return file is not None and file.verdict == "stale"
+
+
+def _show(plan: ResetPlan, err: bool = False) -> None:
+    if plan.file:
+        first, *rest = plan.file.evidence
+        echo(f"{plan.file.verdict} ({plan.file.format}): {first}", *(f"  {line}" for line in rest), err=err)
+    echo(*plan.lines(), *plan.advice, err=err)
+
+
+def _report(outcome: ResetOutcome) -> None:
+    echo(outcome.summary(), *(f"backup: {backup}" for backup in outcome.backups))
+    if not outcome.undo:
+        echo(f"to undo: jobtop reset --undo {shlex.quote(outcome.path)}")

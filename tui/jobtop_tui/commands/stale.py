@@ -1,0 +1,73 @@
+"""`jobtop stale`."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+
+import click
+
+from jobtop.errors import BadInputError
+from jobtop.metadata import files
+from jobtop.metadata.format import Scene
+from jobtop.metadata.scan import Scanner, most_urgent_first
+from jobtop.metadata.walk import Folder
+from jobtop.sample import MetadataFile
+from jobtop.text import counted
+from jobtop_tui.options import Options, shared
+from jobtop_tui.output import echo, echo_json
+
+
+@click.command("stale")
+@click.argument("paths", metavar="PATH...", nargs=-1)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@shared("metadata")
+@click.pass_obj
+def command(options: Options, paths: tuple[str, ...], as_json: bool) -> int:
+    """List the job metadata files under PATH, each with its verdict.
+
+    With no PATH it looks in the watched folders. It exits 1 if a file is stale or blocked.
+    """
+    config = options.config().metadata
+    roots = [files.locate(path) for path in paths or map(os.path.expanduser, config.paths)]
+    if not roots:
+        raise BadInputError("name a folder to look in: jobtop stale PATH")
+    scanner = Scanner(config)
+    folders = [folder for root in roots for folder in scanner.folders(root)]
+    candidates = dict.fromkeys(path for folder in folders for path in folder.files)
+    found = most_urgent_first(scanner.judge(candidates, Scene(config)))
+    if as_json:
+        fields = ("path", "format", "verdict", "evidence")
+        echo_json({"files": [{field: getattr(file, field) for field in fields} for file in found]})
+    else:
+        echo(*_listing(found))
+    echo(*_omissions(folders), err=True)
+    if any(file.verdict in ("stale", "blocked") for file in found):
+        return 1
+    for file in found:
+        if file.verdict == "unreadable" and file.path in roots:
+            raise BadInputError(f"{file.path}: {file.evidence[0]}")
+    return 0
+
+
+def _listing(found: tuple[MetadataFile, ...]) -> Iterator[str]:
+    width = max((len(file.format) for file in found), default=0)
+    for file in found:
+        yield f"{file.verdict:<10}  {file.format:<{width}}  {file.path}"
+        if file.verdict != "finished":
+            yield from (f"{'':<12}{line}" for line in file.evidence)
+    counts = Counter(file.verdict for file in found)
+    each = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
+    yield f"{counted(len(found), 'metadata file')}: {each}" if found else "No metadata files found."
+    if counts["stale"]:
+        yield "To see what a reset would change: jobtop reset FILE"
+
+
+def _omissions(folders: list[Folder]) -> Iterator[str]:
+    for folder in folders:
+        if folder.error:
+            yield f"jobtop: not searched: {folder.path}: {files.cause(folder.error)}"
+    if data := [folder.path for folder in folders if folder.cut_short]:
+        yield (
+            f"jobtop: took {counted(len(data), 'folder')} for data sets or checkpoints, such as {data[0]};"
+            " name one to have it searched in full"
+        )
