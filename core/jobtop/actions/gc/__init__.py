@@ -1,0 +1,49 @@
+"""GC: makes a process collect its garbage, by a way that is proven to fit it, and measures the result."""
+
+from signal import valid_signals
+from typing import ClassVar
+
+from jobtop.actions.gc.outcome import NOTHING, Collection, GcOutcome, Target
+from jobtop.actions.steps import Plan, Request
+from jobtop.config import Config
+from jobtop.errors import BadInputError
+from jobtop.sample import ProcessId
+
+__all__ = ["NOTHING", "Collection", "GcOutcome", "GcPlan", "GcRequest", "Target"]
+
+
+class GcPlan(Plan[GcOutcome], frozen=True):
+    action: ClassVar[str] = "gc"
+
+    targets: tuple[Target, ...]
+    skipped: tuple[str, ...] = ()  # why each of the other processes cannot collect
+    cuda: bool = False
+
+    def carry_out(self, config: Config) -> GcOutcome:
+        from jobtop.actions.gc.collecting import carry_out
+
+        for target in self.targets:
+            _check(target.signal)
+        return carry_out(self)
+
+
+class GcRequest(Request[GcPlan], frozen=True):
+    """Every one of these processes that can collect. It is refused if none can."""
+
+    action: ClassVar[str] = "gc"
+
+    processes: tuple[ProcessId, ...]
+    signal: int | None = None  # for a program that has its own handler
+    cuda: bool = False  # also empty PyTorch's CUDA cache
+    hooks_only: bool = False  # the one way that is safe with nobody watching
+
+    def work_out(self, config: Config) -> GcPlan:
+        from jobtop.actions.gc.planning import work_out
+
+        _check(self.signal)
+        return work_out(self, config)
+
+
+def _check(signal: int | None) -> None:
+    if signal is not None and signal not in valid_signals():
+        raise BadInputError(f"{signal} is not a signal")

@@ -1,0 +1,91 @@
+"""Picks the way that fits each process, or says how to make it collectable."""
+
+import contextlib
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from jobtop.actions.gc import GcPlan, GcRequest, hook, jvm, own_handler, remote_exec
+from jobtop.actions.gc.outcome import Target
+from jobtop.actions.gc.subject import Subject
+from jobtop.config import Config
+from jobtop.config.gc import parse_signal
+from jobtop.errors import BadInputError, RefusedError
+from jobtop.sample import ProcessId
+from jobtop.sources.procfs import Procfs
+from jobtop.text import counted
+
+
+def work_out(request: GcRequest, config: Config) -> GcPlan:
+    procfs = Procfs()
+    targets: list[Target] = []
+    skipped: list[str] = []
+    for process in dict.fromkeys(request.processes):
+        try:
+            with denial_refuses(process):
+                targets.append(_choose(Subject(procfs, process), request, config))
+        except RefusedError as refusal:
+            skipped.append(str(refusal))
+        except (ProcessLookupError, FileNotFoundError):
+            continue
+    if targets:
+        return GcPlan(tuple(targets), tuple(skipped), request.cuda)
+    if not skipped:
+        alone = len(request.processes) == 1
+        raise BadInputError(f"pid {request.processes[0].pid} has ended" if alone else "they have all ended")
+    if len(skipped) > 1:
+        # The youngest is the likeliest to be the job itself and not its wrapper.
+        raise RefusedError(f"none of {counted(len(skipped), 'process')} can collect: {skipped[-1]}")
+    raise RefusedError(skipped[0])
+
+
+@contextlib.contextmanager
+def denial_refuses(process: ProcessId) -> Iterator[None]:
+    try:
+        yield
+    except PermissionError:
+        raise RefusedError(
+            f"jobtop may not look inside pid {process.pid}; run it as that process's user, or as root"
+        ) from None
+
+
+def _choose(subject: Subject, request: GcRequest, config: Config) -> Target:
+    if request.signal is not None:
+        return own_handler.offer(subject, request.signal)
+    if target := hook.offer(subject):
+        return target
+    if request.hooks_only:
+        raise RefusedError(f"{subject} has no hook; start it with `jobtop run -- COMMAND`")
+    for rule in config.gc.rules:
+        if fnmatchcase(" ".join(subject.command), f"*{rule.command.replace('[', '[[]')}*"):
+            return own_handler.offer(subject, parse_signal(rule.signal))
+    if target := jvm.offer(subject) or remote_exec.offer(subject):
+        return target
+    raise RefusedError(_advice(subject, alone=len(request.processes) == 1))
+
+
+def _advice(subject: Subject, alone: bool) -> str:
+    if alone and (below := _hooked_descendant(subject)):
+        return f"{subject} has no hook, but {below} below it has: try `jobtop gc {below.pid}`"
+    if runtime := subject.mapped(r"(?:lib)?(python|julia)"):
+        return (
+            f"{subject} has no hook; start it with `jobtop run -- COMMAND`, "
+            f"or have it load what `jobtop gc --hook {runtime[1]}` prints"
+        )
+    return (
+        f"{subject} is not Python, Julia or a JVM, which `jobtop run` makes collectable; "
+        "if it collects on a signal of its own, name that with --signal"
+    )
+
+
+def _hooked_descendant(subject: Subject) -> Subject | None:
+    """People often have the pid of the wrapper: a shell, or `jobtop run`."""
+    children: dict[int, list[ProcessId]] = {}
+    for process in subject.procfs.processes():
+        children.setdefault(process.ppid, []).append(process.id)
+    queue = children.pop(subject.pid, [])
+    for descendant in queue:
+        with contextlib.suppress(OSError):
+            if hook.offer(found := Subject(subject.procfs, descendant)):
+                return found
+        queue += children.pop(descendant.pid, [])
+    return None

@@ -1,0 +1,65 @@
+"""Python 3.14 or newer with no hook: `sys.remote_exec`, called by the target's own interpreter."""
+
+import os
+import re
+
+from jobtop.actions.gc.helper import Helper, check_user
+from jobtop.actions.gc.outcome import Target
+from jobtop.actions.gc.subject import Answer, Asked, Subject
+from jobtop.errors import RefusedError
+
+WARNING = "this runs code inside it, and a SIGTERM or Ctrl-C that arrives at that moment can be lost"
+
+# It removes its own file, which tells the helper that it has run, however late that is.
+_SCRIPT = """
+import gc, os, sys
+try:
+    gc.collect()
+    cuda = getattr(sys.modules.get("torch"), "cuda", None)
+    if CUDA and cuda and cuda.is_initialized():
+        cuda.empty_cache()
+    import ctypes
+    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
+finally:
+    os.unlink(PATH)
+"""
+_HELPER = """
+import os, sys, tempfile, time
+pid, cuda, script = sys.argv[1:]
+number, path = tempfile.mkstemp(prefix="jobtop-gc-", suffix=".py")
+os.write(number, f"PATH, CUDA = {path!r}, {cuda}{script}".encode())
+try:
+    sys.remote_exec(int(pid), path)
+except BaseException:
+    os.unlink(path)
+    raise
+deadline = time.monotonic() + 60
+while os.path.exists(path) and time.monotonic() < deadline:
+    time.sleep(0.01)
+"""
+
+
+def offer(subject: Subject) -> Target | None:
+    version = re.fullmatch(r"python3\.(\d+)t?", os.path.basename(subject.executable))
+    if not version or int(version[1]) < 14:
+        return None
+    if subject.contained:
+        raise RefusedError(f"{subject} has no hook and is in a container; run jobtop gc inside that")
+    check_user(subject)
+    return subject.target("remote-exec", "sys.remote_exec, since it has no hook", warning=WARNING)
+
+
+def ask(subject: Subject, target: Target, cuda: bool) -> Asked:
+    if not offer(subject):
+        raise RefusedError(f"{subject} is no longer Python 3.14 or newer")
+    command = [subject.executable, "-I", "-S", "-c", _HELPER, str(subject.pid), str(cuda), _SCRIPT]
+    helper = Helper(subject, command)
+
+    def poll() -> Answer | None:
+        status = helper.status()
+        if status is None:
+            return None
+        failure = f"sys.remote_exec failed ({helper.complaint()}); start it with `jobtop run`"
+        return Answer(failure=failure if status else None)
+
+    return Asked(poll, "it is inside a long call, and collects when that returns", close=helper.close)

@@ -1,0 +1,88 @@
+"""A fresh look at the process that is to collect, which each way examines."""
+
+import os
+import re
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+from jobtop.actions.gc.outcome import Target, Way
+from jobtop.sample import ProcessId
+from jobtop.sources.credentials import read_credentials, shares_our_files
+from jobtop.sources.procfs import Procfs
+
+
+class Answer(NamedTuple):
+    """A process has acted on a request."""
+
+    seconds: float | None = None
+    cuda_freed: int | None = None
+    failure: str | None = None
+
+
+class Asked(NamedTuple):
+    """A request that is under way."""
+
+    poll: Callable[[], Answer | None]
+    late: str  # why there may be no answer yet
+    patience: float = 5.0  # seconds to wait for the answer
+    settling: float = 0.0  # seconds after it in which memory may begin to fall
+    close: Callable[[], None] = lambda: None
+
+
+class Subject:
+    """Any of its facts may raise ProcessLookupError, FileNotFoundError or PermissionError."""
+
+    def __init__(self, procfs: Procfs, process: ProcessId) -> None:
+        self.procfs, self.id, self.pid = procfs, process, process.pid
+        self.credentials = read_credentials(procfs, process.pid)
+        found = procfs.current(process)
+        if found is None or found.state == "zombie":
+            raise ProcessLookupError(process.pid)
+        self.name, self.stopped = found.name, found.state == "stopped"
+        self.folder = f"{procfs.root}/{process.pid}"
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.pid}"
+
+    def target(self, way: Way, how: str, signal: int | None = None, warning: str | None = None) -> Target:
+        return Target(self.id, self.name, way, how, signal, warning)
+
+    def check_alive(self) -> None:
+        """Call it last before acting: it proves that all that was read was this process's."""
+        if self.procfs.current(self.id) is None:
+            raise ProcessLookupError(self.pid)
+
+    @cached_property
+    def executable(self) -> str:
+        return os.readlink(f"{self.folder}/exe")
+
+    @cached_property
+    def command(self) -> list[str]:
+        return os.fsdecode(self.procfs.read(self.pid, "cmdline", 1 << 20)).rstrip("\0").split("\0")
+
+    @cached_property
+    def contained(self) -> bool:
+        return not shares_our_files(self.procfs, self.pid)
+
+    def mapped(self, pattern: str) -> re.Match[str] | None:
+        """The first program or library in it whose file name starts like this."""
+        return next(filter(None, (re.match(pattern, name) for name in self._files)), None)
+
+    def has_thread(self, name: str) -> bool:
+        for thread in os.listdir(f"{self.folder}/task"):
+            try:
+                if self.procfs.read(self.pid, f"task/{thread}/comm") == f"{name}\n".encode():
+                    return True
+            except ProcessLookupError:
+                continue
+        return False
+
+    def has_variable(self, name: str) -> bool:
+        return f"\0{name}=".encode() in b"\0" + self.procfs.read(self.pid, "environ", 1 << 20)
+
+    @cached_property
+    def _files(self) -> list[str]:
+        with open(f"{self.folder}/maps", errors="replace") as lines:
+            code = (line for line in lines if "x" in line.split(maxsplit=2)[1] and "/" in line)
+            return list(dict.fromkeys(line.rpartition("/")[2].rstrip() for line in code))

@@ -1,0 +1,108 @@
+"""A Julia or a JVM whose heap may outgrow the limit that it runs under."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jobtop.analysis.scene import Rule, Scene
+from jobtop.cgroup_paths import is_within
+from jobtop.config.findings import FindingsConfig
+from jobtop.sample import ProcessSample
+from jobtop.snapshot import Finding, Limit
+from jobtop.text import counted
+from jobtop.units import MIB, format_size, parse_size
+
+JVM_DEFAULT_HEAP = 0.25  # of the memory that it sees
+ADVISED = 0.75  # of the limit; the rest is for code, stacks and libraries
+
+_FLAG = re.compile(
+    r"(?:^| )(?:-Xmx|-XX:MaxHeapSize=|--heap-size-hint[= ])([0-9]{1,15}[kmgt]?)b?(?= |$)", re.I
+)
+
+
+class _Heap(NamedTuple):
+    process: ProcessSample
+    size: int  # that it may reach before the runtime tries hard to stay below it
+    why: str
+
+
+class LimitUnseen(Rule):
+    kind = "limit-unseen"
+
+    def __init__(self, config: FindingsConfig) -> None:
+        super().__init__(config)
+        self._runtimes: set[int] = set()
+
+    def check(self, scene: Scene) -> Iterator[Finding]:
+        processes = scene.tree.processes
+        self._runtimes -= scene.change.ended.keys() | scene.change.before.keys()
+        self._runtimes |= {p for p in scene.change.before if processes[p].launch.own_heap_limit is not None}
+        groups: dict[tuple[str, bool, Limit], list[_Heap]] = {}
+        for process in (processes[pid] for pid in sorted(self._runtimes) if pid in scene.processes):
+            limit = min(_limits_over(scene, process), key=lambda each: each.limit, default=None)
+            heap = _heap(scene, process)
+            if limit and heap and heap.size > limit.limit and process.state != "zombie":
+                groups.setdefault((scene.processes[process.pid].job, _is_julia(process), limit), []).append(
+                    heap
+                )
+        for (job, julia, limit), heaps in groups.items():
+            yield self._finding(job, julia, limit, heaps)
+
+    def _finding(self, job: str, julia: bool, limit: Limit, heaps: list[_Heap]) -> Finding:
+        first = heaps[0]
+        others = f" and {counted(len(heaps) - 1, 'other')}" if heaps[1:] else ""
+        size = f"{max(int((limit.limit - limit.swap) * ADVISED / len(heaps)) // MIB, 1)}M"
+        flag = f"--heap-size-hint={size}" if julia else f"-Xmx{size}"
+        variable = f"JULIA_HEAP_SIZE_HINT={size}" if julia else f"JAVA_TOOL_OPTIONS={flag}"
+        return Finding(
+            self.kind,
+            tuple(heap.process.pid for heap in heaps),
+            f"{first.process.name} {first.process.pid}{others} may outgrow a {format_size(limit.limit)} limit "
+            f"before collecting; start {'each' if others else 'it'} with {flag}",
+            id=f"{self.kind}:{job}:{limit.name}:{'julia' if julia else 'jvm'}",
+            evidence=(
+                f"{limit.name} limits it to {format_size(limit.limit)}.",
+                f"Its heap may grow to {format_size(first.size)}: {first.why}.",
+            ),
+            remedy=f"Restart it with {flag}."
+            if first.process.launch.own_heap_limit
+            else f"Restart it with {flag}, with {variable}, or under `jobtop run`, which sets that.",
+            job=job,
+        )
+
+
+def _is_julia(process: ProcessSample) -> bool:
+    return (process.launch.executable or "").endswith("/julia")
+
+
+def _limits_over(scene: Scene, process: ProcessSample) -> Iterator[Limit]:
+    for limit in scene.limits:
+        if (
+            limit.kind == "manual"
+            or (limit.kind == "slurm" and limit.job == scene.processes[process.pid].job)
+            or (limit.kind == "cgroup" and is_within(process.launch.cgroup, limit.name))
+        ):
+            yield limit
+
+
+def _heap(scene: Scene, process: ProcessSample) -> _Heap | None:
+    if process.launch.own_heap_limit:
+        # A size from the environment is not kept, so it is taken to fit.
+        sizes = _FLAG.findall(" ".join(process.launch.command))
+        return _Heap(process, parse_size(sizes[-1]), "its command line says so") if sizes else None
+    seen, what = scene.sample.host.memory_total, "the machine's memory"
+    if not seen:
+        return None
+    for cgroup in scene.sample.cgroups:
+        # Cgroup v1, which counts no throttles, tells a JVM of its ancestors' limits too.
+        inherited = not _is_julia(process) and cgroup.throttles is None
+        sees = (
+            is_within(process.launch.cgroup, cgroup.path)
+            if inherited
+            else process.launch.cgroup == cgroup.path
+        )
+        if sees and cgroup.limit and cgroup.limit < seen:
+            seen, what = cgroup.limit, f"the limit of {cgroup.path}"
+    if _is_julia(process):
+        return _Heap(process, seen, f"with no hint, Julia goes by {what}")
+    return _Heap(process, int(seen * JVM_DEFAULT_HEAP), f"with no -Xmx, a JVM takes a quarter of {what}")

@@ -1,0 +1,50 @@
+"""`jobtop run`: starts a job with GC hooks, stands in for it, cleans up after it and explains its end."""
+
+import os
+import time
+from collections.abc import Sequence
+
+from jobtop.config import Config
+from jobtop.run import environment, leftovers, summary
+from jobtop.run.messages import optional, say
+from jobtop.run.supervisor import Supervisor
+from jobtop.run.watch import Watch, WatchOptions
+
+NOT_EXECUTABLE, NOT_FOUND = 126, 127  # as a shell has them
+
+
+def run(command: Sequence[str], config: Config, options: WatchOptions, *, clean_up: bool) -> int:
+    """Returns the status to exit with. It takes over this process's signals and streams for good."""
+    variables = environment.inherited() | {"JOBTOP_RUN": str(os.getpid())}
+    with optional("the GC hooks could not be set up"):
+        environment.add_hooks(variables)
+    limit = None
+    with optional("the memory limit could not be read"):
+        limit = environment.memory_limit(options.limit)
+        if limit:
+            environment.add_heap_hints(variables, command, limit)
+    started = time.monotonic()
+    try:
+        supervisor = Supervisor(environment.hooked(command), variables)
+    except FileNotFoundError:
+        say(f"{command[0]}: command not found")
+        return NOT_FOUND
+    except OSError as error:
+        say(f"{command[0]}: {error.strerror}")
+        return NOT_EXECUTABLE
+
+    watch = Watch(supervisor, config, options)
+    with optional("the job runs unwatched"):
+        watch.start()
+    status = supervisor.wait()
+    seconds = time.monotonic() - started
+
+    with optional("the job's end could not be examined"):
+        watch.finish(status)
+    largest = supervisor.reap()
+    left = None
+    with optional("leftovers could not be cleaned up"):
+        left = leftovers.deal_with(supervisor, config, clean_up=clean_up)
+    with optional("there is no summary"):
+        say(*summary.lines(command, status, seconds, watch, limit, largest, left))
+    return supervisor.exit_status(status)

@@ -1,0 +1,22 @@
+"""What `run` says for itself, and how it keeps its own failures away from the job."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from jobtop.text import printable
+
+
+def say(*lines: str) -> None:
+    """One write, so that lines stay whole among the job's own. A closed or full stream loses only them."""
+    with contextlib.suppress(OSError):
+        os.write(2, os.fsencode("".join(f"jobtop: {printable(line)}\n" for line in lines)))
+
+
+@contextlib.contextmanager
+def optional(consequence: str) -> Iterator[None]:
+    """A step that the job can do without."""
+    try:
+        yield
+    except Exception as error:  # noqa: BLE001
+        say(f"{consequence}: {str(error) or type(error).__name__}")

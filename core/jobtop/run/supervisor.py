@@ -1,0 +1,176 @@
+"""Starts the job and stands in for it: its signals, its stops and its exit status. Main thread only."""
+
+import contextlib
+import ctypes
+import errno
+import itertools
+import os
+import resource
+import signal
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from signal import SIGCHLD, SIGCONT, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH
+
+from jobtop.run.witness import Witness
+from jobtop.sample import ProcessId
+from jobtop.sources.procfs import Procfs
+
+SPREAD = 0.05  # seconds in which a sender that goes through a list of processes reaches them all
+
+_PR_SET_CHILD_SUBREAPER = 36
+_SI_KERNEL = 0x80
+_OWN_THREAD = 0x20000000  # __WNOTHREAD: the monitor's helpers are another thread's children
+_PEEK = os.WNOHANG | os.WNOWAIT | _OWN_THREAD
+_STOPS = {SIGTSTP, SIGTTIN, SIGTTOU}
+_FROM_TERMINAL = {SIGINT, SIGQUIT, SIGWINCH, *_STOPS}
+
+
+class Supervisor:
+    """The job shares jobtop's process group, so the terminal, and a SIGKILL to the group, reach it directly."""
+
+    def __init__(self, command: Sequence[str], variables: Mapping[str, str]) -> None:
+        """Raises OSError if the command cannot be run."""
+        self._inherited = set(self._children())  # a shell's `> >(tee log)` is one, and is not the job's
+        ctypes.CDLL(None).prctl(*map(ctypes.c_ulong, (_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)))
+        signal.signal(SIGCHLD, signal.SIG_DFL)  # if it were ignored, the exit status would be lost
+        # Blocked and never handled, so that the job inherits what jobtop did, such as nohup's SIGHUP.
+        self._signals = signal.valid_signals()
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, self._signals)
+        self._job = _start(command, variables, mask)
+        self.pid = self._job.pid
+        _release_streams()
+        self._witness = Witness()
+        self._stop: int | None = None
+        self._interrupted = False
+
+    def wait(self) -> int:
+        """The job's wait status. It stays a zombie until `reap`, so that its pid stays its own."""
+        while (status := self._reap_others()) is None:
+            self._stop_with_job()
+            first = signal.sigwaitinfo(self._signals)
+            if first.si_signo != SIGCHLD:
+                time.sleep(SPREAD)
+                self._forward([first, *self._pending()])
+        self._interrupted |= any(map(_is_ctrl_c, self._pending()))
+        self._witness.close()
+        return status
+
+    def reap(self) -> int | None:
+        """The peak RSS of the job's largest process, where it is above that of jobtop, which forked it."""
+        _, self._job.returncode, usage = os.wait4(self.pid, 0)
+        return (
+            usage.ru_maxrss * 1024
+            if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            else None
+        )
+
+    def bystanders(self) -> set[int]:
+        """The children of jobtop that are not the job's. Any thread may ask."""
+        return {process.pid for process in self._inherited} | {self._witness.pid or 0}
+
+    def orphans(self) -> list[ProcessId]:
+        """What the job has left behind, once it has been reaped."""
+        self._reap_others()
+        return [child for child in self._children() if child not in self._inherited]
+
+    def exit_status(self, status: int) -> int:
+        code = os.waitstatus_to_exitcode(status)
+        if code == -SIGINT and self._interrupted and os.getsid(0) != os.getpid():
+            # The shell above abandons its script or loop only if its child dies of the Ctrl-C.
+            signal.signal(SIGINT, signal.SIG_DFL)
+            _raise(SIGINT)
+        return code if code >= 0 else 128 - code
+
+    def _pending(self) -> list[signal.struct_siginfo]:
+        # Bounded, so that a flood cannot keep jobtop from noticing the job's end.
+        return list(itertools.islice(iter(lambda: signal.sigtimedwait(self._signals, 0), None), 1024))
+
+    def _forward(self, received: list[signal.struct_siginfo]) -> None:
+        self._interrupted |= any(map(_is_ctrl_c, received))
+        delivered = self._witness.saw({info.si_signo for info in received})
+        delivered |= {i.si_signo for i in received if i.si_code == _SI_KERNEL} & _FROM_TERMINAL
+        if os.getpgid(self.pid) != os.getpgrp():
+            delivered = set()
+        for info in received:
+            number = info.si_signo
+            if number in _STOPS or number == SIGCONT:
+                self._stop = None if number == SIGCONT else number
+            # jobtop's own SIGPIPE is not the job's, nor is what the job sends to its parent.
+            if number in delivered or number == SIGCHLD or info.si_pid in (os.getpid(), self.pid):
+                continue
+            with contextlib.suppress(PermissionError):  # it has become another user, as sudo does
+                os.kill(self.pid, number)
+            if number < signal.SIGRTMIN:  # the kernel merges these too
+                delivered.add(number)
+
+    def _stop_with_job(self) -> None:
+        """Only once the job has stopped, since it may first tidy the terminal, or carry on."""
+        if self._stop and os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | _PEEK):
+            number, self._stop = self._stop, None
+            if self._reap_others() is None:
+                _raise(number)
+
+    def _reap_others(self) -> int | None:
+        """Reap adopted orphans. Returns the job's wait status if it has ended."""
+        with contextlib.suppress(ChildProcessError):
+            while child := os.waitid(os.P_ALL, 0, os.WEXITED | _PEEK):
+                if child.si_pid == self.pid and self._job.returncode is None:
+                    return child.si_status << 8 if child.si_code == os.CLD_EXITED else child.si_status
+                os.waitpid(child.si_pid, 0)
+        return None
+
+    def _children(self) -> list[ProcessId]:
+        if not _has_child(os.P_ALL, 0):
+            return []
+        procfs = Procfs()
+        pids = [pid for pid in procfs.pids() if _has_child(os.P_PID, pid)]
+        return [procfs.stat(pid).id for pid in pids]
+
+
+def _start(command: Sequence[str], variables: Mapping[str, str], mask: set[int]) -> subprocess.Popen[bytes]:
+    def start(arguments: Sequence[str]) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            arguments,
+            env=variables,
+            close_fds=False,
+            preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, mask),  # noqa: PLW1509 (no threads yet)
+        )
+
+    if not command[0]:
+        raise FileNotFoundError(command[0])
+    try:
+        return start(command)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+    return start(["/bin/sh", "-c", 'exec "$0" "$@"', *command])  # a script with no #! line
+
+
+def _release_streams() -> None:
+    """The other end of a pipe must see it close when the job closes it. A closed stream is filled, too,
+    so that no file of jobtop's gets its number."""
+    with contextlib.suppress(OSError):
+        while (null := os.open(os.devnull, os.O_RDWR)) <= 2:
+            pass
+        os.dup2(null, 0)
+        os.dup2(null, 1)
+        os.close(null)
+
+
+def _has_child(kind: int, pid: int) -> bool:
+    try:
+        os.waitid(kind, pid, os.WEXITED | _PEEK)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _is_ctrl_c(info: signal.struct_siginfo) -> bool:
+    return info.si_signo == SIGINT and info.si_code == _SI_KERNEL
+
+
+def _raise(number: int) -> None:
+    signal.raise_signal(number)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {number})
+    signal.pthread_sigmask(signal.SIG_BLOCK, {number})

@@ -1,0 +1,67 @@
+"""`jobtop gc`"""
+
+import click
+
+from jobtop import hooks
+from jobtop.actions.gate import Gate
+from jobtop.actions.gc import GcOutcome, GcRequest
+from jobtop.config.gc import parse_signal
+from jobtop.errors import RefusedError
+from jobtop_tui.options import PID, GivenPid, Options, Parsed, shared
+from jobtop_tui.output import confirm, echo, echo_json
+
+
+def _print_hook(ctx: click.Context, param: click.Parameter, runtime: str | None) -> None:
+    if runtime:
+        click.echo(hooks.FILES[runtime].read_bytes(), nl=False)
+        ctx.exit()
+
+
+@click.command("gc")
+@click.argument("pid", type=PID)
+@click.option(
+    "--signal", type=Parsed("name", parse_signal), help="Send this signal to the program's own handler."
+)
+@click.option("--cuda", is_flag=True, help="Also empty PyTorch's CUDA cache, which slows its next steps.")
+@click.option("-y", "--yes", is_flag=True, help="Go ahead in spite of a warning.")
+@click.option("--json", "as_json", is_flag=True, help="Print the outcome as JSON.")
+@click.option(
+    "--hook",
+    type=click.Choice(list(hooks.FILES), case_sensitive=False),
+    is_eager=True,
+    expose_value=False,
+    callback=_print_hook,
+    help="Print the hook, for a program to load itself, and exit.",
+)
+@shared()
+@click.pass_obj
+def command(options: Options, pid: GivenPid, signal: int | None, cuda: bool, yes: bool, as_json: bool) -> int:
+    """Make a process collect its garbage, and measure what that frees.
+
+    It works on Python and Julia that were started by `jobtop run`, on a JVM, and on Python 3.14 or newer.
+    Anything else is refused and is sent nothing.
+    """
+    try:
+        outcome = _collect(Gate(options.config()), GcRequest((pid.find(),), signal, cuda), yes)
+    except RefusedError as refusal:
+        if as_json:
+            echo_json({"outcome": "refused", "freed": 0, "reason": str(refusal)})
+        raise
+    [collection] = outcome.collections
+    if as_json:
+        echo_json({"outcome": collection.outcome, "freed": collection.freed, "reason": collection.reason})
+    else:
+        echo(outcome.summary())
+    return int(collection.outcome == "pending" or collection.ended)
+
+
+def _collect(gate: Gate, request: GcRequest, yes: bool) -> GcOutcome:
+    plan = gate.plan(request)
+    [target] = plan.targets
+    if target.warning:
+        if target.way == "signal" and not yes:
+            raise gate.decline(plan, f"{target.warning}; nothing was sent, and --yes sends it anyway")
+        echo(f"{target}. Warning: {target.warning}.", err=True)
+        if not yes:
+            confirm(gate, plan, "Go ahead?")
+    return gate.apply(plan)

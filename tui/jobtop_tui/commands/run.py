@@ -1,0 +1,54 @@
+"""`jobtop run`"""
+
+import os
+import re
+
+import click
+from msgspec.structs import replace
+
+from jobtop.config import Config
+from jobtop.config.values import Duration
+from jobtop.errors import BadInputError
+from jobtop_tui.options import Options, Parsed, shared
+
+
+def _parse_percent(text: str) -> float:
+    match = re.fullmatch(r"\s*([0-9]+\.?[0-9]*|\.[0-9]+)\s*%?\s*", text)
+    if not match or not 0 < float(match[1]) <= 100:
+        raise BadInputError(f"{text!r} is not a share of time; write it like 2 or 0.5%, up to 100")
+    return float(match[1])
+
+
+@click.command("run", context_settings={"allow_interspersed_args": False})
+@click.argument("job", nargs=-1, required=True, metavar="-- COMMAND [ARG]...")
+@click.option("--auto-gc", is_flag=True, help="Collect garbage when the job nears its memory limit.")
+@click.option(
+    "--gc-percent",
+    type=Parsed("percent", _parse_percent),
+    help="The most wall time that --auto-gc may take.  [default: 2]",
+)
+@click.option("--keep-leftovers", is_flag=True, help="Leave running what the job leaves behind.")
+@shared("limit", "interval")
+@click.pass_obj
+def command(
+    options: Options, job: tuple[str, ...], auto_gc: bool, gc_percent: float | None, keep_leftovers: bool
+) -> int:
+    """Run a job with GC hooks, clean up after it, and say how it ended.
+
+    The job keeps its streams, terminal and signals, and jobtop exits with its status.
+    """
+    from jobtop.run import run
+    from jobtop.run.messages import say
+    from jobtop.run.watch import WatchOptions
+
+    if gc_percent and not auto_gc:
+        raise BadInputError("--gc-percent is a share for --auto-gc; add that")
+    config = Config() if options.interval is None else Config(interval=Duration(options.interval))
+    try:
+        config = options.config()
+    except BadInputError as error:  # a job may have waited for days in a queue
+        say(f"{error}; going on with the default settings")
+    if gc_percent:
+        config = replace(config, gc=replace(config.gc, auto_percent=gc_percent))
+    status = run(job, config, WatchOptions(options.limit, auto_gc), clean_up=not keep_leftovers)
+    os._exit(status)  # a monitor that hangs must not hold up the interpreter's exit
