@@ -1,0 +1,84 @@
+"""Wires a first screen to the terminal."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any, ClassVar
+
+from rich.segment import Segment
+from textual.app import App, SystemCommand
+from textual.binding import Binding, BindingType
+from textual.color import Color
+from textual.filter import LineFilter
+from textual.screen import Screen
+
+from jobtop.errors import BadInputError
+from jobtop.text import printable
+from jobtop_tui.drawing.glyphs import to_ascii
+from jobtop_tui.terminal import TerminalDriver
+from jobtop_tui.themes import JOBTOP, TERMINAL_COLOURS
+
+
+class _Ascii(LineFilter):
+    def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
+        return [Segment(to_ascii(text), style) for text, style, _ in segments]
+
+
+class _Toasts(logging.Handler):
+    """A warning written to the terminal would tear the screen."""
+
+    def __init__(self, app: App[None]) -> None:
+        super().__init__(logging.WARNING)
+        self._app = app
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._app.notify(printable(record.getMessage()), severity="warning", markup=False)
+
+
+class JobtopApp(App[None]):
+    TITLE = "jobtop"
+    CSS_PATH = "jobtop.tcss"
+    ALLOW_SELECT = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+c", "quit", show=False, priority=True),
+        Binding("ctrl+z", "suspend_process", show=False, priority=True),
+    ]
+
+    def __init__(self, first: Screen[Any], *, theme: str = JOBTOP.name, ascii: bool = False) -> None:
+        super().__init__(driver_class=TerminalDriver)
+        self._first = first
+        self._ascii = [_Ascii()] if ascii else []
+        self.animation_level = "none"
+        self.register_theme(JOBTOP)
+        if theme not in self.available_themes:
+            raise BadInputError(
+                f"there is no theme {theme!r}; choose from {', '.join(sorted(self.available_themes))}"
+            )
+        few_colours = self.console.color_system in (None, "standard") and theme == JOBTOP.name
+        self.theme = TERMINAL_COLOURS if self.no_color or few_colours else theme
+
+    def get_default_screen(self) -> Screen[Any]:
+        return self._first
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*super().get_line_filters(), *self._ascii]
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        bindings = {active.binding.action: active.binding for active in screen.active_bindings.values()}
+        for action, binding in bindings.items():
+            if binding.key_display and binding.description:
+                run = partial(self.run_action, action, screen)
+                yield SystemCommand(binding.description, f"Key: {binding.key_display}", run)
+        yield SystemCommand(
+            "Change the theme", "Set `theme` in the config to keep it", self.action_change_theme
+        )
+
+    def run_on_terminal(self) -> int:
+        """Returns the exit status."""
+        root = logging.getLogger()
+        handlers, root.handlers = root.handlers, [_Toasts(self)]
+        try:
+            self.run()
+        finally:
+            root.handlers = handlers
+        return self.return_code or 0

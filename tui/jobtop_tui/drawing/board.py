@@ -1,0 +1,228 @@
+"""The main screen's state and picture: gauges, findings and the table, with one cursor through both."""
+
+from collections.abc import Hashable, Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+from jobtop.analysis.history import Histories
+from jobtop.errors import RefusedError
+from jobtop.sample import ProcessId
+from jobtop.snapshot import Finding, Snapshot
+from jobtop.text import printable
+from jobtop.units import MINUTE
+from jobtop_tui.drawing import gauges
+from jobtop_tui.drawing.columns import Column
+from jobtop_tui.drawing.cursor import Cursor, Gone, Item, key_of
+from jobtop_tui.drawing.lines import Line, banded, joined, paragraph, rule
+from jobtop_tui.drawing.outline import Outline, Row, View
+from jobtop_tui.drawing.selection import Selection, members_of, select
+from jobtop_tui.drawing.sparkline import Window
+from jobtop_tui.drawing.table import Scales, Sparks, Table
+from jobtop_tui.drawing.verdicts import finding_lines
+
+
+class _Drawn(NamedTuple):
+    inputs: tuple[object, ...]
+    line: Line
+
+
+class Board:
+    def __init__(self, snapshot: Snapshot, histories: Histories) -> None:
+        self.outline = Outline()
+        self.cursor = Cursor(self.outline)
+        self.tags: set[ProcessId] = set()
+        self.span: float | None = None  # of the sparklines; None follows the history
+        self.keys: dict[str, bool] = {}  # the actions on offer, and whether each is allowed
+        self.badges: list[str] = []
+        self.notice = ""
+        self.page = 1
+        self._top = self._first_finding = self._highest_pid = 0
+        self._table: Table | None = None
+        self._heading_at = -1
+        self._items_at: dict[int, Item] = {}
+        self._drawn: dict[Hashable, _Drawn] = {}
+        self.update(snapshot, histories)
+
+    def update(self, snapshot: Snapshot, histories: Histories) -> None:
+        self.snapshot, self.histories = snapshot, histories
+        self.outline.update(snapshot)
+        self.cursor.update(snapshot.findings)
+        self._highest_pid = max(self._highest_pid, max(self.outline.forest.processes, default=0))
+        self._limits = {limit.name: limit for limit in snapshot.limits}
+        self._gpu_totals: dict[int | str, dict[str, int]] = {}  # by pid and by job
+        for gpu in snapshot.gpus:
+            for process in filter(None, map(self.outline.forest.processes.get, gpu.pids)):
+                for holder in (process.pid, process.job):
+                    self._gpu_totals.setdefault(holder, {})[gpu.label] = gpu.total or 0
+
+    def set_view(self, view: View) -> None:
+        self.outline.view = view
+        self.cursor.find_again()
+        if isinstance(self.cursor.item, Gone):
+            self.cursor.clear()  # the operator changed the view, so nothing moves unseen
+
+    def chosen(self, action: str | None = None) -> Item | None:
+        """What a key applies to. Before the cursor is placed, that is the first thing that it suits."""
+        if self.cursor.item is None:
+            findings = () if self.outline.view.filters else self.snapshot.findings
+            suited: Iterator[Item] = (finding for finding in findings if action in (None, finding.action))
+            if first := next(chain(suited, self._first_match()), None):
+                self.cursor.go_to(key_of(first))
+        return self.cursor.item
+
+    def selection(self, action: str) -> Selection:
+        """The tagged processes, or else what the cursor is on. Raises RefusedError."""
+        processes = self.outline.forest.processes
+        if self.tags:
+            tagged = tuple(p for tag in sorted(self.tags) if (p := processes.get(tag.pid)) and p.id == tag)
+            if not tagged:
+                raise RefusedError("The tagged processes have ended; U clears the tags")
+            return select(tagged, processes)
+        item = self.chosen(action)
+        if item is None or isinstance(item, Gone):
+            raise RefusedError(item.reason if item else "There is no process to act on")
+        return select(item if isinstance(item, Finding) else item.job or item.processes, processes)
+
+    def toggle_tag(self) -> None:
+        row = self.chosen("tag")
+        if isinstance(row, Row) and not (row.job and row.job.kind == "system"):
+            members = members_of(row.job, self.outline.forest.processes) if row.job else row.processes
+            ids = {process.id for process in members}
+            self.tags = self.tags - ids if ids <= self.tags else self.tags | ids
+            self.cursor.move(1)
+
+    def set_open(self, is_open: bool) -> None:
+        if isinstance(row := self.chosen("fold"), Row):
+            if row.open is (not is_open):
+                self.outline.opened[row.key] = is_open
+                self.cursor.find_again()
+            elif not is_open:
+                self.cursor.go_to(row.above)
+
+    def toggle_jobs(self) -> None:
+        jobs = [row for row in self.outline.rows() if row.job and row.job.kind != "system"]
+        self.outline.opened |= dict.fromkeys((row.key for row in jobs), not any(row.open for row in jobs))
+        self.set_view(self.outline.view)
+
+    def item_at(self, y: int) -> Item | None:
+        return self._items_at.get(y)
+
+    def column_at(self, x: int, y: int) -> Column | None:
+        return self._table.column_at(x) if self._table and y == self._heading_at else None
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        self._items_at = {}
+        lines = gauges.header(self.snapshot, self.histories, self._window, self.badges, width, height)
+        ending = self.snapshot.ending
+        for text in filter(None, (ending.summary if ending else "", self.notice)):
+            parts = paragraph(printable(text), width - 1, "strong", (" ", ""))
+            lines += [banded(part, "badge", width) for part in parts]
+        self._add_findings(lines, width, height)
+        del lines[max(height - 4, 1) :]  # in a tiny terminal the tree comes first
+        self._items_at = {y: item for y, item in self._items_at.items() if y < len(lines)}
+        self._add_table(lines, width, height)
+        return lines
+
+    def draw_waiting(self, width: int) -> list[Line]:
+        return paragraph(
+            printable(self.notice or "Waiting for the first snapshot…"), width, "muted", (" ", "")
+        )
+
+    def _first_match(self) -> Iterator[Row]:
+        """With a filter, the first row may be only an ancestor of what was asked for."""
+        rows = self.outline.rows()
+        if not self.outline.view.filters:
+            return rows
+        return (row for row in rows if any(process.pid in self.outline.wanted for process in row.processes))
+
+    def _window(self, buckets: int) -> Window:
+        return Window.at(self.snapshot.clock, self.histories.start, buckets, self.span)
+
+    def _add_findings(self, lines: list[Line], width: int, height: int) -> None:
+        findings, room = self.snapshot.findings, max(height // 5, 2) + 1
+        shown = len(findings) if len(findings) <= room else room - 1
+        first = min(self._first_finding, len(findings) - shown)
+        if isinstance(self.cursor.item, Finding):
+            index = findings.index(self.cursor.item)
+            first = min(max(first, index - shown + 1), index)
+        self._first_finding, spare = first, room - len(findings)
+        for finding in findings[first : first + shown]:
+            parts = finding_lines(finding, self.keys, width, 2 if spare > 0 else 1)
+            spare -= len(parts) - 1
+            for part in parts:
+                self._add(lines, finding, part, width)
+        if shown < len(findings):
+            lines.append(
+                [(f"   and {len(findings) - shown} more findings; ↑ and ↓ go through them", "muted")]
+            )
+
+    def _add(self, lines: list[Line], item: Item, line: Line, width: int) -> None:
+        self._items_at[len(lines)] = item
+        lines.append(banded(line, "cursor", width) if key_of(item) == self.cursor.key else line)
+
+    def _add_table(self, lines: list[Line], width: int, height: int) -> None:
+        sparks = Sparks(self.histories, self._window(5 if width < 100 else 10))
+        table = Table.of(self.snapshot, width, sparks, self._highest_pid)
+        if table != self._table:
+            self._table, self._drawn = table, {}
+        self._heading_at = len(lines)
+        lines.append(banded(table.heading(self.outline.view), "heading", width))
+        self.page = max(height - len(lines) - 1, 1)
+        rows = self._rows_in_view()
+        before, self._drawn = self._drawn, {}
+        for row in rows[: self.page]:
+            if isinstance(row, Gone):
+                self._add(lines, row, [(f" {row.reason}", "muted")], width)
+            else:
+                self._add(lines, row, self._line(table, row, before), width)
+        if not rows:
+            lines.append(
+                [(" No process matches." if self.outline.view.filters else " No processes.", "muted")]
+            )
+        lines += [[]] * (height - 1 - len(lines))
+        more = "↑" * (self._top > 0) + "↓" * (len(rows) > self.page)
+        lines.append(rule(width, self._choices(), [(f"more {more}", "muted")] if more else None))
+
+    def _rows_in_view(self) -> list[Row | Gone]:
+        """One more than fit, if there is one."""
+        if (index := self.cursor.row_index) is not None:
+            self._top = min(max(self._top, index - self.page + 1), index)
+        elif self.cursor.item is None:
+            self._top = 0
+        rows: Iterator[Row | Gone] = self.cursor.rows()
+        listed = list(islice(rows, self._top + self.page + 1))
+        self._top = max(min(self._top, len(listed) - self.page), 0)
+        return listed[self._top :]
+
+    def _line(self, table: Table, row: Row, before: dict[Hashable, _Drawn]) -> Line:
+        clock, scales = self.snapshot.clock, self._scales(row)
+        pids = row.job.pids if row.job and not row.open else ()
+        members = row.processes or filter(None, map(self.outline.forest.processes.get, pids))
+        tagged = bool(self.tags) and any(process.id in self.tags for process in members)
+        minutes = (clock - (row.job or row.processes[0]).start_time) // MINUTE
+        inputs, drawn = (row, scales, tagged, minutes), before.get(row.key)
+        if drawn is None or drawn.inputs != inputs:
+            line = table.line(row, clock, scales, tagged)
+            drawn = _Drawn(inputs, banded(line, "job", table.width) if row.job else line)
+        self._drawn[row.key] = drawn
+        return drawn.line
+
+    def _scales(self, row: Row) -> Scales:
+        job = row.job or self.outline.jobs.get(row.processes[0].job)
+        gpus: dict[str, int] = {}
+        if self._gpu_totals:
+            for holder in [row.job.id] if row.job else [process.pid for process in row.processes]:
+                gpus |= self._gpu_totals.get(holder, {})
+        return Scales(job.limit if job else None, sum(gpus.values()) or None)
+
+    def _choices(self) -> Line:
+        view = self.outline.view
+        choices = [
+            f"filter: {printable(view.text)}" if view.text else "",
+            "" if view.user is None else f"user: {printable(view.user)}",
+            "problems only" if view.problems else "",
+            "flat" if view.flat else "",
+            "reversed" if view.reverse and not view.sort else "",
+            f"{len(self.tags)} tagged" if self.tags else "",
+        ]
+        return joined([[(choice, "accent")] for choice in choices if choice], (" · ", "faint"))

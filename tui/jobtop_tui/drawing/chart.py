@@ -1,0 +1,180 @@
+"""Memory over time against a limit, in braille, with the forecast and its range."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from jobtop.analysis.history import History
+from jobtop.snapshot import Forecast, Limit
+from jobtop.units import MIB, format_duration, format_size
+from jobtop_tui.drawing.columns import urgency
+from jobtop_tui.drawing.gauges import format_forecast
+from jobtop_tui.drawing.glyphs import BRAILLE, BRAILLE_DOTS
+from jobtop_tui.drawing.lines import Line, Span, joined, spread, width_of
+from jobtop_tui.drawing.sparkline import Peaks
+
+AXIS = 7  # cells for a size and its tick
+FAR_BELOW = 0.2  # of its limit; a lower curve would be a few dots high, so it gets a scale of its own
+
+
+class Curve(NamedTuple):
+    label: str
+    history: History
+    tone: str
+
+
+class Chart(NamedTuple):
+    """`own` is one process or job. `total` is all that counts against the limit, and the forecast is its."""
+
+    own: Curve | None
+    total: Curve | None
+    limit: Limit | None
+    title: str
+    clock: float
+    marks: Sequence[float] = ()  # when garbage was collected
+
+    def lines(self, width: int, height: int) -> list[Line]:
+        cells, forecast = max(width - AXIS - 1, 8), self.limit.forecast if self.limit else None
+        starts = [c.history.start for c in (self.own, self.total) if c and c.history.start is not None]
+        past = max(self.clock - (starts[0] if starts else self.clock), 1)
+        future = 1.05 * min(forecast.latest or float("inf"), 2 * forecast.seconds) + 1 if forecast else 0
+        # Past and future share a scale unless one would crowd out the other. The axis labels both.
+        now = round(cells * min(max(past / (past + future), 0.35), 0.75)) if forecast else cells
+        own, total = (
+            curve.history.peaks(self.clock - past, self.clock, 2 * now) if curve else []
+            for curve in (self.own, self.total)
+        )
+        peak = max(filter(None, own if self.own else total), default=0)
+        limit = self.limit.limit if self.limit else 0
+        in_scale = bool(limit) and (forecast is not None or peak >= FAR_BELOW * limit)
+        plot = _Plot(cells, max(height - 4, 2), max(limit, peak) if in_scale else max(1.25 * peak, MIB))
+        key: list[Line] = []
+        if self.total and (in_scale or not self.own):
+            (plot.trace if self.own else plot.fill)(total, self.total.tone)
+            key.append([("⠒⠒ " if self.own else "⣿⣿ ", self.total.tone), (self.total.label, "muted")])
+        if self.own:
+            plot.fill(own, self.own.tone)
+            key.insert(0, [("⣿⣿ ", self.own.tone), (self.own.label, "muted")])
+        top = [("─", "bad" if in_scale and limit >= peak else "faint")] * cells
+        if forecast and self.limit:
+            _project(plot, top, forecast, self.limit, now, future)
+            key.append([("⠔⠊ ", urgency(forecast.seconds)), ("forecast and its range", "muted")])
+        for mark in (mark for mark in self.marks if 0 <= self.clock - mark <= past):
+            plot.mark(min(int(now * (1 - (self.clock - mark) / past)), now - 1), "GC")
+        return [
+            self._heading(width, in_scale),
+            [(f"{format_size(plot.top):>{AXIS - 2}} ", "muted"), ("┌", "faint"), *_merged(top)],
+            *plot.lines(),
+            _time_axis(cells, now, past, future),
+            *_legend(key, width),
+        ]
+
+    def _heading(self, width: int, in_scale: bool) -> Line:
+        left: Line = [(f" {self.title}", "strong")]
+        if not self.limit:
+            return left
+        left.append((f"  limit {format_size(self.limit.limit)}{'' if in_scale else ', far above'}", "muted"))
+        forecast = self.limit.forecast
+        right = (
+            [(f" OOM {format_forecast(forecast)} ", f"{urgency(forecast.seconds)} strong")]
+            if forecast
+            else []
+        )
+        return spread(left, right, width)
+
+
+class _Plot:
+    """A grid of cells with 2 by 4 dots each. A cell has one tone, so what is drawn later covers it."""
+
+    def __init__(self, width: int, height: int, top: float) -> None:
+        self.width, self.height, self.top = width, height, top
+        self._cells: dict[tuple[int, int], tuple[int, str]] = {}
+        self._text: dict[tuple[int, int], str] = {}
+
+    def level(self, value: float) -> int:
+        return min(int(4 * self.height * value / self.top), 4 * self.height - 1)
+
+    def column(self, x: int, levels: Iterable[int], tone: str) -> None:
+        for level in levels:
+            cell = x // 2, level // 4
+            dots, before = self._cells.get(cell, (0, tone))
+            self._cells[cell] = (dots if before == tone else 0) | BRAILLE_DOTS[3 - level % 4][x % 2], tone
+
+    def fill(self, peaks: Peaks, tone: str) -> None:
+        for x, peak in enumerate(peaks):
+            if peak is not None:
+                self.column(x, range(self.level(peak) + 1), tone)
+
+    def trace(self, peaks: Peaks, tone: str, first: int = 0) -> None:
+        before = None
+        for x, peak in enumerate(peaks, first):
+            level = None if peak is None else self.level(peak)
+            if level is not None:
+                low, high = sorted((level, level if before is None else before))
+                self.column(x, range(low, high + 1), tone)
+            before = level
+
+    def mark(self, x: int, label: str) -> None:
+        self._text |= {(x, y): "┊" for y in range(self.height - 1) if (x, y) not in self._cells}
+        first = min(x, self.width - len(label))
+        self._text |= {(first + index, self.height - 1): letter for index, letter in enumerate(label)}
+
+    def lines(self) -> list[Line]:
+        lines = []
+        for y in reversed(range(self.height)):
+            ticked = y in (0, self.height // 2)
+            label = format_size(self.top * y / self.height) if ticked else ""
+            axis = [(f"{label:>{AXIS - 2}} ", "muted"), ("┤" if ticked else "│", "faint")]
+            lines.append(axis + _merged([self._span(x, y) for x in range(self.width)]))
+        return lines
+
+    def _span(self, x: int, y: int) -> Span:
+        if (x, y) in self._text:
+            return self._text[x, y], "good"
+        dots, tone = self._cells.get((x, y), (0, ""))
+        return chr(BRAILLE + dots) if dots else " ", tone
+
+
+def _project(plot: _Plot, top: list[Span], forecast: Forecast, limit: Limit, now: int, future: float) -> None:
+    used, tone, columns = limit.used or 0, urgency(forecast.seconds), 2 * (plot.width - now)
+
+    def reached(x: int, seconds: float | None) -> float:
+        return (
+            used
+            if seconds is None
+            else used + (limit.limit - used) * x / columns * future / max(seconds, 1e-3)
+        )
+
+    for x in range(columns):
+        if (low := reached(x, forecast.latest)) < limit.limit:
+            levels = range(plot.level(low), plot.level(min(reached(x, forecast.earliest), limit.limit)) + 1)
+            plot.column(2 * now + x, (level for level in levels if (x + level) % 2 == 0), "faint")
+    path = [reached(x, forecast.seconds) for x in range(columns)]
+    plot.trace([value if value <= limit.limit else None for value in path], tone, 2 * now)
+    first, likely, last = (
+        min(now + int((plot.width - now) * seconds / future), plot.width - 1)
+        for seconds in (forecast.earliest, forecast.seconds, forecast.latest or future)
+    )
+    top[first : last + 1] = [("═", tone)] * (last + 1 - first)
+    top[likely] = "●", tone
+
+
+def _merged(cells: list[Span]) -> Line:
+    return [
+        ("".join(text for text, _ in run), tone) for tone, run in groupby(cells, key=lambda cell: cell[1])
+    ]
+
+
+def _time_axis(cells: int, now: int, past: float, future: float) -> Line:
+    line = spread([(f"{format_duration(past)} ago", "muted")], [("now", "muted")], min(now + 2, cells))
+    ahead = [(f"in {format_duration(future)}", "muted")] if future else []
+    return [(" " * AXIS, ""), *spread(line, ahead, cells)]
+
+
+def _legend(key: list[Line], width: int) -> list[Line]:
+    lines: list[Line] = [[]]
+    for entry in key:
+        if lines[-1] and width_of(lines[-1]) + width_of(entry) + 3 > width - AXIS:
+            lines.append([])
+        lines[-1] = joined([lines[-1], entry], ("   ", ""))
+    return [[(" " * AXIS, ""), *line] for line in lines]

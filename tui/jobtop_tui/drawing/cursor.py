@@ -1,0 +1,94 @@
+"""The cursor follows a finding, a job or a process, and never a row number."""
+
+from collections.abc import Hashable, Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+from jobtop.sample import ProcessId
+from jobtop.snapshot import Finding
+from jobtop.text import printable
+from jobtop_tui.drawing.outline import Outline, Row
+
+
+class Gone(NamedTuple):
+    """Stands in for what the cursor was on, so that the next key does not land on a neighbour."""
+
+    key: Hashable
+    reason: str
+
+
+Item = Finding | Row | Gone
+
+
+def key_of(item: Item) -> Hashable:
+    return ("finding", item.id) if isinstance(item, Finding) else item.key
+
+
+class Cursor:
+    def __init__(self, outline: Outline) -> None:
+        self.item: Item | None = None  # None until the first key, so that the most urgent job stays in view
+        self.row_index: int | None = None
+        self._last: Finding | Row | None = None
+        self._outline = outline
+        self._findings: tuple[Finding, ...] = ()
+
+    @property
+    def key(self) -> Hashable:
+        return None if self.item is None else key_of(self.item)
+
+    def update(self, findings: tuple[Finding, ...]) -> None:
+        self._findings = findings
+        if isinstance(self.key, ProcessId):
+            process = self._outline.forest.processes.get(self.key.pid)
+            if process and process.id == self.key:
+                self._outline.keep_in_view(process)
+        self.find_again()
+
+    def find_again(self) -> None:
+        if self._last is not None and not self.go_to(key_of(self._last)):
+            self.item = Gone(key_of(self._last), self._fate(self._last))
+            self.row_index = sum(1 for _ in islice(self._outline.rows(), self.row_index or 0))
+
+    def go_to(self, key: Hashable) -> bool:
+        for index, item in enumerate(self.items()):
+            if key_of(item) == key:
+                self._rest(index, item)
+                return True
+        return False
+
+    def clear(self) -> None:
+        self.item = self.row_index = self._last = None
+
+    def move(self, steps: int) -> None:
+        if self.item is None:
+            index = steps - 1
+        elif isinstance(self.item, Finding):
+            index = self._findings.index(self.item) + steps
+        else:
+            index = len(self._findings) + (self.row_index or 0) + steps
+            index -= isinstance(self.item, Gone) and steps > 0  # its row goes as the cursor leaves
+        if passed := list(islice(self.items(), max(index, 0) + 1)):
+            self._rest(len(passed) - 1, passed[-1])
+
+    def items(self) -> Iterator[Finding | Row]:
+        return chain(self._findings, self._outline.rows())
+
+    def rows(self) -> Iterator[Row | Gone]:
+        rows = self._outline.rows()
+        return chain(islice(rows, self.row_index), [self.item], rows) if isinstance(self.item, Gone) else rows
+
+    def _rest(self, index: int, item: Finding | Row) -> None:
+        self.item = self._last = item
+        self.row_index = None if isinstance(item, Finding) else index - len(self._findings)
+
+    def _fate(self, item: Finding | Row) -> str:
+        if isinstance(item, Finding):
+            return f"No longer found: {printable(item.summary)}"
+        if item.job:
+            what, alive = item.job.name, item.job.id in self._outline.jobs
+        else:
+            first, now = item.processes[0], self._outline.forest.processes
+            many = len(item.processes) > 1
+            what = f"The fold of {first.name}" if many else f"pid {first.pid} ({first.name})"
+            alive = any(p.pid in now and now[p.pid].id == p.id for p in item.processes)
+        return printable(f"{what} {'is no longer in this view' if alive else 'has ended'}")

@@ -1,0 +1,232 @@
+"""The details of a process, a job or a finding."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import zip_longest
+
+from jobtop.analysis.history import Histories
+from jobtop.sample import ProcessId
+from jobtop.snapshot import Details, Finding, Interpreter, Job, Limit, Process, Snapshot
+from jobtop.text import command_line, counted, printable
+from jobtop.units import format_duration, format_growth, format_size
+from jobtop_tui.drawing.chart import Chart, Curve
+from jobtop_tui.drawing.columns import urgency, used_of
+from jobtop_tui.drawing.facts import fact, facts, heading, named, process_list
+from jobtop_tui.drawing.gauges import limit_title
+from jobtop_tui.drawing.limits import limit_facts
+from jobtop_tui.drawing.lines import Line, paragraph, spread
+from jobtop_tui.drawing.selection import members_of
+from jobtop_tui.drawing.verdicts import finding_tone
+
+Subject = Process | Job | Finding
+SIDE_BY_SIDE_FROM = 120  # cells
+_SOURCES = {
+    "cgroup": "from its cgroup",
+    "pss": "from PSS, so shared pages count once",
+    "rss": "summed RSS: an upper bound, since shared pages count for each process",
+}
+
+
+class DetailsPage:
+    """One drawing. `details` are of the subject's main process, or else the reason why there are none."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        histories: Histories,
+        details: Details | str,
+        collections: Mapping[ProcessId, Sequence[float]],
+        width: int,
+        height: int,
+    ) -> None:
+        self._snapshot, self._histories, self._collections = snapshot, histories, collections
+        self._details = details if isinstance(details, Details) else None
+        self._no_details = details if isinstance(details, str) else ""
+        self._width, self._chart_height = width, min(max(height // 2, 8), 20)
+        self._limits = {limit.name: limit for limit in snapshot.limits}
+
+    @cached_property
+    def _processes(self) -> dict[int, Process]:
+        return {process.pid: process for process in self._snapshot.processes}
+
+    def lines(self, subject: Subject) -> list[Line]:
+        if isinstance(subject, Process):
+            return self._process(subject)
+        return self._job(subject) if isinstance(subject, Job) else self._finding(subject)
+
+    def _process(self, process: Process) -> list[Line]:
+        width, details = self._width, self._details
+        applying = [
+            self._limits[name] for name in (details.limits if details else ()) if name in self._limits
+        ]
+        gpus = [self._limits.get(gpu.label) for gpu in self._snapshot.gpus if process.pid in gpu.pids]
+        candidates = [self._limits.get(process.oom_limit or ""), *applying, *gpus, *self._host()]
+        charts = self._charts(process.id, process.rss, process.gpu_memory, candidates, [process])
+        cpu = "" if process.cpu_percent is None else f", {process.cpu_percent:.1f}% CPU"
+        state = f"{process.state}{cpu}, up {format_duration(self._snapshot.clock - process.start_time)}"
+        pss = self._or_unknown("pss", None if process.pss is None else format_size(process.pss))
+        lines = [
+            *charts,
+            [],
+            *fact("command", command_line(process.command) or process.name, width),
+            *fact("state", state, width, "bad" if process.state == "zombie" else ""),
+            *fact("owner", f"{process.user}, in job {process.job}", width),
+            *fact("parent", named(process.ppid, self._processes), width),
+            *fact("memory", f"RSS {format_size(process.rss)}, PSS {pss}", width),
+            *self._outlook(process),
+        ]
+        if self._snapshot.gpus:
+            held = None if process.gpu_memory is None else format_size(process.gpu_memory)
+            role = f" ({process.gpu_role})" if process.gpu_role else ""
+            lines += fact("GPU memory", self._or_unknown("gpu_memory", held) + role, width)
+        lines += facts("limits", (f"{used_of(it.used, it.limit)}  {it.name}" for it in applying), width)
+        return lines + self._found(f for f in self._snapshot.findings if process.pid in f.pids) + self._more()
+
+    def _more(self) -> list[Line]:
+        details, width = self._details, self._width
+        if not details:
+            return fact("more", self._no_details, width, "muted")
+        files = details.open_files
+        return [
+            *fact("folder", self._or_unknown("folder", details.folder), width),
+            *self._interpreters(details),
+            *fact("cgroup", self._or_unknown("cgroup", details.cgroup), width),
+            *fact("threads", self._or_unknown("threads", details.threads and str(details.threads)), width),
+            *self._waiting(details),
+            *facts(
+                "open files",
+                files or [self._or_unknown("open_files", None if files is None else "none")],
+                width,
+            ),
+        ]
+
+    def _interpreters(self, details: Details) -> list[Line]:
+        own, width = details.interpreter, self._width
+        lines = fact(
+            "interpreter", self._or_unknown("interpreter", _interpreter(own) if own else None), width
+        )
+        if own and own.environment:
+            lines += fact("environment", f"{own.environment} ({own.environment_kind})", width)
+        if details.launcher:
+            pid, other = details.launcher
+            lines += fact("launcher", f"{named(pid, self._processes)} runs {_interpreter(other)}", width)
+        return lines
+
+    def _waiting(self, details: Details) -> list[Line]:
+        waits_on = details.waits_on or _reason(details, "waits_on")
+        stack = details.stack or _reason(details, "stack")
+        return fact("waits on", waits_on, self._width) + facts("stack", stack.splitlines(), self._width)
+
+    def _job(self, job: Job) -> list[Line]:
+        width, members = self._width, members_of(job, self._processes)
+        own = [limit for limit in self._snapshot.limits if limit.job == job.id]
+        own.sort(key=lambda limit: (limit.forecast is None, limit.limit))
+        pids = set(job.pids)
+        gpus = [self._limits.get(gpu.label) for gpu in self._snapshot.gpus if not pids.isdisjoint(gpu.pids)]
+        driven = [
+            limit for limit in self._snapshot.limits if limit.forecast and pids.intersection(limit.growing)
+        ]
+        cpu = "" if job.cpu_percent is None else f", {job.cpu_percent:.0f}% CPU"
+        age = format_duration(self._snapshot.clock - job.start_time)
+        lines = [
+            *self._charts(job.id, job.memory, job.gpu_memory, [*driven, *own, *gpus, *self._host()], members),
+            [],
+            *fact("job", f"{job.id} ({job.kind}) of {job.user}", width),
+            *fact("state", f"{counted(len(job.pids), 'process')}{cpu}, up {age}", width),
+            *fact("memory", f"{used_of(job.memory, job.limit)}, {_SOURCES[job.memory_source]}", width),
+            *fact("GPU memory", format_size(job.gpu_memory) if job.gpu_memory else None, width),
+            *self._outlook(job),
+            *self._found(f for f in self._snapshot.findings if f.job == job.id or pids.intersection(f.pids)),
+        ]
+        if self._details:
+            lines += fact("main process", named(self._details.process.pid, self._processes), width)
+            lines += self._interpreters(self._details)
+        return lines + process_list(members, width)
+
+    def _finding(self, finding: Finding) -> list[Line]:
+        width, tone = self._width, f"{finding_tone(finding)} strong"
+        sizes = {"RAM": finding.memory, "GPU memory": finding.gpu_memory}
+        lines = [
+            *paragraph(printable(finding.summary), width - 1, tone, (" ! ", tone)),
+            [],
+            *facts("evidence", finding.evidence, width),
+            *fact(
+                "holds", " and ".join(f"{format_size(n)} of {kind}" for kind, n in sizes.items() if n), width
+            ),
+            *fact("job", finding.job, width),
+            *fact("remedy", finding.remedy, width, "good"),
+        ]
+        if self._details and finding.kind == "stuck":
+            lines += heading(named(self._details.process.pid, self._processes), width) + self._waiting(
+                self._details
+            )
+        # An oom-soon finding's id ends with the name of its limit.
+        if limit := self._limits.get(finding.id.removeprefix("oom-soon:")):
+            lines += [[], *self._chart(None, limit, []).lines(width, self._chart_height), []]
+            lines += limit_facts(limit, self._processes, width)
+        return lines + process_list(members_of(finding, self._processes), width)
+
+    def _found(self, findings: Iterable[Finding]) -> list[Line]:
+        return facts("findings", (finding.summary for finding in findings), self._width, "warn")
+
+    def _outlook(self, subject: Process | Job) -> list[Line]:
+        lines = fact(
+            "growth", f"+{format_growth(subject.growth)}" if subject.growth else None, self._width, "warn"
+        )
+        if subject.oom_seconds is not None:
+            limit = f", at {subject.oom_limit}" if isinstance(subject, Process) and subject.oom_limit else ""
+            text = f"~{format_duration(subject.oom_seconds)}{limit}"
+            lines += fact("OOM in", text, self._width, f"{urgency(subject.oom_seconds)} strong")
+        return lines
+
+    def _host(self) -> list[Limit]:
+        return [limit for limit in self._snapshot.limits if limit.kind == "host"]
+
+    def _charts(
+        self,
+        subject: ProcessId | str,
+        memory: int,
+        gpu_memory: int | None,
+        candidates: list[Limit | None],
+        members: Sequence[Process],
+    ) -> list[Line]:
+        """Its memory and its GPU memory, each against the first of the candidates that fits."""
+        whose = "this job" if isinstance(subject, str) else "RSS of this process"
+        limits = [limit for limit in candidates if limit]
+        marks = [clock for process in members for clock in self._collections.get(process.id, ())]
+        own = Curve(f"{whose} {format_size(memory)}", self._histories.memory(subject), "memory")
+        charts = [self._chart(own, next((it for it in limits if it.kind != "gpu"), None), marks)]
+        if gpu_memory:
+            gpus = [limit for limit in limits if limit.kind == "gpu"]
+            own = Curve(
+                f"its GPU memory {format_size(gpu_memory)}", self._histories.gpu_memory(subject), "gpu"
+            )
+            # Memory that is summed over several GPUs cannot be drawn against one of them.
+            several = len({limit.name for limit in gpus}) > 1
+            chart = self._chart(None if several else own, gpus[0] if gpus else None, marks)
+            charts.insert(0 if limits and limits[0].kind == "gpu" else 1, chart)
+        if len(charts) == 1 or self._width < SIDE_BY_SIDE_FROM:
+            return [line for chart in charts for line in chart.lines(self._width, self._chart_height)]
+        half = self._width // 2
+        left, right = (chart.lines(half, self._chart_height) for chart in charts)
+        return [spread(a or [], [], half) + (b or []) for a, b in zip_longest(left, right)]
+
+    def _chart(self, own: Curve | None, limit: Limit | None, marks: list[float]) -> Chart:
+        if not limit:
+            return Chart(own, None, None, "No known limit", self._snapshot.clock, marks)
+        label = f"all that counts against the limit {used_of(limit.used, None)}"
+        tone = "" if own else "gpu" if limit.kind == "gpu" else "memory"
+        total = Curve(label, self._histories.used(limit.name), tone)
+        return Chart(own, total, limit, limit_title(limit, self._snapshot), self._snapshot.clock, marks)
+
+    def _or_unknown(self, field: str, value: str | int | None) -> str:
+        return str(value) if value else (self._details and _reason(self._details, field)) or "unknown"
+
+
+def _reason(details: Details, field: str) -> str:
+    return f"unknown: {details.unknown[field]}" if field in details.unknown else ""
+
+
+def _interpreter(interpreter: Interpreter) -> str:
+    runtime = " ".join(filter(None, (interpreter.runtime, interpreter.version)))
+    return f"{runtime}, {interpreter.path}" if runtime else interpreter.path

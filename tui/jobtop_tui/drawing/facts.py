@@ -1,0 +1,51 @@
+"""The parts that details pages are made of."""
+
+from collections.abc import Iterable, Mapping
+from itertools import islice
+
+from jobtop.snapshot import Process
+from jobtop.text import printable
+from jobtop.units import format_size
+from jobtop_tui.drawing.lines import Line, clip, paragraph, rule
+from jobtop_tui.drawing.table import short_command
+
+LABEL = 14
+LONGEST_VALUE, MOST_VALUES = 4000, 200  # a page is drawn again on every tick
+
+
+def heading(text: str, width: int) -> list[Line]:
+    return [[], rule(width, [(printable(text), "strong")])]
+
+
+def fact(label: str, value: str | None, width: int, tone: str = "") -> list[Line]:
+    """Nothing if there is no value."""
+    if not value:
+        return []
+    text = clip(printable(value[: LONGEST_VALUE + 1]), LONGEST_VALUE)
+    return paragraph(text, width - 1, tone, (f" {label:<{LABEL}}", "muted"))
+
+
+def facts(label: str, values: Iterable[str], width: int, tone: str = "") -> list[Line]:
+    rest = iter(values)
+    shown = list(islice(rest, MOST_VALUES))
+    if more := sum(1 for _ in rest):
+        shown.append(f"and {more:,} more")
+    return [line for n, value in enumerate(shown) for line in fact("" if n else label, value, width, tone)]
+
+
+def named(pid: int, processes: Mapping[int, Process]) -> str:
+    return f"{processes[pid].name} {pid}" if pid in processes else f"pid {pid}"
+
+
+def process_list(processes: Iterable[Process], width: int) -> list[Line]:
+    ordered = sorted(processes, key=lambda process: -process.rss)
+    lines: list[Line] = [
+        [
+            (f" {p.pid:>7} {clip(printable(p.user), 8):<8} {p.state:<9} ", "muted"),
+            (f"{format_size(p.rss):>5}  {short_command(p)}", ""),
+        ]
+        for p in ordered[:MOST_VALUES]
+    ]
+    if len(ordered) > MOST_VALUES:
+        lines += fact("", f"and {len(ordered) - MOST_VALUES:,} more", width)
+    return [*heading("Processes", width), *lines] if lines else []

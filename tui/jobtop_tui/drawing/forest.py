@@ -1,0 +1,90 @@
+"""The processes of the latest snapshot as one tree for each job, kept up to date by what changed."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import TypeVar
+
+from jobtop.snapshot import Process
+
+Parent = int | str  # a pid, or the id of the job whose top this is
+KeyT = TypeVar("KeyT")
+
+
+class Forest:
+    def __init__(self) -> None:
+        self.processes: dict[int, Process] = {}
+        self.zombies: set[int] = set()
+        self._by_ppid: defaultdict[int, set[int]] = defaultdict(set)
+        self._children: defaultdict[Parent, set[int]] = defaultdict(set)
+        self._parents: dict[int, Parent] = {}
+
+    def children(self, parent: Parent) -> set[int]:
+        return self._children.get(parent) or set()
+
+    def parent(self, pid: int) -> Parent | None:
+        return self._parents.get(pid)
+
+    def descendants(self, pid: int) -> list[int]:
+        found = list(self.children(pid))
+        for child in found:
+            found.extend(self.children(child))
+        return found
+
+    def with_ancestors(self, pids: Iterable[int]) -> set[int]:
+        found: set[int] = set()
+        for start in pids:
+            pid: Parent = start
+            while isinstance(pid, int) and pid not in found and pid in self._parents:
+                found.add(pid)
+                pid = self._parents[pid]
+        return found
+
+    def update(self, processes: tuple[Process, ...]) -> tuple[list[Process], set[Parent]]:
+        """Returns the processes that are new or changed, and the parents whose children now group anew."""
+        known, before = self.processes, self.processes.get
+        changed = [process for process in processes if before(process.pid) is not process]
+        moved: set[int] = set()
+        for process in changed:
+            old = before(process.pid)
+            known[process.pid] = process
+            (self.zombies.add if process.state == "zombie" else self.zombies.discard)(process.pid)
+            if old is None or _place(old) != _place(process):
+                if old:
+                    _discard(self._by_ppid, old.ppid, old.pid)
+                self._by_ppid[process.ppid].add(process.pid)
+                moved.add(process.pid)
+        if len(known) > len(processes):
+            for pid in known.keys() - {process.pid for process in processes}:
+                _discard(self._by_ppid, known.pop(pid).ppid, pid)
+                self.zombies.discard(pid)
+                moved.add(pid)
+        return changed, self._rehang(moved.union(*(self._by_ppid.get(pid, ()) for pid in moved)))
+
+    def _rehang(self, pids: set[int]) -> set[Parent]:
+        touched: set[Parent] = set()
+        for pid in pids:
+            if (old := self._parents.pop(pid, None)) is not None:
+                _discard(self._children, old, pid)
+                touched.add(old)
+            if process := self.processes.get(pid):
+                parent = self._parents[pid] = self._parent_of(process)
+                self._children[parent].add(pid)
+                touched.add(parent)
+        # Only childless siblings fold, so gaining or losing a child regroups the generation above.
+        return touched | {self._parents[pid] for pid in touched if pid in self._parents}
+
+    def _parent_of(self, process: Process) -> Parent:
+        parent = self.processes.get(process.ppid)
+        # A parent is older than its child. That also rules out the loops that a reused pid can make.
+        older = parent and (parent.start_time, parent.pid) < (process.start_time, process.pid)
+        return parent.pid if parent and older and parent.job == process.job else process.job
+
+
+def _place(process: Process) -> tuple[object, ...]:
+    return process.start_time, process.ppid, process.job, process.name, process.command
+
+
+def _discard(sets: dict[KeyT, set[int]], key: KeyT, pid: int) -> None:
+    sets[key].discard(pid)
+    if not sets[key]:
+        del sets[key]

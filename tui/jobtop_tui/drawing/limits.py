@@ -1,0 +1,92 @@
+"""Every limit in full: how full it is and with what, what grows, and whom the kernel would kill."""
+
+from collections.abc import Mapping
+
+from jobtop.snapshot import Gpu, Limit, Process, Snapshot
+from jobtop.text import printable
+from jobtop.units import format_duration, format_growth, format_size
+from jobtop_tui.drawing.columns import urgency, used_of
+from jobtop_tui.drawing.facts import LABEL, fact, named
+from jobtop_tui.drawing.gauges import Gauge, format_forecast
+from jobtop_tui.drawing.lines import Line, joined, rule
+
+MOST_NAMED = 8
+
+
+def limits_page(snapshot: Snapshot, width: int) -> list[Line]:
+    processes, gpus = {p.pid: p for p in snapshot.processes}, {gpu.label: gpu for gpu in snapshot.gpus}
+    lines: list[Line] = []
+    for limit in sorted(snapshot.limits, key=lambda limit: limit.forecast is None):
+        gpu = gpus.pop(limit.name, None)
+        title = [
+            (printable(limit.name), "strong"),
+            (f"  {printable(gpu.name) if gpu else limit.kind}", "muted"),
+        ]
+        lines += [rule(width, title, [(used_of(limit.used, limit.limit), "")]), *_bar(limit, width)]
+        lines += limit_facts(limit, processes, width) + (_gpu_facts(gpu, processes, width) if gpu else [])
+        lines.append([])
+    for gpu in gpus.values():
+        title = [(gpu.label, "strong"), (f"  {printable(gpu.name)}", "muted")]
+        lines += [rule(width, title), *_gpu_facts(gpu, processes, width), []]
+    return lines or [[(" jobtop can read no limit here.", "muted")]]
+
+
+def limit_facts(limit: Limit, processes: Mapping[int, Process], width: int) -> list[Line]:
+    def with_rate(pid: int) -> str:
+        growth = processes[pid].growth if pid in processes and limit.kind != "gpu" else None
+        return named(pid, processes) + (f" (+{format_growth(growth)})" if growth else "")
+
+    lines = fact("job", limit.job, width)
+    if limit.swap:
+        lines += fact("swap", f"{format_size(limit.swap)} of the limit is swap", width)
+    if forecast := limit.forecast:
+        lines += fact("reached in", format_forecast(forecast), width, f"{urgency(forecast.seconds)} strong")
+    if limit.growth:
+        lines += fact("growth", f"+{format_growth(limit.growth)}", width, "warn")
+    lines += fact("what grows", ", ".join(map(with_rate, limit.growing[:MOST_NAMED])), width)
+    if limit.victim is not None:
+        lines += fact("likely victim", f"the kernel would kill {named(limit.victim, processes)}", width)
+    if limit.throttled:
+        lines += fact("throttled", "the kernel holds it back at memory.high", width, "warn")
+    if limit.stalled_percent:
+        text = f"all work waited for memory for {limit.stalled_percent:.1f}% of the last 10 s"
+        lines += fact("thrashing", text, width, "warn")
+    return lines
+
+
+def _bar(limit: Limit, width: int) -> list[Line]:
+    if limit.used is None:
+        return fact("used", "unknown: it cannot be read", width, "muted")
+    parts = [("heap", limit.heap, "█", "memory"), ("shared memory", limit.shared, "▅", "accent")]
+    parts = [part for part in parts if part[1] is not None]
+    rest = limit.used - sum(size or 0 for _, size, _, _ in parts)
+    if not parts or rest > limit.limit / 100:
+        tone = "gpu" if limit.kind == "gpu" else "warn" if parts else "memory"
+        parts.append(("other" if parts else "used", rest, "▆" if parts else "█", tone))
+    if limit.cache is not None:
+        parts.append(("cache, which can be reclaimed,", limit.cache, "▃", "muted"))
+    cells, filled, total = max(width - LABEL - 2, 1), 0, 0
+    bar: Line = [(f" {f'{limit.used / max(limit.limit, 1):.0%} used':<{LABEL}}", "muted")]
+    for _, size, glyph, tone in parts:
+        total += size or 0
+        end = min(round(cells * total / max(limit.limit, 1)), cells)
+        bar.append((glyph * (end - filled), tone))
+        filled = end
+    bar.append(("·" * (cells - filled), "faint"))
+    key = [
+        [(f"{glyph} ", tone), (f"{name} {format_size(size or 0)}", "")] for name, size, glyph, tone in parts
+    ]
+    return [bar, [(" " * (LABEL + 1), ""), *joined(key)]] if len(parts) > 1 else [bar]
+
+
+def _gpu_facts(gpu: Gpu, processes: Mapping[int, Process], width: int) -> list[Line]:
+    holders = [named(pid, processes) for pid in gpu.pids[:MOST_NAMED]]
+    holders += [f"and {len(gpu.pids) - MOST_NAMED} more"] * (len(gpu.pids) > MOST_NAMED)
+    idle = f"for {format_duration(gpu.idle_seconds)}" if gpu.idle_seconds else None
+    return [
+        *fact("fault", gpu.fault, width, "bad"),
+        *fact("memory", "it has none of its own, and draws on RAM" if gpu.unified else None, width),
+        *fact("readings", "  ".join(Gauge("", "", None, gpu).readings()) or "unknown", width),
+        *fact("idle", idle, width, "warn"),
+        *fact("held by", ", ".join(holders), width),
+    ]

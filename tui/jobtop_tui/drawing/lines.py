@@ -1,0 +1,77 @@
+"""A line is a list of spans, each some printable text and the names of its tones in `jobtop.tcss`."""
+
+from rich.cells import cell_len, chop_cells, set_cell_size
+
+Span = tuple[str, str]
+Line = list[Span]
+
+
+def text_of(line: Line) -> str:
+    return "".join([text for text, _ in line])
+
+
+def width_of(line: Line) -> int:
+    return sum([cell_len(text) for text, _ in line])
+
+
+def clip(text: str, width: int) -> str:
+    if cell_len(text) <= width:
+        return text
+    return set_cell_size(text, width - 1) + "…" if width > 0 else ""
+
+
+def crop(line: Line, width: int) -> Line:
+    cropped = []
+    for text, tone in line:
+        size = cell_len(text)
+        if size > width:
+            cropped.append((clip(text, width), tone))
+            break
+        cropped.append((text, tone))
+        width -= size
+    return cropped
+
+
+def spread(left: Line, right: Line, width: int, fill: Span = (" ", "")) -> Line:
+    """Exactly `width` cells, with `right` at the far end. `left` gives way to it."""
+    right = crop(right, width)
+    room = width - width_of(right)
+    left = crop(left, room)
+    return [*left, (fill[0] * (room - width_of(left)), fill[1]), *right]
+
+
+def banded(line: Line, band: str, width: int) -> Line:
+    """The line on a background, from edge to edge."""
+    return [(text, f"{tone} {band}") for text, tone in spread(line, [], width)]
+
+
+def joined(parts: list[Line], gap: Span = ("  ", "")) -> Line:
+    return [span for part in parts if part for span in (gap, *part)][1:]
+
+
+def wrap(text: str, width: int) -> list[str]:
+    """Break at spaces, and inside a word that is longer than a line."""
+    width = max(width, 2)  # a wide character must fit
+    if cell_len(text) <= width:
+        return [text]
+    lines: list[str] = []
+    for word in text.split(" "):
+        if lines and cell_len(lines[-1]) + 1 + cell_len(word) <= width:
+            lines[-1] += f" {word}"
+        else:
+            lines += chop_cells(word, width)
+    return lines or [""]
+
+
+def paragraph(text: str, width: int, tone: str = "", lead: Span = ("", "")) -> list[Line]:
+    """Wrapped text that hangs from `lead`."""
+    indent = cell_len(lead[0])
+    first, *rest = wrap(text, width - indent)
+    return [[lead, (first, tone)], *([(" " * indent, ""), (part, tone)] for part in rest)]
+
+
+def rule(width: int, left: Line | None = None, right: Line | None = None) -> Line:
+    """A horizontal line, with labels set into it."""
+    left = [("─ ", "faint"), *left, (" ", "")] if left else []
+    right = [(" ", ""), *right, (" ─", "faint")] if right else []
+    return spread(left, right, width, ("─", "faint"))

@@ -1,0 +1,158 @@
+"""Lays the columns out for a width, and draws a row."""
+
+from typing import NamedTuple
+
+from rich.cells import cell_len
+
+from jobtop.analysis.history import Histories, History
+from jobtop.snapshot import Job, Process, Snapshot
+from jobtop.text import command_line, counted, printable
+from jobtop.units import format_duration
+from jobtop_tui.drawing import columns, figures
+from jobtop_tui.drawing.columns import AGE, COLUMNS, COMMAND, CPU, GPU, MEMORY, PID, STATE, USER, Column
+from jobtop_tui.drawing.lines import Line, Span, clip, crop, joined, width_of
+from jobtop_tui.drawing.outline import Row, View
+from jobtop_tui.drawing.sparkline import Window, sparkline
+
+LONGEST_COMMAND = 1000  # no terminal is wider, and a command line can be megabytes long
+_LEAD = (PID, USER, STATE)  # a job's row has its name here instead
+
+
+class Sparks(NamedTuple):
+    histories: Histories
+    window: Window
+
+
+class Scales(NamedTuple):
+    """The limits that a row's sparklines are drawn against."""
+
+    memory: int | None = None
+    gpu_memory: int | None = None
+
+
+class Table(NamedTuple):
+    width: int
+    columns: tuple[tuple[Column, int], ...]
+    sparks: Sparks | None
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, width: int, sparks: Sparks | None, highest_pid: int) -> "Table":
+        widths = {column: column.width for column in COLUMNS if column is not COMMAND}
+        widths[PID] = max(PID.width, len(str(highest_pid)))
+        users = max((cell_len(printable(user)) for user in {job.user for job in snapshot.jobs}), default=0)
+        widths[USER] = max(USER.width, min(users, 12)) + 4 * (width >= 140) if width >= 100 else USER.width
+        if any(job.limit for job in snapshot.jobs):
+            widths[MEMORY] = len("≤46.9/128G") + (width >= 100)
+        needless = {GPU: not snapshot.gpus, AGE: width < 100, USER: width < 72, CPU: width < 56}
+        kept = tuple((column, size) for column, size in widths.items() if not needless.get(column))
+        return cls(width, kept, sparks if width >= 64 else None)
+
+    def heading(self, view: View) -> Line:
+        line: Line = [(" ", "")]
+        for column, width in (*self.columns, (COMMAND, len(COMMAND.title))):
+            arrow = " " if column is not view.sort else "▴" if view.reverse else "▾"
+            title = column.title.ljust(width) if column.left else column.title.rjust(width)
+            line.append((title + arrow, "accent strong" if column is view.sort else "strong"))
+            if self.sparks and column in (MEMORY, GPU):
+                window = self.sparks.window
+                line.append((format_duration(window.span).ljust(window.buckets + 1), "muted"))
+        return line
+
+    def column_at(self, x: int) -> Column:
+        for column, width in self.columns:
+            x -= (
+                width + 1 + (self.sparks.window.buckets + 1 if self.sparks and column in (MEMORY, GPU) else 0)
+            )
+            if x <= 0:
+                return column
+        return COMMAND
+
+    def line(self, row: Row, clock: float, scales: Scales, tagged: bool = False) -> Line:
+        shown = figures.of_job(row.job) if row.job else figures.of_processes(row.processes)
+        line: Line = [("●", "accent") if tagged else (" ", "")]
+        lead = sum(width + 1 for column, width in self.columns if column in _LEAD)
+        if row.job:
+            line += _job_title(row.job, bool(row.open), lead)
+        for column, width in self.columns:
+            if row.job and column in _LEAD:
+                continue
+            text, tone = column.cell(shown, clock)
+            text = clip(text, width)
+            gap = " " * (width - cell_len(text))
+            line.append((f"{text}{gap} " if column.left else f"{gap}{text} ", tone))
+            if self.sparks and (column is MEMORY or column is GPU):
+                line.append(_spark(self.sparks, row, shown, column is GPU, scales))
+        room, flags = self.width - width_of(line), _flags(row)
+        if row.job:
+            with_age = all(column is not AGE for column, _ in self.columns)
+            return line + crop(joined([flags, _job_note(row.job, lead, clock, with_age)]), room)
+        flags = [("  ", ""), *flags] if flags else []
+        return line + crop(crop(_command(row), room - width_of(flags)) + flags, room)
+
+
+def short_command(process: Process) -> str:
+    """The command line, without the folder of its program or of its script."""
+    words = [word[:LONGEST_COMMAND] for word in process.command[: LONGEST_COMMAND // 2]]
+    for index, word in enumerate(words[:2]):
+        is_path = word.startswith("/") and " " not in word
+        if is_path and (index == 0 or word.endswith((".py", ".jl", ".sh"))):
+            words[index] = word.rpartition("/")[2] or word
+    return command_line(words)[:LONGEST_COMMAND] or printable(process.name)
+
+
+def _command(row: Row) -> Line:
+    process = row.processes[0]
+    line: Line = [(row.branch, "faint")]
+    if row.open is False:
+        line.append(("▸ ", "accent"))
+    if len(row.processes) > 1:
+        line.append((f"{'▾ ' * bool(row.open)}{len(row.processes)}× ", "accent"))
+    command, name = short_command(process), printable(process.name)
+    tone = "bad" if process.state == "zombie" else ""
+    if name not in command:  # a worker that named itself, with its parent's command line
+        return [*line, (f"{name} ", tone), (f" {command}", "muted")]
+    return [*line, (command, tone)]
+
+
+def _flags(row: Row) -> Line:
+    one = len(row.processes) == 1 and not row.hidden
+    flags: list[Line] = [[(f"+{row.hidden}", "accent")]] if row.hidden else []
+    for count, word in ((row.zombies, "ZOMBIE"), (row.orphans, "ORPHAN")):
+        if count and not (row.job and row.open):
+            flags.append([(word if one else counted(count, word).upper(), "alarm")])
+    return joined(flags, (" ", ""))
+
+
+def _title_fits(job: Job, lead: int) -> bool:
+    return cell_len(printable(job.name)) <= lead - 3
+
+
+def _job_title(job: Job, is_open: bool, lead: int) -> Line:
+    kind = {"tree": "job", "launch": "job", "run": "job"}.get(job.kind, job.kind)
+    title = clip(printable(job.name) if _title_fits(job, lead) else kind, lead - 3)
+    return [("▾ " if is_open else "▸ ", "accent"), (title + " " * (lead - 2 - cell_len(title)), "strong")]
+
+
+def _job_note(job: Job, lead: int, clock: float, with_age: bool) -> Line:
+    scheduled = job.kind in ("slurm", "pod", "container", "clearml")
+    notes = [
+        printable(job.id) if scheduled else "",
+        f"up {columns.age(job.start_time, clock)}" if with_age else "",
+        counted(len(job.pids), "process"),
+        printable(job.user),
+    ]
+    name: Line = [] if _title_fits(job, lead) else [(printable(job.name[:LONGEST_COMMAND]), "strong")]
+    return joined([name, [(" · ".join(filter(None, notes)), "muted")]])
+
+
+def _spark(sparks: Sparks, row: Row, shown: figures.Figures, gpu: bool, scales: Scales) -> Span:
+    histories, window = sparks
+    if shown.state == "zombie" or (gpu and not shown.gpu_memory):
+        return " " * (window.buckets + 1), ""
+    history = histories.gpu_memory if gpu else histories.memory
+    series: list[History] = [history(row.job.id)] if row.job else [history(p.id) for p in row.processes]
+    peaks = window.peaks(series[0]) if len(series) == 1 else window.summed(series)
+    # The RSS of a fold counts shared pages many times, so it cannot stand against a limit.
+    limit = scales.gpu_memory if gpu else scales.memory if len(series) == 1 else None
+    text = sparkline(peaks, limit)
+    return f"{text} ", "gpu" if gpu else "memory" if text.strip(" ▁") else "faint"

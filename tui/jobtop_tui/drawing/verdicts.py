@@ -1,0 +1,28 @@
+"""The findings, as they stand above the tree."""
+
+from jobtop.snapshot import Finding
+from jobtop.text import printable
+from jobtop_tui.drawing.lines import Line, clip, spread, width_of, wrap
+
+ACTION_KEYS = {"kill": ("k", "kill"), "gc": ("g", "GC"), "reset": ("r", "reset")}
+_FATAL = ("oom-soon", "oom-killed", "gpu-unavailable")
+
+
+def finding_tone(finding: Finding) -> str:
+    return "bad" if finding.kind in _FATAL else "warn"
+
+
+def finding_lines(finding: Finding, keys: dict[str, bool], width: int, most_lines: int) -> list[Line]:
+    """`keys` has the actions that this screen offers, and whether each is allowed."""
+    hint: Line = []
+    if finding.action and finding.action in keys:
+        key, word = ACTION_KEYS[finding.action]
+        allowed = keys[finding.action]
+        hint = [(f" {key}", "key" if allowed else "faint"), (f" {word} ", "muted" if allowed else "faint")]
+    room, tone = width - width_of(hint) - 4, finding_tone(finding)
+    parts = wrap(printable(finding.summary[: width * (most_lines + 1)]), room)
+    first, *rest = [*parts[: most_lines - 1], clip(" ".join(parts[most_lines - 1 :]), room)]
+    return [
+        spread([(" ! ", f"{tone} strong"), (first, tone)], hint, width),
+        *([("   ", ""), (part, tone)] for part in rest if part),
+    ]

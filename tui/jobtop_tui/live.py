@@ -1,0 +1,64 @@
+"""What bare `jobtop` does. Textual is imported only once it is certain that the screen will open."""
+
+import gc
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jobtop_tui.options import Options
+
+if TYPE_CHECKING:
+    from textual.screen import Screen
+
+    from jobtop.live import LiveFeed
+
+
+def show(options: Options) -> int:
+    with options.feed() as feed:
+        return open_screen(feed, options)
+
+
+def open_screen(feed: "LiveFeed", options: Options) -> int:
+    """The live screen, or one snapshot as text where there is no terminal for it."""
+    if not has_terminal():
+        from jobtop_tui.output import echo
+        from jobtop_tui.plain import snapshot_lines
+
+        echo(*snapshot_lines(feed.settled(), wants_ascii(options)))
+        return 0
+    first = feed.tick()  # beside a thread that imports, each of its system calls would wait for the GIL
+
+    def monitor() -> "Screen[Any]":
+        from jobtop_tui.screens.monitor import MonitorScreen
+
+        return MonitorScreen(feed, first)
+
+    return run_screen(monitor, options)
+
+
+def run_screen(make_screen: "Callable[[], Screen[Any]]", options: Options) -> int:
+    """Run the app on any first screen, and return the exit status."""
+    gc.disable()  # imports make no garbage, and what they leave need never be looked at again
+    try:
+        from jobtop_tui.app import JobtopApp
+
+        app = JobtopApp(make_screen(), theme=options.config().theme, ascii=wants_ascii(options))
+    finally:
+        gc.freeze()
+        gc.enable()
+    return app.run_on_terminal()
+
+
+def has_terminal() -> bool:
+    streams = sys.stdin, sys.stdout
+    return all(stream and stream.isatty() for stream in streams) and os.environ.get("TERM") != "dumb"
+
+
+def wants_ascii(options: Options) -> bool:
+    """Python rewrites a C locale to UTF-8 as it starts, so ask the environment that it was given."""
+    entries = (entry.partition(b"=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0"))
+    given = {name: value for name, _, value in entries}
+    locale = given.get(b"LC_ALL") or given.get(b"LC_CTYPE") or given.get(b"LANG") or b"C"
+    return options.ascii or b"utf8" not in locale.lower().replace(b"-", b"")

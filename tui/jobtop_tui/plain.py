@@ -1,0 +1,40 @@
+"""A snapshot as text, for a pipe or a terminal that cannot show the screen."""
+
+from jobtop.snapshot import Snapshot
+from jobtop.text import printable
+from jobtop_tui.drawing.columns import used_of
+from jobtop_tui.drawing.gauges import Gauge, node_line
+from jobtop_tui.drawing.glyphs import to_ascii
+from jobtop_tui.drawing.lines import joined, text_of
+from jobtop_tui.drawing.outline import Outline, View
+from jobtop_tui.drawing.table import LONGEST_COMMAND, Scales, Table
+
+
+def snapshot_lines(snapshot: Snapshot, ascii: bool) -> list[str]:
+    """The node, its limits, the findings and every process, with a blank line between them."""
+    top = text_of(joined(node_line(snapshot))) + "  READ-ONLY" * snapshot.read_only
+    verdicts = [snapshot.ending.summary] if snapshot.ending else []
+    verdicts += [f"! {finding.summary}" for finding in snapshot.findings]
+    parts = [top], _limits(snapshot), verdicts, _tree(snapshot)
+    lines = [printable(line).rstrip() for part in parts if part for line in ("", *part)][1:]
+    return list(map(to_ascii, lines)) if ascii else lines
+
+
+def _limits(snapshot: Snapshot) -> list[str]:
+    gpus, limits = {gpu.label: gpu for gpu in snapshot.gpus}, {limit.name: limit for limit in snapshot.limits}
+    lines = []
+    for name in limits | gpus:
+        limit, gpu = limits.get(name), gpus.get(name)
+        gauge = Gauge(name, gpu.name if gpu else "", limit, gpu)
+        amount = used_of(limit.used, limit.limit) if limit else gauge.amount
+        notes = [name, gauge.model, text_of(gauge.alerts()[0]), *gauge.readings()]
+        lines.append(f"{limit.kind if limit else 'gpu':<6} {amount:>11}  {'  '.join(filter(None, notes))}")
+    return lines
+
+
+def _tree(snapshot: Snapshot) -> list[str]:
+    outline = Outline(View(folds=False))
+    outline.update(snapshot)
+    table = Table.of(snapshot, LONGEST_COMMAND, None, max(outline.forest.processes, default=0))
+    rows = (table.line(row, snapshot.clock, Scales()) for row in outline.rows())
+    return list(map(text_of, (table.heading(outline.view), *rows)))

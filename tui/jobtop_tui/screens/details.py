@@ -1,0 +1,112 @@
+"""The details of one process, job or finding, kept up to date."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+
+from jobtop.errors import BadInputError, RefusedError
+from jobtop.sample import ProcessId
+from jobtop.snapshot import Details, Finding, Job, Process, Snapshot
+from jobtop.text import printable
+from jobtop_tui.drawing.details import DetailsPage, Subject
+from jobtop_tui.drawing.lines import Line
+from jobtop_tui.drawing.selection import members_of, select
+from jobtop_tui.screens.acting import Actions
+from jobtop_tui.screens.page import Page
+from jobtop_tui.threads import in_thread
+from jobtop_tui.widgets.key_bar import Hint
+
+REREAD_SECONDS = 5  # details can take a stack from the process, which is too much for every tick
+
+
+class DetailsScreen(Page):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("k,f9", "act('kill')", show=False)]
+
+    def __init__(self, actions: Actions, snapshot: Snapshot, subject: Subject) -> None:
+        super().__init__()
+        self._actions, self._snapshot, self._subject = actions, snapshot, subject
+        self._details: Details | str = "reading…"
+        self._read_at: float | None = None
+        self._reading = False
+        self._last: tuple[int, list[Line]] = (0, [])
+        self._gone = False
+
+    def on_mount(self) -> None:
+        self._read()
+
+    def show(self, snapshot: Snapshot) -> None:
+        current = _find_again(self._subject, snapshot)
+        self._gone = current is None
+        if current is not None:
+            self._snapshot, self._subject = snapshot, current
+            self._read()
+        self.reload()
+
+    def heading(self) -> Line:
+        subject = self._subject
+        if isinstance(subject, Process):
+            title, fate = f"{subject.name} {subject.pid}", "ENDED"
+        elif isinstance(subject, Job):
+            title, fate = f"job {subject.name}", "ENDED"
+        else:
+            title, fate = f"finding: {subject.kind}", "NO LONGER FOUND"
+        gone = [(f" {fate} ", "alarm"), (" this is how it was last seen", "muted")] if self._gone else []
+        return [(f" {printable(title)}  ", "strong"), *gone]
+
+    def lines(self, width: int) -> list[Line]:
+        # The history of what has ended is dropped, so its last drawing is all that is left of it.
+        if not self._gone or self._last[0] != width:
+            histories, collections = self._actions.feed.histories, self._actions.collections
+            page = DetailsPage(self._snapshot, histories, self._details, collections, width, self.size.height)
+            self._last = width, page.lines(self._subject)
+        return self._last[1]
+
+    def hints(self) -> list[Hint]:
+        return [] if self._gone else self._actions.hints(self._snapshot, on_processes=True)
+
+    def action_act(self, action: str) -> None:
+        subject = self._subject
+        try:
+            if self._gone:
+                raise RefusedError("It is gone, so there is nothing to act on")
+            selection = select((subject,) if isinstance(subject, Process) else subject, self._processes())
+            self._actions.open(self.app, action, self._snapshot, selection)
+        except RefusedError as refusal:
+            self.key_bar.say(str(refusal))
+
+    def _processes(self) -> Mapping[int, Process]:
+        return {process.pid: process for process in self._snapshot.processes}
+
+    def _main_process(self) -> Process | None:
+        subject = self._subject
+        if isinstance(subject, Process):
+            return subject
+        members = members_of(subject, self._processes())
+        if isinstance(subject, Finding):
+            return members[0] if members and subject.kind == "stuck" else None
+        return max(members, key=lambda process: process.rss, default=None)
+
+    def _read(self) -> None:
+        clock = self._snapshot.clock
+        due = self._read_at is None or abs(clock - self._read_at) >= REREAD_SECONDS
+        if due and not self._reading and (process := self._main_process()):
+            self._read_at, self._reading = clock, True
+            self.run_worker(self._fetch(process.id))
+
+    async def _fetch(self, process: ProcessId) -> None:
+        try:
+            self._details = await in_thread(partial(self._actions.feed.details, process))
+        except (BadInputError, RefusedError) as error:
+            if isinstance(self._details, str):
+                self._details = str(error)
+        self._reading = False
+        self.reload()
+
+
+def _find_again(subject: Subject, snapshot: Snapshot) -> Subject | None:
+    if isinstance(subject, Process):
+        return next((p for p in snapshot.processes if p.pid == subject.pid and p.id == subject.id), None)
+    peers: Sequence[Job | Finding] = snapshot.jobs if isinstance(subject, Job) else snapshot.findings
+    return next((peer for peer in peers if peer.id == subject.id), None)

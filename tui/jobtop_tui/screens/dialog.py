@@ -1,0 +1,75 @@
+"""What every dialog shares: a frame, text that scrolls, and buttons with the focus on Cancel."""
+
+from collections.abc import Iterable
+from typing import ClassVar, TypeVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widgets import Button
+
+from jobtop.text import printable
+from jobtop_tui.drawing.lines import Line
+from jobtop_tui.widgets.pager import Pager
+
+ResultT = TypeVar("ResultT")
+
+
+def button(label: str, action: str, *, danger: bool = False) -> Button:
+    """Pressing it runs the dialog's action of that name, which is also its id."""
+    return Button(Content(label), id=action, classes="danger" if danger else "", compact=True)
+
+
+class Dialog(ModalScreen[ResultT | None]):
+    """A subclass gives `lines` and `buttons`, and calls `reload` when its state has changed."""
+
+    AUTO_FOCUS = "#cancel"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,q", "cancel", show=False),
+        Binding("left", "app.focus_previous", show=False),
+        Binding("right", "app.focus_next", show=False),
+    ]
+
+    def __init__(self, title: str, *, destructive: bool = False) -> None:
+        super().__init__(classes="destructive" if destructive else "")
+        self._frame = Vertical(id="frame")
+        self._frame.border_title = Content(printable(title))
+        self.body = Pager(self.lines, id="body")
+
+    def lines(self, width: int) -> list[Line]:
+        raise NotImplementedError
+
+    def buttons(self) -> Iterable[Button]:
+        """Those that follow Cancel."""
+        return ()
+
+    def compose(self) -> ComposeResult:
+        with self._frame:
+            yield self.body
+            yield Horizontal(button("Cancel", "cancel"), *self.buttons(), id="buttons")
+
+    def reload(self, **labels: str | None) -> None:
+        """Draw the text again, and relabel buttons by their actions. None hides a button."""
+        for action, label in labels.items():
+            target = self.query_one(f"#{action}", Button)
+            if label is None and self.focused is target:
+                self.set_focus(self.query_one("#cancel"))
+            target.display = label is not None
+            target.label = Content(printable(label or ""))
+            target.refresh(layout=True)
+        self.body.reload(layout=True)
+
+    async def on_button_pressed(self, event: Button.Pressed) -> None:
+        event.stop()
+        if event.button.display:
+            await self.run_action(str(event.button.id))
+
+    def on_key(self, event: events.Key) -> None:
+        self.body.press(event.key)
+
+    def action_cancel(self) -> None:
+        if self.is_active:
+            self.dismiss(None)

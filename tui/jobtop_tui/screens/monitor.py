@@ -1,0 +1,260 @@
+"""The main screen: it pumps a feed into the board, and turns keys into changes of view and dialogs."""
+
+from typing import Any, ClassVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.screen import Screen
+
+from jobtop.errors import BadInputError, RefusedError
+from jobtop.feed import Feed
+from jobtop.snapshot import Finding, Node, Snapshot
+from jobtop.units import DAY, HOUR, MINUTE, format_duration
+from jobtop_tui.drawing.board import Board
+from jobtop_tui.drawing.columns import COLUMNS, Column
+from jobtop_tui.drawing.cursor import Gone, key_of
+from jobtop_tui.drawing.lines import Line
+from jobtop_tui.drawing.outline import Row, View
+from jobtop_tui.screens.acting import Actions
+from jobtop_tui.screens.keys import MONITOR_KEYS
+from jobtop_tui.threads import pump
+from jobtop_tui.widgets.canvas import Canvas
+from jobtop_tui.widgets.key_bar import Hint, KeyBar
+from jobtop_tui.widgets.pager import WHEEL_LINES, steps_for
+
+SPANS = (None, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY)
+LONGEST_FILTER = 200
+_NO_SNAPSHOT = Snapshot(time=0, clock=0, host="", node=Node(cpus=0))
+
+
+class MonitorScreen(Screen[None]):
+    """A subclass may add BINDINGS, and extend `compose`, `show`, `badges` and `hints`."""
+
+    AUTO_FOCUS = ""
+    BINDINGS: ClassVar[list[BindingType]] = [*MONITOR_KEYS]
+
+    def __init__(self, feed: Feed, first: Snapshot | None = None) -> None:
+        super().__init__()
+        self.feed, self.actions = feed, Actions(feed)
+        self.snapshot = first or _NO_SNAPSHOT  # the latest, even while the board is paused on an older one
+        self.board = Board(self.snapshot, feed.histories)
+        self.canvas, self.key_bar = Canvas(self._draw), KeyBar(self.hints)
+        self._paused = self._typing = False
+
+    def compose(self) -> ComposeResult:
+        yield from (self.canvas, self.key_bar)
+
+    def on_mount(self) -> None:
+        self.call_after_refresh(lambda: self.run_worker(self._pump()) and None)
+
+    def show(self, snapshot: Snapshot) -> None:
+        before, self.snapshot = self.snapshot, snapshot
+        if not self._paused:
+            self.board.update(snapshot, self.feed.histories)
+            self.redraw()
+        if before.read_only != snapshot.read_only:
+            self.key_bar.redraw()
+        stack = self.app.screen_stack
+        for screen in stack[stack.index(self) + 1 :] if self in stack else ():
+            if show := getattr(screen, "show", None):
+                show(snapshot)
+
+    def redraw(self) -> None:
+        if self.is_current:
+            self.canvas.redraw()
+
+    def badges(self) -> list[str]:
+        return ["PAUSED"] * self._paused + ["READ-ONLY"] * self.snapshot.read_only
+
+    def hints(self) -> list[Hint]:
+        spare = {"t": "flat", "F6": "sort", "u": "user", "space": "tag", "p": "pause", "s": "span"}
+        return [
+            Hint("enter", "details"),
+            *self.actions.hints(self.snapshot),
+            Hint("/", "filter"),
+            Hint("Z", "problems"),
+            Hint("l", "limits", spare=True),
+            *(Hint(key, label, spare=True) for key, label in spare.items()),
+            *([Hint("esc", "back")] if self.app.screen_stack[0] is not self else []),
+            Hint("?", "help"),
+            Hint("q", "quit"),
+        ]
+
+    def on_screen_resume(self) -> None:
+        self.redraw()
+
+    def on_key(self, event: events.Key) -> None:
+        """The filter is typed here and not in an Input, so that no fast keystroke can reach a binding."""
+        if self._typing:
+            event.stop()
+            self._type(event)
+            return
+        self.key_bar.say("")
+        if event.character == "/" or event.key in ("f3", "f4"):
+            event.stop()
+            self.action_filter()
+
+    def on_paste(self, event: events.Paste) -> None:
+        if self._typing:
+            self._set_filter(self.board.outline.view.text + event.text.strip())
+
+    def on_click(self, event: events.Click) -> None:
+        if event.widget is not self.canvas:
+            return
+        x, y = event.screen_offset - self.canvas.region.offset
+        if column := self.board.column_at(x, y):
+            view = self.board.outline.view
+            self._set_view(sort=column, reverse=view.sort is column and not view.reverse)
+        elif (item := self.board.item_at(y)) and self.board.cursor.go_to(key_of(item)):
+            if isinstance(item, Row) and item.job and x < 3:
+                self.action_fold(not item.open)
+            elif event.chain == 2:
+                self.action_details()
+            self.redraw()
+
+    def on_mouse_scroll_down(self) -> None:
+        self._move(WHEEL_LINES)
+
+    def on_mouse_scroll_up(self) -> None:
+        self._move(-WHEEL_LINES)
+
+    def action_move(self, key: str) -> None:
+        self._move(steps_for(key, self.board.page))
+
+    def action_details(self) -> None:
+        from jobtop_tui.screens.details import DetailsScreen
+
+        item = self.board.chosen()
+        if isinstance(item, Gone):
+            self.key_bar.say(item.reason)
+        elif isinstance(item, Row) and len(item.processes) > 1:
+            self.action_fold(not item.open)
+        elif item:
+            subject = item if isinstance(item, Finding) else item.job or item.processes[0]
+            self.app.push_screen(DetailsScreen(self.actions, self.board.snapshot, subject))
+
+    def action_act(self, action: str) -> None:
+        try:
+            self.actions.open(self.app, action, self.snapshot, self.board.selection(action))
+        except RefusedError as refusal:
+            self.key_bar.say(str(refusal))
+        self.redraw()
+
+    def action_limits(self) -> None:
+        from jobtop_tui.screens.page import LimitsPage
+
+        self.app.push_screen(LimitsPage(self.snapshot))
+
+    def action_help(self) -> None:
+        from jobtop_tui.screens.help import HelpPage
+
+        self.app.push_screen(HelpPage(active.binding for active in self.active_bindings.values()))
+
+    def action_fold(self, is_open: bool) -> None:
+        self.board.set_open(is_open)
+        self.redraw()
+
+    def action_fold_all(self) -> None:
+        self.board.toggle_jobs()
+        self.redraw()
+
+    def action_tag(self) -> None:
+        self.board.toggle_tag()
+        self.redraw()
+
+    def action_untag(self) -> None:
+        self.board.tags.clear()
+        self.redraw()
+
+    def action_filter(self) -> None:
+        self._typing = True
+        self._set_filter(self.board.outline.view.text)
+
+    def action_toggle_view(self, field: str) -> None:
+        self._set_view(**{field: not getattr(self.board.outline.view, field)})
+
+    def action_sort_by(self, title: str) -> None:
+        self._set_view(sort=next(column for column in COLUMNS if column.title == title), reverse=False)
+
+    def action_sort(self) -> None:
+        choices: dict[str, Column | None] = {"Urgency, then memory": None, **{c.title: c for c in COLUMNS}}
+        self._choose("Sort by", "sort", list(choices), list(choices.values()))
+
+    def action_user(self) -> None:
+        users = sorted({process.user for process in self.snapshot.processes})
+        self._choose("Show the processes of", "user", ["All users", *users], [None, *users])
+
+    def action_span(self) -> None:
+        span = self.board.span = SPANS[(SPANS.index(self.board.span) + 1) % len(SPANS)]
+        self.key_bar.say(
+            f"Sparklines {f'span {format_duration(span)}' if span else 'grow with the history'}", ""
+        )
+        self.redraw()
+
+    def action_pause(self) -> None:
+        self._paused = not self._paused
+        self.show(self.snapshot)
+        self.redraw()
+
+    def action_back(self) -> None:
+        """Undo one thing at a time."""
+        if self.board.outline.view.filters:
+            self._set_view(text="", user=None, problems=False)
+        elif self.board.tags:
+            self.action_untag()
+        elif self.app.screen_stack[0] is not self:
+            self.dismiss()
+        else:
+            self.board.cursor.clear()
+            self.redraw()
+
+    async def _pump(self) -> None:
+        try:
+            await pump(self.feed, self.show)
+            self.board.notice = "No more snapshots will come; this is the last."
+        except (BadInputError, RefusedError) as error:
+            self.board.notice = f"No more snapshots will come: {error}"
+        self.redraw()
+
+    def _draw(self, width: int, height: int) -> list[Line]:
+        if self.snapshot is _NO_SNAPSHOT:
+            return self.board.draw_waiting(width)
+        self.board.badges, self.board.keys = self.badges(), self.actions.allowed(self.snapshot)
+        return self.board.draw(width, height)
+
+    def _move(self, steps: int) -> None:
+        self.board.cursor.move(steps)
+        self.redraw()
+
+    def _set_view(self, **changes: Any) -> None:
+        view: View = self.board.outline.view._replace(**changes)
+        self.board.set_view(view)
+        self.redraw()
+
+    def _choose(self, title: str, field: str, labels: list[str], values: list[Any]) -> None:
+        from jobtop_tui.screens.choice import ChoiceDialog
+
+        def chosen(index: int | None) -> None:
+            if index is not None:
+                self._set_view(**{field: values[index]})
+
+        current = getattr(self.board.outline.view, field)
+        self.app.push_screen(
+            ChoiceDialog(title, labels, values.index(current) if current in values else 0), chosen
+        )
+
+    def _type(self, event: events.Key) -> None:
+        text = self.board.outline.view.text
+        self._typing = event.key not in ("enter", "escape", "up", "down")
+        if event.is_printable:
+            text += event.character or ""
+        self._set_filter({"backspace": text[:-1], "escape": "", "ctrl+u": ""}.get(event.key, text))
+        if event.key in ("up", "down"):
+            self.action_move(event.key)
+
+    def _set_filter(self, text: str) -> None:
+        text = text[:LONGEST_FILTER]
+        self.key_bar.say(f"Filter: {text}█   enter keeps it, esc clears it" if self._typing else "", "")
+        if text != self.board.outline.view.text:
+            self._set_view(text=text)

@@ -1,0 +1,85 @@
+"""Shows lines of toned text, and repaints only those that changed."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from rich.segment import Segment
+from rich.style import Style
+from textual.geometry import Region, Size
+from textual.strip import Strip
+from textual.widget import Widget
+
+from jobtop_tui.drawing.lines import Line, width_of
+
+TONES = ("muted", "faint", "strong", "accent", "key", "good", "warn", "bad", "memory", "gpu")
+BANDS = ("job", "heading", "cursor", "badge", "alarm")  # backgrounds, laid over a tone
+
+
+class Canvas(Widget):
+    """`draw` is given the width and the height. A canvas has no border or padding of its own."""
+
+    COMPONENT_CLASSES: ClassVar[set[str]] = {f"tone--{name}" for name in (*TONES, *BANDS)}
+
+    def __init__(self, draw: Callable[[int, int], list[Line]], *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._draw = draw
+        self._drawn_size = Size(0, 0)
+        self._strips: dict[int, Strip] = {}
+        self._tone_styles: dict[str, Style] = {}
+        self.lines: list[Line] = []
+
+    def redraw(self) -> None:
+        if not self._drawn_size:
+            return
+        before, self.lines = self.lines, self._lines_for(self._drawn_size)
+        regions = []
+        for y, (old, new) in enumerate(zip(before, self.lines, strict=True)):
+            if old is not new and old != new:
+                self._strips.pop(y, None)
+                regions.append(Region(0, y, _last_change(old, new), 1))
+        if regions:
+            self.refresh(*regions)
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._strips.clear()
+        self._tone_styles.clear()
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        size = self.outer_size
+        if size != self._drawn_size:
+            self._drawn_size, self.lines = size, self._lines_for(size)
+            self._strips.clear()
+        strips = [self._strips.get(y) or self._strip(y) for y in crop.line_range]
+        return strips if crop.width == size.width else [strip.crop(crop.x, crop.right) for strip in strips]
+
+    def _lines_for(self, size: Size) -> list[Line]:
+        lines = self._draw(*size)[: size.height]
+        return lines + [[]] * (size.height - len(lines))
+
+    def _strip(self, y: int) -> Strip:
+        line = self.lines[y] if y < len(self.lines) else []
+        strip = Strip([Segment(text, self._style(tone)) for text, tone in line if text])
+        strip = strip.adjust_cell_length(self._drawn_size.width, self._style(""))
+        for line_filter in self.get_line_filters():
+            strip = strip.apply_filter(line_filter, self.background_colors[1])
+        self._strips[y] = strip
+        return strip
+
+    def _style(self, tones: str) -> Style:
+        if (style := self._tone_styles.get(tones)) is None:
+            layers = (
+                self.get_component_rich_style(f"tone--{name}", partial=name == "strong" or name in BANDS)
+                for name in tones.split()
+            )
+            style = self._tone_styles[tones] = Style.chain(self.rich_style, *layers)
+        return style
+
+
+def _last_change(old: Line, new: Line) -> int:
+    """Textual always paints from a line's start, but it can stop early."""
+    end = width_of(new)
+    if end != width_of(old):
+        return max(end, width_of(old))
+    same = next((n for n, (a, b) in enumerate(zip(old[::-1], new[::-1], strict=False)) if a != b), 0)
+    return end - width_of(new[len(new) - same :])

@@ -1,0 +1,56 @@
+"""The bottom line: the keys that work here, or a message in their place."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from textual import events
+
+from jobtop.text import printable
+from jobtop_tui.drawing.lines import Line, crop
+from jobtop_tui.widgets.canvas import Canvas
+
+
+class Hint(NamedTuple):
+    key: str
+    label: str
+    allowed: bool = True
+    spare: bool = False  # the first to go when the line is too short
+
+    @property
+    def width(self) -> int:
+        return len(self.key) + len(self.label) + 3
+
+
+class KeyBar(Canvas):
+    def __init__(self, hints: Callable[[], Sequence[Hint]]) -> None:
+        super().__init__(self._line)
+        self._hints = hints
+        self._shown: list[Hint] = []
+        self._message: Line = []
+
+    def say(self, text: str, tone: str = "warn") -> None:
+        """Show a message until the next one; an empty one brings the keys back."""
+        self._message = [(f" {printable(text)}", tone)] if text else []
+        self.redraw()
+
+    def on_click(self, event: events.Click) -> None:
+        x = event.x
+        for hint in self._shown:
+            if (x := x - hint.width) < 0:
+                self.app.simulate_key(
+                    {"esc": "escape"}.get(hint.key, hint.key.lower() if hint.key[1:] else hint.key)
+                )
+                return
+
+    def _line(self, width: int, _: int) -> list[Line]:
+        self._shown = hints = [] if self._message else list(self._hints())
+        while len(hints) > 2 and sum(hint.width for hint in hints) > width + 1:
+            spare = [hint for hint in hints if hint.spare] or hints[:-2]  # the last two are the ways out
+            hints.remove(spare[-1])
+        line = list(self._message)
+        for key, label, allowed, _spare in hints:
+            line += [
+                (f" {key}", "key" if allowed else "faint"),
+                (f" {label} ", "muted" if allowed else "faint"),
+            ]
+        return [crop(line, width + 1)]
