@@ -35,6 +35,6 @@ class Feed(Protocol):
         """The last lines of the log of the job that this metadata file describes."""
 
     def metadata_near(self, processes: tuple[ProcessId, ...]) -> dict[str, tuple[MetadataFile, ...]]:
-        """The unfinished metadata files in these processes' working folders and in watched ones, by folder."""
+        """By folder, the unfinished metadata files in watched folders and those that these work in."""
 
     def close(self) -> None: ...

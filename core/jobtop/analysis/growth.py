@@ -62,9 +62,10 @@ def steady_growth(history: History, now: float) -> float | None:
             if peaks[-1] >= peaks[0]:
                 return None  # no shorter window can hold more of a rise
         else:
-            smallest, middle, _ = sorted(later - earlier for earlier, later in pairwise(peaks))
+            smallest, middle, largest = sorted(later - earlier for earlier, later in pairwise(peaks))
             if smallest > EVENNESS * middle > 0:
+                rise = middle if largest > 2 * middle else (smallest + middle + largest) / 3  # skip a jump
                 earlier_peak = history.peaks(now - LOOKBACK * window, now, 1)[0] or 0.0
-                return float(f"{middle * PARTS / window:.2g}") if peaks[-1] >= earlier_peak else None
+                return float(f"{rise * PARTS / window:.2g}") if peaks[-1] >= earlier_peak else None
         window /= 3
     return None

@@ -117,7 +117,7 @@ def _cause(scene: Scene, limit: Limit) -> str | None:
     first, others = scene.processes[limit.growing[0]], len(limit.growing) - 1
     if others:
         return f"{first.name} {first.pid} and {counted(others, 'other')} grow {format_growth(limit.growth)}"
-    own = first.growth if limit.kind not in {"gpu", "rlimit", "shm"} else None
+    own = first.growth if limit.kind == "host" else None  # much else moves the host's figure
     return f"{first.name} {first.pid} grows {format_growth(own or limit.growth)}"
 
 

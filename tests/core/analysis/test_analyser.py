@@ -1,0 +1,89 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jobtop.sample import CgroupSample, Exit, OomKill
+from tests.support.samples import START, Machine, by_pid, findings_of, process
+
+
+def test_cpu_is_unknown_at_first_and_falls_to_zero_without_any_change():
+    machine = Machine()
+    percents = [
+        by_pid(machine.tick(process(5, cpu_seconds=s), seconds=2))[5].cpu_percent for s in (9, 10, 10)
+    ]
+    assert percents == [None, 50, 0]
+
+
+def test_a_process_that_did_not_change_is_the_same_object():
+    machine = Machine()
+    snapshots = [machine.tick(process(5), process(6, rss=n)) for n in range(4)]
+    assert by_pid(snapshots[-1])[5] is by_pid(snapshots[-2])[5]
+
+
+def test_one_user_sees_only_their_own():
+    snapshot = Machine(user="ml").tick(process(5), process(6, user="other", uid=7))
+    assert [p.pid for p in snapshot.processes] == [pid for job in snapshot.jobs for pid in job.pids] == [5]
+
+
+TABLES = st.dictionaries(
+    st.integers(1, 12),
+    st.tuples(st.integers(0, 13), st.integers(0, 2), st.sampled_from(["sleeping", "zombie"])),
+)
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.lists(TABLES, max_size=6))
+def test_every_process_is_in_exactly_one_job_whatever_the_tree(tables):
+    machine = Machine()
+    for table in tables:
+        processes = [process(pid, ppid, start_time=START + n, state=s) for pid, (ppid, n, s) in table.items()]
+        snapshot = machine.tick(*processes, seconds=30)
+        members = sorted((pid, job.id) for job in snapshot.jobs for pid in job.pids)
+        assert members == sorted((p.pid, p.job) for p in snapshot.processes)
+        assert {p.id for p in snapshot.processes} == {p.id for p in processes}
+
+
+def test_a_chain_of_ten_thousand_is_no_trouble():
+    assert len(Machine().tick(*(process(pid, pid - 1) for pid in range(2, 10002))).processes) == 10000
+
+
+def counters(kills):
+    return CgroupSample("/a", oom_kills=kills), CgroupSample("/a/job", oom_kills=kills)
+
+
+def end(wait_status, kills=0, log=()):
+    machine, root = Machine(), process(10, cgroup="/a/job")
+    machine.tick(root, attached=root.id, cgroups=counters(0))
+    logged = tuple(OomKill(machine.clock, pid, name, cgroup="/a/job") for pid, name in log)
+    exited = Exit(root.id, wait_status)
+    return machine.tick(attached=root.id, exit=exited, cgroups=counters(kills), oom_kills=logged).ending
+
+
+def test_an_ending_is_an_oom_kill_only_on_evidence():
+    assert end(9, kills=1).cause == "oom-killed"
+    assert end(None, kills=1, log=[(10, "python")]).cause == "oom-killed"
+    assert end(137 << 8, kills=1).cause == "oom-killed"
+    assert (end(9).cause, end(9).signal) == ("signalled", 9)
+    assert (end(137 << 8).cause, end(137 << 8).exit_code) == ("exited", 137)
+    assert end(9, kills=1, log=[(11, "python")]).cause == "signalled"
+    assert end(None, kills=1).cause == "unknown"
+
+
+def test_a_launcher_that_gives_up_after_a_workers_oom_kill_says_both():
+    ending = end(1 << 8, kills=1)
+    assert ending.cause == "exited"
+    assert "code 1, after the kernel OOM-killed" in ending.summary
+
+
+def test_one_kill_is_one_finding_for_ten_minutes():
+    machine = Machine()
+    assert not machine.tick(cgroups=counters(3)).findings  # of unknown age
+    (finding,) = findings_of(machine.tick(cgroups=counters(4)), "oom-killed")
+    assert "a process in /a/job" in finding.summary
+    assert findings_of(machine.tick(cgroups=counters(4), seconds=590), "oom-killed")
+    assert not machine.tick(cgroups=counters(4), seconds=20).findings
+
+
+def test_a_kill_elsewhere_on_the_host_is_not_blamed_on_a_container():
+    logged = (OomKill(START, None, "other", cgroup="/b", limit_cgroup="/b"),)
+    assert not Machine().tick(cgroups=counters(0), oom_kills=logged).findings
+    assert Machine().tick(cgroups=counters(0), oom_kills=logged, complete=True).findings

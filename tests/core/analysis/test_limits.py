@@ -1,0 +1,121 @@
+"""Limits, forecasts and `oom-soon` on made-up machines."""
+
+import pytest
+
+from jobtop.config import Config
+from jobtop.config.findings import FindingsConfig
+from jobtop.sample import CgroupSample, Overlap, SlurmJob, Traces
+from jobtop.units import GIB, MIB
+from tests.support.samples import START, Machine, by_pid, findings_of, limit_of, process
+
+RATE = 10 * MIB
+
+
+def leak(machine=None, others=(), limit=4 * GIB, cgroup="/job", traces=None, **leaker):
+    """A minute in which pid 10 leaks in a cgroup."""
+    machine = machine or Machine()
+    for second in range(60):
+        size = GIB + second * RATE
+        held = size + sum(other.rss for other in others)
+        fields = {name: value(size) if callable(value) else value for name, value in leaker.items()}
+        snapshot = machine.tick(
+            process(10, rss=size, cgroup=cgroup, **fields),
+            *others,
+            cgroups=(CgroupSample(cgroup, limit=limit, held=held, heap=held, shared=0, cache=0),),
+            traces=traces or Traces(),
+        )
+    return snapshot
+
+
+def test_the_leaker_gets_the_forecast_and_the_largest_is_the_victim():
+    snapshot = leak(others=[process(11, 10, rss=2 * GIB, cgroup="/job")], limit=6 * GIB)
+    limit, left = limit_of(snapshot, "cgroup"), (3 * GIB - 59 * RATE) / RATE
+    assert limit.forecast.seconds == pytest.approx(left, rel=0.05)
+    assert (limit.growing, limit.victim) == ((10,), 11)
+    assert [by_pid(snapshot)[pid].oom_seconds for pid in (10, 11)] == [limit.forecast.seconds, None]
+    assert findings_of(snapshot, "oom-soon")[0].pids == (10,)
+
+
+def test_a_process_that_the_kernel_spares_is_not_the_victim():
+    spared = process(11, 10, rss=2 * GIB, cgroup="/job", oom_adjust=-1000)
+    assert limit_of(leak(others=[spared], limit=6 * GIB), "cgroup").victim == 10
+
+
+def test_a_limit_beyond_the_horizon_is_forecast_but_no_finding():
+    snapshot = leak(Machine(Config(findings=FindingsConfig(oom_horizon=60))))
+    assert limit_of(snapshot, "cgroup").forecast
+    assert not findings_of(snapshot, "oom-soon")
+
+
+def test_a_young_job_that_reads_what_it_holds_is_only_loading():
+    assert not findings_of(leak(start_time=START, read_bytes=lambda size: size), "oom-soon")
+    assert findings_of(leak(start_time=START, read_bytes=MIB), "oom-soon")
+    assert findings_of(leak(start_time=START, read_bytes=lambda size: size, limit=1700 * MIB), "oom-soon")
+
+
+@pytest.mark.parametrize(("time_left", "warned"), [(100, False), (9000, True)])
+def test_no_warning_if_slurm_ends_the_job_first(time_left, warned):
+    traces = Traces(slurm_jobs={"7": SlurmJob(ended=False, end_time=START + time_left)})
+    snapshot = leak(cgroup="/slurm/uid_1000/job_7/step_0", tags={"SLURM_JOB_ID": "7"}, traces=traces)
+    assert bool(findings_of(snapshot, "oom-soon")) == warned
+
+
+def test_a_parent_is_judged_by_its_own_usage_and_can_bind_first():
+    machine = Machine()
+    for second in range(60):
+        size = GIB + second * RATE
+        cgroups = CgroupSample("/p/a", 4 * GIB, held=size), CgroupSample("/p", 8 * GIB, held=size + 6 * GIB)
+        snapshot = machine.tick(process(10, rss=size, cgroup="/p/a"), cgroups=cgroups)
+    assert by_pid(snapshot)[10].oom_limit == "/p"
+    assert [finding.id for finding in findings_of(snapshot, "oom-soon")] == ["oom-soon:/p"]
+
+
+@pytest.mark.parametrize(("allowed", "free", "room"), [(None, 5, 5), (3, 5, 2), (9, 5, 5), (1, 5, 0)])
+def test_swap_adds_the_lesser_of_what_is_allowed_and_what_is_free(allowed, free, room):
+    cgroup = CgroupSample("/job", limit=10, held=4, swap=1, swap_limit=allowed)
+    snapshot = Machine().tick(cgroups=(cgroup,), host={"swap_total": 20, "swap_free": free})
+    assert (limit_of(snapshot, "cgroup").used, limit_of(snapshot, "cgroup").limit) == (5, 11 + room)
+
+
+def test_memory_high_throttles_and_is_never_forecast():
+    machine = Machine()
+    for second in range(60):
+        cgroup = CgroupSample("/job", high=GIB, held=GIB - (60 - second) * MIB, throttles=second)
+        limit = limit_of(machine.tick(cgroups=(cgroup,)), "cgroup")
+    assert (limit.throttled, limit.forecast) == (True, None)
+
+
+def test_an_unreadable_usage_is_unknown():
+    limit = limit_of(Machine().tick(cgroups=(CgroupSample("/job", limit=GIB),)), "cgroup")
+    assert (limit.used, limit.forecast) == (None, None)
+
+
+def test_without_a_cgroup_slurm_holds_summed_rss_against_the_allocation():
+    step = process(9, name="slurmstepd", uid=0, user="root")
+    tagged = {"tags": {"SLURM_JOB_ID": "7"}, "rss": GIB, "rss_limit": 4 * GIB, "overlap": Overlap(MIB, MIB)}
+    limit = limit_of(Machine().tick(step, process(10, 9, **tagged), process(11, 10, **tagged)), "slurm")
+    assert (limit.name, limit.used, limit.limit) == ("slurm:7", 2 * GIB, 4 * GIB)
+
+
+def test_mapped_files_do_not_count_against_the_flag():
+    snapshot = Machine(limit=GIB).tick(process(10, rss=900 * MIB, cache=800 * MIB))
+    assert limit_of(snapshot, "manual").used == 100 * MIB
+
+
+def test_a_job_is_measured_by_its_own_cgroup_then_pss_then_rss():
+    cgroups = (CgroupSample("/job", held=700),)
+    family = [process(pid, ppid, rss=1000, cgroup="/job", session=10) for pid, ppid in ((10, 1), (11, 10))]
+    read = [
+        process(p.pid, p.ppid, rss=1000, cgroup="/job", session=10, overlap=Overlap(400, 400)) for p in family
+    ]
+    outsider = frozenset({"/job/other"})
+    totals = [
+        Machine().tick(*family, cgroups=cgroups),
+        Machine().tick(*read, cgroups=cgroups, outside_cgroups=outsider),
+        Machine().tick(*family, cgroups=cgroups, own_cgroup="/job"),
+    ]
+    assert [(s.jobs[0].memory, s.jobs[0].memory_source) for s in totals] == [
+        (700, "cgroup"),
+        (1200, "pss"),
+        (2000, "rss"),
+    ]

@@ -1,0 +1,84 @@
+import pytest
+
+from jobtop.sources.cgroups import Cgroups, membership
+from jobtop.sources.procfs import Procfs
+
+V2_STAT = (
+    "anon 100\nfile 750\nshmem 50\nactive_file 300\ninactive_file 400\npagetables 7\nslab_reclaimable 90\n"
+)
+V1_STAT = "total_rss 100\ntotal_cache 750\ntotal_shmem 50\ntotal_active_file 300\ntotal_inactive_file 400\n"
+
+
+@pytest.fixture
+def machine(tmp_path):
+    def make(mounts, files):
+        lines = [f"1 1 0:1 {root} {tmp_path}/{point} rw - {kind}" for root, point, kind in mounts]
+        defaults = {"proc/self/mountinfo": "\n".join(lines), "proc/stat": "btime 1"}
+        for name, text in (defaults | files).items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+        return Cgroups(f"{tmp_path}/proc")
+
+    return make
+
+
+V2 = [("/", "cg", "cgroup2 cgroup2 rw")]
+HYBRID = [("/", "unified", "cgroup2 cgroup2 rw"), ("/", "cg", "cgroup cgroup rw,memory")]
+
+
+def test_v2_counts_heap_shared_and_kernel_memory_but_no_cache(machine):
+    cgroup = machine(V2, {"cg/job/memory.stat": V2_STAT, "cg/job/memory.max": "1000\n"}).read("/job", False)
+    assert (cgroup.limit, cgroup.held, cgroup.heap, cgroup.shared, cgroup.cache) == (1000, 157, 100, 50, 700)
+
+
+def test_a_hybrid_host_uses_v1_whose_huge_limit_is_none(machine):
+    files = {"cg/job/memory.stat": V1_STAT, "cg/job/memory.limit_in_bytes": "9223372036854771712\n"}
+    cgroup = machine(HYBRID, files).read("/job", False)
+    assert (cgroup.limit, cgroup.held, cgroup.cache) == (None, 150, 700)
+
+
+def test_every_ancestor_is_read_but_not_the_machines_root(machine):
+    files = {f"cg/{path}/memory.stat": V2_STAT for path in ("", "a", "a/b")} | {"cg/a/memory.max": "500"}
+    samples = machine(V2, files).sample(0, ["/a/b"], [], swap=False)
+    assert {cgroup.path: cgroup.limit for cgroup in samples} == {"/a/b": None, "/a": 500}
+
+
+def test_inside_a_cgroup_namespace_the_root_has_the_limit(machine):
+    assert machine(V2, {"cg/memory.stat": V2_STAT, "cg/memory.max": "500"}).read("/", False).limit == 500
+
+
+def test_a_v1_container_sees_the_limit_of_a_hidden_ancestor(machine):
+    files = {"cg/memory.stat": V1_STAT + "hierarchical_memory_limit 400", "cg/memory.limit_in_bytes": "900"}
+    cgroups = machine([("/docker/abc", "cg", "cgroup cgroup rw,memory")], files)
+    assert [(c.path, c.limit) for c in cgroups.sample(0, ["/docker/abc"], [], False)] == [
+        ("/docker/abc", 400)
+    ]
+
+
+def test_v1_swap_is_what_memsw_allows_beyond_memory(machine):
+    files = {
+        "cg/j/memory.stat": V1_STAT + "hierarchical_memsw_limit 1500",
+        "cg/j/memory.limit_in_bytes": "1000",
+    }
+    assert machine(HYBRID, files).read("/j", swap=True).swap_limit == 500
+    assert machine(HYBRID, files | {"cg/j/memory.swappiness": "0"}).read("/j", swap=True).swap_limit == 0
+
+
+def test_a_missing_file_makes_its_own_figure_unknown_and_no_other(machine):
+    cgroups = machine(V2, {"cg/job/memory.max": "1000", "cg/job/memory.events": "oom_kill 2\n"})
+    cgroup = cgroups.read("/job", False)
+    assert (cgroup.limit, cgroup.held, cgroup.oom_kills) == (1000, None, 2)
+    assert cgroups.read("/vanished", False) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("0::/a/b:c (deleted)\n", ("/a/b:c", "/a/b:c")),
+        ("4:cpu,memory:/m\n3:freezer:/slurm/uid_1/job_7\n0::/u\n", ("/m", "/slurm/uid_1/job_7")),
+        ("0::/../../kubepods/pod1\n", (None, "/../../kubepods/pod1")),
+    ],
+)
+def test_membership(machine, tmp_path, text, expected):
+    machine(V2, {"proc/7/cgroup": text})
+    assert membership(Procfs(f"{tmp_path}/proc"), 7) == expected

@@ -1,0 +1,65 @@
+import os
+import platform
+import sys
+import venv
+
+import pytest
+
+from jobtop.errors import BadInputError
+from jobtop.sources.details import read_details
+from jobtop.sources.procfs import Procfs
+from tests.support.feeds import attached
+from tests.support.needs import needs_program, needs_root
+from tests.support.processes import wait_until
+
+WAIT = "f = open('log', 'w'); print(flush=True); input()"
+
+
+@pytest.mark.parametrize("started_as", ["absolute", "relative", "on PATH"])
+def test_details_name_the_environment_folder_and_files(spawn, tmp_path, started_as):
+    venv.create(tmp_path / "env", symlinks=True)
+    python = {"absolute": f"{tmp_path}/env/bin/python", "relative": "env/bin/python", "on PATH": "python"}
+    child = spawn.command(python[started_as], "-c", WAIT, cwd=tmp_path, env={"PATH": f"{tmp_path}/env/bin"})
+    child.stdout.readline()
+    details = read_details(Procfs().find(child.pid))
+    assert (details.folder, details.threads) == (str(tmp_path), 1)
+    assert f"{tmp_path}/log" in details.open_files
+    assert details.interpreter.version == platform.python_version()
+    assert (details.interpreter.environment, details.interpreter.environment_kind) == (
+        f"{tmp_path}/env",
+        "venv",
+    )
+    assert details.launcher[0] == os.getpid()
+
+
+def test_details_say_what_a_process_waits_on(spawn):
+    child = Procfs().find(spawn.command("sleep", "60").pid)
+    wait_until(lambda: "a timer" in (read_details(child).waits_on or ""))
+
+
+def test_a_process_that_has_ended_has_no_details(spawn):
+    child = spawn.command("sleep", "60")
+    process = Procfs().find(child.pid)
+    child.kill()
+    child.wait()
+    with pytest.raises(BadInputError, match="has ended"):
+        read_details(process)
+
+
+def test_details_list_the_tightest_limit_first(spawn):
+    child = spawn.command("sleep", "60")
+    with attached(child.pid, limit=50 << 20) as feed:
+        assert feed.details(feed.tick().processes[0].id).limits[0] == "--limit"
+
+
+@pytest.mark.component
+def test_details_show_a_python_stack_without_the_command_line(spawn, monkeypatch):
+    needs_root()
+    monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}")
+    needs_program("py-spy")
+    code = "def wait_for_rank(): print(flush=True); input()\nwait_for_rank()"
+    child = spawn.command(sys.executable, "-c", code, "--token=s3cret")
+    child.stdout.readline()
+    stack = wait_until(lambda: read_details(Procfs().find(child.pid)).stack)
+    assert "wait_for_rank" in stack
+    assert "s3cret" not in stack

@@ -1,0 +1,207 @@
+import os
+import random
+import signal
+import sys
+import threading
+from pathlib import Path
+
+import psutil
+import pytest
+
+from jobtop.sources import sweep as sweep_module
+from jobtop.sources.activity import Activity
+from jobtop.sources.attachment import Attachment
+from jobtop.sources.procfs import Procfs
+from jobtop.sources.sweep import Sweep
+from tests.support.needs import needs
+from tests.support.processes import is_alive, wait_until
+
+STATES = {"sleeping": "sleeping", "zombie": "zombie", "stopped": "stopped"}
+
+
+class Watcher:
+    """Rebuilds the table from the differences alone, as the analysis does."""
+
+    def __init__(self, attach=None):
+        self.procfs = Procfs()
+        attachment = attach and Attachment(self.procfs, self.procfs.find(attach), adopted=False)
+        self.sweep, self.table = Sweep(self.procfs, attachment), {}
+
+    def look(self):
+        self.sweep.refresh(self.procfs.clock())
+        for pid in self.sweep.ended:
+            del self.table[pid]
+        self.table |= self.sweep.changed
+        return self.table
+
+
+def at_rest(pid):
+    try:
+        return psutil.Process(pid).status() in STATES
+    except psutil.NoSuchProcess:
+        return True
+
+
+def order(puppet, pid, verb):
+    print(pid, verb, file=puppet.stdin, flush=True)
+    return int(puppet.stdout.readline())
+
+
+def by_psutil(pids):
+    found = {}
+    for process in psutil.process_iter():
+        if process.pid in pids:
+            found[process.pid] = (process.ppid(), process.name(), process.status(), process.username())
+    return found
+
+
+@pytest.mark.isolated
+@pytest.mark.parametrize("clocks", [True, False], ids=["by CPU clock", "in a sandbox"])
+def test_the_sweep_agrees_with_psutil_as_processes_start_grow_reparent_and_end(spawn, monkeypatch, clocks):
+    if not clocks:
+        monkeypatch.setattr(Activity, "_clocks_work", lambda self: False)
+    puppet, dice, watcher = spawn("puppet"), random.Random(7), Watcher()
+    alive = [int(puppet.ready)]
+    everyone = set(alive)
+    for _ in range(120):
+        pid = dice.choice(alive)
+        verb = dice.choice(["fork", "fork", "grow", "rename", *["exit"] * (len(alive) > 2)])
+        answered = order(puppet, pid, verb)
+        if verb == "fork":
+            alive.append(answered)
+            everyone.add(answered)
+        if verb == "exit":
+            alive.remove(pid)
+            wait_until(lambda pid=pid: not is_alive(pid))
+        # Pid 1 reaps the zombies that it adopts, in its own time.
+        wait_until(lambda: not any(p[0] == 1 and p[2] == "zombie" for p in by_psutil(everyone).values()))
+        wait_until(lambda: all(map(at_rest, everyone)))
+        table = {pid: p for pid, p in watcher.look().items() if pid in everyone}
+        assert {pid: (p.ppid, p.name, p.state, p.user) for pid, p in table.items()} == by_psutil(everyone)
+        for pid in alive:
+            assert table[pid].rss == pytest.approx(psutil.Process(pid).memory_info().rss, abs=1 << 20)
+
+
+def test_a_process_has_the_command_start_time_and_cpu_time_that_psutil_gives(spawn):
+    child = spawn.command(sys.executable, "-c", "sum(range(10**7)); print(flush=True); input()", "two words")
+    child.stdout.readline()
+    wait_until(lambda: at_rest(child.pid))
+    seen, truth = Watcher(child.pid).look()[child.pid], psutil.Process(child.pid)
+    assert list(seen.launch.command) == truth.cmdline()
+    assert seen.launch.executable == truth.exe()
+    assert seen.start_time == pytest.approx(truth.create_time(), abs=1.5)
+    assert seen.cpu_seconds == pytest.approx(sum(truth.cpu_times()[:2]))
+
+
+def test_a_process_that_did_not_run_is_not_read_again(spawn):
+    child = spawn.command("sleep", "60")
+    wait_until(lambda: at_rest(child.pid))
+    watcher = Watcher(child.pid)
+    first = watcher.look()[child.pid]
+    assert watcher.look()[child.pid] is first
+    assert watcher.sweep.ran == []
+
+
+def test_a_stop_and_an_exec_are_seen_at_the_next_look(spawn):
+    child = spawn.command("sh", "-c", "read _; exec sleep 60")
+    watcher = Watcher(child.pid)
+    watcher.look()
+    print(file=child.stdin, flush=True)
+    wait_until(lambda: psutil.Process(child.pid).cmdline() == ["sleep", "60"])
+    assert watcher.look()[child.pid].launch.command == ("sleep", "60")
+    child.send_signal(signal.SIGSTOP)
+    wait_until(lambda: psutil.Process(child.pid).status() == "stopped")
+    assert watcher.look()[child.pid].state == "stopped"
+
+
+@pytest.mark.isolated
+def test_a_reused_pid_is_another_process(spawn):
+    last_pid = Path("/proc/sys/kernel/ns_last_pid")
+    needs(os.access(last_pid, os.W_OK), "ns_last_pid")
+    old, watcher = spawn.command("sleep", "60"), Watcher()
+    before = watcher.look()[old.pid]
+    wait_until(lambda: watcher.procfs.clock() > before.start_time + 0.05)
+    old.kill()
+    old.wait()
+    last_pid.write_text(str(old.pid - 1))
+    new = spawn.command("cat")
+    assert new.pid == old.pid
+    after = watcher.look()[new.pid]
+    assert (after.name, after.id != before.id, old.pid in watcher.sweep.ended) == ("cat", True, True)
+
+
+def test_threads_are_not_processes():
+    watcher, stop = Watcher(), threading.Event()
+    watcher.look()
+    thread = threading.Thread(target=stop.wait)
+    thread.start()
+    assert thread.native_id not in watcher.look()
+    stop.set()
+
+
+def test_attaching_follows_descendants_after_they_are_reparented_and_no_others(spawn):
+    puppet, bystander = spawn("puppet"), spawn.command("sleep", "60")
+    root = int(puppet.ready)
+    watcher = Watcher(root)
+    child = order(puppet, root, "fork")
+    watcher.look()
+    order(puppet, root, "exit")
+    grandchild = order(puppet, child, "fork")
+    assert watcher.look().keys() == {root, child, grandchild}
+    assert bystander.pid in watcher.sweep.outside
+
+
+def test_attaching_finds_an_orphan_whose_parent_came_and_went_unseen(spawn):
+    shell = spawn.command("sh", "-c", "read _; (sleep 60 & echo $!); echo; read _")
+    watcher = Watcher(shell.pid)
+    watcher.look()
+    print(file=shell.stdin, flush=True)
+    orphan = int(shell.stdout.readline())
+    shell.stdout.readline()
+    assert watcher.look().keys() == {shell.pid, orphan}
+
+
+def test_a_leader_that_ended_before_its_threads_is_alive_and_holds_its_memory(spawn):
+    code = "import ctypes, threading, time; threading.Thread(target=time.sleep, args=[60]).start()\n"
+    child = spawn.command(sys.executable, "-c", code + "ctypes.CDLL(None).pthread_exit(0)")
+    wait_until(lambda: psutil.Process(child.pid).status() == "zombie")
+    seen = Watcher(child.pid).look()[child.pid]
+    assert seen.state != "zombie"
+    assert seen.rss > 1 << 20
+    assert seen.launch.command[1] == "-c"
+    assert 0 < seen.cache < seen.rss
+
+
+def test_a_command_line_that_blocks_for_good_holds_up_no_other(spawn, monkeypatch):
+    shell = spawn.command("sh", "-c", "sleep 60 & echo $!; read _")
+    sleeper, read_launch, release = int(shell.stdout.readline()), sweep_module.read_launch, threading.Event()
+
+    def blocking(procfs, process):
+        if process.pid == shell.pid:
+            release.wait()
+        return read_launch(procfs, process)
+
+    monkeypatch.setattr(sweep_module, "read_launch", blocking)
+    watcher = Watcher(shell.pid)
+    wait_until(lambda: watcher.look()[sleeper].launch.command == ("sleep", "60"))
+    assert (watcher.table[shell.pid].name, watcher.table[shell.pid].launch.command) == ("sh", ())
+    release.set()
+    wait_until(lambda: watcher.look()[shell.pid].launch.command)
+
+
+def test_a_user_that_is_slow_to_name_goes_by_number_meanwhile(spawn, monkeypatch):
+    release = threading.Event()
+    monkeypatch.setattr("jobtop.sources.users.user_name", lambda uid: release.wait() and "late")
+    child = spawn.command("sleep", "60")
+    watcher = Watcher(child.pid)
+    assert watcher.look()[child.pid].user == str(os.getuid())
+    release.set()
+    wait_until(lambda: watcher.look()[child.pid].user == "late")
+
+
+@pytest.mark.isolated
+def test_a_fork_storm_leaves_no_ghosts(spawn):
+    storm, watcher = spawn.command("sh", "-c", "for i in $(seq 1500); do /bin/true & done; wait"), Watcher()
+    while storm.poll() is None:
+        watcher.look()
+    assert watcher.look().keys() == set(psutil.pids())

@@ -1,0 +1,31 @@
+import subprocess
+import sys
+
+import pytest
+
+import jobtop
+
+
+def test_the_public_names_all_exist():
+    assert all(getattr(jobtop, name) for name in jobtop.__all__)
+
+
+def test_a_monitor_gives_typed_frozen_snapshots(spawn):
+    busy = spawn.command("sh", "-c", "while :; do :; done")
+    with jobtop.Monitor(attach=busy.pid, limit="1G") as monitor:
+        snapshot = monitor.snapshot()
+    (process,) = snapshot.processes
+    assert (process.pid, process.state, snapshot.jobs[0].limit) == (busy.pid, "running", 1 << 30)
+    assert process.cpu_percent > 0
+    with pytest.raises(AttributeError):
+        process.pid = 1
+
+
+def test_attaching_to_no_process_is_a_value_error():
+    with pytest.raises(ValueError, match="99999999"):
+        jobtop.Monitor(attach=99999999)
+
+
+def test_the_library_imports_no_terminal_toolkit():
+    code = "import jobtop, sys; jobtop.Monitor().snapshot(); print({'textual', 'rich', 'click'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

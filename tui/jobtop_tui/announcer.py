@@ -1,0 +1,66 @@
+"""Tells which findings are new, and runs `--on-finding` for each."""
+
+import json
+import logging
+import queue
+import shlex
+import shutil
+import subprocess
+import sys
+import threading
+
+import msgspec
+
+from jobtop.errors import BadInputError
+from jobtop.snapshot import Finding, Snapshot
+from jobtop.units import MINUTE
+
+FORGET_SECONDS = 10 * MINUTE  # a finding that comes back sooner is the same one, flickering
+COMMAND_SECONDS = MINUTE  # a command that hangs must not hold up later findings for good
+
+_log = logging.getLogger(__name__)
+
+
+class Announcer:
+    def __init__(self, command: str | None) -> None:
+        self._seen: dict[str, dict[str, float]] = {}  # by host, then by finding: when it last was there
+        self._inputs: queue.Queue[bytes] = queue.Queue()
+        self._command = None if command is None else _parse(command)
+        if self._command:
+            threading.Thread(target=self._run, args=(self._command,), daemon=True).start()
+
+    def announce(self, snapshot: Snapshot) -> list[Finding]:
+        before = self._seen.get(snapshot.host, {})
+        seen = {key: clock for key, clock in before.items() if snapshot.clock - clock < FORGET_SECONDS}
+        new = [finding for finding in snapshot.findings if finding.id not in before]
+        self._seen[snapshot.host] = seen | {finding.id: snapshot.clock for finding in snapshot.findings}
+        for finding in new if self._command else ():
+            facts = {"host": snapshot.host, "time": snapshot.time, **msgspec.to_builtins(finding)}
+            self._inputs.put(f"{json.dumps(facts)}\n".encode())
+        return new
+
+    def finish(self) -> None:
+        """Wait for the commands that are due."""
+        self._inputs.join()
+
+    def _run(self, command: list[str]) -> None:
+        while True:
+            try:
+                # Its output goes to standard error, since standard output may be a stream of JSON.
+                subprocess.run(
+                    command, input=self._inputs.get(), stdout=sys.stderr, timeout=COMMAND_SECONDS, check=True
+                )
+            except (OSError, subprocess.SubprocessError) as error:
+                _log.warning("--on-finding: %s", error)
+            finally:
+                self._inputs.task_done()
+
+
+def _parse(text: str) -> list[str]:
+    try:
+        command = shlex.split(text)
+    except ValueError as error:
+        raise BadInputError(f"--on-finding: {error}") from None
+    if not (command and shutil.which(command[0])):
+        raise BadInputError(f"--on-finding: {command[0] if command else text!r} is not a command")
+    return command
