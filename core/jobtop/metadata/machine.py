@@ -5,16 +5,18 @@ import os
 import re
 import time
 from collections import defaultdict
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from jobtop.metadata.files import is_inside
 from jobtop.sample import ProcessId, ProcessSample
+from jobtop.sources.background import Background, within
 from jobtop.sources.procfs import Procfs
 from jobtop.units import MIB
 
 # Any other kind may be shared with other machines, which is the safe thing to assume.
 LOCAL = frozenset({"bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"})
+PATIENCE = 5  # seconds for the command lines of all Python processes
 
 _LOCK = re.compile(r"^\d+: \S+\s+\S+\s+\S+\s+(-?\d+) ([0-9a-f]+):([0-9a-f]+):(\d+)", re.MULTILINE)
 _INNER_PID = re.compile(rb"\nNSpid:(?:\t\d+)+\t(\d+)\n")
@@ -88,24 +90,26 @@ class Machine:
         return os.readlink(f"{self.procfs.root}/{pid}/cwd")
 
     def variable(self, pid: int, name: str) -> str:
-        with contextlib.suppress(OSError):
-            for entry in self.procfs.read(pid, "environ", MIB).split(b"\0"):
-                if entry.startswith(f"{name}=".encode()):
-                    return os.fsdecode(entry.partition(b"=")[2])
-        return ""
+        entries = (within(1, partial(self.procfs.read, pid, "environ", MIB)) or b"").split(b"\0")
+        values = (entry.partition(b"=")[2] for entry in entries if entry.startswith(f"{name}=".encode()))
+        return os.fsdecode(next(values, b""))
 
     @cached_property
     def pythons(self) -> list[Python]:
-        found = []
-        for process in self._processes:
-            with contextlib.suppress(OSError):
-                # Not its name, which is the script's when that was run through its first line.
-                program = os.readlink(f"{self.procfs.root}/{process.pid}/exe")
-                if os.path.basename(program).startswith("python"):
-                    command = os.fsdecode(self.procfs.read(process.pid, "cmdline")).split("\0")
-                    uid, folder = self.procfs.with_status(process).uid, self.folder_of(process.pid)
-                    found.append(Python(process.id, uid, self.started(process), folder, tuple(command[1:])))
-        return found
+        # Reading a command line blocks while its process is stuck on a hung mount.
+        with contextlib.closing(Background[int, Python]()) as background:
+            for process in self._processes:
+                with contextlib.suppress(OSError):
+                    # Not its name, which is the script's when that was run through its first line.
+                    program = os.readlink(f"{self.procfs.root}/{process.pid}/exe")
+                    if os.path.basename(program).startswith("python"):
+                        background.submit(process.pid, partial(self._python, process))
+            return list(background.results(wait=PATIENCE).values())
+
+    def _python(self, process: ProcessSample) -> Python:
+        command = os.fsdecode(self.procfs.read(process.pid, "cmdline")).split("\0")
+        uid, folder = self.procfs.with_status(process).uid, self.folder_of(process.pid)
+        return Python(process.id, uid, self.started(process), folder, tuple(command[1:]))
 
     @cached_property
     def _processes(self) -> list[ProcessSample]:

@@ -5,7 +5,6 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from concurrent import futures
 from itertools import chain
 from typing import TypeVar
 
@@ -17,6 +16,7 @@ from jobtop.metadata.nearby import SEARCH, nearby
 from jobtop.metadata.scan import Scanner, most_urgent_first
 from jobtop.metadata.watch import FolderWatch
 from jobtop.sample import MetadataFile, ProcessId
+from jobtop.sources.background import within
 
 PATIENCE = 5.0  # seconds for one read that a person waits for
 LOG_LINES, LOG_WIDTH = 100, 500
@@ -90,17 +90,15 @@ class Watcher:
 
 
 def _in_time(path: str, read: Callable[[], T]) -> T:
-    """An executor would do, but Python waits for its threads at exit."""
-    result: futures.Future[T] = futures.Future()
-
-    def run() -> None:
+    def attempt() -> T | BadInputError:
         try:
-            result.set_result(read())
+            return read()
         except BadInputError as error:
-            result.set_exception(error)
+            return error
 
-    threading.Thread(target=run, name="metadata", daemon=True).start()
-    try:
-        return result.result(PATIENCE)
-    except futures.TimeoutError:
-        raise BadInputError(f"{path}: the file system does not answer") from None
+    result = within(PATIENCE, attempt)
+    if result is None:
+        raise BadInputError(f"{path}: the file system does not answer")
+    if isinstance(result, BadInputError):
+        raise result
+    return result

@@ -1,14 +1,18 @@
 """`jobtop reset`, and the offer of it after `jobtop kill`."""
 
+import contextlib
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping
 
 import click
 
 from jobtop.actions.gate import Gate
 from jobtop.actions.reset import ResetOutcome, ResetPlan, ResetRequest
+from jobtop.actions.reset.leftovers import leftovers
+from jobtop.config import Config
 from jobtop.errors import BadInputError, RefusedError
+from jobtop.sample import MetadataFile, ProcessId
 from jobtop_tui.options import Options, shared
 from jobtop_tui.output import confirm, echo, echo_json
 
@@ -46,9 +50,19 @@ def command(
     return 0 if outcome is None or outcome.verified else 1
 
 
-def offer(gate: Gate, plans: Sequence[ResetPlan], ask: bool) -> None:
+def before_kill(config: Config, targets: Iterable[ProcessId]) -> Mapping[str, tuple[MetadataFile, ...]]:
+    """Which files are these processes' own can be told only while they live."""
+    from jobtop.metadata.watcher import Watcher
+
+    with contextlib.closing(Watcher(config)) as watcher:
+        return watcher.near(tuple(targets))
+
+
+def after_kill(
+    gate: Gate, before: Mapping[str, tuple[MetadataFile, ...]], ended: Collection[ProcessId], *, ask: bool
+) -> None:
     """Offer to reset what a killed job left. Consent to the kill is no consent to this."""
-    for plan in plans:
+    for plan in leftovers(before, ended, gate.plan):
         if not (ask and sys.stdin and sys.stdin.isatty()):
             # A later command has not seen the process die, so to it the file may be only `unknown`.
             force = "" if _is_plainly_stale(gate, plan) else "--force "

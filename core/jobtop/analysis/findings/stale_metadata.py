@@ -1,0 +1,59 @@
+"""Metadata files that say that a job is running when it is over, or can never end."""
+
+import re
+import shlex
+from collections.abc import Iterator
+
+from jobtop.analysis.scene import Rule, Scene
+from jobtop.sample import MetadataFile
+from jobtop.snapshot import Finding
+from jobtop.text import counted
+
+MOST_LISTED = 10  # an old store can hold thousands
+_LONG_ID = re.compile(r"([0-9a-f]{8})[0-9a-f-]{24,}")
+
+
+class StaleMetadata(Rule):
+    kind = "stale-metadata"
+    _files: tuple[MetadataFile, ...] = ()
+    _findings: tuple[Finding, ...] = ()
+
+    def check(self, scene: Scene) -> tuple[Finding, ...]:
+        if scene.sample.metadata is not self._files:
+            self._files = scene.sample.metadata
+            self._findings = (*self._blocked(), *self._stale())
+        return self._findings
+
+    def _blocked(self) -> Iterator[Finding]:
+        for file in [file for file in self._files if file.verdict == "blocked"][:MOST_LISTED]:
+            yield Finding(
+                self.kind,
+                (),
+                f"{_name(file)} is blocked: {file.evidence[0]}",
+                id=f"{self.kind}:{file.path}",
+                evidence=(file.path, *file.evidence),
+                remedy="No edit of the file will help; make the calls above.",
+            )
+
+    def _stale(self) -> Iterator[Finding]:
+        if not (stale := [file for file in self._files if file.verdict == "stale"]):
+            return
+        first = stale[0]
+        summary, evidence = f"{_name(first)} is stale: {first.evidence[0]}", (first.path, *first.evidence)
+        if len(stale) > 1:
+            summary = f"{counted(len(stale), 'metadata file')} say that a job is running, but it is over"
+            evidence = tuple(f"{file.path}: {file.evidence[0]}" for file in stale[:MOST_LISTED])
+        yield Finding(
+            self.kind,
+            (),
+            summary,
+            id=self.kind,
+            evidence=evidence,
+            remedy=f"jobtop reset {shlex.quote(first.path) if len(stale) == 1 else 'FILE'}",
+            action="reset",
+        )
+
+
+def _name(file: MetadataFile) -> str:
+    """With its folder, since the files of a format often share a name, and with ids cut short."""
+    return _LONG_ID.sub(r"\1", "/".join(file.path.split("/")[-2:]))
