@@ -49,6 +49,5 @@ if __name__ == "__main__":
         runs = [(seconds(bare), seconds(jobtop)) for _ in range(RUNS)]
     floor, median = map(statistics.median, zip(*runs, strict=True))
     print(f"killpg       {floor:.2f} s")
-    print(
-        f"jobtop kill  {median:.2f} s, {median / floor:.1f} times that; slowest {max(t for _, t in runs):.2f} s"
-    )
+    slowest = max(taken for _, taken in runs)
+    print(f"jobtop kill  {median:.2f} s, {median / floor:.1f} times that; slowest {slowest:.2f} s")

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import pty
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from msgspec.structs import replace
 
 from jobtop.actions import signals
 from jobtop.actions.kill import KillRequest, ZombieError
+from jobtop.actions.kill.family import Family
 from jobtop.actions.kill.guards import HELPER, Guards
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import ProcessId, ProcessSample
@@ -78,7 +80,7 @@ def test_without_pidfds_the_start_time_is_still_checked(spawn, monkeypatch):
     def unknown(*_):
         raise OSError(errno.ENOSYS, "Function not implemented")
 
-    monkeypatch.setattr(signals, "_syscall", unknown)
+    monkeypatch.setattr(signals, "open_pidfd", unknown)
     child = spawn.command("sleep", 120)
     process = Procfs().find(child.pid)
     with pytest.raises(ProcessLookupError):
@@ -114,6 +116,18 @@ def test_daemons_that_a_relative_forks_during_the_kill_are_not_taken(spawn):
 
     one = wait_until(daemons)[0]
     assert pids_of(kill(one, grace=0.5).targets) == {one}
+
+
+@isolated
+def test_what_a_spared_process_forks_during_the_kill_is_not_taken():
+    if not (worker := os.fork()):
+        signal.pause()  # until the namespace ends
+    procfs = Procfs()
+    family = Family(procfs, [procfs.stat(os.getpid()), procfs.stat(worker)], tree=True, owners=None)
+    if not os.fork():
+        signal.pause()
+    family.scan()
+    assert pids_of(family.living()) == {worker}
 
 
 @isolated
@@ -189,6 +203,20 @@ def test_a_launcher_that_stops_with_its_child_is_not_left_stopped(spawn):
     )
     kill(int(launcher.stdout.readline()))
     assert launcher.wait(30) == -signal.SIGTERM
+
+
+@isolated
+def test_a_foreground_job_keeps_its_terminal_while_it_ends(spawn):
+    keyboard, terminal = pty.openpty()
+    streams = {"stdin": terminal, "stdout": terminal, "stderr": terminal, "start_new_session": False}
+    shell = spawn.command(
+        needs_program("setsid"), "-c", needs_program("bash"), "--norc", "+o", "history", "-i", **streams
+    )
+    os.write(keyboard, b"sh -c 'trap \"stty sane; exit 7\" TERM; sleep 120 & wait'; exit\n")
+    wait_until(lambda: "sleep" in [kin.name() for kin in psutil.Process(shell.pid).children(recursive=True)])
+    [job] = psutil.Process(shell.pid).children()
+    assert kill(job.pid, grace=20).forced == 0
+    assert shell.wait(30) == 7
 
 
 HOLD = """

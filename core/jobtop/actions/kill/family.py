@@ -168,6 +168,7 @@ class Family:
     def _admit(self, process: ProcessSample) -> None:
         if objection := self._guards.objection(process):
             self.protected.append(Remaining(process.pid, process.start_time, process.name, objection))
+            self._outside_stacks.add(process.stack)
             return
         self._heads[process.pid] = process.start_time
         if process.state == "zombie":

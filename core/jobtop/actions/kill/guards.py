@@ -1,6 +1,5 @@
 """The processes that jobtop never signals, whatever it is asked."""
 
-import contextlib
 import os
 import sys
 
@@ -19,12 +18,7 @@ class Guards:
     def __init__(self, procfs: Procfs) -> None:
         self._procfs = procfs
         self._pid = os.getpid()
-        self._ancestors: set[int] = set()
-        pid = os.getppid()
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            while pid and pid not in self._ancestors:
-                self._ancestors.add(pid)
-                pid = procfs.stat(pid).ppid
+        self._ancestors = set(procfs.ancestry(os.getppid()))
 
     def objection(self, process: ProcessSample) -> str | None:
         """Why it must be left alone, in words that read on from its name."""

@@ -4,11 +4,10 @@ from signal import SIGKILL, SIGTERM
 
 from msgspec import Struct
 
-from jobtop.actions import signals
 from jobtop.actions.steps import Outcome
 from jobtop.errors import RefusedError
 from jobtop.sample import ProcessId
-from jobtop.text import counted
+from jobtop.text import counted, signal_name
 from jobtop.units import MIB, format_size
 
 ENDING_SIGNALS = (SIGTERM, SIGKILL)  # any other is sent once, and nothing follows it
@@ -69,7 +68,7 @@ class KillOutcome(Outcome, frozen=True):
             parts += [f"{len(self.survivors):,} survived"] if self.survivors else []
         else:
             reached = counted(len(self.targets) - len(self.survivors), "process")
-            parts = [f"{signals.name(self.signal)} was sent to {reached}"]
+            parts = [f"{signal_name(self.signal)} was sent to {reached}"]
             parts += [f"{len(self.ended):,} ended"] if self.ended else []
             parts += [f"{len(self.survivors):,} could not be signalled"] if self.survivors else []
         parts += [f"{len(self.spared):,} spared"] if self.spared else []

@@ -1,10 +1,9 @@
 """Works out what a kill would touch, and refuses one that cannot or must not be done."""
 
 import contextlib
-import threading
+import functools
 from collections.abc import Iterable, Iterator
 
-from jobtop.actions import signals
 from jobtop.actions.kill import KillPlan, KillRequest
 from jobtop.actions.kill.family import Family, may_signal
 from jobtop.actions.kill.guards import MPS, Guards
@@ -12,10 +11,11 @@ from jobtop.actions.kill.memory import gpu_roles
 from jobtop.actions.kill.outcome import ENDING_SIGNALS, Remaining, Target, ZombieError
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import Launch, ProcessId, ProcessSample
+from jobtop.sources.background import Background
 from jobtop.sources.launch import read_launch
 from jobtop.sources.procfs import Procfs
 from jobtop.sources.users import user_name
-from jobtop.text import counted
+from jobtop.text import counted, signal_name
 
 READ_SECONDS = 2  # a command line cannot be read while its process is stuck holding its memory lock
 
@@ -107,17 +107,10 @@ def _owners(procfs: Procfs, seeds: list[ProcessSample], *, whole_job: bool) -> s
 
 
 def _launches(procfs: Procfs, members: list[ProcessSample]) -> dict[int, Launch]:
-    launches = {}
-
-    def read() -> None:
-        for process in sorted(members, key=lambda member: member.state == "disk-wait"):
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                launches[process.pid] = read_launch(procfs, process)
-
-    reader = threading.Thread(target=read, daemon=True)
-    reader.start()
-    reader.join(READ_SECONDS)
-    return launches.copy()
+    with contextlib.closing(Background[int, Launch]()) as reads:
+        for process in members:
+            reads.submit(process.pid, functools.partial(read_launch, procfs, process))
+        return reads.results(READ_SECONDS)
 
 
 def _zombie_error(procfs: Procfs, zombie: ProcessSample) -> ZombieError:
@@ -157,7 +150,7 @@ def _notes(
     if family.foreign:
         yield "`jobtop kill --all-users` takes other users' processes too."
     if request.signal not in ENDING_SIGNALS:
-        yield f"{signals.name(request.signal)} is sent once, and no SIGKILL follows."
+        yield f"{signal_name(request.signal)} is sent once, and no SIGKILL follows."
         return
     if family.zombies:
         yield f"{counted(family.zombies, 'zombie')} will go when the parent does."
