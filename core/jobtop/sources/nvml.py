@@ -27,8 +27,8 @@ ABSENT_SECONDS = 60.0  # between looks for a driver that is installed but not lo
 RESTART_SECONDS = (2.0, 4.0, 8.0, 16.0)  # long enough for a tick to show the crash, then cheaper
 REAP_SECONDS = 0.5  # a killed child that takes longer is stuck in the kernel
 
-_START = "import sys; sys.path += sys.argv[2:]; from nvml_child.serve import serve; serve(int(sys.argv[1]))"
-_CHILD = "the process that reads the NVIDIA driver"
+_PROGRAM = Path(__file__).with_name("nvml_child")
+_CHILD = "the process that reads it"
 _NO_GPUS = GpuReading()
 _decode = msgspec.json.Decoder(GpuReading).decode
 
@@ -103,7 +103,7 @@ class Nvml:
         while not self._closed.is_set():
             child.ask()
             if (reading := child.answer(FIRST_ANSWER_SECONDS if first else ANSWER_SECONDS)) is None:
-                self._fail("the NVIDIA driver is not answering")
+                self._fail("it is not answering")
                 if child.answer(REPLACE_SECONDS) is None:
                     return
                 continue  # a late answer holds old figures
@@ -122,7 +122,7 @@ class Nvml:
         if reading.fault:
             self._fail(reading.fault)
         elif self._reading.gpus and not reading.gpus:
-            self._fail("the NVIDIA driver no longer shows any GPU")
+            self._fail("it no longer shows any GPU")
         else:
             self._publish(self._owners.checked(reading))
 
@@ -143,11 +143,10 @@ class _Child:
         binding = find_spec("pynvml")
         if not binding or not binding.origin:
             raise FileNotFoundError("the nvidia-ml-py package is not installed")
-        folders = Path(__file__).parent, Path(binding.origin).parent
         self._socket, theirs = socket.socketpair()
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-c", _START, str(os.getpid()), *folders],
+                [sys.executable, "-I", "-S", _PROGRAM, str(os.getpid()), Path(binding.origin).parent],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

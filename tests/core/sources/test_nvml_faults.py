@@ -146,7 +146,7 @@ def test_a_driver_that_hangs_at_the_start_is_pending_and_then_a_fault(driver):
     driver.set(*TWO, "fault hang Init")
     with watching() as nvml:
         assert nvml.reading(wait=0.01) == GpuReading(pending=True)
-        assert nvml.reading(wait=60) == GpuReading(fault="the NVIDIA driver is not answering")
+        assert nvml.reading(wait=60) == GpuReading(fault="it is not answering")
         driver.set(*TWO)
         nvml.until(healthy)
 

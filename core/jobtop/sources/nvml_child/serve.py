@@ -18,11 +18,8 @@ TURN_SECONDS = 0.02  # GPUs take turns while they are quick, because threads tha
 
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 _INIT_FAULTS = {
-    pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: (
-        "driver/library version mismatch: NVIDIA's library and kernel module differ, as after an upgrade; "
-        "reload the module or reboot"
-    ),
-    pynvml.NVML_ERROR_NO_PERMISSION: "this user has no permission to use the NVIDIA driver (/dev/nvidiactl)",
+    pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: "driver/library version mismatch; reload the module or reboot",
+    pynvml.NVML_ERROR_NO_PERMISSION: "this user has no permission to open /dev/nvidiactl",
 }
 _NO_DRIVER = pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED
 
@@ -74,7 +71,7 @@ class Driver:
         except pynvml.NVMLError as error:
             if error.value in _NO_DRIVER:
                 return {}
-            return {"fault": _INIT_FAULTS.get(error.value, f"the NVIDIA driver fails: {error}")}
+            return {"fault": _INIT_FAULTS.get(error.value, str(error))}
         self._readers += map(Reader, range(len(self._readers), count))
         for reader in self._readers[:count]:
             reader.ask()
