@@ -114,7 +114,7 @@ def _merge(site: dict[str, Any], user: dict[str, Any]) -> dict[str, Any]:
         if isinstance(user[key], dict):
             merged[key] = _merge(site[key], user[key])
         elif isinstance(user[key], list):
-            merged[key] = user[key] + site[key]
+            merged[key] = user[key] + [entry for entry in site[key] if entry not in user[key]]
     return merged
 
 

@@ -26,6 +26,10 @@ class Activity:
         self._probe_from = self._last_seen = 0
         self._listed = -float("inf")
 
+    @property
+    def is_cheap(self) -> bool:
+        return self._has_last_pid
+
     def watch(self, pid: int) -> None:
         """Call before reading a new process, so that whatever it does next is noticed."""
         try:
