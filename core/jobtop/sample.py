@@ -209,6 +209,7 @@ class Sample(Struct, frozen=True, omit_defaults=True):
     changed: tuple[ProcessSample, ...] = ()
     ended: tuple[int, ...] = ()
     cgroups: tuple[CgroupSample, ...] = ()
+    own_pid: int | None = None  # jobtop's
     own_cgroup: str | None = None  # jobtop's
     outside_cgroups: frozenset[str] = frozenset()  # hold processes left out, besides jobtop and its ancestors
     attached: ProcessId | None = None

@@ -27,5 +27,6 @@ def test_attaching_to_no_process_is_a_value_error():
 
 
 def test_the_library_imports_no_terminal_toolkit():
-    code = "import jobtop, sys; jobtop.Monitor().snapshot(); print({'textual', 'rich', 'click'} & set(sys.modules))"
+    code = "import jobtop, sys; jobtop.Monitor().snapshot()\n"
+    code += "print({'textual', 'rich', 'click'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -33,6 +33,8 @@ def _table(section: Section, kind: type[Section], prefix: str) -> Iterator[str]:
 
 
 def _value(value: object) -> str:
-    if (isinstance(value, Size) and parse_size(text := format_size(value)) == value) or (isinstance(value, Duration) and parse_duration(text := format_duration(value)) == value):
+    if (isinstance(value, Size) and parse_size(text := format_size(value)) == value) or (
+        isinstance(value, Duration) and parse_duration(text := format_duration(value)) == value
+    ):
         value = text
     return json.dumps(value, ensure_ascii=False)

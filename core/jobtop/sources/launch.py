@@ -7,6 +7,7 @@ import sys
 
 from jobtop.sample import Launch, ProcessSample
 from jobtop.sources.cgroups import membership
+from jobtop.sources.heap_limit import own_heap_limit
 from jobtop.sources.masking import mask
 from jobtop.sources.procfs import Procfs
 from jobtop.sources.tags import tags_in
@@ -39,4 +40,5 @@ def read_launch(procfs: Procfs, process: ProcessSample) -> Launch:
         owner_cgroup=owner_cgroup,
         address_limit=int(address_limit[1]) if address_limit else None,
         oom_adjust=int(procfs.read(pid, "oom_score_adj") or 0),
+        own_heap_limit=own_heap_limit(executable, cmdline, environ),
     )

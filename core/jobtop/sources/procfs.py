@@ -15,6 +15,7 @@ from jobtop.sample import ProcessId, ProcessSample, State
 TICKS = os.sysconf("SC_CLK_TCK")
 PAGE = os.sysconf("SC_PAGE_SIZE")
 UNLIMITED = 1 << 62
+LONGEST_STATUS = 1 << 16  # it lists every group of the user
 
 _FORKED, _KERNEL_THREAD = 0x40, 0x200000
 _STATES: dict[bytes, State] = {
@@ -102,7 +103,9 @@ class Procfs:
 
     def with_status(self, process: ProcessSample) -> ProcessSample:
         """Add its owner and the kinds of memory in its RSS."""
-        values = dict(_STATUS.findall(self.read(process.pid, "status", 1 << 20)))
+        values = dict(_STATUS.findall(self.read(process.pid, "status", LONGEST_STATUS)))
+        if b"RssFile" not in values and process.rss and (thread := self.live_thread(process.pid)):
+            values = dict(_STATUS.findall(self.read(process.pid, f"task/{thread}/status", LONGEST_STATUS)))
         return replace(
             process,
             uid=int(values[b"Uid"]),

@@ -40,6 +40,7 @@ class Sampler:
         self._kernel_log = KernelLog(self._contained)
         self._own_cgroup = membership(self._procfs, os.getpid())[0]
         self._own_line = set(self._procfs.ancestry(os.getpid()))
+        self.bystanders: set[int] = set()  # children of jobtop that it has not adopted from the attached tree
         self._config = config
         self._watcher: Watcher | None = None
         if config.metadata.paths:
@@ -69,7 +70,7 @@ class Sampler:
         gpus = self._nvml.reading(PATIENT_SECONDS if patient else 0)
         metadata = self._watcher.files(PATIENT_METADATA_SECONDS if patient else 0) if self._watcher else ()
         if attachment:
-            attachment.helpers = self.helper_pids
+            attachment.helpers = self.helper_pids | self.bystanders
         now = procfs.clock()
         sweep.refresh(now)
         # Read after the processes, so that the evidence for an OOM kill is never later than the death.
@@ -77,7 +78,7 @@ class Sampler:
         used = {process.launch.cgroup or "/" for process in sweep.processes.values()}
         cgroups = self._cgroups.sample(now, used, used if attachment else self._active(), host.swap_total > 0)
         self._read_pss(now, patient)
-        ours = self._own_line | self.helper_pids
+        ours = self._own_line | self.helper_pids | self.bystanders
         return Sample(
             time=time.time(),
             clock=now,
@@ -85,6 +86,7 @@ class Sampler:
             changed=tuple(sweep.changed.values()),
             ended=tuple(sweep.ended),
             cgroups=cgroups,
+            own_pid=os.getpid(),
             own_cgroup=self._own_cgroup,
             outside_cgroups=frozenset(
                 path for pid, path in sweep.outside.items() if path and pid not in ours

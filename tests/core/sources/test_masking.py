@@ -18,7 +18,7 @@ from tests.support.processes import run_jobtop
         ("psql postgres://ml:s3@cret@db/runs", "psql postgres://ml:***@db/runs"),
         ("redis-cli -u redis://:s3cret@db", "redis-cli -u redis://:***@db"),
         ("curl 'https://a/b?x=1&access_token=s3cret&y=2'", "curl 'https://a/b?x=1&access_token=***&y=2'"),
-        ("curl -H 'Authorization: Bearer s3cret'", "curl -H 'Authorization: ***'"),
+        ("curl -H 'Authorization: Bearer s3cret'", "curl -H 'Authorization: Bearer ***'"),
         (
             "sh -c 'train --token s3cret && up --secret=\"a b\"'",
             "sh -c 'train --token *** && up --secret=***'",

@@ -18,6 +18,7 @@ def command(options: Options, as_json: bool, seconds: float | None) -> None:
     if as_json:
         echo_json(snapshot)
     else:
+        from jobtop_tui.live import wants_ascii
         from jobtop_tui.plain import snapshot_lines
 
-        echo(*snapshot_lines(snapshot, options.ascii))
+        echo(*snapshot_lines(snapshot, wants_ascii(options)))
