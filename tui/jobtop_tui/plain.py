@@ -3,11 +3,12 @@
 from jobtop.snapshot import Snapshot
 from jobtop.text import printable
 from jobtop_tui.drawing.columns import used_of
-from jobtop_tui.drawing.gauges import Gauge, node_line
+from jobtop_tui.drawing.gauges import Gauge
 from jobtop_tui.drawing.glyphs import to_ascii
+from jobtop_tui.drawing.header import node_line
 from jobtop_tui.drawing.lines import joined, text_of
 from jobtop_tui.drawing.outline import Outline, View
-from jobtop_tui.drawing.table import LONGEST_COMMAND, Scales, Table
+from jobtop_tui.drawing.table import LONGEST_COMMAND, Table
 
 
 def snapshot_lines(snapshot: Snapshot, ascii: bool) -> list[str]:
@@ -35,6 +36,6 @@ def _limits(snapshot: Snapshot) -> list[str]:
 def _tree(snapshot: Snapshot) -> list[str]:
     outline = Outline(View(folds=False))
     outline.update(snapshot)
-    table = Table.of(snapshot, LONGEST_COMMAND, None, max(outline.forest.processes, default=0))
-    rows = (table.line(row, snapshot.clock, Scales()) for row in outline.rows())
+    table = Table.of(snapshot, LONGEST_COMMAND, max(outline.forest.processes, default=0), sparklines=False)
+    rows = (table.line(row, snapshot.clock) for row in outline.rows())
     return list(map(text_of, (table.heading(outline.view), *rows)))

@@ -1,29 +1,23 @@
 """The main screen's state and picture: gauges, findings and the table, with one cursor through both."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
-from typing import NamedTuple
 
 from jobtop.analysis.history import Histories
 from jobtop.errors import RefusedError
 from jobtop.sample import ProcessId
 from jobtop.snapshot import Finding, Snapshot
 from jobtop.text import printable
-from jobtop.units import MINUTE
-from jobtop_tui.drawing import gauges
 from jobtop_tui.drawing.columns import Column
 from jobtop_tui.drawing.cursor import Cursor, Gone, Item, key_of
+from jobtop_tui.drawing.header import header
 from jobtop_tui.drawing.lines import Line, banded, joined, paragraph, rule
 from jobtop_tui.drawing.outline import Outline, Row, View
+from jobtop_tui.drawing.painter import Painter
 from jobtop_tui.drawing.selection import Selection, members_of, select
 from jobtop_tui.drawing.sparkline import Window
-from jobtop_tui.drawing.table import Scales, Sparks, Table
+from jobtop_tui.drawing.table import Table
 from jobtop_tui.drawing.verdicts import finding_lines
-
-
-class _Drawn(NamedTuple):
-    inputs: tuple[object, ...]
-    line: Line
 
 
 class Board:
@@ -40,7 +34,7 @@ class Board:
         self._table: Table | None = None
         self._heading_at = -1
         self._items_at: dict[int, Item] = {}
-        self._drawn: dict[Hashable, _Drawn] = {}
+        self._painter = Painter(self.outline)
         self.update(snapshot, histories)
 
     def update(self, snapshot: Snapshot, histories: Histories) -> None:
@@ -48,12 +42,6 @@ class Board:
         self.outline.update(snapshot)
         self.cursor.update(snapshot.findings)
         self._highest_pid = max(self._highest_pid, max(self.outline.forest.processes, default=0))
-        self._limits = {limit.name: limit for limit in snapshot.limits}
-        self._gpu_totals: dict[int | str, dict[str, int]] = {}  # by pid and by job
-        for gpu in snapshot.gpus:
-            for process in filter(None, map(self.outline.forest.processes.get, gpu.pids)):
-                for holder in (process.pid, process.job):
-                    self._gpu_totals.setdefault(holder, {})[gpu.label] = gpu.total or 0
 
     def set_view(self, view: View) -> None:
         self.outline.view = view
@@ -112,7 +100,7 @@ class Board:
 
     def draw(self, width: int, height: int) -> list[Line]:
         self._items_at = {}
-        lines = gauges.header(self.snapshot, self.histories, self._window, self.badges, width, height)
+        lines = header(self.snapshot, self.histories, self._window, self.badges, width, height)
         ending = self.snapshot.ending
         for text in filter(None, (ending.summary if ending else "", self.notice)):
             parts = paragraph(printable(text), width - 1, "strong", (" ", ""))
@@ -161,20 +149,20 @@ class Board:
         lines.append(banded(line, "cursor", width) if key_of(item) == self.cursor.key else line)
 
     def _add_table(self, lines: list[Line], width: int, height: int) -> None:
-        sparks = Sparks(self.histories, self._window(5 if width < 100 else 10))
-        table = Table.of(self.snapshot, width, sparks, self._highest_pid)
-        if table != self._table:
-            self._table, self._drawn = table, {}
+        self._table = table = Table.of(self.snapshot, width, self._highest_pid)
+        window = self._window(table.buckets or 1)
+        self._painter.begin(self.snapshot, self.histories, table, window)
         self._heading_at = len(lines)
-        lines.append(banded(table.heading(self.outline.view), "heading", width))
+        lines.append(banded(table.heading(self.outline.view, window.span), "heading", width))
         self.page = max(height - len(lines) - 1, 1)
         rows = self._rows_in_view()
-        before, self._drawn = self._drawn, {}
         for row in rows[: self.page]:
             if isinstance(row, Gone):
                 self._add(lines, row, [(f" {row.reason}", "muted")], width)
             else:
-                self._add(lines, row, self._line(table, row, before), width)
+                self._add(
+                    lines, row, self._painter.line(row, bool(self.tags) and self._is_tagged(row)), width
+                )
         if not rows:
             lines.append(
                 [(" No process matches." if self.outline.view.filters else " No processes.", "muted")]
@@ -194,26 +182,11 @@ class Board:
         self._top = max(min(self._top, len(listed) - self.page), 0)
         return listed[self._top :]
 
-    def _line(self, table: Table, row: Row, before: dict[Hashable, _Drawn]) -> Line:
-        clock, scales = self.snapshot.clock, self._scales(row)
-        pids = row.job.pids if row.job and not row.open else ()
-        members = row.processes or filter(None, map(self.outline.forest.processes.get, pids))
-        tagged = bool(self.tags) and any(process.id in self.tags for process in members)
-        minutes = (clock - (row.job or row.processes[0]).start_time) // MINUTE
-        inputs, drawn = (row, scales, tagged, minutes), before.get(row.key)
-        if drawn is None or drawn.inputs != inputs:
-            line = table.line(row, clock, scales, tagged)
-            drawn = _Drawn(inputs, banded(line, "job", table.width) if row.job else line)
-        self._drawn[row.key] = drawn
-        return drawn.line
-
-    def _scales(self, row: Row) -> Scales:
-        job = row.job or self.outline.jobs.get(row.processes[0].job)
-        gpus: dict[str, int] = {}
-        if self._gpu_totals:
-            for holder in [row.job.id] if row.job else [process.pid for process in row.processes]:
-                gpus |= self._gpu_totals.get(holder, {})
-        return Scales(job.limit if job else None, sum(gpus.values()) or None)
+    def _is_tagged(self, row: Row) -> bool:
+        """A closed job or a fold is marked if any of its processes is."""
+        closed = None if row.open else row.job
+        members = members_of(closed, self.outline.forest.processes) if closed else row.processes
+        return any(process.id in self.tags for process in members)
 
     def _choices(self) -> Line:
         view = self.outline.view

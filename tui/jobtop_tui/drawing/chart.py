@@ -39,7 +39,7 @@ class Chart(NamedTuple):
         past = max(self.clock - (starts[0] if starts else self.clock), 1)
         future = 1.05 * min(forecast.latest or float("inf"), 2 * forecast.seconds) + 1 if forecast else 0
         # Past and future share a scale unless one would crowd out the other. The axis labels both.
-        now = round(cells * min(max(past / (past + future), 0.35), 0.75)) if forecast else cells
+        now = round(cells * min(max(past / (past + future), 0.2), 0.85)) if forecast else cells
         own, total = (
             curve.history.peaks(self.clock - past, self.clock, 2 * now) if curve else []
             for curve in (self.own, self.total)
@@ -148,7 +148,7 @@ def _project(plot: _Plot, top: list[Span], forecast: Forecast, limit: Limit, now
     for x in range(columns):
         if (low := reached(x, forecast.latest)) < limit.limit:
             levels = range(plot.level(low), plot.level(min(reached(x, forecast.earliest), limit.limit)) + 1)
-            plot.column(2 * now + x, (level for level in levels if (x + level) % 2 == 0), "faint")
+            plot.column(2 * now + x, (level for level in levels if (x + level) % 2 == 0), "muted")
     path = [reached(x, forecast.seconds) for x in range(columns)]
     plot.trace([value if value <= limit.limit else None for value in path], tone, 2 * now)
     first, likely, last = (

@@ -42,12 +42,16 @@ def limit_facts(limit: Limit, processes: Mapping[int, Process], width: int) -> l
     if forecast := limit.forecast:
         lines += fact("reached in", format_forecast(forecast), width, f"{urgency(forecast.seconds)} strong")
     if limit.growth:
-        lines += fact("growth", f"+{format_growth(limit.growth)}", width, "warn")
+        shared = f", {format_growth(limit.shared_growth)} of it shared memory" if limit.shared_growth else ""
+        lines += fact("growth", f"+{format_growth(limit.growth)}{shared}", width, "warn")
     lines += fact("what grows", ", ".join(map(with_rate, limit.growing[:MOST_NAMED])), width)
     if limit.victim is not None:
         lines += fact("likely victim", f"the kernel would kill {named(limit.victim, processes)}", width)
-    if limit.throttled:
-        lines += fact("throttled", "the kernel holds it back at memory.high", width, "warn")
+    if limit.oom_kills:
+        lines += fact("OOM kills", f"{limit.oom_kills:,} so far", width, "warn")
+    if limit.high:
+        effect = "the kernel is throttling it" if limit.throttled else "above it, the kernel throttles"
+        lines += fact("memory.high", f"{format_size(limit.high)}: {effect}", width, "warn" * limit.throttled)
     if limit.stalled_percent:
         text = f"all work waited for memory for {limit.stalled_percent:.1f}% of the last 10 s"
         lines += fact("thrashing", text, width, "warn")

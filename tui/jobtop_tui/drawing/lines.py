@@ -1,9 +1,14 @@
 """A line is a list of spans, each some printable text and the names of its tones in `jobtop.tcss`."""
 
-from rich.cells import cell_len, chop_cells, set_cell_size
+from functools import lru_cache
+
+from rich import cells
+from rich.cells import chop_cells, set_cell_size
 
 Span = tuple[str, str]
 Line = list[Span]
+
+cell_len = lru_cache(2048)(cells.cell_len)  # asked for each span, and most recur from tick to tick
 
 
 def text_of(line: Line) -> str:

@@ -1,7 +1,7 @@
 """Sparklines that tell the truth: a bucket shows its peak, and flat looks flat."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from jobtop.analysis.history import History
@@ -37,7 +37,9 @@ class Window(NamedTuple):
     def peaks(self, history: History) -> Peaks:
         return history.peaks(self.end - self.span, self.end, self.buckets)
 
-    def summed(self, histories: Iterable[History]) -> Peaks:
+    def summed(self, histories: Sequence[History]) -> Peaks:
+        if len(histories) == 1:
+            return self.peaks(histories[0])
         columns = zip(*map(self.peaks, histories), strict=True)
         known = ([peak for peak in column if peak is not None] for column in columns)
         return [sum(peaks) if peaks else None for peaks in known]
@@ -45,18 +47,25 @@ class Window(NamedTuple):
 
 def sparkline(peaks: Peaks, limit: float | None = None) -> str:
     """Scaled from zero to the limit, or without one from the lowest value up."""
+    if peaks.count(first := peaks[0]) == len(peaks) > 1:  # as most are
+        return sparkline([first], limit) * len(peaks)
     if limit:
-        return area(peaks, limit, 1)[0]
-    known = [peak for peak in peaks if peak is not None]
-    low, high = min(known, default=0), max(known, default=0)
-    rise = max(high - low, LEAST_SHARE * high, LEAST_RISE)
-    return "".join([" " if peak is None else BLOCKS[1 + int(7 * (peak - low) / rise)] for peak in peaks])
+        low, rise = 0.0, limit
+    else:
+        known = [peak for peak in peaks if peak is not None]
+        low, high = min(known, default=0), max(known, default=0)
+        rise = max(high - low, LEAST_SHARE * high, LEAST_RISE)
+    # It stops short of the full block, which would run into the row above.
+    return "".join(
+        [" " if peak is None else BLOCKS[1 + min(int(7 * (peak - low) / rise), 6)] for peak in peaks]
+    )
 
 
 def area(peaks: Peaks, limit: float, height: int) -> list[str]:
     """A sparkline of several lines, the top one first. A known value is never blank."""
-    levels = [0 if peak is None else max(1, round(8 * height * peak / (limit or 1))) for peak in peaks]
-    return [
-        "".join([BLOCKS[min(max(level - 8 * line, 0), 8)] for level in levels])
-        for line in reversed(range(height))
-    ]
+    lines = range(8 * (height - 1), -1, -8)
+    columns = {}
+    for peak in set(peaks):
+        level = 0 if peak is None else max(1, round(8 * height * peak / (limit or 1)))
+        columns[peak] = [BLOCKS[min(max(level - below, 0), 8)] for below in lines]
+    return list(map("".join, zip(*map(columns.__getitem__, peaks), strict=True)))

@@ -2,75 +2,65 @@
 
 from typing import NamedTuple
 
-from rich.cells import cell_len
-
-from jobtop.analysis.history import Histories, History
 from jobtop.snapshot import Job, Process, Snapshot
 from jobtop.text import command_line, counted, printable
 from jobtop.units import format_duration
 from jobtop_tui.drawing import columns, figures
 from jobtop_tui.drawing.columns import AGE, COLUMNS, COMMAND, CPU, GPU, MEMORY, PID, STATE, USER, Column
-from jobtop_tui.drawing.lines import Line, Span, clip, crop, joined, width_of
+from jobtop_tui.drawing.lines import Line, cell_len, clip, crop, joined, width_of
 from jobtop_tui.drawing.outline import Row, View
-from jobtop_tui.drawing.sparkline import Window, sparkline
 
 LONGEST_COMMAND = 1000  # no terminal is wider, and a command line can be megabytes long
+_INTERPRETERS = ("python", "julia", "bash", "sh")
+_EMPTY_NAMES = ("pt_main_thread", "pt_elastic", "MainThread")  # PyTorch and Node give these to any program
 _LEAD = (PID, USER, STATE)  # a job's row has its name here instead
 
 
-class Sparks(NamedTuple):
-    histories: Histories
-    window: Window
-
-
-class Scales(NamedTuple):
-    """The limits that a row's sparklines are drawn against."""
-
-    memory: int | None = None
-    gpu_memory: int | None = None
+Sparks = tuple[str, str]  # of memory, and of GPU memory
 
 
 class Table(NamedTuple):
     width: int
     columns: tuple[tuple[Column, int], ...]
-    sparks: Sparks | None
+    buckets: int  # of a sparkline; 0 for none
+    gap: str  # after each column
 
     @classmethod
-    def of(cls, snapshot: Snapshot, width: int, sparks: Sparks | None, highest_pid: int) -> "Table":
+    def of(cls, snapshot: Snapshot, width: int, highest_pid: int, sparklines: bool = True) -> "Table":
         widths = {column: column.width for column in COLUMNS if column is not COMMAND}
         widths[PID] = max(PID.width, len(str(highest_pid)))
         users = max((cell_len(printable(user)) for user in {job.user for job in snapshot.jobs}), default=0)
-        widths[USER] = max(USER.width, min(users, 12)) + 4 * (width >= 140) if width >= 100 else USER.width
+        widths[USER] = USER.width if width < 100 else max(8, min(users, 12))
         if any(job.limit for job in snapshot.jobs):
             widths[MEMORY] = len("≤46.9/128G") + (width >= 100)
         needless = {GPU: not snapshot.gpus, AGE: width < 100, USER: width < 72, CPU: width < 56}
         kept = tuple((column, size) for column, size in widths.items() if not needless.get(column))
-        return cls(width, kept, sparks if width >= 64 else None)
+        buckets = 0 if width < 64 or not sparklines else 5 if width < 100 else 10
+        return cls(width, kept, buckets, " " if width < 140 else "  ")
 
-    def heading(self, view: View) -> Line:
+    def heading(self, view: View, span: float = 0) -> Line:
         line: Line = [(" ", "")]
         for column, width in (*self.columns, (COMMAND, len(COMMAND.title))):
             arrow = " " if column is not view.sort else "▴" if view.reverse else "▾"
             title = column.title.ljust(width) if column.left else column.title.rjust(width)
-            line.append((title + arrow, "accent strong" if column is view.sort else "strong"))
-            if self.sparks and column in (MEMORY, GPU):
-                window = self.sparks.window
-                line.append((format_duration(window.span).ljust(window.buckets + 1), "muted"))
+            line.append((title + arrow + self.gap[1:], "accent strong" if column is view.sort else "strong"))
+            if self.buckets and column in (MEMORY, GPU):
+                line.append((format_duration(span).ljust(self.buckets) + self.gap, "muted"))
         return line
 
     def column_at(self, x: int) -> Column:
         for column, width in self.columns:
-            x -= (
-                width + 1 + (self.sparks.window.buckets + 1 if self.sparks and column in (MEMORY, GPU) else 0)
-            )
+            x -= width + len(self.gap)
+            if self.buckets and column in (MEMORY, GPU):
+                x -= self.buckets + len(self.gap)
             if x <= 0:
                 return column
         return COMMAND
 
-    def line(self, row: Row, clock: float, scales: Scales, tagged: bool = False) -> Line:
+    def line(self, row: Row, clock: float, sparks: Sparks = ("", ""), tagged: bool = False) -> Line:
         shown = figures.of_job(row.job) if row.job else figures.of_processes(row.processes)
         line: Line = [("●", "accent") if tagged else (" ", "")]
-        lead = sum(width + 1 for column, width in self.columns if column in _LEAD)
+        lead = sum(width + len(self.gap) for column, width in self.columns if column in _LEAD)
         if row.job:
             line += _job_title(row.job, bool(row.open), lead)
         for column, width in self.columns:
@@ -78,16 +68,18 @@ class Table(NamedTuple):
                 continue
             text, tone = column.cell(shown, clock)
             text = clip(text, width)
-            gap = " " * (width - cell_len(text))
-            line.append((f"{text}{gap} " if column.left else f"{gap}{text} ", tone))
-            if self.sparks and (column is MEMORY or column is GPU):
-                line.append(_spark(self.sparks, row, shown, column is GPU, scales))
+            fill = " " * (width - cell_len(text))
+            line.append((text + fill + self.gap if column.left else fill + text + self.gap, tone))
+            if self.buckets and (column is MEMORY or column is GPU):
+                spark = sparks[column is GPU]
+                tone = "gpu" if column is GPU else "memory" if spark.strip(" ▁") else "faint"
+                line.append((spark.ljust(self.buckets) + self.gap, tone))
         room, flags = self.width - width_of(line), _flags(row)
         if row.job:
             with_age = all(column is not AGE for column, _ in self.columns)
             return line + crop(joined([flags, _job_note(row.job, lead, clock, with_age)]), room)
         flags = [("  ", ""), *flags] if flags else []
-        return line + crop(crop(_command(row), room - width_of(flags)) + flags, room)
+        return line + crop(crop(_command(row, narrow=self.width < 100), room - width_of(flags)) + flags, room)
 
 
 def short_command(process: Process) -> str:
@@ -95,21 +87,23 @@ def short_command(process: Process) -> str:
     words = [word[:LONGEST_COMMAND] for word in process.command[: LONGEST_COMMAND // 2]]
     for index, word in enumerate(words[:2]):
         is_path = word.startswith("/") and " " not in word
-        if is_path and (index == 0 or word.endswith((".py", ".jl", ".sh"))):
+        if is_path and (index == 0 or words[0].startswith(_INTERPRETERS)):
             words[index] = word.rpartition("/")[2] or word
     return command_line(words)[:LONGEST_COMMAND] or printable(process.name)
 
 
-def _command(row: Row) -> Line:
+def _command(row: Row, narrow: bool) -> Line:
     process = row.processes[0]
-    line: Line = [(row.branch, "faint")]
+    line: Line = [("".join(f"{level} " for level in row.branch[::3]) if narrow else row.branch, "faint")]
     if row.open is False:
         line.append(("▸ ", "accent"))
     if len(row.processes) > 1:
         line.append((f"{'▾ ' * bool(row.open)}{len(row.processes)}× ", "accent"))
     command, name = short_command(process), printable(process.name)
     tone = "bad" if process.state == "zombie" else ""
-    if name not in command:  # a worker that named itself, with its parent's command line
+    if (
+        name not in command and name not in _EMPTY_NAMES
+    ):  # a worker that named itself, with its parent's command line
         return [*line, (f"{name} ", tone), (f" {command}", "muted")]
     return [*line, (command, tone)]
 
@@ -143,16 +137,3 @@ def _job_note(job: Job, lead: int, clock: float, with_age: bool) -> Line:
     ]
     name: Line = [] if _title_fits(job, lead) else [(printable(job.name[:LONGEST_COMMAND]), "strong")]
     return joined([name, [(" · ".join(filter(None, notes)), "muted")]])
-
-
-def _spark(sparks: Sparks, row: Row, shown: figures.Figures, gpu: bool, scales: Scales) -> Span:
-    histories, window = sparks
-    if shown.state == "zombie" or (gpu and not shown.gpu_memory):
-        return " " * (window.buckets + 1), ""
-    history = histories.gpu_memory if gpu else histories.memory
-    series: list[History] = [history(row.job.id)] if row.job else [history(p.id) for p in row.processes]
-    peaks = window.peaks(series[0]) if len(series) == 1 else window.summed(series)
-    # The RSS of a fold counts shared pages many times, so it cannot stand against a limit.
-    limit = scales.gpu_memory if gpu else scales.memory if len(series) == 1 else None
-    text = sparkline(peaks, limit)
-    return f"{text} ", "gpu" if gpu else "memory" if text.strip(" ▁") else "faint"

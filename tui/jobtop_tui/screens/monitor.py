@@ -32,6 +32,7 @@ class MonitorScreen(Screen[None]):
     """A subclass may add BINDINGS, and extend `compose`, `show`, `badges` and `hints`."""
 
     AUTO_FOCUS = ""
+    BLANK = True  # its widgets cover it, so it need not draw a background on each tick
     BINDINGS: ClassVar[list[BindingType]] = [*MONITOR_KEYS]
 
     def __init__(self, feed: Feed, first: Snapshot | None = None) -> None:

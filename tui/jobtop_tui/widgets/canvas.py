@@ -9,10 +9,11 @@ from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
-from jobtop_tui.drawing.lines import Line, width_of
+from jobtop_tui.drawing.lines import Line, spread, width_of
 
 TONES = ("muted", "faint", "strong", "accent", "key", "good", "warn", "bad", "memory", "gpu")
 BANDS = ("job", "heading", "cursor", "badge", "alarm")  # backgrounds, laid over a tone
+_PLAIN = {"", *TONES}
 
 
 class Canvas(Widget):
@@ -50,21 +51,29 @@ class Canvas(Widget):
         if size != self._drawn_size:
             self._drawn_size, self.lines = size, self._lines_for(size)
             self._strips.clear()
-        strips = [self._strips.get(y) or self._strip(y) for y in crop.line_range]
+        if missing := [y for y in crop.line_range if y not in self._strips]:
+            filters, background = self.get_line_filters(), self.background_colors[1]
+            for y in missing:
+                segments = self._segments(self.lines[y] if y < size.height else [], size.width)
+                for line_filter in filters:
+                    segments = line_filter.apply(segments, background)
+                self._strips[y] = Strip(segments, size.width)
+        strips = [self._strips[y] for y in crop.line_range]
         return strips if crop.width == size.width else [strip.crop(crop.x, crop.right) for strip in strips]
 
     def _lines_for(self, size: Size) -> list[Line]:
         lines = self._draw(*size)[: size.height]
         return lines + [[]] * (size.height - len(lines))
 
-    def _strip(self, y: int) -> Strip:
-        line = self.lines[y] if y < len(self.lines) else []
-        strip = Strip([Segment(text, self._style(tone)) for text, tone in line if text])
-        strip = strip.adjust_cell_length(self._drawn_size.width, self._style(""))
-        for line_filter in self.get_line_filters():
-            strip = strip.apply_filter(line_filter, self.background_colors[1])
-        self._strips[y] = strip
-        return strip
+    def _segments(self, line: Line, width: int) -> list[Segment]:
+        """Blanks join the span before them, which saves the terminal two escape sequences each."""
+        spans: Line = []
+        for text, tone in spread(line, [], width):
+            if spans and (tone == spans[-1][1] or (not text.strip() and {tone, spans[-1][1]} <= _PLAIN)):
+                spans[-1] = spans[-1][0] + text, spans[-1][1]
+            elif text:
+                spans.append((text, tone))
+        return [Segment(text, self._style(tone)) for text, tone in spans]
 
     def _style(self, tones: str) -> Style:
         if (style := self._tone_styles.get(tones)) is None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from textual import events
 
 from jobtop.text import printable
-from jobtop_tui.drawing.lines import Line, crop
+from jobtop_tui.drawing.lines import Line
 from jobtop_tui.widgets.canvas import Canvas
 
 
@@ -44,7 +44,7 @@ class KeyBar(Canvas):
 
     def _line(self, width: int, _: int) -> list[Line]:
         self._shown = hints = [] if self._message else list(self._hints())
-        while len(hints) > 2 and sum(hint.width for hint in hints) > width + 1:
+        while len(hints) > 2 and sum(hint.width for hint in hints) > width:
             spare = [hint for hint in hints if hint.spare] or hints[:-2]  # the last two are the ways out
             hints.remove(spare[-1])
         line = list(self._message)
@@ -53,4 +53,4 @@ class KeyBar(Canvas):
                 (f" {key}", "key" if allowed else "faint"),
                 (f" {label} ", "muted" if allowed else "faint"),
             ]
-        return [crop(line, width + 1)]
+        return [line]

@@ -1,0 +1,76 @@
+"""Draws the rows in view, and draws one again only when something that it shows has changed."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from jobtop.analysis.history import Histories
+from jobtop.snapshot import Job, Process, Snapshot
+from jobtop.units import MINUTE
+from jobtop_tui.drawing.lines import Line, banded
+from jobtop_tui.drawing.outline import Outline, Row
+from jobtop_tui.drawing.sparkline import Window, sparkline
+from jobtop_tui.drawing.table import Sparks, Table
+
+
+class _Drawn(NamedTuple):
+    inputs: tuple[object, ...]
+    window: Window
+    sparks: Sparks
+    line: Line
+
+
+class Painter:
+    def __init__(self, outline: Outline) -> None:
+        self._outline = outline
+        self._setting: tuple[Table, Histories] | None = None
+        self._drawn: dict[Hashable, _Drawn] = {}
+        self._before: dict[Hashable, _Drawn] = {}
+
+    def begin(self, snapshot: Snapshot, histories: Histories, table: Table, window: Window) -> None:
+        """Start a frame. Rows that it does not draw are forgotten."""
+        self._before = self._drawn if self._setting == (table, histories) else {}
+        self._setting, self._drawn = (table, histories), {}
+        self._clock, self._histories, self._table, self._window = snapshot.clock, histories, table, window
+        self._gpus: dict[int | str, dict[str, int]] = {}  # the sizes of the GPUs that a pid or a job is on
+        for gpu in snapshot.gpus:
+            for process in filter(None, map(self._outline.forest.processes.get, gpu.pids)):
+                for holder in (process.pid, process.job):
+                    self._gpus.setdefault(holder, {})[gpu.label] = gpu.total or 0
+
+    def line(self, row: Row, tagged: bool) -> Line:
+        first = row.job or row.processes[0]
+        job = row.job or self._outline.jobs.get(row.processes[0].job)
+        limit = job.limit if job else None
+        inputs = row, limit, tagged, (self._clock - first.start_time) // MINUTE
+        old = self._before.get(row.key)
+        if old and old.inputs != inputs:
+            old = None
+        if not old or old.window != self._window:
+            sparks = self._sparks(row, limit)
+            line = old.line if old and old.sparks == sparks else self._draw(row, sparks, tagged)
+            old = _Drawn(inputs, self._window, sparks, line)
+        self._drawn[row.key] = old
+        return old.line
+
+    def _draw(self, row: Row, sparks: Sparks, tagged: bool) -> Line:
+        line = self._table.line(row, self._clock, sparks, tagged)
+        return banded(line, "job", self._table.width) if row.job else line
+
+    def _sparks(self, row: Row, limit: int | None) -> Sparks:
+        subjects: list[Job | Process] = (
+            [row.job] if row.job else [p for p in row.processes if p.state != "zombie"]
+        )
+        if not subjects or not self._table.buckets:
+            return "", ""
+        histories, summed = self._histories, self._window.summed
+        # The RSS of a fold counts shared pages many times, so it cannot stand against a limit.
+        memory = sparkline(
+            summed([histories.memory(it.id) for it in subjects]), None if subjects[1:] else limit
+        )
+        if not (holders := [it for it in subjects if it.gpu_memory]):
+            return memory, ""
+        keys = (it.id if isinstance(it, Job) else it.pid for it in holders)
+        totals = {label: total for key in keys for label, total in self._gpus.get(key, {}).items()}
+        return memory, sparkline(
+            summed([histories.gpu_memory(it.id) for it in holders]), sum(totals.values())
+        )
