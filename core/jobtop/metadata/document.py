@@ -12,6 +12,7 @@ Key = tuple[str, ...]
 Scalar = str | int | float | bool | None
 
 _BOM = "\ufeff"
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 _JSON = json.JSONDecoder()
 _JSON_GAP = re.compile(r"[ \t\r\n,:]*")
 
@@ -38,7 +39,7 @@ class Document:
         self._bom = _BOM if text.startswith(_BOM) else ""
         if not self._text.strip():
             raise UnreadableError("it is empty")
-        if "\0" in self._text:
+        if _CONTROL.search(self._text):
             raise UnreadableError("it is binary, not text")
         braced = self._text.lstrip().startswith("{") and not self._name.endswith((".yaml", ".yml"))
         self._is_json = braced or self._name.endswith(".json")

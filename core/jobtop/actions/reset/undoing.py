@@ -51,7 +51,7 @@ def _restores(path: str, config: MetadataConfig) -> list[Restore]:
     edits = found[1].edits if found and found[1].edits else (Edit(path, None),)
     own, *others = (_restore(edit, record) for edit in edits)
     if own is None:
-        raise BadInputError(f"{path} has no backup, so there is no reset to undo")
+        raise BadInputError(f"{path} has no reset to undo")
     # One of the others has none if an earlier undo was cut short after it.
     return [own, *filter(None, others)]
 
@@ -65,15 +65,21 @@ def _restore(edit: Edit, record: str) -> Restore | None:
     except (OSError, files.UnreadableError) as error:
         raise RefusedError(f"{path} cannot be restored: {files.cause(error)}") from None
     if original is None:
-        folder = os.path.dirname(path)
-        if older := glob.glob(f"{glob.escape(os.path.join(folder, backups.prefix(path, record)))}*.bak"):
-            newest = max(older, key=lambda backup: files.modified(backup) or 0)
-            raise RefusedError(f"{path} has been written since the reset; the original is in {newest}")
+        _check_unwritten(path, record, current.data if current else None)
         return None
     # In a folder like /tmp, anyone could have put a file of that name there.
     if os.path.islink(backup) or (current and current.stat.st_uid != original.stat.st_uid):
         raise RefusedError(f"{backup} is not a backup that jobtop made: it is a link, or another user's")
     return Restore(path, edit.lock, current.data if current else None, backup, original)
+
+
+def _check_unwritten(path: str, record: str, current: bytes | None) -> None:
+    """A file with no matching backup was never reset, is already restored, or has been written since."""
+    start = os.path.join(os.path.dirname(path), backups.prefix(path, record))
+    if others := glob.glob(f"{glob.escape(start)}*.bak"):
+        newest = max(others, key=lambda backup: files.modified(backup) or 0)
+        if not reads_back(newest, current):
+            raise RefusedError(f"{path} has been written since the reset; the original is in {newest}")
 
 
 def _replace(restores: list[Restore]) -> None:

@@ -1,0 +1,3 @@
+from tests.support.metadata import folder
+
+__all__ = ["folder"]
