@@ -1,6 +1,7 @@
 """What the tests of the kill action share."""
 
 import select
+from pathlib import Path
 
 import psutil
 
@@ -8,6 +9,7 @@ from jobtop.actions.gate import Gate
 from jobtop.actions.kill import KillRequest
 from jobtop.config import Config
 from jobtop.sources.procfs import Procfs
+from tests.support.needs import needs, needs_root
 
 GATE = Gate(Config())
 
@@ -35,3 +37,9 @@ def is_stopped(pid):
 def all_gone(workload):
     """Whether every process that inherited its standard output has ended, wherever it went."""
     return bool(select.select([workload.stdout], [], [], 10)[0]) and workload.stdout.read() == ""
+
+
+def needs_other_users():
+    """The root of a user namespace has no other uid to give."""
+    needs_root()
+    needs(Path("/proc/self/uid_map").read_text().split()[2] != "1", "root")

@@ -53,6 +53,15 @@ def nobody():
     os.setuid(65534)
 
 
+def worker():
+    ctypes.CDLL(None).prctl(15, b"pt_data_worker")
+
+
+def nobodys_worker():
+    nobody()
+    worker()
+
+
 def headless():
     """Its main thread ends, so it looks like a zombie."""
     threading.Thread(target=time.sleep, args=(LIFE,)).start()

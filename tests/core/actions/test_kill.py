@@ -1,6 +1,7 @@
 """A kill ends all that it should."""
 
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -15,7 +16,7 @@ from jobtop.actions.kill import KillOutcome, KillPlan
 from jobtop.units import GIB, MIB
 from tests.support.killing import GATE, all_gone, children_of, is_stopped, kill, pids_of, plan_kill
 from tests.support.needs import RIGS, needs, needs_program
-from tests.support.processes import JOBTOP, is_alive, wait_until
+from tests.support.processes import JOBTOP, is_alive, run_jobtop, wait_until
 
 pytestmark = pytest.mark.isolated
 
@@ -115,14 +116,14 @@ def test_a_process_that_the_kernel_holds_is_reported_as_a_survivor(spawn):
         (cgroup / "cgroup.procs").write_text(str(frozen))
         (cgroup / "freezer.state").write_text("FROZEN")
         wait_until(lambda: psutil.Process(frozen).status() == psutil.STATUS_DISK_SLEEP)
-        outcome = kill(tree.pid, grace=0)
+        result = run_jobtop("kill", tree.pid, "--grace", 0, "--yes")
     finally:
         (cgroup / "freezer.state").write_text("THAWED")
         spawn.close()
         wait_until(lambda: not (cgroup / "cgroup.procs").read_text())
         cgroup.rmdir()
-    assert pids_of(outcome.ended) == {tree.pid}
-    assert [(left.pid, "D state" in left.reason) for left in outcome.survivors] == [(frozen, True)]
+    assert result.returncode == 1
+    assert re.search(rf"1 process ended.*1 survived.*\nSurvived: pid {frozen} .*D state", result.stdout)
 
 
 def test_plan_and_outcome_cross_to_another_host_without_secrets(spawn):

@@ -19,8 +19,8 @@ from jobtop.actions.kill.guards import HELPER, Guards
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.sources.procfs import Procfs
-from tests.support.killing import GATE, children_of, is_stopped, kill, pids_of, plan_kill
-from tests.support.needs import needs, needs_program, needs_root
+from tests.support.killing import GATE, children_of, is_stopped, kill, needs_other_users, pids_of, plan_kill
+from tests.support.needs import needs, needs_program
 from tests.support.processes import WORKLOADS, is_alive, wait_until
 
 isolated = pytest.mark.isolated
@@ -159,11 +159,6 @@ def test_a_zombie_is_explained_and_its_parent_offered(spawn):
     with pytest.raises(ZombieError, match="jobtop itself") as refusal:
         plan_kill(own.pid)
     assert refusal.value.parent is None
-
-
-def needs_other_users():
-    needs_root()
-    needs(Path("/proc/self/uid_map").read_text().split()[2] != "1", "root")
 
 
 @isolated

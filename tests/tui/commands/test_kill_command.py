@@ -7,7 +7,7 @@ import pty
 import pytest
 
 from jobtop.actions import audit
-from tests.support.killing import children_of
+from tests.support.killing import children_of, needs_other_users
 from tests.support.processes import JOBTOP, is_alive, run_jobtop, wait_until
 
 pytestmark = pytest.mark.isolated
@@ -83,7 +83,28 @@ def test_a_job_is_ended_across_its_trees_and_an_unknown_one_lists_the_known(spaw
     other = spawn("stubborn_tree", env={"SLURM_JOB_ID": "48214"})
     unknown = run_jobtop("kill", "--job", "7", "--yes")
     assert (unknown.returncode, "slurm:48213" in unknown.stderr) == (2, True)
+    assert run_jobtop("kill", "--job", "system", "--yes").returncode == 3
     result = run_jobtop("kill", "--job", "48213", "--yes")
     assert (result.returncode, "scancel 48213" in result.stdout) == (0, True)
     assert not any(is_alive(pid) for step in steps for pid in (step.pid, *children_of(step)))
     assert is_alive(other.pid)
+
+
+def test_orphans_are_the_callers_own_unless_told_otherwise(spawn, write_config):
+    needs_other_users()
+    write_config("[findings]\norphan_grace = 0")
+    healthy = spawn("stubborn_tree", "worker")
+    aborted = spawn("stubborn_tree", "worker", "worker", "nobodys_worker", "nobodys_worker")
+    own, theirs = children_of(aborted)[:2], children_of(aborted)[2:]
+    aborted.kill()
+    aborted.wait()
+
+    def ended(*arguments):
+        result = run_jobtop("kill", "--orphans", "--yes", "--json", *arguments)
+        assert result.returncode == 0
+        return json.loads(result.stdout)["ended"]
+
+    assert ended() == own
+    assert ended() == []
+    assert ended("--all-users") == theirs
+    assert all(map(is_alive, [healthy.pid, *children_of(healthy)]))

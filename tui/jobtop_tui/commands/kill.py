@@ -13,6 +13,7 @@ from jobtop.sample import ProcessId
 from jobtop.snapshot import Job, Snapshot
 from jobtop.text import command_line, counted
 from jobtop.units import format_size
+from jobtop_tui.commands import reset
 from jobtop_tui.options import PID, SECONDS, GivenPid, Options, shared
 from jobtop_tui.output import confirm, echo, echo_json
 
@@ -50,12 +51,13 @@ def command(
     They get SIGTERM, and SIGKILL after the grace period. The exit status is 1 if any survives.
     """
     _check_choice(options, pid, job, orphans, all_users)
-    gate = Gate(options.config())
+    config = options.config()
+    gate = Gate(config)
     gate.admit(KillRequest.action)
     if pid:
         processes: tuple[ProcessId, ...] = (pid.find(),)
     elif job is not None:
-        processes, job = _job(gate, options, job)
+        processes, job = _job(gate, options, job.strip())
     else:
         processes = _orphans(options, all_users)
     if not processes:
@@ -71,10 +73,12 @@ def command(
         return _finish(plan, unchanged, as_json=as_json, dry_run=True)
     if not yes:
         confirm(gate, plan, f"Kill {counted(len(plan.targets), 'process')}?")
+    metadata = reset.before_kill(config, (target.id for target in plan.targets))
     outcome = gate.apply(plan)
     if not as_json:
         late = [f"Spared: {process}" for process in outcome.spared if process not in plan.spared]
         echo(outcome.summary(), *(f"Survived: {process}" for process in outcome.survivors), *late)
+    reset.after_kill(gate, metadata, outcome.ended, ask=not (yes or as_json))
     return _finish(plan, outcome, as_json=as_json, dry_run=False)
 
 
@@ -95,19 +99,20 @@ def _snapshot(options: Options) -> Snapshot:
 
 
 def _job(gate: Gate, options: Options, given: str) -> tuple[tuple[ProcessId, ...], str]:
-    snapshot = _snapshot(options)
-    job = _find_job(snapshot, given.strip())
-    if job.kind == "system":
+    if given == "system":
         raise gate.refuse(KillRequest.action, "`system` is the node's own services, and has no kill")
+    snapshot = _snapshot(options)
+    job = _find_job(snapshot, given)
     pids = set(job.pids)
     return tuple(process.id for process in snapshot.processes if process.pid in pids), job.id
 
 
 def _find_job(snapshot: Snapshot, given: str) -> Job:
-    for job in snapshot.jobs:
+    jobs = [job for job in snapshot.jobs if job.kind != "system"]
+    for job in jobs:
         if job.id in (given, f"slurm:{given}"):
             return job
-    known = ", ".join(job.id for job in snapshot.jobs if job.kind != "system")
+    known = ", ".join(job.id for job in jobs)
     raise BadInputError(
         f"no job {given!r}; {f'the jobs here are {known}' if known else 'there are no jobs here'}"
     )

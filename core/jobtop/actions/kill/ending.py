@@ -48,7 +48,7 @@ def carry_out(plan: KillPlan) -> KillOutcome:
         ended=tuple(process for process in targets if process not in living),
         survivors=ending.survivors(),
         spared=tuple(process for process in spared.values() if process.id not in family.members),
-        forced=len(ending.killed) if plan.signal == SIGTERM else 0,
+        forced=len(ending.killed - living) if plan.signal == SIGTERM else 0,
         freed=freed,
         gpu_freed=gpu_freed,
     )
@@ -67,12 +67,12 @@ class _Ending:
 
     def end_all(self, stopper: Stopper) -> None:
         janitors = {target.id for target in self._plan.targets if is_janitor(target)}
-        if any(process.id not in janitors for process in self._family.living()):
-            self._end(stopper, self._plan.grace, leave=janitors)
-            if not janitors:
-                return
+        if len(janitors) == len(self._plan.targets):
+            janitors.clear()  # there is nobody to wait for
+        self._end(stopper, self._plan.grace, leave=janitors)
+        if janitors:
             self._wait([kin for kin in self._family.living() if kin.id in janitors], JANITOR_SECONDS)
-        self._end(stopper, min(self._plan.grace, JANITOR_SECONDS), leave=set())
+            self._end(stopper, min(self._plan.grace, JANITOR_SECONDS), leave=set(self.killed))
 
     def survivors(self) -> tuple[Remaining, ...]:
         return tuple(

@@ -57,7 +57,7 @@ class KillOutcome(Outcome, frozen=True):
     ended: tuple[ProcessId, ...]
     survivors: tuple[Remaining, ...] = ()  # for a signal that need not end them: those it did not reach
     spared: tuple[Remaining, ...] = ()
-    forced: int = 0  # how many got SIGKILL after the grace period
+    forced: int = 0  # how many of those that ended needed SIGKILL
     freed: int | None = None  # the fall in the node's heap and shared memory
     gpu_freed: int | None = None
 

@@ -36,7 +36,7 @@ def work_out(request: KillRequest) -> KillPlan:
             start_time=process.start_time,
             name=process.name,
             command=launches.get(process.pid, Launch()).command,
-            user=user_name(process.uid),
+            user=_user(process.uid),
             uid=process.uid,
             memory=process.rss,
         )
@@ -82,14 +82,14 @@ def check_family(family: Family) -> None:
 
 def spared_of(family: Family) -> tuple[Remaining, ...]:
     foreign = (
-        Remaining(kin.pid, kin.start_time, kin.name, f"belongs to another user, {user_name(kin.uid)}")
+        Remaining(kin.pid, kin.start_time, kin.name, f"belongs to another user, {_user(kin.uid)}")
         for kin in family.foreign
     )
     return (*family.protected, *foreign)
 
 
 def no_permission(uid: int) -> str:
-    return f"belongs to {user_name(uid)}: no permission; run jobtop as that user to kill it"
+    return f"belongs to {_user(uid)}: no permission; run jobtop as that user to kill it"
 
 
 def is_janitor(target: Target) -> bool:
@@ -104,6 +104,14 @@ def _owners(procfs: Procfs, seeds: list[ProcessSample], *, whole_job: bool) -> s
     guards = Guards(procfs)
     named = {seed.pid: seed for seed in seeds if not guards.objection(seed)}
     return {seed.uid for seed in named.values() if not (whole_job and seed.ppid in named)}
+
+
+@functools.cache
+def _user(uid: int) -> str:
+    """A directory server that hangs must not hold up a kill."""
+    with contextlib.closing(Background[int, str]()) as lookups:
+        lookups.submit(uid, functools.partial(user_name, uid))
+        return lookups.results(READ_SECONDS).get(uid, str(uid))
 
 
 def _launches(procfs: Procfs, members: list[ProcessSample]) -> dict[int, Launch]:
@@ -145,7 +153,7 @@ def _notes(
     if denied := [process for process in members if not may_signal(process)]:
         yield (
             f"No permission to signal {counted(len(denied), 'process')}, "
-            f"such as pid {denied[0].pid} of {user_name(denied[0].uid)}."
+            f"such as pid {denied[0].pid} of {_user(denied[0].uid)}."
         )
     if family.foreign:
         yield "`jobtop kill --all-users` takes other users' processes too."
