@@ -131,6 +131,14 @@ def test_each_mig_gpu_instance_is_a_gpu_with_the_processes_of_its_compute_instan
     assert small.uuid != large.uuid
 
 
+def test_follows_the_sensors(tmp_path, monkeypatch):
+    driver = StandInDriver(tmp_path, "gpu 0").install(monkeypatch)
+    with watching() as nvml:
+        for wanted in (40, 100), (70, 300):
+            driver.set("gpu 0 temp={} power={}".format(*wanted))
+            nvml.until(lambda r, wanted=wanted: [(g.temperature, g.power) for g in r.gpus] == [wanted])
+
+
 def test_follows_mig_being_turned_on_repartitioned_and_turned_off(tmp_path, monkeypatch):
     driver = StandInDriver(tmp_path, "gpu 0").install(monkeypatch)
     with watching() as nvml:

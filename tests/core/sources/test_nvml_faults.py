@@ -192,8 +192,8 @@ def test_one_bad_gpu_leaves_the_other_live_and_recovers(driver, fault, words):
 def test_a_gpu_that_was_lost_before_jobtop_started_is_still_shown(driver):
     driver.set(*TWO, "fault lost 0")
     with watching() as nvml:
-        lost, good = nvml.until(lambda reading: reading.gpus).gpus
-        assert (lost.index, lost.fault, good.used) == (0, "GPU is lost", 2 * G)
+        lost, good = nvml.until(lambda r: r.gpus and r.gpus[0].fault == "GPU is lost" and r.gpus[1].used).gpus
+        assert (lost.index, lost.used, good.used) == (0, None, 2 * G)
 
 
 def test_a_dead_child_is_reaped_with_nobody_asking(driver):

@@ -7,6 +7,8 @@ import pynvml
 
 from .processes import UNAVAILABLE, Fields, ProcessLists
 
+SLOW_EVERY = 5  # readings; nothing is judged by the sensors, and MIG mode changes only on an empty GPU
+
 # Memory that is "not supported" proves nothing by itself, so these are known by name.
 _UNIFIED = "GB10", "Thor", "Orin"
 _OLDER_DRIVER = pynvml.NVML_ERROR_FUNCTION_NOT_FOUND, pynvml.NVML_ERROR_ARGUMENT_VERSION_MISMATCH
@@ -19,13 +21,18 @@ class Device:
         self._identity: Fields = {"index": index, "uuid": f"unknown-{index}", "name": "NVIDIA GPU"}
         self._shown = [self._identity]
         self._memory_version = pynvml.nvmlMemory_v2
-        self._mig_capable = False
+        self._readings = 0
+        self._mig = False
+        self._sensors: Fields = {}
         self._lists = ProcessLists()
 
     def read(self) -> list[Fields]:
         try:
             if self._handle is None:
                 self._open()
+            if self._readings % SLOW_EVERY == 0:
+                self._read_slow()
+            self._readings += 1
             return self._read_instances() or [self._read_whole()]
         except pynvml.NVMLError as error:
             self._handle = None  # it may come back as another GPU
@@ -46,12 +53,20 @@ class Device:
         }
         if "instance" not in self._shown[0]:
             self._shown = [self._identity]
-        self._mig_capable = _if_available(pynvml.nvmlDeviceGetMigMode, handle) is not None
-        self._handle = handle
+        self._handle, self._readings = handle, 0
+
+    def _read_slow(self) -> None:
+        mode = _if_available(pynvml.nvmlDeviceGetMigMode, self._handle)
+        self._mig = bool(mode) and mode[0] == pynvml.NVML_DEVICE_MIG_ENABLE
+        milliwatts = _gauge(pynvml.nvmlDeviceGetPowerUsage, self._handle)
+        self._sensors = {
+            "temperature": _gauge(pynvml.nvmlDeviceGetTemperature, self._handle, pynvml.NVML_TEMPERATURE_GPU),
+            "power": None if milliwatts is None else round(milliwatts / 1000),
+        }
 
     def _read_whole(self) -> Fields:
         self._shown = [self._identity]
-        sample = self._identity | self._memory(self._handle) | self._sensors()
+        sample = self._identity | self._memory(self._handle) | self._sensors
         rates = _gauge(pynvml.nvmlDeviceGetUtilizationRates, self._handle)
         sample["utilization"] = rates.gpu if rates else None
         sample["processes"] = processes = self._lists.read([self._handle])
@@ -61,8 +76,7 @@ class Device:
 
     def _read_instances(self) -> list[Fields]:
         """The driver reports no utilisation under MIG."""
-        instances = self._instances()
-        if not instances:
+        if not self._mig or not (instances := self._instances()):
             return []
         self._shown = [
             self._identity
@@ -74,17 +88,13 @@ class Device:
             }
             for instance, handles in instances.items()
         ]
-        sensors = self._sensors()
         return [
-            identity | sensors | self._memory(handles[0]) | {"processes": self._lists.read(handles)}
+            identity | self._sensors | self._memory(handles[0]) | {"processes": self._lists.read(handles)}
             for identity, handles in zip(self._shown, instances.values(), strict=True)
         ]
 
     def _instances(self) -> dict[int, list[object]]:
         """The compute instances of each GPU instance, which share its memory. Handles go stale."""
-        mode = self._mig_capable and _if_available(pynvml.nvmlDeviceGetMigMode, self._handle)
-        if not mode or mode[0] != pynvml.NVML_DEVICE_MIG_ENABLE:
-            return {}
         instances: dict[int, list[object]] = {}
         for slot in range(_if_available(pynvml.nvmlDeviceGetMaxMigDeviceCount, self._handle) or 0):
             handle = _if_available(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, self._handle, slot)
@@ -107,13 +117,6 @@ class Device:
             return {"unified": True}
         reserved = memory.reserved if self._memory_version else None
         return {"used": total - memory.free, "total": total, "reserved": reserved}
-
-    def _sensors(self) -> Fields:
-        milliwatts = _gauge(pynvml.nvmlDeviceGetPowerUsage, self._handle)
-        return {
-            "temperature": _gauge(pynvml.nvmlDeviceGetTemperature, self._handle, pynvml.NVML_TEMPERATURE_GPU),
-            "power": None if milliwatts is None else round(milliwatts / 1000),
-        }
 
 
 def _if_available(call: Callable[..., Any], *arguments: object) -> Any:
