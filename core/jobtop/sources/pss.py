@@ -128,7 +128,9 @@ class Pss:
         if lane.seconds <= 0:
             return
         # Until its first read, a new worker counts all its parent's pages again.
-        for pid in sorted(lane.waiting, key=self._reads.__contains__):
+        for pid in (
+            sorted(lane.waiting, key=self._reads.__contains__) if lane is self._large else [*lane.waiting]
+        ):
             process, read = processes[pid], self._reads.get(pid)
             if read and now - read.clock < read.cost / TARGET_SHARE:
                 continue

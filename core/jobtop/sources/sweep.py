@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections import deque
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
@@ -14,13 +14,35 @@ from jobtop.sources.cgroups import membership
 from jobtop.sources.launch import read_launch
 from jobtop.sources.procfs import Procfs
 from jobtop.sources.users import Users
+from jobtop.units import MIB
 
-ROLLING_SECONDS = 30  # one that never runs can still lose pages or be moved to another cgroup
+# A process that never runs can still lose pages or be moved to another cgroup. That matters for large ones.
+FULL_ROUND_SECONDS, LARGE_ROUND_SECONDS = 90, 5
+LARGE = 64 * MIB
 RELAUNCH_SECONDS = 30  # one that runs can retitle itself or change its limits; young ones are read sooner
 IO_SECONDS = 5
 FIRST_WAIT_SECONDS, WAIT_SECONDS = 5, 0.25  # for command lines; late ones come with a later sample
 
 _IO = re.compile(rb"rchar: (\d+)\nwchar: (\d+)")
+
+
+class _Round:
+    """Hands out each process once in a while, a few at a time."""
+
+    def __init__(self, processes: Mapping[int, ProcessSample], seconds: float, least_rss: int) -> None:
+        self._processes, self._seconds, self._least_rss = processes, seconds, least_rss
+        self._pids: list[int] = []
+        self._started = -float("inf")
+        self._done = 0
+
+    def due(self, now: float) -> list[int]:
+        share = min(1.0, (now - self._started) / self._seconds)
+        due = self._pids[self._done : int(share * len(self._pids))]
+        self._done += len(due)
+        if share == 1 and self._processes:
+            self._pids = [pid for pid, process in self._processes.items() if process.rss >= self._least_rss]
+            self._started, self._done = now, 0
+        return due
 
 
 class Sweep:
@@ -40,20 +62,20 @@ class Sweep:
         self._launch_read: dict[int, float] = {}
         self._launch_due: dict[int, float] = {}
         self._io_read: dict[int, float] = {}
-        self._rolling: deque[int] = deque()
-        self._rolling_owed = 0.0
-        self._now: float | None = None
+        self._full_round = _Round(self.processes, FULL_ROUND_SECONDS, least_rss=0)
+        self._large_round = _Round(self.processes, LARGE_ROUND_SECONDS, least_rss=LARGE)
+        self._first = True
 
     def refresh(self, now: float) -> None:
-        before, self._now = self._now, now
         self.changed, self.ended = {}, {}
         self.ran = self._activity.moved()
         for pid in self.ran:
             self._reread(pid, now, ran=True)
-        self._roll(now, now - (before or now))
+        self._roll(now)
         self._follow_orphans(now)
         self._discover(now)
-        self._read_launches(now, WAIT_SECONDS if before else FIRST_WAIT_SECONDS)
+        self._read_launches(now, FIRST_WAIT_SECONDS if self._first else WAIT_SECONDS)
+        self._first = False
         if names := self._users.learned():
             for process in [p for p in self.processes.values() if p.uid in names]:
                 self.store(replace(process, user=names[process.uid]))
@@ -94,16 +116,12 @@ class Sweep:
             self._launch_due[pid] = read + min(RELAUNCH_SECONDS, read - process.start_time)
         self.store(process)
 
-    def _roll(self, now: float, elapsed: float) -> None:
-        count = len(self.processes)
-        self._rolling_owed = min(count, self._rolling_owed + count * elapsed / ROLLING_SECONDS)
-        while self._rolling_owed >= 1 and self.processes:
-            self._rolling_owed -= 1
-            self._rolling = self._rolling or deque(self.processes)
-            if process := self.processes.get(pid := self._rolling.popleft()):
-                if membership(self._procfs, pid) != (process.launch.cgroup, process.launch.owner_cgroup):
-                    self._launch_due[pid] = now
-                self._reread(pid, now, ran=False)
+    def _roll(self, now: float) -> None:
+        for pid in {*self._large_round.due(now), *self._full_round.due(now)} & self.processes.keys():
+            launch = self.processes[pid].launch
+            if membership(self._procfs, pid) != (launch.cgroup, launch.owner_cgroup):
+                self._launch_due[pid] = now
+            self._reread(pid, now, ran=False)
 
     def _follow_orphans(self, now: float) -> None:
         """A process gets a new parent without running, as soon as the old one exits."""

@@ -25,10 +25,10 @@ class Watcher:
     def __init__(self, attach=None):
         self.procfs = Procfs()
         attachment = attach and Attachment(self.procfs, self.procfs.find(attach), adopted=False)
-        self.sweep, self.table = Sweep(self.procfs, attachment), {}
+        self.sweep, self.table, self.skipped = Sweep(self.procfs, attachment), {}, 0
 
     def look(self):
-        self.sweep.refresh(self.procfs.clock())
+        self.sweep.refresh(self.procfs.clock() + self.skipped)
         for pid in self.sweep.ended:
             del self.table[pid]
         self.table |= self.sweep.changed
@@ -205,3 +205,14 @@ def test_a_fork_storm_leaves_no_ghosts(spawn):
     while storm.poll() is None:
         watcher.look()
     assert watcher.look().keys() == set(psutil.pids())
+
+
+def test_a_sleeping_process_that_is_moved_to_another_cgroup_is_found_there(spawn, make_cgroup):
+    child, cgroup = spawn.command("sleep", "60"), make_cgroup()
+    wait_until(lambda: at_rest(child.pid))
+    watcher = Watcher(child.pid)
+    watcher.look()
+    watcher.look()
+    (cgroup.folder / "cgroup.procs").write_text(str(child.pid))
+    watcher.skipped = sweep_module.FULL_ROUND_SECONDS
+    wait_until(lambda: watcher.look()[child.pid].launch.cgroup == cgroup.path)
