@@ -4,6 +4,9 @@ from collections.abc import Container
 
 from jobtop.sample import GpuReading, GpuRole, GpuSample, Sample
 from jobtop.snapshot import Gpu
+from jobtop.units import GIB
+
+IDLE_USE = GIB  # more than any driver holds on a GPU that nobody uses
 
 
 class GpuUse:
@@ -63,4 +66,11 @@ def _lists_every_process(reading: GpuReading, contained: bool) -> bool:
     if reading.pending or reading.fault or any(gpu.processes is None for gpu in reading.gpus):
         return False
     # Seen from a container, a pid that matches nothing may be any process in it.
-    return not (contained and any(use.pid is None for gpu in reading.gpus for use in gpu.processes or ()))
+    return not (contained and any(map(_has_unknown_users, reading.gpus)))
+
+
+def _has_unknown_users(gpu: GpuSample) -> bool:
+    if gpu.processes:
+        return any(use.pid is None for use in gpu.processes)
+    # Some drivers list no process at all inside a container.
+    return (gpu.used or 0) - (gpu.reserved or 0) > IDLE_USE

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import random
 import signal
@@ -49,9 +50,10 @@ def order(puppet, pid, verb):
 
 def by_psutil(pids):
     found = {}
-    for process in psutil.process_iter():
-        if process.pid in pids:
-            found[process.pid] = (process.ppid(), process.name(), process.status(), process.username())
+    for pid in pids:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process = psutil.Process(pid)
+            found[pid] = (process.ppid(), process.name(), process.status(), process.username())
     return found
 
 
