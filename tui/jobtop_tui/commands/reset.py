@@ -79,10 +79,9 @@ def after_kill(
 
 def _is_plainly_stale(gate: Gate, plan: ResetPlan) -> bool:
     try:
-        file = gate.plan(ResetRequest(plan.path, force=True)).file
+        return not gate.plan(ResetRequest(plan.path, force=True)).force
     except (RefusedError, BadInputError):
         return False
-    return file is not None and file.verdict == "stale"
 
 
 def _show(plan: ResetPlan, err: bool = False) -> None:

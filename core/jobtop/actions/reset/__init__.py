@@ -44,7 +44,7 @@ class ResetPlan(Plan[ResetOutcome], frozen=True):
     time: float
     file: MetadataFile | None = None  # None for an undo
     advice: tuple[str, ...] = ()
-    force: bool = False
+    force: bool = False  # it is not stale
 
     @property
     def undo(self) -> bool:

@@ -84,8 +84,8 @@ def _plan(
     _admit(path, reading, request.force)
     changes = tuple(change for edit in reading.edits if (change := _change(edit)))
     file = MetadataFile(path, format, *reading.judgement)
-    plan = ResetPlan(path, changes, backups.digest(data), now, file, reading.advice, request.force)
-    return plan, reading.edits
+    force = file.verdict != "stale"
+    return ResetPlan(path, changes, backups.digest(data), now, file, reading.advice, force), reading.edits
 
 
 def _admit(path: str, reading: Reading, force: bool) -> None:

@@ -1,0 +1,230 @@
+"""The Metadata screen: each watched file with its verdict, and the evidence and the log of the chosen one."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import ClassVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+
+from jobtop.actions.reset import ResetRequest
+from jobtop.errors import BadInputError, RefusedError
+from jobtop.feed import Feed
+from jobtop.sample import MetadataFile
+from jobtop.snapshot import Snapshot
+from jobtop.text import counted
+from jobtop_tui.drawing import metadata as drawing
+from jobtop_tui.drawing.lines import Line, banded, crop, spread
+from jobtop_tui.screens.folder import FolderDialog
+from jobtop_tui.screens.reset import ResetDialog
+from jobtop_tui.threads import in_thread
+from jobtop_tui.widgets.canvas import Canvas
+from jobtop_tui.widgets.key_bar import Hint, KeyBar
+from jobtop_tui.widgets.pager import WHEEL_LINES, steps_for
+
+LOG_SECONDS = 2  # between reads of the chosen file's log
+TOP_LINES = 2  # above the first row
+NOTHING = (
+    "No metadata files are in view. These are the files in which TAO, MLflow, Sacred and other tools say"
+    " that a job is running, and pid and lock files. Press a to watch a folder, or give one with --metadata."
+)
+
+
+class MetadataScreen(Screen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("r,enter", "reset", "Reset, after showing the change", key_display="r"),
+        Binding("u", "undo", "Undo the reset of this file", key_display="u"),
+        Binding("space", "tag", "Tag, to reset several at once", key_display="Space"),
+        Binding("asterisk", "tag_stale", "Tag every stale file", key_display="*"),
+        Binding("U", "untag", "Untag all", key_display="U"),
+        Binding("a", "add", "Watch another folder", key_display="a"),
+        Binding("escape,q", "close", show=False),
+    ]
+
+    def __init__(self, feed: Feed, snapshot: Snapshot) -> None:
+        super().__init__()
+        self._feed, self._snapshot = feed, snapshot
+        self._canvas, self._key_bar = Canvas(self._draw), KeyBar(self._hints)
+        self._places: dict[str, int] = {}
+        self._path: str | None = (
+            None  # the cursor, which stays on a file that goes and never slips to the next
+        )
+        self._tags: set[str] = set()
+        self._first = self._page = 0
+        self._log: tuple[str | None, tuple[str, ...]] = None, ()
+        self._reading_log = False
+        self._nearby: dict[str, tuple[MetadataFile, ...]] = {}
+        self._index()
+
+    def compose(self) -> ComposeResult:
+        yield from (self._canvas, self._key_bar)
+
+    def on_mount(self) -> None:
+        self._follow_log()
+        self.set_interval(LOG_SECONDS, self._follow_log)
+        self.run_worker(self._look_nearby())
+
+    def show(self, snapshot: Snapshot) -> None:
+        before, self._snapshot = self._snapshot, snapshot
+        if snapshot.metadata != before.metadata:
+            self._index()
+            self._canvas.redraw()
+
+    def on_key(self, event: events.Key) -> None:
+        self._key_bar.say("")
+        self._move(steps_for(event.key, self._page))
+
+    def on_click(self, event: events.Click) -> None:
+        if event.widget is self._canvas and 0 <= (y := event.screen_y - TOP_LINES) < self._page:
+            self._go_to(self._first + y)
+
+    def on_mouse_scroll_down(self) -> None:
+        self._move(WHEEL_LINES)
+
+    def on_mouse_scroll_up(self) -> None:
+        self._move(-WHEEL_LINES)
+
+    def action_reset(self) -> None:
+        tagged = [file for file in self._snapshot.metadata if file.path in self._tags]
+        self._act(
+            ResetRequest(file.path, force=file.verdict in ("live", "unknown"), owners=file.owners)
+            for file in tagged or filter(None, [self._chosen()])
+        )
+
+    def action_undo(self) -> None:
+        self._act(ResetRequest(path, undo=True) for path in filter(None, [self._path]))
+
+    def action_tag(self) -> None:
+        if file := self._chosen():
+            self._tags ^= {file.path}
+            self._move(1)
+
+    def action_tag_stale(self) -> None:
+        self._tags = {file.path for file in self._snapshot.metadata if file.verdict == "stale"}
+        self._canvas.redraw()
+
+    def action_untag(self) -> None:
+        self._tags.clear()
+        self._canvas.redraw()
+
+    def action_add(self) -> None:
+        def added(folder: str | None) -> None:
+            if folder:
+                self._key_bar.say(f"Watching {folder} until jobtop quits", "")
+
+        self.app.push_screen(FolderDialog(self._feed, self._suggestions()), added)
+
+    def action_close(self) -> None:
+        if self.is_active:
+            self.dismiss()
+
+    def _act(self, requests: Iterable[ResetRequest]) -> None:
+        if self._snapshot.read_only:
+            self._key_bar.say("jobtop is read-only, so it changes no file")
+        elif chosen := list(requests):
+            self.app.push_screen(
+                ResetDialog(self._feed, chosen), lambda done: self.action_untag() if done else None
+            )
+
+    def _index(self) -> None:
+        self._places = {file.path: place for place, file in enumerate(self._snapshot.metadata)}
+        self._path = self._path or next(iter(self._places), None)
+
+    def _chosen(self) -> MetadataFile | None:
+        place = self._places.get(self._path or "")
+        return None if place is None else self._snapshot.metadata[place]
+
+    def _move(self, steps: int) -> None:
+        if steps:
+            self._go_to(self._places.get(self._path or "", self._first - (steps > 0)) + steps)
+
+    def _go_to(self, place: int) -> None:
+        if files := self._snapshot.metadata:
+            self._path = files[max(min(place, len(files) - 1), 0)].path
+            self._follow_log()
+        self._canvas.redraw()
+
+    def _follow_log(self) -> None:
+        if not self._reading_log and self._chosen():
+            self._reading_log = True
+            self.run_worker(self._read_log())
+
+    async def _read_log(self) -> None:
+        """One read at a time, however fast the cursor moves."""
+        path = None
+        while self._path and path != self._path:
+            path = self._path
+            try:
+                self._log = path, await in_thread(partial(self._feed.metadata_log, path))
+            except (BadInputError, RefusedError) as error:
+                self._log = path, (f"(not read: {error})",)
+        self._reading_log = False
+        self._canvas.redraw()
+
+    async def _look_nearby(self) -> None:
+        system = {job.id for job in self._snapshot.jobs if job.kind == "system"}
+        processes = tuple(process.id for process in self._snapshot.processes if process.job not in system)
+        try:
+            self._nearby = await in_thread(partial(self._feed.metadata_near, processes))
+        except (BadInputError, RefusedError) as error:
+            self._key_bar.say(str(error))
+        self._canvas.redraw()
+
+    def _suggestions(self) -> dict[str, int]:
+        """Working folders of running jobs, with how many files each would add."""
+        counts = {at: sum(f.path not in self._places for f in files) for at, files in self._nearby.items()}
+        return {folder: count for folder, count in counts.items() if count}
+
+    def _hints(self) -> list[Hint]:
+        allowed = not self._snapshot.read_only
+        return [
+            Hint("r", "reset", allowed),
+            Hint("u", "undo", allowed),
+            Hint("space", "tag"),
+            Hint("*", "tag stale", spare=True),
+            Hint("a", "add folder"),
+            Hint("esc", "back"),
+        ]
+
+    def _draw(self, width: int, height: int) -> list[Line]:
+        files, chosen = self._snapshot.metadata, self._chosen()
+        title = [(" Metadata  ", "strong"), *drawing.tally(files)]
+        tags = len(self._tags & self._places.keys())
+        notes = [(f"{tags:,} tagged ", "accent")] * bool(tags)
+        lines = [banded(spread(title, notes, width), "heading", width)]
+        if self._snapshot.read_only:
+            lines = [spread(lines[0], [(" READ-ONLY ", "badge")], width)]
+        offers = [
+            crop(line, width)
+            for folder, count in list(self._suggestions().items())[: 1 if files else height]
+            for line in drawing.text(
+                f"a adds {folder}, where a job works: {counted(count, 'file')}", width, "accent"
+            )
+        ]
+        if not files:
+            return [*lines, [], *drawing.text(NOTHING, width), [], *offers]
+        lines.append([(f" {'VERDICT':<11}{'FORMAT':<{drawing.FORMAT_WIDTH}} FILE", "muted")])
+        lines += self._rows(width, max(height * 2 // 5, 1)) + offers
+        if chosen is None:
+            return [
+                *lines,
+                [],
+                *drawing.text(f"{self._path} is gone. If it was reset, u restores it.", width),
+            ]
+        log = self._log[1] if self._log[0] == chosen.path else ()
+        return lines + drawing.detail(chosen, log, width, height - len(lines))
+
+    def _rows(self, width: int, most: int) -> list[Line]:
+        files = self._snapshot.metadata
+        self._page = min(len(files), most)
+        cursor = self._places.get(self._path or "", self._first)
+        self._first = min(max(self._first, cursor - self._page + 1), cursor, len(files) - self._page)
+        rows = []
+        for file in files[self._first : self._first + self._page]:
+            row = drawing.row(file, file.path in self._tags, width)
+            rows.append(banded(row, "cursor", width) if file.path == self._path else row)
+        if below := len(files) - self._first - self._page:
+            rows.append([(f" ↓ {counted(below, 'more file')}", "accent")])
+        return rows
