@@ -146,9 +146,10 @@ class Pss:
         started = time.thread_time()
         text = self._procfs.read(process.pid, "smaps_rollup")
         sizes = {name: int(kib) << 10 for name, kib in _FIELDS.findall(text)}
-        if b"Pss" not in sizes:
+        if not sizes.get(b"Rss"):
             raise ProcessLookupError(process.pid)
-        total = sizes[b"Rss"] - sizes[b"Pss"]
+        # Scaled, since the RSS in `stat` lags the true one by a batch of pages for each CPU.
+        total = int((sizes[b"Rss"] - sizes[b"Pss"]) * min(1, process.rss / sizes[b"Rss"]))
         # Kernels before 5.3 do not split PSS by kind; there, take mapped files to be all its own.
         in_files = max(0, process.cache - sizes.get(b"Pss_File", process.cache))
         return Overlap(total, max(0, total - in_files)), time.thread_time() - started
