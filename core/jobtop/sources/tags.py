@@ -5,9 +5,18 @@ import re
 NAMES = (
     "SLURM_JOB_ID",
     "SLURM_JOB_NAME",
-    "SLURM_STEP_ID",
     "SLURM_JOB_END_TIME",
+    "SLURMD_NODENAME",  # Slurm itself started it, which is not so below salloc's shell
+    "SLURM_SCRIPT_CONTEXT",  # a prolog or an epilog, which names a job and is no part of it
     "CLEARML_TASK_ID",
+    "CLEARML_PROC_MASTER_ID",  # PID:TASK, which a task's main process passes to its children
+    "OMPI_COMM_WORLD_LOCAL_RANK",
+    "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "TORCHELASTIC_RESTART_COUNT",
+    "LOCAL_RANK",
+    "LOCAL_WORLD_SIZE",
+    "PBS_JOBID",  # under these two, mpirun's ranks are not its children
+    "LSB_JOBID",
     "JOBTOP_RUN",
 )
 LONGEST_VALUE = 128

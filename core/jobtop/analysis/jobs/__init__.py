@@ -1,5 +1,6 @@
 """Which job each process belongs to."""
 
-from jobtop.analysis.jobs.grouping import Group, Grouping
+from jobtop.analysis.jobs.group import Group
+from jobtop.analysis.jobs.grouping import Grouping
 
 __all__ = ["Group", "Grouping"]

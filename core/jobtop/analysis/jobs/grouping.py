@@ -1,49 +1,128 @@
 """Keeps each process in its job as the tree changes."""
 
-from dataclasses import dataclass, field
+import heapq
+import itertools
+from collections.abc import Iterable
 
+from jobtop.analysis.jobs.broods import Broods
+from jobtop.analysis.jobs.group import Claim, Group
+from jobtop.analysis.jobs.parentage import Parentage
+from jobtop.analysis.jobs.placement import Placement, Seat
+from jobtop.analysis.jobs.programs import HOSTS, LAUNCHERS, Program, program_of
 from jobtop.analysis.tree import Change, ProcessTree
-from jobtop.config import Config
 from jobtop.sample import ProcessSample, Sample
-from jobtop.snapshot import JobKind
 
-
-@dataclass
-class Group:
-    """A job without its figures. It is never empty."""
-
-    id: str
-    name: str
-    kind: JobKind
-    user: str
-    start_time: float
-    pids: dict[int, None] = field(default_factory=dict)
+_NOTABLE = HOSTS | LAUNCHERS
 
 
 class Grouping:
-    def __init__(self, config: Config, tree: ProcessTree) -> None:
+    def __init__(self, config: object, tree: ProcessTree) -> None:
         self.groups: dict[str, Group] = {}
         self.job_of: dict[int, str] = {}
+        self.guests: set[int] = set()  # may lie in the cgroup of a job that they are no part of
+        self.programs: dict[int, Program] = {}
+        self.notable: set[int] = set()  # hosts and launchers
+        self.tasks: set[str] = set()  # the ids of ClearML's jobs
+        self.seats: dict[int, Seat] = {}
+        self.parentage = Parentage(tree)
+        self.broods = Broods(tree, self.parentage, self.programs)
         self._tree = tree
+        self._claimed: dict[Claim, Group] = {}
+        self._placement = Placement(
+            tree, self.parentage, self.broods, self.programs, self.seats, self._claimed
+        )
+        self._moved: set[int] = set()
+        self._changed_jobs: set[str] = set()
 
     def update(self, sample: Sample, change: Change) -> tuple[set[int], set[str]]:
         """Returns the pids that joined a job, and the ids of the jobs whose members or name changed."""
-        jobs = {self._leave(pid) for pid in change.ended}
-        new = [self._tree.processes[pid] for pid, before in change.before.items() if not before]
-        for process in sorted(new, key=lambda p: (p.start_time, p.pid)):
-            jobs.add(self._join(process))
-        return {process.pid for process in new}, jobs
+        self._moved, self._changed_jobs = set(), set()
+        for pid in change.ended:
+            self._leave(pid)
+            del self.programs[pid]
+            self.notable.discard(pid)
+        altered = [process for process in sample.changed if _is_altered(change.before[process.pid], process)]
+        for process in altered:
+            program = self.programs[process.pid] = program_of(process)
+            (self.notable.add if program.role in _NOTABLE else self.notable.discard)(process.pid)
+        self.parentage.update(sample.clock, change, altered)
+        # What a process is depends on what its parent is.
+        stale = {process.pid: process for process in altered}
+        stale |= {child.pid: child for process in altered for child in self._tree.children(process.pid)}
+        joined = self.broods.update(change, stale.values())
+        if stale or joined:
+            self._placement.update(sample)
+            self._place(stale.keys() | joined)
+        return self._moved, self._changed_jobs
 
-    def _join(self, process: ProcessSample) -> str:
-        job = self.job_of.get(process.ppid) if process.ppid > 1 else None
-        job = self.job_of[process.pid] = job or f"tree:{process.pid}"
-        group = Group(job, process.name, "tree", process.user, process.start_time)
-        self.groups.setdefault(job, group).pids[process.pid] = None
-        return job
+    def _place(self, pids: set[int]) -> None:
+        """Oldest first, so that a parent has its seat before its children ask for it."""
+        processes = self._tree.processes
+        queue = sorted((processes[pid].start_time, pid) for pid in pids)
+        while queue:
+            pids.remove(pid := heapq.heappop(queue)[1])
+            for other in self._seat(processes[pid]):
+                if other.pid not in pids:
+                    pids.add(other.pid)
+                    heapq.heappush(queue, (other.start_time, other.pid))
 
-    def _leave(self, pid: int) -> str:
+    def _seat(self, process: ProcessSample) -> Iterable[ProcessSample]:
+        """Returns those whose own seats may have to change now."""
+        pid, seat = process.pid, self._placement.seat(process)
+        before = self.seats.get(pid)
+        if not before or before.claim != seat.claim:
+            if before:
+                self._leave(pid)
+            self._join(process, seat.claim)
+        self.seats[pid] = seat
+        (self.guests.add if seat.guest else self.guests.discard)(pid)
+        group = self._claimed[seat.claim]
+        if group.consider(process, self.programs[pid]):
+            self._changed_jobs.add(group.id)
+        if self._takes_over(group, process, seat):
+            return map(self._tree.processes.__getitem__, list(group.pids))
+        return () if seat == before else self._tree.children(pid)
+
+    def _takes_over(self, group: Group, process: ProcessSample, seat: Seat) -> bool:
+        """A job is the user's whom Slurm started it for, whoever carried its tag first."""
+        uid = group.uid
+        vouches = seat.proven and (not group.vouched or uid == 0)  # a step's first process can be root's
+        if vouches or (len(group.pids) == 1 and group.kind != "system"):
+            group.uid, group.vouched = process.uid, group.vouched or seat.proven
+        if process.uid == group.uid and process.user != group.user:
+            group.user = process.user
+            self._changed_jobs.add(group.id)
+        return group.uid != uid
+
+    def _join(self, process: ProcessSample, claim: Claim) -> None:
+        if not (group := self._claimed.get(claim)):
+            ids = itertools.chain([claim.id], (f"{claim.id}.{n}" for n in itertools.count(2)))
+            job = next(itertools.filterfalse(self.groups.__contains__, ids))
+            group = Group(job, "", claim.kind, process.user, process.start_time, claim, process.uid)
+            self.groups[job] = self._claimed[claim] = group
+            if claim.kind == "clearml":
+                self.tasks.add(job)
+        group.pids[process.pid] = None
+        self.job_of[process.pid] = group.id
+        self._moved.add(process.pid)
+        self._changed_jobs.add(group.id)
+
+    def _leave(self, pid: int) -> None:
         group = self.groups[self.job_of.pop(pid)]
-        del group.pids[pid]
+        group.remove(pid)
+        del self.seats[pid]
+        self.guests.discard(pid)
+        self._changed_jobs.add(group.id)
         if not group.pids:
-            del self.groups[group.id]
-        return group.id
+            del self.groups[group.id], self._claimed[group.claim]
+            self.tasks.discard(group.id)
+
+
+def _is_altered(before: ProcessSample | None, now: ProcessSample) -> bool:
+    """Whether it changed in more than its figures."""
+    return before is None or (
+        (before.ppid, before.name, before.user, before.session, before.group, before.stack, before.launch)
+        != (now.ppid, now.name, now.user, now.session, now.group, now.stack, now.launch)
+        or before.uid != now.uid
+        or (now.state == "zombie") != (before.state == "zombie")
+    )

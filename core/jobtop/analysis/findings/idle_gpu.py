@@ -1,0 +1,54 @@
+"""A job that has held a GPU's memory for a long time without using it."""
+
+from collections.abc import Iterator
+
+from jobtop.analysis.gpu_work import jobs_on_gpus
+from jobtop.analysis.scene import Rule, Scene
+from jobtop.config.findings import FindingsConfig
+from jobtop.snapshot import Finding, Job
+from jobtop.units import format_duration, format_size
+
+
+class IdleGpu(Rule):
+    kind = "idle-gpu"
+
+    def __init__(self, config: FindingsConfig) -> None:
+        super().__init__(config)
+        self._since: dict[str, float] = {}
+
+    def check(self, scene: Scene) -> Iterator[Finding]:
+        """A job that works on any GPU is left alone: ranks often open a context on each other's."""
+        now, uses = scene.sample.clock, jobs_on_gpus(scene)
+        self._since = {job: self._since.get(job, now) for job in uses if not any(uses[job].values())}
+        for job, since in self._since.items():
+            if scene.watched and now - since >= self.config.idle_gpu_after:
+                yield from self._finding(scene, scene.jobs[job], list(uses[job]), now - since)
+
+    def lacks_history(self, scene: Scene) -> bool:
+        return bool(scene.gpus) and scene.watched < self.config.idle_gpu_after
+
+    def _finding(self, scene: Scene, job: Job, labels: list[str], seconds: float) -> Iterator[Finding]:
+        listed = {pid for gpu in scene.gpus if gpu.label in labels for pid in gpu.pids}
+        holders = [
+            process
+            for process in map(scene.processes.__getitem__, sorted(listed))
+            if process.job == job.id
+            and process.gpu_role != "graphics"
+            and process.pid not in scene.grouping.guests
+        ]
+        if not holders or job.kind in {"system", "orphans"}:
+            return
+        size = sum(process.gpu_memory or 0 for process in holders)
+        held = f"{format_size(size) if size else 'memory'} of {', '.join(labels)}"
+        yield Finding(
+            self.kind,
+            tuple(process.pid for process in holders),
+            f"{job.name} has held {held} for {format_duration(seconds)} without using it",
+            id=f"{self.kind}:{job.id}",
+            evidence=(f"At every sample in that time, the driver put {job.id}'s use at 0%.",),
+            remedy=f"Ask {job.user} whether it is still needed, or kill it.",
+            action="kill",
+            job=job.id,
+            memory=job.memory,
+            gpu_memory=size or None,
+        )

@@ -1,0 +1,66 @@
+"""Processes that outlived their job. `kill --orphans` ends them, so each needs proof."""
+
+from collections.abc import Iterator
+
+from jobtop.analysis.findings.orphans.clearml import EndedTasks
+from jobtop.analysis.findings.orphans.gpu import dead_memory, gpu_holders
+from jobtop.analysis.findings.orphans.remains import Remains, family
+from jobtop.analysis.findings.orphans.slurm import ended_slurm_jobs
+from jobtop.analysis.findings.orphans.workers import abandoned_workers
+from jobtop.analysis.scene import Rule, Scene
+from jobtop.config.findings import FindingsConfig
+from jobtop.sample import ProcessSample
+from jobtop.snapshot import Finding
+from jobtop.text import counted
+from jobtop.units import format_size
+
+
+class Orphans(Rule):
+    kind = "orphans"
+
+    def __init__(self, config: FindingsConfig) -> None:
+        super().__init__(config)
+        self._tasks = EndedTasks()
+
+    def check(self, scene: Scene) -> Iterator[Finding]:
+        grace = self.config.orphan_after
+        found = (
+            *ended_slurm_jobs(scene),
+            *self._tasks.find(scene, grace),
+            *abandoned_workers(scene, grace),
+            *gpu_holders(scene, grace),
+        )
+        reported: set[int] = set()
+        for remains in found:
+            if members := family(scene, remains.heads, reported):
+                yield self._finding(scene, remains, members)
+
+    def _finding(self, scene: Scene, remains: Remains, members: list[ProcessSample]) -> Finding:
+        shown = [scene.processes[member.pid] for member in members]
+        memory = sum(process.rss if process.pss is None else process.pss for process in shown)
+        about = "up to " if len(shown) > 1 and any(process.pss is None for process in shown) else ""
+        gpu_memory = sum(process.gpu_memory or 0 for process in shown)
+        gpus = f", and {format_size(gpu_memory)} of GPU memory" if gpu_memory else ""
+        evidence = list(remains.evidence)
+        holders = set(scene.sample.traces.gpu_holders or ())
+        if any(member.id in holders for member in members) and (dead := dead_memory(scene)):
+            ownerless = " and ".join(f"{format_size(size)} of {label}" for label, size in dead.items())
+            evidence.append(
+                f"Inherited /dev/nvidia* descriptors are open, and {ownerless} has no live owner."
+            )
+            gpus = gpus or f", and probably {ownerless}"
+        count = remains.number or len(members)
+        their, hold = ("its", "holds") if count == 1 else ("their", "hold")
+        return Finding(
+            self.kind,
+            tuple(process.pid for process in shown),
+            f"{counted(count, remains.noun)} outlived {remains.outlived or f'{their} job'} "
+            f"and {hold} {about}{format_size(memory)}{gpus}",
+            id=f"{self.kind}:{remains.id}",
+            evidence=tuple(evidence),
+            remedy="Kill them: `jobtop kill --orphans`.",
+            action="kill",
+            job=shown[0].job,
+            memory=memory,
+            gpu_memory=gpu_memory or None,
+        )

@@ -1,0 +1,65 @@
+"""Processes of a ClearML task whose main process is gone."""
+
+from collections.abc import Iterator
+
+from jobtop.analysis.findings.orphans.remains import Remains, heads_of, is_overdue
+from jobtop.analysis.jobs.marks import tag
+from jobtop.analysis.jobs.programs import program_of
+from jobtop.analysis.scene import Scene
+from jobtop.sample import ProcessSample
+
+HANDOVER_SECONDS = 5  # a script that only starts the task in the background is gone sooner
+
+
+class EndedTasks:
+    def __init__(self) -> None:
+        self._proofs: dict[str, str] = {}  # by job; the process that gave one may end before the others
+
+    def find(self, scene: Scene, grace: float) -> Iterator[Remains]:
+        proofs, self._proofs = self._proofs, {}
+        for job in scene.grouping.tasks:
+            heads = heads_of(scene, job)
+            if not heads or any(_may_be_main(scene, head) for head in heads):
+                continue
+            proof = proofs.get(job) or next(filter(None, (_proof(scene, job, head) for head in heads)), None)
+            if proof:
+                self._proofs[job] = proof
+                overdue = [head for head in heads if is_overdue(scene, head, grace)]
+                yield Remains(job, overdue, (proof,), outlived=job)
+
+
+def _may_be_main(scene: Scene, head: ProcessSample) -> bool:
+    """It is still with whoever started it, or it was the agent that died."""
+    parentage, parent = scene.grouping.parentage, scene.tree.parent(head)
+    if loss := parentage.losses.get(head.pid):
+        return not tag(loss.parent, "CLEARML_TASK_ID") or program_of(loss.parent).role == "agent"
+    if not parent:
+        return True
+    if parentage.is_stray_fork(head) or tag(head, "CLEARML_PROC_MASTER_ID"):
+        return False
+    return scene.grouping.programs[parent.pid].role == "agent" or (
+        parent.pid != 1 and parentage.maker(head) is not None
+    )
+
+
+def _proof(scene: Scene, job: str, head: ProcessSample) -> str | None:
+    pid, _, task = tag(head, "CLEARML_PROC_MASTER_ID").partition(":")
+    if f"clearml:{task}" == job and pid.isdecimal() and not _has_main(scene, head, int(pid)):
+        return f"The task's main process, pid {pid}, is gone."
+    if loss := scene.grouping.parentage.losses.get(head.pid):
+        parent = loss.parent
+        if not program_of(parent).shell and loss.clock - head.start_time >= HANDOVER_SECONDS:
+            return f"{parent.name} {parent.pid} ended, and only what it left behind remains."
+    for agent in map(scene.tree.processes.__getitem__, scene.grouping.notable):
+        is_agent = scene.grouping.programs[agent.pid].role == "agent" and agent.start_time <= head.start_time
+        if is_agent and head.session and (agent.session, agent.uid) == (head.session, head.uid):
+            return f"The agent that ran the task, pid {agent.pid}, no longer has it as a child."
+    return None
+
+
+def _has_main(scene: Scene, head: ProcessSample, pid: int) -> bool:
+    """In a container the pid is another namespace's, so a child that is still with its parent counts too."""
+    main, parent = scene.tree.processes.get(pid), scene.grouping.parentage.maker(head)
+    if main and main.state != "zombie" and main.start_time <= head.start_time:
+        return True
+    return parent is not None and parent.pid != 1

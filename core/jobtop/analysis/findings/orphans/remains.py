@@ -1,0 +1,47 @@
+"""What one dead job left behind."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from jobtop.analysis.jobs.programs import HOSTS
+from jobtop.analysis.scene import Scene
+from jobtop.sample import ProcessSample
+
+
+class Remains(NamedTuple):
+    id: str
+    heads: Sequence[ProcessSample]
+    evidence: Sequence[str]
+    outlived: str | None = None
+    noun: str = "process"
+    number: int | None = None  # of what the noun names, if that is not every process
+
+
+def family(scene: Scene, heads: Iterable[ProcessSample], seen: set[int]) -> list[ProcessSample]:
+    """The living among these and their descendants, without those in `seen`, to which it adds.
+
+    A shell, a tmux or jobtop is nobody's leftover, and neither is what runs below it.
+    """
+    grouping, members = scene.grouping, list(heads)
+    found = []
+    for process in members:
+        pid = process.pid
+        if pid not in seen and grouping.programs[pid].role not in HOSTS and pid not in grouping.guests:
+            seen.add(pid)
+            members += scene.tree.children(pid)
+            if process.state != "zombie":
+                found.append(process)
+    return found
+
+
+def heads_of(scene: Scene, job: str) -> list[ProcessSample]:
+    """The living members of a job whose parents are outside it."""
+    job_of = scene.grouping.job_of
+    members = map(scene.tree.processes.__getitem__, scene.grouping.groups[job].pids)
+    return [process for process in members if job_of.get(process.ppid) != job and process.state != "zombie"]
+
+
+def is_overdue(scene: Scene, process: ProcessSample, grace: float) -> bool:
+    """Whether it has had time to end by itself. If jobtop did not see its parent die, its age has to do."""
+    loss = scene.grouping.parentage.losses.get(process.pid)
+    return scene.sample.clock - (loss.clock if loss else process.start_time) >= grace

@@ -1,0 +1,28 @@
+"""Jobs that are alive and getting nowhere."""
+
+from collections.abc import Iterator
+
+from jobtop.analysis.findings.stuck.disk_waits import DiskWaits
+from jobtop.analysis.findings.stuck.launchers import Launchers
+from jobtop.analysis.findings.stuck.stalls import Stalls
+from jobtop.analysis.scene import Rule, Scene
+from jobtop.config.findings import FindingsConfig
+from jobtop.snapshot import Finding
+
+
+class Stuck(Rule):
+    kind = "stuck"
+
+    def __init__(self, config: FindingsConfig) -> None:
+        super().__init__(config)
+        self._forms = Launchers(config), DiskWaits(config), Stalls(config)  # the most specific first
+
+    def check(self, scene: Scene) -> Iterator[Finding]:
+        explained: set[str | None] = set()
+        for form in self._forms:
+            findings = [finding for finding in form.check(scene) if finding.job not in explained]
+            explained.update(finding.job for finding in findings)
+            yield from findings
+
+    def lacks_history(self, scene: Scene) -> bool:
+        return scene.watched < max(self.config.stall_after, self.config.disk_wait_after)

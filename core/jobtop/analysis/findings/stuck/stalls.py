@@ -1,0 +1,114 @@
+"""Jobs that were busy, and now use no CPU, move no data and run nothing on a GPU."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from jobtop.analysis.gpu_work import jobs_on_gpus
+from jobtop.analysis.jobs.programs import HOSTS
+from jobtop.analysis.scene import Rule, Scene
+from jobtop.config.findings import FindingsConfig
+from jobtop.sample import ProcessSample
+from jobtop.snapshot import Finding, Job
+from jobtop.units import KIB, format_duration, format_size
+
+# A job that hangs still ticks: heartbeats, polling workers and progress bars that redraw.
+IDLE_SHARE = 0.01  # of one CPU
+BYTES_PER_SECOND_OF_WORK = 100 * KIB  # which makes the same allowance 1 KiB a second
+BUSY_SHARE = 0.1  # of one CPU, over its life until it stopped
+BUSY_PART = 0.5  # of `stall_after`, in CPU time: a server that only loaded a model has used less
+
+_BATCH_KINDS = frozenset({"slurm", "pod", "container", "clearml", "launch", "run", "tree"})
+_SERVER = re.compile(
+    r"serv(e|ing)|daemon|[ug]v?icorn|flask|streamlit|gradio|tensorboard|vllm|sglang|ollama|raylet|dask|celery|"
+    r"^(n?vim?|emacs|code|node|h?top|btop|jobtop.*|gdb|R)$"
+)
+
+
+@dataclass(slots=True)
+class _Effort:
+    progressed: float
+    counted: float  # when `recent` was last brought up to date
+    cpu_seconds: float = 0.0
+    recent: float = 0.0  # seconds of work beyond the allowance
+
+
+class Stalls(Rule):
+    kind = "stuck"
+
+    def __init__(self, config: FindingsConfig) -> None:
+        super().__init__(config)
+        self._efforts: dict[str, _Effort] = {}
+        self._busy: dict[str, _Effort] = {}
+
+    def check(self, scene: Scene) -> Iterator[Finding]:
+        now = scene.sample.clock
+        if scene.change.ended:
+            for job in self._efforts.keys() - scene.jobs.keys():
+                del self._efforts[job]
+                self._busy.pop(job, None)
+        for process in scene.sample.changed:
+            self._count(scene, process, scene.change.before[process.pid])
+        if not self._busy:
+            return
+        for job, works in jobs_on_gpus(scene).items():
+            if job in self._busy and any(works.values()):
+                self._busy[job].progressed = now
+        for job, effort in self._busy.items():
+            if now - effort.progressed >= self.config.stall_after and scene.watched and job in scene.jobs:
+                if _should_be_busy(scene, scene.jobs[job], effort):
+                    yield self._finding(scene, scene.jobs[job], effort)
+                else:
+                    effort.progressed = now
+
+    def _count(self, scene: Scene, process: ProcessSample, before: ProcessSample | None) -> None:
+        now, job = scene.sample.clock, scene.grouping.job_of[process.pid]
+        if not (effort := self._efforts.get(job)):
+            effort = self._efforts[job] = _Effort(now, now)
+        cpu = process.cpu_seconds - (before.cpu_seconds if before else 0)
+        effort.cpu_seconds += cpu
+        if effort.cpu_seconds >= BUSY_PART * self.config.stall_after:
+            self._busy[job] = effort
+        if not before:
+            effort.progressed = now
+            return
+        work = cpu + max(0, _moved(process) - _moved(before)) / BYTES_PER_SECOND_OF_WORK
+        effort.recent = max(0, effort.recent - IDLE_SHARE * (now - effort.counted)) + work
+        effort.counted = now
+        if effort.recent > min(1, IDLE_SHARE * self.config.stall_after):
+            effort.progressed, effort.recent = now, 0
+
+    def _finding(self, scene: Scene, job: Job, effort: _Effort) -> Finding:
+        still = format_duration(scene.sample.clock - effort.progressed)
+        return Finding(
+            self.kind,
+            job.pids,
+            f"{job.name} was busy, and has made no progress for {still}; it holds {format_size(job.memory)}",
+            id=f"{self.kind}:stall:{job.id}",
+            evidence=(
+                f"It has used {format_duration(effort.cpu_seconds)} of CPU.",
+                f"For {still} it has stayed under 1% of a CPU and 1K a second of I/O, and used no GPU.",
+            ),
+            remedy="The details show what it waits on. If that will never come, kill it.",
+            action="kill",
+            job=job.id,
+            memory=job.memory,
+            gpu_memory=job.gpu_memory or None,
+        )
+
+
+def _moved(process: ProcessSample) -> int:
+    return (process.read_bytes or 0) + (process.written_bytes or 0)
+
+
+def _should_be_busy(scene: Scene, job: Job, effort: _Effort) -> bool:
+    """A notebook, a server and a job that someone suspended all rest on purpose."""
+    if job.kind not in _BATCH_KINDS or effort.cpu_seconds < BUSY_SHARE * (effort.progressed - job.start_time):
+        return False
+    for pid in job.pids:
+        program = scene.grouping.programs[pid]
+        if program.prompt or program.role in HOSTS - {"supervisor"} or _SERVER.search(program.title):
+            return False
+        if scene.processes[pid].state == "stopped":
+            return False
+    return any(scene.grouping.programs[pid].role not in HOSTS for pid in job.pids)

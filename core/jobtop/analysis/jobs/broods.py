@@ -1,0 +1,125 @@
+"""Finds the workers that one dead process left behind: those that lost their parent, and are workers."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from jobtop.analysis.jobs.marks import rank_of
+from jobtop.analysis.jobs.parentage import Parentage
+from jobtop.analysis.jobs.programs import HOSTS, LAUNCHERS, Program, program_of
+from jobtop.analysis.tree import Change, ProcessTree
+from jobtop.sample import ProcessId, ProcessSample
+
+# A fork is a worker only as one of a pool, and a tracker is an orphan only beside workers.
+Stray = Literal["worker", "rank", "fork", "tracker"]
+
+DAEMONISING_SECONDS = 5  # a parent that means to leave its child behind does so at once
+
+
+@dataclass
+class Brood:
+    first: ProcessId  # names it
+    key: Hashable
+    heads: dict[int, Stray] = field(default_factory=dict)  # their descendants belong to it too
+
+
+class Broods:
+    def __init__(self, tree: ProcessTree, parentage: Parentage, programs: Mapping[int, Program]) -> None:
+        self._tree, self._parentage, self._programs = tree, parentage, programs
+        self.all: dict[Hashable, Brood] = {}
+        self.of: dict[int, Brood] = {}  # by the pid of a head
+        self._undecided: dict[int, Stray] = {}
+        self._origins: set[int] = set()  # live processes whose end would make some forks a brood
+
+    def update(self, change: Change, altered: Iterable[ProcessSample]) -> set[int]:
+        """Returns the pids that joined a brood."""
+        for pid in change.ended:
+            self._forget(pid)
+        stale = not self._origins.isdisjoint(change.ended)
+        for process in altered:
+            stale |= process.pid in self._origins
+            stray = self._classify(process)
+            if not stray:
+                self._forget(process.pid)
+            elif process.pid not in self.of:
+                self._undecided[process.pid], stale = stray, True
+        return self._gather() if stale else set()
+
+    def _classify(self, process: ProcessSample) -> Stray | None:
+        program = self._programs[process.pid]
+        if process.state == "zombie" or program.role in HOSTS:
+            return None
+        if program.role in {"worker", "tracker"}:
+            if self._parentage.is_stray_helper(process):
+                return "worker" if program.role == "worker" else "tracker"
+        elif process.forked:
+            if program.python and process.session != process.pid and self._parentage.is_stray_fork(process):
+                return "fork"
+        elif self._is_stray_rank(process, program):
+            return "rank"
+        return None
+
+    def _is_stray_rank(self, process: ProcessSample, program: Program) -> bool:
+        if not (rank := rank_of(process)):
+            return False
+        if loss := self._parentage.losses.get(process.pid):
+            return program_of(loss.parent).role in LAUNCHERS
+        parent = self._tree.parent(process)
+        if not parent or not parent.launch.command or rank_of(parent):
+            return False
+        above = self._programs[parent.pid]
+        # What a rank starts inherits its tags. Only the rank leads a process group that the launcher made.
+        if above.role in LAUNCHERS or above.role == "terminal" or process.group != process.pid:
+            return False
+        adopts = parent.pid == 1 or above.role == "supervisor"
+        if rank.launcher == "torchrun":  # any Python program can launch them
+            return adopts and program.python and not above.python
+        return process.session != process.pid and (adopts or process.session != parent.session)
+
+    def _gather(self) -> set[int]:
+        strays = sorted(map(self._tree.processes.__getitem__, self._undecided), key=lambda p: p.id[::-1])
+        pooled = self._pooled([process for process in strays if self._undecided[process.pid] == "fork"])
+        joined = set()
+        for process in sorted(strays, key=lambda p: self._undecided[p.pid] == "tracker"):
+            stray = self._undecided[process.pid]
+            origin = process.launch.command if stray == "rank" else (process.session, process.group)
+            key = process.uid, origin
+            if stray in {"worker", "rank"} or process.pid in pooled:
+                self.all.setdefault(key, Brood(process.id, key))
+            elif stray == "fork" or key not in self.all:
+                continue
+            brood = self.of[process.pid] = self.all[key]
+            brood.heads[process.pid] = self._undecided.pop(process.pid)
+            joined.add(process.pid)
+        return joined
+
+    def _pooled(self, forks: list[ProcessSample]) -> set[int]:
+        """A daemon is a stray fork too, but it stands alone in its session, and its parent left at once."""
+        sizes = Counter(map(_pool, forks))
+        stacks = {fork.stack for fork in forks if fork.stack and sizes[_pool(fork)] > 1}
+        everyone = self._tree.processes.values() if stacks else ()
+        origins = {p.stack: p.pid for p in everyone if p.stack in stacks and not p.forked}
+        self._origins = set(origins.values())
+        return {
+            fork.pid
+            for fork in forks
+            if (sizes[_pool(fork)] > 1 and fork.stack not in origins) or self._served_its_parent(fork)
+        }
+
+    def _served_its_parent(self, fork: ProcessSample) -> bool:
+        loss = self._parentage.losses.get(fork.pid)
+        if not loss or loss.parent.session != fork.session:
+            return False
+        return loss.clock - fork.start_time >= DAEMONISING_SECONDS
+
+    def _forget(self, pid: int) -> None:
+        self._undecided.pop(pid, None)
+        if brood := self.of.pop(pid, None):
+            del brood.heads[pid]
+            if not brood.heads:
+                del self.all[brood.key]
+
+
+def _pool(fork: ProcessSample) -> Hashable:
+    return fork.uid, fork.session, fork.group, fork.ppid, fork.stack or fork.launch.command

@@ -1,0 +1,73 @@
+"""Whether a process's parent is the one that started it. `ppid == 1` is no test of that."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from jobtop.analysis.jobs.programs import program_of
+from jobtop.analysis.tree import Change, ProcessTree
+from jobtop.sample import ProcessSample
+
+
+class Loss(NamedTuple):
+    """A parent's death that jobtop saw."""
+
+    parent: ProcessSample
+    clock: float
+
+
+class Parentage:
+    """A parent that is out of sight proves nothing: it may be hidden, or outside an attached tree."""
+
+    def __init__(self, tree: ProcessTree) -> None:
+        self._tree = tree
+        self.losses: dict[int, Loss] = {}  # by the child's pid
+
+    def update(self, clock: float, change: Change, altered: Iterable[ProcessSample]) -> None:
+        for pid in change.ended:
+            self.losses.pop(pid, None)
+        for process in altered:
+            before = change.before[process.pid]
+            if before and before.ppid != process.ppid:
+                parent = change.ended.get(before.ppid) or self._tree.processes.get(before.ppid)
+                if parent:
+                    self.losses.setdefault(process.pid, Loss(parent, clock))
+
+    def maker(self, process: ProcessSample) -> ProcessSample | None:
+        """Its parent, unless that may only have adopted it."""
+        parent = self._tree.parent(process)
+        if not parent or process.pid in self.losses:
+            return None
+        if process.session == parent.session:
+            return parent
+        return parent if process.session == process.pid and parent.pid != 1 else None
+
+    def is_stray_fork(self, process: ProcessSample) -> bool:
+        """Whether it is a copy, made by fork, of some process other than its parent."""
+        if not process.forked:
+            return False
+        if process.pid in self.losses:
+            return True
+        if not (parent := self._tree.parent(process)):
+            return False
+        if process.stack and parent.stack:
+            return process.stack != parent.stack  # exec draws a new one
+        # Another user's stack cannot be read, but a fork copies the command line too.
+        adopts = parent.pid == 1 or program_of(parent).role == "supervisor"
+        commands = process.launch.command, parent.launch.command
+        return adopts and all(commands) and commands[0] != commands[1]
+
+    def is_stray_helper(self, process: ProcessSample) -> bool:
+        """For what multiprocessing or loky starts, which keeps its parent's session and process group."""
+        if process.forked or process.pid in self.losses:
+            return process.pid in self.losses or self.is_stray_fork(process)
+        parent = self._tree.parent(process)
+        if not parent or not parent.launch.command:
+            return False
+        if process.session not in {parent.session, process.pid}:
+            return True
+        program, regrouped = program_of(parent), process.group not in {parent.group, process.pid}
+        if program.python:
+            return regrouped and parent.pid == 1
+        # Blender and uWSGI embed Python, and `sys.executable` can be a script that passes its arguments on.
+        passes_on = parent.launch.command[-1:] == process.launch.command[-1:]
+        return regrouped or (not passes_on and (program.shell or program.role in {"supervisor", "wrapper"}))

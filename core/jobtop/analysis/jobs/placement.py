@@ -1,0 +1,186 @@
+"""The rules that put one process in a job, strongest proof first. `kill --job` acts on what they decide."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from jobtop.analysis.jobs.broods import Broods
+from jobtop.analysis.jobs.group import Claim, Group
+from jobtop.analysis.jobs.marks import stepped_job, tagged_job
+from jobtop.analysis.jobs.owners import Owner, owner_of
+from jobtop.analysis.jobs.parentage import Parentage
+from jobtop.analysis.jobs.programs import HOSTS, LAUNCHERS, Program, is_system
+from jobtop.analysis.tree import ProcessTree
+from jobtop.sample import ProcessSample, Sample
+from jobtop.snapshot import JobKind
+
+SYSTEM = Claim("system", "system")
+_SCHEDULED = frozenset({"slurm", "clearml", "pod", "container", "run"})  # they keep their orphans
+
+
+class Seat(NamedTuple):
+    claim: Claim
+    proven: bool = False  # by its cgroup or its descent from slurmstepd, which no tag can fake
+    guest: bool = False  # it may lie in the cgroup of a job that it is no part of
+
+
+class Placement:
+    def __init__(
+        self,
+        tree: ProcessTree,
+        parentage: Parentage,
+        broods: Broods,
+        programs: Mapping[int, Program],
+        seats: Mapping[int, Seat],
+        groups: Mapping[Claim, Group],
+    ) -> None:
+        self._tree, self._parentage, self._broods = tree, parentage, broods
+        self._programs, self._seats, self._groups = programs, seats, groups
+        self._own_pid: int | None = None
+        self._own_line: set[int] = set()
+        self._own_owner: Owner | None = None
+        self._root: int | None = None
+        self._root_seat: Seat | None = None
+
+    def update(self, sample: Sample) -> None:
+        """Learn where jobtop stands. What surrounds it is the operator's place of work, and not a job."""
+        self._root = sample.attached.pid if sample.attached else None
+        self._own_pid = None if sample.attached else sample.own_pid
+        own = self._tree.processes.get(self._own_pid or 0)
+        self._own_line = {own.pid, *(p.pid for p in self._tree.ancestors(own))} if own else set()
+        self._own_owner = owner_of((own and own.launch.owner_cgroup) or sample.own_cgroup)
+
+    def seat(self, process: ProcessSample) -> Seat:
+        program = self._programs[process.pid]
+        parent = self._parentage.maker(process)
+        if parent and parent.pid not in self._seats:
+            parent = None
+        seat = (
+            self._guest(process, program, parent)
+            or self._scheduled(process, program, parent)
+            or self._plain(process, program, parent)
+        )
+        if process.pid == self._root and not self._root_seat:
+            self._root_seat = seat
+        return seat
+
+    def _guest(self, process: ProcessSample, program: Program, parent: ProcessSample | None) -> Seat | None:
+        if program.role == "shared":
+            return Seat(SYSTEM if is_system(process, program) else _tree_of(process), guest=True)
+        if process.pid == self._own_pid and program.role == "wrapper":
+            return Seat(_tree_of(process), guest=True)
+        return self._seats[parent.pid] if parent and process.name == "jobtop-nvml" else None
+
+    def _scheduled(
+        self, process: ProcessSample, program: Program, parent: ProcessSample | None
+    ) -> Seat | None:
+        owner = owner_of(process.launch.owner_cgroup)
+        if owner and owner.kind == "slurm":
+            return Seat(Claim(*owner), proven=True)
+        if parent and (job := stepped_job(parent)):
+            return Seat(Claim(job, "slurm"), proven=True)
+        if parent and self._seats[parent.pid].proven:
+            return self._seats[parent.pid]
+        if owner and (owner.kind == "service" or owner == self._own_owner):
+            owner = None
+        if program.role in HOSTS:
+            return owner and Seat(Claim(*owner))
+        kept = self._kept(process, parent)
+        if kept and kept.proven:
+            return kept
+        claim = owner and Claim(*owner)
+        if process.launch.tags:
+            tagged = self._tagged(process, parent, "slurm") or self._tagged(process, parent, "clearml")
+            claim = tagged or claim or self._tagged(process, parent, "run")
+        # One that cleared its environment, or whose environment cannot be read, stays with its parent.
+        above = self._seats[parent.pid] if parent else kept
+        if above and above.claim.kind in _SCHEDULED and (not claim or claim.kind in {"container", "run"}):
+            return above if above.claim.kind in {"slurm", "clearml"} or not claim else Seat(claim)
+        return claim and Seat(claim)
+
+    def _tagged(self, process: ProcessSample, parent: ProcessSample | None, kind: JobKind) -> Claim | None:
+        if not (job := tagged_job(process, kind)):
+            return None
+        if parent and tagged_job(parent, kind) == job:
+            # An inherited tag counts only if it did for the parent, so an old one in a tmux never does.
+            above = self._seats[parent.pid].claim
+            if above.id == job:
+                return above
+            if self._programs[parent.pid].role not in HOSTS - {"terminal"} and process.name != "srun":
+                return None
+        claim = Claim(job, kind, self._runner_start(process, job) if kind == "run" else "")
+        group = self._groups.get(claim)
+        return claim if not group or group.uid == process.uid else None
+
+    def _runner_start(self, process: ProcessSample, job: str) -> float | str:
+        """When its `jobtop run` started, if that still lives."""
+        pid = job.partition(":")[2]
+        runner = self._tree.processes.get(int(pid)) if pid.isdecimal() else None
+        if runner and runner.start_time <= process.start_time:
+            return runner.start_time
+        before = self._seats.get(process.pid)
+        return before.claim.origin if before and before.claim.id == job else ""
+
+    def _kept(self, process: ProcessSample, parent: ProcessSample | None) -> Seat | None:
+        """A process stays in its job when it loses its parent."""
+        seat = None if parent else self._seats.get(process.pid)
+        if seat and seat.claim.kind == "slurm" and not seat.proven:
+            return seat if self._groups[seat.claim].uid == process.uid else None
+        return seat
+
+    def _plain(self, process: ProcessSample, program: Program, parent: ProcessSample | None) -> Seat:
+        if brood := self._broods.of.get(process.pid):
+            return Seat(Claim(f"orphans:{brood.first.pid}", "orphans", brood.first.start_time))
+        if program.role in HOSTS:
+            return Seat(self._host(process, program, parent))
+        above = self._seats[parent.pid] if parent and not self._starts_trees(parent, process) else None
+        if program.role in LAUNCHERS and not (above and (self._root or above.claim.kind == "launch")):
+            return Seat(Claim(f"{program.role}:{process.pid}", "launch", process.start_time))
+        if process.pid in self._parentage.losses and (kept := self._kept(process, parent)):
+            return kept
+        service = self._service(process, parent)
+        if above and not service:
+            return above
+        if is_system(process, program) and not process.terminal and (not parent or self._is_init(parent)):
+            return Seat(SYSTEM)
+        return Seat(service or self._joined(process, parent) or _tree_of(process))
+
+    def _host(self, process: ProcessSample, program: Program, parent: ProcessSample | None) -> Claim:
+        if is_system(process, program) or (program.daemon and program.title.startswith("sshd")):
+            return SYSTEM
+        if parent and program.shell and self._programs[parent.pid].role == "terminal":
+            return self._seats[parent.pid].claim
+        return self._service(process, parent) or _tree_of(process)
+
+    def _starts_trees(self, parent: ProcessSample, child: ProcessSample) -> bool:
+        if self._programs[parent.pid].role in HOSTS:
+            return True
+        return parent.pid in self._own_line and (child.pid not in self._own_line or parent.pid == 1)
+
+    def _is_init(self, parent: ProcessSample) -> bool:
+        return parent.pid == 1 or self._seats[parent.pid].claim == SYSTEM
+
+    def _service(self, process: ProcessSample, parent: ProcessSample | None) -> Claim | None:
+        """Only for the process at the top of a service's cgroup."""
+        owner = owner_of(process.launch.owner_cgroup)
+        if not owner or owner.kind != "service" or owner == self._own_owner or self._root:
+            return None
+        return None if parent and owner_of(parent.launch.owner_cgroup) == owner else Claim(*owner)
+
+    def _joined(self, process: ProcessSample, parent: ProcessSample | None) -> Claim | None:
+        """The job of the rest of its pipeline, or of the script that put it in the background."""
+        if self._root_seat and process.pid != self._root and not self._tree.parent(process):
+            return self._root_seat.claim
+        before = self._seats.get(process.pid)
+        if process.group == process.pid or (parent and parent.group == process.group):
+            return None
+        leader = self._tree.processes.get(process.group)
+        if not leader or leader.pid not in self._seats:
+            return before.claim if before and before.claim.id == f"tree:{process.group}" else None
+        if leader.uid != process.uid or leader.pid == 1 or self._starts_trees(leader, process):
+            return None
+        claim = self._seats[leader.pid].claim
+        return claim if claim.kind in {"tree", "launch"} else None
+
+
+def _tree_of(process: ProcessSample) -> Claim:
+    return Claim(f"tree:{process.pid}", "tree", process.start_time)

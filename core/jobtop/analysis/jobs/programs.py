@@ -1,0 +1,134 @@
+"""What a process is, going by the name and the command line that it chose."""
+
+import functools
+import re
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from jobtop.sample import ProcessSample
+
+Role = Literal[
+    "work",
+    "wrapper",  # only starts the real program
+    "terminal",  # where a person starts jobs, and whose tags may be left over from long ago
+    "supervisor",  # starts or adopts other people's jobs
+    "agent",  # ClearML's
+    "shared",  # serves jobs, and lies in their cgroups
+    "mpi",
+    "torchrun",
+    "worker",
+    "tracker",  # cleans up after workers, and ends when they do
+]
+HOSTS = frozenset({"terminal", "supervisor", "agent", "shared"})  # sit beside jobs, and each child starts one
+LAUNCHERS = frozenset({"mpi", "torchrun"})
+SHELLS = frozenset({"sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "csh", "tcsh", "fish", "nu", "xonsh"})
+FIRST_HUMAN_UID = 1000
+
+_NAMES: dict[Role, str] = {
+    "wrapper": "sudo su runuser time timeout nohup env setsid unshare nsenter flock xargs script uv pixi "
+    "poetry conda mamba micromamba srun pause sleep tail tee cat jobtop",
+    "terminal": "tmux screen SCREEN zellij salloc mosh-server jupyter jupyter-lab jupyter-notebook "
+    "jupyter-server jupyterhub-singleuser jupyterlab jupyter_server notebook",
+    "supervisor": "systemd init tini docker-init dumb-init catatonit s6-svscan s6-supervise runsvdir runsv "
+    "supervisord sshd sshd-session dropbear login cron crond atd slurmd pbs_mom sge_execd condor_starter "
+    "containerd-shim conmon jupyterhub Runner.Listener gitlab-runner jobtop-demo",
+    "agent": "clearml-agent clearml_agent trains-agent",
+    "shared": "slurmstepd nvidia-cuda-mps",
+    "mpi": "mpirun mpiexec mpirun.openmpi mpiexec.openmpi mpirun.mpich mpiexec.hydra orterun prterun orted "
+    "prted hydra_pmi_proxy",
+    "torchrun": "torchrun pt_elastic torch.distributed.run torch.distributed.launch",
+    "worker": "pt_data_worker",
+    "tracker": "torch_shm_manag",
+}
+_ROLES = {name: role for role, names in _NAMES.items() for name in names.split()}
+_DAEMON_FOLDERS = ("/sbin/", "/usr/sbin/", "/lib/", "/usr/lib/", "/usr/libexec/")
+_DAEMON = re.compile(
+    r"systemd|\(sd-pam|init$|sshd|dropbear|login$|crond?$|atd$|slurm|munged|dbus|containerd|docker|conmon|crio|"
+    r"kubelet|nvidia-|nv-|rsyslogd|chronyd|agetty|tuned|firewalld|networkd-|unattended-|node_exporter"
+)
+_PYTHON = re.compile(r"(python|pypy)[\d.]*[dmt]?$")
+_INTERPRETER = re.compile(r"(julia|java|node|perl|ruby|Rscript|R)[\d.]*$")
+_WORKER = re.compile(r"from multiprocessing\.(spawn|forkserver) import |.*\bloky\.backend\.popen_loky_posix")
+_TRACKER = re.compile(r"from [\w.]+\.(resource|semaphore)_tracker import ")
+_VALUE_OPTIONS = frozenset({"-W", "-X", "-o", "-O", "--rcfile", "--init-file", "-cp", "-classpath"})
+_SCRIPT_SUFFIXES = (".py", ".jl", ".jar", ".R", ".js", ".pl", ".rb")
+
+
+class Program(NamedTuple):
+    role: Role
+    title: str  # its script or module if it has one
+    python: bool = False
+    shell: bool = False
+    prompt: bool = False  # an interpreter that waits for a person
+    daemon: bool = False  # part of the operating system, if a system user runs it
+
+
+def program_of(process: ProcessSample) -> Program:
+    launch = process.launch
+    return _program(process.name, launch.command, launch.executable, process.forked, process.terminal != 0)
+
+
+def is_system(process: ProcessSample, program: Program) -> bool:
+    return program.daemon and process.uid < FIRST_HUMAN_UID
+
+
+@functools.lru_cache(maxsize=512)
+def _program(
+    name: str, command: tuple[str, ...], executable: str | None, forked: bool, terminal: bool
+) -> Program:
+    path, *arguments = command or (name,)
+    first = _base(path).removeprefix("-")
+    if first in SHELLS:
+        return _shell(first, arguments, may_prompt=bool(command) and not forked, terminal=terminal)
+    role = _ROLES.get(name.partition(":")[0])
+    if _PYTHON.match(first) or (executable and _PYTHON.match(_base(executable))):
+        return _python(role, name, first, arguments, forked)
+    if _INTERPRETER.match(first):
+        script = _script_among(arguments)
+        return Program("work", script or first, prompt=terminal and not script)
+    daemon = bool(_DAEMON.match(name)) or (executable or path).startswith(_DAEMON_FOLDERS)
+    role = role or _ROLES.get(first, "work")
+    title = first if first.startswith(name) and " " not in first else name.partition(":")[0] or name
+    return Program(role, title, daemon=daemon)
+
+
+def _shell(name: str, arguments: Sequence[str], may_prompt: bool, terminal: bool) -> Program:
+    flags, operand = _operand(arguments)
+    if "c" in flags:
+        return Program("wrapper", name, shell=True)
+    if operand:
+        return Program("work", _base(operand), shell=True)
+    return Program("terminal" if may_prompt and (terminal or "i" in flags) else "wrapper", name, shell=True)
+
+
+def _python(role: Role | None, name: str, first: str, arguments: Sequence[str], forked: bool) -> Program:
+    flags, operand = _operand(arguments)
+    title = _base(operand) if operand and "c" not in flags else first if _PYTHON.match(first) else name
+    if operand and flags.endswith(("c", "m")) and not forked:  # a fork only copies its parent's command
+        role = "worker" if _WORKER.match(operand) else "tracker" if _TRACKER.match(operand) else role
+    role = role or _ROLES.get("jobtop" if title == "jobtop_tui" else title, "work")
+    if role == "torchrun":
+        title = _script_among(arguments[arguments.index(operand) + 1 :] if operand else ()) or title
+    prompt = not operand or "i" in flags or title.startswith(("ipykernel", "ipython"))
+    return Program(role, title, python=True, prompt=prompt, daemon=bool(_DAEMON.match(name)))
+
+
+def _operand(arguments: Sequence[str]) -> tuple[str, str | None]:
+    """An interpreter's one-letter options, and the script, module or code that follows them."""
+    flags, remaining = "", iter(arguments)
+    for argument in remaining:
+        if argument in _VALUE_OPTIONS:
+            next(remaining, None)
+        elif not argument.startswith("-"):
+            return flags, argument
+        elif not argument.startswith(("--", "-W", "-X")):
+            flags += argument[1:]
+    return flags, None
+
+
+def _script_among(arguments: Sequence[str]) -> str | None:
+    return next((_base(argument) for argument in arguments if argument.endswith(_SCRIPT_SUFFIXES)), None)
+
+
+def _base(path: str) -> str:
+    return path.rstrip("/").rpartition("/")[2]

@@ -1,0 +1,107 @@
+"""Asks Slurm whether the jobs that processes here name are still running. Thousands of nodes may ask."""
+
+import functools
+import os
+import random
+import re
+import shutil
+import subprocess
+from collections.abc import Callable, Iterable
+
+from jobtop.sample import ProcessSample, SlurmJob
+
+SOONEST_SECONDS = 30  # between questions, even after a job has come or gone
+ROUTINE_SECONDS = 10 * 60  # while nothing here changes, only a job's time limit can
+TIMEOUT_SECONDS = 20
+MOST_JOBS = 500
+
+# In any other state the job runs, or will run again under the same id.
+_ENDED = re.compile("BOOT_FAIL|CANCELLED|COMPLET|DEADLINE|FAILED|NODE_FAIL|OUT_OF_MEMORY|PREEMPTED|TIMEOUT")
+
+
+class Squeue:
+    def __init__(self) -> None:
+        # Slurm's manual warns against calling it from a prolog or an epilog, which is told what it needs.
+        self._context = os.environ.get("SLURM_SCRIPT_CONTEXT")
+        self._asked_about: tuple[set[str], set[int]] = set(), set()
+        self._soonest = self._routine = 0.0
+        self._answers: dict[str, SlurmJob] = {}
+        self._running: subprocess.Popen[str] | None = None
+
+    def question(
+        self, now: float, processes: Iterable[ProcessSample]
+    ) -> Callable[[], dict[str, SlurmJob]] | None:
+        """A call that may block, if it is time for one."""
+        if self._context:
+            return self._in_script
+        jobs, steps = set(), set()
+        for process in processes:
+            if process.launch.tags and "SLURMD_NODENAME" in process.launch.tags:
+                jobs.add(process.launch.tags.get("SLURM_JOB_ID", ""))
+            elif process.name == "slurmstepd":
+                steps.add(process.pid)
+        jobs = {job for job in jobs if job.isascii() and job.isdecimal() and 0 < int(job) < 1 << 31}
+        news = not jobs <= self._asked_about[0] or not steps >= self._asked_about[1]
+        unsettled = not steps and not all(job in self._answers and self._answers[job].ended for job in jobs)
+        if not jobs or now < self._soonest or not (news or unsettled or now >= self._routine):
+            return None
+        self._asked_about = jobs, steps
+        self._soonest = now + SOONEST_SECONDS * random.uniform(1, 2)
+        self._routine = now + ROUTINE_SECONDS * random.uniform(1, 2)
+        return functools.partial(self._ask, sorted(jobs)[:MOST_JOBS])
+
+    def close(self) -> None:
+        if running := self._running:
+            running.kill()
+
+    def _in_script(self) -> dict[str, SlurmJob]:
+        job = os.environ.get("SLURM_JOB_ID")
+        return {job: SlurmJob(ended=True)} if job and self._context == "epilog_slurmd" else {}
+
+    def _ask(self, jobs: list[str]) -> dict[str, SlurmJob]:
+        """With no answer nothing is known, and an old answer is not kept: the job may have been requeued."""
+        rows = self._rows(jobs)
+        self._answers = {}
+        if rows is not None:
+            told = {
+                row[0]: SlurmJob(bool(_ENDED.match(row[1])), float(row[2]) if row[2].isdecimal() else None)
+                for row in rows
+            }
+            # Slurm forgets a job a few minutes after it ends.
+            self._answers = {job: told.get(job, SlurmJob(ended=True)) for job in jobs}
+        return self._answers
+
+    def _rows(self, jobs: list[str]) -> list[list[str]] | None:
+        if not (squeue := shutil.which("squeue")):
+            return None
+        # A user's own filters, such as SQUEUE_USERS, would hide a running job.
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
+        try:
+            self._running = running = subprocess.Popen(
+                [
+                    squeue,
+                    "--noheader",
+                    "--all",
+                    "--states=all",
+                    "--format=%A %T %e",
+                    f"--jobs={','.join(jobs)}",
+                ],
+                env=environment | {"SLURM_TIME_FORMAT": "%s"},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                text=True,
+                errors="replace",
+            )
+        except OSError:
+            return None
+        with running:
+            try:
+                output, complaint = running.communicate(timeout=TIMEOUT_SECONDS)
+            except subprocess.TimeoutExpired:
+                running.kill()
+                return None
+        if running.returncode:
+            return [] if "Invalid job id specified" in complaint else None
+        rows = [line.split() for line in output.splitlines()]
+        return rows if all(len(row) == 3 for row in rows) else None

@@ -1,0 +1,67 @@
+"""`jobtop check`: the findings and an exit status, for cron and for Slurm's prolog and epilog."""
+
+from collections.abc import Collection, Iterator
+from typing import get_args
+
+import click
+from msgspec.structs import replace
+
+from jobtop.snapshot import FindingKind, Snapshot
+from jobtop_tui.jobs import find_job
+from jobtop_tui.options import SECONDS, VIEWING, Options, shared
+from jobtop_tui.output import echo, echo_json
+
+MOST_PIDS = 20
+
+
+@click.command("check")
+@click.option(
+    "--kind",
+    "kinds",
+    type=click.Choice(get_args(FindingKind)),
+    metavar="KIND",
+    multiple=True,
+    help=f"Only findings of this kind; may be repeated. One of {', '.join(get_args(FindingKind))}.",
+)
+@click.option("--job", metavar="ID", help="Only this job's findings, such as slurm:48213.")
+@click.option("--json", "as_json", is_flag=True, help="Print the snapshot as JSON.")
+@click.option("--seconds", type=SECONDS, help="Sample for this long.  [default: just enough for CPU%]")
+@shared(*VIEWING)
+@click.pass_obj
+def command(
+    options: Options, kinds: tuple[str, ...], job: str | None, as_json: bool, seconds: float | None
+) -> int:
+    """Print what is wrong. The exit status is 1 if anything is."""
+    with options.feed() as feed:
+        snapshot = narrowed(feed.settled(seconds), kinds, job)
+    if as_json:
+        echo_json(snapshot)
+    else:
+        echo(*report(snapshot))
+    return 1 if snapshot.findings else 0
+
+
+def narrowed(snapshot: Snapshot, kinds: Collection[str], job: str | None) -> Snapshot:
+    """With only the findings that were asked for. Raises BadInputError if there is no such job."""
+    findings, unchecked = snapshot.findings, snapshot.unchecked
+    if kinds:
+        findings = tuple(finding for finding in findings if finding.kind in kinds)
+        unchecked = tuple(kind for kind in unchecked if kind in kinds)
+    if job is not None:
+        found = find_job(snapshot, job)
+        pids = set(found.pids)
+        findings = tuple(f for f in findings if f.job == found.id or not pids.isdisjoint(f.pids))
+    return replace(snapshot, findings=findings, unchecked=unchecked)
+
+
+def report(snapshot: Snapshot) -> Iterator[str]:
+    for finding in snapshot.findings:
+        yield f"{finding.kind}: {finding.summary}"
+        pids = " ".join([*map(str, finding.pids[:MOST_PIDS]), *["..."] * (len(finding.pids) > MOST_PIDS)])
+        where = [f"job {finding.job}" if finding.job else "", f"pids {pids}" if pids else ""]
+        lines = [", ".join(filter(None, where)), *finding.evidence, finding.remedy]
+        yield from (f"  {line}" for line in lines if line)
+    if not snapshot.findings:
+        yield "No findings."
+    if snapshot.unchecked:
+        yield f"Too little history for: {', '.join(snapshot.unchecked)}. --seconds watches for longer."
