@@ -20,7 +20,7 @@ class Analyser:
     def __init__(self, config: Config, limit: int | None = None, user: str | None = None) -> None:
         self._config, self._user = config, user
         self._tree = tree = ProcessTree()
-        self._grouping = grouping = Grouping(config, tree)
+        self._grouping = grouping = Grouping(tree)
         self._job_cgroups = JobCgroups(tree, grouping)
         self._gpus = GpuUse()
         self._ceilings = Ceilings(tree, grouping, self._job_cgroups, self._gpus, limit)

@@ -26,7 +26,7 @@ class JobCgroups:
         for job in changed_jobs:
             before = self._paths.pop(job, None)
             if group := self._grouping.groups.get(job):
-                members = map(self._tree.processes.__getitem__, group.pids)
+                members = map(self._tree.processes.__getitem__, group.pids.keys() - self._grouping.guests)
                 self._paths[job] = frozenset([p.launch.cgroup for p in members if p.launch.cgroup or p.rss])
             stale |= before != self._paths.get(job)
         if stale:

@@ -14,6 +14,7 @@ from jobtop.sources.nvml import Nvml
 from jobtop.sources.procfs import Procfs
 from jobtop.sources.pss import Pss
 from jobtop.sources.sweep import Sweep
+from jobtop.sources.traces import TraceReader
 from jobtop.sources.visibility import hides_processes, is_contained
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class Sampler:
         self._nvml = Nvml(config.interval)
         self._sweep = Sweep(self._procfs, self._attachment)
         self._pss = Pss(self._procfs, attached=bool(attach)) if config.pss else None
+        self._traces = TraceReader(self._procfs, config.findings, attached=bool(attach))
         self._cgroups = Cgroups(proc)
         self._contained = is_contained(proc)
         self._complete = not (attach or self._contained or hides_processes(proc))
@@ -97,11 +99,20 @@ class Sampler:
             gpus=gpus,
             oom_kills=self._kernel_log.kills(now),
             exit=attachment.exit(sweep.processes) if attachment else None,
+            traces=self._traces.read(now, sweep.processes, gpus, patient),
             metadata=metadata,
         )
 
     def close(self) -> None:
-        for source in (self._nvml, self._sweep, self._pss, self._kernel_log, self._attachment, self._watcher):
+        for source in (
+            self._nvml,
+            self._sweep,
+            self._pss,
+            self._kernel_log,
+            self._traces,
+            self._attachment,
+            self._watcher,
+        ):
             if source:
                 source.close()
 

@@ -16,7 +16,7 @@ _NOTABLE = HOSTS | LAUNCHERS
 
 
 class Grouping:
-    def __init__(self, config: object, tree: ProcessTree) -> None:
+    def __init__(self, tree: ProcessTree) -> None:
         self.groups: dict[str, Group] = {}
         self.job_of: dict[int, str] = {}
         self.guests: set[int] = set()  # may lie in the cgroup of a job that they are no part of
