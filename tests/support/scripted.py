@@ -81,6 +81,9 @@ class ScriptedFeed:
         ids = tuple(target.id for target in plan.targets)
         return KillOutcome(plan.signal, ids, ids)
 
+    def metadata_near(self, processes):
+        return {}
+
     def close(self):
         self._queue.put(None)
 

@@ -1,11 +1,13 @@
 """Wires a first screen to the terminal."""
 
 import logging
+import os
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
 from rich.segment import Segment
+from textual import events
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.color import Color
@@ -17,6 +19,8 @@ from jobtop.text import printable
 from jobtop_tui.drawing.glyphs import to_ascii
 from jobtop_tui.terminal import TerminalDriver
 from jobtop_tui.themes import JOBTOP, TERMINAL_COLOURS
+
+NARROWEST = 20  # Textual's widgets fail when left no room for text, so a narrower terminal shows a part
 
 
 class _Ascii(LineFilter):
@@ -45,7 +49,8 @@ class JobtopApp(App[None]):
     ]
 
     def __init__(self, first: Screen[Any], *, theme: str = JOBTOP.name, ascii: bool = False) -> None:
-        super().__init__(driver_class=TerminalDriver)
+        # Unless it knows from the start, Textual answers NO_COLOR with shades of grey.
+        super().__init__(driver_class=TerminalDriver, ansi_color=True if "NO_COLOR" in os.environ else None)
         self._first = first
         self._ascii = [_Ascii()] if ascii else []
         self.animation_level = "none"
@@ -56,6 +61,11 @@ class JobtopApp(App[None]):
             )
         few_colours = self.console.color_system in (None, "standard") and theme == JOBTOP.name
         self.theme = TERMINAL_COLOURS if self.no_color or few_colours else theme
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Resize) and event.size.width < NARROWEST:
+            event.size = event.virtual_size = event.container_size = event.size.with_width(NARROWEST)
+        await super().on_event(event)
 
     def get_default_screen(self) -> Screen[Any]:
         return self._first

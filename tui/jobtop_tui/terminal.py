@@ -55,8 +55,11 @@ class TerminalDriver(LinuxDriver):
                 self._loop.call_soon_threadsafe(self._end, signal.SIGHUP)
                 return
             text = decode(data)
-            for message in (*(parser.feed(text) if text else ()), *parser.tick()):
-                self.process_message(message)
+            try:
+                for message in (*(parser.feed(text) if text else ()), *parser.tick()):
+                    self.process_message(message)
+            except (ValueError, ArithmeticError, LookupError):  # a sequence with impossible numbers in it
+                parser = XTermParser()
 
     def _read(self) -> bytes:
         """Nothing if the terminal has gone."""

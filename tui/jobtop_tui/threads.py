@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
@@ -29,21 +30,26 @@ async def in_thread(call: Callable[[], T]) -> T:
 
 async def pump(feed: Feed, show: Callable[[Snapshot], None]) -> None:
     """Show each snapshot until the feed ends or this is cancelled. A slow screen skips to the latest."""
-    loop, stopped = asyncio.get_running_loop(), threading.Event()
-    latest: list[Snapshot] = []
-
-    def show_latest() -> None:
-        if latest and not stopped.is_set():
-            show(latest.pop())
+    loop, news, stopped = asyncio.get_running_loop(), asyncio.Event(), threading.Event()
+    latest: deque[Snapshot] = deque(maxlen=1)
 
     def read() -> None:
         for snapshot in feed.snapshots():
             if stopped.is_set():
                 return
-            latest[:] = [snapshot]
-            loop.call_soon_threadsafe(show_latest)
+            latest.append(snapshot)
+            loop.call_soon_threadsafe(news.set)
 
+    reading = asyncio.ensure_future(in_thread(read))
+    reading.add_done_callback(lambda _: news.set())
     try:
-        await in_thread(read)
+        while latest or not reading.done():
+            if latest:
+                show(latest.pop())
+            if not reading.done():
+                await news.wait()
+                news.clear()
+        reading.result()
     finally:
         stopped.set()
+        reading.cancel()

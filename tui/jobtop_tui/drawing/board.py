@@ -11,7 +11,7 @@ from jobtop.text import printable
 from jobtop_tui.drawing.columns import Column
 from jobtop_tui.drawing.cursor import Cursor, Gone, Item, key_of
 from jobtop_tui.drawing.header import header
-from jobtop_tui.drawing.lines import Line, banded, joined, paragraph, rule
+from jobtop_tui.drawing.lines import Line, banded, inset, joined, rule
 from jobtop_tui.drawing.outline import Outline, Row, View
 from jobtop_tui.drawing.painter import Painter
 from jobtop_tui.drawing.selection import Selection, members_of, select
@@ -26,7 +26,6 @@ class Board:
         self.cursor = Cursor(self.outline)
         self.tags: set[ProcessId] = set()
         self.span: float | None = None  # of the sparklines; None follows the history
-        self.keys: dict[str, bool] = {}  # the actions on offer, and whether each is allowed
         self.badges: list[str] = []
         self.notice = ""
         self.page = 1
@@ -103,7 +102,7 @@ class Board:
         lines = header(self.snapshot, self.histories, self._window, self.badges, width, height)
         ending = self.snapshot.ending
         for text in filter(None, (ending.summary if ending else "", self.notice)):
-            parts = paragraph(printable(text), width - 1, "strong", (" ", ""))
+            parts = inset(text, width - 1, "strong")
             lines += [banded(part, "badge", width) for part in parts]
         self._add_findings(lines, width, height)
         del lines[max(height - 4, 1) :]  # in a tiny terminal the tree comes first
@@ -112,9 +111,7 @@ class Board:
         return lines
 
     def draw_waiting(self, width: int) -> list[Line]:
-        return paragraph(
-            printable(self.notice or "Waiting for the first snapshot…"), width, "muted", (" ", "")
-        )
+        return inset(self.notice or "Waiting for the first snapshot…", width, "muted")
 
     def _first_match(self) -> Iterator[Row]:
         """With a filter, the first row may be only an ancestor of what was asked for."""
@@ -135,7 +132,7 @@ class Board:
             first = min(max(first, index - shown + 1), index)
         self._first_finding, spare = first, room - len(findings)
         for finding in findings[first : first + shown]:
-            parts = finding_lines(finding, self.keys, width, 2 if spare > 0 else 1)
+            parts = finding_lines(finding, self.snapshot.read_only, width, 2 if spare > 0 else 1)
             spare -= len(parts) - 1
             for part in parts:
                 self._add(lines, finding, part, width)

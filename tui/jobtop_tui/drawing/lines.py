@@ -5,6 +5,8 @@ from functools import lru_cache
 from rich import cells
 from rich.cells import chop_cells, set_cell_size
 
+from jobtop.text import printable
+
 Span = tuple[str, str]
 Line = list[Span]
 
@@ -73,6 +75,11 @@ def paragraph(text: str, width: int, tone: str = "", lead: Span = ("", "")) -> l
     indent = cell_len(lead[0])
     first, *rest = wrap(text, width - indent)
     return [[lead, (first, tone)], *([(" " * indent, ""), (part, tone)] for part in rest)]
+
+
+def inset(text: str, width: int, tone: str = "") -> list[Line]:
+    """Any text as a paragraph, one cell in from the edge."""
+    return paragraph(printable(text), width, tone, (" ", ""))
 
 
 def rule(width: int, left: Line | None = None, right: Line | None = None) -> Line:

@@ -12,13 +12,14 @@ def finding_tone(finding: Finding) -> str:
     return "bad" if finding.kind in _FATAL else "warn"
 
 
-def finding_lines(finding: Finding, keys: dict[str, bool], width: int, most_lines: int) -> list[Line]:
-    """`keys` has the actions that this screen offers, and whether each is allowed."""
+def finding_lines(finding: Finding, read_only: bool, width: int, most_lines: int) -> list[Line]:
     hint: Line = []
-    if finding.action and finding.action in keys:
+    if finding.action:
         key, word = ACTION_KEYS[finding.action]
-        allowed = keys[finding.action]
-        hint = [(f" {key}", "key" if allowed else "faint"), (f" {word} ", "muted" if allowed else "faint")]
+        hint = [
+            (f" {key}", "faint" if read_only else "key"),
+            (f" {word} ", "faint" if read_only else "muted"),
+        ]
     room, tone = width - width_of(hint) - 4, finding_tone(finding)
     parts = wrap(printable(finding.summary[: width * (most_lines + 1)]), room)
     first, *rest = [*parts[: most_lines - 1], clip(" ".join(parts[most_lines - 1 :]), room)]

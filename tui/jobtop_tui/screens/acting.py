@@ -1,36 +1,36 @@
-"""The action keys: which there are, whether they are allowed, and the dialog that each opens."""
+"""The action keys, and the dialog or screen that each opens."""
 
-from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
-from textual.app import App
+from textual.screen import Screen
 
 from jobtop.feed import Feed
-from jobtop.sample import ProcessId
 from jobtop.snapshot import Snapshot
 from jobtop_tui.drawing.selection import Selection
 from jobtop_tui.drawing.verdicts import ACTION_KEYS
+from jobtop_tui.screens.collector import Collector
 from jobtop_tui.widgets.key_bar import Hint
-
-OFFERED = ("kill",)
 
 
 class Actions:
     def __init__(self, feed: Feed) -> None:
-        self.feed = feed
-        self.collections: defaultdict[ProcessId, list[float]] = defaultdict(list)  # by the snapshots' clock
+        self.feed, self.collector = feed, Collector(feed)
 
-    def allowed(self, snapshot: Snapshot) -> dict[str, bool]:
-        return dict.fromkeys(OFFERED, not snapshot.read_only)
+    def screen_for(self, action: str, snapshot: Snapshot, selection: Callable[[], Selection]) -> Screen[Any]:
+        """`selection` may raise RefusedError."""
+        if action == "reset":
+            from jobtop_tui.screens.metadata import MetadataScreen
 
-    def hints(self, snapshot: Snapshot, *, on_processes: bool = False) -> list[Hint]:
-        actions = {
-            name: ok for name, ok in self.allowed(snapshot).items() if name != "reset" or not on_processes
-        }
-        return [Hint(*ACTION_KEYS[name], allowed) for name, allowed in actions.items()]
+            return MetadataScreen(self.feed, snapshot)
+        if action == "gc":
+            from jobtop_tui.screens.gc import GcDialog
 
-    def open(self, app: App[Any], action: str, snapshot: Snapshot, selection: Selection) -> None:
-        """Raises RefusedError."""
+            return GcDialog(self.collector, selection())
         from jobtop_tui.screens.kill import KillDialog
 
-        app.push_screen(KillDialog(self.feed, selection))
+        return KillDialog(self.feed, selection())
+
+
+def action_hints(snapshot: Snapshot, *actions: str) -> list[Hint]:
+    return [Hint(*ACTION_KEYS[action], allowed=not snapshot.read_only) for action in actions]

@@ -13,7 +13,7 @@ from jobtop.text import printable
 from jobtop_tui.drawing.details import DetailsPage, Subject
 from jobtop_tui.drawing.lines import Line
 from jobtop_tui.drawing.selection import members_of, select
-from jobtop_tui.screens.acting import Actions
+from jobtop_tui.screens.acting import Actions, action_hints
 from jobtop_tui.screens.page import Page
 from jobtop_tui.threads import in_thread
 from jobtop_tui.widgets.key_bar import Hint
@@ -22,7 +22,11 @@ REREAD_SECONDS = 5  # details can take a stack from the process, which is too mu
 
 
 class DetailsScreen(Page):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("k,f9", "act('kill')", show=False)]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("k,f9", "act('kill')", show=False),
+        Binding("g", "act('gc')", show=False),
+        Binding("r", "act('reset')", show=False),
+    ]
 
     def __init__(self, actions: Actions, snapshot: Snapshot, subject: Subject) -> None:
         super().__init__()
@@ -58,23 +62,30 @@ class DetailsScreen(Page):
     def lines(self, width: int) -> list[Line]:
         # The history of what has ended is dropped, so its last drawing is all that is left of it.
         if not self._gone or self._last[0] != width:
-            histories, collections = self._actions.feed.histories, self._actions.collections
+            histories, collections = self._actions.feed.histories, self._actions.collector.marks
             page = DetailsPage(self._snapshot, histories, self._details, collections, width, self.size.height)
             self._last = width, page.lines(self._subject)
         return self._last[1]
 
     def hints(self) -> list[Hint]:
-        return [] if self._gone else self._actions.hints(self._snapshot, on_processes=True)
+        return [] if self._gone else action_hints(self._snapshot, *self._offered())
 
     def action_act(self, action: str) -> None:
         subject = self._subject
         try:
             if self._gone:
                 raise RefusedError("It is gone, so there is nothing to act on")
-            selection = select((subject,) if isinstance(subject, Process) else subject, self._processes())
-            self._actions.open(self.app, action, self._snapshot, selection)
+            selection = partial(
+                select, (subject,) if isinstance(subject, Process) else subject, self._processes()
+            )
+            self.app.push_screen(self._actions.screen_for(action, self._snapshot, selection))
         except RefusedError as refusal:
             self.key_bar.say(str(refusal))
+
+    def _offered(self) -> tuple[str, ...]:
+        if isinstance(self._subject, Finding):
+            return {None: (), "gc": ("kill", "gc")}.get(self._subject.action, (str(self._subject.action),))
+        return () if isinstance(self._subject, Job) and self._subject.kind == "system" else ("kill", "gc")
 
     def _processes(self) -> Mapping[int, Process]:
         return {process.pid: process for process in self._snapshot.processes}

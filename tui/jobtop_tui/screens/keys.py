@@ -10,6 +10,8 @@ def _key(keys: str, shown: str, action: str, meaning: str) -> Binding:
 MONITOR_KEYS = (
     _key("enter", "Enter", "details", "Details of a process, job or finding"),
     _key("k,f9", "k F9", "act('kill')", "Kill, after showing the targets"),
+    _key("g", "g", "act('gc')", "Force a garbage collection"),
+    _key("r", "r", "act('reset')", "Job metadata files, and resetting the stale ones"),
     _key("l", "l", "limits", "Every limit, and what fills it"),
     _key("slash,f3,f4", "/ F4", "filter", "Filter by pid, user, job or command"),
     _key("Z", "Z", "toggle_view('problems')", "Show only problems"),

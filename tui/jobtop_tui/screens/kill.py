@@ -1,7 +1,6 @@
-"""The kill dialog. What it applies is exactly the plan that it shows."""
+"""The kill dialog."""
 
 from collections.abc import Iterable
-from functools import partial
 from signal import SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGSTOP, SIGTERM, SIGUSR1, SIGUSR2
 from typing import ClassVar
 
@@ -11,20 +10,22 @@ from textual.widgets import Button
 
 from jobtop.actions.kill import KillOutcome, KillPlan, KillRequest, Remaining, Target, ZombieError
 from jobtop.actions.kill.outcome import ENDING_SIGNALS
-from jobtop.errors import BadInputError, RefusedError
+from jobtop.actions.reset import ResetPlan
+from jobtop.actions.reset.leftovers import leftovers
 from jobtop.feed import Feed
 from jobtop.text import command_line, counted, printable, signal_name
 from jobtop.units import format_duration, format_size
-from jobtop_tui.drawing.lines import Line, clip, crop, paragraph
+from jobtop_tui.drawing.lines import Line, clip, crop, inset
 from jobtop_tui.drawing.selection import Selection
 from jobtop_tui.drawing.table import LONGEST_COMMAND
-from jobtop_tui.screens.dialog import Dialog, button
-from jobtop_tui.threads import in_thread
+from jobtop_tui.screens.action_dialog import ActionDialog
+from jobtop_tui.screens.dialog import button
+from jobtop_tui.screens.reset import ResetDialog
 
 SIGNALS = [int(number) for number in (SIGTERM, SIGKILL, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, SIGSTOP, SIGCONT)]
 
 
-class KillDialog(Dialog[None]):
+class KillDialog(ActionDialog[KillRequest]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("t", "scope", show=False),
         Binding("s", "signal", show=False),
@@ -32,111 +33,85 @@ class KillDialog(Dialog[None]):
     ]
 
     def __init__(self, feed: Feed, selection: Selection) -> None:
-        super().__init__(f"Kill {selection.title}", destructive=True)
-        self._feed = feed
-        self._request = KillRequest(tuple(process.id for process in selection.processes), job=selection.job)
-        self._shown: KillPlan | KillOutcome | Exception | str = ""
-        self._started = False
+        request = KillRequest(tuple(process.id for process in selection.processes), job=selection.job)
+        super().__init__(f"Kill {selection.title}", feed, request, destructive=True)
+        self._resets: list[ResetPlan] = []  # of metadata files that the kill has left stale
 
     def buttons(self) -> Iterable[Button]:
         yield button("", "apply", danger=True)
-        yield from (button("", action) for action in ("parent", "scope", "signal", "users"))
+        yield from (button("", action) for action in ("parent", "reset", "scope", "signal", "users"))
 
-    def on_mount(self) -> None:
-        self._plan(self._request)
+    def labels(self) -> dict[str, str | None]:
+        shown, request = self.shown, self.request
+        plan = shown if isinstance(shown, KillPlan) else None
+        parent = shown.parent if isinstance(shown, ZombieError) and not self.started else None
+        choosing = not self.started and not isinstance(shown, ZombieError)
+        verb = "Kill" if request.signal in ENDING_SIGNALS else "Signal"
+        crosses = choosing and (request.all_users or (plan and plan.spared))
+        return {
+            "apply": f"{verb} {len(plan.targets):,}" if plan else None,
+            "parent": f"See its parent, pid {parent.pid}" if parent else None,
+            "reset": "See the reset" if self._resets else None,
+            "scope": f"t {'with tree' if request.tree else 'alone'}"
+            if choosing and not request.job
+            else None,
+            "signal": f"s {signal_name(request.signal)}" if choosing else None,
+            "users": f"a {'all users' if request.all_users else 'one user'}" if crosses else None,
+        }
 
     def lines(self, width: int) -> list[Line]:
-        shown = self._shown
+        shown = self.shown
         if isinstance(shown, KillPlan):
             return _plan_lines(shown, width)
-        if isinstance(shown, KillOutcome):
-            summary = _text(shown.summary(), width, "bad strong" if shown.survivors else "good strong")
-            return (
-                summary
-                + _remaining("Survived", shown.survivors, width)
-                + _remaining("Spared", shown.spared, width)
-            )
-        return _text(str(shown), width, "warn" if isinstance(shown, Exception) else "muted")
+        if not isinstance(shown, KillOutcome):
+            return super().lines(width)
+        stale = f"{counted(len(self._resets), 'metadata file')} of this job can now be reset."
+        return [
+            *inset(shown.summary(), width, "bad strong" if shown.survivors else "good strong"),
+            *(inset(stale, width, "warn") if self._resets else []),
+            *_remaining("Survived", shown.survivors, width),
+            *_remaining("Spared", shown.spared, width),
+        ]
+
+    def progress(self, plan: KillPlan) -> str:
+        waiting = f" SIGKILL follows in {format_duration(plan.grace)}." if plan.signal == SIGTERM else ""
+        return f"Sending {signal_name(plan.signal)} to {counted(len(plan.targets), 'process')}.{waiting}"
+
+    def carry_out(self, plan: KillPlan) -> KillOutcome:
+        ends = plan.signal in ENDING_SIGNALS
+        before = self.feed.metadata_near(tuple(target.id for target in plan.targets)) if ends else {}
+        outcome = self.feed.apply(plan)
+        self._resets = leftovers(before, outcome.ended, self.feed.plan)
+        return outcome
 
     def action_scope(self) -> None:
-        if self._request.job is None:
-            self._plan(replace(self._request, tree=not self._request.tree))
+        if self.request.job is None:
+            self.plan(replace(self.request, tree=not self.request.tree))
 
     def action_signal(self) -> None:
-        following = SIGNALS[(SIGNALS.index(self._request.signal) + 1) % len(SIGNALS)]
-        self._plan(replace(self._request, signal=following))
+        following = SIGNALS[(SIGNALS.index(self.request.signal) + 1) % len(SIGNALS)]
+        self.plan(replace(self.request, signal=following))
 
     def action_users(self) -> None:
         if self.query_one("#users").display:
-            self._plan(replace(self._request, all_users=not self._request.all_users))
+            self.plan(replace(self.request, all_users=not self.request.all_users))
 
     def action_parent(self) -> None:
-        if isinstance(self._shown, ZombieError) and (parent := self._shown.parent):
+        if isinstance(self.shown, ZombieError) and (parent := self.shown.parent):
             self._frame.border_title = f"Kill the zombie's parent, pid {parent.pid}"
-            self._plan(replace(self._request, processes=(parent,), tree=False, job=None))
+            self.plan(replace(self.request, processes=(parent,), tree=False, job=None))
 
-    def action_apply(self) -> None:
-        if isinstance(plan := self._shown, KillPlan) and not self._started:
-            self._started = True
-            waiting = f" They have {format_duration(plan.grace)} to end." if plan.signal == SIGTERM else ""
-            self._show(
-                f"Sending {signal_name(plan.signal)} to {counted(len(plan.targets), 'process')}.{waiting}"
-            )
-            self.app.run_worker(self._apply(plan))  # the app's, so that it outlives this dialog
-
-    def _plan(self, request: KillRequest) -> None:
-        async def work_out() -> None:
-            try:
-                self._show(await in_thread(partial(self._feed.plan, request)))
-            except (RefusedError, BadInputError) as error:
-                self._show(error)
-
-        if not self._started:
-            self._request = request
-            self._show("Finding the targets…")
-            self.run_worker(work_out, exclusive=True)  # type: ignore[arg-type]
-
-    async def _apply(self, plan: KillPlan) -> None:
-        app = self.app
-        result: KillOutcome | Exception
-        try:
-            result = await in_thread(partial(self._feed.apply, plan))
-        except (RefusedError, BadInputError) as error:
-            result = error
-        if self in app.screen_stack:
-            self._show(result)
-        else:
-            app.notify(
-                printable(result.summary() if isinstance(result, KillOutcome) else str(result)), markup=False
-            )
-
-    def _show(self, shown: KillPlan | KillOutcome | Exception | str) -> None:
-        self._shown, request = shown, self._request
-        plan = shown if isinstance(shown, KillPlan) else None
-        parent = shown.parent if isinstance(shown, ZombieError) and not self._started else None
-        choosing = not self._started and not isinstance(shown, ZombieError)
-        verb = "Kill" if request.signal in ENDING_SIGNALS else "Signal"
-        crosses = choosing and (request.all_users or (plan and plan.spared))
-        self.reload(
-            cancel="Close" if self._started else "Cancel",
-            apply=f"{verb} {len(plan.targets):,}" if plan else None,
-            parent=f"See its parent, pid {parent.pid}" if parent else None,
-            scope=f"t {'with tree' if request.tree else 'alone'}" if choosing and not request.job else None,
-            signal=f"s {signal_name(request.signal)}" if choosing else None,
-            users=f"a {'all users' if request.all_users else 'one user'}" if crosses else None,
-        )
-
-
-def _text(text: str, width: int, tone: str = "") -> list[Line]:
-    return paragraph(printable(text), width, tone, (" ", ""))
+    def action_reset(self) -> None:
+        if self.is_active:
+            self.app.switch_screen(ResetDialog(self.feed, self._resets))
 
 
 def _plan_lines(plan: KillPlan, width: int) -> list[Line]:
     what = f"{signal_name(plan.signal)} to {counted(len(plan.targets), 'process')}"
     then = f", then SIGKILL to any left after {format_duration(plan.grace)}" if plan.signal == SIGTERM else ""
     return [
-        *_text(f"{what}{then}.", width, "strong"),
-        *(line for note in plan.notes for line in _text(note, width, "warn")),
+        *inset(f"{what}{then}.", width, "strong"),
+        *(line for note in plan.notes for line in inset(note, width, "warn")),
         [],
         [(f" {'PID':>7} {'USER':<8} {'MEM':>5}  COMMAND", "muted")],
         *(_target_line(target, width) for target in plan.targets),
@@ -151,5 +126,5 @@ def _target_line(target: Target, width: int) -> Line:
 
 
 def _remaining(title: str, processes: tuple[Remaining, ...], width: int) -> list[Line]:
-    lines = [line for process in processes for line in _text(str(process), width)]
+    lines = [line for process in processes for line in inset(str(process), width)]
     return [[], [(f" {title}", "warn strong")], *lines] if lines else []

@@ -1,5 +1,6 @@
 """The main screen: it pumps a feed into the board, and turns keys into changes of view and dialogs."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 from textual import events
@@ -16,7 +17,7 @@ from jobtop_tui.drawing.columns import COLUMNS, Column
 from jobtop_tui.drawing.cursor import Gone, key_of
 from jobtop_tui.drawing.lines import Line
 from jobtop_tui.drawing.outline import Row, View
-from jobtop_tui.screens.acting import Actions
+from jobtop_tui.screens.acting import Actions, action_hints
 from jobtop_tui.screens.keys import MONITOR_KEYS
 from jobtop_tui.threads import pump
 from jobtop_tui.widgets.canvas import Canvas
@@ -47,10 +48,11 @@ class MonitorScreen(Screen[None]):
         yield from (self.canvas, self.key_bar)
 
     def on_mount(self) -> None:
-        self.call_after_refresh(lambda: self.run_worker(self._pump()) and None)
+        self.call_after_refresh(self._start_pump)  # so that sampling does not slow the first frame
 
     def show(self, snapshot: Snapshot) -> None:
         before, self.snapshot = self.snapshot, snapshot
+        self.actions.collector.offer(snapshot)
         if not self._paused:
             self.board.update(snapshot, self.feed.histories)
             self.redraw()
@@ -58,6 +60,8 @@ class MonitorScreen(Screen[None]):
             self.key_bar.redraw()
         stack = self.app.screen_stack
         for screen in stack[stack.index(self) + 1 :] if self in stack else ():
+            if isinstance(screen, MonitorScreen):
+                break  # it has a feed of its own
             if show := getattr(screen, "show", None):
                 show(snapshot)
 
@@ -66,13 +70,14 @@ class MonitorScreen(Screen[None]):
             self.canvas.redraw()
 
     def badges(self) -> list[str]:
-        return ["PAUSED"] * self._paused + ["READ-ONLY"] * self.snapshot.read_only
+        states = {"PAUSED": self._paused, "AUTO-GC": self.actions.collector.automatic}
+        return [badge for badge, on in (states | {"READ-ONLY": self.snapshot.read_only}).items() if on]
 
     def hints(self) -> list[Hint]:
         spare = {"t": "flat", "F6": "sort", "u": "user", "space": "tag", "p": "pause", "s": "span"}
         return [
             Hint("enter", "details"),
-            *self.actions.hints(self.snapshot),
+            *action_hints(self.snapshot, "kill", "gc", "reset"),
             Hint("/", "filter"),
             Hint("Z", "problems"),
             Hint("l", "limits", spare=True),
@@ -101,7 +106,7 @@ class MonitorScreen(Screen[None]):
             self._set_filter(self.board.outline.view.text + event.text.strip())
 
     def on_click(self, event: events.Click) -> None:
-        if event.widget is not self.canvas:
+        if not self.canvas.region.contains_point(event.screen_offset):
             return
         x, y = event.screen_offset - self.canvas.region.offset
         if column := self.board.column_at(x, y):
@@ -137,7 +142,8 @@ class MonitorScreen(Screen[None]):
 
     def action_act(self, action: str) -> None:
         try:
-            self.actions.open(self.app, action, self.snapshot, self.board.selection(action))
+            selection = partial(self.board.selection, action)
+            self.app.push_screen(self.actions.screen_for(action, self.snapshot, selection))
         except RefusedError as refusal:
             self.key_bar.say(str(refusal))
         self.redraw()
@@ -195,7 +201,7 @@ class MonitorScreen(Screen[None]):
 
     def action_pause(self) -> None:
         self._paused = not self._paused
-        self.show(self.snapshot)
+        self.board.update(self.snapshot, self.feed.histories)
         self.redraw()
 
     def action_back(self) -> None:
@@ -210,6 +216,9 @@ class MonitorScreen(Screen[None]):
             self.board.cursor.clear()
             self.redraw()
 
+    def _start_pump(self) -> None:
+        self.run_worker(self._pump())
+
     async def _pump(self) -> None:
         try:
             await pump(self.feed, self.show)
@@ -221,7 +230,7 @@ class MonitorScreen(Screen[None]):
     def _draw(self, width: int, height: int) -> list[Line]:
         if self.snapshot is _NO_SNAPSHOT:
             return self.board.draw_waiting(width)
-        self.board.badges, self.board.keys = self.badges(), self.actions.allowed(self.snapshot)
+        self.board.badges = self.badges()
         return self.board.draw(width, height)
 
     def _move(self, steps: int) -> None:

@@ -1,0 +1,97 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from jobtop.snapshot import Finding
+from jobtop.units import GIB
+from jobtop_tui.drawing.columns import MEMORY
+from jobtop_tui.drawing.outline import Outline, View
+from tests.support.scripted import process, snapshot
+
+
+def outline_of(*snapshots, **view):
+    outline = Outline(View(**view))
+    for each in snapshots:
+        outline.update(each)
+    return outline
+
+
+def listed(outline):
+    return [row.job.id if row.job else [p.pid for p in row.processes] for row in outline.rows()]
+
+
+processes = st.builds(
+    process,
+    st.integers(1, 12),
+    st.sampled_from(["python", "worker"]),
+    ppid=st.integers(0, 12),
+    start_time=st.sampled_from([0.0, 1.0]),
+    job=st.sampled_from(["a", "b"]),
+    state=st.sampled_from(["sleeping", "zombie"]),
+    rss=st.integers(1, 9),
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(
+    st.lists(st.lists(processes | st.integers(1, 12), max_size=8), min_size=1, max_size=6),
+    st.sampled_from([{}, {"text": "worker"}, {"problems": True}]),
+)
+def test_rows_kept_up_to_date_equal_rows_made_afresh(ticks, view):
+    """A number ends that pid. Parents are random, so there are loops and reused pids."""
+    alive, outline = {}, Outline(View(sort=MEMORY, **view))
+    for changes in ticks:
+        for change in changes:
+            alive.pop(change, None) if isinstance(change, int) else alive.update({change.pid: change})
+        now = snapshot(*alive.values())
+        outline.update(now)
+        assert list(outline.rows()) == list(outline_of(now, sort=MEMORY, **view).rows())
+        if not view:
+            assert sorted(p.pid for row in outline.rows() for p in row.processes) == sorted(alive)
+
+
+def test_a_tree_deeper_than_pythons_stack_keeps_every_row_and_a_short_indent():
+    chain = [process(pid, ppid=pid - 1) for pid in range(1, 10_001)]
+    rows = list(outline_of(snapshot(*chain)).rows())
+    assert len(rows) == 10_001
+    assert max(len(row.branch) for row in rows) < 40
+
+
+def test_only_siblings_with_the_same_name_and_command_fold():
+    family = [process(1), *(process(pid, "worker", ppid=1) for pid in (2, 3, 4))]
+    family += [process(5, "worker", "--other", ppid=1), process(6, "worker", ppid=5)]
+    assert listed(outline_of(snapshot(*family))) == ["train", [1], [2, 3, 4], [5], [6]]
+
+
+def test_whatever_is_closed_counts_its_zombies_and_orphans():
+    family = [process(1), process(2, "worker", ppid=1), process(3, "worker", ppid=1, state="zombie")]
+    outline = outline_of(snapshot(*family, findings=(Finding("orphans", (2,), "", "id"),)))
+    for closed in (None, family[0].id, "train"):
+        outline.opened[closed] = False
+        *_, last = outline.rows()
+        assert (last.open, last.zombies, last.orphans) == (False, 1, 1)
+
+
+def test_jobs_sort_by_urgency_then_memory_with_system_last_and_closed():
+    sizes = {"system": 90, "small": 1, "large": 50, "troubled": 2, "doomed": 3}
+    members = [process(pid, job=job, rss=size * GIB) for pid, (job, size) in enumerate(sizes.items(), 1)]
+    findings = Finding("oom-soon", (5,), "", "a"), Finding("stuck", (4,), "", "b")
+    outline = outline_of(snapshot(*members, jobs={"doomed": {"oom_seconds": 60}}, findings=findings))
+    assert listed(outline) == ["doomed", [5], "troubled", [4], "large", [3], "small", [2], "system"]
+
+
+def test_jobs_of_about_the_same_size_do_not_trade_places():
+    steady, outline = process(1, job="steady", rss=100 * GIB), Outline()
+    leaders = []
+    for size in (95, 105, 96, 110, 200):
+        outline.update(snapshot(steady, process(2, job="wavering", rss=size * GIB)))
+        leaders.append(listed(outline)[0])
+    assert leaders == ["steady"] * 4 + ["wavering"]
+
+
+def test_a_filter_keeps_ancestors_and_looks_inside_system():
+    family = [process(1, "agent"), process(2, "python", "Train.py", ppid=1), process(3, "other", ppid=1)]
+    family += [process(4, "sshd", job="system")]
+    family = [replace(member, job="one") if member.job == "train" else member for member in family]
+    assert listed(outline_of(snapshot(*family), text="train.PY")) == ["one", [1], [2]]
+    assert listed(outline_of(snapshot(*family), text="sshd")) == ["system", [4]]

@@ -1,0 +1,26 @@
+from jobtop.snapshot import Finding, Forecast, Gpu, Limit
+from jobtop.units import GIB
+from jobtop_tui.plain import snapshot_lines
+from tests.support.scripted import process, snapshot
+
+
+def test_the_text_view_has_limits_findings_and_every_process():
+    members = [process(10), *(process(pid, "worker", ppid=10) for pid in (11, 12)), process(13, job="system")]
+    shown = snapshot(
+        *members,
+        limits=(Limit("cgroup", "/job", 47 * GIB, 64 * GIB, Forecast(2520, 2100, 3300)),),
+        gpus=(Gpu(0, "A100", None, None, fault="it fell off the bus"),),
+        findings=(Finding("stuck", (10,), "train makes no progress", "id"),),
+    )
+    lines = snapshot_lines(shown, ascii=False)
+    text = "\n".join(lines)
+    assert "47/64G  /job  OOM ~42m (35-55m)" in text
+    assert "it fell off the bus" in text
+    assert "! train makes no progress" in lines
+    assert [line.split()[0] for line in lines if line[:6].strip().isdigit()] == ["10", "11", "12", "13"]
+
+
+def test_hostile_names_stay_text_and_ascii_is_ascii():
+    shown = snapshot(process(1, "\x1b]0;owned\x07", "a\nb", "訓練"), process(2, ppid=1))
+    assert all(line.isprintable() for line in snapshot_lines(shown, ascii=False))
+    assert all(line.isascii() for line in snapshot_lines(shown, ascii=True))
