@@ -1,38 +1,118 @@
-"""When a series of memory readings will reach a limit."""
+"""When a series of memory readings will reach a limit. docs/forecasts.md explains the method."""
 
 import math
-from collections import deque
-from statistics import linear_regression
 
+import msgspec
+
+from jobtop.analysis.forecasting.buckets import Buckets
+from jobtop.analysis.forecasting.outlook import Outlook, Surveyor
 from jobtop.snapshot import Forecast
+
+SHORTEST_STEP = 1e-3  # seconds; readings closer than this are repeats
+LONGEST_STEP = 1e7  # seconds; a longer gap counts as this long, which keeps the sums precise
+MOST_BYTES = 2**64
+SURVEY_SECONDS = 1.9  # between looks for a trend, so every second tick; a young series gets more
+REACH = 30.0  # times its span that a trend is carried forward: 10 s of evidence for 5 minutes
+ROUGH = 0.05  # standard error of a rate, as a share of it, above which the reach shrinks in proportion
+LEEWAY = 1.5  # how much further a forecast may reach to stay than to appear, so that it does not flicker
+SETTLING = 0.05  # share of the span, or of the time left, over which a new estimate is phased in
+ERRORS = 4.0  # standard errors in the range: twice the usual two, since the best of many fits flatters
+UNBOUNDED = math.log(10)  # a time that is not known within a factor of 10 has no latest
+DRIFT = 0.08  # share by which even a steady rate is taken to change over one more span
+
+
+class _Shown(msgspec.Struct, frozen=True, gc=False):
+    at: float
+    limit: float
+    seconds: float
 
 
 class Forecaster:
-    """Forecasts when memory use reaches a limit."""
+    """Follows the peaks of one memory series, in bounded space, and says when they will reach a limit."""
 
     def __init__(self) -> None:
-        self._readings: deque[tuple[float, float]] = deque(maxlen=30)
+        self._history = Buckets()
+        self._surveyor = Surveyor(self._history)
+        self._clock: float | None = None  # the caller's, at the last reading
+        self._now = 0.0  # our own, which starts at zero and never goes back
+        self._surveyed = 0.0
+        self._outlook: Outlook | None = None
+        self._shown: _Shown | None = None
 
     def add(self, seconds: float, used: float) -> None:
-        """Note that `used` bytes were in use at `seconds`."""
-        if math.isfinite(seconds + used) and (not self._readings or seconds > self._readings[-1][0]):
-            self._readings.append((seconds, used))
+        """Note that `used` bytes were in use at time `seconds`, on a clock with any origin.
+
+        A reading is ignored if it is NaN, infinite or negative, or repeats the time of the last one. So is
+        one whose time is earlier: the clock is taken to have been set back, and later ones count from it.
+        """
+        if not (0 <= used <= MOST_BYTES and math.isfinite(seconds)):
+            return
+        if self._clock is not None:
+            step = seconds - self._clock
+            if step < SHORTEST_STEP:
+                self._clock = min(self._clock, seconds)
+                return
+            self._now += min(step, LONGEST_STEP)
+        self._clock = seconds
+        self._history.add((self._now, float(used)))
 
     def growth(self) -> float | None:
-        """Bytes a second at which the peaks lastingly rise, or None."""
-        if len(self._readings) < 8:
-            return None
-        times, used = zip(*self._readings, strict=True)
-        third = len(used) // 3
-        if not max(used[:third]) < max(used[third:-third]) < max(used[-third:]):
-            return None
-        slope = linear_regression(times, used).slope
-        return slope if slope > 0 else None
+        """Bytes a second at which the peaks lastingly rise, or None when they do not."""
+        outlook = self._current_outlook()
+        return outlook.rate if outlook else None
 
     def forecast(self, limit: float) -> Forecast | None:
-        """When the peaks reach `limit`, or None."""
-        rate = self.growth()
-        if rate is None:
+        """Seconds from the last reading until the peaks reach `limit` bytes.
+
+        None if they do not rise, level off under the limit, or are too far from it for the evidence so far.
+        Asked again soon about much the same limit, it counts down and phases any correction in.
+        """
+        outlook, shown, self._shown = self._current_outlook(), self._shown, None
+        if outlook is None or not 0 <= limit <= MOST_BYTES:
             return None
-        left = max(0.0, (limit - self._readings[-1][1]) / rate)
-        return Forecast(left, left / 1.25, left * 1.25) if left < 600 else None
+        room = max(0.0, limit - outlook.level - outlook.rate * (self._now - outlook.at))
+        if shown and (abs(limit - shown.limit) > SETTLING * room or self._now - shown.at > outlook.span / 4):
+            shown = None
+        leeway = LEEWAY if shown else 1.0
+        if room > leeway * outlook.ceiling:
+            return None
+        forecast = _project(outlook, room)
+        if forecast.seconds > leeway * outlook.span * REACH / max(1.0, outlook.error / ROUGH):
+            return None
+        if shown:
+            forecast = _settled(forecast, shown.seconds, self._now - shown.at, outlook.span)
+        self._shown = _Shown(self._now, limit, forecast.seconds)
+        return forecast
+
+    def _current_outlook(self) -> Outlook | None:
+        if self._now - self._surveyed > min(SURVEY_SECONDS, self._now / 20):
+            self._surveyed = self._now
+            self._outlook = self._surveyor.survey(self._now)
+        if self._outlook:
+            before, last = self._history.scales[0][-2:]
+            if before.peak[1] < self._outlook.floor > last.peak[1]:
+                self._outlook = None
+        return self._outlook
+
+
+def _project(outlook: Outlook, room: float) -> Forecast:
+    """How long the outlook takes to use up `room` bytes.
+
+    A bend seldom lasts, so half of it is carried on, and it fades as a power of time.
+    """
+    span, straight = outlook.span, room / outlook.rate
+    power = 1 - max(-1.0, min(0.5, outlook.decay * span / 2))  # from a square root to a square
+    left = span * math.expm1(math.log1p(power * straight / span) / power)
+    bend = math.log(left / straight) if left else 0.0
+    doubt = math.hypot(ERRORS * outlook.error, outlook.dissent, DRIFT * math.sqrt(left / span), bend)
+    latest = left * math.exp(doubt) + outlook.slack if doubt < UNBOUNDED else None
+    return Forecast(left, max(0.0, left * math.exp(-doubt) - outlook.slack), latest)
+
+
+def _settled(forecast: Forecast, previous: float, elapsed: float, span: float) -> Forecast:
+    """The previous figure, counted down and drawn toward the new one, unless it is out of the new range."""
+    counted = previous - elapsed
+    if not (forecast.seconds and forecast.earliest <= counted <= (forecast.latest or math.inf)):
+        return forecast
+    kept = math.exp(-elapsed / (SETTLING * min(span, forecast.seconds)))
+    return msgspec.structs.replace(forecast, seconds=forecast.seconds + kept * (counted - forecast.seconds))

@@ -1,0 +1,164 @@
+"""Checks each trend against the latest readings, and blends those that hold into one outlook."""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+
+import msgspec
+
+from jobtop.analysis.forecasting.buckets import Bucket, Buckets, Point
+from jobtop.analysis.forecasting.trends import BEYOND_CHANCE, Rises, Trend, find_rises
+
+STALLED = 0.25  # share of its rate below which a rise has stopped
+OVERTAKEN = 3.0  # a later rise this many times as fast is a new leak, and replaces the old one
+EXACT = 0.015  # among rates known this well, the longer window is simply the better one
+OUTWEIGHED = 10.0  # a trend with under a tenth of the best one's weight is not worth its cost
+HELD = 0.25  # share of its span for which a trend outlives its window, so that it does not flicker
+
+
+class Outlook(msgspec.Struct, frozen=True, gc=False):
+    """Where the peaks are and where they are going, as seen at time `at`."""
+
+    at: float
+    level: float
+    rate: float
+    decay: float
+    span: float  # seconds of evidence
+    error: float  # of the rate, as a share of it
+    dissent: float  # among the windows' rates, as a share too
+    slack: float  # seconds by which a peak may come early or late
+    ceiling: float  # how much more they rise before they level off; infinite if they show no sign of it
+    floor: float
+
+
+class _Progress(msgspec.Struct, frozen=True, gc=False):
+    """The peak of the last three buckets of a scale, against that of the three before."""
+
+    seconds: float
+    peak: Point
+    gain: float
+    drop: float  # the deepest from one bucket to the next
+    next_drop: float
+    gain_without_drop: float
+
+
+class _Vote(msgspec.Struct, frozen=True, gc=False):
+    trend: Trend
+    shift: float  # how far the latest peak is off the trend, beyond its scatter
+    weight: float
+
+
+class Surveyor:
+    """Looks over a history. Work on a scale is redone only when that scale has a new bucket."""
+
+    def __init__(self, history: Buckets) -> None:
+        self._history = history
+        self._rises: dict[int, tuple[Bucket, Rises]] = {}
+        self._progress: dict[int, tuple[Bucket, _Progress]] = {}
+        self._best: Trend | None = None
+
+    def survey(self, now: float) -> Outlook | None:
+        recent = [bucket.peak[1] for bucket in self._history.scales[0][-3:]]
+        sustained = now, min(recent)
+        votes: list[_Vote] = []  # the weightiest first
+        for scale in reversed(range(len(self._history.scales))):
+            heaviest = (now - self._history.scales[scale][0].peak[0]) / EXACT**2
+            if votes and votes[0].shift <= 0 and heaviest * OUTWEIGHED < votes[0].weight:
+                break  # no shorter window can count, and nothing new is pushing the peaks up
+            rises = self._rises_at(scale)
+            for trend in rises.trends:
+                if vote := self._vote(trend, sustained):
+                    votes = _ranked([*(v for v in votes if not _is_overtaken(v, trend)), vote])
+            if max(recent) <= rises.excused:
+                break
+        best = self._best
+        held = self._vote(best, sustained) if best and now - best.end < HELD * best.span else None
+        if held and all(
+            v.weight * OUTWEIGHED < held.weight and not _is_overtaken(held, v.trend) for v in votes
+        ):
+            votes = [held]
+        self._best = votes[0].trend if votes else None
+        return _blend(votes, now) if votes else None
+
+    def _rises_at(self, scale: int) -> Rises:
+        last = self._history.scales[scale][-1]
+        if scale not in self._rises or self._rises[scale][0] is not last:
+            self._rises[scale] = last, find_rises(self._history, scale)
+        return self._rises[scale][1]
+
+    def _recent_progress(self) -> Iterator[_Progress]:
+        for scale, buckets in enumerate(self._history.scales):
+            if len(buckets) < 6:
+                return
+            if scale not in self._progress or self._progress[scale][0] is not buckets[-1]:
+                self._progress[scale] = buckets[-1], _progress(buckets[-6:])
+            yield self._progress[scale][1]
+
+    def _vote(self, trend: Trend, sustained: Point) -> _Vote | None:
+        """None if the trend has stalled at any scale from its patience up.
+
+        The finest scale sees a clean leak stop within seconds. Under noise, only a coarser one can tell.
+        """
+        curve, span, chance = trend.curve, trend.span, BEYOND_CHANCE * trend.noise
+        latest = None
+        for progress in self._recent_progress():
+            if progress.seconds < trend.patience:
+                continue
+            if latest and progress.seconds > span / 2:
+                break
+            lone_drop = progress.drop > chance >= progress.next_drop  # such as another process ending
+            due = curve.rate * progress.seconds
+            if (progress.gain_without_drop if lone_drop else progress.gain) < min(
+                STALLED * due, due - chance
+            ):
+                return None
+            latest = latest or progress.peak
+        off = latest[1] - trend.level(latest[0]) if latest else 0.0
+        off = max(off, sustained[1] - trend.level(sustained[0]))  # a coarse scale is slow to show a surge
+        shift = math.copysign(max(0.0, abs(off) - 2 * curve.scatter), off)
+        error = math.hypot(EXACT, trend.error, shift / (2 * curve.pace * span))
+        return _Vote(trend, shift, span / error**2)
+
+
+def _progress(six: list[Bucket]) -> _Progress:
+    peaks = [bucket.peak[1] for bucket in six]
+    drops = [before - after for before, after in pairwise(peaks)]
+    *_, next_drop, drop = sorted(drops)
+    after = drops.index(drop) + 1
+    closed = [peak - drop for peak in peaks[:after]] + peaks[after:]
+    return _Progress(
+        seconds=six[-1].end - six[2].end,
+        peak=six[peaks.index(max(peaks[3:]), 3)].peak,
+        gain=max(peaks[3:]) - max(peaks[:3]),
+        drop=drop,
+        next_drop=next_drop,
+        gain_without_drop=max(closed[3:]) - max(closed[:3]),
+    )
+
+
+def _is_overtaken(vote: _Vote, later: Trend) -> bool:
+    return vote.shift > 0 and later.curve.pace > OVERTAKEN * vote.trend.curve.rate
+
+
+def _ranked(votes: list[_Vote]) -> list[_Vote]:
+    votes.sort(key=lambda vote: -vote.weight)
+    return [vote for vote in votes if vote.weight * OUTWEIGHED >= votes[0].weight]
+
+
+def _blend(votes: list[_Vote], now: float) -> Outlook:
+    total = sum(vote.weight for vote in votes)
+    rate = sum(vote.weight * vote.trend.curve.rate for vote in votes) / total
+    dissent = math.sqrt(sum(vote.weight * (vote.trend.curve.rate / rate - 1) ** 2 for vote in votes) / total)
+    best = votes[0].trend
+    return Outlook(
+        at=now,
+        level=sum(vote.weight * (vote.trend.level(now) + vote.shift) for vote in votes) / total,
+        rate=rate,
+        decay=sum(vote.weight * vote.trend.curve.decay for vote in votes) / total,
+        span=now - best.start,
+        error=best.error,
+        dissent=dissent,
+        slack=2 * best.curve.scatter / rate + best.patience / 2,
+        ceiling=best.curve.rate / best.curve.decay if best.curve.decay > 0 else math.inf,
+        floor=best.floor,
+    )
