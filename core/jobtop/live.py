@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import TracebackType
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,10 +15,14 @@ from jobtop.analysis.analyser import Analyser
 from jobtop.analysis.history import Histories
 from jobtop.config import Config
 from jobtop.errors import BadInputError
-from jobtop.sample import MetadataFile, ProcessId
+from jobtop.recording import places
+from jobtop.sample import MetadataFile, ProcessId, Sample
 from jobtop.snapshot import Details, Snapshot
 from jobtop.sources.sampler import Sampler
 from jobtop.sources.users import find_user
+
+if TYPE_CHECKING:
+    from jobtop.recording.handover import Handover
 
 CPU_SECONDS = 0.5  # CPU time moves in steps of 10 ms, so this gives CPU% to within 2 points
 
@@ -32,7 +37,13 @@ class Scope(Struct, frozen=True):
 
 
 class LiveFeed:
-    def __init__(self, config: Config, scope: Scope | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        scope: Scope | None = None,
+        listener: Callable[[Sample, Snapshot], None] | None = None,
+    ) -> None:
+        """`listener` is given every tick. A feed without one starts from a running recorder's history."""
         self.config, self.scope = config, (scope := scope or Scope())
         if scope.limit is not None and scope.attach is None:
             raise BadInputError("--limit is a limit for an attached tree; add --attach PID")
@@ -40,6 +51,8 @@ class LiveFeed:
         self._analyser = Analyser(config, scope.limit, None if scope.user is None else find_user(scope.user))
         self.sampler = Sampler(config, scope.attach, adopted=scope.adopted)
         self._gate = Gate(config)
+        self.listener = listener
+        self._handover: Handover | None = None
         self._latest: Snapshot | None = None
         self._ticking = threading.Lock()
         self._closed = threading.Event()
@@ -58,8 +71,14 @@ class LiveFeed:
             with self._ticking:
                 if self._closed.is_set() and self._latest:
                     return self._latest
-                self._latest = snapshot = self._analyser.analyse(self.sampler.sample(patient))
-                self.histories.add(snapshot)
+                sample = self.sampler.sample(patient)
+                if not self._latest and not self.listener:
+                    self._take_history(sample)
+                self._latest = snapshot = self._analyse(
+                    self._handover.join(sample) if self._handover else sample
+                )
+                if self.listener:
+                    self.listener(sample, snapshot)
                 return snapshot
         finally:
             if self._closed.is_set():
@@ -119,6 +138,20 @@ class LiveFeed:
                 self.sampler.close()
             finally:
                 self._ticking.release()
+
+    def _analyse(self, sample: Sample) -> Snapshot:
+        snapshot = self._analyser.analyse(sample)
+        self.histories.add(snapshot)
+        return snapshot
+
+    def _take_history(self, first: Sample) -> None:
+        if links := places.announced():
+            from jobtop.recording import handover, origin
+
+            here = origin.here(self.config.interval, self.scope.attach, self.scope.limit)
+            self._handover = handover.find(map(str, links), first, here)
+        for sample in self._handover.history if self._handover else ():
+            self._analyse(sample)
 
     def _unknown_figures(self, snapshot: Snapshot, process: ProcessId) -> dict[str, str]:
         shown = next((p for p in snapshot.processes if p.id == process), None)

@@ -1,0 +1,54 @@
+"""What `jobtop run` carries: warnings, a verdict on a bad end and, if asked for, a recording."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from jobtop.config import Config
+from jobtop.errors import BadInputError, RefusedError
+from jobtop.live import Scope
+from jobtop.recording.report import PostMortem
+from jobtop.recording.warning import Warnings
+from jobtop.recording.witness import Witness
+from jobtop.sample import Sample
+from jobtop.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from jobtop.recording.recorder import Recorder
+
+
+class BlackBox:
+    def __init__(self, config: Config, scope: Scope, file: str | None, say: Callable[[str], None]) -> None:
+        """A file that is refused costs one line to `say`, and nothing else."""
+        self._say = say
+        self._witness: Witness | None = None
+        self._warnings = Warnings()
+        self._recorder: Recorder | None = None
+        if file is not None:
+            from jobtop.recording import origin, places, recorder
+
+            here = origin.here(config.interval, scope.attach, scope.limit)
+            try:
+                self._recorder = recorder.Recorder(places.expand(file, scope.attach), here, say)
+            except (BadInputError, RefusedError) as refusal:
+                say(f"{refusal}; the job runs without a recording")
+
+    def add(self, sample: Sample, snapshot: Snapshot) -> None:
+        if self._recorder:
+            self._recorder.add(sample, snapshot)
+        if self._witness:
+            self._witness.add(sample, snapshot)
+        else:
+            self._witness = Witness(sample, snapshot)
+        for line in self._warnings.lines(self._witness):
+            self._say(line)
+
+    def close(self) -> None:
+        """Give the verdict first, since the disk may hang."""
+        post_mortem = PostMortem(self._witness, (), "closed") if self._witness else None
+        went_badly = post_mortem is not None and post_mortem.went_badly
+        for line in post_mortem.report().verdict if post_mortem and went_badly else ():
+            self._say(line)
+        if self._recorder:
+            self._recorder.close()
+            if went_badly and not self._recorder.failed:
+                self._say(f"For the evidence: jobtop report {self._recorder.path}")

@@ -1,0 +1,116 @@
+"""The course of each limit and process over a recording, and what had grown by some moment."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from jobtop.analysis.history import History
+from jobtop.sample import ProcessSample
+from jobtop.snapshot import Limit
+from jobtop.units import MIB
+
+NEAR_SHARE, FAR_SHARE = 0.85, 0.6
+LEAST_RISE = 4 * MIB
+LATE_SHARE = 0.1  # of its peak that a job must gain in its later half, or what grew is its start-up
+NAMED_SHARE = 0.15  # of the largest rise; smaller ones explain nothing
+
+
+@dataclass
+class LimitCourse:
+    limit: Limit  # as it last was while the job ran
+    clock: float
+    peak: int = 0
+    step: int = 0  # its last rise from one sample to the next
+    forecast_since: float | None = None
+    used: History = field(default_factory=History)
+    heap: History = field(default_factory=History)
+    shared: History = field(default_factory=History)
+
+    def add(self, limit: Limit, clock: float, running: bool) -> None:
+        self.peak = max(self.peak, limit.used or 0)
+        for history, value in (self.used, limit.used), (self.heap, limit.heap), (self.shared, limit.shared):
+            history.add(clock, value)
+        if running:
+            self.step = max(0, (limit.used or 0) - (self.limit.used or 0))
+            self.forecast_since = (self.forecast_since or clock) if limit.forecast else None
+            self.limit, self.clock = limit, clock
+
+    @property
+    def room(self) -> int:
+        return self.limit.limit - (self.limit.used or 0)
+
+    @property
+    def reach(self) -> float:
+        """The share of the limit that two more samples like the last would have filled."""
+        return ((self.limit.used or 0) + 2 * self.step) / max(self.limit.limit, 1)
+
+
+@dataclass
+class ProcessCourse:
+    process: ProcessSample
+    held: History = field(default_factory=History)
+    overlap: History = field(default_factory=History)
+
+    def add(self, process: ProcessSample, clock: float) -> None:
+        self.process = process
+        if process.overlap:
+            self.overlap.add(clock, process.overlap.held)
+        if process.overlap or not process.forked:  # without PSS, a fork seems to hold all of its parent
+            self.held.add(clock, process.held)
+
+    def copied(self, since: float, until: float) -> int:
+        """What a forked worker once shared and now holds alone."""
+        overlap = self.process.overlap
+        if not (overlap and self.process.forked):
+            return 0
+        return max(0, _peak(self.overlap, since, until) - overlap.held)
+
+
+class Grown(NamedTuple):
+    seconds: float
+    total: int
+    kinds: list[tuple[str, int]]  # the largest first
+    processes: list[tuple[ProcessSample, int]]  # likewise
+
+    @property
+    def rate(self) -> float:
+        return self.total / self.seconds
+
+
+def grown(
+    total: History, limit: LimitCourse | None, processes: Iterable[ProcessCourse], until: float
+) -> Grown | None:
+    """What `total` gained in its later half, or else from its start. `limit` splits that by kind."""
+    start = total.start
+    if start is None or until <= start:
+        return None
+    since = (start + until) / 2
+    if _rise(total, since, until) < max(LEAST_RISE, LATE_SHARE * _peak(total, start, until)):
+        since = start
+    if (rise := _rise(total, since, until)) < LEAST_RISE:
+        return None
+    courses = list(processes)
+    copies = sum(course.copied(since, until) for course in courses)
+    kinds = [("workers' copies of their parent's memory", min(copies, rise))]
+    if limit:
+        kinds += [
+            ("heap", _rise(limit.heap, since, until) - copies),
+            ("shared memory or tmpfs files", _rise(limit.shared, since, until)),
+        ]
+    rises = [(course.process, _rise(course.held, since, until)) for course in courses]
+    fastest = max((size for _, size in rises), default=0)
+    rises = [(process, size) for process, size in rises if size >= max(MIB, NAMED_SHARE * fastest)]
+    return Grown(
+        until - since,
+        rise,
+        sorted((kind for kind in kinds if kind[1] >= NAMED_SHARE * rise), key=lambda kind: -kind[1]),
+        sorted(rises, key=lambda pair: -pair[1]) if sum(s for _, s in rises) >= NAMED_SHARE * rise else [],
+    )
+
+
+def _peak(history: History, since: float, until: float) -> int:
+    return int(history.peaks(since, until, 1)[0] or 0)
+
+
+def _rise(history: History, since: float, until: float) -> int:
+    return _peak(history, since, until) - _peak(history, since, since)

@@ -1,0 +1,36 @@
+"""Makes the post-mortem of a recording."""
+
+from jobtop.analysis.analyser import Analyser
+from jobtop.config import Config
+from jobtop.errors import BadInputError
+from jobtop.recording.chain import Processes
+from jobtop.recording.reader import Part, Recording
+from jobtop.recording.report import PostMortem, Stop
+from jobtop.recording.salvage import Progress
+from jobtop.recording.witness import Witness
+
+EFFORT = 400_000  # stored bytes for each level: some hundreds of samples of a job
+GLANCE = 10_000  # enough to say how a part ended
+
+
+def examine(
+    recording: Recording, part: Part, config: Config, effort: int = EFFORT, progress: Progress | None = None
+) -> PostMortem:
+    analyser, witness = Analyser(config, part.origin.limit), None
+    legs = recording.approach(part, part.end, effort)
+    processes = Processes()
+    for done, leg in enumerate(legs):
+        start = max(leg.after, part.start)
+        for sample in recording.samples(part, [leg], processes):
+            snapshot = analyser.analyse(sample)
+            if witness:
+                witness.add(sample, snapshot)
+            else:
+                witness = Witness(sample, snapshot)
+            if progress and leg.until > start:
+                progress((done + (sample.clock - start) / (leg.until - start)) / len(legs))
+    if not witness:
+        raise BadInputError(f"{recording.path} holds no samples")
+    growing = recording.is_growing and part.id == recording.parts()[-1].id
+    stop: Stop = "growing" if growing else "closed" if part.closed else "cut"
+    return PostMortem(witness, recording.notes(part), stop)

@@ -1,0 +1,107 @@
+"""Notices what is worth a note: a new finding, and an action by any jobtop that this user runs."""
+
+import os
+from collections.abc import Iterator, Mapping
+
+import msgspec
+from msgspec import Struct
+
+from jobtop.actions import audit
+from jobtop.recording.format import Note
+from jobtop.sample import ProcessSample, Sample
+from jobtop.snapshot import Snapshot
+from jobtop.units import MINUTE
+
+AGAIN_SECONDS = 10 * MINUTE  # a finding that comes back sooner has only flickered
+NAMED_TARGETS = 3
+
+
+class NewFindings:
+    def __init__(self) -> None:
+        self._last_seen: dict[str, float] = {}
+
+    def notes(self, snapshot: Snapshot) -> list[Note]:
+        now = snapshot.clock
+        seen = {name: clock for name, clock in self._last_seen.items() if now - clock < AGAIN_SECONDS}
+        new = [finding for finding in snapshot.findings if finding.id not in seen]
+        self._last_seen = seen | {finding.id: now for finding in snapshot.findings}
+        return [Note("finding", snapshot.time, now, finding.summary, finding) for finding in new]
+
+
+class _Target(Struct):
+    pid: int = 0
+    start_time: float = 0.0
+
+
+class _Plan(Struct):
+    targets: tuple[_Target, ...] = ()
+
+
+class _Entry(Struct):
+    host: str
+    uid: int
+    action: str
+    event: str
+    plan: _Plan | None = None
+    summary: str = ""
+
+
+class NewActions:
+    """Follows the audit log, since most actions are taken by another jobtop than the one that records."""
+
+    def __init__(self) -> None:
+        self._awaited: set[str] = set()
+        try:
+            self._path = str(audit.path())
+        except RuntimeError:  # the user has no home
+            self._path = os.devnull
+        self._offset = self._size()
+
+    def notes(self, sample: Sample, processes: Mapping[int, ProcessSample]) -> Iterator[Note]:
+        """`processes` are those of the sample before, so that they include what an action has ended."""
+        for entry in self._entries():
+            if entry.host == sample.host.name and (summary := self._summary(entry, sample, processes)):
+                yield Note("action", sample.time, sample.clock, summary)
+
+    def _summary(self, entry: _Entry, sample: Sample, processes: Mapping[int, ProcessSample]) -> str | None:
+        if entry.event == "done" and entry.action in self._awaited:
+            self._awaited.remove(entry.action)
+            return f"{entry.action}: {entry.summary}"
+        if entry.event != "started" or not entry.plan:
+            return None
+        known = ((processes.get(target.pid), target) for target in entry.plan.targets)
+        # Two readers can put the boot, and so every start time, a second apart.
+        names = [
+            f"{p.name} {p.pid}" for p, target in known if p and abs(p.start_time - target.start_time) < 2
+        ]
+        if sample.attached and not names:
+            return None
+        self._awaited.add(entry.action)
+        more = f" and {len(names) - NAMED_TARGETS} more" if len(names) > NAMED_TARGETS else ""
+        whom = f" of {', '.join(names[:NAMED_TARGETS])}{more}" if names else ""
+        return f"uid {entry.uid} started a jobtop {entry.action}{whom}"
+
+    def _entries(self) -> Iterator[_Entry]:
+        size = self._size()
+        if size == self._offset:
+            return
+        if size < self._offset:  # it was rotated
+            self._offset = 0
+        try:
+            with open(self._path, "rb") as log:
+                log.seek(self._offset)
+                lines = [line for line in log if line.endswith(b"\n")]
+        except OSError:
+            return
+        self._offset += sum(map(len, lines))
+        for line in lines:
+            try:
+                yield msgspec.json.decode(line, type=_Entry)
+            except msgspec.DecodeError:
+                continue
+
+    def _size(self) -> int:
+        try:
+            return os.stat(self._path).st_size
+        except OSError:
+            return 0

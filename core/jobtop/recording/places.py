@@ -1,0 +1,61 @@
+"""Where recordings go, and how a live view finds the recorders that are running."""
+
+import contextlib
+import os
+import re
+import zlib
+from pathlib import Path
+
+import platformdirs
+
+from jobtop.errors import BadInputError
+from jobtop.sample import ProcessId
+
+_JOB_VARIABLES = ("SLURM_JOB_ID", "CLEARML_TASK_ID")
+
+
+def expand(pattern: str, attach: ProcessId | None) -> str:
+    """Replace `%h` with the host, `%j` with the job and `%%` with `%`."""
+    job = next(filter(None, map(os.environ.get, _JOB_VARIABLES)), str(attach.pid) if attach else "node")
+    values = {"h": os.uname().nodename, "j": job, "%": "%"}
+    return re.sub("%([hj%])", lambda match: values[match[1]].replace("/", "_"), pattern)
+
+
+def default_path(attach: ProcessId | None) -> str:
+    """Makes its folder. The name holds the host, since homes are shared between nodes."""
+    try:
+        folder = _folder("recordings", make=True)
+    except (OSError, RuntimeError) as error:  # RuntimeError: the user has no home
+        raise BadInputError(f"there is no default place to record to ({error}); give a FILE") from None
+    return str(folder / expand(f"%h-{attach.pid}.jobtop" if attach else "%h.jobtop", attach))
+
+
+def announce(path: str) -> Path | None:
+    """Leave a link to a recording, wherever it is. Without one, only live views lose out."""
+    target = os.path.abspath(path)
+    with contextlib.suppress(OSError, RuntimeError):
+        link = _folder("recorders", make=True) / f"{_prefix()}{zlib.crc32(os.fsencode(target)):08x}"
+        link.unlink(missing_ok=True)
+        link.symlink_to(target)
+        return link
+    return None
+
+
+def announced() -> list[Path]:
+    """The links of this host's recorders. One that was killed leaves its link behind."""
+    try:
+        return [link for link in _folder("recorders").iterdir() if link.name.startswith(_prefix())]
+    except (OSError, RuntimeError):
+        return []
+
+
+def _prefix() -> str:
+    return expand("%h@", None)
+
+
+def _folder(name: str, make: bool = False) -> Path:
+    folder = platformdirs.user_state_path("jobtop") / name
+    if make:
+        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, exist_ok=True)
+    return folder

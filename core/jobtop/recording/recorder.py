@@ -1,0 +1,88 @@
+"""Records each tick on a thread of its own, so that a slow or full disk never holds up the job."""
+
+import contextlib
+import os
+import queue
+import sqlite3
+import threading
+from collections.abc import Callable
+
+from jobtop.recording import places
+from jobtop.recording.format import Origin, has_writer
+from jobtop.recording.notes import NewActions, NewFindings
+from jobtop.recording.store import Store
+from jobtop.sample import Sample
+from jobtop.snapshot import Snapshot
+
+MOST_UNSAVED = 600  # samples that may wait for a hung disk or a reader's lock
+CLOSE_SECONDS = 10
+
+
+class Recorder:
+    def __init__(self, path: str, origin: Origin, say: Callable[[str], None]) -> None:
+        """Raises BadInputError or RefusedError. A later failure is told to `say`, once."""
+        self.path, self._say = path, say
+        self.failed = False
+        self._store = Store(path, origin)
+        self._findings, self._actions = NewFindings(), NewActions()
+        self._ticks: queue.SimpleQueue[tuple[Sample, Snapshot] | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._work, name="recorder", daemon=True)
+        self._thread.start()
+
+    def add(self, sample: Sample, snapshot: Snapshot) -> None:
+        if self._ticks.qsize() >= MOST_UNSAVED:
+            self._fail("the disk does not answer")
+        if not self.failed:
+            self._ticks.put((sample, snapshot))
+
+    def close(self) -> None:
+        self._ticks.put(None)
+        self._thread.join(CLOSE_SECONDS)
+        if self._thread.is_alive():
+            self._fail("the disk does not answer")
+
+    def _work(self) -> None:
+        _withdraw_dead_links()
+        link = places.announce(self.path)
+        try:
+            while tick := self._ticks.get():
+                self._take(*tick)
+                if self._ticks.empty():
+                    self._save()
+            self._store.save(closing=not self.failed)
+        except sqlite3.Error as error:
+            self._fail(str(error))
+        finally:
+            if link:
+                with contextlib.suppress(OSError):
+                    link.unlink()
+            self._store.close()
+
+    def _take(self, sample: Sample, snapshot: Snapshot) -> None:
+        for note in (*self._actions.notes(sample, self._store.processes), *self._findings.notes(snapshot)):
+            self._store.note(note)
+        self._store.add(sample, snapshot)
+
+    def _save(self) -> None:
+        try:
+            self._store.save()
+        except sqlite3.OperationalError as error:
+            if "locked" not in str(error) or self._store.unsaved >= MOST_UNSAVED:
+                raise
+
+    def _fail(self, reason: str) -> None:
+        if not self.failed:
+            self.failed = True
+            self._say(f"recording to {self.path} has stopped: {reason}")
+
+
+def _withdraw_dead_links() -> None:
+    """Those of recorders that were killed."""
+    for link in places.announced():
+        with contextlib.suppress(OSError):
+            if not link.exists():
+                link.unlink()
+                continue
+            with open(os.open(link, os.O_RDONLY | os.O_NONBLOCK), "rb") as recording:
+                if not has_writer(recording.fileno()):
+                    link.unlink()

@@ -1,0 +1,286 @@
+"""The post-mortem: a verdict in a few lines, and the evidence. It says no more than was recorded."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from jobtop.recording.courses import FAR_SHARE, NEAR_SHARE, LimitCourse
+from jobtop.recording.format import Note
+from jobtop.recording.witness import Witness
+from jobtop.recording.wording import (
+    growth_sentence,
+    kill_sentence,
+    limit_phrase,
+    listed,
+    moment,
+    named,
+    share_of,
+)
+from jobtop.text import command_line, counted
+from jobtop.units import GIB, HOUR, MIB, format_duration, format_size
+
+MARGIN = 1.2  # over a peak, for what samples miss and for the page cache
+RETRY_MARGIN = 1.5  # over a limit that was too low by an unknown amount
+FULL_SHARE = 0.95  # of a GPU, /dev/shm or an rlimit, which fail an allocation and kill nothing
+MOST_LINES = 20  # under one heading
+
+# Why a recording has no more samples. A recorder that was killed, or whose disk filled, leaves it "cut".
+Stop = Literal["cut", "closed", "growing"]
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    """This is also the JSON."""
+
+    schema: int = 1
+    cause: Literal["exited", "oom-killed", "signalled", "unknown"]
+    exit_code: int | None
+    signal: int | None
+    peak_memory: int | None
+    limit: int | None
+    summary: str
+    verdict: tuple[str, ...]
+    host: str
+    start_time: float
+    end_time: float
+    growth: float | None
+    first_warning: float | None  # when jobtop first said that a limit was near
+    suggested_memory: int | None
+    evidence: dict[str, tuple[str, ...]]  # by heading
+
+
+class PostMortem:
+    def __init__(self, witness: Witness, notes: Sequence[Note], stop: Stop) -> None:
+        self.witness, self.notes, self._stop = witness, notes, stop
+        self._attached = witness.first.attached is not None
+        self._ending = ending = witness.snapshot.ending
+        self._kill = kill = witness.kills[-1] if witness.kills else None
+        self._succeeded = ending is not None and ending.exit_code == 0
+        self.limit = kill.limit if kill and kill.limit else witness.tightest()
+        self._near = self.limit is not None and self.limit.reach >= NEAR_SHARE
+        self._grown = kill.grown if kill else witness.grown()
+        self._warning = next((n for n in notes if n.finding and n.finding.kind == "oom-soon"), None)
+        # Only a limit's own figure includes tmpfs files, but it may include other jobs too.
+        self.by_limit = not self._attached or bool(
+            self.limit
+            and self.limit.limit.kind == "cgroup"
+            and (kill or (self._near and self.limit.limit.job))
+        )
+
+    @property
+    def went_badly(self) -> bool:
+        return bool(self._kill or (self._ending and not self._succeeded))
+
+    def report(self) -> Report:
+        witness, ending = self.witness, self._ending
+        verdict = tuple(self._verdict())
+        evidence = {
+            "Job": self._job(),
+            "Memory": self._memory(),
+            "OOM kills": (f"{self._at(e.kill.clock)}  {kill_sentence(e)}" for e in witness.kills),
+            "GPUs": self._gpus(),
+            "Findings": (f"{moment(n.time)}  {n.summary}" for n in self.notes if n.kind == "finding"),
+            "Actions": (f"{moment(n.time)}  {n.summary}" for n in self.notes if n.kind == "action"),
+            "Leftovers": self._leftovers(),
+            "Largest jobs": (
+                f"{job.name} ({job.id}, {job.user}): {'up to ' * (job.memory_source == 'rss')}"
+                f"{format_size(job.memory)} at its peak"
+                for job in witness.largest_jobs(5)
+            ),
+        }
+        return Report(
+            cause=ending.cause
+            if ending
+            else "oom-killed"
+            if self._kill and not self._attached
+            else "unknown",
+            exit_code=ending.exit_code if ending else None,
+            signal=ending.signal if ending else None,
+            peak_memory=self._peak(),
+            limit=self.limit.limit.limit if self.limit else None,
+            summary=" ".join(verdict),
+            verdict=verdict,
+            host=witness.last.host.name,
+            start_time=witness.first.time,
+            end_time=self.time_of(witness.end),
+            growth=self._grown.rate if self._grown else None,
+            first_warning=self._warning.time if self._warning else None,
+            suggested_memory=self._suggestion(),
+            evidence={name: lines for name, found in evidence.items() if (lines := _shortened(list(found)))},
+        )
+
+    def time_of(self, clock: float) -> float:
+        return self.witness.last.time - (self.witness.last.clock - clock)
+
+    def _at(self, clock: float) -> str:
+        return moment(self.time_of(clock))
+
+    def _verdict(self) -> Iterator[str]:
+        witness, ending, kill = self.witness, self._ending, self._kill
+        if ending:
+            age = witness.end - witness.first.attached.start_time if witness.first.attached else 0
+            yield f"After {format_duration(age)}, {ending.summary}."
+        elif self._attached or not kill:
+            yield self._stop_sentence()
+        if kill:
+            ago = witness.end - kill.kill.clock
+            when = f" That was {format_duration(ago)} before the end." if ago >= 10 else ""
+            yield kill_sentence(kill) + when
+        else:
+            yield from self._nearness()
+        yield from self._other_limits()
+        if (kill or (self._near and not self._succeeded)) and self._grown:
+            yield growth_sentence(self._grown)
+        if advice := self._advice() if kill or self._succeeded else None:
+            yield advice
+
+    def _stop_sentence(self) -> str:
+        witness, when = self.witness, self._at(self.witness.end)
+        if not self._attached:
+            how = {"cut": "stops abruptly at", "closed": "was stopped at", "growing": "is still going at"}
+            return (
+                f"The recording of {witness.last.host.name} {how[self._stop]} {when}, and shows no OOM kill."
+            )
+        who = named(witness.root) if witness.root else "the job"
+        return {
+            "cut": f"The recording stops abruptly at {when} with {who} alive, so how it ended is unknown.",
+            "closed": f"The recorder was stopped at {when} with {who} alive, so how it ended is unknown.",
+            "growing": f"At {when}, {who} is still running and being recorded.",
+        }[self._stop]
+
+    def _nearness(self) -> Iterator[str]:
+        if not self.limit or self._peak() is None:
+            yield "It ended before jobtop could measure its memory."
+            return
+        limit, ending = self.limit.limit, self._ending
+        if self._succeeded:
+            yield f"Its memory peaked at {self._peak_phrase()}."
+            return
+        in_use = f"{share_of(limit.used or 0, limit)} was in use at the last sample"
+        if self._near:
+            yield f"Memory was near its limit: {in_use}."
+        elif self.limit.reach < FAR_SHARE:
+            yield f"Memory was nowhere near its limit: {in_use}."
+        else:
+            yield f"Memory had not reached its limit: {in_use}."
+        if not ending and self._near and self._stop == "cut" and limit.kind in {"cgroup", "host"}:
+            yield "That fits an OOM kill that took the recorder too, as in a pod, but it is not proof."
+        if ending and ending.cause != "oom-killed" and (ending.signal == 9 or ending.exit_code == 137):
+            yield self._counter_sentence()
+
+    def _counter_sentence(self) -> str:
+        root, cgroups = self.witness.root, self.witness.last.cgroups
+        if root and any(c.path == root.launch.cgroup and c.oom_kills is not None for c in cgroups):
+            return "The kernel counted no OOM kill in its cgroup, so look for another cause."
+        return "The kernel's count of OOM kills could not be read for it, so the cause is unknown."
+
+    def _other_limits(self) -> Iterator[str]:
+        if self._succeeded or self._kill:
+            return
+        ours = {label for label, course in self.witness.gpus.items() if course.in_use}
+        for name, course in self.witness.limits.items():
+            limit = course.limit
+            if (limit.kind in {"shm", "rlimit"} or name in ours) and course.reach >= FULL_SHARE:
+                yield f"{share_of(limit.used or 0, limit)} was in use too, which can make an allocation fail."
+
+    def _peak(self) -> int | None:
+        if self.by_limit and self.limit:
+            logged = self._kill.kill.logged if self._kill else None
+            return max(self.limit.peak, (logged.held or 0) if logged else 0)
+        return self.witness.peak or None
+
+    def _peak_phrase(self) -> str:
+        peak = self._peak() or 0
+        bound = "at most " * (self.witness.upper_bound and not self.by_limit)
+        return bound + (share_of(peak, self.limit.limit) if self.limit else format_size(peak))
+
+    def _outgrown(self) -> LimitCourse | None:
+        """The limit that stopped the job, or seems to have."""
+        stopped = self._kill.proven if self._kill else self._near and not self._ending and self._stop == "cut"
+        return self.limit if stopped else None
+
+    def _suggestion(self) -> int | None:
+        peak = self._peak()
+        if limit := self._outgrown():
+            return _rounded_up(RETRY_MARGIN * limit.limit.limit) if limit.limit.kind != "host" else None
+        if not peak or self._kill or not self._attached:
+            return None
+        if self.limit and self.limit.limit.kind == "cgroup" and self.limit.limit.job and not self.by_limit:
+            shared = self.limit.shared.peaks(self.witness.first.clock, self.witness.end, 1)[0] or 0
+            before = self.limit.shared.peaks(self.witness.first.clock, self.witness.first.clock, 1)[0] or 0
+            peak = max(peak, min(peak + int(shared - before), self.limit.peak))  # tmpfs files that it wrote
+        return _rounded_up(MARGIN * peak)
+
+    def _advice(self) -> str | None:
+        size, limit = self._suggestion(), self._outgrown()
+        if not size:
+            return None
+        if not limit:
+            so_far = "" if self._succeeded else " so far"
+            return f"Ask for {format_size(size)} next time: its peak{so_far} and a fifth more, rounded up."
+        advice = f"Ask for {format_size(size)} or more next time; how much it needs in all was not seen."
+        if growth := limit.limit.growth:
+            return f"{advice} At that rate each further hour takes {format_size(growth * HOUR)}."
+        return advice
+
+    def _job(self) -> Iterator[str]:
+        witness = self.witness
+        if witness.root:
+            yield command_line(witness.root.launch.command) or witness.root.name
+        span = format_duration(witness.last.clock - witness.first.clock)
+        yield f"Recorded on {witness.last.host.name} for {span}, from {moment(witness.first.time)}."
+
+    def _memory(self) -> Iterator[str]:
+        if self._peak() is None:
+            return
+        yield f"Peak: {self._peak_phrase()}. It may have been higher between two samples."
+        if self._grown:
+            yield growth_sentence(self._grown)
+        end = self._kill.kill.clock if self._kill else self.witness.end
+        since = self.limit.forecast_since if self.limit else None
+        if self.limit and since and (not self._warning or since < self._warning.clock - 60):
+            yield f"The samples point to {limit_phrase(self.limit.limit)} from {self._at(since)} on."
+        if self._warning and self._warning.clock <= end:
+            ahead = format_duration(end - self._warning.clock)
+            yield f"jobtop first saw it coming at {moment(self._warning.time)}, {ahead} ahead."
+        elif self._outgrown():
+            yield "jobtop did not see it coming: there was no forecast in time."
+        if not (self._kill or self._succeeded) and (advice := self._advice()):
+            yield advice
+
+    def _gpus(self) -> Iterator[str]:
+        for label, course in self.witness.gpus.items():
+            if not course.in_use and self._attached:
+                continue
+            memory = self.witness.limits.get(label)
+            peak = f"peak {format_size(memory.peak)} of {format_size(memory.limit.limit)}" if memory else ""
+            busy = (
+                f"{100 * course.busy_seconds / course.seconds:.0f}% busy on average" if course.seconds else ""
+            )
+            yield f"{label} {course.gpu.name}: {', '.join(filter(None, (peak, busy))) or 'no figures'}"
+
+    def _leftovers(self) -> Iterator[str]:
+        if not self._ending:
+            return
+        witness = self.witness
+        left = [course.process for course in witness.processes.values() if course.process.state != "zombie"]
+        if left:
+            after = witness.last.clock - witness.end
+            when = f"{format_duration(after)} after its end" if after >= 1 else "at its end"
+            names = listed([f"{named(process)} ({format_size(process.held)})" for process in left])
+            yield f"{counted(len(left), 'process')} still ran {when}: {names}."
+        yield from (f.summary for f in witness.snapshot.findings if f.kind == "shm-leftovers")
+
+
+def _rounded_up(size: float) -> int:
+    """To a size that a person would type."""
+    unit = GIB if size > 2 * GIB else 64 * MIB
+    return math.ceil(size / unit) * unit
+
+
+def _shortened(lines: list[str]) -> tuple[str, ...]:
+    if len(lines) <= MOST_LINES:
+        return tuple(lines)
+    half = MOST_LINES // 2
+    return *lines[:half], f"({len(lines) - 2 * half} more)", *lines[-half:]

@@ -1,0 +1,141 @@
+"""Sums up each stretch of samples as one, in which every job, cgroup and GPU is as it was at its peak."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from jobtop.recording.footprint import footprint
+from jobtop.recording.format import FACTOR, LEVELS
+from jobtop.sample import CgroupSample, GpuSample, HostSample, OomKill, ProcessSample, Sample
+from jobtop.snapshot import Job, Snapshot
+
+MOST_KILLS = 100  # in one stretch
+
+
+class _Peak(NamedTuple):
+    rank: tuple[bool, int]  # a measured figure outranks an upper bound
+    job: Job | None
+    processes: list[ProcessSample]
+
+
+class _Stretch:
+    def __init__(self) -> None:
+        self.count = 0
+        self.jobs: dict[str, _Peak] = {}
+        self._host: HostSample | None = None
+        self._shm_used: int | None = None
+        self._cgroups: dict[str, CgroupSample] = {}
+        self._gpus: dict[str, GpuSample] = {}
+        self._utilization: dict[str, list[int]] = {}
+        self._kills: list[OomKill] = []
+
+    def offer(self, job: str, peak: _Peak) -> None:
+        if job not in self.jobs or peak.rank >= self.jobs[job].rank:
+            self.jobs[job] = peak
+
+    def add(self, sample: Sample) -> None:
+        self.count += 1
+        host = sample.host
+        if not self._host or _room(host) <= _room(self._host):
+            self._host = host
+        if host.shm_used is not None:
+            self._shm_used = max(host.shm_used, self._shm_used or 0)
+        for cgroup in sample.cgroups:
+            peak = self._cgroups.setdefault(cgroup.path, cgroup)
+            if peak is not cgroup and (cgroup.held or 0) + cgroup.swap >= (peak.held or 0) + peak.swap:
+                self._cgroups[cgroup.path] = cgroup
+        for gpu in sample.gpus.gpus:
+            if (gpu.used or 0) >= (self._gpus.setdefault(gpu.uuid, gpu).used or 0):
+                self._gpus[gpu.uuid] = gpu
+            if gpu.utilization is not None:
+                self._utilization.setdefault(gpu.uuid, []).append(gpu.utilization)
+        self._kills += sample.oom_kills
+
+    def summed_up(self, last: Sample, processes: Mapping[int, ProcessSample]) -> Sample:
+        """It lists every process. Counters are those of the last sample, so that rates stay true."""
+        members = {
+            peak.pid: _process(peak, processes.get(peak.pid))
+            for job in self.jobs.values()
+            for peak in job.processes
+        }
+        host = last.host
+        for now in last.cgroups:
+            if (peak := self._cgroups[now.path]) is not now:
+                self._cgroups[now.path] = replace(peak, oom_kills=now.oom_kills, throttles=now.throttles)
+        return replace(
+            last,
+            host=replace(
+                self._host or host,
+                cpu_busy=host.cpu_busy,
+                cpu_total=host.cpu_total,
+                oom_kills=host.oom_kills,
+                shm_used=self._shm_used,
+            ),
+            changed=tuple(members.values()),
+            ended=(),
+            cgroups=tuple(self._cgroups.values()),
+            gpus=replace(last.gpus, gpus=tuple(self._gpu(gpu.uuid) for gpu in last.gpus.gpus)),
+            oom_kills=tuple(self._kills[-MOST_KILLS:]),
+        )
+
+    def _gpu(self, uuid: str) -> GpuSample:
+        """Its use is the mean, rounded up so that a GPU that worked at all does not look idle."""
+        seen = self._utilization.get(uuid)
+        return replace(self._gpus[uuid], utilization=math.ceil(sum(seen) / len(seen)) if seen else None)
+
+
+class Thinner:
+    def __init__(self) -> None:
+        self._stretches = {level: _Stretch() for level in range(1, LEVELS)}
+        self._started = False
+
+    def add(
+        self, sample: Sample, snapshot: Snapshot, processes: Mapping[int, ProcessSample]
+    ) -> Iterator[tuple[int, Sample]]:
+        """The levels whose stretch ends with this sample, each with the sample that stands for it."""
+        if not self._started:  # every level starts where the recording does
+            self._started = True
+            yield from ((level, sample) for level in self._stretches)
+            return
+        self._offer_jobs(self._stretches[1], sample, snapshot, processes)
+        for level, stretch in self._stretches.items():
+            stretch.add(sample)
+            if stretch.count < FACTOR:
+                return
+            sample = stretch.summed_up(sample, processes)
+            self._stretches[level] = _Stretch()
+            if above := self._stretches.get(level + 1):
+                for job, peak in stretch.jobs.items():
+                    above.offer(job, peak)
+            yield level, sample
+
+    @staticmethod
+    def _offer_jobs(
+        stretch: _Stretch, sample: Sample, snapshot: Snapshot, processes: Mapping[int, ProcessSample]
+    ) -> None:
+        if sample.attached:  # the tree peaks as one, whatever jobs it falls into
+            stretch.offer("", _Peak((True, footprint(processes.values())), None, list(processes.values())))
+            return
+        for job in snapshot.jobs:
+            peak = stretch.jobs.get(job.id)
+            if not peak or peak.job is not job:
+                rank = job.memory_source != "rss", job.memory
+                stretch.offer(job.id, _Peak(rank, job, [processes[pid] for pid in job.pids]))
+
+
+def _room(host: HostSample) -> int:
+    return (host.memory_available or 0) + host.swap_free
+
+
+def _process(peak: ProcessSample, now: ProcessSample | None) -> ProcessSample:
+    if now is None or now is peak or now.start_time != peak.start_time:
+        return peak
+    return replace(
+        peak,
+        cpu_seconds=now.cpu_seconds,
+        faults=now.faults,
+        read_bytes=now.read_bytes,
+        written_bytes=now.written_bytes,
+    )

@@ -1,0 +1,178 @@
+"""Follows a job tick by tick, live or from a recording, and keeps in bounded memory what explains its end."""
+
+import copy
+from collections import deque
+from dataclasses import dataclass, field
+
+from jobtop.analysis.history import History
+from jobtop.analysis.oom_kills import Kill, OomKills
+from jobtop.cgroup_paths import is_within
+from jobtop.recording.courses import NEAR_SHARE, Grown, LimitCourse, ProcessCourse, grown
+from jobtop.recording.footprint import footprint
+from jobtop.sample import ProcessSample, Sample
+from jobtop.snapshot import Gpu, Job, Snapshot
+
+MOST_KILLS, MOST_JOBS = 20, 200
+DYING_SECONDS = 5  # a victim can take this long to be gone
+_OF_RAM = ("host", "cgroup", "slurm", "manual")
+
+
+@dataclass
+class OomEvent:
+    """An OOM kill, with things as they stood just before it."""
+
+    kill: Kill
+    limit: LimitCourse | None
+    proven: bool  # that it was this limit that was reached
+    grown: Grown | None
+    ended: list[ProcessSample] = field(default_factory=list)  # under that cgroup, at about that moment
+
+
+@dataclass
+class GpuCourse:
+    gpu: Gpu
+    in_use: bool = False  # by the processes in sight
+    seconds: float = 0.0
+    busy_seconds: float = 0.0
+
+
+class Witness:
+    def __init__(self, first: Sample, snapshot: Snapshot) -> None:
+        self.first = self.last = first
+        self.snapshot = snapshot
+        self.end = first.clock  # of the job, or so far
+        self.root: ProcessSample | None = None
+        self.memory = History()  # of the attached tree
+        self.peak = 0
+        self.upper_bound = False  # the peak counts some shared pages twice
+        self.limits: dict[str, LimitCourse] = {}
+        self.gpus: dict[str, GpuCourse] = {}
+        self.jobs: dict[str, Job] = {}  # each at its peak
+        self.kills: deque[OomEvent] = deque(maxlen=MOST_KILLS)
+        self.processes: dict[int, ProcessCourse] = {}
+        self._at_exit: list[ProcessCourse] | None = None
+        self._oom_kills = OomKills()
+        self.add(first, snapshot)
+
+    def add(self, sample: Sample, snapshot: Snapshot) -> None:
+        elapsed, self.last, self.snapshot = sample.clock - self.last.clock, sample, snapshot
+        running = self._at_exit is None
+        if running:
+            self.end = sample.clock
+            self._follow_limits(sample, snapshot)
+            self._follow_gpus(snapshot, elapsed)
+            if sample.exit:
+                self._at_exit = list(map(copy.copy, self.processes.values()))
+        self._follow_processes(sample, elapsed)
+        if sample.attached and not sample.exit:
+            self._follow_tree(sample, snapshot)
+        elif not sample.attached:
+            self._follow_jobs(snapshot)
+
+    def tightest(self) -> LimitCourse | None:
+        """The limit on RAM that had the least room at the end; for a whole node, the host's."""
+        kinds = _OF_RAM if self.first.attached else ("host",)
+        courses = [c for c in self.limits.values() if c.limit.kind in kinds and c.limit.used is not None]
+        return min(courses, key=lambda course: course.room, default=None)
+
+    def grown(self) -> Grown | None:
+        """By the end."""
+        limit = self.tightest()
+        processes = self.processes.values() if self._at_exit is None else self._at_exit
+        if limit and limit.limit.heap is not None and (limit.reach >= NEAR_SHARE or not self.first.attached):
+            return grown(limit.used, limit, processes, self.end)
+        return grown(self.memory, None, processes, self.end)
+
+    def _follow_limits(self, sample: Sample, snapshot: Snapshot) -> None:
+        """Evidence of a kill comes no later than the death, so the sample before shows the victim whole."""
+        known = {id(kill): kill for kill in self._oom_kills.recent}
+        self._oom_kills.update(sample)
+        kills = [k for k in self._oom_kills.recent if id(k) not in known and k.clock > self.first.clock]
+        kills = [kill for kill in kills if self._concerns(kill, snapshot)]
+        for limit in snapshot.limits:
+            if limit.name not in self.limits:
+                self.limits[limit.name] = LimitCourse(limit, sample.clock)
+            course = self.limits[limit.name]
+            fell = (limit.used or 0) < (course.limit.used or 0)
+            course.add(limit, sample.clock, running=not (fell and (kills or sample.exit)))
+        self.kills.extend(self._event(kill, sample.clock) for kill in kills)
+        if not sample.exit and len(self.limits) > len(snapshot.limits):
+            self.limits = {limit.name: self.limits[limit.name] for limit in snapshot.limits}
+
+    def _concerns(self, kill: Kill, snapshot: Snapshot) -> bool:
+        if not self.first.attached or (snapshot.ending and snapshot.ending.cause == "oom-killed"):
+            return True
+        return any(course.process.launch.cgroup == kill.cgroup for course in self.processes.values()) or bool(
+            kill.logged and kill.logged.pid in self.processes
+        )
+
+    def _event(self, kill: Kill, clock: float) -> OomEvent:
+        logged = kill.logged
+        if logged and logged.cgroup:
+            limit = self.limits.get(logged.limit_cgroup or "RAM")
+            proven = limit is not None
+        else:
+            over = [course for course in self.limits.values() if _is_over(course, kill.cgroup)]
+            limit = min(over, key=lambda course: course.room - 2 * course.step, default=None)
+            proven = limit is not None and limit.reach >= NEAR_SHARE
+        if not limit:
+            return OomEvent(kill, None, False, None)
+        cgroup = limit.limit.name if limit.limit.kind == "cgroup" else None
+        under = [
+            c for c in self.processes.values() if not cgroup or is_within(c.process.launch.cgroup, cgroup)
+        ]
+        return OomEvent(kill, copy.copy(limit), proven, grown(limit.used, limit, under, clock))
+
+    def _follow_processes(self, sample: Sample, elapsed: float) -> None:
+        gone = [self.processes.pop(pid).process for pid in sample.ended if pid in self.processes]
+        for process in sample.changed:
+            if process.pid not in self.processes:
+                self.processes[process.pid] = ProcessCourse(process)
+            elif process.state == "zombie":
+                gone.append(self.processes[process.pid].process)
+            self.processes[process.pid].add(process, sample.clock)
+        for event in self.kills:
+            if sample.clock - event.kill.clock <= DYING_SECONDS + elapsed:
+                cgroup = event.kill.cgroup
+                event.ended += [
+                    p
+                    for p in gone
+                    if p.state != "zombie" and (not cgroup or is_within(p.launch.cgroup, cgroup))
+                ]
+
+    def _follow_tree(self, sample: Sample, snapshot: Snapshot) -> None:
+        if sample.attached and (root := self.processes.get(sample.attached.pid)):
+            self.root = root.process
+        processes = [course.process for course in self.processes.values()]
+        measured = bool(snapshot.jobs) and all(job.memory_source == "cgroup" for job in snapshot.jobs)
+        memory = sum(job.memory for job in snapshot.jobs) if measured else footprint(processes)
+        self.memory.add(sample.clock, memory)
+        if memory > self.peak:
+            self.peak = memory
+            self.upper_bound = not measured and len(processes) > 1 and not any(p.overlap for p in processes)
+
+    def _follow_jobs(self, snapshot: Snapshot) -> None:
+        for job in snapshot.jobs:
+            if job.memory > self.jobs.setdefault(job.id, job).memory:
+                self.jobs[job.id] = job
+        if len(self.jobs) > len(snapshot.jobs) + MOST_JOBS:
+            self.jobs = {job.id: job for job in self.largest_jobs(MOST_JOBS // 2)}
+
+    def largest_jobs(self, count: int) -> list[Job]:
+        return sorted(self.jobs.values(), key=lambda job: -job.memory)[:count]
+
+    def _follow_gpus(self, snapshot: Snapshot, elapsed: float) -> None:
+        for gpu in snapshot.gpus:
+            course = self.gpus.setdefault(gpu.label, GpuCourse(gpu))
+            course.in_use |= bool(gpu.pids or gpu.unattributed)
+            if gpu.utilization is not None:
+                course.seconds += elapsed
+                course.busy_seconds += elapsed * gpu.utilization / 100
+
+
+def _is_over(course: LimitCourse, cgroup: str | None) -> bool:
+    """Whether the kernel could have killed for this limit. A counter may be that of a victim's ancestor."""
+    limit = course.limit
+    if limit.kind != "cgroup":
+        return limit.kind == "host"
+    return cgroup is None or is_within(cgroup, limit.name) or is_within(limit.name, cgroup)

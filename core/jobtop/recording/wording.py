@@ -1,0 +1,76 @@
+"""The phrases that a warning, a verdict and its evidence share."""
+
+import time
+
+from jobtop.recording.courses import Grown
+from jobtop.recording.witness import OomEvent
+from jobtop.sample import ProcessSample
+from jobtop.snapshot import Limit
+from jobtop.text import counted
+from jobtop.units import format_duration, format_growth, format_size
+
+NAMED = 3  # processes in one sentence
+
+
+def moment(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
+
+
+def named(process: ProcessSample) -> str:
+    return f"{process.name} {process.pid}"
+
+
+def listed(names: list[str]) -> str:
+    more = f" and {len(names) - NAMED} more" if len(names) > NAMED else ""
+    return ", ".join(names[:NAMED]) + more
+
+
+def limit_phrase(limit: Limit) -> str:
+    size = format_size(limit.limit)
+    return {
+        "host": f"the host's {size} of RAM{' and swap' if limit.swap else ''}",
+        "cgroup": f"the {size} limit of cgroup {limit.name}",
+        "slurm": f"the {size} that Slurm allocated",
+        "manual": f"the {size} given as --limit",
+        "rlimit": f"the {size} {limit.name}",
+    }.get(limit.kind, f"the {size} of {limit.name}")
+
+
+def share_of(used: int, limit: Limit) -> str:
+    percent = 100 * used / max(limit.limit, 1)
+    return f"{format_size(used)} ({'under 1' if percent < 1 else int(percent)}%) of {limit_phrase(limit)}"
+
+
+def kill_sentence(event: OomEvent) -> str:
+    limit, logged = event.limit, event.kill.logged
+    if limit and event.proven:
+        return f"The kernel OOM-killed {_victim(event)} at {limit_phrase(limit.limit)}."
+    if logged and logged.limit_cgroup:
+        return f"The kernel OOM-killed {_victim(event)} at the limit of cgroup {logged.limit_cgroup}."
+    sentence = f"The kernel OOM-killed {_victim(event)}."
+    if not limit:
+        return sentence
+    return (
+        f"{sentence} Which limit it hit is not on record. The tightest was {limit_phrase(limit.limit)},"
+        f" with only {format_size(limit.limit.used or 0)} in use at the sample before."
+    )
+
+
+def growth_sentence(grown: Grown) -> str:
+    kinds = " and ".join(f"{format_size(size)} of {kind}" for kind, size in grown.kinds)
+    who = listed([f"{named(process)} (+{format_size(size)})" for process, size in grown.processes])
+    span = f"{format_size(grown.total)} in the last {format_duration(grown.seconds)}"
+    where = f" It grew in {who}." if who else ""
+    return f"Memory rose by {span} ({format_growth(grown.rate)}){f': {kinds}' if kinds else ''}.{where}"
+
+
+def _victim(event: OomEvent) -> str:
+    logged, ended = event.kill.logged, event.ended
+    if logged:
+        alike = [process.pid for process in ended if process.name == logged.name]
+        pid = logged.pid or (alike[0] if len(alike) == 1 else None)
+        held = f", which held {format_size(logged.held)}," if logged.held and event.proven else ""
+        return f"{logged.name} {pid}{held}" if pid else f"a process named {logged.name}{held}"
+    count = "a process" if event.kill.count == 1 else counted(event.kill.count, "process")
+    largest_first = sorted(ended, key=lambda process: -process.rss)
+    return f"{count} ({listed(list(map(named, largest_first)))} ended just then)" if ended else count

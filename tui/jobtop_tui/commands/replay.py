@@ -1,0 +1,48 @@
+"""`jobtop replay`"""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from jobtop.errors import BadInputError
+from jobtop_tui.options import Options, shared
+
+if TYPE_CHECKING:
+    from textual.screen import Screen
+
+
+@click.command("replay")
+@click.argument("file")
+@shared()
+@click.pass_obj
+def command(options: Options, file: str) -> int:
+    """Play a recording on the main screen, with every action off.
+
+    With no terminal, it prints the last moment as text.
+    """
+    from jobtop.recording.player import Player
+    from jobtop.recording.reader import Recording
+    from jobtop_tui.live import has_terminal, run_screen, wants_ascii
+    from jobtop_tui.report.progress import progress
+
+    recording = Recording(file)
+    with progress("Mending") as show:
+        player = Player(recording, options.config(), show, at_end=not has_terminal())
+
+    def replay() -> "Screen[Any]":
+        from jobtop_tui.screens.replay import ReplayScreen
+
+        return ReplayScreen(player)
+
+    status = 0
+    if has_terminal():
+        status = run_screen(replay, options)
+    else:
+        from jobtop_tui.output import echo
+        from jobtop_tui.plain import snapshot_lines
+
+        echo(*snapshot_lines(player.snapshot, wants_ascii(options)))
+    player.close()
+    if recording.damage:
+        raise BadInputError(recording.damage)
+    return status

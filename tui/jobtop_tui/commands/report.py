@@ -1,0 +1,104 @@
+"""`jobtop report`"""
+
+import contextlib
+import os
+import shutil
+from typing import TYPE_CHECKING
+
+import click
+from msgspec.structs import replace
+
+from jobtop.errors import BadInputError
+from jobtop.text import counted
+from jobtop_tui.options import Options, shared
+from jobtop_tui.output import echo, echo_json
+
+if TYPE_CHECKING:
+    from jobtop.config import Config
+    from jobtop.recording.reader import Part, Recording
+    from jobtop.recording.report import PostMortem, Report
+
+WIDEST = 120
+LISTED_PARTS = 5
+
+
+@click.command("report")
+@click.argument("file")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--html", metavar="OUT", help="Also write one self-contained page.")
+@click.option(
+    "--part",
+    type=click.IntRange(1),
+    help="Which part of a recording that was continued.  [default: the last]",
+)
+@shared()
+@click.pass_obj
+def command(options: Options, file: str, as_json: bool, html: str | None, part: int | None) -> None:
+    """Explain from a recording how a job ended, with the evidence."""
+    from jobtop.recording.format import DamagedError
+    from jobtop.recording.reader import Recording
+    from jobtop_tui.live import wants_ascii
+    from jobtop_tui.report.progress import progress
+    from jobtop_tui.report.text import report_lines
+
+    config = options.config()
+    with contextlib.closing(Recording(file)) as recording:
+        with progress("Checking") as show:
+            recording.check(show)
+        try:
+            post_mortem, report = _examine(recording, part, config)
+        except DamagedError:
+            recording.mend()
+            post_mortem, report = _examine(recording, part, config)
+    if html is not None:
+        from jobtop_tui.report.page import page
+
+        _write(html, page(post_mortem, report))
+    if as_json:
+        echo_json(report)
+    else:
+        width = min(shutil.get_terminal_size((100, 24)).columns, WIDEST)
+        echo(*report_lines(post_mortem, report, width, wants_ascii(options)))
+    if recording.damage:
+        raise BadInputError(recording.damage)
+
+
+def _examine(recording: "Recording", number: int | None, config: "Config") -> tuple["PostMortem", "Report"]:
+    from jobtop.recording.examine import examine
+    from jobtop_tui.report.progress import progress
+
+    parts = recording.parts()
+    if not parts:
+        raise BadInputError(f"{recording.path} holds no samples")
+    if number and number > len(parts):
+        raise BadInputError(
+            f"{recording.path} has {counted(len(parts), 'part')}, so there is no part {number}"
+        )
+    part = parts[(number or len(parts)) - 1]
+    with progress("Analysing") as show:
+        post_mortem = examine(recording, part, config, progress=show)
+    report = post_mortem.report()
+    others = [(number, other) for number, other in enumerate(parts, 1) if other is not part][-LISTED_PARTS:]
+    if lines := tuple(f"--part {number}: {_glance(recording, other, config)}" for number, other in others):
+        report = replace(report, evidence=report.evidence | {f"Other parts ({len(parts)} in all)": lines})
+    return post_mortem, report
+
+
+def _glance(recording: "Recording", part: "Part", config: "Config") -> str:
+    from jobtop.recording.examine import GLANCE, examine
+    from jobtop.recording.wording import moment
+
+    report = examine(recording, part, config, GLANCE).report()
+    return f"from {moment(report.start_time)}. {report.verdict[0]}"
+
+
+def _write(path: str, html: str) -> None:
+    from jobtop.recording.format import is_database
+
+    try:
+        if os.path.isfile(path) and is_database(path):
+            raise BadInputError(f"--html {path} would overwrite a database; give another name")
+        with open(path, "w", encoding="utf-8") as out:
+            out.write(html)
+    except OSError as error:
+        raise BadInputError(f"--html {path}: {error.strerror}") from None

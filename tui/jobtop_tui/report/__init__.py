@@ -1,0 +1,1 @@
+"""A post-mortem as text and as a page."""

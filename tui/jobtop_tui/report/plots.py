@@ -1,0 +1,49 @@
+"""What the charts of a post-mortem show, whichever way they are drawn."""
+
+from typing import NamedTuple
+
+from jobtop.analysis.history import History
+from jobtop.recording.report import PostMortem
+from jobtop.units import MIB
+from jobtop_tui.drawing.chart import FAR_BELOW
+
+
+class Plot(NamedTuple):
+    title: str
+    curve: History
+    limit: int | None
+    start: float  # clocks
+    end: float
+    shared: History | None = None  # the part of the curve that is shared memory
+
+    def peaks(self, buckets: int, history: History | None = None) -> list[float | None]:
+        return (history or self.curve).peaks(self.start, self.end, buckets)
+
+    @property
+    def top(self) -> float:
+        """The limit, unless that would flatten the curve."""
+        peak = self.peaks(1)[0] or 0
+        return (
+            max(self.limit, peak) if self.limit and peak >= FAR_BELOW * self.limit else max(1.25 * peak, MIB)
+        )
+
+    @property
+    def shows_limit(self) -> bool:
+        return self.limit is not None and self.limit <= self.top
+
+
+def plots(post_mortem: PostMortem) -> list[Plot]:
+    witness, course = post_mortem.witness, post_mortem.limit
+    span = witness.first.clock, witness.end
+    if span[0] >= span[1]:
+        return []
+    limit = course.limit.limit if course else None
+    if course and post_mortem.by_limit:
+        name = course.limit.name if course.limit.kind == "host" else f"cgroup {course.limit.name}"
+        found = [Plot(f"Memory in use: {name}", course.used, limit, *span, course.shared)]
+    else:
+        found = [Plot("Memory of the job", witness.memory, limit, *span)]
+    for label, gpu in witness.gpus.items():
+        if gpu.in_use and (memory := witness.limits.get(label)):
+            found.append(Plot(f"Memory of {label}", memory.used, memory.limit.limit, *span))
+    return [plot for plot in found if plot.curve.start is not None]
