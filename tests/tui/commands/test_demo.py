@@ -7,8 +7,8 @@ import signal
 import psutil
 import pytest
 
+from jobtop.config import Config
 from jobtop_tui import demo
-from jobtop_tui.options import GivenPid, Options
 from tests.support.processes import JOBTOP, run_jobtop, wait_until
 
 pytestmark = pytest.mark.isolated
@@ -20,12 +20,10 @@ def others():
 
 def test_each_workload_is_its_own_job_with_its_own_finding():
     expected = {"oom-soon", "zombies", "orphans", "stale-metadata"}
-    with demo.running() as running:
-        options = Options(attach=GivenPid(*running.supervisor), limit=demo.LIMIT, metadata=(running.folder,))
-        with options.feed() as feed:
-            snapshots = feed.snapshots()
-            wait_until(lambda: {finding.kind for finding in next(snapshots).findings} >= expected, seconds=60)
-            snapshot = next(snapshots)
+    with demo.feed(Config(interval=0.25)) as feed:
+        snapshots = feed.snapshots()
+        wait_until(lambda: {finding.kind for finding in next(snapshots).findings} >= expected, seconds=60)
+        snapshot = next(snapshots)
     names = {job.id: job.name for job in snapshot.jobs}
     assert {"train.py", "serve.py", "transcode.py"} <= set(names.values())
     healthy = {process.pid for process in snapshot.processes if names[process.job] == "serve.py"}

@@ -92,7 +92,7 @@ def test_a_job_is_ended_across_its_trees_and_an_unknown_one_lists_the_known(spaw
 
 def test_orphans_are_the_callers_own_unless_told_otherwise(spawn, write_config):
     needs_other_users()
-    write_config("[findings]\norphan_grace = 0")
+    write_config("[findings]\norphan_after = 0")
     healthy = spawn("stubborn_tree", "worker")
     aborted = spawn("stubborn_tree", "worker", "worker", "nobodys_worker", "nobodys_worker")
     own, theirs = children_of(aborted)[:2], children_of(aborted)[2:]

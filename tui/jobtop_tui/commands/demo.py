@@ -1,10 +1,8 @@
 """`jobtop demo`: the live screen on small real workloads."""
 
-from dataclasses import replace
-
 import click
 
-from jobtop_tui.options import GivenPid, Options, shared
+from jobtop_tui.options import Options, shared
 
 
 @click.command("demo")
@@ -16,8 +14,7 @@ def command(options: Options) -> int:
     They are a leak, a zombie, an aborted job's workers, a healthy job and a stale metadata file.
     """
     from jobtop_tui import demo
-    from jobtop_tui.live import show
+    from jobtop_tui.live import open_screen
 
-    with demo.running() as running:
-        attach = GivenPid(*running.supervisor)
-        return show(replace(options, attach=attach, limit=demo.LIMIT, metadata=(running.folder,)))
+    with demo.feed(options.config()) as feed:
+        return open_screen(feed, options)

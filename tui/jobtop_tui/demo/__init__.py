@@ -7,27 +7,38 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from jobtop import hooks
+from jobtop.config import Config
+from jobtop.config.metadata import MetadataConfig
+from jobtop.config.values import Duration
 from jobtop.errors import BadInputError
+from jobtop.live import LiveFeed, Scope
 from jobtop.sample import ProcessId
 from jobtop.sources.procfs import Procfs
 from jobtop.units import MIB
 
 WORKLOADS = ("finetune.py", "transcode.py", "serve.py", "train.py")
 LIMIT = 384 * MIB  # about where they stand together when the leak reaches its cap, after 4 minutes
+ORPHAN_AFTER = Duration(3)  # these workers are known never to go by themselves
 # Not the whole environment: a scheduler's tags in it would make one job of them all.
 _INHERITED = ("LD_LIBRARY_PATH", "PYTHONHOME", "TMPDIR")
 
 
-class Demo(NamedTuple):
-    supervisor: ProcessId
-    folder: str  # holds the stale metadata file
+@contextlib.contextmanager
+def feed(config: Config) -> Iterator[LiveFeed]:
+    """Start the workloads, and show them and their metadata file alone."""
+    with _supervisor() as (supervisor, folder):
+        findings = replace(config.findings, orphan_after=ORPHAN_AFTER)
+        config = replace(config, findings=findings, metadata=MetadataConfig(paths=(folder,)))
+        with LiveFeed(config, Scope(attach=supervisor, limit=LIMIT)) as live:
+            yield live
 
 
 @contextlib.contextmanager
-def running() -> Iterator[Demo]:
+def _supervisor() -> Iterator[tuple[ProcessId, str]]:
     environment = {name: os.environ[name] for name in _INHERITED if name in os.environ} | {
         "PATH": os.path.dirname(sys.executable),
         "PYTHONPATH": str(hooks.FILES["python"].parent),
@@ -49,6 +60,6 @@ def running() -> Iterator[Demo]:
                 "the demo could not start: it needs to fork, and a temporary folder to write in"
             )
         try:
-            yield Demo(Procfs().find(supervisor.pid), folder)
+            yield Procfs().find(supervisor.pid), folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)  # the supervisor cannot if it got SIGKILL
