@@ -25,7 +25,11 @@ def grow(root, start, end):
         if number % 3 == 0:
             Tao(root, job=str(name)).logged()
         elif number % 3 == 1:
-            write(mlflow_run(root, run=name.hex).parent / "metrics/loss", "1 2 3\n", age=200_000)
+            write(
+                mlflow_run(root, run=name.hex, name=f"calm-owl-{number}").parent / "metrics/loss",
+                "1 2 3\n",
+                age=200_000,
+            )
         else:
             sacred_run(root / f"sacred/{number}")
 

@@ -89,10 +89,10 @@ class Tao:
         return self
 
 
-def mlflow_run(root, status=1, age=2 * DAY, run=RUN, stage="active"):
+def mlflow_run(root, status=1, age=2 * DAY, run=RUN, stage="active", name="café-😀"):
     text = (
         f"artifact_uri: file:///mlruns/0/{run}/artifacts\nend_time: null\nexperiment_id: '0'\n"
-        f"lifecycle_stage: {stage}\nrun_id: {run}\nrun_name: café-😀\n"
+        f"lifecycle_stage: {stage}\nrun_id: {run}\nrun_name: {name}\n"
         f"start_time: {int((time.time() - age) * 1000)}\nstatus: {status}\ntags: []\nuser_id: ml\n"
     )
     return write(root / f"mlruns/0/{run}/meta.yaml", text, age)

@@ -1,5 +1,6 @@
 """The `[metadata]` table: where to look for metadata files, and the formats that a user describes."""
 
+import unicodedata
 from typing import Annotated
 
 from msgspec import Meta
@@ -33,7 +34,7 @@ class CustomFormat(Section, frozen=True):
 
     def is_running(self, status: object) -> bool:
         running = self.running if isinstance(self.running, tuple) else (self.running,)
-        return any(str(status).strip().lower() == str(value).strip().lower() for value in running)
+        return _folded(status) in map(_folded, running)
 
 
 class MetadataConfig(Section, frozen=True):
@@ -49,3 +50,8 @@ class MetadataConfig(Section, frozen=True):
         tuple[CustomFormat, ...],
         Meta(description="Your own status files, each a table with glob, status_key, running and reset."),
     ] = ()
+
+
+def _folded(status: object) -> str:
+    """Any status that is not a running one counts as finished, so spelling must not set two apart."""
+    return unicodedata.normalize("NFKC", str(status)).strip().rstrip(".").casefold()

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from jobtop.metadata import yaml_text
 from jobtop.metadata.files import UnreadableError
 from jobtop.text import printable
 
@@ -43,7 +44,6 @@ class Document:
             raise UnreadableError("it is binary, not text")
         braced = self._text.lstrip().startswith("{") and not self._name.endswith((".yaml", ".yml"))
         self._is_json = braced or self._name.endswith(".json")
-        self._yaml_spans: dict[Key, Span] = {}
         self.values = self._parse()
 
     def get(self, *key: str) -> Any:
@@ -82,10 +82,7 @@ class Document:
             except ValueError as error:
                 raise UnreadableError(f"it is torn, or not JSON: {error}") from None
         else:
-            from jobtop.metadata import yaml_text
-
-            values, spans = yaml_text.parse(self._text)
-            self._yaml_spans = {key: Span(*span) for key, span in spans.items()}
+            values = yaml_text.values(self._text)
         if not isinstance(values, dict):
             raise UnreadableError("it holds no keys and values")
         return values
@@ -110,15 +107,12 @@ class Document:
         return text
 
     def _spell(self, value: Scalar, old: str) -> str:
-        if self._is_json:
-            return json.dumps(value)
-        from jobtop.metadata import yaml_text
-
-        return yaml_text.spell(value, old)
+        return json.dumps(value) if self._is_json else yaml_text.spell(value, old)
 
     def _span(self, key: Key) -> Span | None:
         if not self._is_json:
-            return self._yaml_spans.get(key)
+            offsets = yaml_text.parse(self._text)[1].get(key)
+            return Span(*offsets) if offsets else None
         span: Span | None = Span(0, self._text.index("{"), 0)
         for name in key:
             span = dict(self._json_members(span.start)).get(name) if span else None

@@ -41,7 +41,7 @@ class FolderWatch:
         self._troubles: list[MetadataFile] = []
         self._watchable: list[str] = []
         self._polled = True  # some folder sends no events
-        self._walked = self._walk_cost = self._judged = self._judge_cost = 0.0
+        self._walked = self._walk_cost = self._rechecked = self._recheck_cost = 0.0
         self._thread = threading.Thread(target=self._run, name="metadata", daemon=True)
         self._thread.start()
 
@@ -55,29 +55,33 @@ class FolderWatch:
             self._thread.join(seconds)
 
     def _run(self) -> None:
-        self._look(walk=True)
+        self._walk()
         # The pause spares a command that prints once from setting up watches.
         while not self._stop.wait(0.5):
-            watched, changed = self._watchable, True  # something may have changed before the watches were set
+            watched, unexplored = self._watchable, True  # something may have come before the watches were set
             with contextlib.closing(self._events(watched)) as events:
-                for event in events:
-                    changed |= event
-                    if self._is_walk_due(changed):
-                        self._look(walk=True)
-                        changed = False
-                    elif time.monotonic() - self._judged > max(RECHECK, REST * self._judge_cost):
-                        self._look(walk=False)
-                    if self._watchable != watched:
+                for paths in events:
+                    known = paths & self._states.keys()
+                    unexplored |= paths != known
+                    if self._is_walk_due(unexplored):
+                        self._walk()
+                        unexplored = False
+                    elif known:
+                        self._judge(known)
+                    if time.monotonic() - self._rechecked > max(RECHECK, REST * self._recheck_cost):
+                        self._recheck()
+                    # A folder that is deleted and made again has lost its watch.
+                    if self._watchable != watched or any(path in watched for path in paths - known):
                         break
 
-    def _is_walk_due(self, changed: bool) -> bool:
+    def _is_walk_due(self, unexplored: bool) -> bool:
         rested = time.monotonic() - self._walked
-        if changed:
+        if unexplored:
             return rested > REST / 5 * self._walk_cost  # worth 10% of a core while it lasts
         return rested > max(POLL if self._polled else SAFETY_WALK, REST * self._walk_cost)
 
-    def _events(self, folders: list[str]) -> Generator[bool, None, None]:
-        """About once a second, whether a metadata file or a folder has changed."""
+    def _events(self, folders: list[str]) -> Generator[set[str], None, None]:
+        """About once a second, the metadata files and the folders that have changed."""
         if folders:
             import watchfiles
 
@@ -96,35 +100,34 @@ class FolderWatch:
             # It fails when inotify has no watches left, a folder has gone, or a name is not UTF-8.
             with contextlib.suppress(OSError, RuntimeError, UnicodeError):
                 for changes in events:
-                    paths = {path for _, path in changes}
-                    added = (path for kind, path in changes if kind == watchfiles.Change.added)
-                    yield (
-                        any(map(self._scanner.walker.fits, paths))
-                        or not paths.isdisjoint(folders)
-                        or any(map(os.path.isdir, added))
-                    )
+                    yield {
+                        path
+                        for kind, path in changes
+                        if self._scanner.walker.fits(path)
+                        or (kind == watchfiles.Change.added and os.path.isdir(path))
+                        or (kind == watchfiles.Change.deleted and path in folders)
+                    }
         while not self._stop.wait(1):
             self._polled = True
-            yield False
+            yield set()
 
-    def _look(self, walk: bool) -> None:
-        self._answered = time.monotonic()
-        scene = Scene(self._config, self._witness)
-        unread = set()
-        if walk:
-            started = time.thread_time()
-            unread = self._walk(scene.machine)
-            self._walked, self._walk_cost = time.monotonic(), time.thread_time() - started
+    def _recheck(self) -> None:
         started = time.thread_time()
-        again = unread | {path for path, file in self._files.items() if file.verdict != "finished"}
-        kept = {path: file for path, file in self._files.items() if path not in again}
-        self._files = kept | {file.path: file for file in self._scanner.judge(self._paced(again), scene)}
-        share = 1 - len(unread) / max(len(again), 1)  # reading new files is no part of the next look's cost
-        self._judged, self._judge_cost = time.monotonic(), (time.thread_time() - started) * share
+        if unfinished := {path for path, file in self._files.items() if file.verdict != "finished"}:
+            self._judge(unfinished)
+        self._rechecked, self._recheck_cost = time.monotonic(), time.thread_time() - started
+
+    def _judge(self, paths: set[str]) -> None:
+        judged = self._scanner.judge(self._paced(paths), Scene(self._config, self._witness))
+        kept = {
+            path: file for path, file in self._files.items() if path in self._states and path not in paths
+        }
+        self._files = kept | {file.path: file for file in judged}
         self._publish()
 
-    def _walk(self, machine: Machine) -> set[str]:
-        """Returns the files that are new or have changed."""
+    def _walk(self) -> None:
+        """Finds the files, and judges those that are new or have changed."""
+        self._answered, started, machine = time.monotonic(), time.thread_time(), Machine()
         states, folders, self._troubles = {}, [], []
         try:
             for folder in self._paced(self._scanner.folders(files.locate(os.path.expanduser(self.root)))):
@@ -139,8 +142,8 @@ class FolderWatch:
         self._polled = not folders or len(self._watchable) < len(folders)
         unread = {path for path, state in states.items() if self._states.get(path) != state}
         self._states = states
-        self._files = {path: file for path, file in self._files.items() if path in states}
-        return unread
+        self._walked, self._walk_cost = time.monotonic(), time.thread_time() - started
+        self._judge(unread)
 
     def _paced(self, steps: Iterable[T]) -> Iterator[T]:
         for step in steps:

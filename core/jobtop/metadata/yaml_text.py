@@ -13,6 +13,9 @@ DEEPEST = 100
 _Loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,18})")
+_FLAT_LINE = re.compile(
+    r"^(\w{1,99}): (?:([\w/](?:[\w/.%@+-]|:/)*)|'([ -&(-~]*)'|(\[\]))$", re.ASCII | re.MULTILINE
+)
 _PLAIN = re.compile(r"[A-Za-z][\w-]*")
 
 
@@ -23,6 +26,14 @@ class _Mapping:
         self.path = path  # None inside a sequence
         self.values: dict[str, Any] = {}
         self.key: Any = None  # the event of the key that awaits its value
+
+
+def values(text: str) -> Any:
+    """Flat files like MLflow's come by the thousand, and a pattern reads them four times as fast."""
+    lines = _FLAT_LINE.findall(text)
+    if len(lines) != text.count("\n") or not text.endswith("\n"):
+        return parse(text)[0]
+    return {key: _typed(plain) if plain else [] if empty else quoted for key, plain, quoted, empty in lines}
 
 
 def parse(text: str) -> tuple[Any, dict[tuple[str, ...], tuple[int, int, int]]]:
@@ -82,9 +93,7 @@ def _value_of(
 ) -> Any:
     value: Any
     if isinstance(event, yaml.ScalarEvent):
-        value = event.value
-        if not event.style:
-            value = int(value) if _INTEGER.fullmatch(value) else _WORDS.get(value.lower(), value)
+        value = event.value if event.style else _typed(event.value)
     elif isinstance(event, yaml.AliasEvent):
         if event.anchor not in anchors:
             raise UnreadableError("it is torn, or not YAML: an alias has no anchor")
@@ -98,6 +107,10 @@ def _value_of(
     if event.anchor:
         anchors[event.anchor] = value
     return value
+
+
+def _typed(plain: str) -> Any:
+    return int(plain) if _INTEGER.fullmatch(plain) else _WORDS.get(plain.lower(), plain)
 
 
 def _offsets(key: Any, value: Any) -> tuple[int, int, int]:

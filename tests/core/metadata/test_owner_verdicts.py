@@ -105,6 +105,7 @@ def test_files_that_are_only_called_lock_are_not_listed(folder):
         ({}, "unknown"),
         ({"state": "done"}, "finished"),
         ({"pid": NO_PID}, "stale"),
+        ({"pid": NO_PID, "state": " Ｓtarting."}, "stale"),
         ({"pid": NO_PID, "host": "elsewhere"}, "unknown"),
         ({"pid": NO_PID, "host": "elsewhere", "updated": HOUR}, "stale"),
         ({"pid": NO_PID, "host": "elsewhere", "updated": 0}, "live"),

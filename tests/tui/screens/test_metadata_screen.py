@@ -45,7 +45,7 @@ async def test_a_file_is_shown_with_its_log_then_reset_and_restored(tmp_path, op
         await ui.press("u")
         await ui.wait_for("Restore 1")
         await ui.press("right", "enter")
-        await ui.wait_for("restored /")
+        await ui.wait_for("Close")
     assert contents(tmp_path) == before
 
 

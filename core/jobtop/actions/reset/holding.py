@@ -9,7 +9,6 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from pathlib import Path
 
 from jobtop.errors import RefusedError
 from jobtop.metadata import files
@@ -87,10 +86,11 @@ class HeldFile:
         if not _flock(self._descriptor):
             raise RefusedError(f"a running process holds a lock on {path}, so it was left alone")
         self.data = self._read()
+        self._replacement: os.stat_result | None = None
 
     def back_up(self, backup: str) -> None:
         os.rename(self.stage(self.data, self._stat.st_mtime_ns), self._beside(backup))
-        self._on_failure(os.unlink, self._beside(backup))
+        self._on_failure(self._withdraw, backup)
         self._sync_folder()
 
     def stage(self, data: bytes, modified_ns: int | None = None) -> str:
@@ -116,6 +116,7 @@ class HeldFile:
         with contextlib.suppress(OSError):  # not every file system has hard links
             os.link(self._name, original, follow_symlinks=False)
         self._check(self._name)
+        self._replacement = os.lstat(staged)
         os.rename(staged, self._name)
         self._on_failure(self._put_back, original)
         # A tool that takes no lock may have begun to write just before the rename. Then its version stays.
@@ -130,9 +131,17 @@ class HeldFile:
         self._check(self._beside(backup))
         self._sync_folder()
 
-    def discard(self, backup: str) -> None:
-        with contextlib.suppress(OSError):  # a backup too many is no reason to fail
-            os.unlink(self._beside(backup))
+    def discard(self, path: str) -> None:
+        with contextlib.suppress(OSError):  # a hidden file too many is no reason to fail
+            os.unlink(self._beside(path))
+
+    def _withdraw(self, backup: str) -> None:
+        """If even putting the file back has failed, the backup is all that is left of it."""
+        if self._replacement and os.path.samestat(os.lstat(self._name), self._replacement):
+            raise RefusedError(
+                f"{self.path} was reset and could not be put back; its original is in {backup}"
+            )
+        self.discard(backup)
 
     def _check(self, name: str) -> None:
         if not os.path.samestat(os.lstat(name), self._stat) or self._read() != self.data:
@@ -151,7 +160,7 @@ class HeldFile:
 
     def _temporary(self) -> str:
         name = self._beside(f".{os.path.basename(self.path)}.jobtop-{secrets.token_hex(4)}.tmp")
-        self._stack.callback(Path(name).unlink, missing_ok=True)
+        self._stack.callback(self.discard, name)
         return name
 
     def _on_failure(self, undo: Callable[..., object], *arguments: str) -> None:

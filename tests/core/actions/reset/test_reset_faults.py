@@ -64,6 +64,21 @@ def test_an_error_at_any_step_leaves_everything_as_it_was(tmp_path, monkeypatch,
     assert failing >= 4
 
 
+def test_the_backup_stays_when_even_the_way_back_fails(tmp_path, monkeypatch):
+    job = Tao(tmp_path, "5.5").logged()
+    originals, real, renames = contents(tmp_path).values(), os.rename, itertools.count()
+
+    def fail_after_the_index(*args):
+        if next(renames) > 2:
+            raise OSError(errno.EIO, os.strerror(errno.EIO))
+        real(*args)
+
+    monkeypatch.setattr(os, "rename", fail_after_the_index)
+    with pytest.raises(RefusedError, match="could not be put back"):
+        reset(job.record)
+    assert set(originals) <= set(contents(tmp_path).values())
+
+
 @pytest.mark.parametrize("free_pages", [0, 1])
 def test_a_full_disk_leaves_the_old_file(tmp_path, free_pages):
     needs(unshare_command(), "a mount namespace")
