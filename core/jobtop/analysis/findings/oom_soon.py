@@ -96,12 +96,16 @@ def _slurm_end(scene: Scene, process: ProcessSample) -> float | None:
     return float(tag) if tag.isdecimal() else None
 
 
+def _named(scene: Scene, pid: int) -> str:
+    return f"{scene.grouping.programs[pid].title} {pid}"
+
+
 def _subject(scene: Scene, limit: Limit) -> str:
     size = format_size(limit.limit)
     if limit.kind in {"host", "shm", "gpu"}:
         return f"{limit.name} ({size}) runs out"
     if limit.kind == "rlimit":
-        return f"{scene.processes[limit.growing[0]].name} reaches its {size} address space limit"
+        return f"{_named(scene, limit.growing[0])} reaches its {size} address space limit"
     if limit.job:
         job = scene.jobs[limit.job]
         return f"{job.id if job.kind == 'slurm' else job.name} reaches its {size} limit"
@@ -116,9 +120,9 @@ def _cause(scene: Scene, limit: Limit) -> str | None:
         return f"{what} grows {format_growth(limit.shared_growth or limit.growth)}"
     first, others = scene.processes[limit.growing[0]], len(limit.growing) - 1
     if others:
-        return f"{first.name} {first.pid} and {counted(others, 'other')} grow {format_growth(limit.growth)}"
+        return f"{_named(scene, first.pid)} and {counted(others, 'other')} grow {format_growth(limit.growth)}"
     own = first.growth if limit.kind == "host" else None  # much else moves the host's figure
-    return f"{first.name} {first.pid} grows {format_growth(own or limit.growth)}"
+    return f"{_named(scene, first.pid)} grows {format_growth(own or limit.growth)}"
 
 
 def _evidence(scene: Scene, limit: Limit) -> Iterator[str]:
@@ -130,7 +134,7 @@ def _evidence(scene: Scene, limit: Limit) -> Iterator[str]:
     if limit.growth:
         yield f"Its peaks rise {format_growth(limit.growth)}."
     if limit.victim:
-        yield f"The kernel would now choose {scene.processes[limit.victim].name} {limit.victim} to kill."
+        yield f"The kernel would now choose {_named(scene, limit.victim)} to kill."
     if limit.kind == "slurm":
         yield "No cgroup enforces this allocation. Slurm kills on summed RSS, if the site set OverMemoryKill."
     if limit.throttled:
