@@ -2,17 +2,23 @@
 
 import click
 
-from jobtop_tui.options import SECONDS, VIEWING, Options, shared
+from jobtop_tui.options import REMOTE, SECONDS, VIEWING, Options, shared
 from jobtop_tui.output import echo, echo_json
 
 
 @click.command("snapshot")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--seconds", type=SECONDS, help="Sample for this long.  [default: just enough for CPU%]")
-@shared(*VIEWING)
+@shared(*VIEWING, *REMOTE)
 @click.pass_obj
-def command(options: Options, as_json: bool, seconds: float | None) -> None:
+def command(options: Options, as_json: bool, seconds: float | None) -> int:
     """Print the processes, jobs, limits and findings once."""
+    if options.given.intersection(REMOTE):
+        from jobtop_tui import hosts
+
+        return (
+            hosts.survey(options, seconds, echo_json) if as_json else hosts.print_snapshots(options, seconds)
+        )
     with options.feed() as feed:
         snapshot = feed.settled(seconds)
     if as_json:
@@ -22,3 +28,4 @@ def command(options: Options, as_json: bool, seconds: float | None) -> None:
         from jobtop_tui.plain import snapshot_lines
 
         echo(*snapshot_lines(snapshot, wants_ascii(options)))
+    return 0

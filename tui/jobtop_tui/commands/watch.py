@@ -2,34 +2,75 @@
 
 import itertools
 import time
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 import click
 
-from jobtop.live import CPU_SECONDS
+from jobtop.live import CPU_SECONDS, LiveFeed
+from jobtop.snapshot import Snapshot
 from jobtop_tui.announcer import Announcer
-from jobtop_tui.options import VIEWING, Options, shared
+from jobtop_tui.options import REMOTE, VIEWING, GivenPid, Options, shared
 from jobtop_tui.output import echo, echo_json
+
+if TYPE_CHECKING:
+    from jobtop.remote.wire import Start
 
 
 @click.command("watch")
 @click.option("--json", "as_json", is_flag=True, help="Print every snapshot, one a line.")
-@click.option("--count", type=click.IntRange(min=1), metavar="N", help="Stop after N snapshots.")
+@click.option("--count", type=click.IntRange(min=1), metavar="N", help="Stop after N snapshots of each host.")
 @click.option(
     "--on-finding", metavar="COMMAND", help="Run this for each new finding, with JSON on its input."
 )
-@shared(*VIEWING)
+@click.option("--serve", is_flag=True, hidden=True)
+@shared(*VIEWING, *REMOTE)
 @click.pass_obj
-def command(options: Options, as_json: bool, count: int | None, on_finding: str | None) -> None:
+def command(options: Options, as_json: bool, count: int | None, on_finding: str | None, serve: bool) -> int:
     """Keep watching, and print each new finding, or every snapshot as JSON."""
+    is_remote = bool(options.given.intersection(REMOTE))
+    if serve:
+        if is_remote:
+            raise click.UsageError("a far side serves only its own machine")
+        from jobtop.remote import server
+
+        server.serve(partial(_far_feed, options))
+        return 0
     announcer = Announcer(on_finding)
-    with options.feed() as feed:
-        feed.tick(patient=True)  # so that the first line has GPUs and CPU%
-        time.sleep(min(feed.config.interval, CPU_SECONDS))
-        for snapshot in itertools.islice(feed.snapshots(), count):
-            new = announcer.announce(snapshot)
-            if as_json:
-                echo_json(snapshot)
-            else:
-                when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(snapshot.time))
-                echo(*(f"{when} {snapshot.host} {finding.kind}: {finding.summary}" for finding in new))
+    show = partial(_show, announcer, as_json)
+    status = 0
+    if is_remote:
+        from jobtop_tui import hosts
+
+        status = hosts.watch(options, "snapshots" if as_json else "findings", count, show)
+    else:
+        with options.feed() as feed:
+            feed.tick(patient=True)  # so that the first line has GPUs and CPU%
+            time.sleep(min(feed.config.interval, CPU_SECONDS))
+            for snapshot in itertools.islice(feed.snapshots(), count):
+                show(snapshot)
     announcer.finish()
+    return status
+
+
+def _show(announcer: Announcer, as_json: bool, snapshot: Snapshot) -> None:
+    new = announcer.announce(snapshot)
+    if as_json:
+        echo_json(snapshot)
+    else:
+        when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(snapshot.time))
+        echo(*(f"{when} {snapshot.host} {finding.kind}: {finding.summary}" for finding in new))
+
+
+def _far_feed(options: Options, start: "Start") -> LiveFeed:
+    """A far side's own options come first, so that a site's wrapper or forced command holds."""
+    return replace(
+        options,
+        attach=options.attach or (GivenPid(*start.attach) if start.attach else None),
+        limit=options.limit or start.limit,
+        user=options.user or start.user,
+        interval=options.interval or start.interval,
+        metadata=options.metadata + start.metadata,
+        read_only=options.read_only or start.read_only,
+    ).feed()

@@ -1,0 +1,131 @@
+"""A snapshot as Prometheus metrics. No label holds a pid or a command line, and their number is bounded."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar, get_args
+
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from jobtop.snapshot import FindingKind, Job, Limit, Snapshot
+from jobtop.text import printable
+
+MOST_JOBS = MOST_LIMITS = 100  # with them a node has at most about 800 series
+LONGEST_NAME = 64
+_NAMED_FOR_A_PID = ("launch", "run", "tree", "orphans")
+
+T = TypeVar("T")
+KeyT = TypeVar("KeyT", bound=tuple[str, ...])
+
+
+class JobLabels(NamedTuple):
+    job_id: str  # Prometheus keeps `job` for itself
+    kind: str
+    job_name: str
+    user: str
+
+
+_OTHER = JobLabels("other", "other", "", "")
+
+
+class Metrics(Collector):
+    """Of the latest snapshot, so that a scrape never waits for the machine."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        snapshot = self.snapshot
+        yield GaugeMetricFamily(
+            "jobtop_sample_timestamp_seconds", "When the machine was last sampled.", snapshot.time
+        )
+        yield from _families(JobLabels._fields, _jobs(snapshot.jobs), _OF_JOBS)
+        yield from _families(("kind", "name", "job_id"), _limits(snapshot), _OF_LIMITS)
+        busy = {(gpu.label,): gpu.utilization / 100 for gpu in snapshot.gpus if gpu.utilization is not None}
+        yield _gauge("gpu_utilization_ratio", "The share of time in which a kernel ran.", ("name",), busy)
+        found = Counter(finding.kind for finding in snapshot.findings)
+        kinds = [kind for kind in get_args(FindingKind) if found[kind] or kind not in snapshot.unchecked]
+        yield _gauge(
+            "findings",
+            "How many things are wrong. A kind is absent until there is enough history to check it.",
+            ("kind",),
+            {(kind,): found[kind] for kind in kinds},
+        )
+
+
+def _gpu_memory(jobs: list[Job]) -> int | None:
+    return None if any(job.gpu_memory is None for job in jobs) else sum(job.gpu_memory or 0 for job in jobs)
+
+
+_OF_JOBS: dict[str, tuple[str, Callable[[list[Job]], float | None]]] = {
+    "job_memory_bytes": ("A job's memory.", lambda jobs: sum(job.memory for job in jobs)),
+    "job_memory_limit_bytes": (
+        "The lowest memory limit that applies to this job alone.",
+        lambda jobs: jobs[0].limit if len(jobs) == 1 else None,
+    ),
+    "job_gpu_memory_bytes": ("A job's GPU memory, summed over GPUs.", _gpu_memory),
+    "job_oom_seconds": (
+        "The forecast time until a job reaches a limit. Absent without a forecast.",
+        lambda jobs: min((job.oom_seconds for job in jobs if job.oom_seconds is not None), default=None),
+    ),
+}
+_OF_LIMITS: dict[str, tuple[str, Callable[[Limit], float | None]]] = {
+    "limit_size_bytes": ("A limit, with the swap that it may use.", lambda limit: limit.limit),
+    "limit_used_bytes": ("What cannot be reclaimed under a limit.", lambda limit: limit.used),
+    "limit_oom_seconds": (
+        "The forecast time until a limit is reached. Absent without a forecast.",
+        lambda limit: limit.forecast.seconds if limit.forecast else None,
+    ),
+}
+
+
+def _jobs(jobs: Iterable[Job]) -> dict[tuple[str, ...], list[Job]]:
+    """Jobs with the same labels count as one. Past the most urgent and the largest, all do."""
+    groups: dict[tuple[str, ...], list[Job]] = {}
+    for job in sorted(jobs, key=lambda job: (job.oom_seconds is None, -job.memory - (job.gpu_memory or 0))):
+        name = "" if job.kind == "orphans" else printable(job.name[:LONGEST_NAME])
+        labels = JobLabels(_job_id(job), job.kind, name, printable(job.user))
+        groups.setdefault(labels if labels in groups or len(groups) < MOST_JOBS else _OTHER, []).append(job)
+    return groups
+
+
+def _job_id(job: Job) -> str:
+    return job.id.partition(":")[0] if job.kind in _NAMED_FOR_A_PID else printable(job.id)
+
+
+def _limits(snapshot: Snapshot) -> dict[tuple[str, ...], Limit]:
+    """Each process has an RLIMIT_AS of its own, so only the worst is given."""
+
+    def urgency(limit: Limit) -> tuple[bool, float, float]:
+        seconds = limit.forecast.seconds if limit.forecast else math.inf
+        return limit.kind not in ("host", "shm", "gpu"), seconds, -(limit.used or 0) / (limit.limit or 1)
+
+    ids = {job.id: _job_id(job) for job in snapshot.jobs}
+    limits: dict[tuple[str, ...], Limit] = {}
+    for limit in sorted(snapshot.limits, key=urgency):
+        if len(limits) < MOST_LIMITS:
+            name = "RLIMIT_AS" if limit.kind == "rlimit" else printable(limit.name)
+            # A GPU passes from job to job, and a new label would break its series each time.
+            job = "" if limit.kind in ("gpu", "rlimit") else ids.get(limit.job or "", "")
+            limits.setdefault((limit.kind, name, job), limit)
+    return limits
+
+
+def _families(
+    labels: Sequence[str],
+    subjects: Mapping[tuple[str, ...], T],
+    table: Mapping[str, tuple[str, Callable[[T], float | None]]],
+) -> Iterator[GaugeMetricFamily]:
+    for name, (meaning, read) in table.items():
+        yield _gauge(name, meaning, labels, {key: read(subject) for key, subject in subjects.items()})
+
+
+def _gauge(
+    name: str, meaning: str, labels: Sequence[str], values: Mapping[KeyT, float | None]
+) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(f"jobtop_{name}", meaning, labels=labels)
+    for key, value in values.items():
+        if value is not None:  # unknown is absent, and never 0
+            family.add_metric(key, value)
+    return family

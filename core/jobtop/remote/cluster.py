@@ -1,0 +1,75 @@
+"""The set of hosts, each on a thread of its own so that none holds up another."""
+
+import contextlib
+import queue
+import resource
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from types import TracebackType
+
+from jobtop.errors import BadInputError, RefusedError
+from jobtop.remote import wire
+from jobtop.remote.feed import as_seen
+from jobtop.remote.host import PATIENCE_SECONDS, Host
+from jobtop.remote.questions import Settled
+from jobtop.remote.ways import Way
+from jobtop.snapshot import Snapshot
+
+SPACING_SECONDS = 0.04  # between logins: a jump host's sshd drops them when over 10 are under way
+STRAGGLER_SECONDS = 2  # how long an answer may wait so that hosts come out in the order given
+
+
+class Cluster:
+    """A context manager. Leaving it ends every far side."""
+
+    def __init__(self, names: Iterable[str], way: Way, start: wire.Start, *, reconnect: bool) -> None:
+        self.hosts = [Host(name, way, start) for name in names]
+        self.job = start.job
+        self._threads = [
+            threading.Thread(
+                target=host.run, args=(index * SPACING_SECONDS,), kwargs={"reconnect": reconnect}, daemon=True
+            )
+            for index, host in enumerate(self.hosts)
+        ]
+
+    def __enter__(self) -> "Cluster":
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        needed = 4 * len(self.hosts) + 256  # three pipes each, and more while it starts
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(needed, hard)), hard))
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        for host in self.hosts:
+            host.close()
+        for thread in self._threads:
+            thread.join()
+
+    def settled(self, seconds: float | None) -> Iterator[Snapshot | BadInputError | RefusedError]:
+        """From each host a snapshot, or why there is none."""
+        answers: queue.SimpleQueue[tuple[int, Snapshot | BadInputError | RefusedError]] = queue.SimpleQueue()
+
+        def ask(index: int, host: Host) -> None:
+            host.tried.wait()
+            try:
+                snapshot = host.ask(Settled(seconds), Snapshot, (seconds or 0) + 2 * PATIENCE_SECONDS)
+                answers.put((index, as_seen(snapshot, host)))
+            except (BadInputError, RefusedError) as error:
+                answers.put((index, error))
+            host.close()
+
+        for numbered in enumerate(self.hosts):
+            threading.Thread(target=ask, args=numbered, daemon=True).start()
+        left = len(self.hosts)
+        while left:
+            batch = dict([answers.get()])
+            deadline = time.monotonic() + STRAGGLER_SECONDS
+            with contextlib.suppress(queue.Empty):
+                while len(batch) < left:
+                    batch.update([answers.get(timeout=max(deadline - time.monotonic(), 0))])
+            left -= len(batch)
+            yield from (batch[index] for index in sorted(batch))

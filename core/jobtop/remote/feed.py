@@ -1,0 +1,92 @@
+"""The feed of another machine."""
+
+import threading
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
+
+from jobtop.actions.steps import OutcomeT, Plan, PlanT, Request
+from jobtop.analysis.history import Histories
+from jobtop.config import Config
+from jobtop.remote import questions, wire
+from jobtop.remote.delta import histories_from, patched
+from jobtop.remote.gate import RemoteGate
+from jobtop.remote.host import Host
+from jobtop.sample import MetadataFile, ProcessId
+from jobtop.snapshot import Details, Snapshot
+
+
+def as_seen(snapshot: Snapshot, host: Host) -> Snapshot:
+    """Under the name that the user gave, since two hosts may have one hostname."""
+    return replace(snapshot, host=host.name, read_only=snapshot.read_only or host.start.read_only)
+
+
+def follow(host: Host, detail: wire.Detail, show: Callable[[Snapshot, wire.Tick], None]) -> None:
+    """Call `show` with each snapshot, on the host's thread, until the host is asked for something else."""
+    latest: Snapshot | None = None
+
+    def receive(tick: wire.Tick) -> None:
+        nonlocal latest
+        if tick.delta and tick.delta.whole:
+            latest = tick.delta.changed
+        elif tick.delta and latest:
+            latest = patched(latest, tick.delta)
+        else:
+            return  # it was on its way before this was asked for
+        show(as_seen(latest, host), tick)
+
+    host.want(detail, receive)
+
+
+class RemoteFeed:
+    """While it is open, its host sends snapshots. After a lost link it goes on with the next."""
+
+    def __init__(self, config: Config, host: Host) -> None:
+        self.host = host
+        self.histories = Histories()
+        self._gate = RemoteGate(config, host)
+        self._latest: Snapshot | None = None
+        self._news = threading.Event()
+        self._closed = False
+        follow(host, "everything", self._add)
+
+    def snapshots(self) -> Iterator[Snapshot]:
+        while self._news.wait():
+            self._news.clear()
+            if self._closed:
+                return
+            if self._latest:
+                yield self._latest
+
+    def details(self, process: ProcessId) -> Details:
+        return self.host.ask(questions.DetailsOf(process), Details)
+
+    def plan(self, request: Request[PlanT]) -> PlanT:
+        return self._gate.plan(request)
+
+    def apply(self, plan: Plan[OutcomeT]) -> OutcomeT:
+        return self._gate.apply(plan)
+
+    def watch_metadata(self, folder: str) -> None:
+        self.host.ask(questions.WatchMetadata(folder), type(None))
+        self.host.start = replace(self.host.start, folders=(*self.host.start.folders, folder))
+
+    def metadata_log(self, path: str) -> tuple[str, ...]:
+        return self.host.ask(questions.MetadataLog(path), tuple[str, ...])
+
+    def metadata_near(self, processes: tuple[ProcessId, ...]) -> dict[str, tuple[MetadataFile, ...]]:
+        return self.host.ask(questions.MetadataNear(processes), dict[str, tuple[MetadataFile, ...]])
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self._news.set()
+            self.host.want("summaries")
+
+    def _add(self, snapshot: Snapshot, tick: wire.Tick) -> None:
+        if tick.past is None:
+            self.histories.add(snapshot)
+        else:
+            self.histories = histories_from(snapshot, tick.past)
+        self._latest = snapshot
+        self._news.set()

@@ -1,0 +1,49 @@
+"""The way to an action on another host: past this side's read-only mode, then through that side's gate."""
+
+from typing import Any, cast
+
+from jobtop.actions import audit
+from jobtop.actions.gate import Gate
+from jobtop.actions.steps import OutcomeT, Plan, PlanT, Request
+from jobtop.config import Config
+from jobtop.errors import RefusedError
+from jobtop.remote.host import Host, LostAnswerError
+from jobtop.remote.questions import NEXT_STEP, Admit, CarryOut, WorkOut
+
+
+class UnknownOutcomeError(LostAnswerError):
+    """An action was sent, and it may or may not have been carried out."""
+
+
+class RemoteGate(Gate):
+    """The far side logs what it does. This side logs only what that side cannot know."""
+
+    def __init__(self, config: Config, host: Host) -> None:
+        super().__init__(config)
+        self._host = host
+
+    def admit(self, action: str) -> None:
+        super().admit(action)
+        self._host.ask(Admit(action), type(None))
+
+    def plan(self, request: Request[PlanT]) -> PlanT:
+        super().admit(request.action)
+        return cast("PlanT", self._host.ask(WorkOut(cast("Any", request)), NEXT_STEP[type(request)]))
+
+    def apply(self, plan: Plan[OutcomeT]) -> OutcomeT:
+        super().admit(plan.action)
+        try:
+            return cast("OutcomeT", self._host.ask(CarryOut(cast("Any", plan)), NEXT_STEP[type(plan)]))
+        except LostAnswerError as error:
+            audit.log(plan.action, "unknown", on=self._host.name, reason=str(error), plan=plan)
+            raise UnknownOutcomeError(
+                f"the outcome of the {plan.action} is unknown, and it is not sent again ({error})"
+            ) from None
+
+    def refuse(self, action: str, reason: str) -> RefusedError:
+        audit.log(action, "refused", on=self._host.name, reason=reason)
+        return RefusedError(reason)
+
+    def decline(self, plan: Plan[OutcomeT], reason: str) -> RefusedError:
+        audit.log(plan.action, "refused", on=self._host.name, reason=reason, plan=plan)
+        return RefusedError(reason)

@@ -1,0 +1,213 @@
+"""One other machine: keeps a link to it, knows what state it is in, and asks it questions."""
+
+import contextlib
+import itertools
+import random
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from jobtop.actions.kill import ZombieError
+from jobtop.analysis.history import History
+from jobtop.errors import BadInputError, RefusedError
+from jobtop.remote import wire
+from jobtop.remote.link import NO_LOGIN, Link, LinkError
+from jobtop.remote.questions import Question
+from jobtop.remote.summary import Summary
+from jobtop.remote.ways import Way
+from jobtop.units import MINUTE, format_duration
+
+PATIENCE_SECONDS = 30  # for a far side to start, and then for any word from it
+FIRST_WAIT, LONGEST_WAIT = 1, MINUTE
+LOGIN_WAIT = 10 * MINUTE  # sites ban an address that fails to log in five times in ten minutes
+
+T = TypeVar("T")
+
+
+class UnreachableError(BadInputError):
+    """The question never left this machine."""
+
+
+class LostAnswerError(BadInputError):
+    """The question was sent, and nobody knows what came of it."""
+
+
+class Host:
+    """Its own thread writes the public fields, and any thread may read them."""
+
+    def __init__(self, name: str, way: Way, start: wire.Start, patience: float = PATIENCE_SECONDS) -> None:
+        self.name, self.start = name, start
+        self.fault: LinkError | None = None  # until a later link is ready
+        self.retry_at: float | None = None  # like every time here, by this machine's monotonic clock
+        self.version = self.banner = ""
+        self.summary: Summary | None = None
+        self.heard: float | None = None  # the last tick
+        self.memory, self.gpu_memory, self.job_memory = History(), History(), History()
+        self.tried = threading.Event()  # the first link is ready, or has failed
+        self._way, self._patience = way, patience
+        self._interval = 1.0
+        self._detail: wire.Detail = "nothing"
+        self._listener: Callable[[wire.Tick], None] | None = None
+        self._link: Link | None = None  # while it is ready
+        self._waiting: dict[int, Future[wire.Answer]] = {}
+        self._numbers = itertools.count()
+        self._lock = threading.Lock()
+        self._closed, self._woken = threading.Event(), threading.Event()
+
+    @property
+    def connected(self) -> bool:
+        return self._link is not None
+
+    def age(self) -> float | None:
+        """Of its data, if that is old: the link is down, or two ticks are overdue."""
+        if self.heard is None:
+            return None
+        age = time.monotonic() - self.heard
+        return age if self.fault or age > 3 * self._interval + 2 else None
+
+    def want(self, detail: wire.Detail, listener: Callable[[wire.Tick], None] | None = None) -> None:
+        """What to send from now on, on this link and later ones. `listener` runs on the host's thread."""
+        with self._lock:
+            self._detail, self._listener = detail, listener
+            if self._link:
+                self._link.send(wire.Want(detail))
+
+    def ask(self, question: Question, kind: type[T], seconds: float | None = None) -> T:
+        """It is sent once, on the link of this moment, and never again."""
+        answer: Future[wire.Answer] = Future()
+        with self._lock:
+            if not self._link:
+                raise UnreachableError(f"{self.name}: {self.fault or 'not connected yet'}")
+            self._waiting[number := next(self._numbers)] = answer
+            self._link.send(wire.Ask(number, msgspec.to_builtins(question)))
+        done = threading.Event()
+        answer.add_done_callback(lambda _: done.set())
+        if not done.wait(seconds):
+            raise LostAnswerError(f"{self.name}: slow: no answer in {format_duration(seconds or 0)}")
+        return self._value(answer.result(), kind)
+
+    def run(self, delay: float, *, reconnect: bool) -> None:
+        """Until it is closed."""
+        wait = FIRST_WAIT
+        self._woken.wait(delay)
+        while not self._closed.is_set():
+            self._woken.clear()
+            began, self.retry_at = time.monotonic(), None
+            fault = self._connect()
+            if not reconnect:
+                return
+            if self.heard and self.heard - began > LONGEST_WAIT:  # one that fails soon must still back off
+                wait = FIRST_WAIT
+            # Hosts that failed together must not all come back in the same instant.
+            pause = (LOGIN_WAIT if fault.state == NO_LOGIN else wait) * random.uniform(0.8, 1.2)
+            self.retry_at, wait = time.monotonic() + pause, min(2 * wait, LONGEST_WAIT)
+            self._woken.wait(0 if self._closed.is_set() else pause)
+
+    def retry(self) -> None:
+        if self.retry_at:
+            self._woken.set()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._woken.set()
+        if link := self._link:
+            link.hang_up()
+
+    def _connect(self) -> LinkError:
+        with contextlib.ExitStack() as stack:
+            try:
+                fault = self._converse(stack.enter_context(contextlib.closing(Link(self._way, self.name))))
+            except LinkError as error:
+                fault = error
+            except wire.WireError as error:
+                fault = self._misunderstood(error)
+            self.fault = fault.with_traceback(None)  # whose frames would keep the link's buffers
+            with self._lock:
+                self._link, waiting, self._waiting = None, self._waiting, {}
+            for answer in waiting.values():
+                answer.set_exception(LostAnswerError(f"{self.name}: {fault}"))
+            self._remember(None)
+            self.tried.set()
+        return fault
+
+    def _converse(self, link: Link) -> LinkError:
+        self.version = ""
+        heard = spoke = time.monotonic()
+        for message in link.messages():
+            now = time.monotonic()
+            if self._closed.is_set():
+                break
+            if message:
+                self._receive(link, message)
+                heard = now
+            elif now - heard > self._patience:
+                silence = f"no answer in {format_duration(self._patience)}"
+                return LinkError("slow", ", after: ".join(filter(None, (silence, link.last_words()))))
+            elif self.age():
+                self._remember(None)
+            if self._link and now - spoke > wire.BEAT_SECONDS:
+                link.send(wire.Beat())
+                spoke = now
+        return LinkError("disconnected", "jobtop is quitting")
+
+    def _receive(self, link: Link, message: wire.Message) -> None:
+        match message:
+            case wire.Hello(protocol, version):
+                self.version, self.banner = version[:40], link.banner
+                if protocol != wire.PROTOCOL:
+                    raise wire.WireError(f"it speaks protocol {protocol}, and this one {wire.PROTOCOL}")
+                link.send(self.start)
+            case wire.Ready(interval, attach):
+                # By the next link, a bare pid may be another process's.
+                self.start, self._interval = replace(self.start, attach=attach), interval
+                with self._lock:
+                    self._link = link
+                    link.send(wire.Want(self._detail))
+                    if self._detail == "nothing":
+                        self.fault = None
+                self.tried.set()
+            case wire.Tick(summary):
+                self.heard, self.fault = time.monotonic(), None
+                if summary:
+                    self.summary = summary
+                    self._remember(summary)
+                if listener := self._listener:
+                    listener(message)
+            case wire.Answer(number):
+                with self._lock:
+                    answer = self._waiting.pop(number, None)
+                if answer:
+                    answer.set_result(message)
+
+    def _remember(self, summary: Summary | None) -> None:
+        """Without one, the sparklines get a gap."""
+        now, share = time.monotonic(), summary.share(self.start.job) if summary else None
+        self.memory.add(now, summary.memory_used if summary else None)
+        self.gpu_memory.add(now, summary.gpu_used if summary else None)
+        self.job_memory.add(now, share.memory if share else None)
+
+    def _misunderstood(self, error: wire.WireError) -> LinkError:
+        if not self.version:
+            return LinkError("not jobtop", str(error))
+        if self.version == wire.version():
+            return LinkError("garbled", str(error))
+        return LinkError("another version", f"jobtop {self.version} there, {wire.version()} here; {error}")
+
+    def _value(self, answer: wire.Answer, kind: type[T]) -> T:
+        if answer.error is None:
+            try:
+                return wire.read(answer.value, kind)
+            except wire.WireError as error:
+                raise LostAnswerError(f"{self.name}: {self._misunderstood(error)}") from None
+        text = f"{self.name}: {answer.value}"
+        raise {
+            "bad-input": BadInputError(text),
+            "refused": RefusedError(text),
+            "zombie": ZombieError(text, answer.parent),
+            "failed": LostAnswerError(text),
+        }[answer.error]

@@ -1,0 +1,172 @@
+"""One run of a way in: the process here that carries messages to and from a far side."""
+
+import contextlib
+import os
+import re
+import select
+import signal
+import subprocess
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+
+from jobtop.remote import wire
+from jobtop.remote.ways import Way
+from jobtop.text import printable
+
+POLL_SECONDS = 0.5
+PARTING_SECONDS = 2  # for a far side to end by itself, and again for the way in to obey SIGTERM
+LONGEST_NOISE = 300
+MOST_NOISE = 10_000  # lines in a row; more is no banner, and reading it would starve the other hosts
+
+_PROMPT = re.compile(rb"(password|passphrase|passcode|verification code)[^\n]{0,200}:\s*$", re.IGNORECASE)
+_DENIED = re.compile(r"Permission denied \(|Too many authentication failures")
+_MISSING = re.compile(r"not found|No such file or directory|Unknown command", re.IGNORECASE)
+_TOO_OLD = re.compile(r"No such (option|command)\W+(serve|watch)")
+_ECHOES = re.compile(r"srun: error: \S+: task 0|command terminated with exit code")  # they follow the cause
+
+
+class LinkError(Exception):
+    """Why a host cannot be reached: a few words, then the evidence."""
+
+    def __init__(self, state: str, evidence: str) -> None:
+        super().__init__(f"{state}: {evidence}")
+        self.state = state
+
+
+NO_LOGIN = "needs a password or key"
+
+
+class Link:
+    def __init__(self, way: Way, host: str) -> None:
+        try:
+            # In a session of its own it has no terminal to prompt on, and Ctrl-C does not reach it.
+            self._process = subprocess.Popen(
+                way.command(host),
+                env={**(way.environment or os.environ), "SSH_ASKPASS_REQUIRE": "never"},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                bufsize=0,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise LinkError("down", f"the way in did not start: {error.strerror}") from None
+        assert self._process.stdin and self._process.stdout and self._process.stderr
+        self._input = self._process.stdin
+        self._output = wire.Lines(self._process.stdout.fileno())
+        self._errors = wire.Lines(self._process.stderr.fileno())
+        os.set_blocking(self._input.fileno(), False)
+        self._unsent = bytearray()
+        self._sending = threading.Lock()
+        self._noise: deque[str] = deque(maxlen=4)
+        self._greeted = False
+        self.banner = ""  # the first line that came before the far side's own
+
+    def send(self, message: wire.Message | None = None) -> None:
+        """Never blocks: what the pipe has no room for goes when it has. Any thread may call it."""
+        with self._sending, contextlib.suppress(BlockingIOError, BrokenPipeError):
+            if not self._input.closed:
+                self._unsent += wire.encode(message) if message else b""
+                del self._unsent[: os.write(self._input.fileno(), self._unsent)]
+
+    def hang_up(self) -> None:
+        """The far side ends when its input does. Any thread may call it."""
+        with self._sending:
+            self._input.close()
+            self._unsent.clear()
+
+    def messages(self) -> Iterator[wire.Message | None]:
+        """With None in each pause, so that the caller can look at the clock. It ends with LinkError."""
+        poll, pipes = select.poll(), {lines.descriptor: lines for lines in (self._output, self._errors)}
+        for descriptor in pipes:
+            poll.register(descriptor, select.POLLIN)
+        noise = 0
+        while True:
+            ready = poll.poll(10 if self._unsent else 1000 * POLL_SECONDS)
+            if self._unsent:
+                self.send()
+            if not ready:
+                self._look_for_trouble()
+            for descriptor, _ in ready:
+                if (lines := pipes[descriptor].read()) is None:
+                    if descriptor == self._output.descriptor:
+                        raise self._cause()
+                    poll.unregister(descriptor)
+                for line in lines or ():
+                    if descriptor == self._output.descriptor and (message := wire.decode(line)):
+                        self._greeted, noise = True, 0
+                        yield message
+                    elif (noise := noise + 1) > MOST_NOISE:
+                        raise LinkError("not jobtop", f"it prints without end: {self.last_words()}")
+                    else:
+                        self._overhear(line, is_output=descriptor == self._output.descriptor)
+            yield None
+
+    def last_words(self) -> str:
+        unfinished = [_text(lines.unfinished) for lines in (self._output, self._errors)]
+        return next((text for text in reversed([*self._noise, *unfinished]) if text), "")
+
+    def close(self) -> None:
+        """Ends the way in and all that it started here."""
+        self.hang_up()
+        if self._greeted:
+            self._await_end()
+        # It is reaped only after this, so its pid cannot have gone to another process group.
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, number)
+            self._await_end()
+        for pipe in filter(None, (self._process.stdout, self._process.stderr)):
+            pipe.close()
+        self._process.poll()
+
+    def _overhear(self, line: bytes, *, is_output: bool = False) -> None:
+        if (text := _text(line)) and not _ECHOES.match(text):
+            self._noise.append(text)
+            if is_output and not (self._greeted or self.banner) and any(map(str.isalnum, text)):
+                self.banner = text
+
+    def _look_for_trouble(self) -> None:
+        if self._status() is not None:  # something that it left behind holds the pipe open
+            raise self._cause()
+        for lines in () if self._greeted else (self._output, self._errors):
+            if _PROMPT.search(lines.unfinished[-LONGEST_NOISE:]):
+                raise LinkError(NO_LOGIN, f"it asks {_text(lines.unfinished)!r}")
+
+    def _cause(self) -> LinkError:
+        self.hang_up()
+        status = self._await_end()
+        os.set_blocking(self._errors.descriptor, False)
+        with contextlib.suppress(BlockingIOError):
+            for line in self._errors.read() or ():
+                self._overhear(line)
+        if self._greeted:
+            self._output.unfinished.clear()  # half a message
+        words = self.last_words()
+        if words.startswith("jobtop: ") and self._greeted:
+            return LinkError("failed", words.removeprefix("jobtop: "))
+        if self._greeted:
+            return LinkError("disconnected", words or "the connection closed")
+        if _DENIED.search(words):
+            return LinkError(NO_LOGIN, words)
+        if _TOO_OLD.search(words):
+            return LinkError("another version", words)
+        if status in (126, 127) and (_MISSING.search(words) or not words):
+            return LinkError("no jobtop", f"{words or 'not found'}; see --remote-command")
+        return LinkError("down", words or "the way in ended without a word")
+
+    def _status(self) -> int | None:
+        ended = os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        return ended.si_status if ended else None
+
+    def _await_end(self) -> int | None:
+        deadline = time.monotonic() + PARTING_SECONDS
+        while (status := self._status()) is None and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return status
+
+
+def _text(line: bytes | bytearray) -> str:
+    return printable(line[:LONGEST_NOISE].decode(errors="replace")).strip()

@@ -1,0 +1,156 @@
+"""The far side: serves one viewer on standard input and output, and ends when that viewer goes."""
+
+import contextlib
+import os
+import queue
+import select
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
+
+from jobtop.actions.kill import ZombieError
+from jobtop.errors import BadInputError, RefusedError
+from jobtop.live import CPU_SECONDS, LiveFeed
+from jobtop.remote import wire
+from jobtop.remote.delta import difference, past_of
+from jobtop.remote.questions import CarryOut, Question, understood
+from jobtop.remote.summary import summarise
+from jobtop.snapshot import Snapshot
+
+SILENCE_SECONDS = 60  # a cut network closes no pipe, so silence is the only sign of it
+
+
+def serve(make_feed: Callable[[wire.Start], LiveFeed], silence: float = SILENCE_SECONDS) -> None:
+    if os.isatty(0):
+        raise BadInputError("--serve talks through a pipe; leave -t out of the way in")
+    _write(wire.Hello(wire.PROTOCOL, wire.version()))
+    messages = _listen(silence)
+    start = next(messages, None)
+    if not isinstance(start, wire.Start):
+        raise BadInputError(
+            "nothing came from the viewer; the way in must pass on standard input, as -i does"
+        )
+    with make_feed(start) as feed:
+        for folder in start.folders:
+            with contextlib.suppress(BadInputError):
+                feed.watch_metadata(folder)
+        _write(wire.Ready(float(feed.config.interval), feed.scope.attach))
+        _Server(feed, start.job).run(messages)
+
+
+class _Server:
+    """The main thread only listens, so that no blocked read or write can keep this process alive."""
+
+    def __init__(self, feed: LiveFeed, job: str | None) -> None:
+        self._feed, self._job = feed, job
+        self._outbox: queue.SimpleQueue[wire.Answer | wire.Want | None] = queue.SimpleQueue()  # None: a tick
+        self._latest: Snapshot | None = None
+        self._ticking = False
+        self._actions: list[threading.Thread] = []
+
+    def run(self, messages: Iterator[wire.Message]) -> None:
+        _vital(self._speak)
+        for message in messages:
+            if isinstance(message, wire.Ask):
+                self._take(message)
+            elif isinstance(message, wire.Want):
+                self._outbox.put(message)
+                if message.detail != "nothing" and not self._ticking:
+                    self._ticking = True
+                    _vital(self._tick)
+        for action in self._actions:  # half a kill is worse than a late end
+            action.join()
+
+    def _take(self, ask: wire.Ask) -> None:
+        try:
+            question = understood(ask.question)
+        except RefusedError as refusal:
+            self._outbox.put(wire.Answer(ask.id, str(refusal), "refused"))
+            return
+        thread = threading.Thread(
+            target=lambda: self._outbox.put(self._answer(ask.id, question)), daemon=True
+        )
+        thread.start()
+        if isinstance(question, CarryOut):
+            self._actions = [*filter(threading.Thread.is_alive, self._actions), thread]
+
+    def _answer(self, number: int, question: Question) -> wire.Answer:
+        try:
+            return wire.Answer(number, question.answer(self._feed))
+        except ZombieError as error:
+            return wire.Answer(number, str(error), "zombie", error.parent)
+        except RefusedError as error:
+            return wire.Answer(number, str(error), "refused")
+        except BadInputError as error:
+            return wire.Answer(number, str(error), "bad-input")
+        except Exception as error:  # noqa: BLE001 (raised again in the viewer, which would wait for ever)
+            return wire.Answer(number, repr(error), "failed")
+
+    def _tick(self) -> None:
+        self._feed.tick(patient=True)  # so that the first has GPUs and CPU%
+        time.sleep(min(self._feed.config.interval, CPU_SECONDS))
+        for snapshot in self._feed.snapshots():
+            self._latest = snapshot
+            self._outbox.put(None)
+
+    def _speak(self) -> None:
+        """A slow viewer gets the latest snapshot, and no backlog."""
+        detail: wire.Detail = "nothing"
+        sent: Snapshot | None = None
+        while True:
+            try:
+                item = self._outbox.get(timeout=wire.BEAT_SECONDS)
+            except queue.Empty:
+                _write(wire.Beat())
+                continue
+            if isinstance(item, wire.Answer):
+                _write(item)
+                continue
+            if item:
+                detail, sent = item.detail, None
+            if (latest := self._latest) and latest is not sent and detail != "nothing":
+                _write(self._tell(detail, sent, latest))
+                sent = latest
+
+    def _tell(self, detail: wire.Detail, before: Snapshot | None, after: Snapshot) -> wire.Tick:
+        if detail == "findings":
+            return wire.Tick(delta=difference(None, replace(after, processes=(), jobs=(), metadata=())))
+        return wire.Tick(
+            summary=None if detail == "snapshots" else summarise(after, self._job),
+            delta=None if detail == "summaries" else difference(before, after),
+            past=past_of(self._feed.histories, after) if detail == "everything" and not before else None,
+        )
+
+
+def _vital(work: Callable[[], None]) -> None:
+    """On a thread whose fault ends the connection, so that the viewer shows it and starts afresh."""
+
+    def run() -> None:
+        try:
+            work()
+        except BrokenPipeError:
+            return  # the viewer has gone, which the main thread finds too
+        except Exception:  # noqa: BLE001
+            traceback.print_exc()
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+    threading.Thread(target=run, daemon=True).start()
+
+
+def _listen(silence: float) -> Iterator[wire.Message]:
+    lines = wire.Lines(0)
+    try:
+        while select.select([0], [], [], silence)[0] and (complete := lines.read()) is not None:
+            yield from filter(None, map(wire.decode, complete))
+    except wire.WireError as error:
+        raise BadInputError(f"the viewer cannot be understood: {error}") from None
+
+
+def _write(message: wire.Message) -> None:
+    """Past `sys.stdout`, whose lock a blocked thread would still hold when Python exits."""
+    data = memoryview(wire.encode(message))
+    while data:
+        data = data[os.write(1, data) :]

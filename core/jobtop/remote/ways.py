@@ -1,0 +1,113 @@
+"""The ways in: the command that starts a host's far side.
+
+Options cross in the protocol and not here, so it does not matter whether a way runs a shell over there.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from jobtop.errors import BadInputError
+from jobtop.remote import hostlist
+
+SERVE = ("watch", "--serve")
+SQUEUE_SECONDS = 30  # Slurm's own timeout is 10 s a try
+_SSH = (
+    *("ssh", "-T", "-x", "-a"),
+    *("-o", "BatchMode=yes"),  # a prompt from one of many hosts has nowhere to go
+    *("-o", "ConnectTimeout=15"),
+    *("-o", "ClearAllForwardings=yes"),  # a config's forwardings would open ports
+    *("-o", "RemoteCommand=none"),
+)
+_SRUN = (
+    *("srun", "--overlap", "--nodes=1", "--ntasks=1", "--job-name=jobtop", "--quiet"),
+    *("--mem=0", "--cpu-bind=none", "--mpi=none"),  # it takes none of the job's memory from other steps
+)
+# Inside an allocation, srun reads that job's shape from these. The rest say how to reach the cluster.
+_OF_A_JOB = re.compile(r"(SLURM|SRUN|SQUEUE)_(?!CONF|CLUSTERS|JWT)")
+
+
+class Way(NamedTuple):
+    command: Callable[[str], list[str]]  # given a host's name
+    environment: Mapping[str, str] | None = None
+
+
+def ssh(remote_command: str) -> Way:
+    _need("ssh", "install it, or give another way in with --via")
+    return Way(lambda host: [*_SSH, "--", host, _script(remote_command)])
+
+
+def via(template: str, remote_command: str) -> Way:
+    words, far = _words(template, "--via"), [*_words(remote_command, "--remote-command"), *SERVE]
+    _need(words[0], "it is the first word of --via")
+    if not any("{host}" in word for word in words[1:]):
+        raise BadInputError("--via must say where the name goes, as in 'kubectl exec -i {host} --'")
+    return Way(lambda host: [words[0], *(word.replace("{host}", host) for word in words[1:]), *far])
+
+
+def srun(job: str, remote_command: str) -> Way:
+    _need("srun", "--slurm-job works where Slurm's commands do")
+    script = _script(remote_command)
+    return Way(
+        lambda host: [*_SRUN, f"--jobid={job}", f"--nodelist={host}", "/bin/sh", "-c", script],
+        _slurm_environment(),
+    )
+
+
+def slurm_nodes(given: str) -> tuple[str, tuple[str, ...]]:
+    """A running job's own id, which for a task of an array is not the one given, and its nodes."""
+    job = given.strip().removeprefix("slurm:")
+    if not re.fullmatch(r"[0-9]+([_+][0-9]+)?", job):
+        raise BadInputError(f"{given!r} is not a Slurm job id; write it like 48213 or 48213_7")
+    _need("squeue", "--slurm-job works where Slurm's commands do")
+    try:
+        answer = subprocess.run(
+            ["squeue", "--noheader", f"--jobs={job}", "--format=%A %T %N"],
+            env=_slurm_environment(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=SQUEUE_SECONDS,
+            check=True,
+        )
+    except subprocess.CalledProcessError as error:
+        raise BadInputError(f"Slurm job {job}: {' '.join(error.stderr.split())}") from None
+    except subprocess.TimeoutExpired:
+        raise BadInputError(f"squeue did not answer in {SQUEUE_SECONDS} s") from None
+    match [line.split() for line in answer.stdout.splitlines()]:
+        case [[own_id, "RUNNING", nodes]]:
+            return own_id, hostlist.expand([nodes])
+        case [[_, state, *_]]:
+            raise BadInputError(f"Slurm job {job} is {state.lower()}, not running")
+        case []:
+            raise BadInputError(f"Slurm job {job} has ended")
+    raise BadInputError(f"Slurm job {job} has several parts; name one, like {job}_0 or {job}+0")
+
+
+def _slurm_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not _OF_A_JOB.match(name)}
+
+
+def _script(remote_command: str) -> str:
+    """The user's own words go to the shell over there as typed, so `~` and `&&` work."""
+    _words(remote_command, "--remote-command")
+    return " ".join([remote_command.strip(), *SERVE])
+
+
+def _words(text: str, option: str) -> list[str]:
+    try:
+        words = shlex.split(text)
+    except ValueError as error:
+        raise BadInputError(f"{option}: {error}") from None
+    if not words or words[0].startswith("-"):
+        raise BadInputError(f"{option} must start with a command")
+    return words
+
+
+def _need(program: str, advice: str) -> None:
+    if not shutil.which(program):
+        raise BadInputError(f"{program} is not a command here; {advice}")

@@ -1,0 +1,154 @@
+"""What a viewer and a far side say to each other: one JSON object a line.
+
+The far side speaks first, so that nothing is typed at a password prompt. Other lines, such as a login
+banner, may come at any time. Unknown fields and kinds of message are passed over, so adding one needs no new
+PROTOCOL; changing what one means does.
+"""
+
+import functools
+import json
+import os
+from importlib import metadata
+from typing import Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from jobtop.remote.delta import Delta, Past
+from jobtop.remote.summary import Summary
+from jobtop.sample import ProcessId
+from jobtop.units import MIB, format_size
+
+PROTOCOL = 1
+BEAT_SECONDS = 5  # each side speaks at least this often
+LONGEST_LINE = 32 * MIB  # a snapshot of 50,000 processes fits
+LARGEST_NUMBER = 1e30  # past any size or time, and short of what overflows in sums
+_MARK = b'{"jobtop":"'
+
+T = TypeVar("T")
+Detail = Literal["nothing", "summaries", "findings", "snapshots", "everything"]
+
+
+class WireError(Exception):
+    """The other side said something that cannot be understood."""
+
+
+class Message(Struct, frozen=True, tag=True, tag_field="jobtop", omit_defaults=True):
+    pass
+
+
+class Beat(Message, frozen=True):
+    """From either side."""
+
+
+class Hello(Message, frozen=True):
+    """The far side's first. This much is the same in every protocol."""
+
+    protocol: int
+    version: str
+
+
+class Start(Message, frozen=True):
+    """The viewer's first: the options that it was given."""
+
+    attach: tuple[int, float | None] | None = None
+    limit: int | None = None
+    user: str | None = None
+    interval: float | None = None
+    metadata: tuple[str, ...] = ()
+    read_only: bool = False
+    job: str | None = None  # the one that summaries must include
+    folders: tuple[str, ...] = ()  # added to `metadata` on an earlier connection, and perhaps gone by now
+
+
+class Ready(Message, frozen=True):
+    interval: float
+    attach: ProcessId | None = None
+
+
+class Want(Message, frozen=True):
+    """What the far side should send on each tick. "everything" is summaries, snapshots and their past."""
+
+    detail: Detail
+
+
+class Tick(Message, frozen=True):
+    summary: Summary | None = None
+    delta: Delta | None = None
+    past: Past | None = None
+
+
+class Ask(Message, frozen=True):
+    id: int
+    question: dict[str, Any]  # read apart from this, so that one that is not understood gets an answer
+
+
+class Answer(Message, frozen=True):
+    id: int
+    value: Any = None
+    error: Literal["bad-input", "refused", "zombie", "failed"] | None = None  # then `value` is its text
+    parent: ProcessId | None = None  # of the zombie
+
+
+_KINDS = {kind.__name__: kind for kind in Message.__subclasses__()}
+
+
+@functools.cache
+def version() -> str:
+    return metadata.version("jobtop")
+
+
+def encode(message: Message) -> bytes:
+    # msgspec's own JSON refuses the lone surrogates that stand for a file name's undecodable bytes.
+    return json.dumps(msgspec.to_builtins(message), separators=(",", ":")).encode() + b"\n"
+
+
+def decode(line: bytes) -> Message | None:
+    """None if the line is not jobtop's. A message of an unknown kind is only a sign of life."""
+    if (start := line.find(_MARK)) < 0:
+        return None
+    try:
+        fields = _JSON.decode(line[start:].decode())
+    except (ValueError, RecursionError) as error:
+        raise WireError(f"a line is not JSON: {error}") from None
+    kind = _KINDS.get(str(fields["jobtop"]))
+    return read(fields, kind) if kind else Beat()
+
+
+def read(value: object, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(value, kind)
+    except (ValueError, RecursionError) as error:
+        raise WireError(str(error)) from None
+
+
+class Lines:
+    """Cuts what arrives on a pipe into lines."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        self.unfinished = bytearray()
+
+    def read(self) -> list[bytes] | None:
+        """Those that one read completes, or None at the end."""
+        if not (data := os.read(self.descriptor, 1 << 16)):
+            return None
+        *lines, rest = data.split(b"\n")
+        if lines:
+            lines[0], self.unfinished = bytes(self.unfinished) + lines[0], bytearray()
+        self.unfinished += rest
+        if len(self.unfinished) > LONGEST_LINE:
+            raise WireError(f"a line is longer than {format_size(LONGEST_LINE)}")
+        return lines
+
+
+def _bounded(kind: type[int] | type[float], text: str) -> float:
+    if not abs(number := kind(text)) < LARGEST_NUMBER:
+        raise ValueError(f"{text[:40]} is out of range")
+    return number
+
+
+_float = functools.partial(_bounded, float)
+_JSON = json.JSONDecoder(
+    parse_int=functools.partial(_bounded, int), parse_float=_float, parse_constant=_float
+)

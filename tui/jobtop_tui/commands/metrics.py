@@ -1,0 +1,88 @@
+"""`jobtop metrics`"""
+
+import contextlib
+import os
+import re
+import signal
+import sys
+import time
+from typing import TYPE_CHECKING
+
+import click
+
+from jobtop.errors import BadInputError
+from jobtop_tui.options import SECONDS, VIEWING, Options, Parsed, shared
+from jobtop_tui.output import echo
+
+if TYPE_CHECKING:
+    from prometheus_client import CollectorRegistry
+
+
+def _parse_address(text: str) -> tuple[str, int]:
+    match = re.fullmatch(r"\s*(?:(?:\[([\w:.%]+)\]|([\w.-]*)):)?([0-9]{1,5})\s*", text, re.ASCII)
+    if not match or int(match[3]) > 65535:
+        raise BadInputError(f"{text!r} is not [ADDR:]PORT; write it like 9784, 0.0.0.0:9784 or [::]:9784")
+    return match[1] or match[2] or "127.0.0.1", int(match[3])
+
+
+@click.command("metrics")
+@click.option(
+    "--listen",
+    type=Parsed("[addr:]port", _parse_address),
+    help="Serve them over HTTP, on loopback unless an address is given.",
+)
+@click.option("--textfile", metavar="FILE", help="Keep this file up to date, for node_exporter.")
+@click.option("--seconds", type=SECONDS, help="Sample for this long, and then end.")
+@shared(*VIEWING)
+@click.pass_obj
+def command(
+    options: Options, listen: tuple[str, int] | None, textfile: str | None, seconds: float | None
+) -> None:
+    """Prometheus metrics: with neither --listen nor --textfile, once to standard output."""
+    from prometheus_client import CollectorRegistry, generate_latest
+
+    from jobtop.metrics import Metrics
+
+    with options.feed() as feed:
+        if listen is None and textfile is None:
+            registry = CollectorRegistry()
+            registry.register(Metrics(feed.settled(seconds)))
+            sys.stdout.buffer.write(generate_latest(registry))
+            return
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # the ordinary way to stop a service
+        end = None if seconds is None else time.monotonic() + seconds
+        registry, metrics = CollectorRegistry(), Metrics(feed.settled())
+        registry.register(metrics)
+        if textfile is not None:
+            _write(textfile, registry)
+        if listen:
+            _serve(*listen, registry)
+        for metrics.snapshot in feed.snapshots():
+            if textfile is not None:
+                # A disk that is full for a while must not end it. The file's timestamp shows its age.
+                with contextlib.suppress(BadInputError):
+                    _write(textfile, registry)
+            if end and time.monotonic() >= end:
+                return
+
+
+def _write(file: str, registry: "CollectorRegistry") -> None:
+    from prometheus_client import write_to_textfile
+
+    if os.path.exists(file) and not os.path.isfile(file):  # the rename would replace a device
+        raise BadInputError(f"--textfile {file}: not a regular file; name one that ends in .prom")
+    try:
+        write_to_textfile(file, registry)
+    except OSError as error:
+        raise BadInputError(f"--textfile {file}: {error.strerror}") from None
+
+
+def _serve(address: str, port: int, registry: "CollectorRegistry") -> None:
+    from prometheus_client import start_http_server
+
+    shown = f"[{address}]" if ":" in address else address
+    try:
+        server, _ = start_http_server(port, address, registry)
+    except (OSError, UnicodeError) as error:
+        raise BadInputError(f"--listen {shown}:{port}: {getattr(error, 'strerror', error)}") from None
+    echo(f"Serving http://{shown}:{server.server_port}/metrics", err=True)

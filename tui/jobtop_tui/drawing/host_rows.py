@@ -1,0 +1,162 @@
+"""What there is to say about one host among many."""
+
+import time
+from collections.abc import Sequence
+from enum import IntEnum
+
+from jobtop.analysis.history import History
+from jobtop.remote import wire
+from jobtop.remote.host import Host
+from jobtop.remote.summary import Summary
+from jobtop.text import counted, printable
+from jobtop.units import format_duration
+from jobtop_tui.drawing.columns import urgency, used_of
+from jobtop_tui.drawing.gauges import format_forecast
+from jobtop_tui.drawing.lines import Line, Span, clip, joined, paragraph
+from jobtop_tui.drawing.sparkline import Window, sparkline
+
+WIDE = 110  # columns, from which there is room for CPU% and GPU%
+_FATAL = ("oom-soon", "oom-killed", "gpu-unavailable")
+
+
+class Standing(IntEnum):
+    """The worst first. A host that died of its leak keeps its place at the top."""
+
+    FATAL = 0
+    FINDINGS = 1
+    SILENT = 2
+    FORECAST = 3
+    CONNECTING = 4
+    WELL = 5
+
+
+def standing(host: Host) -> Standing:
+    summary = host.summary
+    if summary and any(kind in _FATAL for kind, _ in summary.findings):
+        return Standing.FATAL
+    if is_silent(host):
+        return Standing.SILENT
+    if not summary:
+        return Standing.CONNECTING
+    if summary.findings or summary.ending:
+        return Standing.FINDINGS
+    return Standing.FORECAST if summary.oom else Standing.WELL
+
+
+def is_silent(host: Host) -> bool:
+    return bool(host.fault) or host.age() is not None
+
+
+def trouble(host: Host) -> str:
+    """Why its data is old or missing; empty if it is not."""
+    age, fault = host.age(), host.fault
+    old = "" if age is None else f"{format_duration(age)} old, "
+    if fault:
+        return printable(f"{old}{fault}")
+    return f"{old}slow" if old else "" if host.summary else "connecting…"
+
+
+def next_try(host: Host) -> str:
+    retry_at = host.retry_at
+    if not host.fault:
+        return ""
+    return f"Next try in {format_duration(retry_at - time.monotonic())}." if retry_at else "Trying again…"
+
+
+def particulars(host: Host, width: int) -> list[Line]:
+    """In full, what the host's row has no room for."""
+    summary = host.summary or Summary()
+    entries = [(" ", f"{trouble(host)}  {next_try(host)}".strip(), "warn"), (" ", summary.ending, "warn")]
+    entries += [(" ! ", text, _tone(kind)) for kind, text in summary.findings]
+    if (more := summary.finding_count - len(summary.findings)) > 0:
+        entries.append(("   ", f"and {counted(more, 'more finding')}", "muted"))
+    facts = [counted(summary.processes, "process")] if host.summary else []
+    facts += [counted(summary.gpus, "GPU")] if summary.gpus else []
+    facts += [f"{summary.oom_limit} is full in {format_forecast(summary.oom)}"] if summary.oom else []
+    entries.append((" ", " · ".join([*facts, *_notes(host, summary)]), "muted"))
+    return [
+        line
+        for lead, text, tone in entries
+        if text
+        for line in paragraph(printable(text), width - 1, tone, (lead, tone))
+    ]
+
+
+class HostTable:
+    """The columns for one frame. A row is drawn once, however often the cursor passes it."""
+
+    def __init__(self, hosts: Sequence[Host], job: str | None, width: int, now: float, since: float) -> None:
+        self.width, self._job, self._wide = width, job, width >= WIDE
+        self._names = min(max(4, *(len(host.name) for host in hosts)), width // 3)
+        self._gpus = any(host.summary and host.summary.gpus for host in hosts)
+        self._window = Window.at(now, since, 6 if width < WIDE else 10 if width < 160 else 16)
+        self._rows: dict[Host, Line] = {}
+
+    def heading(self) -> Line:
+        span = f"{format_duration(self._window.span):<{self._window.buckets}}"
+        titles = [f"{'HOST':<{self._names}}"]
+        titles += [f"{title:>10} {span}" for title in self._gauges()]
+        titles += ["CPU%", *["GPU%"] * self._gpus] if self._wide else []
+        return [(f" {' '.join(titles)} {'OOM IN':>9}  FINDINGS", "strong")]
+
+    def row(self, host: Host) -> Line:
+        if host not in self._rows:
+            name = (f" {clip(host.name, self._names):<{self._names}} ", "strong")
+            summary, words = host.summary, trouble(host)
+            figures = self._figures(host, summary) if summary else []
+            if words:
+                figures = [(text, "faint") for text, _ in figures]
+            said = [(words, "warn" if is_silent(host) else "muted")] if words else _verdict(host)
+            self._rows[host] = [name, *figures, (" ", ""), *said]
+        return self._rows[host]
+
+    def _gauges(self) -> list[str]:
+        """Where there is no room for both, a job's memory says more than its node's."""
+        memory = ["RAM"] * (self._wide or not self._job) + ["JOB"] * bool(self._job)
+        return memory + ["GPU"] * self._gpus
+
+    def _figures(self, host: Host, summary: Summary) -> Line:
+        share = summary.share(self._job)
+        gauges: dict[str, tuple[int | None, int | None, History, str] | None] = {
+            "RAM": (summary.memory_used, summary.memory_total, host.memory, "memory"),
+            "JOB": (share.memory, share.limit, host.job_memory, "memory") if share else None,
+            "GPU": (summary.gpu_used, summary.gpu_total, host.gpu_memory, "gpu") if summary.gpus else None,
+        }
+        line: Line = []
+        for title in self._gauges():
+            gauge = gauges[title]
+            line += self._gauge(*gauge) if gauge else [(" " * (12 + self._window.buckets), "")]
+        percents = [summary.cpu_percent, *[summary.gpu_utilization] * self._gpus] if self._wide else []
+        line += [(" " * 5 if percent is None else f"{percent:4.0f} ", "muted") for percent in percents]
+        return [*line, _oom(summary)]
+
+    def _gauge(self, used: int | None, limit: int | None, history: History, tone: str) -> Line:
+        peaks = [None if peak is None else max(peak, 0) for peak in self._window.peaks(history)]
+        return [(f"{used_of(used, limit):>10} ", ""), (sparkline(peaks, max(limit or 0, 0)) + " ", tone)]
+
+
+def _oom(summary: Summary) -> Span:
+    if not summary.oom:
+        return " " * 10, ""
+    text = f"~{format_duration(summary.oom.seconds)}{' GPU' * summary.oom_limit.startswith('GPU')}"
+    return f"{text:>9} ", f"{urgency(summary.oom.seconds)} strong"
+
+
+def _verdict(host: Host) -> Line:
+    summary = host.summary or Summary()
+    parts = [[(printable(summary.ending), "warn")] if summary.ending else []]
+    if summary.findings:
+        kind, text = summary.findings[0]
+        more = f"+{summary.finding_count - 1} " * (summary.finding_count > 1)
+        parts.append([(f"! {more}", f"{_tone(kind)} strong"), (printable(text), _tone(kind))])
+    return joined([*parts, *([(printable(note), "muted")] for note in _notes(host, summary))])
+
+
+def _notes(host: Host, summary: Summary) -> list[str]:
+    notes = [f"jobtop {host.version}"] if host.version not in ("", wire.version()) else []
+    notes += ["read-only"] if summary.read_only and not host.start.read_only else []
+    return notes + ([f"login banner: {host.banner}"] if host.banner else [])
+
+
+def _tone(kind: str) -> str:
+    return "bad" if kind in _FATAL else "warn"

@@ -1,0 +1,57 @@
+"""Another host, as the place where a command acts."""
+
+import contextlib
+import shlex
+from collections.abc import Iterator, Mapping
+
+import click
+
+from jobtop.errors import BadInputError
+from jobtop.remote import questions
+from jobtop.remote.feed import as_seen
+from jobtop.remote.gate import RemoteGate, UnknownOutcomeError
+from jobtop.remote.host import Host
+from jobtop.sample import MetadataFile, ProcessId
+from jobtop.snapshot import Snapshot
+from jobtop_tui.hosts import cluster_of, own_config
+from jobtop_tui.options import GivenPid, Options
+from jobtop_tui.output import echo
+
+
+class Elsewhere:
+    def __init__(self, options: Options, host: Host) -> None:
+        self._host = host
+        self.gate = RemoteGate(own_config(options), host)
+        self.where = f" on {host.name}"
+        flags = {"--slurm-job": options.slurm_job, "--host": host.name, "--via": options.via}
+        flags["--remote-command"] = options.remote_command
+        self.jobtop = shlex.join(["jobtop", *(word for k, v in flags.items() if v for word in (k, v))])
+
+    def find(self, pid: GivenPid) -> ProcessId:
+        return self._host.ask(questions.Find(*pid), ProcessId)
+
+    def snapshot(self) -> Snapshot:
+        return as_seen(self._host.ask(questions.Settled(None), Snapshot), self._host)
+
+    def caller(self) -> str:
+        return self._host.ask(questions.Caller(), str)
+
+    def metadata_near(self, processes: tuple[ProcessId, ...]) -> Mapping[str, tuple[MetadataFile, ...]]:
+        return self._host.ask(questions.MetadataNear(processes), dict[str, tuple[MetadataFile, ...]])
+
+
+@contextlib.contextmanager
+def elsewhere(options: Options) -> Iterator[Elsewhere]:
+    cluster = cluster_of(options, reconnect=False)
+    if len(cluster.hosts) != 1:
+        raise BadInputError(
+            f"an action takes one host, and this is {len(cluster.hosts)}; name one with --host"
+        )
+    with cluster:
+        [host] = cluster.hosts
+        host.tried.wait()
+        try:
+            yield Elsewhere(options, host)
+        except UnknownOutcomeError as error:  # exit 2 and 3 would say that nothing was changed
+            echo(f"jobtop: {error}", err=True)
+            raise click.exceptions.Exit(1) from None

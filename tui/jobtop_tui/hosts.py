@@ -1,0 +1,136 @@
+"""What the commands do when they are given other hosts."""
+
+import contextlib
+import signal
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from jobtop import config
+from jobtop.errors import BadInputError
+from jobtop.remote import hostlist, ways, wire
+from jobtop.remote.cluster import Cluster
+from jobtop.remote.stream import Stream
+from jobtop.remote.summary import Summary, summarise, totals
+from jobtop.snapshot import Snapshot
+from jobtop_tui.options import Options
+from jobtop_tui.output import echo
+
+if TYPE_CHECKING:
+    from textual.screen import Screen
+
+
+def cluster_of(options: Options, *, reconnect: bool) -> Cluster:
+    """Nothing is started until it is entered."""
+    names = hostlist.expand(options.hosts) if options.hosts else ()
+    job = None
+    if options.slurm_job is not None:
+        job, nodes = ways.slurm_nodes(options.slurm_job)
+        for name in names:
+            if name not in nodes:
+                raise BadInputError(f"{name} is not a node of Slurm job {job}")
+        names = names or nodes
+    if not names:
+        raise BadInputError("--via and --remote-command need --host or --slurm-job")
+    if options.limit is not None and options.attach is None:
+        raise BadInputError("--limit is a limit for an attached tree; add --attach PID")
+    command = "jobtop" if options.remote_command is None else options.remote_command
+    if options.via is not None:
+        way = ways.via(options.via, command)
+    else:
+        way = ways.srun(job, command) if job else ways.ssh(command)
+    start = wire.Start(
+        attach=options.attach,
+        limit=options.limit,
+        user=options.user,
+        interval=options.interval,
+        metadata=options.metadata,
+        read_only=own_config(options).read_only,
+        job=job and f"slurm:{job}",
+    )
+    # The ways in have sessions of their own, so only leaving the cluster ends them.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
+    return Cluster(names, way, start, reconnect=reconnect)
+
+
+def own_config(options: Options) -> config.Config:
+    """Without --metadata, whose paths are the far side's."""
+    return replace(options, metadata=()).config()
+
+
+def show(options: Options) -> int:
+    """The overview, or a snapshot of each host as text where there is no terminal for it."""
+    from jobtop_tui import live
+
+    if not live.has_terminal():
+        return print_snapshots(options, None)
+    cluster = cluster_of(options, reconnect=True)
+    for host in cluster.hosts:
+        host.want("summaries")
+
+    def overview() -> "Screen[Any]":
+        from jobtop_tui.screens.hosts import HostsScreen
+
+        return HostsScreen(cluster.hosts, cluster.job, own_config(options))
+
+    with cluster:
+        return live.run_screen(overview, replace(options, metadata=()))
+
+
+def survey(options: Options, seconds: float | None, show: Callable[[Snapshot], object]) -> int:
+    """Give `show` a snapshot of each host that answers, and name the others. Returns the exit status."""
+    return _survey(cluster_of(options, reconnect=False), seconds, show)
+
+
+def _survey(cluster: Cluster, seconds: float | None, show: Callable[[Snapshot], object]) -> int:
+    status = 0
+    with cluster:
+        for answer in cluster.settled(seconds):
+            if isinstance(answer, Snapshot):
+                show(answer)
+            else:
+                echo(f"jobtop: {answer}", err=True)
+                status = 1
+    return status
+
+
+def print_snapshots(options: Options, seconds: float | None) -> int:
+    from jobtop_tui.drawing.glyphs import to_ascii
+    from jobtop_tui.drawing.lines import text_of
+    from jobtop_tui.drawing.overview import total_line
+    from jobtop_tui.live import wants_ascii
+    from jobtop_tui.plain import snapshot_lines
+
+    cluster, ascii = cluster_of(options, reconnect=False), wants_ascii(options)
+    summaries: dict[str, Summary] = {}
+
+    def print_one(snapshot: Snapshot) -> None:
+        echo(*[""] * bool(summaries), *snapshot_lines(snapshot, ascii))
+        summaries[snapshot.host] = summarise(snapshot, cluster.job)
+
+    status = _survey(cluster, seconds, print_one)
+    lines = [
+        text_of(total_line(total, len(cluster.hosts))).strip() for total in totals(summaries, cluster.job)
+    ]
+    if lines:
+        echo("", *(map(to_ascii, lines) if ascii else lines))
+    return status
+
+
+def watch(
+    options: Options, detail: wire.Detail, count: int | None, show: Callable[[Snapshot], object]
+) -> int:
+    """Give `show` each snapshot as it comes. Returns the exit status."""
+    status = 0
+    cluster = cluster_of(options, reconnect=count is None)
+    with cluster, contextlib.closing(Stream(cluster.hosts, detail, count)) as stream:
+        for news in stream:
+            if isinstance(news, Snapshot):
+                show(news)
+            else:
+                echo(f"jobtop: {news}", err=True)
+                status = 1
+    return status

@@ -1,0 +1,37 @@
+"""The usual screen, on another host."""
+
+from jobtop.config import Config
+from jobtop.remote.feed import RemoteFeed
+from jobtop.remote.host import Host
+from jobtop.snapshot import Snapshot
+from jobtop.units import format_duration
+from jobtop_tui.drawing.host_rows import next_try, trouble
+from jobtop_tui.screens.monitor import MonitorScreen
+
+
+class HostScreen(MonitorScreen):
+    def __init__(self, host: Host, config: Config) -> None:
+        super().__init__(RemoteFeed(config, host))
+        self._host = host
+
+    def on_mount(self) -> None:
+        self.set_interval(0.5, self._mark_age)
+        self._mark_age()
+
+    def on_unmount(self) -> None:
+        self.feed.close()
+
+    def show(self, snapshot: Snapshot) -> None:
+        self.board.notice = ""
+        super().show(snapshot)
+
+    def badges(self) -> list[str]:
+        age = self._host.age()
+        return super().badges() + ([] if age is None else [f"{format_duration(age)} OLD"])
+
+    def _mark_age(self) -> None:
+        words = trouble(self._host)
+        notice = words and f"{self._host.name}: {words}  {next_try(self._host)}"
+        if notice != self.board.notice:
+            self.board.notice = notice
+            self.redraw()

@@ -1,0 +1,116 @@
+"""The overview of many hosts."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+
+from jobtop.config import Config
+from jobtop.remote.host import Host
+from jobtop_tui.drawing.facts import fact, heading
+from jobtop_tui.drawing.lines import Line, paragraph
+from jobtop_tui.drawing.overview import Overview
+from jobtop_tui.screens.page import Page
+from jobtop_tui.widgets.canvas import Canvas
+from jobtop_tui.widgets.key_bar import Hint, KeyBar
+from jobtop_tui.widgets.pager import WHEEL_LINES, steps_for
+
+FRAME_SECONDS = 0.5  # hosts speak at any moment; drawing for each would cost 64 frames a second
+_KEYS = (
+    Binding("enter,right", "open", "Open the host; Esc comes back", key_display="Enter"),
+    Binding("R", "retry", "Try now the hosts that cannot be reached", key_display="R"),
+    Binding("question_mark,h,f1", "help", "Help", key_display="? F1"),
+    Binding("q,f10", "app.quit", "Quit", key_display="q F10"),
+)
+_COLUMNS = {
+    "RAM": "What the kernel cannot reclaim. Sparklines start with this screen, and are scaled to the total",
+    "JOB": "With --slurm-job, that job's memory and limit on the host",
+    "GPU": "The memory of all its GPUs together",
+    "CPU%": "Of all its cores together",
+    "GPU%": "The mean utilisation of its GPUs",
+    "OOM IN": "The soonest forecast among all its limits",
+    "FINDINGS": "The most urgent, after the count of the others; or why the row is old, and how old",
+}
+
+
+class HostsScreen(Screen[None]):
+    AUTO_FOCUS = ""
+    BLANK = True
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *_KEYS,
+        *(Binding(key, f"move('{key}')") for key in ("up", "down", "pageup", "pagedown", "home", "end")),
+    ]
+
+    def __init__(self, hosts: Sequence[Host], job: str | None, config: Config) -> None:
+        super().__init__()
+        self._hosts, self._config = hosts, config
+        self.overview = Overview(hosts, job, config.read_only)
+        self._canvas, self._key_bar = Canvas(self.overview.draw), KeyBar(self._hints)
+
+    def compose(self) -> ComposeResult:
+        yield from (self._canvas, self._key_bar)
+
+    def on_mount(self) -> None:
+        self.set_interval(FRAME_SECONDS, self._update)
+
+    def on_screen_resume(self) -> None:
+        self._update()
+
+    def on_click(self, event: events.Click) -> None:
+        if event.widget is self._canvas and self.overview.point_at(event.y):
+            self._canvas.redraw()
+            if event.chain == 2:
+                self.action_open()
+
+    def on_mouse_scroll_down(self) -> None:
+        self._move(WHEEL_LINES)
+
+    def on_mouse_scroll_up(self) -> None:
+        self._move(-WHEEL_LINES)
+
+    def action_move(self, key: str) -> None:
+        self._move(steps_for(key, self.overview.page))
+
+    def action_open(self) -> None:
+        from jobtop_tui.screens.host import HostScreen
+
+        if self.is_active:
+            self.overview.move(0)  # so that the cursor is on this host when the user comes back
+            self.overview.chosen.retry()
+            self.app.push_screen(HostScreen(self.overview.chosen, self._config))
+
+    def action_retry(self) -> None:
+        for host in self._hosts:
+            host.retry()
+
+    def action_help(self) -> None:
+        self.app.push_screen(_HelpPage())
+
+    def _update(self) -> None:
+        if self.is_current:
+            self.overview.update()
+            self._canvas.redraw()
+            self._key_bar.redraw()
+
+    def _move(self, steps: int) -> None:
+        self.overview.move(steps)
+        self._canvas.redraw()
+
+    def _hints(self) -> list[Hint]:
+        retry = [Hint("R", "retry now")] if any(host.fault for host in self._hosts) else []
+        return [Hint("enter", "open host"), *retry, Hint("?", "help"), Hint("q", "quit")]
+
+
+class _HelpPage(Page):
+    def heading(self) -> Line:
+        return [(" Help", "strong")]
+
+    def lines(self, width: int) -> list[Line]:
+        lines = heading("Keys", width)[1:]
+        for key in _KEYS:
+            lines += paragraph(key.description, width - 1, lead=(f" {key.key_display:<14}", "key"))
+        lines += heading("Columns", width)
+        return lines + [line for title, meaning in _COLUMNS.items() for line in fact(title, meaning, width)]
