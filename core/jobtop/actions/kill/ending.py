@@ -102,17 +102,17 @@ class _Ending:
     def _signal_all(self, stopper: Stopper, number: int, leave: set[ProcessId]) -> list[ProcessSample]:
         """Return the members that it reached."""
         forking = bool(self._family.members.keys() - {target.id for target in self._plan.targets})
-        wave = []
         with stopper.held(forking=forking):
             living = self._family.living()
-            for process in reversed(living):
+            for process in living:
                 if process.state == "stopped":
                     stopper.include(process)  # or it could not act on the signal
-            # One that still runs goes last, so that it cannot end while its children are stopped.
-            last = [process for process in living if process.state != "stopped"]
-            first = [process for process in living if process.state == "stopped"]
-            wave += [kin for kin in reversed(first) if kin.id not in leave and self._send(kin, number)]
-        return wave + [kin for kin in reversed(last) if kin.id not in leave and self._send(kin, number)]
+            due = [process for process in living if process.id not in leave]
+            if number == SIGKILL or all(map(stopper.holds, living)):
+                return [process for process in reversed(due) if self._send(process, number)]
+        # A top process was left running. It must hear before its children end, or a script would go on to
+        # its next line, and it must not end while they are stopped.
+        return [process for process in due if self._send(process, number)]
 
     def _send(self, process: ProcessSample, number: int) -> bool:
         try:

@@ -27,6 +27,7 @@ class Stopper:
     def __init__(self, procfs: Procfs, family: Family) -> None:
         self._procfs, self._family = procfs, family
         self._stopped: dict[ProcessId, ProcessSample] = {}
+        self._stuck: set[ProcessId] = set()
         self._guardian: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> "Stopper":
@@ -64,9 +65,12 @@ class Stopper:
             self._stopped.clear()
             self._tell("")
 
+    def holds(self, process: ProcessSample) -> bool:
+        return process.id in self._stopped
+
     def include(self, process: ProcessSample) -> None:
         """Continue this one too when the hold ends."""
-        if process.id not in self._stopped:
+        if not self.holds(process):
             self._stopped[process.id] = process
             self._tell(f"{process.pid} {round((process.start_time - boot_time()) * TICKS)}")
 
@@ -86,14 +90,15 @@ class Stopper:
                 and process.id not in denied
                 and (process.ppid in pids or self._may_stop_top(process, grown))
             ]
-            new = [process for process in moving if process.id not in self._stopped]
+            new = [process for process in moving if not self.holds(process)]
             denied.update(process.id for process in new if not self._stop(process))
             if new or not self._family.settled:
                 continue
-            # One in an uninterruptible wait will stop before it runs its own code again.
-            if all(process.state == "disk-wait" for process in moving):
+            if all(process.id in self._stuck and process.state == "disk-wait" for process in moving):
                 return
             time.sleep(0.002)  # they need a CPU to stop
+        # A fork passes through D state too, so one that is there is given up on only after a whole chase.
+        self._stuck.update(process.id for process in self._family.living() if process.state == "disk-wait")
 
     def _may_stop_top(self, process: ProcessSample, forking: bool) -> bool:
         """Its parent is outside the family, and may react to the stop."""
