@@ -6,9 +6,10 @@ from typing import get_args
 import click
 from msgspec.structs import replace
 
+from jobtop.errors import BadInputError
 from jobtop.snapshot import FindingKind, Snapshot
 from jobtop_tui.jobs import find_job
-from jobtop_tui.options import SECONDS, VIEWING, Options, shared
+from jobtop_tui.options import REMOTE, SECONDS, VIEWING, Options, shared
 from jobtop_tui.output import echo, echo_json
 
 MOST_PIDS = 20
@@ -26,12 +27,14 @@ MOST_PIDS = 20
 @click.option("--job", metavar="ID", help="Only this job's findings, such as slurm:48213.")
 @click.option("--json", "as_json", is_flag=True, help="Print the snapshot as JSON.")
 @click.option("--seconds", type=SECONDS, help="Sample for this long.  [default: just enough for CPU%]")
-@shared(*VIEWING)
+@shared(*VIEWING, *REMOTE)
 @click.pass_obj
 def command(
     options: Options, kinds: tuple[str, ...], job: str | None, as_json: bool, seconds: float | None
 ) -> int:
     """Print what is wrong. The exit status is 1 if anything is."""
+    if options.given.intersection(REMOTE):
+        return _check_hosts(options, kinds, job, as_json, seconds)
     with options.feed() as feed:
         snapshot = narrowed(feed.settled(seconds), kinds, job)
     if as_json:
@@ -39,6 +42,31 @@ def command(
     else:
         echo(*report(snapshot))
     return 1 if snapshot.findings else 0
+
+
+def _check_hosts(
+    options: Options, kinds: Collection[str], job: str | None, as_json: bool, seconds: float | None
+) -> int:
+    from jobtop_tui import hosts
+
+    findings: list[int] = []
+
+    def check(snapshot: Snapshot) -> None:
+        try:
+            snapshot = narrowed(snapshot, kinds, job)
+        except BadInputError:  # a job need not be on every host
+            echo(f"{snapshot.host}: no job {job}", err=as_json)
+            return
+        findings.append(len(snapshot.findings))
+        if as_json:
+            echo_json(snapshot)
+        else:
+            echo(*(f"{snapshot.host}: {line}" for line in report(snapshot)))
+
+    missed = hosts.survey(options, seconds, check)
+    if not (findings or missed):
+        raise BadInputError(f"no job {job!r} is on any of these hosts")
+    return int(missed or any(findings))
 
 
 def narrowed(snapshot: Snapshot, kinds: Collection[str], job: str | None) -> Snapshot:

@@ -7,8 +7,9 @@ from jobtop.actions.gate import Gate
 from jobtop.actions.gc import GcOutcome, GcRequest
 from jobtop.config.gc import parse_signal
 from jobtop.errors import RefusedError
-from jobtop_tui.options import PID, GivenPid, Options, Parsed, shared
+from jobtop_tui.options import PID, REMOTE, GivenPid, Options, Parsed, shared
 from jobtop_tui.output import confirm, echo, echo_json
+from jobtop_tui.place import place_of
 
 
 def _print_hook(ctx: click.Context, param: click.Parameter, runtime: str | None) -> None:
@@ -33,7 +34,7 @@ def _print_hook(ctx: click.Context, param: click.Parameter, runtime: str | None)
     callback=_print_hook,
     help="Print the hook, for a program to load itself, and exit.",
 )
-@shared()
+@shared(*REMOTE)
 @click.pass_obj
 def command(options: Options, pid: GivenPid, signal: int | None, cuda: bool, yes: bool, as_json: bool) -> int:
     """Make a process collect its garbage, and measure what that frees.
@@ -41,8 +42,9 @@ def command(options: Options, pid: GivenPid, signal: int | None, cuda: bool, yes
     It works on Python and Julia that were started by `jobtop run`, on a JVM, and on Python 3.14 or newer.
     Anything else is refused and is sent nothing.
     """
+    place = place_of(options)
     try:
-        outcome = _collect(Gate(options.config()), GcRequest((pid.find(),), signal, cuda), yes)
+        outcome = _collect(place.gate, GcRequest((place.find(pid),), signal, cuda), yes)
     except RefusedError as refusal:
         if as_json:
             echo_json({"outcome": "refused", "freed": 0, "reason": str(refusal)})

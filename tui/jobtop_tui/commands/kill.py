@@ -1,12 +1,10 @@
 """`jobtop kill`: ends a tree, a job, or the orphans of dead jobs."""
 
-import os
 from collections.abc import Iterator
 from signal import SIGTERM
 
 import click
 
-from jobtop.actions.gate import Gate
 from jobtop.actions.kill import GRACE, KillOutcome, KillPlan, KillRequest
 from jobtop.errors import BadInputError
 from jobtop.sample import ProcessId
@@ -14,8 +12,9 @@ from jobtop.snapshot import Job, Snapshot
 from jobtop.text import command_line, counted
 from jobtop.units import format_size
 from jobtop_tui.commands import reset
-from jobtop_tui.options import PID, SECONDS, GivenPid, Options, shared
+from jobtop_tui.options import PID, REMOTE, SECONDS, GivenPid, Options, shared
 from jobtop_tui.output import confirm, echo, echo_json
+from jobtop_tui.place import Place, place_of
 
 LONGEST_COMMAND = 120  # characters shown; a JVM's class path can run to thousands
 _NOTHING = KillOutcome(signal=int(SIGTERM), targets=(), ended=())
@@ -32,7 +31,7 @@ _NOTHING = KillOutcome(signal=int(SIGTERM), targets=(), ended=())
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 @click.option("--dry-run", is_flag=True, help="Show the plan and signal nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Print the outcome as JSON.")
-@shared("attach", "user", "interval")
+@shared("attach", "user", "interval", *REMOTE)
 @click.pass_obj
 def command(
     options: Options,
@@ -51,15 +50,15 @@ def command(
     They get SIGTERM, and SIGKILL after the grace period. The exit status is 1 if any survives.
     """
     _check_choice(options, pid, job, orphans, all_users)
-    config = options.config()
-    gate = Gate(config)
+    place = place_of(options)
+    gate = place.gate
     gate.admit(KillRequest.action)
     if pid:
-        processes: tuple[ProcessId, ...] = (pid.find(),)
+        processes: tuple[ProcessId, ...] = (place.find(pid),)
     elif job is not None:
-        processes, job = _job(gate, options, job.strip())
+        processes, job = _job(place, job.strip())
     else:
-        processes = _orphans(options, all_users)
+        processes = _orphans(place, options, all_users)
     if not processes:
         echo(_no_orphans(options, all_users), err=as_json)
         return _finish(KillPlan(()), _NOTHING, as_json=as_json, dry_run=dry_run)
@@ -72,13 +71,14 @@ def command(
         )
         return _finish(plan, unchanged, as_json=as_json, dry_run=True)
     if not yes:
-        confirm(gate, plan, f"Kill {counted(len(plan.targets), 'process')}?")
-    metadata = reset.before_kill(config, (target.id for target in plan.targets))
+        confirm(gate, plan, f"Kill {counted(len(plan.targets), 'process')}{place.where}?")
+    # Which files are these processes' own can be told only while they live.
+    metadata = place.metadata_near(tuple(target.id for target in plan.targets))
     outcome = gate.apply(plan)
     if not as_json:
         late = [f"Spared: {process}" for process in outcome.spared if process not in plan.spared]
         echo(outcome.summary(), *(f"Survived: {process}" for process in outcome.survivors), *late)
-    reset.after_kill(gate, metadata, outcome.ended, ask=not (yes or as_json))
+    reset.after_kill(place, metadata, outcome.ended, ask=not (yes or as_json))
     return _finish(plan, outcome, as_json=as_json, dry_run=False)
 
 
@@ -93,15 +93,10 @@ def _check_choice(
         raise BadInputError("give --user or --all-users, not both")
 
 
-def _snapshot(options: Options) -> Snapshot:
-    with options.feed() as feed:
-        return feed.settled()
-
-
-def _job(gate: Gate, options: Options, given: str) -> tuple[tuple[ProcessId, ...], str]:
+def _job(place: Place, given: str) -> tuple[tuple[ProcessId, ...], str]:
     if given == "system":
-        raise gate.refuse(KillRequest.action, "`system` is the node's own services, and has no kill")
-    snapshot = _snapshot(options)
+        raise place.gate.refuse(KillRequest.action, "`system` is the node's own services, and has no kill")
+    snapshot = place.snapshot()
     job = _find_job(snapshot, given)
     pids = set(job.pids)
     return tuple(process.id for process in snapshot.processes if process.pid in pids), job.id
@@ -118,11 +113,9 @@ def _find_job(snapshot: Snapshot, given: str) -> Job:
     )
 
 
-def _orphans(options: Options, all_users: bool) -> tuple[ProcessId, ...]:
-    from jobtop.sources.users import user_name
-
-    snapshot = _snapshot(options)  # with --user, it holds only that user's processes
-    caller = None if all_users or options.user else user_name(os.getuid())
+def _orphans(place: Place, options: Options, all_users: bool) -> tuple[ProcessId, ...]:
+    snapshot = place.snapshot()  # with --user, it holds only that user's processes
+    caller = None if all_users or options.user else place.caller()
     pids = {pid for finding in snapshot.findings if finding.kind == "orphans" for pid in finding.pids}
     return tuple(
         process.id

@@ -1,20 +1,19 @@
 """`jobtop reset`, and the offer of it after `jobtop kill`."""
 
-import contextlib
 import shlex
 import sys
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 import click
 
 from jobtop.actions.gate import Gate
 from jobtop.actions.reset import ResetOutcome, ResetPlan, ResetRequest
 from jobtop.actions.reset.leftovers import leftovers
-from jobtop.config import Config
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import MetadataFile, ProcessId
-from jobtop_tui.options import Options, shared
+from jobtop_tui.options import REMOTE, Options, shared
 from jobtop_tui.output import confirm, echo, echo_json
+from jobtop_tui.place import Place, place_of
 
 
 @click.command("reset")
@@ -24,7 +23,7 @@ from jobtop_tui.output import confirm, echo, echo_json
 @click.option("--force", is_flag=True, help="Reset it even if it is live or unknown.")
 @click.option("--undo", is_flag=True, help="Restore the file as it was before the reset.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-@shared()
+@shared(*REMOTE)
 @click.pass_obj
 def command(
     options: Options, file: str, yes: bool, dry_run: bool, force: bool, undo: bool, as_json: bool
@@ -33,12 +32,13 @@ def command(
 
     It shows the change first, and keeps a backup beside the file.
     """
-    gate = Gate(options.config())
+    place = place_of(options)
+    gate = place.gate
     plan = gate.plan(ResetRequest(file, force=force, undo=undo))
     if not (as_json and (yes or dry_run)):
         _show(plan, err=as_json)
     if not (yes or dry_run):
-        confirm(gate, plan, "Restore it?" if undo else "Reset it?")
+        confirm(gate, plan, f"{'Restore' if undo else 'Reset'} it{place.where}?")
     outcome = None if dry_run else gate.apply(plan)
     if as_json:
         done = "planned" if outcome is None else "restored" if undo else "reset"
@@ -46,33 +46,26 @@ def command(
         backups = outcome.backups if outcome else ()
         echo_json({"path": plan.path, "outcome": done, "changes": plan.changes, "backups": backups})
     elif outcome:
-        _report(outcome)
+        _report(place, outcome)
     return 0 if outcome is None or outcome.verified else 1
 
 
-def before_kill(config: Config, targets: Iterable[ProcessId]) -> Mapping[str, tuple[MetadataFile, ...]]:
-    """Which files are these processes' own can be told only while they live."""
-    from jobtop.metadata.watcher import Watcher
-
-    with contextlib.closing(Watcher(config)) as watcher:
-        return watcher.near(tuple(targets))
-
-
 def after_kill(
-    gate: Gate, before: Mapping[str, tuple[MetadataFile, ...]], ended: Collection[ProcessId], *, ask: bool
+    place: Place, before: Mapping[str, tuple[MetadataFile, ...]], ended: Collection[ProcessId], *, ask: bool
 ) -> None:
     """Offer to reset what a killed job left. Consent to the kill is no consent to this."""
+    gate = place.gate
     for plan in leftovers(before, ended, gate.plan):
         if not (ask and sys.stdin and sys.stdin.isatty()):
             # A later command has not seen the process die, so to it the file may be only `unknown`.
             force = "" if _is_plainly_stale(gate, plan) else "--force "
-            echo(f"It left a stale file: jobtop reset {force}{shlex.quote(plan.path)}", err=True)
+            echo(f"It left a stale file: {place.jobtop} reset {force}{shlex.quote(plan.path)}", err=True)
             continue
         echo("", "It left a file that still says that it is running.")
         _show(plan)
         try:
             confirm(gate, plan, "Reset it?")
-            _report(gate.apply(plan))
+            _report(place, gate.apply(plan))
         except (RefusedError, BadInputError) as error:
             echo(str(error), err=True)
 
@@ -91,7 +84,7 @@ def _show(plan: ResetPlan, err: bool = False) -> None:
     echo(*plan.lines(), *plan.advice, err=err)
 
 
-def _report(outcome: ResetOutcome) -> None:
+def _report(place: Place, outcome: ResetOutcome) -> None:
     echo(outcome.summary(), *(f"backup: {backup}" for backup in outcome.backups))
     if not outcome.undo:
-        echo(f"to undo: jobtop reset --undo {shlex.quote(outcome.path)}")
+        echo(f"to undo: {place.jobtop} reset --undo {shlex.quote(outcome.path)}")
