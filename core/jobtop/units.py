@@ -1,5 +1,6 @@
 """Sizes and durations, as people type and read them."""
 
+import math
 import re
 
 from jobtop.errors import BadInputError
@@ -79,4 +80,7 @@ def format_range(earliest: float, latest: float | None) -> str:
     if latest is None:
         return f"{first} or later"
     last = format_duration(latest)
+    if first == last:
+        unit, name = {"m": (1, "s"), "h": (MINUTE, "m"), "d": (HOUR, "h")}.get(last[-1], (1, "s"))
+        return f"{math.floor(earliest / unit)}-{math.ceil(latest / unit)}{name}"
     return f"{first[:-1] if first[-1] == last[-1] else first}-{last}"

@@ -34,6 +34,7 @@ def test_a_size_fits_five_characters_and_reads_back(size):
 def test_durations_are_as_precise_as_a_person_needs():
     assert list(map(format_duration, (45, 2520, 12600, 108000))) == ["45s", "42m", "3.5h", "30h"]
     assert (format_range(2100, 3300), format_range(2100, None)) == ("35-55m", "35m or later")
+    assert format_range(110, 140) == "110-140s"
 
 
 @settings(derandomize=True, database=None, deadline=None)

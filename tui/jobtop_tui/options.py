@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import click
@@ -13,6 +14,7 @@ from msgspec.structs import replace
 from jobtop import config
 from jobtop.errors import BadInputError
 from jobtop.sample import ProcessId
+from jobtop.sources.background import within
 from jobtop.units import parse_duration, parse_size
 
 if TYPE_CHECKING:
@@ -79,7 +81,7 @@ class Options:
     def config(self) -> config.Config:
         loaded = config.load(read_only=self.read_only, interval=self.interval)
         for path in self.metadata:
-            if not os.path.lexists(path):
+            if within(1, partial(os.path.lexists, path)) is False:  # a hung mount is the watcher's to report
                 raise BadInputError(f"--metadata {path}: no such file or folder")
         paths = (*map(os.path.abspath, self.metadata), *loaded.metadata.paths)
         return replace(loaded, metadata=replace(loaded.metadata, paths=paths))

@@ -26,6 +26,15 @@ class History:
     def start(self) -> float | None:
         return self._points[0] if self._points else None
 
+    @property
+    def points(self) -> list[float]:
+        """Clock, value, clock, value..., for a copy on another machine."""
+        return self._points.tolist()
+
+    @points.setter
+    def points(self, points: list[float]) -> None:
+        self._points = array("d", points)
+
     def add(self, clock: float, value: float | None) -> bool:
         """Returns whether the value changed."""
         points, known = self._points, UNKNOWN if value is None else value

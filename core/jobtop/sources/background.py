@@ -105,6 +105,9 @@ def within(seconds: float, read: Callable[[], V]) -> V | None:
             return
 
     worker = threading.Thread(target=work, name="jobtop-read", daemon=True)
-    worker.start()
+    try:
+        worker.start()
+    except RuntimeError:  # the user or the machine is out of tasks
+        return None
     worker.join(seconds)
     return results[0] if results else None

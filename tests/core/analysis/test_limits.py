@@ -47,6 +47,13 @@ def test_a_limit_beyond_the_horizon_is_forecast_but_no_finding():
     assert not findings_of(snapshot, "oom-soon")
 
 
+def test_a_rise_of_the_host_with_no_cause_is_a_finding_only_once_it_has_lasted():
+    machine = Machine()
+    snapshots = [machine.tick(host={"memory_available": (400 - second) * GIB}) for second in range(200)]
+    assert limit_of(snapshots[60], "host").forecast
+    assert [bool(findings_of(snapshots[second], "oom-soon")) for second in (60, 199)] == [False, True]
+
+
 def test_a_young_job_that_reads_what_it_holds_is_only_loading():
     assert not findings_of(leak(start_time=START, read_bytes=lambda size: size), "oom-soon")
     assert findings_of(leak(start_time=START, read_bytes=MIB), "oom-soon")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from jobtop.analysis.scene import Rule, Scene
+from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import Finding, Forecast, Limit
 from jobtop.text import counted
@@ -12,11 +13,16 @@ LEAST_HISTORY = 20  # seconds in which even a near limit may have no forecast ye
 LOADING_SECONDS = 10 * MINUTE  # a large model takes that long to come off a network file system
 LOADED_SHARE = 0.5  # of its growth that a loading process has read: weights widen from 16 bits to 32
 NEARLY_FULL = 0.9  # from here a load that does not fit is as fatal as a leak
+UNEXPLAINED_SHARE = 0.5  # of the time left, for which a rise with no cause must already have been forecast
 THRASHING_PERCENT = 10
 
 
 class OomSoon(Rule):
     kind = "oom-soon"
+
+    def __init__(self, config: FindingsConfig) -> None:
+        super().__init__(config)
+        self._near_since: dict[str, float] = {}
 
     def check(self, scene: Scene) -> Iterator[Finding]:
         near = [
@@ -24,6 +30,8 @@ class OomSoon(Rule):
             for limit in scene.limits
             if limit.forecast and limit.forecast.seconds <= self.config.oom_horizon
         ]
+        now = scene.sample.clock
+        self._near_since = {limit.name: self._near_since.get(limit.name, now) for _, limit in near}
         reported: set[tuple[bool, int]] = set()
         for forecast, limit in sorted(near, key=lambda pair: pair[0].seconds):
             # One leak nears its cgroup's limit, its parent's and the host's. Only the first matters.
@@ -31,6 +39,8 @@ class OomSoon(Rule):
             if drivers and drivers <= reported and limit.kind != "gpu":
                 continue
             reported |= drivers
+            if _may_pass(limit, forecast, now - self._near_since[limit.name]):
+                continue
             if not (
                 _is_elsewhere(scene, limit)
                 or _is_loading(scene, limit)
@@ -57,6 +67,12 @@ class OomSoon(Rule):
             action="gc" if limit.growing else None,
             job=limit.job or (jobs.pop() if len(jobs) == 1 else None),
         )
+
+
+def _may_pass(limit: Limit, forecast: Forecast, lasted: float) -> bool:
+    """Jobs that start one after another raise the host's figure for a while, with no leak anywhere."""
+    unexplained = limit.kind == "host" and not limit.growing and not limit.shared_growth
+    return unexplained and lasted < UNEXPLAINED_SHARE * forecast.seconds
 
 
 def _is_elsewhere(scene: Scene, limit: Limit) -> bool:
