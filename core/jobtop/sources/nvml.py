@@ -48,10 +48,13 @@ class Nvml:
         self._closed = threading.Event()
         self._keeper = threading.Thread(target=self._keep, name="nvml", daemon=True)
         self._reading = GpuReading(pending=True)
-        if _may_have_driver():
-            self._keeper.start()
-        else:
+        if not _may_have_driver():
             self._publish(_NO_GPUS)
+            return
+        try:
+            self._keeper.start()
+        except RuntimeError:
+            self._publish(GpuReading(fault="jobtop cannot ask it, since no new task can be started"))
 
     @property
     def pid(self) -> int | None:
