@@ -16,7 +16,8 @@ from jobtop.analysis.history import Histories
 from jobtop.config import Config
 from jobtop.errors import BadInputError
 from jobtop.recording import places
-from jobtop.sample import MetadataFile, ProcessId, Sample
+from jobtop.recording.opening import opening
+from jobtop.sample import CgroupSample, MetadataFile, ProcessId, Sample
 from jobtop.snapshot import Details, Snapshot
 from jobtop.sources.sampler import Sampler
 from jobtop.sources.users import find_user
@@ -34,6 +35,7 @@ class Scope(Struct, frozen=True):
     limit: int | None = None  # for the attached tree
     user: str | None = None
     adopted: bool = False  # jobtop is a subreaper, and its other children belong to the attached tree
+    cgroup_before: CgroupSample | None = None  # jobtop's own, as it was before jobtop started that tree
 
 
 class LiveFeed:
@@ -72,13 +74,11 @@ class LiveFeed:
                 if self._closed.is_set() and self._latest:
                     return self._latest
                 sample = self.sampler.sample(patient)
-                if not self._latest and not self.listener:
-                    self._take_history(sample)
-                self._latest = snapshot = self._analyse(
+                if not self._latest:
+                    self._look_back(sample)
+                self._latest = snapshot = self._take(
                     self._handover.join(sample) if self._handover else sample
                 )
-                if self.listener:
-                    self.listener(sample, snapshot)
                 return snapshot
         finally:
             if self._closed.is_set():
@@ -139,19 +139,24 @@ class LiveFeed:
             finally:
                 self._ticking.release()
 
-    def _analyse(self, sample: Sample) -> Snapshot:
+    def _take(self, sample: Sample) -> Snapshot:
         snapshot = self._analyser.analyse(sample)
         self.histories.add(snapshot)
+        if self.listener:
+            self.listener(sample, snapshot)
         return snapshot
 
-    def _take_history(self, first: Sample) -> None:
-        if links := places.announced():
+    def _look_back(self, first: Sample) -> None:
+        """Take in what is known of the time before the first sample."""
+        if self.scope.cgroup_before and (start := opening(first, self.scope.cgroup_before)):
+            self._take(start)
+        if not self.listener and (links := places.announced()):
             from jobtop.recording import handover, origin
 
             here = origin.here(self.config.interval, self.scope.attach, self.scope.limit)
             self._handover = handover.find(map(str, links), first, here)
-        for sample in self._handover.history if self._handover else ():
-            self._analyse(sample)
+            for sample in self._handover.history if self._handover else ():
+                self._take(sample)
 
     def _unknown_figures(self, snapshot: Snapshot, process: ProcessId) -> dict[str, str]:
         shown = next((p for p in snapshot.processes if p.id == process), None)

@@ -32,6 +32,11 @@ class BlackBox:
             except (BadInputError, RefusedError) as refusal:
                 say(f"{refusal}; the job runs without a recording")
 
+    @property
+    def peak(self) -> int:
+        """Of the job's memory; 0 if it was never seen alive."""
+        return self._witness.peak if self._witness else 0
+
     def add(self, sample: Sample, snapshot: Snapshot) -> None:
         if self._recorder:
             self._recorder.add(sample, snapshot)

@@ -59,11 +59,9 @@ class ProcessCourse:
             self.held.add(clock, process.held)
 
     def copied(self, since: float, until: float) -> int:
-        """What a forked worker once shared and now holds alone."""
+        """How much its share has grown of pages that it mapped already."""
         overlap = self.process.overlap
-        if not (overlap and self.process.forked):
-            return 0
-        return max(0, _peak(self.overlap, since, until) - overlap.held)
+        return max(0, _peak(self.overlap, since, until) - overlap.held) if overlap else 0
 
 
 class Grown(NamedTuple):
@@ -90,7 +88,9 @@ def grown(
     if (rise := _rise(total, since, until)) < LEAST_RISE:
         return None
     courses = list(processes)
-    copies = sum(course.copied(since, until) for course in courses)
+    workers = [c.process for c in courses if c.process.forked and c.copied(since, until) >= MIB]
+    family = {pid for worker in workers for pid in (worker.pid, worker.ppid)}
+    copies = sum(course.copied(since, until) for course in courses if course.process.pid in family)
     kinds = [("workers' copies of their parent's memory", min(copies, rise))]
     if limit:
         kinds += [

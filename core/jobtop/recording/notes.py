@@ -24,6 +24,8 @@ class NewFindings:
         now = snapshot.clock
         seen = {name: clock for name, clock in self._last_seen.items() if now - clock < AGAIN_SECONDS}
         new = [finding for finding in snapshot.findings if finding.id not in seen]
+        if snapshot.ending:  # a job that has just ended is a zombie for a moment, which is no fault
+            new = [finding for finding in new if finding.pids != (snapshot.ending.pid,)]
         self._last_seen = seen | {finding.id: now for finding in snapshot.findings}
         return [Note("finding", snapshot.time, now, finding.summary, finding) for finding in new]
 

@@ -45,10 +45,14 @@ class Recorder:
         _withdraw_dead_links()
         link = places.announce(self.path)
         try:
+            last = None
             while tick := self._ticks.get():
                 self._take(*tick)
+                last = tick[0]
                 if self._ticks.empty():
                     self._save()
+            for note in self._actions.notes(last, self._store.processes) if last else ():
+                self._store.note(note)
             self._store.save(closing=not self.failed)
         except sqlite3.Error as error:
             self._fail(str(error))

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from signal import SIGKILL
 from typing import Literal
 
 from msgspec import Struct
 
+from jobtop.analysis.ending import KILLED_CHILD
 from jobtop.recording.courses import FAR_SHARE, NEAR_SHARE, LimitCourse
 from jobtop.recording.format import Note
 from jobtop.recording.witness import Witness
@@ -60,7 +62,7 @@ class PostMortem:
         self.limit = kill.limit if kill and kill.limit else witness.tightest()
         self._near = self.limit is not None and self.limit.reach >= NEAR_SHARE
         self._grown = kill.grown if kill else witness.grown()
-        self._warning = next((n for n in notes if n.finding and n.finding.kind == "oom-soon"), None)
+        self._warning = next(filter(self._is_warning, notes), None)
         # Only a limit's own figure includes tmpfs files, but it may include other jobs too.
         self.by_limit = not self._attached or bool(
             self.limit
@@ -113,22 +115,38 @@ class PostMortem:
     def time_of(self, clock: float) -> float:
         return self.witness.last.time - (self.witness.last.clock - clock)
 
+    def _is_warning(self, note: Note) -> bool:
+        """Of the limit that killed; or, where none did, of any that the job drove."""
+        finding = note.finding
+        if not finding or finding.kind != "oom-soon":
+            return False
+        if self._kill and self.limit:
+            return finding.id == f"oom-soon:{self.limit.limit.name}" and note.clock <= self._kill.kill.clock
+        return finding.job is not None or not self._attached
+
     def _at(self, clock: float) -> str:
         return moment(self.time_of(clock))
 
     def _verdict(self) -> Iterator[str]:
         witness, ending, kill = self.witness, self._ending, self._kill
-        if ending:
-            age = witness.end - witness.first.attached.start_time if witness.first.attached else 0
-            yield f"After {format_duration(age)}, {ending.summary}."
-        elif self._attached or not kill:
-            yield self._stop_sentence()
-        if kill:
+        root = witness.first.attached
+        after = f"After {format_duration(witness.end - root.start_time)}," if root else ""
+        if kill and ending and ending.cause == "oom-killed" and ending.signal and len(witness.kills) == 1:
+            yield kill_sentence(kill, f"{after} the", witness.root)
+        elif kill:
+            if root:
+                yield f"{after} {ending.summary}." if ending else self._stop_sentence()
             ago = witness.end - kill.kill.clock
-            when = f" That was {format_duration(ago)} before the end." if ago >= 10 else ""
-            yield kill_sentence(kill) + when
+            yield kill_sentence(kill, f"{format_duration(ago)} before the end, the" if ago >= 10 else "The")
         else:
+            yield f"{after} {ending.summary}." if ending else self._stop_sentence()
             yield from self._nearness()
+            if (
+                ending
+                and ending.cause != "oom-killed"
+                and (ending.signal == SIGKILL or ending.exit_code == KILLED_CHILD)
+            ):
+                yield self._counter_sentence()
         yield from self._other_limits()
         if (kill or (self._near and not self._succeeded)) and self._grown:
             yield growth_sentence(self._grown)
@@ -166,8 +184,6 @@ class PostMortem:
             yield f"Memory had not reached its limit: {in_use}."
         if not ending and self._near and self._stop == "cut" and limit.kind in {"cgroup", "host"}:
             yield "That fits an OOM kill that took the recorder too, as in a pod, but it is not proof."
-        if ending and ending.cause != "oom-killed" and (ending.signal == 9 or ending.exit_code == 137):
-            yield self._counter_sentence()
 
     def _counter_sentence(self) -> str:
         root, cgroups = self.witness.root, self.witness.last.cgroups
@@ -185,10 +201,10 @@ class PostMortem:
                 yield f"{share_of(limit.used or 0, limit)} was in use too, which can make an allocation fail."
 
     def _peak(self) -> int | None:
-        if self.by_limit and self.limit:
-            logged = self._kill.kill.logged if self._kill else None
-            return max(self.limit.peak, (logged.held or 0) if logged else 0)
-        return self.witness.peak or None
+        logged = self._kill.kill.logged if self._kill else None
+        seen = self.witness.peak or not self._attached
+        peak = self.limit.peak if self.by_limit and self.limit and seen else self.witness.peak
+        return max(peak, (logged.held or 0) if logged else 0) or None
 
     def _peak_phrase(self) -> str:
         peak = self._peak() or 0
@@ -235,15 +251,23 @@ class PostMortem:
         if self._peak() is None:
             return
         yield f"Peak: {self._peak_phrase()}. It may have been higher between two samples."
+        if (
+            self.limit
+            and self.limit.limit.name not in limit_phrase(self.limit.limit)
+            and self.limit.limit.kind == "cgroup"
+        ):
+            yield f"That cgroup is {self.limit.limit.name}"
         if self._grown:
             yield growth_sentence(self._grown)
         end = self._kill.kill.clock if self._kill else self.witness.end
         since = self.limit.forecast_since if self.limit else None
         if self.limit and since and (not self._warning or since < self._warning.clock - 60):
             yield f"The samples point to {limit_phrase(self.limit.limit)} from {self._at(since)} on."
-        if self._warning and self._warning.clock <= end:
+        if self._warning:
             ahead = format_duration(end - self._warning.clock)
-            yield f"jobtop first saw it coming at {moment(self._warning.time)}, {ahead} ahead."
+            saw = "saw it coming" if self._outgrown() else "warned of a limit"
+            when = f"{moment(self._warning.time)}, {ahead} before the {'kill' if self._kill else 'end'}"
+            yield f"jobtop first {saw} at {when}."
         elif self._outgrown():
             yield "jobtop did not see it coming: there was no forecast in time."
         if not (self._kill or self._succeeded) and (advice := self._advice()):

@@ -8,8 +8,8 @@ from jobtop.recording.wording import listed, named, share_of
 from jobtop.units import MINUTE, format_duration, format_growth
 
 # Each is said once, so a long log gets a few lines and the last of them is close to the end.
-STAGES = (0.8, 0.9, 0.95, 0.98)
-FIRST_STAGE = {"host": 0.95, "cgroup": 0.8, "slurm": 0.8, "manual": 0.8, "rlimit": 0.9, "shm": 0.9}
+STAGES, LAST_CALL = (0.8, 0.9, 0.97), 1.0
+FIRST_STAGE = {"host": 0.97, "cgroup": 0.8, "slurm": 0.8, "manual": 0.8, "rlimit": 0.9, "shm": 0.9}
 AGAIN_SECONDS = 10 * MINUTE  # for which it must have been lower before a stage is said again
 
 
@@ -24,23 +24,18 @@ class Warnings:
         now = snapshot.clock
         self._reached = {key: clock for key, clock in self._reached.items() if now - clock < AGAIN_SECONDS}
         for finding in snapshot.findings:
-            if finding.kind == "oom-soon" and self._is_news(finding.id, 0, now):
+            if finding.kind == "oom-soon" and finding.job and self._is_news(finding.id, 0, now):
                 yield f"warning: {finding.summary}"
         for name, course in witness.limits.items():
             limit = course.limit
             if limit.kind not in FIRST_STAGE:  # a full GPU is normal: its allocator keeps what it once took
                 continue
-            # A first step is the job starting, and half a limit in one sample is no trend.
-            reach = course.reach if (limit.used or 0) >= limit.limit / 2 else 0
-            stages = [stage for stage in STAGES if FIRST_STAGE[limit.kind] <= stage <= reach]
-            if [stage for stage in stages if self._is_news(name, stage, now)] or self._is_last_call(
-                course, now
-            ):
+            share = (limit.used or 0) / max(limit.limit, 1)
+            stages = [stage for stage in STAGES if FIRST_STAGE[limit.kind] <= stage <= share]
+            # A fast rise can leap every stage. Below half the limit, it is the job starting up.
+            stages += [LAST_CALL] * (share >= 0.5 and course.reach >= 1)
+            if [stage for stage in stages if self._is_news(name, stage, now)]:
                 yield _warning(course, witness)
-
-    def _is_last_call(self, course: LimitCourse, now: float) -> bool:
-        """A fast rise passes every stage early, so say it once more when one step is left."""
-        return 0 < course.step >= course.room and self._is_news(course.limit.name, 1, now)
 
     def _is_news(self, subject: str, stage: float, now: float) -> bool:
         news = (subject, stage) not in self._reached

@@ -146,6 +146,7 @@ class Witness:
         processes = [course.process for course in self.processes.values()]
         measured = bool(snapshot.jobs) and all(job.memory_source == "cgroup" for job in snapshot.jobs)
         memory = sum(job.memory for job in snapshot.jobs) if measured else footprint(processes)
+        memory = memory or sum(job.memory for job in snapshot.jobs)  # RSS is too coarse for a tiny process
         self.memory.add(sample.clock, memory)
         if memory > self.peak:
             self.peak = memory

@@ -10,6 +10,7 @@ from jobtop.text import counted
 from jobtop.units import format_duration, format_growth, format_size
 
 NAMED = 3  # processes in one sentence
+LONGEST_PATH = 40
 
 
 def moment(seconds: float) -> str:
@@ -29,7 +30,7 @@ def limit_phrase(limit: Limit) -> str:
     size = format_size(limit.limit)
     return {
         "host": f"the host's {size} of RAM{' and swap' if limit.swap else ''}",
-        "cgroup": f"the {size} limit of cgroup {limit.name}",
+        "cgroup": f"the {size} limit of cgroup {_short(limit.name)}",
         "slurm": f"the {size} that Slurm allocated",
         "manual": f"the {size} given as --limit",
         "rlimit": f"the {size} {limit.name}",
@@ -41,17 +42,18 @@ def share_of(used: int, limit: Limit) -> str:
     return f"{format_size(used)} ({'under 1' if percent < 1 else int(percent)}%) of {limit_phrase(limit)}"
 
 
-def kill_sentence(event: OomEvent) -> str:
+def kill_sentence(event: OomEvent, lead: str = "The", victim: ProcessSample | None = None) -> str:
+    """`victim` is for one that is known by other evidence."""
     limit, logged = event.limit, event.kill.logged
+    killed = f"{lead} kernel OOM-killed {named(victim) if victim and not logged else _victim(event)}"
     if limit and event.proven:
-        return f"The kernel OOM-killed {_victim(event)} at {limit_phrase(limit.limit)}."
+        return f"{killed} at {limit_phrase(limit.limit)}."
     if logged and logged.limit_cgroup:
-        return f"The kernel OOM-killed {_victim(event)} at the limit of cgroup {logged.limit_cgroup}."
-    sentence = f"The kernel OOM-killed {_victim(event)}."
+        return f"{killed} at the limit of cgroup {logged.limit_cgroup}."
     if not limit:
-        return sentence
+        return f"{killed}."
     return (
-        f"{sentence} Which limit it hit is not on record. The tightest was {limit_phrase(limit.limit)},"
+        f"{killed}. Which limit it hit is not on record. The tightest was {limit_phrase(limit.limit)},"
         f" with only {format_size(limit.limit.used or 0)} in use at the sample before."
     )
 
@@ -62,6 +64,11 @@ def growth_sentence(grown: Grown) -> str:
     span = f"{format_size(grown.total)} in the last {format_duration(grown.seconds)}"
     where = f" It grew in {who}." if who else ""
     return f"Memory rose by {span} ({format_growth(grown.rate)}){f': {kinds}' if kinds else ''}.{where}"
+
+
+def _short(cgroup: str) -> str:
+    """A pod's path fills two lines. The evidence gives it whole."""
+    return cgroup if len(cgroup) <= LONGEST_PATH else f".../{cgroup.rpartition('/')[2][:LONGEST_PATH]}"
 
 
 def _victim(event: OomEvent) -> str:

@@ -80,7 +80,7 @@ def _examine(recording: "Recording", number: int | None, config: "Config") -> tu
     report = post_mortem.report()
     others = [(number, other) for number, other in enumerate(parts, 1) if other is not part][-LISTED_PARTS:]
     if lines := tuple(f"--part {number}: {_glance(recording, other, config)}" for number, other in others):
-        report = replace(report, evidence=report.evidence | {f"Other parts ({len(parts)} in all)": lines})
+        report = replace(report, evidence=report.evidence | {"Other parts": lines})
     return post_mortem, report
 
 

@@ -21,6 +21,7 @@ _MARKS = {"finding": ("!", "warn strong"), "action": ("*", "good strong")}
 
 class ReplayScreen(MonitorScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("k,f9,g", "refuse"),
         Binding("space,p", "play", "Play or pause", key_display="Space p"),
         Binding("right_square_bracket", "speed(1)", "Play faster", key_display="]"),
         Binding("left_square_bracket", "speed(-1)", "Play slower", key_display="["),
@@ -74,7 +75,7 @@ class ReplayScreen(MonitorScreen):
         if event.widget is self._timeline and event.x in self._track:
             self._player.seek(self._track.index(event.x) / max(len(self._track) - 1, 1))
 
-    def action_act(self, action: str) -> None:
+    def action_refuse(self) -> None:
         self.key_bar.say("This is a recording, so actions are off.")
 
     def action_play(self) -> None:

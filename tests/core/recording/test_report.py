@@ -1,0 +1,179 @@
+import re
+import signal
+
+import pytest
+from msgspec.structs import replace
+
+from jobtop.analysis.analyser import Analyser
+from jobtop.config import Config
+from jobtop.live import Scope
+from jobtop.recording.black_box import BlackBox
+from jobtop.sample import GpuProcess, GpuReading, GpuSample, Overlap
+from jobtop.units import GIB, MIB
+from tests.support.recordings import FIRST_PID, LIMIT, Machine, record, report_of
+
+WORKER = FIRST_PID + 1
+
+
+class Job:
+    """A made-up job under a black box that records it."""
+
+    def __init__(self, file):
+        self.machine, self.said, self._file = Machine(3, busy=0), [], file
+        self._analyser = Analyser(Config())
+        self._box = BlackBox(Config(), Scope(self.machine.root), str(file), self.said.append)
+        self.edit = lambda sample: sample
+
+    def run(self, ticks=1, growth=0, pid=FIRST_PID):
+        for _ in range(ticks):
+            if growth:
+                self.machine.grow(growth, pid)
+            sample = self.edit(self.machine.tick()[0])
+            self._box.add(sample, self._analyser.analyse(sample))
+
+    def end(self, wait_status):
+        self.machine.end(FIRST_PID, wait_status)
+        self.run()
+        return self.report()
+
+    def report(self):
+        self._box.close()
+        return report_of(self._file)
+
+
+@pytest.fixture
+def job(tmp_path):
+    return Job(tmp_path / "job.jobtop")
+
+
+def test_an_oom_kill_names_the_limit_the_victim_what_grew_and_when_it_was_foreseen(job):
+    job.run(124, growth=GIB // 2)
+    job.machine.oom_kills += 1
+    report = job.end(signal.SIGKILL)
+    assert (report.cause, report.signal, report.limit) == ("oom-killed", 9, LIMIT)
+    assert 0.98 * LIMIT < report.peak_memory < LIMIT
+    assert "OOM-killed python 1000 at the 64G limit of cgroup /slurm/uid_1000/job_1000" in report.verdict[0]
+    assert "of heap. It grew in python 1000" in report.summary
+    assert report.growth == pytest.approx(GIB / 2, rel=0.1)
+    assert report.start_time < report.first_warning < report.end_time - 30
+    assert report.suggested_memory > LIMIT
+    assert report.evidence["Leftovers"][0].startswith("2 processes still ran")
+
+
+def test_run_warns_a_few_times_and_then_says_the_verdict_of_the_report(job):
+    job.run(124, growth=GIB // 2)
+    warnings = list(job.said)
+    assert 3 <= len(warnings) <= 5
+    assert re.search(r"\(9[789]%\) of the 64G limit", warnings[-1])
+    job.machine.oom_kills += 1
+    report = job.end(signal.SIGKILL)
+    assert job.said[len(warnings) : -1] == list(report.verdict)
+
+
+def test_a_job_that_rests_near_its_limit_is_warned_once(job):
+    job.machine.grow(53 * GIB)
+    job.run(200)
+    assert len(job.said) == 1
+    job.report()
+
+
+def test_a_job_that_succeeds_hears_nothing_and_its_report_says_what_to_ask_for(job):
+    job.run(5)
+    job.machine.grow(9 * GIB)
+    job.run()
+    job.machine.grow(-9 * GIB)
+    job.run(5)
+    report = job.end(0)
+    assert (report.cause, report.exit_code, job.said) == ("exited", 0, [])
+    assert report.peak_memory == 9 * GIB + 3 * (512 - 48) * MIB
+    assert report.suggested_memory == 13 * GIB
+
+
+@pytest.mark.parametrize(("status", "cause"), [(signal.SIGKILL, "signalled"), (137 << 8, "exited")])
+def test_137_with_memory_to_spare_is_not_called_an_oom_kill(job, status, cause):
+    job.run(10)
+    report = job.end(status)
+    assert report.cause == cause
+    assert "nowhere near its limit" in report.summary
+    assert "counted no OOM kill" in report.summary
+
+
+def test_sigkill_near_the_limit_is_no_oom_kill_without_the_kernels_word(job):
+    job.run(124, growth=GIB // 2)
+    report = job.end(signal.SIGKILL)
+    assert report.cause == "signalled"
+    assert "was near its limit" in report.summary
+    assert "OOM-killed" not in report.summary
+
+
+def test_a_workers_oom_kill_is_told_when_its_launcher_exits_with_an_error(job):
+    job.run(124, growth=GIB // 2, pid=WORKER)
+    job.machine.oom_kills += 1
+    job.machine.end(WORKER)
+    job.run(3)
+    report = job.end(1 << 8)
+    assert (report.cause, report.exit_code) == ("exited", 1)
+    assert "(pt_data_worker 1001 ended just then) at the 64G limit" in report.summary
+    assert "It grew in pt_data_worker 1001" in report.summary
+
+
+def test_a_kill_far_below_every_limit_does_not_name_one(job):
+    job.run(10)
+    job.machine.oom_kills += 1
+    report = job.end(signal.SIGKILL)
+    assert report.cause == "oom-killed"
+    assert "Which limit it hit is not on record" in report.summary
+    assert report.suggested_memory is None
+
+
+def test_workers_copies_are_told_from_heap(job):
+    for tick in range(40):
+        for pid in job.machine.processes:
+            shared = (40 - tick) * GIB // 2
+            job.machine.set(pid, rss=21 * GIB, overlap=Overlap(shared, shared))
+        job.run()
+    job.machine.oom_kills += 1
+    summary = job.end(signal.SIGKILL).summary
+    assert "workers' copies" in summary
+    assert "heap" not in summary
+
+
+def test_a_full_gpu_is_mentioned_beside_an_exit_code(job):
+    gpu = GpuSample(0, "GPU-0", "A100", used=79 * GIB, total=80 * GIB, utilization=50)
+    gpu = replace(gpu, processes=(GpuProcess(FIRST_PID, 79 * GIB),))
+    job.edit = lambda sample: replace(sample, gpus=GpuReading((gpu,)))
+    job.run(10)
+    report = job.end(1 << 8)
+    assert "79G (98%) of the 80G of GPU0" in report.summary
+    assert report.evidence["GPUs"] == ("GPU0 A100: peak 79G of 80G, 50% busy on average",)
+
+
+@pytest.mark.parametrize(
+    ("growth", "closing", "suspected"), [(GIB, False, True), (GIB, True, False), (0, False, False)]
+)
+def test_a_recording_that_stops_is_unknown_and_only_hints_when_it_was_cut_at_the_limit(
+    tmp_path, growth, closing, suspected
+):
+    machine = Machine(1, busy=0)
+    record(tmp_path / "job", machine, 62, lambda tick: machine.grow(growth), closing=closing)
+    report = report_of(tmp_path / "job")
+    assert (report.cause, report.exit_code, report.signal) == ("unknown", None, None)
+    assert ("not proof" in report.summary) == suspected
+    assert ("(97%)" if growth else "nowhere near") in report.summary
+
+
+def test_a_nodes_recording_tells_its_oom_kill_and_its_largest_jobs(tmp_path):
+    machine = Machine(40, busy=0, attached=False)
+
+    def leak(tick):
+        if tick < 54:
+            machine.grow(GIB)
+        elif tick == 54:
+            machine.oom_kills += 1
+            machine.end(FIRST_PID)
+
+    record(tmp_path / "node", machine, 80, leak)
+    report = report_of(tmp_path / "node")
+    assert (report.cause, report.limit) == ("oom-killed", LIMIT)
+    assert "python 1000 ended just then" in report.summary
+    assert "slurm:1000" in report.evidence["Largest jobs"][0]
