@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from jobtop.config import Config
 from jobtop.run import environment, leftovers, summary
 from jobtop.run.messages import optional, say
+from jobtop.run.room import Room
 from jobtop.run.supervisor import Supervisor
 from jobtop.run.watch import Watch, WatchOptions
 
@@ -18,14 +19,15 @@ def run(command: Sequence[str], config: Config, options: WatchOptions, *, clean_
     variables = environment.inherited() | {"JOBTOP_RUN": str(os.getpid())}
     with optional("the GC hooks could not be set up"):
         environment.add_hooks(variables)
-    limit = None
+    room = before_exec = None
     with optional("the memory limit could not be read"):
-        limit = environment.memory_limit(options.limit)
-        if limit:
-            environment.add_heap_hints(variables, command, limit)
+        room = Room(options.limit)
+        if room.limit:
+            environment.add_heap_hints(variables, command, room.limit, room.own_limit)
+        before_exec = room.rank_below_job()
     started = time.monotonic()
     try:
-        supervisor = Supervisor(environment.hooked(command), variables)
+        supervisor = Supervisor(environment.hooked(command, variables), variables, before_exec)
     except FileNotFoundError:
         say(f"{command[0]}: command not found")
         return NOT_FOUND
@@ -33,7 +35,7 @@ def run(command: Sequence[str], config: Config, options: WatchOptions, *, clean_
         say(f"{command[0]}: {error.strerror}")
         return NOT_EXECUTABLE
 
-    watch = Watch(supervisor, config, options)
+    watch = Watch(supervisor, config, options, room)
     with optional("the job runs unwatched"):
         watch.start()
     status = supervisor.wait()
@@ -46,5 +48,5 @@ def run(command: Sequence[str], config: Config, options: WatchOptions, *, clean_
     with optional("leftovers could not be cleaned up"):
         left = leftovers.deal_with(supervisor, config, clean_up=clean_up)
     with optional("there is no summary"):
-        say(*summary.lines(command, status, seconds, watch, limit, largest, left))
+        say(*summary.lines(command, status, seconds, watch, room.limit if room else None, largest, left))
     return supervisor.exit_status(status)

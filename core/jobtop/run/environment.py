@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import resource
 import shutil
 import zlib
 from collections.abc import Sequence
@@ -12,15 +11,13 @@ from pathlib import Path
 import platformdirs
 
 from jobtop import hooks
-from jobtop.sources.cgroups import Cgroups, membership
-from jobtop.sources.procfs import Procfs
 from jobtop.units import MIB
 
-JULIA_HEAP = 0.8  # of the limit; its hint is a goal that it overshoots
+JULIA_HEAP = 0.9  # of the limit; it overshoots its hint a little, and collects without rest if that is low
 JVM_HEAP_PERCENT = 75  # the rest is for classes, compiled code and stacks
 JVM_DEFAULT_HEAP = 0.25  # of the memory that it sees
 
-_JULIA_STARTUP = hooks.FOLDER / "julia/startup.jl"
+_JULIA = hooks.FOLDER / "bin/julia"
 _LOCAL_RANKS = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE")
 
 
@@ -33,34 +30,30 @@ def inherited() -> dict[str, str]:
     return {name: value for name, _, value in (entry.partition("=") for entry in entries) if name}
 
 
-def hooked(command: Sequence[str]) -> list[str]:
-    """A Julia that is named by its path and loads no startup file has no other way in."""
-    if not (_is_julia(command) and "/" in command[0]):
+def hooked(command: Sequence[str], variables: dict[str, str]) -> list[str]:
+    """A Julia that is named by its path goes through the stand-in too."""
+    if not (_is_julia(command) and "/" in command[0] and shutil.which(command[0]) and shutil.which(_JULIA)):
         return [*command]
-    first = 2 if command[1:] and command[1].startswith("+") else 1  # juliaup's channel
-    return [*command[:first], "-L", str(_JULIA_STARTUP), *command[first:]]
+    variables["JOBTOP_JULIA"] = command[0]
+    return [str(_JULIA), *command[1:]]
 
 
 def add_hooks(variables: dict[str, str]) -> None:
     _prepend(variables, "PYTHONPATH", hooks.FOLDER / "python")
-    shim = hooks.FOLDER / "bin/julia"
-    if shutil.which("julia", path=variables.get("PATH", "")) and os.access(shim, os.X_OK):
-        _prepend(variables, "PATH", shim.parent)
-    # Where there is no home to write to, as in many a pod, Julia still has the other two ways in.
+    if shutil.which("julia", path=variables.get("PATH", "")) and shutil.which(_JULIA):
+        _prepend(variables, "PATH", _JULIA.parent)
+    # Where there is no home to write to, as in many a pod, Julia still has the stand-in.
     with contextlib.suppress(OSError, RuntimeError):
         _add_julia_depot(variables)
 
 
-def memory_limit(given: int | None) -> int | None:
-    """The lowest that the job will run under."""
-    limits = [given, Cgroups().room(os.getpid())]
-    if "SLURM_JOB_ID" in os.environ:  # where Slurm has no cgroups, it states the allocation here
-        limits.append(resource.getrlimit(resource.RLIMIT_RSS)[0])
-    return min((limit for limit in limits if limit and limit > 0), default=None)
+def add_heap_hints(
+    variables: dict[str, str], command: Sequence[str], limit: int, seen: int | None = None
+) -> None:
+    """A hint that the user has set stays, and one on a command line wins over these by itself.
 
-
-def add_heap_hints(variables: dict[str, str], command: Sequence[str], limit: int) -> None:
-    """A hint that the user has set stays. One on a command line wins over these by itself."""
+    `seen` is the limit that a JVM finds unaided. It announces its options, so it gets none needlessly.
+    """
     ranks = _count(next((variables[name] for name in _LOCAL_RANKS if name in variables), ""))
     if "JULIA_HEAP_SIZE_HINT" not in variables:
         whole = int(limit * JULIA_HEAP) // MIB
@@ -71,20 +64,9 @@ def add_heap_hints(variables: dict[str, str], command: Sequence[str], limit: int
     share = limit // ranks
     options = [variables.get(name, "") for name in ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS")]
     chosen = re.search(r"-Xmx|-XX:Max(RAM|HeapSize)", " ".join([*options, *command]))
-    if (
-        not chosen
-        and share != _own_cgroup_limit()
-        and host * JVM_DEFAULT_HEAP > share * JVM_HEAP_PERCENT / 100
-    ):
+    if not chosen and share != seen and host * JVM_DEFAULT_HEAP > share * JVM_HEAP_PERCENT / 100:
         flags = f"-XX:MaxRAM={share} -XX:MaxRAMPercentage={JVM_HEAP_PERCENT}"
         variables["JAVA_TOOL_OPTIONS"] = f"{flags} {options[0]}".rstrip()
-
-
-def _own_cgroup_limit() -> int | None:
-    """A JVM finds this one by itself."""
-    path = membership(Procfs(), os.getpid())[0]
-    own = Cgroups().read(path, swap=False) if path else None
-    return own.limit if own else None
 
 
 def _add_julia_depot(variables: dict[str, str]) -> None:
@@ -104,7 +86,7 @@ def _add_julia_depot(variables: dict[str, str]) -> None:
     key = zlib.crc32(os.fsencode(f"{first}:{hooks.FOLDER}"))
     mirror = platformdirs.user_cache_path("jobtop") / f"julia-depot-{key:08x}"
     mirror.mkdir(mode=0o700, parents=True, exist_ok=True)
-    links = {entry.name: entry for entry in first.glob("*")} | {"config": _JULIA_STARTUP.parent}
+    links = {entry.name: entry for entry in first.glob("*")} | {"config": hooks.FOLDER / "julia"}
     for name, target in links.items():
         with contextlib.suppress(FileExistsError):
             (mirror / name).symlink_to(target)
@@ -124,7 +106,8 @@ def _is_julia(command: Sequence[str]) -> bool:
 
 
 def _julia_workers(command: Sequence[str]) -> int:
-    found = _is_julia(command) and re.search(r" (?:-p ?|--procs[= ])([0-9]{1,6})\b", " ".join(command))
+    options = " ".join(command).partition(".jl")[0]
+    found = _is_julia(command) and re.search(r" (?:-p ?|--procs[= ])([0-9]{1,6})\b", options)
     return int(found[1]) if found else 0
 
 

@@ -7,6 +7,8 @@ from jobtop.run.watch import Watch
 from jobtop.text import counted, signal_name
 from jobtop.units import format_duration, format_size
 
+MISSED = 2  # RSS counts mapped files too, so only this many times the sampled peak proves a higher one
+
 
 def lines(
     command: Sequence[str],
@@ -29,15 +31,15 @@ def _ending(command: Sequence[str], status: int, watch: Watch) -> str:
     name, code = os.path.basename(command[0]), os.waitstatus_to_exitcode(status)
     if code >= 0:
         return f"{name} exited with code {code}"
-    if watch.ending and watch.ending.cause == "oom-killed":
+    if watch.oom_killed:
         return f"{name} was OOM-killed"
     return f"{name} was killed by {signal_name(-code)}"
 
 
-def _memory(peak: int | None, largest: int | None, limit: int | None) -> Iterator[str]:
-    """Samples miss a brief peak. The kernel does not, but it keeps one only for single processes."""
+def _memory(peak: int, largest: int | None, limit: int | None) -> Iterator[str]:
+    """Samples miss a brief peak. The kernel keeps one, but only of a single process's RSS."""
     against = f" of its {format_size(limit)} limit" if limit else ""
-    if largest and largest > (peak or 0):
+    if largest and largest > MISSED * peak:
         yield f"peak RSS {format_size(largest)}{against}"
     elif peak:
         yield f"peak {format_size(peak)}{against}"

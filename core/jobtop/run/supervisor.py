@@ -9,7 +9,7 @@ import resource
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from signal import SIGCHLD, SIGCONT, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH
 
 from jobtop.run.witness import Witness
@@ -27,9 +27,11 @@ _FROM_TERMINAL = {SIGINT, SIGQUIT, SIGWINCH, *_STOPS}
 
 
 class Supervisor:
-    """The job shares jobtop's process group, so the terminal, and a SIGKILL to the group, reach it directly."""
+    """The job shares jobtop's process group, so the terminal and a SIGKILL to the group reach it."""
 
-    def __init__(self, command: Sequence[str], variables: Mapping[str, str]) -> None:
+    def __init__(
+        self, command: Sequence[str], variables: Mapping[str, str], before_exec: Callable[[], None] | None
+    ) -> None:
         """Raises OSError if the command cannot be run."""
         self._inherited = set(self._children())  # a shell's `> >(tee log)` is one, and is not the job's
         ctypes.CDLL(None).prctl(*map(ctypes.c_ulong, (_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)))
@@ -37,7 +39,13 @@ class Supervisor:
         # Blocked and never handled, so that the job inherits what jobtop did, such as nohup's SIGHUP.
         self._signals = signal.valid_signals()
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, self._signals)
-        self._job = _start(command, variables, mask)
+
+        def prepare() -> None:
+            if before_exec:
+                before_exec()
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+        self._job = _start(command, variables, prepare)
         self.pid = self._job.pid
         _release_streams()
         self._witness = Witness()
@@ -128,13 +136,15 @@ class Supervisor:
         return [procfs.stat(pid).id for pid in pids]
 
 
-def _start(command: Sequence[str], variables: Mapping[str, str], mask: set[int]) -> subprocess.Popen[bytes]:
+def _start(
+    command: Sequence[str], variables: Mapping[str, str], prepare: Callable[[], None]
+) -> subprocess.Popen[bytes]:
     def start(arguments: Sequence[str]) -> subprocess.Popen[bytes]:
         return subprocess.Popen(
             arguments,
             env=variables,
             close_fds=False,
-            preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, mask),  # noqa: PLW1509 (no threads yet)
+            preexec_fn=prepare,  # noqa: PLW1509 (no threads yet)
         )
 
     if not command[0]:

@@ -1,6 +1,6 @@
 """Monitors the job on a thread of its own, so that no failure or hang here can touch it."""
 
-import math
+import contextlib
 import threading
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -9,12 +9,14 @@ from msgspec.structs import replace
 
 from jobtop.config import Config
 from jobtop.run.messages import optional, say
+from jobtop.run.room import Room
 from jobtop.run.supervisor import Supervisor
-from jobtop.snapshot import Ending, Snapshot
 from jobtop.sources.procfs import Procfs
 
 if TYPE_CHECKING:
     from jobtop.actions.gc.auto import AutoGc
+    from jobtop.live import LiveFeed
+    from jobtop.recording.black_box import BlackBox
 
 LAST_LOOK = 10.0  # seconds for which the job's exit status may wait for the verdict
 
@@ -23,18 +25,25 @@ LAST_LOOK = 10.0  # seconds for which the job's exit status may wait for the ver
 class WatchOptions:
     limit: int | None = None
     auto_gc: bool = False
+    record: str | None = None
 
 
 class Watch:
-    def __init__(self, supervisor: Supervisor, config: Config, options: WatchOptions) -> None:
-        self._supervisor, self._options = supervisor, options
+    def __init__(
+        self, supervisor: Supervisor, config: Config, options: WatchOptions, room: Room | None
+    ) -> None:
+        self._supervisor, self._options, self._room = supervisor, options, room
         self._config = replace(config, read_only=False)  # its own children are run's to look after
         self._thread = threading.Thread(target=self._guarded, name="watch", daemon=True)
         self._ended = threading.Event()
         self._status = 0
-        self.peak: int | None = None
+        self._box: BlackBox | None = None
         self.auto_gc: AutoGc | None = None
-        self.ending: Ending | None = None
+        self.oom_killed = False
+
+    @property
+    def peak(self) -> int:
+        return self._box.peak if self._box else 0
 
     def start(self) -> None:
         self._thread.start()
@@ -43,7 +52,7 @@ class Watch:
         self._status = wait_status
         self._ended.set()
         # A job that succeeded before the first sample leaves nothing to explain, and need not wait.
-        if self._thread.is_alive() and (wait_status or self.peak is not None):
+        if self._thread.is_alive() and (wait_status or self.peak or self._options.record):
             self._thread.join(LAST_LOOK)
 
     def _guarded(self) -> None:
@@ -52,25 +61,29 @@ class Watch:
 
     def _watch(self) -> None:
         from jobtop.live import LiveFeed, Scope
+        from jobtop.recording.black_box import BlackBox
 
-        job = Procfs().stat(self._supervisor.pid).id
-        with LiveFeed(self._config, Scope(attach=job, limit=self._options.limit, adopted=True)) as feed:
+        job, before = Procfs().stat(self._supervisor.pid).id, self._room.cgroup if self._room else None
+        scope = Scope(attach=job, limit=self._options.limit, adopted=True, cgroup_before=before)
+        box = self._box = BlackBox(self._config, scope, self._options.record, say)
+        with contextlib.closing(box), LiveFeed(self._config, scope, listener=box.add) as feed:
             if self._options.auto_gc:
                 from jobtop.actions.gc.auto import AutoGc
 
                 self.auto_gc = AutoGc(feed, self._config.gc.auto_percent, say)
-            while True:
-                feed.sampler.bystanders = self._supervisor.bystanders()
-                self._take(feed.tick())
-                pause = min(self._config.interval, self.auto_gc.next_look() if self.auto_gc else math.inf)
-                if self._ended.wait(pause):
-                    break
+            while not self._ended.wait(self._look(feed)):
+                pass
             feed.sampler.exited(self._status)
-            self.ending = feed.tick().ending
+            ending = feed.tick().ending
+            self.oom_killed = ending is not None and ending.cause == "oom-killed"
             if self.auto_gc:
                 self.auto_gc.wait(1)
 
-    def _take(self, snapshot: Snapshot) -> None:
-        self.peak = max(self.peak or 0, sum(job.memory for job in snapshot.jobs))
-        if self.auto_gc:
-            self.auto_gc.offer(snapshot)
+    def _look(self, feed: "LiveFeed") -> float:
+        """Returns the seconds until the next look."""
+        feed.sampler.bystanders = self._supervisor.bystanders()
+        snapshot = feed.tick()
+        if not self.auto_gc:
+            return self._config.interval
+        self.auto_gc.offer(snapshot)
+        return min(self._config.interval, self.auto_gc.next_look())

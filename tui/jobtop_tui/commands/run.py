@@ -27,11 +27,19 @@ def _parse_percent(text: str) -> float:
     type=Parsed("percent", _parse_percent),
     help="The most wall time that --auto-gc may take.  [default: 2]",
 )
+@click.option(
+    "--record", metavar="FILE", help="Record the job, for `jobtop report`. %h is the host, %j the job."
+)
 @click.option("--keep-leftovers", is_flag=True, help="Leave running what the job leaves behind.")
 @shared("limit", "interval")
 @click.pass_obj
 def command(
-    options: Options, job: tuple[str, ...], auto_gc: bool, gc_percent: float | None, keep_leftovers: bool
+    options: Options,
+    job: tuple[str, ...],
+    auto_gc: bool,
+    gc_percent: float | None,
+    record: str | None,
+    keep_leftovers: bool,
 ) -> int:
     """Run a job with GC hooks, clean up after it, and say how it ended.
 
@@ -50,5 +58,5 @@ def command(
         say(f"{error}; going on with the default settings")
     if gc_percent:
         config = replace(config, gc=replace(config.gc, auto_percent=gc_percent))
-    status = run(job, config, WatchOptions(options.limit, auto_gc), clean_up=not keep_leftovers)
+    status = run(job, config, WatchOptions(options.limit, auto_gc, record), clean_up=not keep_leftovers)
     os._exit(status)  # a monitor that hangs must not hold up the interpreter's exit

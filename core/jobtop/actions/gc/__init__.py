@@ -6,6 +6,7 @@ from typing import ClassVar
 from jobtop.actions.gc.outcome import NOTHING, Collection, GcOutcome, Target
 from jobtop.actions.steps import Plan, Request
 from jobtop.config import Config
+from jobtop.config.gc import GcConfig
 from jobtop.errors import BadInputError
 from jobtop.sample import ProcessId
 
@@ -18,6 +19,8 @@ class GcPlan(Plan[GcOutcome], frozen=True):
     targets: tuple[Target, ...]
     skipped: tuple[str, ...] = ()  # why each of the other processes cannot collect
     cuda: bool = False
+    automatic: bool = False
+    auto_percent: float = GcConfig().auto_percent  # as the targets' host has it, for a screen's auto-GC
 
     def carry_out(self, config: Config) -> GcOutcome:
         from jobtop.actions.gc.collecting import carry_out
@@ -35,7 +38,7 @@ class GcRequest(Request[GcPlan], frozen=True):
     processes: tuple[ProcessId, ...]
     signal: int | None = None  # for a program that has its own handler
     cuda: bool = False  # also empty PyTorch's CUDA cache
-    hooks_only: bool = False  # the one way that is safe with nobody watching
+    automatic: bool = False  # nobody is watching or waiting: use hooks alone, and give them longer
 
     def work_out(self, config: Config) -> GcPlan:
         from jobtop.actions.gc.planning import work_out

@@ -16,7 +16,7 @@ LITTLE = 0.01  # of a limit: freeing less puts off nothing
 SAVED_UP = 10 * MINUTE  # the share of a quiet stretch this long may be spent in a burst
 BURST = GIB  # bytes a second at which a quiet job may start to grow
 FASTEST_TICK = 0.2
-_RAM = ("host", "cgroup", "slurm", "manual")
+_RAM = ("host", "cgroup", "slurm", "rlimit", "manual")
 
 
 class Actor(Protocol):
@@ -118,7 +118,7 @@ class AutoGc:
         # Until a collection helps, each try waits for half of the room that is left: a handful in all.
         self._retry_at[level.name] = level.used + max((level.limit - level.used) / 2, little)
         try:
-            outcome = self._actor.apply(self._actor.plan(GcRequest(tuple(processes), hooks_only=True)))
+            outcome = self._actor.apply(self._actor.plan(GcRequest(tuple(processes), automatic=True)))
         except RefusedError as refusal:
             self._once("refused", f"the limit is near, and nothing can be collected: {refusal}")
             return
@@ -129,7 +129,6 @@ class AutoGc:
         if outcome.freed >= little:
             del self._retry_at[level.name]
         elif outcome.outcome == "pending":
-            del self._retry_at[level.name]
             self._once("pending", f"the limit is near, and a collection is late: {outcome.summary()}")
         elif not any(collection.ended for collection in outcome.collections):
             self._once(
@@ -140,7 +139,7 @@ class AutoGc:
             )
 
     def _count(self, outcome: GcOutcome) -> None:
-        finished = [c for c in outcome.collections if c.outcome in ("freed", "nothing") and not c.ended]
+        finished = [collection for collection in outcome.collections if collection.finished]
         if finished:
             seconds = max(collection.seconds for collection in finished)  # they run side by side
             self._cost = (self._cost + seconds) / 2 if self.collections else seconds

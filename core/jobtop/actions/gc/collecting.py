@@ -16,6 +16,7 @@ from jobtop.units import KIB, format_size
 
 POLL = 0.005  # short, since a running job soon refills what it freed
 QUIET = 0.3  # memory that has stopped falling for this long has settled
+AUTOMATIC_PATIENCE = 30.0  # a large heap takes many seconds, and they must count against auto-GC's share
 
 _SIZES = re.compile(rb"\n(?:RssAnon|RssShmem|VmSwap):\s+(\d+)")
 _WAYS: dict[Way, Callable[[Subject, Target, bool], Asked]] = {
@@ -34,7 +35,7 @@ def carry_out(plan: GcPlan) -> GcOutcome:
         for target in plan.targets:
             try:
                 with denial_refuses(target.process):
-                    waiting.append(_Measurement(Subject(procfs, target.process), target, plan.cuda))
+                    waiting.append(_Measurement(Subject(procfs, target.process), target, plan))
                 requests.callback(waiting[-1].asked.close)
             except RefusedError as refusal:
                 done[target.process] = Collection(target.process, target.name, "refused", 0, str(refusal))
@@ -52,13 +53,13 @@ def carry_out(plan: GcPlan) -> GcOutcome:
 
 
 class _Measurement:
-    def __init__(self, subject: Subject, target: Target, cuda: bool) -> None:
-        self.target, self._subject, self._cuda = target, subject, cuda
+    def __init__(self, subject: Subject, target: Target, plan: GcPlan) -> None:
+        self.target, self._subject, self._cuda = target, subject, plan.cuda
         self._before = self._lowest = self._held()
         self._start = time.monotonic()
-        self.asked = _WAYS[target.way](subject, target, cuda)
+        self.asked = _WAYS[target.way](subject, target, plan.cuda)
         self._answer: Answer | None = None
-        self._deadline = self._start + self.asked.patience
+        self._deadline = self._start + (AUTOMATIC_PATIENCE if plan.automatic else self.asked.patience)
         self._seconds = 0.0
 
     def result(self) -> Collection | None:

@@ -6,8 +6,8 @@ from jobtop.errors import RefusedError
 from jobtop.sources.gc_advert import find_hook
 
 _LATE = {
-    "Python": "it is inside a long call, and collects when that returns",
-    "Julia": "it is still collecting, or is in a loop with no safepoint and collects after that",
+    "Python": "it has not finished; a long call holds a collection up until it returns",
+    "Julia": "it has not finished; a loop with no safepoint holds a collection up until it ends",
 }
 
 

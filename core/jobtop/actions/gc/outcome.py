@@ -37,6 +37,10 @@ class Collection(Struct, frozen=True):
     cuda_freed: int | None = None  # as PyTorch reports it
     ended: bool = False  # the process did, meanwhile
 
+    @property
+    def finished(self) -> bool:
+        return self.outcome in ("freed", "nothing") and not self.ended
+
     def __str__(self) -> str:
         return f"{self.name} {self.process.pid}: {self.reason}"
 

@@ -28,7 +28,7 @@ def work_out(request: GcRequest, config: Config) -> GcPlan:
         except (ProcessLookupError, FileNotFoundError):
             continue
     if targets:
-        return GcPlan(tuple(targets), tuple(skipped), request.cuda)
+        return GcPlan(tuple(targets), tuple(skipped), request.cuda, request.automatic, config.gc.auto_percent)
     if not skipped:
         alone = len(request.processes) == 1
         raise BadInputError(f"pid {request.processes[0].pid} has ended" if alone else "they have all ended")
@@ -53,7 +53,7 @@ def _choose(subject: Subject, request: GcRequest, config: Config) -> Target:
         return own_handler.offer(subject, request.signal)
     if target := hook.offer(subject):
         return target
-    if request.hooks_only:
+    if request.automatic:
         raise RefusedError(f"{subject} has no hook; start it with `jobtop run -- COMMAND`")
     for rule in config.gc.rules:
         if fnmatchcase(" ".join(subject.command), f"*{rule.command.replace('[', '[[]')}*"):

@@ -1,12 +1,15 @@
 """Python 3.14 or newer with no hook: `sys.remote_exec`, called by the target's own interpreter."""
 
-import os
 import re
+
+from msgspec.structs import replace
 
 from jobtop.actions.gc.helper import Helper, check_user
 from jobtop.actions.gc.outcome import Target
 from jobtop.actions.gc.subject import Answer, Asked, Subject
 from jobtop.errors import RefusedError
+from jobtop.sources.interpreter import interpreter_of
+from jobtop.sources.launch import read_launch
 
 WARNING = "this runs code inside it, and a SIGTERM or Ctrl-C that arrives at that moment can be lost"
 
@@ -40,7 +43,9 @@ while os.path.exists(path) and time.monotonic() < deadline:
 
 
 def offer(subject: Subject) -> Target | None:
-    version = re.fullmatch(r"python3\.(\d+)t?", os.path.basename(subject.executable))
+    process = subject.procfs.stat(subject.pid)
+    found = interpreter_of(subject.procfs, replace(process, launch=read_launch(subject.procfs, process)))
+    version = found and found.runtime == "Python" and re.match(r"3\.(\d{1,3})", found.version or "")
     if not version or int(version[1]) < 14:
         return None
     if subject.contained:
@@ -62,4 +67,4 @@ def ask(subject: Subject, target: Target, cuda: bool) -> Asked:
         failure = f"sys.remote_exec failed ({helper.complaint()}); start it with `jobtop run`"
         return Answer(failure=failure if status else None)
 
-    return Asked(poll, "it is inside a long call, and collects when that returns", close=helper.close)
+    return Asked(poll, "it has not finished; a long call or sleep holds it up", close=helper.close)

@@ -57,8 +57,8 @@ class LimitUnseen(Rule):
         return Finding(
             self.kind,
             tuple(heap.process.pid for heap in heaps),
-            f"{first.process.name} {first.process.pid}{others} may outgrow a {format_size(limit.limit)} limit "
-            f"before collecting; start {'each' if others else 'it'} with {flag}",
+            f"{first.process.name} {first.process.pid}{others} may outgrow a {format_size(limit.limit)} "
+            f"limit before collecting; start {'each' if others else 'it'} with {flag}",
             id=f"{self.kind}:{job}:{limit.name}:{'julia' if julia else 'jvm'}",
             evidence=(
                 f"{limit.name} limits it to {format_size(limit.limit)}.",

@@ -8,12 +8,9 @@ if Sys.islinux() && VERSION >= v"1.9" && !isdefined(Main, :JobtopGC) && ccall(:j
 
     Base.Experimental.@optlevel 0  # compiling is nearly all that this file costs
 
-    const FILE = @__FILE__
-    const DISTRIBUTED = Base.PkgId(Base.UUID("8ba89e20-285c-5b6f-9357-94700520ee1b"), "Distributed")
     const CLOEXEC = 0o2000000
-    const RESERVE = 250  # MiB that Julia takes off a heap size hint, for its own code
     const ADVERT = "{\"protocol\":1,\"runtime\":\"Julia\",\"pid\":%ld,\"trigger\":%ld,\"inode\":%lu,\"started\":%ld,\"finished\":%ld}"
-    const STATE = zeros(Int, 5)  # the trigger, its inode, the advert, and two flags: serving, and following workers
+    const STATE = zeros(Int, 4)  # the trigger, its inode, the advert, and whether the thread has started
 
     function advertise(started::Int, finished::Int)
         ccall(:lseek, Int, (Cint, Int, Cint), STATE[3] % Cint, 0, 0)  # the counters only grow, so no tail is left
@@ -43,13 +40,13 @@ if Sys.islinux() && VERSION >= v"1.9" && !isdefined(Main, :JobtopGC) && ccall(:j
 
     function arm()
         pipe = zeros(Cint, 2)
-        systemerror("pipe", ccall(:pipe2, Cint, (Ptr{Cint}, Cint), pipe, CLOEXEC) != 0)
+        ccall(:pipe2, Cint, (Ptr{Cint}, Cint), pipe, CLOEXEC) == 0 || error("no pipe")
         STATE[1], STATE[2] = pipe[1], stat(RawFD(pipe[1])).inode
         STATE[3] = ccall(:memfd_create, Cint, (Cstring, Cuint), "jobtop-gc", 1)
-        systemerror("memfd_create", STATE[3] < 0)
+        STATE[3] >= 0 || error("no memfd")
         failure = ccall(:pthread_create, Cint, (Ptr{UInt}, Ptr{Cvoid}, Ptr{Cvoid}, Ptr{Cvoid}),
             zeros(UInt, 1), C_NULL, @cfunction(serve, Ptr{Cvoid}, (Ptr{Cvoid},)), Libc.malloc(4096))
-        failure == 0 || systemerror("pthread_create", failure)
+        failure == 0 || error("no thread")
         for _ in 1:5000  # a short script must not exit while Julia is adopting the thread
             STATE[4] == 1 && break
             Libc.systemsleep(0.001)
@@ -57,7 +54,19 @@ if Sys.islinux() && VERSION >= v"1.9" && !isdefined(Main, :JobtopGC) && ccall(:j
         end
     end
 
-    "The MiB that `jobtop run` has given all of Julia together, or nothing if the user has chosen a hint."
+    set_heap_limit(bytes::Int) = ccall(:jl_gc_set_max_memory, Cvoid, (UInt64,), bytes % UInt64)
+
+    module Setup  # runs once, so it is interpreted
+
+    Base.Experimental.@compiler_options compile = min optimize = 0 infer = false
+    using ..JobtopGC: arm, set_heap_limit
+
+    const FILE = @__FILE__
+    const DISTRIBUTED = Base.PkgId(Base.UUID("8ba89e20-285c-5b6f-9357-94700520ee1b"), "Distributed")
+    const RESERVE = 250  # MiB that Julia takes off a heap size hint, for its own code
+    const FOLLOWING = Ref(false)
+
+    # The MiB that `jobtop run` has given all of Julia together, or nothing if the user has chosen a hint.
     function budget()
         given = split(get(ENV, "JOBTOP_JULIA_HEAP", ""))  # the whole, then the hint that jobtop set
         ours = length(given) == 2 && given[2] == get(ENV, "JULIA_HEAP_SIZE_HINT", "")
@@ -72,7 +81,7 @@ if Sys.islinux() && VERSION >= v"1.9" && !isdefined(Main, :JobtopGC) && ccall(:j
         ranks = isempty(counts) ? 1 : max(something(tryparse(Int, counts[1]), 1), 1)
         share = max(whole ÷ (ranks * processes), 1)
         ENV["JULIA_HEAP_SIZE_HINT"], ENV["JOBTOP_JULIA_HEAP"] = string(share, "M"), string(whole, " ", share, "M")
-        ccall(:jl_gc_set_max_memory, Cvoid, (UInt64,), max(share - RESERVE, 1) << 20)
+        set_heap_limit(max(share - RESERVE, 1) << 20)
         return
     end
 
@@ -81,18 +90,18 @@ if Sys.islinux() && VERSION >= v"1.9" && !isdefined(Main, :JobtopGC) && ccall(:j
         Distributed.myid() == 1 && Distributed.nprocs() > 1 || return
         processes = length(Distributed.procs(1))  # those on this host
         take_share(processes)
-        code = string(read(FILE, String), "\nMain.JobtopGC.take_share(", processes, ")")
+        code = string(read(FILE, String), "\nMain.JobtopGC.Setup.take_share(", processes, ")")
         calls = [Distributed.remotecall(include_string, id, Main, code) for id in Distributed.workers()]
         foreach(fetch, calls)
     end
 
     function follow_workers(package::Base.PkgId)
-        package == DISTRIBUTED && STATE[5] == 0 && Base.JLOptions().worker == 0 || return
-        STATE[5] = 1
+        package == DISTRIBUTED && !FOLLOWING[] && Base.JLOptions().worker == 0 || return
+        FOLLOWING[] = true
         harmlessly() do
-            Core.eval(JobtopGC, Expr(:const, Expr(:(=), :Distributed, Base.root_module(DISTRIBUTED))))
+            Core.eval(Setup, Expr(:const, Expr(:(=), :Distributed, Base.root_module(DISTRIBUTED))))
             # Distributed has no callback for a new worker. This method is narrower than its own, and calls that.
-            Core.eval(JobtopGC, :(function Distributed.addprocs(manager::Distributed.LocalManager; options...)
+            Core.eval(Setup, :(function Distributed.addprocs(manager::Distributed.LocalManager; options...)
                 harmlessly(take_share, length(Distributed.procs(1)) + manager.np)
                 added = invoke(Distributed.addprocs, Tuple{Distributed.ClusterManager}, manager; options...)
                 harmlessly(equip_workers, Distributed)
@@ -116,5 +125,6 @@ if Sys.islinux() && VERSION >= v"1.9" && !isdefined(Main, :JobtopGC) && ccall(:j
     push!(Base.package_callbacks, follow_workers)
     haskey(Base.loaded_modules, DISTRIBUTED) && follow_workers(DISTRIBUTED)
 
+    end
     end))
 end

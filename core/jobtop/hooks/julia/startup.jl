@@ -11,7 +11,8 @@ let hid = !isempty(DEPOT_PATH) && islink(joinpath(DEPOT_PATH[1], "config")) &&
         error isa InterruptException && rethrow()
         println(stderr, "jobtop: this Julia runs without the GC hook: ", sprint(showerror, error))
     end
-    if hid && Base.JLOptions().startupfile != 2 && Base.JLOptions().worker == 0 && !isempty(DEPOT_PATH)
+    wanted = pop!(ENV, "JOBTOP_JULIA_STARTUP", "yes") == "yes" && Base.JLOptions().startupfile != 2
+    if hid && wanted && !isempty(DEPOT_PATH)
         own = abspath(DEPOT_PATH[1], "config", "startup.jl")
         isfile(own) && include(own)
     end

@@ -41,7 +41,6 @@ class _Descriptor:
 class _Hook:
     def __init__(self) -> None:
         self._held: list[_Descriptor] = []
-        self._queued = False
         self._fork_filter: object = None
 
     def arm(self) -> None:
@@ -52,7 +51,7 @@ class _Hook:
         self._done.acquire()
         self._started = self._finished = 0
         self._seconds = 0.0
-        self._cuda = False
+        self._queued = self._cuda = False
         self._cuda_freed: int | None = None
         # The thread inherits this mask, so it never takes a signal that is meant for the job.
         mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
@@ -197,7 +196,7 @@ def _is_hooked() -> bool:
 
 
 def _install() -> None:
-    real_threads = type(start_new_thread) is type(len)  # gevent's would block the job
+    real_threads = isinstance(start_new_thread, type(len))  # gevent's would block the job
     if sys.implementation.name != "cpython" or not real_threads:
         return
     if not os.path.isdir("/proc/self/fd") or _is_hooked():

@@ -1,0 +1,48 @@
+"""The memory that a job is about to run in, read before it starts."""
+
+import contextlib
+import math
+import os
+import resource
+from collections.abc import Callable
+from pathlib import Path
+
+from jobtop.sources.cgroups import Cgroups, membership
+from jobtop.sources.procfs import Procfs
+from jobtop.units import MIB
+
+OWN_SIZE = 64 * MIB  # more than jobtop ever holds
+_OOM_ADJUST = Path("/proc/self/oom_score_adj")  # in thousandths of the limit
+
+
+class Room:
+    def __init__(self, given: int | None) -> None:
+        cgroups, path = Cgroups(), membership(Procfs(), os.getpid())[0]
+        self.cgroup = cgroups.read(path, swap=False) if path else None  # a job may die before any sample
+        self._enforced = cgroups.room(os.getpid())
+        limits = [given, self._enforced]
+        if "SLURM_JOB_ID" in os.environ:  # where Slurm has no cgroups, it states the allocation here
+            limits.append(resource.getrlimit(resource.RLIMIT_RSS)[0])
+        self.limit = min((limit for limit in limits if limit and limit > 0), default=None)
+
+    @property
+    def own_limit(self) -> int | None:
+        """That of the job's own cgroup, which a runtime finds by itself."""
+        return self.cgroup.limit if self.cgroup else None
+
+    def rank_below_job(self) -> Callable[[], None]:
+        """A job that fills a tmpfs has a smaller RSS than jobtop, and the kernel would kill jobtop instead.
+
+        Returns what the job must call before its exec.
+        """
+        theirs = int(_OOM_ADJUST.read_text())
+        try:
+            _OOM_ADJUST.write_text(str(min(theirs, -999)))
+        except OSError:  # anyone may raise a score, so raise the job's just enough
+            theirs += math.ceil(1000 * OWN_SIZE / self._enforced) if self._enforced else 0
+
+        def in_job() -> None:
+            with contextlib.suppress(OSError):
+                _OOM_ADJUST.write_text(str(min(theirs, 1000)))
+
+        return in_job

@@ -1,0 +1,74 @@
+import os
+import subprocess
+
+import pytest
+
+from jobtop.units import MIB
+from tests.support.collecting import gc, julia, start
+from tests.support.processes import JOBTOP, WORKLOADS, run_jobtop
+
+pytestmark = pytest.mark.component
+
+GARBAGE = WORKLOADS / "garbage.jl"
+
+
+@pytest.fixture(autouse=True)
+def depot(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.delenv("JULIA_DEPOT_PATH", raising=False)
+    (tmp_path / ".julia/config").mkdir(parents=True)
+    return tmp_path / ".julia"
+
+
+@pytest.mark.parametrize(
+    "script",
+    ['"$JULIA" "$0"; true', 'julia --startup-file=no "$0"; true', None],
+    ids=["by its path in a script", "with no startup file in a script", "with no startup file"],
+)
+def test_a_loop_that_never_yields_collects(spawn, script):
+    command = ["sh", "-c", script] if script else [julia(), "--startup-file=no"]
+    variables = {"JULIA": str(julia()), "PATH": f"{os.environ['PATH']}:{julia().parent}"}
+    job = start(spawn, JOBTOP, "run", "--", *command, GARBAGE, env=variables)
+    assert gc(job.job)["freed"] > 150 * MIB
+    assert gc(job.job)["status"] == 0
+
+
+@pytest.mark.parametrize("depots", [None, "{home}/.julia:", ":{home}/other"])
+def test_the_startup_file_runs_once_and_the_depots_are_unchanged(depot, monkeypatch, depots):
+    (depot / "config/startup.jl").write_text('println("mine")')
+    if depots:
+        monkeypatch.setenv("JULIA_DEPOT_PATH", depots.format(home=depot.parent))
+    command = [julia(), "-e", "println(DEPOT_PATH)"]
+    alone = subprocess.check_output(command, text=True)
+    assert alone.startswith("mine\n")
+    assert run_jobtop("run", "--", *command).stdout == alone
+
+
+@pytest.mark.parametrize(("flags", "code"), [(["-p", "2"], ""), ([], "using Distributed\naddprocs(2)")])
+def test_workers_under_pmap_collect_and_share_the_limit(spawn, flags, code):
+    code += """
+    hints = [remotecall_fetch(() -> ENV["JULIA_HEAP_SIZE_HINT"], id) for id in procs()]
+    println(join([remotecall_fetch(getpid, id) for id in procs()], " "), " ", join(hints, " "))
+    println(sum(pmap(n -> (while !isfile("go") Libc.systemsleep(0.01); GC.safepoint() end; n^2), 1:10)))
+    """
+    job = start(
+        spawn, JOBTOP, "run", "--limit", "3G", "--", julia(), *flags, "-e", code, cwd=os.environ["HOME"]
+    )
+    assert job.ready[3:] == ["921M"] * 3
+    assert [gc(pid)["status"] for pid in job.ready[:3]] == [0, 0, 0]
+    open(f"{os.environ['HOME']}/go", "w").close()
+    assert (job.stdout.readline(), job.wait(60)) == ("385\n", 0)
+
+
+def test_one_include_opts_a_program_in(spawn, tmp_path):
+    (tmp_path / "jobtop_gc.jl").write_text(run_jobtop("gc", "--hook", "julia").stdout)
+    job = start(spawn, julia(), "-e", f'include("jobtop_gc.jl"); include("{GARBAGE}")', cwd=tmp_path)
+    assert gc(job.pid)["freed"] > 150 * MIB
+
+
+def test_a_julia_with_no_hook_is_sent_nothing(spawn):
+    job = start(spawn, julia(), GARBAGE)
+    assert "--hook julia" in gc(job.pid)["reason"]
+    assert [gc(job.pid, "--signal", name)["status"] for name in ("USR1", "USR2")] == [3, 3]
+    assert job.poll() is None

@@ -1,0 +1,240 @@
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from jobtop.run import environment
+from jobtop.units import GIB, MIB
+from tests.support.collecting import julia, start
+from tests.support.processes import JOBTOP, WORKLOADS, is_alive, run_jobtop, wait_until
+from tests.support.terminal import Terminal
+
+SIGNAL_LOG = (sys.executable, WORKLOADS / "signal_log.py")
+CHURN = (sys.executable, WORKLOADS / "churn.py")
+LEAVES = "setsid sleep 600 >/dev/null 2>&1 & echo $!"
+
+
+@pytest.fixture(autouse=True)
+def cache(home, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+
+
+def run(*arguments, **options):
+    return run_jobtop("run", *arguments, **options)
+
+
+def start_signal_log(spawn):
+    job = start(spawn, JOBTOP, "run", "--", *SIGNAL_LOG)
+    wait_until(lambda: "cat" in [child.name() for child in psutil.Process(job.pid).children()])
+    return job
+
+
+@pytest.mark.parametrize(
+    ("script", "status", "words"),
+    [("true", 0, "code 0"), ("exit 3", 3, "code 3"), ("kill -9 $$", 137, "killed by SIGKILL")],
+)
+def test_it_exits_with_the_jobs_status_and_says_how_it_ended(script, status, words):
+    result = run("--", "sh", "-c", script)
+    assert (result.returncode, result.stdout) == (status, "")
+    assert words in result.stderr
+
+
+def test_a_command_that_cannot_be_run_exits_as_in_a_shell(tmp_path):
+    (script := tmp_path / "script").write_text("exit 5")
+    results = [
+        run("--", command) for command in ("no-such-command", "", tmp_path / "julia", script, tmp_path)
+    ]
+    assert [result.returncode for result in results] == [127, 127, 127, 126, 126]
+    assert results[0].stderr == "jobtop: no-such-command: command not found\n"
+    script.chmod(0o755)
+    assert run("--", script).returncode == 5
+
+
+def test_streams_descriptors_and_arguments_pass_through():
+    reader, writer = os.pipe()
+    script = f'cat; echo "$@" >/dev/fd/{writer}'
+    result = run(
+        "sh", "-c", script, "-", "--help", "-p", stdin=None, input=b"\xff\0", text=False, pass_fds=[writer]
+    )
+    assert (result.stdout, os.read(reader, 99)) == (b"\xff\0", b"--help -p\n")
+    os.close(reader)
+    os.close(writer)
+
+
+def test_the_job_inherits_signal_settings_and_locale_as_without_jobtop():
+    def look(*prefix):
+        job = [*prefix, "sh", "-c", "echo $LC_CTYPE; exec grep -E 'Sig(Blk|Ign)' /proc/self/status"]
+        variables = {"PATH": os.environ["PATH"], "LANG": "C", "XDG_CACHE_HOME": os.environ["XDG_CACHE_HOME"]}
+        return subprocess.check_output(["nohup", *job], env=variables, stdin=subprocess.DEVNULL)
+
+    assert look(JOBTOP, "run", "--") == look()
+
+
+def test_a_reader_sees_the_end_of_output_that_the_job_has_closed(spawn):
+    job = spawn.command(JOBTOP, "run", "--", "sh", "-c", "echo hi; exec >&-; read line")
+    assert job.stdout.read() == "hi\n"
+    assert job.poll() is None
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to jobtop", "to the group"])
+def test_each_signal_reaches_the_job_once(spawn, send):
+    job = start_signal_log(spawn)
+    for number in (signal.SIGUSR1, signal.SIGTERM, signal.SIGXCPU, signal.SIGINT):
+        witness = psutil.Process(job.pid).children()
+        send(job.pid, number)
+        assert job.stdout.readline() == f"{number.name}\n"
+        if send is os.killpg:
+            wait_until(lambda before=witness: len(set(psutil.Process(job.pid).children()) - set(before)) == 1)
+    job.send_signal(signal.SIGUSR2)
+    assert (job.stdout.read(), job.wait(30)) == ("", 7)
+
+
+def test_ctrl_c_ctrl_z_and_the_terminal_work_as_usual():
+    with Terminal("bash", "--norc", "-i", env={"PS1": "> ", "HISTFILE": ""}) as terminal:
+        terminal.type(f"{JOBTOP} run -- sh -c 'echo A$((1))A; read x; echo got $x; exec sleep 600'\r")
+        terminal.wait_for("A1A")
+        terminal.type("\x1a")
+        terminal.wait_for("Stopped")
+        terminal.type("fg\r")
+        terminal.wait_for(r"(?s)fg.*sleep 600")
+        terminal.type("word\r")
+        terminal.wait_for("got word")
+        terminal.type("\x03")
+        terminal.wait_for("killed by SIGINT")
+        terminal.type("echo status $?\r")
+        terminal.wait_for("status 130")
+
+
+def test_ctrl_c_abandons_the_loop_around_it():
+    loop = f"for n in 1 2; do {JOBTOP} run -- sh -c 'echo round '$n'; exec sleep 600'; done"
+    with Terminal("bash", "-c", loop) as terminal:
+        terminal.wait_for("round 1")
+        terminal.type("\x03")
+        assert terminal.wait_for_exit() == -signal.SIGINT
+
+
+@pytest.mark.parametrize("flags", [(), ("--read-only",)])
+def test_leftovers_are_ended_and_named(spawn, flags):
+    job = start(spawn, JOBTOP, "run", *flags, "--", "sh", "-c", f"{LEAVES}; exit 4", stderr=subprocess.PIPE)
+    assert "cleaned up 1 leftover process (sleep)" in job.stderr.read()
+    assert job.wait() == 4
+    assert not is_alive(job.job)
+
+
+def test_leftovers_can_be_kept(spawn):
+    job = start(spawn, JOBTOP, "run", "--keep-leftovers", "--", "sh", "-c", LEAVES, stderr=subprocess.PIPE)
+    assert "left running: 1 leftover" in job.stderr.read()
+    assert is_alive(job.job)
+
+
+def test_a_child_that_jobtop_had_before_the_job_is_not_a_leftover(spawn):
+    job = start(spawn, "sh", "-c", f"{LEAVES}; exec {JOBTOP} run -- true", stderr=subprocess.PIPE)
+    assert "no leftovers" in job.stderr.read()
+    assert is_alive(job.job)
+
+
+def test_orphans_are_adopted_and_reaped_while_the_job_runs(spawn):
+    job = start(spawn, JOBTOP, "run", "--", "sh", "-c", f"({LEAVES}); read line")
+    orphan = psutil.Process(job.job)
+    wait_until(lambda: orphan.ppid() == job.pid)
+    orphan.kill()
+    wait_until(lambda: not orphan.is_running())
+
+
+@pytest.mark.parametrize("fault", ["1 / 0", "time.sleep(600)"])
+def test_the_job_and_its_status_outlive_a_broken_monitor(spawn, fault):
+    code = (
+        "import time, jobtop.live, jobtop.run.watch, jobtop_tui.cli; jobtop.run.watch.LAST_LOOK = 0.1\n"
+        f"jobtop.live.LiveFeed.tick = lambda _: (print('tick', file=sys.stderr), {fault})\n"
+    )
+    command = [sys.executable, "-c", f"import sys\n{code}jobtop_tui.cli.main()", "run"]
+    job = spawn.command(*command, "--", "sh", "-c", "read x; echo $x; exit 6", stderr=subprocess.PIPE)
+    assert job.stderr.readline() == "tick\n"
+    assert (job.communicate("on\n")[0], job.returncode) == ("on\n", 6)
+
+
+def test_a_broken_config_does_not_stop_the_job(write_config):
+    write_config("interval = [")
+    result = run("--", "echo", "ran")
+    assert (result.returncode, result.stdout) == (0, "ran\n")
+    assert "config.toml" in result.stderr
+
+
+def test_a_limit_on_a_parent_cgroup_reaches_the_runtime(make_cgroup):
+    cgroup = make_cgroup(parent=make_cgroup(1000 * MIB))
+    result = run("--", "printenv", "JULIA_HEAP_SIZE_HINT", preexec_fn=cgroup.enter)
+    assert result.stdout == "900M\n"
+
+
+@pytest.mark.parametrize(
+    ("variables", "command", "hint"),
+    [
+        ({"JULIA_HEAP_SIZE_HINT": "3G"}, ["julia"], "3G"),
+        ({}, ["/opt/julia", "-p", "3", "a.jl"], "2304M"),
+        ({"SLURM_STEP_TASKS_PER_NODE": "4(x2),3"}, ["julia", "--procs=1"], "1152M"),
+    ],
+)
+def test_workers_share_the_hint_and_the_users_own_stays(variables, command, hint):
+    environment.add_heap_hints(variables, command, 10 * GIB)
+    assert variables["JULIA_HEAP_SIZE_HINT"] == hint
+
+
+def test_a_users_own_jvm_heap_stays():
+    variables = {"JAVA_TOOL_OPTIONS": "-Xmx9g"}
+    environment.add_heap_hints(variables, ["java"], 100 * MIB)
+    assert variables["JAVA_TOOL_OPTIONS"] == "-Xmx9g"
+
+
+# These may run on a slow and busy machine, so they allow more than the default share of time.
+
+
+@pytest.mark.component
+def test_a_python_job_that_the_kernel_kills_finishes_with_auto_gc(make_cgroup):
+    expected = subprocess.check_output(CHURN, text=True)
+    assert subprocess.call(CHURN, preexec_fn=make_cgroup(250 * MIB).enter) == -signal.SIGKILL
+    result = run("--auto-gc", "--gc-percent", "20", "--", *CHURN, preexec_fn=make_cgroup(250 * MIB).enter)
+    assert (result.returncode, result.stdout) == (0, expected), result.stderr
+    assert re.search(r"of its 250M limit; [1-9]\d* collections? freed", result.stderr)
+
+
+@pytest.mark.component
+@pytest.mark.parametrize(
+    "hint", [{}, {"JULIA_HEAP_SIZE_HINT": "100G"}], ids=["hinted", "by collections alone"]
+)
+def test_a_julia_job_that_the_kernel_kills_finishes_with_auto_gc(make_cgroup, hint):
+    job, steps = [julia(), WORKLOADS / "churn.jl", "70"], 70
+    limited = make_cgroup(parent=make_cgroup(1150 * MIB))
+    assert subprocess.call(job, preexec_fn=limited.enter) == -signal.SIGKILL
+    result = run("--auto-gc", "--gc-percent", "30", "--", *job, preexec_fn=limited.enter, env=hint)
+    assert result.returncode == 0, result.stderr
+    assert float(result.stdout) == (1 << 22) * steps * (steps + 1) / 2
+
+
+@pytest.mark.component
+def test_auto_gc_names_a_leak_that_it_cannot_fix(make_cgroup):
+    result = run("--auto-gc", "--", *CHURN, "leak", preexec_fn=make_cgroup(300 * MIB).enter)
+    assert result.returncode == 137
+    assert result.stderr.count("leak that GC cannot fix") == 1
+    assert "OOM-killed" in result.stderr
+
+
+def test_even_a_brief_job_is_recorded(tmp_path):
+    assert run("--record", tmp_path / "job.db", "--", "true").returncode == 0
+    assert json.loads(run_jobtop("report", tmp_path / "job.db", "--json").stdout)["exit_code"] == 0
+
+
+def test_a_job_that_is_oom_killed_at_once_is_said_to_be(make_cgroup):
+    result = run("--", "tail", "/dev/zero", preexec_fn=make_cgroup(100 * MIB).enter)
+    assert result.returncode == 137
+    assert "tail was OOM-killed" in result.stderr
+
+
+def test_the_kernel_would_kill_a_tiny_job_before_jobtop(make_cgroup):
+    script = "cat /proc/self/oom_score_adj /proc/$PPID/oom_score_adj"
+    job, jobtop = map(int, run("sh", "-c", script, preexec_fn=make_cgroup(300 * MIB).enter).stdout.split())
+    assert (job - jobtop) / 1000 * 300 * MIB >= 64 * MIB

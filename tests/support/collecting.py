@@ -1,0 +1,41 @@
+"""Starts programs that hold garbage, and asks them to collect it."""
+
+import json
+import sys
+
+from jobtop import hooks
+from tests.support.needs import needs_installed
+from tests.support.processes import WORKLOADS, run_jobtop
+
+HOOKED = {"PYTHONPATH": str(hooks.FOLDER / "python")}
+
+
+def python(version):
+    return needs_installed("pythons", f"{version}/bin/python")
+
+
+def julia():
+    return needs_installed("julia", "bin/julia")
+
+
+def start(spawn, *command, **options):
+    """`.job` is the pid that it prints when it is ready."""
+    process = spawn.command(*command, **options)
+    process.ready = process.stdout.readline().split()
+    process.job = int(process.ready[0])
+    return process
+
+
+def start_garbage(spawn, *arguments, interpreter=sys.executable, **options):
+    return start(spawn, interpreter, WORKLOADS / "garbage.py", *arguments, **options)
+
+
+def gc(pid, *flags, **options):
+    """What `jobtop gc --json` prints, with its exit status."""
+    result = run_jobtop("gc", pid, "--json", *flags, **options)
+    return json.loads(result.stdout) | {"status": result.returncode}
+
+
+def is_well(process):
+    print("well", file=process.stdin, flush=True)
+    return process.stdout.readline() == "well\n"

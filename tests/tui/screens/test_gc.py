@@ -1,0 +1,58 @@
+"""The GC dialog, on real processes."""
+
+import contextlib
+
+import psutil
+
+from jobtop.config import Config
+from jobtop.live import LiveFeed, Scope
+from jobtop.sources.procfs import Procfs
+from jobtop.units import MIB
+from tests.support.collecting import HOOKED, is_well, start_garbage
+from tests.support.scripted import driven
+
+
+@contextlib.asynccontextmanager
+async def dialog_on(job, limit=None):
+    feed = LiveFeed(Config(interval=0.2), Scope(attach=Procfs().find(job.pid), limit=limit))
+    feed.latest = feed.settled(0)
+    async with driven(feed) as ui:
+        await ui.press("end", "g")
+        yield ui
+
+
+def rss(job):
+    return psutil.Process(job.pid).memory_info().rss
+
+
+async def test_g_shows_the_plan_then_the_result_and_marks_the_chart(spawn):
+    job = start_garbage(spawn, "working", env=HOOKED)
+    async with dialog_on(job) as ui:
+        await ui.wait_for("jobtop's Python hook")
+        assert ui.app.focused.id == "cancel"
+        assert rss(job) > 100 * MIB
+        await ui.press("right", "enter")
+        await ui.wait_for("freed 10")
+        assert [process.pid for process in ui.monitor.actions.collector.marks] == [job.pid]
+
+
+async def test_a_signal_can_be_chosen_where_there_is_no_hook(spawn):
+    job = start_garbage(spawn, "handler")
+    async with dialog_on(job) as ui:
+        await ui.wait_for("no hook")
+        await ui.press("s", "s")
+        await ui.wait_for("does not catch SIGUSR2")
+        await ui.press("s", "s")
+        await ui.wait_for("SIGUSR1, to its own handler")
+        await ui.press("right", "enter")
+        await ui.wait_for("freed 10")
+    assert is_well(job)
+
+
+async def test_auto_gc_goes_on_after_the_dialog_has_closed(spawn):
+    job = start_garbage(spawn, "working", env=HOOKED)
+    async with dialog_on(job, limit=120 * MIB) as ui:
+        await ui.wait_for("auto-GC off")
+        await ui.press("a", "escape")
+        await ui.wait_for("AUTO-GC")
+        await ui.until(lambda: rss(job) < 50 * MIB)

@@ -1,0 +1,44 @@
+"""What outlives the GC dialog: the marks on the charts, and the jobs that have auto-GC on."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from jobtop.feed import Feed
+from jobtop.sample import ProcessId
+from jobtop.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from jobtop.actions.gc import GcOutcome
+    from jobtop.actions.gc.auto import AutoGc
+
+MOST_MARKS = 100  # for one process; more than a chart has columns for
+
+
+class Collector:
+    def __init__(self, feed: Feed) -> None:
+        self.feed = feed
+        self.marks: defaultdict[ProcessId, list[float]] = defaultdict(list)  # by the snapshots' clock
+        self.automatic: dict[str, AutoGc] = {}  # by job id
+        self._clock = 0.0
+
+    def offer(self, snapshot: Snapshot) -> None:
+        """Never blocks."""
+        self._clock = snapshot.clock
+        for job, auto in list(self.automatic.items()):
+            if any(each.id == job for each in snapshot.jobs):
+                auto.offer(snapshot)
+            else:
+                del self.automatic[job]
+
+    def mark(self, outcome: "GcOutcome") -> None:
+        """Any thread may call it."""
+        for collection in outcome.collections:
+            if collection.finished:
+                self.marks[collection.process] = [*self.marks[collection.process], self._clock][-MOST_MARKS:]
+
+    def toggle(self, job: str, percent: float, say: Callable[[str], None]) -> None:
+        from jobtop.actions.gc.auto import AutoGc
+
+        if not self.automatic.pop(job, None):
+            self.automatic[job] = AutoGc(self.feed, percent, say, self.mark, job)
