@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from jobtop.metadata.format import Format
 
-# Listing stops at this many data files, unless the folder has shown a metadata file by then.
+# Listing stops at this many data files, in a folder that has shown no metadata file and has no folders.
 ENOUGH_DATA = 200
 _DATA = re.compile(
     r"arrow|bin|bmp|ckpt|dcm|distcp|e?tlt|flac|gif|gz|h5|hdf5|jpe?g|mp[34]|nii|np[yz]|parquet|pcd|pkl|png|pth?"
@@ -73,7 +73,7 @@ class Walker:
                     found.append(entry.path)
                 elif _DATA.fullmatch(name.rpartition(".")[2]):
                     data += 1
-                    if data == ENOUGH_DATA and not (whole or found):
+                    if data == ENOUGH_DATA and not (whole or found or below or _has_folders(path)):
                         fixed = (os.path.join(path, name) for name in self._fixed_names)
                         found = [file for file in fixed if os.path.lexists(file) and self.fits(file)]
                         return Folder(path, found, cut_short=True), []
@@ -82,3 +82,8 @@ class Walker:
             skipped = NEVER_ENTERED.union(*(format.bulk(names) for format in self._formats))
             below = {name: at for name, at in below.items() if name not in skipped and at not in KERNEL}
         return Folder(path, found), list(below.values())
+
+
+def _has_folders(path: str) -> bool:
+    """On most file systems each one adds a link to its parent."""
+    return os.lstat(path).st_nlink > 2

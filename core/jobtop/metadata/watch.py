@@ -30,10 +30,11 @@ T = TypeVar("T")
 class FolderWatch:
     def __init__(self, root: str, config: MetadataConfig, stop: threading.Event) -> None:
         self.root = root
-        self.scanned = threading.Event()
+        self._scanned = threading.Event()
         self._config, self._stop = config, stop
         self._scanner, self._witness = Scanner(config), Witness()
         self._shown: tuple[MetadataFile, ...] = ()
+        self._so_far: tuple[MetadataFile, ...] = ()
         self._hung = (_trouble(root, f"the file system has not answered for {format_duration(HUNG)}"),)
         self._answered: float | None = time.monotonic()  # None while it is not waiting for one
         self._files: dict[str, MetadataFile] = {}
@@ -47,12 +48,22 @@ class FolderWatch:
 
     def files(self) -> tuple[MetadataFile, ...]:
         """The same tuple while nothing changes. Verdicts from before a mount hung are withdrawn."""
-        answered = self._answered
-        return self._hung if answered and time.monotonic() - answered > HUNG else self._shown
+        return self._hung if self._is_hung() else self._shown if self._scanned.is_set() else self._so_far
+
+    def wait(self, deadline: float) -> None:
+        """For the first scan. One that is late is reported, lest it pass for a folder with nothing wrong."""
+        while not self._scanned.wait(0.05) and not self._is_hung():
+            if time.monotonic() > deadline:
+                self._so_far = (_trouble(self.root, "its first search has not finished"),)
+                return
 
     def join(self, seconds: float) -> None:
         if self._answered is None:
             self._thread.join(seconds)
+
+    def _is_hung(self) -> bool:
+        answered = self._answered
+        return answered is not None and time.monotonic() - answered > HUNG
 
     def _run(self) -> None:
         self._walk()
@@ -162,7 +173,7 @@ class FolderWatch:
         if shown != self._shown:
             self._shown = shown
         self._answered = None
-        self.scanned.set()
+        self._scanned.set()
 
 
 def _state(path: str) -> tuple[int, int, int]:

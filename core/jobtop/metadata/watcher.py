@@ -38,7 +38,7 @@ class Watcher:
         """The most urgent first, and the same tuple while nothing changes. `wait` is for the first scan."""
         deadline = time.monotonic() + wait
         for watch in self._watches if wait else ():
-            watch.scanned.wait(max(deadline - time.monotonic(), 0))
+            watch.wait(deadline)
         parts = [watch.files() for watch in self._watches]
         if parts != self._merged[0]:
             self._merged = parts, most_urgent_first({file.path: file for file in chain(*parts)}.values())
@@ -73,7 +73,7 @@ class Watcher:
         found, wanted = nearby(processes, self._config), set(processes)
         deadline = time.monotonic() + SEARCH
         for watch in self._watches:
-            watch.scanned.wait(max(deadline - time.monotonic(), 0))
+            watch.wait(deadline)
             if owned := tuple(file for file in watch.files() if not wanted.isdisjoint(file.owners)):
                 found.setdefault(watch.root, owned)
         return found

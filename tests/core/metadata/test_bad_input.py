@@ -28,6 +28,7 @@ from tests.support.metadata import (
     verdict,
     write,
 )
+from tests.support.needs import needs
 
 STALE = {
     "tao": lambda root: Tao(root).logged().record,
@@ -175,3 +176,16 @@ def test_an_ambiguous_date_takes_its_latest_reading_that_has_passed():
     second_of_january, first_of_february = 1767312000, 1769904000
     assert dates.moment("01/02/2026 00:00 UTC", first_of_february + DAY) == first_of_february
     assert dates.moment("01/02/2026 00:00 UTC", first_of_february - DAY) == second_of_january
+
+
+@pytest.mark.parametrize("text", ["2026-01-05", "Tue 6 Jan 2026", "2026-01-05 09:12 XYZT", "soon", "99:99"])
+def test_text_that_names_no_exact_moment_is_not_guessed_at(text):
+    assert dates.moment(text, 2e9) is None
+
+
+def test_a_folder_with_many_images_is_still_searched_if_it_has_folders(tmp_path):
+    sacred_run(tmp_path / "project/runs/1")
+    needs((tmp_path / "project").stat().st_nlink > 2, "a file system that counts a folder's folders")
+    for number in range(ENOUGH_DATA * 5):
+        write(tmp_path / f"project/{number}.png", "")
+    assert verdict(tmp_path) == "stale"

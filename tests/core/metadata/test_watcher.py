@@ -70,7 +70,9 @@ def test_a_hung_mount_is_reported_and_stops_no_other_folder(tmp_path, watching, 
     monkeypatch.setattr(watch, "HUNG", 0.5)
     monkeypatch.setattr(watcher, "PATIENCE", 0.1)
     watched = watching(tmp_path / "hung", tmp_path / "fine")
+    assert str(tmp_path / "hung") in [file.path for file in watched.files(wait=0.01)]
     wait_until(lambda: [file.verdict for file in watched.files()] == ["stale", "unreadable"])
+    wait_until(lambda: "has not answered" in watched.files()[-1].evidence[0])
     with pytest.raises(BadInputError, match="does not answer"):
         watched.add(str(tmp_path / "hung"))
     answers.set()

@@ -85,7 +85,7 @@ async def test_read_only_mode_shows_files_and_opens_no_dialog(tmp_path, opened):
 async def test_a_running_jobs_folder_is_suggested_and_a_wrong_path_is_explained(tmp_path, opened):
     sacred_run(tmp_path / "runs/1")
     async with opened(watched=False) as ui:
-        await ui.wait_for(f"a adds {tmp_path}")
+        await ui.wait_for(f"folder with 1 file: {tmp_path}")
         await ui.press("a", "?", "enter")
         await ui.wait_for("no such file")
         await ui.press("down", "enter")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from jobtop.sample import MetadataFile, Verdict
 from jobtop.text import printable
-from jobtop_tui.drawing.lines import Line, cell_len, crop, joined, paragraph, rule
+from jobtop_tui.drawing.lines import Line, cell_len, crop, inset, joined, paragraph, rule
 
 TONES: dict[Verdict, str] = {
     "stale": "bad",
@@ -16,10 +16,6 @@ TONES: dict[Verdict, str] = {
     "finished": "muted",
 }
 FORMAT_WIDTH = 10
-
-
-def text(words: str, width: int, tone: str = "", lead: str = " ") -> list[Line]:
-    return paragraph(printable(words), width, tone, (lead, "muted"))
 
 
 def tally(files: Sequence[MetadataFile]) -> Line:
@@ -39,13 +35,15 @@ def row(file: MetadataFile, tagged: bool, width: int) -> Line:
 
 
 def evidence(file: MetadataFile, width: int) -> list[Line]:
-    return [line for fact in file.evidence for line in text(fact, width, lead=" · ")]
+    return [
+        line for fact in file.evidence for line in paragraph(printable(fact), width, "", (" · ", "muted"))
+    ]
 
 
 def detail(file: MetadataFile, log: Sequence[str], width: int, height: int) -> list[Line]:
     """The log gets what room is left, and shows its end."""
     lines = [rule(width, [(file.verdict, TONES[file.verdict])])]
-    lines += text(file.path, width, "strong") + evidence(file, width)
+    lines += inset(file.path, width, "strong") + evidence(file, width)
     room = height - len(lines) - 1
     if log and room > 0:
         lines.append(rule(width, [("log", "muted")]))

@@ -14,9 +14,9 @@ from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import Feed
 from jobtop.sample import MetadataFile
 from jobtop.snapshot import Snapshot
-from jobtop.text import counted
+from jobtop.text import counted, printable
 from jobtop_tui.drawing import metadata as drawing
-from jobtop_tui.drawing.lines import Line, banded, crop, spread
+from jobtop_tui.drawing.lines import Line, banded, inset, spread
 from jobtop_tui.screens.folder import FolderDialog
 from jobtop_tui.screens.reset import ResetDialog
 from jobtop_tui.threads import in_thread
@@ -197,21 +197,21 @@ class MetadataScreen(Screen[None]):
         if self._snapshot.read_only:
             lines = [spread(lines[0], [(" READ-ONLY ", "badge")], width)]
         offers = [
-            crop(line, width)
+            [
+                (" a", "key"),
+                (f" adds a job's folder with {counted(count, 'file')}: {printable(folder)}", "muted"),
+            ]
             for folder, count in list(self._suggestions().items())[: 1 if files else height]
-            for line in drawing.text(
-                f"a adds {folder}, where a job works: {counted(count, 'file')}", width, "accent"
-            )
         ]
         if not files:
-            return [*lines, [], *drawing.text(NOTHING, width), [], *offers]
+            return [*lines, [], *inset(NOTHING, width), [], *offers]
         lines.append([(f" {'VERDICT':<11}{'FORMAT':<{drawing.FORMAT_WIDTH}} FILE", "muted")])
         lines += self._rows(width, max(height * 2 // 5, 1)) + offers
         if chosen is None:
             return [
                 *lines,
                 [],
-                *drawing.text(f"{self._path} is gone. If it was reset, u restores it.", width),
+                *inset(f"{self._path} is gone. If it was reset, u restores it.", width),
             ]
         log = self._log[1] if self._log[0] == chosen.path else ()
         return lines + drawing.detail(chosen, log, width, height - len(lines))

@@ -11,8 +11,8 @@ from jobtop.actions.reset import ResetOutcome, ResetPlan, ResetRequest
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import Feed
 from jobtop.text import counted, printable
-from jobtop_tui.drawing.lines import Line
-from jobtop_tui.drawing.metadata import TONES, evidence, text
+from jobtop_tui.drawing.lines import Line, inset
+from jobtop_tui.drawing.metadata import TONES, evidence
 from jobtop_tui.screens.dialog import Dialog, button
 from jobtop_tui.threads import in_thread
 
@@ -43,14 +43,14 @@ class ResetDialog(Dialog[bool]):
 
     def lines(self, width: int) -> list[Line]:
         if self._busy:
-            return text(self._busy, width)
-        blocks = [text(refusal, width, "warn") for refusal in self._refusals]
+            return inset(self._busy, width)
+        blocks = [inset(refusal, width, "warn") for refusal in self._refusals]
         if self._started:
             blocks += [_outcome_lines(outcome, width) for outcome in self._outcomes]
         else:
             blocks += [self._plan_lines(plan, width) for plan in self._plans]
             advice = dict.fromkeys(line for plan in self._ready() for line in plan.advice)
-            blocks += [text(line, width, "warn") for line in advice]
+            blocks += [inset(line, width, "warn") for line in advice]
         return [line for block in blocks for line in ([], *block)][1:]
 
     def action_force(self) -> None:
@@ -113,13 +113,13 @@ class ResetDialog(Dialog[bool]):
         lines: list[Line] = []
         if file := plan.file:
             held = ": left alone unless forced" if plan.force and not self._forced else ""
-            lines += text(f"{file.verdict} ({file.format}){held}", width, TONES[file.verdict])
+            lines += inset(f"{file.verdict} ({file.format}){held}", width, TONES[file.verdict])
             lines += evidence(file, width)
         for line in plan.lines():
-            lines += text(line, width, "" if line.startswith(" ") else "strong")
+            lines += inset(line, width, "" if line.startswith(" ") else "strong")
         return lines
 
 
 def _outcome_lines(outcome: ResetOutcome, width: int) -> list[Line]:
-    lines = text(outcome.summary(), width, "good" if outcome.verified else "warn")
-    return lines + [line for backup in outcome.backups for line in text(f"backup: {backup}", width, "muted")]
+    lines = inset(outcome.summary(), width, "good" if outcome.verified else "warn")
+    return lines + [line for backup in outcome.backups for line in inset(f"backup: {backup}", width, "muted")]
