@@ -61,6 +61,9 @@ class Terminal:
         except AssertionError:
             raise AssertionError(f"{pattern!r} is not on the screen:\n{self.read()}") from None
 
+    def wait_for_output(self):
+        assert select.select([self._master], [], [], 30)[0]
+
     def wait_for_exit(self):
         wait_until(lambda: self.read() and self.process.poll() is not None)
         self.read()

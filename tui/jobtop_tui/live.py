@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jobtop_tui.options import Options
+from jobtop_tui.options import REMOTE, Options
 
 if TYPE_CHECKING:
     from textual.screen import Screen
@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 
 def show(options: Options) -> int:
+    if options.given.intersection(REMOTE):
+        from jobtop_tui import hosts
+
+        return hosts.show(options)
     with options.feed() as feed:
         return open_screen(feed, options)
 
@@ -58,7 +62,10 @@ def has_terminal() -> bool:
 
 def wants_ascii(options: Options) -> bool:
     """Python rewrites a C locale to UTF-8 as it starts, so ask the environment that it was given."""
-    entries = (entry.partition(b"=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0"))
-    given = {name: value for name, _, value in entries}
+    try:
+        entries = Path("/proc/self/environ").read_bytes().split(b"\0")
+        given = dict(entry.partition(b"=")[::2] for entry in entries)
+    except PermissionError:  # a Python that has been given capabilities may not read its own
+        given = dict(os.environb)
     locale = given.get(b"LC_ALL") or given.get(b"LC_CTYPE") or given.get(b"LANG") or b"C"
     return options.ascii or b"utf8" not in locale.lower().replace(b"-", b"")

@@ -34,6 +34,7 @@ class TerminalDriver(LinuxDriver):
         # Textual draws on standard error, which `2>log` takes away.
         output = io.BufferedWriter(_Output(sys.__stdout__.fileno(), "w", closefd=False))
         self._file = io.TextIOWrapper(output, encoding="utf-8", errors="replace")
+        os.set_blocking(output.fileno(), True)  # an earlier program may have left it otherwise
         self._stop = os.eventfd(0)
         for number in ENDING_SIGNALS:
             asyncio.get_running_loop().add_signal_handler(number, self._end, number)

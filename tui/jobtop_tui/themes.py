@@ -1,4 +1,4 @@
-"""jobtop's own theme."""
+"""jobtop's own theme. Each colour is one of xterm's 256, so it looks the same inside tmux."""
 
 from textual.theme import Theme
 
@@ -14,6 +14,9 @@ JOBTOP = Theme(
     background="#121212",
     surface="#1c1c1c",
     panel="#303030",
-    text_alpha=1,
-)  # each is one of xterm's 256 colours, so it looks the same inside tmux
+)
+# Textual pales a colour to make it legible as text. These are legible as they are.
+for _name in ("primary", "secondary", "accent", "success", "warning", "error"):
+    JOBTOP.variables[f"text-{_name}"] = getattr(JOBTOP, _name)
+
 TERMINAL_COLOURS = "ansi-dark"  # for 16 colours and NO_COLOR

@@ -24,7 +24,7 @@ def cells(lines, tone):
         (x - AXIS, 1 - (y + 0.5) / 20)
         for y, line in enumerate(lines[2:22])
         for x, cell_tone in enumerate(span_tone for text, span_tone in line for _ in text)
-        if cell_tone == tone and x >= AXIS
+        if tone in cell_tone.split() and x >= AXIS
     ]
 
 

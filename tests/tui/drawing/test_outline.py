@@ -67,7 +67,7 @@ def test_whatever_is_closed_counts_its_zombies_and_orphans():
     family = [process(1), process(2, "worker", ppid=1), process(3, "worker", ppid=1, state="zombie")]
     outline = outline_of(snapshot(*family, findings=(Finding("orphans", (2,), "", "id"),)))
     for closed in (None, family[0].id, "train"):
-        outline.opened[closed] = False
+        outline.set_open(closed, False)
         *_, last = outline.rows()
         assert (last.open, last.zombies, last.orphans) == (False, 1, 1)
 

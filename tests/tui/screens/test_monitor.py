@@ -55,6 +55,10 @@ async def test_eight_gpus_and_findings_leave_room_for_the_tree_at_80_by_24():
         assert "rank8" in ui.text
         await ui.press(*["down"] * 30)
         assert "finding 29" in ui.text
+        await ui.press("end")
+        assert "rank29" in ui.text
+        await ui.press("home")
+        assert "finding 0" in ui.text and "rank1 " in ui.text
 
 
 async def test_the_cursor_follows_its_process_when_rows_move():

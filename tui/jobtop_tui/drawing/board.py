@@ -81,14 +81,16 @@ class Board:
     def set_open(self, is_open: bool) -> None:
         if isinstance(row := self.chosen("fold"), Row):
             if row.open is (not is_open):
-                self.outline.opened[row.key] = is_open
+                self.outline.set_open(row.key, is_open)
                 self.cursor.find_again()
             elif not is_open:
                 self.cursor.go_to(row.above)
 
     def toggle_jobs(self) -> None:
         jobs = [row for row in self.outline.rows() if row.job and row.job.kind != "system"]
-        self.outline.opened |= dict.fromkeys((row.key for row in jobs), not any(row.open for row in jobs))
+        all_closed = not any(row.open for row in jobs)
+        for row in jobs:
+            self.outline.set_open(row.key, all_closed)
         self.set_view(self.outline.view)
 
     def item_at(self, y: int) -> Item | None:
@@ -172,7 +174,7 @@ class Board:
         """One more than fit, if there is one."""
         if (index := self.cursor.row_index) is not None:
             self._top = min(max(self._top, index - self.page + 1), index)
-        elif self.cursor.item is None:
+        else:
             self._top = 0
         rows: Iterator[Row | Gone] = self.cursor.rows()
         listed = list(islice(rows, self._top + self.page + 1))

@@ -49,7 +49,7 @@ class Chart(NamedTuple):
         in_scale = bool(limit) and (forecast is not None or peak >= FAR_BELOW * limit)
         plot = _Plot(cells, max(height - 4, 2), max(limit, peak) if in_scale else max(1.25 * peak, MIB))
         key: list[Line] = []
-        if self.total and (in_scale or not self.own):
+        if self.total and (not self.own or (in_scale and plot.differ(own, total))):
             (plot.trace if self.own else plot.fill)(total, self.total.tone)
             key.append([("⠒⠒ " if self.own else "⣿⣿ ", self.total.tone), (self.total.label, "muted")])
         if self.own:
@@ -58,7 +58,7 @@ class Chart(NamedTuple):
         top = [("─", "bad" if in_scale and limit >= peak else "faint")] * cells
         if forecast and self.limit:
             _project(plot, top, forecast, self.limit, now, future)
-            key.append([("⠔⠊ ", urgency(forecast.seconds)), ("forecast and its range", "muted")])
+            key.append([("⠔⠊", f"{urgency(forecast.seconds)} range"), (" forecast and its range", "muted")])
         for mark in (mark for mark in self.marks if 0 <= self.clock - mark <= past):
             plot.mark(min(int(now * (1 - (self.clock - mark) / past)), now - 1), "GC")
         return [
@@ -90,9 +90,15 @@ class _Plot:
         self.width, self.height, self.top = width, height, top
         self._cells: dict[tuple[int, int], tuple[int, str]] = {}
         self._text: dict[tuple[int, int], str] = {}
+        self._shaded: set[tuple[int, int]] = set()
 
     def level(self, value: float) -> int:
         return min(int(4 * self.height * value / self.top), 4 * self.height - 1)
+
+    def differ(self, first: Peaks, second: Peaks) -> bool:
+        """Whether two curves are ever more than a dot apart."""
+        pairs = zip(first, second, strict=True)
+        return any(abs(self.level(a or 0) - self.level(b or 0)) > 1 for a, b in pairs)
 
     def column(self, x: int, levels: Iterable[int], tone: str) -> None:
         for level in levels:
@@ -114,6 +120,9 @@ class _Plot:
                 self.column(x, range(low, high + 1), tone)
             before = level
 
+    def shade(self, x: int, low: float, high: float) -> None:
+        self._shaded.update((x // 2, y) for y in range(self.level(low) // 4, self.level(high) // 4 + 1))
+
     def mark(self, x: int, label: str) -> None:
         self._text |= {(x, y): "┊" for y in range(self.height - 1) if (x, y) not in self._cells}
         first = min(x, self.width - len(label))
@@ -132,7 +141,7 @@ class _Plot:
         if (x, y) in self._text:
             return self._text[x, y], "good"
         dots, tone = self._cells.get((x, y), (0, ""))
-        return chr(BRAILLE + dots) if dots else " ", tone
+        return chr(BRAILLE + dots) if dots else " ", f"{tone} range" if (x, y) in self._shaded else tone
 
 
 def _project(plot: _Plot, top: list[Span], forecast: Forecast, limit: Limit, now: int, future: float) -> None:
@@ -147,8 +156,7 @@ def _project(plot: _Plot, top: list[Span], forecast: Forecast, limit: Limit, now
 
     for x in range(columns):
         if (low := reached(x, forecast.latest)) < limit.limit:
-            levels = range(plot.level(low), plot.level(min(reached(x, forecast.earliest), limit.limit)) + 1)
-            plot.column(2 * now + x, (level for level in levels if (x + level) % 2 == 0), "muted")
+            plot.shade(2 * now + x, low, min(reached(x, forecast.earliest), limit.limit))
     path = [reached(x, forecast.seconds) for x in range(columns)]
     plot.trace([value if value <= limit.limit else None for value in path], tone, 2 * now)
     first, likely, last = (

@@ -61,7 +61,7 @@ class DetailsPage:
         ]
         gpus = [self._limits.get(gpu.label) for gpu in self._snapshot.gpus if process.pid in gpu.pids]
         candidates = [self._limits.get(process.oom_limit or ""), *applying, *gpus, *self._host()]
-        charts = self._charts(process.id, process.rss, process.gpu_memory, candidates, [process])
+        charts, later = self._charts(process.id, process.rss, process.gpu_memory, candidates, [process])
         cpu = "" if process.cpu_percent is None else f", {process.cpu_percent:.1f}% CPU"
         state = f"{process.state}{cpu}, up {format_duration(self._snapshot.clock - process.start_time)}"
         pss = self._or_unknown("pss", None if process.pss is None else format_size(process.pss))
@@ -80,7 +80,8 @@ class DetailsPage:
             role = f" ({process.gpu_role})" if process.gpu_role else ""
             lines += fact("GPU memory", self._or_unknown("gpu_memory", held) + role, width)
         lines += facts("limits", (f"{used_of(it.used, it.limit)}  {it.name}" for it in applying), width)
-        return lines + self._found(f for f in self._snapshot.findings if process.pid in f.pids) + self._more()
+        lines += self._found(f for f in self._snapshot.findings if process.pid in f.pids)
+        return lines + self._more() + later
 
     def _more(self) -> list[Line]:
         details, width = self._details, self._width
@@ -126,10 +127,13 @@ class DetailsPage:
         driven = [
             limit for limit in self._snapshot.limits if limit.forecast and pids.intersection(limit.growing)
         ]
+        driven.sort(key=lambda limit: limit.forecast.seconds if limit.forecast else 0)
         cpu = "" if job.cpu_percent is None else f", {job.cpu_percent:.0f}% CPU"
         age = format_duration(self._snapshot.clock - job.start_time)
+        candidates = [*driven, *own, *gpus, *self._host()]
+        charts, later = self._charts(job.id, job.memory, job.gpu_memory, candidates, members)
         lines = [
-            *self._charts(job.id, job.memory, job.gpu_memory, [*driven, *own, *gpus, *self._host()], members),
+            *charts,
             [],
             *fact("job", f"{job.id} ({job.kind}) of {job.user}", width),
             *fact("state", f"{counted(len(job.pids), 'process')}{cpu}, up {age}", width),
@@ -141,7 +145,7 @@ class DetailsPage:
         if self._details:
             lines += fact("main process", named(self._details.process.pid, self._processes), width)
             lines += self._interpreters(self._details)
-        return lines + process_list(members, width)
+        return lines + later + process_list(members, width)
 
     def _finding(self, finding: Finding) -> list[Line]:
         width, tone = self._width, f"{finding_tone(finding)} strong"
@@ -189,8 +193,11 @@ class DetailsPage:
         gpu_memory: int | None,
         candidates: list[Limit | None],
         members: Sequence[Process],
-    ) -> list[Line]:
-        """Its memory and its GPU memory, each against the first of the candidates that fits."""
+    ) -> tuple[list[Line], list[Line]]:
+        """Its memory and its GPU memory, each against the first of the candidates that fits.
+
+        What does not fit beside the more urgent chart comes second, so that the facts stay in view.
+        """
         whose = "this job" if isinstance(subject, str) else "RSS of this process"
         limits = [limit for limit in candidates if limit]
         marks = [clock for process in members for clock in self._collections.get(process.id, ())]
@@ -206,10 +213,11 @@ class DetailsPage:
             chart = self._chart(None if several else own, gpus[0] if gpus else None, marks)
             charts.insert(0 if limits and limits[0].kind == "gpu" else 1, chart)
         if len(charts) == 1 or self._width < SIDE_BY_SIDE_FROM:
-            return [line for chart in charts for line in chart.lines(self._width, self._chart_height)]
+            first, *rest = (chart.lines(self._width, self._chart_height) for chart in charts)
+            return first, [line for lines in rest for line in ([], *lines)]
         half = self._width // 2
         left, right = (chart.lines(half, self._chart_height) for chart in charts)
-        return [spread(a or [], [], half) + (b or []) for a, b in zip_longest(left, right)]
+        return [spread(a or [], [], half) + (b or []) for a, b in zip_longest(left, right)], []
 
     def _chart(self, own: Curve | None, limit: Limit | None, marks: list[float]) -> Chart:
         if not limit:

@@ -7,7 +7,7 @@ from jobtop.snapshot import Process
 from jobtop.text import printable
 from jobtop.units import format_size
 from jobtop_tui.drawing.lines import Line, clip, paragraph, rule
-from jobtop_tui.drawing.table import short_command
+from jobtop_tui.drawing.table import command_spans
 
 LABEL = 14
 LONGEST_VALUE, MOST_VALUES = 4000, 200  # a page is drawn again on every tick
@@ -42,7 +42,8 @@ def process_list(processes: Iterable[Process], width: int) -> list[Line]:
     lines: list[Line] = [
         [
             (f" {p.pid:>7} {clip(printable(p.user), 8):<8} {p.state:<9} ", "muted"),
-            (f"{format_size(p.rss):>5}  {short_command(p)}", ""),
+            (f"{format_size(p.rss):>5}  ", ""),
+            *command_spans(p),
         ]
         for p in ordered[:MOST_VALUES]
     ]

@@ -1,7 +1,7 @@
 """The processes of the latest snapshot as one tree for each job, kept up to date by what changed."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TypeVar
 
 from jobtop.snapshot import Process
@@ -18,8 +18,8 @@ class Forest:
         self._children: defaultdict[Parent, set[int]] = defaultdict(set)
         self._parents: dict[int, Parent] = {}
 
-    def children(self, parent: Parent) -> set[int]:
-        return self._children.get(parent) or set()
+    def children(self, parent: Parent) -> Collection[int]:
+        return self._children.get(parent, ())
 
     def parent(self, pid: int) -> Parent | None:
         return self._parents.get(pid)

@@ -8,6 +8,7 @@ from jobtop.units import MINUTE, format_duration, format_growth, format_range, f
 from jobtop_tui.drawing.columns import urgency, used_of
 from jobtop_tui.drawing.lines import Line
 
+STALLED_WORTH_SAYING = 1  # percent; less is the ordinary cost of reclaim
 IDLE_WORTH_SAYING = MINUTE  # shorter pauses are part of training
 
 
@@ -63,14 +64,16 @@ def split(limit: Limit) -> list[str]:
 
 
 def pressure(limit: Limit) -> str:
-    stalled = limit.stalled_percent or 0  # under 1% is the ordinary cost of reclaim
-    words = ["throttled"] * limit.throttled + [f"stalled {stalled:.0f}%"] * (stalled >= 1)
+    stalled = limit.stalled_percent or 0
+    words = ["throttled"] * limit.throttled + [f"stalled {stalled:.0f}%"] * (stalled >= STALLED_WORTH_SAYING)
     return " ".join(words)
 
 
 def limit_title(limit: Limit, snapshot: Snapshot) -> str:
     if limit.kind == "host":
         return "RAM + swap" if limit.swap else "RAM"
+    if limit.kind == "manual":
+        return "attached tree"
     job = next((job for job in snapshot.jobs if job.id == limit.job), None)
     if job and limit.kind in ("cgroup", "slurm"):
         return printable(job.name)

@@ -7,7 +7,7 @@ from jobtop.text import printable
 from jobtop.units import format_duration, format_growth, format_size
 from jobtop_tui.drawing.columns import urgency, used_of
 from jobtop_tui.drawing.facts import LABEL, fact, named
-from jobtop_tui.drawing.gauges import Gauge, format_forecast
+from jobtop_tui.drawing.gauges import STALLED_WORTH_SAYING, Gauge, format_forecast
 from jobtop_tui.drawing.lines import Line, joined, rule
 
 MOST_NAMED = 8
@@ -52,7 +52,7 @@ def limit_facts(limit: Limit, processes: Mapping[int, Process], width: int) -> l
     if limit.high:
         effect = "the kernel is throttling it" if limit.throttled else "above it, the kernel throttles"
         lines += fact("memory.high", f"{format_size(limit.high)}: {effect}", width, "warn" * limit.throttled)
-    if limit.stalled_percent:
+    if (limit.stalled_percent or 0) >= STALLED_WORTH_SAYING:
         text = f"all work waited for memory for {limit.stalled_percent:.1f}% of the last 10 s"
         lines += fact("thrashing", text, width, "warn")
     return lines
@@ -61,14 +61,14 @@ def limit_facts(limit: Limit, processes: Mapping[int, Process], width: int) -> l
 def _bar(limit: Limit, width: int) -> list[Line]:
     if limit.used is None:
         return fact("used", "unknown: it cannot be read", width, "muted")
-    parts = [("heap", limit.heap, "█", "memory"), ("shared memory", limit.shared, "▅", "accent")]
+    parts = [("heap", limit.heap, "▇", "memory"), ("shared memory", limit.shared, "▅", "accent")]
     parts = [part for part in parts if part[1] is not None]
     rest = limit.used - sum(size or 0 for _, size, _, _ in parts)
     if not parts or rest > limit.limit / 100:
         tone = "gpu" if limit.kind == "gpu" else "warn" if parts else "memory"
-        parts.append(("other" if parts else "used", rest, "▆" if parts else "█", tone))
+        parts.append(("other" if parts else "used", rest, "▆" if parts else "▇", tone))
     if limit.cache is not None:
-        parts.append(("cache, which can be reclaimed,", limit.cache, "▃", "muted"))
+        parts.append(("reclaimable cache", limit.cache, "▃", "muted"))
     cells, filled, total = max(width - LABEL - 2, 1), 0, 0
     bar: Line = [(f" {f'{limit.used / max(limit.limit, 1):.0%} used':<{LABEL}}", "muted")]
     for _, size, glyph, tone in parts:

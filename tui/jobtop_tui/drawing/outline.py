@@ -2,8 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from jobtop.snapshot import Job, Process, Snapshot
 from jobtop_tui.drawing import figures
@@ -30,7 +32,7 @@ class View(NamedTuple):
         return bool(self.text or self.problems or self.user is not None)
 
 
-class Row(NamedTuple):
+class Row(Struct, frozen=True, gc=False):
     key: Hashable  # a ProcessId, a job's id, or what the siblings in a fold have in common
     processes: tuple[Process, ...] = ()  # one, or those of a fold
     job: Job | None = None  # on a job's own row
@@ -46,7 +48,7 @@ class Outline:
     def __init__(self, view: View | None = None) -> None:
         self.forest = Forest()
         self.jobs: dict[str, Job] = {}
-        self.opened: dict[Hashable, bool] = {}  # where the operator overrode the default
+        self._opened: dict[Hashable, bool] = {}  # where the operator overrode the default
         self.wanted: set[int] = set()  # the pids that the filters ask for
         self._view = view or View()
         self._snapshot: Snapshot | None = None
@@ -57,6 +59,8 @@ class Outline:
         self._zombies_by_job: Counter[str] = Counter()
         self._orphans_by_job: Counter[str] = Counter()
         self._top: list[Job] | list[Process] = []
+        self._listed: list[Row] = []
+        self._unlisted = self._walk()
         self._memory, self._oom_seconds = Steady(), Steady()
 
     @property
@@ -82,11 +86,28 @@ class Outline:
         self._select(snapshot, changed)
 
     def rows(self) -> Iterator[Row]:
+        """Use one such iterator at a time: they share a walk, which goes only as far as it is asked to."""
+        yield from self._listed
+        for row in self._unlisted:
+            self._listed.append(row)
+            yield row
+
+    def set_open(self, key: Hashable, is_open: bool) -> None:
+        self._opened[key] = is_open
+        self._listed, self._unlisted = [], self._walk()
+
+    def keep_in_view(self, process: Process) -> None:
+        """Open the fold that a process has just joined."""
+        parent = self.forest.parent(process.pid)
+        if parent is not None and any(len(pids) > 1 and process.pid in pids for pids in self._family(parent)):
+            self.set_open((parent, process.name, process.command), True)
+
+    def _walk(self) -> Iterator[Row]:
         for top in self._top:
             if isinstance(top, Process):
-                yield self._row((top,), None, "", None)
+                yield self._process_row(top)
                 continue
-            is_open = self.opened.get(
+            is_open = self._opened.get(
                 top.id, top.kind != "system" or self._view.filters or not self._view.folds
             )
             zombies, orphans = self._zombies_by_job[top.id], self._orphans_by_job[top.id]
@@ -94,18 +115,12 @@ class Outline:
             if is_open:
                 yield from self._tree(top.id)
 
-    def keep_in_view(self, process: Process) -> None:
-        """Open the fold that a process has just joined."""
-        parent = self.forest.parent(process.pid)
-        if parent is not None and any(len(pids) > 1 and process.pid in pids for pids in self._family(parent)):
-            self.opened[parent, process.name, process.command] = True
-
     def _select(self, snapshot: Snapshot, changed: Iterable[Process]) -> None:
         view, processes = self._view, self.forest.processes
         self._zombies_by_job = Counter(processes[pid].job for pid in self.forest.zombies)
         self._orphans_by_job = Counter(processes[pid].job for pid in self._orphans if pid in processes)
         troubled = {pid for finding in snapshot.findings for pid in finding.pids if pid in processes}
-        self._shown = None
+        self._listed, self._unlisted, self._shown = [], self._walk(), None
         if view.filters:
             for process in changed:
                 (self._matches.add if self._match(process) else self._matches.discard)(process.pid)
@@ -195,37 +210,36 @@ class Outline:
 
     def _tree(self, job: str) -> Iterator[Row]:
         """Depth first, with a stack of its own, since a tree can be deeper than Python's."""
-        processes = self.forest.processes
-        stack: list[tuple[list[tuple[int, ...]], int, Parent, Hashable, str | None]]
-        stack = [(self._visible(job), 0, job, job, None)]
+        stack: list[tuple[tuple[int, ...], Parent, Hashable, str, str]]
+        stack = [(pids, job, job, "", "") for pids in reversed(self._visible(job))]
         while stack:
-            family, index, parent, above, indent = stack.pop()
-            if index >= len(family):
-                continue
-            stack.append((family, index + 1, parent, above, indent))
-            last = index == len(family) - 1
-            branch = "" if indent is None else indent + ("└─ " if last else "├─ ")
-            row = self._row(tuple(map(processes.__getitem__, family[index])), parent, branch, above)
+            pids, parent, above, branch, indent = stack.pop()
+            if len(pids) > 1:
+                row = self._fold_row(pids, parent, branch, above)
+            else:
+                row = self._process_row(self.forest.processes[pids[0]], branch, above)
             yield row
-            if row.open:
-                deeper = "" if indent is None else indent + ("   " if last else "│  ")
-                if len(deeper) > DEEPEST_INDENT:
-                    deeper = "…" + deeper[-DEEPEST_INDENT + 1 :]
-                pids = family[index]
-                below: list[tuple[int, ...]]
-                below = [(pid,) for pid in pids] if len(pids) > 1 else self._visible(pids[0])
-                stack.append((below, 0, pids[0], row.key, deeper))
+            if row.open and (below := [(pid,) for pid in pids] if pids[1:] else self._visible(pids[0])):
+                if len(indent) > DEEPEST_INDENT:
+                    indent = "…" + indent[-DEEPEST_INDENT + 1 :]
+                stack.append((below[-1], pids[0], row.key, f"{indent}└─ ", f"{indent}   "))
+                middle = pids[0], row.key, f"{indent}├─ ", f"{indent}│  "
+                stack += [(siblings, *middle) for siblings in below[-2::-1]]
 
-    def _row(self, members: tuple[Process, ...], parent: Parent | None, branch: str, above: Hashable) -> Row:
-        first, hidden = members[0], []
-        key: Hashable = first.id
-        is_open = None
-        if len(members) > 1:
-            key = parent, first.name, first.command
-            is_open = self.opened.get(key, False)
-        elif parent is not None and self.forest.children(first.pid):
-            is_open = self.opened.get(key, True)
-            hidden = [] if is_open else self.forest.descendants(first.pid)
-        pids = [*hidden, *(process.pid for process in members)]
-        zombies, orphans = len(self.forest.zombies.intersection(pids)), len(self._orphans.intersection(pids))
-        return Row(key, members, None, branch, is_open, len(hidden), zombies, orphans, above)
+    def _process_row(self, process: Process, branch: str = "", above: Hashable = None) -> Row:
+        key, pid, forest = process.id, process.pid, self.forest
+        is_open = self._opened.get(key, True) if above and forest.children(pid) else None
+        if is_open is False:
+            pids = [pid, *forest.descendants(pid)]
+            return Row(key, (process,), None, branch, False, len(pids) - 1, *self._marks(pids), above)
+        return Row(
+            key, (process,), None, branch, is_open, 0, pid in forest.zombies, pid in self._orphans, above
+        )
+
+    def _fold_row(self, pids: tuple[int, ...], parent: Parent, branch: str, above: Hashable) -> Row:
+        members = tuple(map(self.forest.processes.__getitem__, pids))
+        key = parent, members[0].name, members[0].command
+        return Row(key, members, None, branch, self._opened.get(key, False), 0, *self._marks(pids), above)
+
+    def _marks(self, pids: Sequence[int]) -> tuple[int, int]:
+        return len(self.forest.zombies.intersection(pids)), len(self._orphans.intersection(pids))

@@ -82,7 +82,7 @@ class Table(NamedTuple):
         return line + crop(crop(_command(row, narrow=self.width < 100), room - width_of(flags)) + flags, room)
 
 
-def short_command(process: Process) -> str:
+def _short_command(process: Process) -> str:
     """The command line, without the folder of its program or of its script."""
     words = [word[:LONGEST_COMMAND] for word in process.command[: LONGEST_COMMAND // 2]]
     for index, word in enumerate(words[:2]):
@@ -99,13 +99,17 @@ def _command(row: Row, narrow: bool) -> Line:
         line.append(("▸ ", "accent"))
     if len(row.processes) > 1:
         line.append((f"{'▾ ' * bool(row.open)}{len(row.processes)}× ", "accent"))
-    command, name = short_command(process), printable(process.name)
+    return line + command_spans(process)
+
+
+def command_spans(process: Process) -> Line:
+    command, name = _short_command(process), printable(process.name)
     tone = "bad" if process.state == "zombie" else ""
     if (
         name not in command and name not in _EMPTY_NAMES
     ):  # a worker that named itself, with its parent's command line
-        return [*line, (f"{name} ", tone), (f" {command}", "muted")]
-    return [*line, (command, tone)]
+        return [(f"{name} ", tone), (f" {command}", "muted")]
+    return [(command, tone)]
 
 
 def _flags(row: Row) -> Line:

@@ -74,7 +74,8 @@ class MonitorScreen(Screen[None]):
         return [badge for badge, on in (states | {"READ-ONLY": self.snapshot.read_only}).items() if on]
 
     def hints(self) -> list[Hint]:
-        spare = {"t": "flat", "F6": "sort", "u": "user", "space": "tag", "p": "pause", "s": "span"}
+        spare = {"t": "tree" if self.board.outline.view.flat else "flat", "F6": "sort", "u": "user"}
+        spare |= {"space": "tag", "p": "resume" if self._paused else "pause", "s": "span"}
         return [
             Hint("enter", "details"),
             *action_hints(self.snapshot, "kill", "gc", "reset"),
@@ -202,6 +203,7 @@ class MonitorScreen(Screen[None]):
     def action_pause(self) -> None:
         self._paused = not self._paused
         self.board.update(self.snapshot, self.feed.histories)
+        self.key_bar.redraw()
         self.redraw()
 
     def action_back(self) -> None:
@@ -240,6 +242,7 @@ class MonitorScreen(Screen[None]):
     def _set_view(self, **changes: Any) -> None:
         view: View = self.board.outline.view._replace(**changes)
         self.board.set_view(view)
+        self.key_bar.redraw()
         self.redraw()
 
     def _choose(self, title: str, field: str, labels: list[str], values: list[Any]) -> None:

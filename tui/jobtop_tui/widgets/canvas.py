@@ -12,7 +12,7 @@ from textual.widget import Widget
 from jobtop_tui.drawing.lines import Line, spread, width_of
 
 TONES = ("muted", "faint", "strong", "accent", "key", "good", "warn", "bad", "memory", "gpu")
-BANDS = ("job", "heading", "cursor", "badge", "alarm")  # backgrounds, laid over a tone
+BANDS = ("job", "heading", "cursor", "badge", "alarm", "range")  # backgrounds, laid over a tone
 _PLAIN = {"", *TONES}
 
 
