@@ -8,10 +8,10 @@ import click
 from jobtop.actions.kill import GRACE, KillOutcome, KillPlan, KillRequest
 from jobtop.errors import BadInputError
 from jobtop.sample import ProcessId
-from jobtop.snapshot import Job, Snapshot
 from jobtop.text import command_line, counted
 from jobtop.units import format_size
 from jobtop_tui.commands import reset
+from jobtop_tui.jobs import find_job
 from jobtop_tui.options import PID, REMOTE, SECONDS, GivenPid, Options, shared
 from jobtop_tui.output import confirm, echo, echo_json
 from jobtop_tui.place import Place, place_of
@@ -97,20 +97,9 @@ def _job(place: Place, given: str) -> tuple[tuple[ProcessId, ...], str]:
     if given == "system":
         raise place.gate.refuse(KillRequest.action, "`system` is the node's own services, and has no kill")
     snapshot = place.snapshot()
-    job = _find_job(snapshot, given)
+    job = find_job(snapshot, given)
     pids = set(job.pids)
     return tuple(process.id for process in snapshot.processes if process.pid in pids), job.id
-
-
-def _find_job(snapshot: Snapshot, given: str) -> Job:
-    jobs = [job for job in snapshot.jobs if job.kind != "system"]
-    for job in jobs:
-        if job.id in (given, f"slurm:{given}"):
-            return job
-    known = ", ".join(job.id for job in jobs)
-    raise BadInputError(
-        f"no job {given!r}; {f'the jobs here are {known}' if known else 'there are no jobs here'}"
-    )
 
 
 def _orphans(place: Place, options: Options, all_users: bool) -> tuple[ProcessId, ...]:
