@@ -12,6 +12,7 @@ SHORTEST_STEP = 1e-3  # seconds; readings closer than this are repeats
 LONGEST_STEP = 1e7  # seconds; a longer gap counts as this long, which keeps the sums precise
 MOST_BYTES = 2**64
 SURVEY_SECONDS = 1.9  # between looks for a trend, so every second tick; a young series gets more
+RESURVEY = 0.02  # share by which the evidence must grow for a new look, while readings are as foreseen
 REACH = 30.0  # times its span that a trend is carried forward: 10 s of evidence for 5 minutes
 ROUGH = 0.05  # standard error of a rate, as a share of it, above which the reach shrinks in proportion
 LEEWAY = 1.5  # how much further a forecast may reach to stay than to appear, so that it does not flicker
@@ -25,6 +26,7 @@ class _Shown(msgspec.Struct, frozen=True, gc=False):
     at: float
     limit: float
     seconds: float
+    reach: float
 
 
 class Forecaster:
@@ -54,7 +56,9 @@ class Forecaster:
                 return
             self._now += min(step, LONGEST_STEP)
         self._clock = seconds
-        self._history.add((self._now, float(used)))
+        self._history.add(
+            (self._now, float(round(used)))
+        )  # whole bytes, so no rate is too small to divide by
 
     def growth(self) -> float | None:
         """Bytes a second at which the peaks lastingly rise, or None when they do not."""
@@ -70,22 +74,25 @@ class Forecaster:
         outlook, shown, self._shown = self._current_outlook(), self._shown, None
         if outlook is None or not 0 <= limit <= MOST_BYTES:
             return None
-        room = max(0.0, limit - outlook.level - outlook.rate * (self._now - outlook.at))
+        risen = outlook.rate * (self._now - outlook.at)
+        # A fit can run ahead of the readings, but may claim only half of the room that they leave.
+        room = max(0.0, limit - outlook.level - risen, (limit - outlook.top - risen) / 2)
         if shown and (abs(limit - shown.limit) > SETTLING * room or self._now - shown.at > outlook.span / 4):
             shown = None
         leeway = LEEWAY if shown else 1.0
         if room > leeway * outlook.ceiling:
             return None
         forecast = _project(outlook, room)
-        if forecast.seconds > leeway * outlook.span * REACH / max(1.0, outlook.error / ROUGH):
+        reach = max(outlook.span * REACH / max(1.0, outlook.error / ROUGH), shown.reach if shown else 0.0)
+        if forecast.seconds > leeway * reach:
             return None
         if shown:
             forecast = _settled(forecast, shown.seconds, self._now - shown.at, outlook.span)
-        self._shown = _Shown(self._now, limit, forecast.seconds)
+        self._shown = _Shown(self._now, limit, forecast.seconds, reach)
         return forecast
 
     def _current_outlook(self) -> Outlook | None:
-        if self._now - self._surveyed > min(SURVEY_SECONDS, self._now / 20):
+        if self._survey_is_due():
             self._surveyed = self._now
             self._outlook = self._surveyor.survey(self._now)
         if self._outlook:
@@ -93,6 +100,14 @@ class Forecaster:
             if before.peak[1] < self._outlook.floor > last.peak[1]:
                 self._outlook = None
         return self._outlook
+
+    def _survey_is_due(self) -> bool:
+        elapsed, outlook = self._now - self._surveyed, self._outlook
+        if outlook and elapsed < RESURVEY * outlook.span:
+            used = self._history.scales[0][-1].peak[1]
+            if abs(used - outlook.level - outlook.rate * elapsed) < 2 * outlook.slack * outlook.rate:
+                return False
+        return elapsed > min(SURVEY_SECONDS, self._now / 20)
 
 
 def _project(outlook: Outlook, room: float) -> Forecast:

@@ -63,11 +63,16 @@ def jitter(points: list[Point]) -> float:
     return 1.2 * median(off)  # the standard deviation, if the noise is Gaussian
 
 
+def count_rises(points: list[Point]) -> float:
+    """The number of steps up, where small ones beside large ones count for little."""
+    rises = [y1 - y0 for (_, y0), (_, y1) in pairwise(points) if y1 > y0]
+    return (sum(rises) / math.hypot(*rises)) ** 2 if rises else 0.0
+
+
 def fit_rise(points: list[Point], end: float) -> Curve | None:
     """The curve at time `end`, or None unless the points rise beyond chance and in many steps."""
     points = _without_jumps(points)
-    rises = [y1 - y0 for (_, y0), (_, y1) in pairwise(points) if y1 > y0]
-    if sum(rises) <= math.sqrt(FEWEST_RISES) * math.hypot(*rises):
+    if count_rises(points) < FEWEST_RISES:
         return None
     line = fit_line(points)
     decay = _decay(points) if line.rate > 0 else None

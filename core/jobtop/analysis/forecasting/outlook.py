@@ -13,6 +13,7 @@ STALLED = 0.25  # share of its rate below which a rise has stopped
 OVERTAKEN = 3.0  # a later rise this many times as fast is a new leak, and replaces the old one
 EXACT = 0.015  # among rates known this well, the longer window is simply the better one
 OUTWEIGHED = 10.0  # a trend with under a tenth of the best one's weight is not worth its cost
+SLOWING = 0.25  # share of its rate that a rise must lose over its span to be taken as levelling off
 HELD = 0.25  # share of its span for which a trend outlives its window, so that it does not flicker
 
 
@@ -21,6 +22,7 @@ class Outlook(msgspec.Struct, frozen=True, gc=False):
 
     at: float
     level: float
+    top: float  # the highest of the latest peaks themselves
     rate: float
     decay: float
     span: float  # seconds of evidence
@@ -46,6 +48,8 @@ class _Vote(msgspec.Struct, frozen=True, gc=False):
     trend: Trend
     shift: float  # how far the latest peak is off the trend, beyond its scatter
     weight: float
+    top: float  # the highest of the latest peaks
+    surges: bool  # the last readings are all far above it
 
 
 class Surveyor:
@@ -58,18 +62,19 @@ class Surveyor:
         self._best: Trend | None = None
 
     def survey(self, now: float) -> Outlook | None:
-        recent = [bucket.peak[1] for bucket in self._history.scales[0][-3:]]
-        sustained = now, min(recent)
+        recent = [bucket.peak for bucket in self._history.scales[0][-3:]]
+        sustained = min(recent, key=lambda peak: peak[1])
+        highest = max(used for _, used in recent)
         votes: list[_Vote] = []  # the weightiest first
         for scale in reversed(range(len(self._history.scales))):
             heaviest = (now - self._history.scales[scale][0].peak[0]) / EXACT**2
-            if votes and votes[0].shift <= 0 and heaviest * OUTWEIGHED < votes[0].weight:
+            if votes and not votes[0].surges and heaviest * OUTWEIGHED < votes[0].weight:
                 break  # no shorter window can count, and nothing new is pushing the peaks up
             rises = self._rises_at(scale)
             for trend in rises.trends:
                 if vote := self._vote(trend, sustained):
                     votes = _ranked([*(v for v in votes if not _is_overtaken(v, trend)), vote])
-            if max(recent) <= rises.excused:
+            if highest <= rises.excused:
                 break
         best = self._best
         held = self._vote(best, sustained) if best and now - best.end < HELD * best.span else None
@@ -100,24 +105,26 @@ class Surveyor:
         The finest scale sees a clean leak stop within seconds. Under noise, only a coarser one can tell.
         """
         curve, span, chance = trend.curve, trend.span, BEYOND_CHANCE * trend.noise
-        latest = None
+        latest, top = None, sustained[1]
         for progress in self._recent_progress():
             if progress.seconds < trend.patience:
                 continue
             if latest and progress.seconds > span / 2:
                 break
-            lone_drop = progress.drop > chance >= progress.next_drop  # such as another process ending
+            # Such as another process ending. A drop that undoes much of the rise is the end of it.
+            lone_drop = progress.next_drop <= chance < progress.drop < curve.pace * span / 3
             due = curve.rate * progress.seconds
             if (progress.gain_without_drop if lone_drop else progress.gain) < min(
                 STALLED * due, due - chance
             ):
                 return None
-            latest = latest or progress.peak
+            latest, top = latest or progress.peak, max(top, progress.peak[1])
         off = latest[1] - trend.level(latest[0]) if latest else 0.0
-        off = max(off, sustained[1] - trend.level(sustained[0]))  # a coarse scale is slow to show a surge
+        surge = sustained[1] - trend.level(sustained[0])  # which a coarse scale is slow to show
+        off = max(off, surge)
         shift = math.copysign(max(0.0, abs(off) - 2 * curve.scatter), off)
         error = math.hypot(EXACT, trend.error, shift / (2 * curve.pace * span))
-        return _Vote(trend, shift, span / error**2)
+        return _Vote(trend, shift, span / error**2, top, surges=surge > BEYOND_CHANCE * curve.scatter)
 
 
 def _progress(six: list[Bucket]) -> _Progress:
@@ -137,7 +144,7 @@ def _progress(six: list[Bucket]) -> _Progress:
 
 
 def _is_overtaken(vote: _Vote, later: Trend) -> bool:
-    return vote.shift > 0 and later.curve.pace > OVERTAKEN * vote.trend.curve.rate
+    return vote.surges and later.curve.pace > OVERTAKEN * vote.trend.curve.rate
 
 
 def _ranked(votes: list[_Vote]) -> list[_Vote]:
@@ -149,16 +156,19 @@ def _blend(votes: list[_Vote], now: float) -> Outlook:
     total = sum(vote.weight for vote in votes)
     rate = sum(vote.weight * vote.trend.curve.rate for vote in votes) / total
     dissent = math.sqrt(sum(vote.weight * (vote.trend.curve.rate / rate - 1) ** 2 for vote in votes) / total)
+    decay = sum(vote.weight * vote.trend.curve.decay for vote in votes) / total
     best = votes[0].trend
+    levels_off = min(decay, best.curve.decay) * best.span > SLOWING
     return Outlook(
         at=now,
         level=sum(vote.weight * (vote.trend.level(now) + vote.shift) for vote in votes) / total,
+        top=votes[0].top,
         rate=rate,
-        decay=sum(vote.weight * vote.trend.curve.decay for vote in votes) / total,
+        decay=decay,
         span=now - best.start,
         error=best.error,
         dissent=dissent,
-        slack=2 * best.curve.scatter / rate + best.patience / 2,
-        ceiling=best.curve.rate / best.curve.decay if best.curve.decay > 0 else math.inf,
+        slack=1.5 * best.curve.scatter / rate + best.patience / 2,
+        ceiling=best.curve.rate / best.curve.decay if levels_off else math.inf,
         floor=best.floor,
     )

@@ -8,12 +8,13 @@ from statistics import median
 import msgspec
 
 from jobtop.analysis.forecasting.buckets import KEPT, Bucket, Buckets, Point
-from jobtop.analysis.forecasting.curves import FEWEST_POINTS, Curve, fit_line, fit_rise, jitter
+from jobtop.analysis.forecasting.curves import FEWEST_POINTS, Curve, count_rises, fit_line, fit_rise, jitter
 
 WINDOWS = (KEPT, 16, 11)  # in buckets; as the scales double, each span is about 1.4 times the next
 FINEST_WINDOWS = (*WINDOWS, 8, FEWEST_POINTS)  # single readings have no finer scale to leave these to
 SHORTEST_SECONDS = 4.0  # a briefer rise is one allocation being filled
 LEAST_PATIENCE = 2.5  # seconds; a cgroup's figures can stand still for 2
+RAGGED_RISES = 3.5  # peaks with fewer rises are a few steps, which the means would smear into a slope
 BEYOND_CHANCE = 3.5  # standard deviations
 
 
@@ -78,7 +79,7 @@ def _trend(window: list[Bucket]) -> Trend | None:
     guide = curve = fit_rise(peaks, end)
     # Random spikes make the peaks ragged, and then the means tell the rate better.
     means = [bucket.mean for bucket in window]
-    if means != peaks and jitter(means) < noise:
+    if means != peaks and jitter(means) < noise and count_rises(peaks) > RAGGED_RISES:
         below = fit_rise(means, end)
         if (
             below
