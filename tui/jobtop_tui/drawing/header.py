@@ -102,7 +102,7 @@ def _panels(
 ) -> list[Line]:
     shelves = math.ceil(len(gauges) / (width // NARROWEST_PANEL))
     across = math.ceil(len(gauges) / shelves)
-    depth = 2 if shelves > 1 or height < 40 else 4
+    depth = 2 if height < 44 else 5 - shelves
     lines: list[Line] = []
     for first in range(0, len(gauges), across):
         panels = [

@@ -5,11 +5,11 @@ from jobtop.text import printable
 from jobtop_tui.drawing.lines import Line, clip, spread, width_of, wrap
 
 ACTION_KEYS = {"kill": ("k", "kill"), "gc": ("g", "GC"), "reset": ("r", "reset")}
-_FATAL = ("oom-soon", "oom-killed", "gpu-unavailable")
+FATAL = ("oom-soon", "oom-killed", "gpu-unavailable")
 
 
 def finding_tone(finding: Finding) -> str:
-    return "bad" if finding.kind in _FATAL else "warn"
+    return "bad" if finding.kind in FATAL else "warn"
 
 
 def finding_lines(finding: Finding, read_only: bool, width: int, most_lines: int) -> list[Line]:
