@@ -31,6 +31,12 @@ def examine(
                 progress((done + (sample.clock - start) / (leg.until - start)) / len(legs))
     if not witness:
         raise BadInputError(f"{recording.path} holds no samples")
-    growing = recording.is_growing and part.id == recording.parts()[-1].id
-    stop: Stop = "growing" if growing else "closed" if part.closed else "cut"
-    return PostMortem(witness, recording.notes(part), stop)
+    return PostMortem(witness, recording.notes(part), _stop(recording, part))
+
+
+def _stop(recording: Recording, part: Part) -> Stop:
+    if recording.damage:
+        return "damaged"
+    if part.closed:
+        return "closed"
+    return "growing" if recording.is_growing and part.id == recording.parts()[-1].id else "cut"

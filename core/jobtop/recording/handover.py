@@ -11,7 +11,7 @@ from jobtop.recording.format import Origin
 from jobtop.recording.reader import Part, Recording
 from jobtop.sample import GpuReading, Overlap, ProcessId, ProcessSample, Sample, Traces
 
-EFFORT = 12_000  # stored bytes for each level: tens of samples of a job, and a handful of a busy node
+EFFORT = 30_000  # stored bytes for each level: some thirty samples of a job, and a handful of a busy node
 BUSY_SECONDS = 0.2
 SILENT_SECONDS = 60  # beyond three intervals; a recorder that has written nothing for longer is not running
 CPU_SECONDS = 0.4  # the first CPU% is measured over at least this
@@ -101,9 +101,15 @@ def _history(recording: Recording, part: Part, first: Sample, here: Origin) -> I
     )
     if here.attach and _root(part, here) != here.attach:
         samples = _of_tree(samples, first)
+    line = _own_line(first)
+    youngest: ProcessId | None = None
     for sample in samples:
+        # Jobs are cut where they touch jobtop's ancestors. Before this jobtop ran, the youngest stands for it.
+        seen = [process.id for process in sample.changed if process.id in line]
+        youngest = min(filter(None, (youngest, *seen)), key=line.index, default=None)
         yield replace(
             sample,
+            own_pid=youngest.pid if youngest else None,
             attached=first.attached,
             complete=first.complete and sample.complete,
             own_cgroup=first.own_cgroup,
@@ -112,6 +118,16 @@ def _history(recording: Recording, part: Part, first: Sample, here: Origin) -> I
             traces=Traces(),
             metadata=(),
         )
+
+
+def _own_line(first: Sample) -> list[ProcessId]:
+    """jobtop, then its ancestors."""
+    processes, line = {process.pid: process for process in first.changed}, []
+    pid = first.own_pid or 0
+    while process := processes.pop(pid, None):
+        line.append(process.id)
+        pid = process.ppid
+    return line
 
 
 def _shifted(sample: Sample, shift: float) -> Sample:

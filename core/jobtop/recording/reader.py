@@ -111,7 +111,7 @@ class Recording:
                 with self._reading():
                     found = msgspec.json.decode(origin, type=Origin)
                 span = min(filter(None, starts)), max(filter(None, ends))
-                parts.append(Part(number, found, bool(closed) and not self.damage, *span))
+                parts.append(Part(number, found, bool(closed), *span))
         # SQLite itself overlooks a cut inside the last page.
         if not self.damage and not self.is_growing and check_header(self._descriptor, self.path):
             raise DamagedError

@@ -29,7 +29,13 @@ FULL_SHARE = 0.95  # of a GPU, /dev/shm or an rlimit, which fail an allocation a
 MOST_LINES = 20  # under one heading
 
 # Why a recording has no more samples. A recorder that was killed, or whose disk filled, leaves it "cut".
-Stop = Literal["cut", "closed", "growing"]
+Stop = Literal["cut", "closed", "growing", "damaged"]
+_STOPS: dict[Stop, str] = {
+    "cut": "The recording stops abruptly",
+    "closed": "The recorder was stopped",
+    "growing": "The recording is still going",
+    "damaged": "What can be read of the recording stops",
+}
 
 
 class Report(Struct, frozen=True, kw_only=True):
@@ -155,17 +161,13 @@ class PostMortem:
 
     def _stop_sentence(self) -> str:
         witness, when = self.witness, self._at(self.witness.end)
+        stops = f"{_STOPS[self._stop]} at {when}"
         if not self._attached:
-            how = {"cut": "stops abruptly at", "closed": "was stopped at", "growing": "is still going at"}
-            return (
-                f"The recording of {witness.last.host.name} {how[self._stop]} {when}, and shows no OOM kill."
-            )
+            return f"{stops}, with no OOM kill seen on {witness.last.host.name}."
         who = named(witness.root) if witness.root else "the job"
-        return {
-            "cut": f"The recording stops abruptly at {when} with {who} alive, so how it ended is unknown.",
-            "closed": f"The recorder was stopped at {when} with {who} alive, so how it ended is unknown.",
-            "growing": f"At {when}, {who} is still running and being recorded.",
-        }[self._stop]
+        if self._stop == "growing":
+            return f"{stops}, and {who} is still running."
+        return f"{stops} with {who} alive, so how it ended is unknown."
 
     def _nearness(self) -> Iterator[str]:
         if not self.limit or self._peak() is None:

@@ -3,6 +3,7 @@
 import copy
 from collections import deque
 from dataclasses import dataclass, field
+from signal import SIGKILL
 
 from jobtop.analysis.history import History
 from jobtop.analysis.oom_kills import Kill, OomKills
@@ -70,9 +71,11 @@ class Witness:
             self._follow_jobs(snapshot)
 
     def tightest(self) -> LimitCourse | None:
-        """The limit on RAM that had the least room at the end; for a whole node, the host's."""
-        kinds = _OF_RAM if self.first.attached else ("host",)
-        courses = [c for c in self.limits.values() if c.limit.kind in kinds and c.limit.used is not None]
+        """The limit on RAM that had the least room at the end; without a job, of those over the recorder."""
+        courses = [c for c in self.limits.values() if c.limit.kind in _OF_RAM and c.limit.used is not None]
+        if not self.first.attached:
+            own = self.last.own_cgroup
+            courses = [c for c in courses if c.limit.kind == "host" or is_within(own, c.limit.name)]
         return min(courses, key=lambda course: course.room, default=None)
 
     def grown(self) -> Grown | None:
@@ -128,9 +131,11 @@ class Witness:
         for process in sample.changed:
             if process.pid not in self.processes:
                 self.processes[process.pid] = ProcessCourse(process)
-            elif process.state == "zombie":
+            elif process.state == "zombie" and process.wait_status in {None, SIGKILL}:
                 gone.append(self.processes[process.pid].process)
             self.processes[process.pid].add(process, sample.clock)
+        if sample.exit and sample.exit.wait_status not in {None, SIGKILL}:
+            gone = [process for process in gone if process.id != sample.exit.process]
         for event in self.kills:
             if sample.clock - event.kill.clock <= DYING_SECONDS + elapsed:
                 cgroup = event.kill.cgroup

@@ -1,3 +1,4 @@
+import contextlib
 import re
 import signal
 
@@ -8,6 +9,8 @@ from jobtop.analysis.analyser import Analyser
 from jobtop.config import Config
 from jobtop.live import Scope
 from jobtop.recording.black_box import BlackBox
+from jobtop.recording.format import Origin
+from jobtop.recording.store import Store
 from jobtop.sample import GpuProcess, GpuReading, GpuSample, Overlap
 from jobtop.units import GIB, MIB
 from tests.support.recordings import FIRST_PID, LIMIT, Machine, record, report_of
@@ -177,3 +180,16 @@ def test_a_nodes_recording_tells_its_oom_kill_and_its_largest_jobs(tmp_path):
     assert (report.cause, report.limit) == ("oom-killed", LIMIT)
     assert "python 1000 ended just then" in report.summary
     assert "slurm:1000" in report.evidence["Largest jobs"][0]
+
+
+def test_a_recorder_of_a_whole_pod_is_held_against_the_pods_limit(tmp_path):
+    machine = Machine(1, busy=0, attached=False)
+    with contextlib.closing(Store(str(tmp_path / "pod"), Origin())) as store:
+        for _ in range(62):
+            machine.grow(GIB)
+            sample, snapshot = machine.tick()
+            store.add(replace(sample, own_cgroup=sample.cgroups[0].path), snapshot)
+        store.save()
+    report = report_of(tmp_path / "pod")
+    assert (report.cause, report.limit) == ("unknown", LIMIT)
+    assert "fits an OOM kill" in report.summary

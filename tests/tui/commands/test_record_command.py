@@ -97,6 +97,20 @@ def test_a_snapshot_starts_from_the_recorder_in_the_default_place(spawn, home):
     assert forecast() is None
 
 
+@pytest.mark.isolated
+def test_the_jobs_are_the_same_with_a_nodes_history_as_without(spawn, file, tmp_path):
+    jobs = [spawn("ballast", 10, 1).pid for _ in range(2)]
+    spawn.command("sh", "-c", '"$@"; exit', "sh", JOBTOP, "record", file, *FAST)
+    wait_for_samples(file, 10)
+    found = []
+    for env in {}, {"XDG_STATE_HOME": str(tmp_path)}:
+        snapshot = json.loads(run_jobtop("snapshot", "--json", env=env).stdout)
+        found.append(
+            {job["id"]: sorted(job["pids"]) for job in snapshot["jobs"] if min(job["pids"]) <= max(jobs)}
+        )
+    assert found[0] == found[1]
+
+
 def test_no_secret_is_recorded(file):
     job = [sys.executable, "-c", "import time; time.sleep(1)", "--api-key", "flag-secret"]
     env = {"CLEARML_API_SECRET_KEY": "variable-secret", "SLURM_JOB_NAME": "train-llm"}

@@ -19,7 +19,8 @@ def test_the_keys_of_the_player_work_in_a_real_terminal(tmp_path):
             ("?", r"Play or pause"),
             (ESCAPE, r"paused"),
             ("5", r"GROWTH|python train"),
-            (f"\x1b[B{ENTER}", r"esc"),
+            (f"\x1b[B{ENTER}", r"esc back"),
+            (ESCAPE, r"paused"),
         ):
             terminal.type(keys)
             terminal.wait_for(shown)
