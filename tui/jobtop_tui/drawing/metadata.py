@@ -56,6 +56,6 @@ def _ending(path: str, width: int) -> str:
     if cell_len(path) <= width:
         return path
     path = path[-width:]
-    while path and cell_len(path) >= width:
+    while path and cell_len(path) > width - 3:
         path = path[1:]
-    return f"…{path}"
+    return f"...{path}"  # in ASCII an ellipsis is drawn as ~, which would read as the home folder
