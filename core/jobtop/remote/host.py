@@ -126,6 +126,8 @@ class Host:
                 fault = error
             except wire.WireError as error:
                 fault = self._misunderstood(error)
+            except Exception as error:  # noqa: BLE001 (shown on its row; a dead thread would leave callers waiting)
+                fault = LinkError("failed", repr(error))
             self.fault = fault.with_traceback(None)  # whose frames would keep the link's buffers
             with self._lock:
                 self._link, waiting, self._waiting = None, self._waiting, {}
@@ -144,7 +146,7 @@ class Host:
                 break
             if message:
                 self._receive(link, message)
-                heard = now
+                heard = time.monotonic()  # the listener may have taken long
             elif now - heard > self._patience:
                 silence = f"no answer in {format_duration(self._patience)}"
                 return LinkError("slow", ", after: ".join(filter(None, (silence, link.last_words()))))

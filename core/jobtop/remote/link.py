@@ -97,6 +97,7 @@ class Link:
                 for line in lines or ():
                     if descriptor == self._output.descriptor and (message := wire.decode(line)):
                         self._greeted, noise = True, 0
+                        self._noise.clear()  # what came before cannot be the cause of a later end
                         yield message
                     elif (noise := noise + 1) > MOST_NOISE:
                         raise LinkError("not jobtop", f"it prints without end: {self.last_words()}")

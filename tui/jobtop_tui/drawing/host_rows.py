@@ -73,7 +73,8 @@ def particulars(host: Host, width: int) -> list[Line]:
     facts = [counted(summary.processes, "process")] if host.summary else []
     facts += [counted(summary.gpus, "GPU")] if summary.gpus else []
     facts += [f"{summary.oom_limit} is full in {format_forecast(summary.oom)}"] if summary.oom else []
-    entries.append((" ", " · ".join([*facts, *_notes(host, summary)]), "muted"))
+    banner = f": {host.banner}" if host.banner else ""  # the last note's
+    entries.append((" ", " · ".join([*facts, *_notes(host, summary)]) + banner, "muted"))
     return [
         line
         for lead, text, tone in entries
@@ -155,7 +156,7 @@ def _verdict(host: Host) -> Line:
 def _notes(host: Host, summary: Summary) -> list[str]:
     notes = [f"jobtop {host.version}"] if host.version not in ("", wire.version()) else []
     notes += ["read-only"] if summary.read_only and not host.start.read_only else []
-    return notes + ([f"login banner: {host.banner}"] if host.banner else [])
+    return notes + (["login banner"] if host.banner else [])
 
 
 def _tone(kind: str) -> str:

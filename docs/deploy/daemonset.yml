@@ -1,0 +1,52 @@
+# `jobtop metrics` on every node. This example has NOT been run on a Kubernetes cluster.
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: jobtop
+  labels:
+    app.kubernetes.io/name: jobtop
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: jobtop
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: jobtop
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9784"
+    spec:
+      hostPID: true
+      automountServiceAccountToken: false
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: jobtop
+          image: registry.example.com/jobtop:0.1.0 # your own: any Python 3.10+ image with jobtop installed
+          command: [jobtop, metrics, --listen, "0.0.0.0:9784", --interval, "5"]
+          env:
+            - name: JOBTOP_READ_ONLY # it also holds for `kubectl exec` into this pod
+              value: "1"
+            # With NVIDIA's container runtime, these bring in NVML without claiming a GPU.
+            - name: NVIDIA_VISIBLE_DEVICES
+              value: all
+            - name: NVIDIA_DRIVER_CAPABILITIES
+              value: utility
+          ports:
+            - name: metrics
+              containerPort: 9784
+          readinessProbe:
+            httpGet:
+              path: /metrics
+              port: metrics
+          resources:
+            requests:
+              cpu: 50m
+              memory: 128Mi
+            limits:
+              memory: 512Mi
+          securityContext:
+            # A privileged container shares the node's cgroup namespace, so that other pods' limits can be read.
+            privileged: true
+            readOnlyRootFilesystem: true

@@ -1,0 +1,186 @@
+import contextlib
+import json
+import os
+import signal
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from jobtop import config
+from jobtop.actions import audit
+from jobtop.actions.kill import KillRequest, ZombieError
+from jobtop.errors import BadInputError, RefusedError
+from jobtop.remote import host as host_module
+from jobtop.remote import ways, wire
+from jobtop.remote.feed import RemoteFeed
+from jobtop.remote.gate import UnknownOutcomeError
+from jobtop.remote.host import Host, UnreachableError
+from jobtop.sample import ProcessId
+from jobtop.sources.procfs import Procfs
+from tests.support.hosts import WayIn
+from tests.support.processes import JOBTOP, is_alive, wait_until
+
+ZOMBIE = "import os; os.fork() or os._exit(0); print(os.waitid(0, 0, os.WEXITED | os.WNOWAIT)[0]); input()"
+STUBBORN = "import signal, time; signal.signal(15, lambda *_: print('asked')); print(); time.sleep(120)"
+IMPATIENT = """
+from jobtop import config, live
+from jobtop.remote.server import serve
+serve(lambda start: live.LiveFeed(config.load()), silence=0.5)
+"""
+
+
+@pytest.fixture
+def way(tmp_path):
+    return WayIn(tmp_path)
+
+
+def feed_of(host, **settings):
+    return contextlib.closing(RemoteFeed(config.load(**settings), host))
+
+
+def test_each_kind_of_trouble_has_its_own_state_and_holds_up_no_other_host(way):
+    states = {
+        "down": "down",
+        "password": "needs a password or key",
+        "missing": "no jobtop",
+        "older": "another version",
+        "newer": "another version",
+        "garbled": "not jobtop",
+        "endless": "not jobtop",
+        "chatty": "not jobtop",
+        "deaf": "failed",
+    }
+    with way.cluster("hung", *states, "banner", reconnect=False) as cluster:
+        hung, *troubled, banner = cluster.hosts
+        banner.want("summaries")
+        wait_until(lambda: banner.summary and all(host.fault for host in troubled))
+        assert {host.name: host.fault.state for host in troubled} == states
+        assert banner.banner.startswith("Welcome ?]0;owned?")
+        assert not hung.connected
+    assert (way.folder / "typed").read_text() == ""
+    assert not any(is_alive(pid) for host in cluster.hosts for pid in way.pids(host.name))
+
+
+def test_a_host_that_never_answers_is_given_up(way):
+    host = Host("hung", ways.via(way.template, "jobtop"), wire.Start(), patience=0.2)
+    host.run(0, reconnect=False)
+    assert host.fault.state == "slow"
+
+
+def test_retries_back_off_to_a_minute_and_far_longer_after_a_failed_login(way, monkeypatch):
+    def pauses(name, count):
+        host, waited = Host(name, ways.via(way.template, "jobtop"), wire.Start()), []
+
+        class Impatient(threading.Event):
+            def wait(self, seconds):
+                waited.append(seconds)
+                if len(waited) > count:
+                    host.close()
+
+        host._woken = Impatient()
+        host.run(0, reconnect=True)
+        return waited[1:]
+
+    monkeypatch.setattr(host_module.random, "uniform", lambda *_: 1)
+    assert pauses("down", 8) == [1, 2, 4, 8, 16, 32, 60, 60]
+    assert pauses("password", 1) == [600]
+
+
+def test_old_data_has_an_age_until_the_host_is_back(way):
+    with way.connected() as host:
+        host.want("summaries")
+        wait_until(lambda: host.summary)
+        os.kill(way.pids("node")[-1], signal.SIGSTOP)
+        wait_until(host.age)
+        assert not host.fault
+        os.kill(way.pids("node")[-1], signal.SIGKILL)
+        wait_until(lambda: len(way.pids("node")) > 1 and host.age() is None)
+
+
+def test_an_opened_host_brings_its_history_and_its_details(way, spawn):
+    pid = spawn.command("sleep", "60").pid
+    with way.connected(attach=(pid, None)) as host:
+        host.want("summaries")
+        first = wait_until(lambda: host.heard)
+        wait_until(lambda: host.heard > first + 0.3)
+        with feed_of(host) as feed:
+            snapshot = next(feed.snapshots())
+            [process] = snapshot.processes
+            assert (snapshot.host, process.pid) == ("node", pid)
+            assert feed.histories.memory(process.id).start == feed.histories.start < snapshot.clock
+            assert feed.details(process.id).threads == 1
+            with pytest.raises(BadInputError, match="node: "):
+                feed.watch_metadata(str(way.folder / "absent"))
+        assert host.start.attach == process.id  # so that a later link cannot take another process for it
+
+
+def test_a_kill_checks_the_start_time_over_there(way, spawn):
+    target = Procfs().find(spawn.command("sleep", "60").pid)
+    with way.connected() as host, feed_of(host) as feed:
+        with pytest.raises(BadInputError):
+            feed.plan(KillRequest((ProcessId(target.pid, target.start_time - 1),)))
+        assert feed.apply(feed.plan(KillRequest((target,)))).ended == (target,)
+    assert not is_alive(target.pid)
+
+
+def test_a_zombies_parent_crosses_with_the_refusal(way, spawn):
+    parent = spawn.command(sys.executable, "-uc", ZOMBIE)
+    zombie = Procfs().find(int(parent.stdout.readline()))
+    with way.connected() as host, feed_of(host) as feed, pytest.raises(ZombieError) as refusal:
+        feed.plan(KillRequest((zombie,)))
+    assert refusal.value.parent == Procfs().find(parent.pid)
+
+
+@pytest.mark.parametrize(
+    ("name", "told", "here"), [("guarded", False, False), ("node", True, False), ("node", False, True)]
+)
+def test_read_only_on_either_side_wins(way, spawn, name, told, here):
+    request = KillRequest((Procfs().find(spawn.command("sleep", "60").pid),))
+    plan = request.work_out(config.load())
+    with way.connected(name, read_only=told) as host, feed_of(host, read_only=here) as feed:
+        for step in (lambda: feed.plan(request), lambda: feed.apply(plan)):
+            with pytest.raises(RefusedError, match="read-only"):
+                step()
+    assert is_alive(request.processes[0].pid)
+
+
+def test_a_lost_outcome_is_unknown_and_the_action_is_never_sent_again(way, spawn):
+    stubborn = spawn.command(sys.executable, "-uc", STUBBORN)
+    stubborn.stdout.readline()
+    with way.connected() as host, feed_of(host) as feed, ThreadPoolExecutor() as pool:
+        plan = feed.plan(KillRequest((Procfs().find(stubborn.pid),), grace=100))
+        outcome = pool.submit(feed.apply, plan)
+        assert stubborn.stdout.readline() == "asked\n"
+        way.set_down("node", True)
+        os.kill(way.pids("node")[-1], signal.SIGKILL)
+        with pytest.raises(UnknownOutcomeError, match="unknown"):
+            outcome.result()
+        with pytest.raises(UnreachableError):
+            feed.apply(plan)
+        way.set_down("node", False)
+        wait_until(lambda: host.connected and not host.fault)
+    assert is_alive(stubborn.pid)
+    assert [json.loads(line)["event"] for line in audit.path().read_text().splitlines()] == [
+        "started",
+        "unknown",
+    ]
+
+
+def test_a_far_side_ends_when_its_viewer_goes_silent(spawn):
+    far = spawn.command(sys.executable, "-c", IMPATIENT)
+    far.stdin.write((wire.encode(wire.Start()) + wire.encode(wire.Want("snapshots"))).decode())
+    far.stdin.flush()
+    assert far.wait(60) == 0
+
+
+def test_a_far_sides_own_options_come_before_the_viewers(way, spawn):
+    allowed, other = (spawn.command("sleep", "60").pid for _ in range(2))
+    host = Host("node", ways.via(way.template, f"{JOBTOP} -p {allowed}"), wire.Start(attach=(other, None)))
+    thread = threading.Thread(target=host.run, args=(0,), kwargs={"reconnect": False})
+    thread.start()
+    host.tried.wait()
+    host.close()
+    thread.join()
+    assert host.start.attach.pid == allowed

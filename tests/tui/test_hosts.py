@@ -1,0 +1,188 @@
+"""The commands and the screen on other hosts."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from jobtop.sources.procfs import Procfs
+from tests.support.collecting import HOOKED, gc, start_garbage
+from tests.support.hosts import WayIn
+from tests.support.metadata import DAY, NO_PID, write
+from tests.support.namespaces import unshare_command
+from tests.support.needs import needs, needs_root
+from tests.support.processes import JOBTOP, is_alive, run_jobtop, wait_until
+from tests.support.terminal import END, ENTER, ESCAPE, Terminal
+
+STUBBORN = "import signal, time; signal.signal(15, lambda *_: print('asked')); print(); time.sleep(120)"
+ZOMBIE = "import os; os.fork() or os._exit(0); print(flush=True); input()"
+
+
+@pytest.fixture
+def way(tmp_path):
+    return WayIn(tmp_path)
+
+
+@pytest.fixture
+def sleeper(spawn):
+    return spawn.command("sleep", "120").pid
+
+
+def hosts_in(output):
+    return [json.loads(line)["host"] for line in output.splitlines()]
+
+
+def test_snapshot_gives_a_line_for_each_host_and_fails_if_one_is_down(way, sleeper):
+    result = run_jobtop("snapshot", "--json", "-p", sleeper, *way.options("n[1-2],down,banner"))
+    assert sorted(hosts_in(result.stdout)) == ["banner", "n1", "n2"]
+    assert {json.loads(line)["processes"][0]["pid"] for line in result.stdout.splitlines()} == {sleeper}
+    assert re.fullmatch(r"jobtop: down: down: ssh: .*Connection refused\n", result.stderr)
+    assert result.returncode == 1
+
+
+def test_without_a_terminal_each_host_is_printed_as_text(way, sleeper):
+    result = run_jobtop(*way.options("a,b"), "-p", sleeper, "--read-only")
+    assert sorted(re.findall(r"^(\w)  RAM.*READ-ONLY$", result.stdout, re.MULTILINE)) == ["a", "b"]
+    assert result.returncode == 0
+
+
+def test_a_slow_host_does_not_hold_up_the_others_and_is_ended_with_jobtop(way, spawn, sleeper):
+    viewer = spawn.command(JOBTOP, "snapshot", "--json", "-p", sleeper, *way.options("hung,a"))
+    assert hosts_in(viewer.stdout.readline()) == ["a"]
+    viewer.terminate()
+    assert viewer.wait() == 128 + signal.SIGTERM
+    assert not is_alive(*way.pids("hung"))
+
+
+def test_watch_counts_each_hosts_snapshots(way, sleeper):
+    options = "watch", "--json", "--count", 3, "--interval", 0.1, "-p", sleeper
+    result = run_jobtop(*options, *way.options("a,b,down"))
+    assert (sorted(hosts_in(result.stdout)), result.returncode) == (list("aaabbb"), 1)
+
+
+def test_far_sides_end_even_if_the_viewer_is_killed(way, spawn, sleeper):
+    viewer = spawn.command(JOBTOP, "watch", "--json", "-p", sleeper, *way.options("a"))
+    viewer.stdout.readline()
+    viewer.kill()
+    wait_until(lambda: not is_alive(*way.pids("a")))
+
+
+def test_watch_and_check_name_the_host_of_a_finding(way, spawn):
+    parent = spawn.command(sys.executable, "-c", ZOMBIE)
+    parent.stdout.readline()
+    options = "--interval", 0.2, "-p", parent.pid, *way.options("a,b")
+    watch = spawn.command(JOBTOP, "watch", *options)
+    assert sorted(watch.stdout.readline().split()[2:4] for _ in "ab") == [
+        ["a", "zombies:"],
+        ["b", "zombies:"],
+    ]
+    result = run_jobtop("check", "--seconds", 3, *options)
+    assert sorted(re.findall(r"^(\w): zombies: ", result.stdout, re.MULTILINE)) == ["a", "b"]
+    assert result.returncode == 1
+
+
+def test_check_passes_only_if_every_host_answers(way, sleeper):
+    def status(hosts, *options):
+        return run_jobtop(
+            "check", "--kind", "zombies", "-p", sleeper, *options, *way.options(hosts)
+        ).returncode
+
+    assert (status("a"), status("a,down"), status("a", "--job", "slurm:0")) == (0, 1, 2)
+
+
+def test_kill_takes_one_host_and_obeys_its_policy(way, sleeper):
+    def status(hosts, target=sleeper, *options):
+        return run_jobtop("kill", target, *options, *way.options(hosts)).returncode
+
+    assert status("a,b", sleeper, "--yes") == 2
+    assert status("down", sleeper, "--yes") == 2
+    assert status("guarded", sleeper, "--yes") == 3
+    assert status("a", sleeper, "--yes", "--read-only") == 3
+    assert status("a", f"{sleeper}@1.00", "--yes") == 2
+    assert status("a") == 3
+    assert is_alive(sleeper)
+    assert status("a", "{}@{}".format(*Procfs().find(sleeper)), "--yes") == 0
+    assert not is_alive(sleeper)
+
+
+def test_a_pid_means_the_far_sides_process_and_never_this_machines(way, sleeper):
+    needs_root()
+    needs(unshare_command(), "a PID namespace")
+    result = run_jobtop("kill", sleeper, "--yes", *way.options("apart"))
+    assert f"apart: no process with pid {sleeper}" in result.stderr
+    assert is_alive(sleeper)
+
+
+def test_a_lost_outcome_exits_1_since_something_may_have_changed(way, spawn):
+    stubborn = spawn.command(sys.executable, "-uc", STUBBORN)
+    stubborn.stdout.readline()
+    options = "--yes", "--grace", 100, *way.options("a")
+    viewer = spawn.command(JOBTOP, "kill", stubborn.pid, *options, stderr=subprocess.PIPE)
+    stubborn.stdout.readline()
+    os.kill(*way.pids("a"), signal.SIGKILL)
+    assert viewer.wait() == 1
+    assert "the outcome of the kill is unknown" in viewer.stderr.read()
+
+
+def test_gc_works_on_another_host(way, spawn):
+    outcome = gc(start_garbage(spawn, env=HOOKED).job, *way.options("a"))
+    assert (outcome["outcome"], outcome["status"]) == ("freed", 0)
+
+
+def test_reset_works_on_another_host_and_its_undo_goes_there_too(way, tmp_path):
+    file = write(tmp_path / "train.pid", f"{NO_PID}\n", age=DAY)
+    result = run_jobtop("reset", file, "--yes", "--force", *way.options("a"))
+    assert not file.exists()
+    undo = re.search(r"to undo: jobtop( --host a .*)", result.stdout)[1]
+    subprocess.run(f"{JOBTOP} {undo} --yes", shell=True, check=True)
+    assert file.exists()
+    assert len(way.pids("a")) == 2
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--via", "env {host}"], ["--host", ""], ["--host=-oProxyCommand=x"], ["--slurm-job", "x"]]
+)
+def test_bad_hosts_are_one_line_of_error_and_never_mean_this_machine(arguments, sleeper):
+    result = run_jobtop(*arguments, "kill", sleeper, "--yes")
+    assert (result.returncode, result.stderr.count("\n"), is_alive(sleeper)) == (2, 1, True)
+
+
+def test_the_overview_shows_each_hosts_state_worst_first_and_leaves_nothing_behind(way, sleeper):
+    names = ["well", "banner", "password", "missing", "newer", "down"]
+    with Terminal(JOBTOP, "-p", sleeper, *way.options(",".join(names)), size=(80, 24)) as terminal:
+        terminal.wait_for(
+            r"6 hosts  4 not answering.*\n.*\n password +needs a password.*\n missing +no jobtop.*\n"
+            r" newer +another version: jobtop 9\.0.*\n down +down: .*refused.*\n"
+            r" well .*\d[GM] .*\n banner .*\d[GM] .*login banner"
+        )
+        terminal.type(END)
+        terminal.wait_for("login banner: Welcome")
+        assert b"\x1b]0;owned" not in terminal.output
+        terminal.type("q")
+        assert terminal.wait_for_exit() == 0
+    assert not any(is_alive(pid) for name in names for pid in way.pids(name))
+
+
+def test_an_opened_host_marks_old_data_comes_back_and_kills(way, sleeper):
+    with Terminal(JOBTOP, "-p", sleeper, "--interval", 0.2, *way.options("gpu-07")) as terminal:
+        terminal.wait_for(r"gpu-07 .*\d[GM] ")
+        terminal.type(ENTER)
+        terminal.wait_for(rf"{sleeper} .*sleep 120")
+        way.set_down("gpu-07", True)
+        os.kill(*way.pids("gpu-07"), signal.SIGKILL)
+        terminal.wait_for(r"\ds OLD(.|\n)*Connection refused")
+        way.set_down("gpu-07", False)
+        wait_until(lambda: "OLD" not in terminal.read())
+        terminal.type(ESCAPE)
+        terminal.wait_for("1 host ")
+        terminal.type(ENTER)
+        terminal.wait_for(rf"{sleeper} .*sleep 120")
+        terminal.type("k")
+        terminal.wait_for("Kill 1 ")
+        terminal.type(f"\t{ENTER}")
+        terminal.wait_for("1 process ended")
+    assert not is_alive(sleeper)
