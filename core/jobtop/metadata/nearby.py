@@ -42,8 +42,9 @@ def nearby(
                     return
 
     threads = [threading.Thread(target=search, args=(root,), daemon=True) for root in found]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
+    with contextlib.suppress(RuntimeError):  # the user is out of tasks, and the kill must go ahead
+        for thread in threads:
+            thread.start()
+    for thread in filter(threading.Thread.is_alive, threads):
         thread.join(max(deadline - time.monotonic(), 0))
     return {printable(root): tuple(inside) for root, inside in found.items() if inside}

@@ -44,7 +44,11 @@ class FolderWatch:
         self._polled = True  # some folder sends no events
         self._walked = self._walk_cost = self._rechecked = self._recheck_cost = 0.0
         self._thread = threading.Thread(target=self._run, name="metadata", daemon=True)
-        self._thread.start()
+        try:
+            self._thread.start()
+        except RuntimeError:  # the user or the machine is out of tasks
+            self._troubles = [_trouble(root, "jobtop could not start a thread to watch it")]
+            self._publish()
 
     def files(self) -> tuple[MetadataFile, ...]:
         """The same tuple while nothing changes. Verdicts from before a mount hung are withdrawn."""
@@ -58,7 +62,7 @@ class FolderWatch:
                 return
 
     def join(self, seconds: float) -> None:
-        if self._answered is None:
+        if self._answered is None and self._thread.is_alive():
             self._thread.join(seconds)
 
     def _is_hung(self) -> bool:

@@ -126,3 +126,15 @@ def test_files_are_found_in_a_processs_working_folder(folder, watching, spawn):
     watched = watching()
     (file,) = wait_until(lambda: watched.near((owner,)))[str(folder)]
     assert (file.path, file.owners) == (str(folder / "a.pid"), (owner,))
+
+
+def test_a_user_who_is_out_of_tasks_gets_a_report_and_no_crash(tmp_path, watching, spawn, monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    job = Procfs().find(spawn.command("cat", cwd=tmp_path).pid)
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", refuse)
+        watched = watching(tmp_path)
+        assert watched.near((job,)) == {}
+    assert "could not start a thread" in watched.files()[0].evidence[0]
