@@ -1,0 +1,168 @@
+"""What the rules make of time, and of what they cannot see. The corpus has the real processes."""
+
+import pytest
+from msgspec.structs import replace
+
+from jobtop.sample import GpuProcess, GpuReading, GpuSample, ShmFile, SlurmJob, Traces
+from jobtop.units import GIB, HOUR, MINUTE
+from tests.support.samples import START, Machine, findings_of
+from tests.support.typed import INIT, ROOT, STEP, started
+
+TRAINER = started(10, 1, "python train.py")
+WORKER = started(11, TRAINER, "python train.py", name="pt_data_worker", forked=True, stack=10)
+BUSY = replace(TRAINER, start_time=START - HOUR, cpu_seconds=HOUR, read_bytes=0, written_bytes=0)
+
+
+def gpu(*uses, utilization=0):
+    return GpuReading(
+        (GpuSample(0, "a", "A100", used=9 * GIB, total=80 * GIB, utilization=utilization, processes=uses),)
+    )
+
+
+def test_workers_get_time_to_notice_that_their_parent_died():
+    machine, left = Machine(), replace(WORKER, ppid=1)
+    machine.tick(INIT, TRAINER, WORKER)
+    machine.tick(INIT, left)
+    assert not machine.tick(INIT, left, seconds=19).findings
+    (finding,) = machine.tick(INIT, left).findings
+    assert (finding.kind, finding.pids, finding.job) == ("orphans", (11,), "orphans:11")
+    assert "python 10, ended 20s ago" in finding.evidence[0]
+
+
+def test_a_parent_that_is_out_of_sight_proves_nothing():
+    assert not Machine().tick(replace(WORKER, ppid=1)).findings
+
+
+def test_another_users_orphans_are_found_without_their_stacks():
+    hidden = replace(WORKER, stack=0)
+    assert not Machine().tick(replace(INIT, stack=0), replace(TRAINER, stack=0), hidden).findings
+    assert findings_of(Machine().tick(replace(INIT, stack=0), replace(hidden, ppid=1)), "orphans")
+
+
+def test_python_as_pid_1_keeps_its_own_workers_and_not_those_that_it_adopted():
+    first = started(1, 0, "python main.py")
+    own = started(9, first, "python main.py", name="pt_data_worker", forked=True, stack=1)
+    (finding,) = Machine().tick(first, own, replace(WORKER, ppid=1)).findings
+    assert finding.pids == (11,)
+
+
+def test_a_shell_below_an_orphan_is_not_one():
+    shell = started(12, WORKER, "bash", terminal=1)
+    (finding,) = Machine().tick(INIT, replace(WORKER, ppid=1), shell, started(13, shell, "vim")).findings
+    assert finding.pids == (11,)
+
+
+@pytest.mark.parametrize(
+    ("told", "others", "found"),
+    [
+        ({"7": SlurmJob(ended=True)}, (), True),
+        (None, (), False),
+        ({"7": SlurmJob(ended=False)}, (), False),
+        ({"7": SlurmJob(ended=True)}, (STEP,), False),
+        ({"7": SlurmJob(ended=True, end_time=TRAINER.start_time - HOUR)}, (), False),
+    ],
+    ids=["ended", "no answer", "running", "requeued", "started after the end"],
+)
+def test_a_slurm_tag_makes_an_orphan_only_with_slurms_word(told, others, found):
+    left = started(10, 1, "python train.py", tags={"SLURM_JOB_ID": "7", "SLURMD_NODENAME": "n1"})
+    snapshot = Machine().tick(INIT, left, *others, traces=Traces(slurm_jobs=told))
+    assert bool(snapshot.findings) == found
+
+
+def test_a_task_whose_agent_died_is_still_a_task():
+    machine, agent = Machine(), started(10, 1, "clearml-agent daemon")
+    task = started(11, agent, "python train.py", tags={"CLEARML_TASK_ID": "abc"})
+    machine.tick(INIT, agent, task)
+    machine.tick(INIT, replace(task, ppid=1))
+    assert not machine.tick(INIT, replace(task, ppid=1), seconds=HOUR).findings
+
+
+def test_a_device_holder_is_an_orphan_only_while_gpu_memory_has_no_owner():
+    fork = started(11, 1, "solver", forked=True, session=10)
+    traces, other = Traces(gpu_holders=(fork.id,)), started(12, 1, "python b.py")
+    owned = gpu(GpuProcess(12, 9 * GIB), utilization=50)
+    assert not Machine().tick(INIT, fork, other, gpus=owned, traces=traces).findings
+    (finding,) = Machine().tick(INIT, fork, other, gpus=gpu(), traces=traces).findings
+    assert finding.pids == (11,)
+
+
+def test_a_zombie_gets_a_moment():
+    machine, zombie = Machine(), replace(WORKER, state="zombie")
+    machine.tick(TRAINER, WORKER)
+    machine.tick(TRAINER, zombie)
+    assert not machine.tick(TRAINER, zombie, seconds=2).findings
+    assert machine.tick(TRAINER, zombie).findings[0].summary == "train.py 10 has not reaped 1 zombie"
+
+
+@pytest.mark.parametrize(
+    ("cpu", "written", "utilization", "stuck"),
+    [
+        (0.002, 100, 0, True),
+        (0.05, 0, 0, False),
+        (0, 50_000, 0, False),
+        (0, 0, 40, False),
+        (0, 0, None, False),
+    ],
+    ids=["heartbeat", "cpu", "io", "gpu", "gpu that does not say"],
+)
+def test_any_kind_of_progress_keeps_a_job_from_being_stuck(cpu, written, utilization, stuck):
+    machine, gpus = Machine(), gpu(GpuProcess(10, 9 * GIB), utilization=utilization)
+    for second in range(0, 11 * MINUTE, 10):
+        now = replace(BUSY, cpu_seconds=HOUR + cpu * second, written_bytes=written * second)
+        snapshot = machine.tick(now, seconds=10, gpus=gpus)
+        assert second >= 10 * MINUTE or not snapshot.findings
+    assert bool(findings_of(snapshot, "stuck")) == stuck
+    assert "stuck" not in snapshot.unchecked
+
+
+def test_a_reader_of_a_slow_disk_is_not_stuck():
+    machine = Machine()
+    for minute in range(5):
+        assert not machine.tick(
+            replace(TRAINER, state="disk-wait", read_bytes=minute), seconds=MINUTE
+        ).findings
+
+
+def test_torchrun_may_wait_for_its_peers_but_not_for_ranks_that_it_has_lost():
+    machine, launcher = Machine(), started(10, 1, "python torchrun train.py")
+    machine.tick(launcher)
+    assert not machine.tick(launcher, seconds=HOUR).findings
+    machine.tick(launcher, started(11, launcher, "python train.py"))
+    machine.tick(launcher)
+    assert machine.tick(launcher, seconds=20).findings[0].summary == "torchrun 10 has no living rank"
+
+
+def test_a_script_may_pause_between_launches_but_not_for_good():
+    machine, script = Machine(), started(10, 1, "bash run.sh")
+    machine.tick(script, started(11, script, "mpirun solve"))
+    idle = script, started(12, script, "tail -f log")
+    machine.tick(*idle)
+    assert not machine.tick(*idle, seconds=9 * MINUTE).findings
+    assert (
+        machine.tick(*idle, seconds=MINUTE).findings[0].summary
+        == "run.sh 10 is all that is left of its launch"
+    )
+
+
+def test_a_gpu_is_idle_after_half_an_hour_without_one_sign_of_use():
+    machine, use = Machine(), GpuProcess(10, 9 * GIB)
+    mps = started(3, 1, "nvidia-cuda-mps-server", **ROOT)
+    for utilization in (0, 5, 0, 0):
+        gpus = gpu(use, GpuProcess(3, 1), utilization=utilization)
+        assert not machine.tick(TRAINER, mps, gpus=gpus, seconds=29 * MINUTE).findings
+    (finding,) = machine.tick(TRAINER, mps, gpus=gpus, seconds=MINUTE).findings
+    assert finding.summary == "train.py has held 9G of GPU0 for 30m without using it"
+
+
+@pytest.mark.parametrize(
+    ("size", "age", "held", "found"),
+    [
+        (GIB, HOUR, False, True),
+        (GIB, HOUR, None, False),
+        (GIB, 0, False, False),
+        (1 << 20, HOUR, False, False),
+    ],
+)
+def test_a_shm_file_is_a_leftover_only_if_it_is_large_old_and_known_to_be_unheld(size, age, held, found):
+    traces = Traces(shm_files=(ShmFile("/dev/shm/a", size, 1000, START - age, held),))
+    assert bool(Machine().tick(INIT, traces=traces).findings) == found

@@ -1,0 +1,254 @@
+"""Incidents, and healthy programs that look like them: `scenes.py NAME [ARGUMENT]...`.
+
+Each prints one line when it is in place. An incident happens when its input closes.
+"""
+
+import concurrent.futures
+import ctypes
+import hashlib
+import mmap
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+AGAIN = sys.executable, os.path.realpath(__file__)
+LIBC = ctypes.CDLL(None)
+PR_SET_CHILD_SUBREAPER = 36
+MIB = 1 << 20
+
+
+def rest():
+    time.sleep(1e6)
+
+
+def ready():
+    os.write(1, b"ready\n")
+
+
+def await_cue():
+    ready()
+    os.read(0, 1)
+
+
+def finish(how):
+    if how == "abort":
+        await_cue()
+        os.kill(os.getpid(), signal.SIGKILL)
+    ready()
+    rest()
+
+
+def fork(work=rest, name=None):
+    if not (pid := os.fork()):
+        if name:
+            Path("/proc/self/comm").write_text(name)
+        work()
+        os._exit(0)
+    return pid
+
+
+def daemonise():
+    if os.fork():
+        os._exit(0)
+    os.setsid()
+    if os.fork():
+        os._exit(0)
+
+
+def burn(seconds=1.2):
+    """On several threads, so that it gets a fair share of a loaded machine."""
+
+    def work():
+        while time.process_time() < seconds:
+            hashlib.sha256(bytes(MIB)).digest()
+
+    with concurrent.futures.ThreadPoolExecutor(4) as threads:
+        for _ in range(4):
+            threads.submit(work)
+
+
+def _announce_and_rest(pipe):
+    pipe.send(None)
+    rest()
+
+
+def pool(method, how):
+    context = multiprocessing.get_context(method)
+    ours, theirs = context.Pipe()
+    for _ in range(2):
+        context.Process(target=_announce_and_rest, args=(theirs,)).start()
+        ours.recv()
+    finish(how)
+
+
+def executor(how):
+    workers = concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context("fork"))
+    workers.submit(int).result()
+    finish(how)
+
+
+def forks(count, name, how):
+    for _ in range(int(count)):
+        fork(name=name)
+    finish(how)
+
+
+def stopped_workers():
+    for _ in range(2):
+        os.kill(fork(), signal.SIGSTOP)
+    finish("abort")
+
+
+def helper(how, *session):
+    """A ClearML task's main process, with a child that it never stops."""
+    subprocess.Popen(["sleep", "1000000"], start_new_session=bool(session))
+    finish(how)
+
+
+def announced_helper(how):
+    os.environ["CLEARML_PROC_MASTER_ID"] = f"{os.getpid()}:{os.environ['CLEARML_TASK_ID']}"
+    helper(how, "setsid")
+
+
+def agent(task, *scene):
+    subprocess.run([*AGAIN, *scene], env=os.environ | {"CLEARML_TASK_ID": task}, check=False)
+    rest()
+
+
+def subreaper(*scene):
+    LIBC.prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+    subprocess.Popen([*AGAIN, *scene], start_new_session=True)
+    while True:
+        try:
+            os.wait()
+        except ChildProcessError:
+            rest()
+
+
+def daemon(*scene):
+    daemonise()
+    globals()[scene[0]](*scene[1:])
+
+
+def two_daemons():
+    for _ in range(2):
+        os.waitpid(fork(lambda: daemonise() or rest()), 0)
+    ready()
+
+
+def daemon_with_tracker():
+    from multiprocessing import resource_tracker
+
+    resource_tracker.ensure_running()
+    daemon("finish", "live")
+
+
+def background():
+    if not os.fork():
+        finish("live")
+
+
+def detached_tasks():
+    for _ in range(2):
+        os.waitpid(fork(fork), 0)
+    finish("live")
+
+
+def never_reaps(count, end):
+    for _ in range(int(count)):
+        fork(lambda: os.kill(os.getpid(), signal.SIGKILL) if end == "crash" else None)
+    finish("live")
+
+
+def stopped_parent():
+    fork(await_cue)
+    os.kill(os.getpid(), signal.SIGSTOP)
+
+
+def reaps():
+    ready()
+    while True:
+        child = fork(int)
+        time.sleep(0.02)
+        os.waitpid(child, 0)
+
+
+def main_thread_ends():
+    threading.Thread(target=rest).start()
+    ready()
+    LIBC.pthread_exit(None)
+
+
+def disk_wait(folder):
+    """vfork holds the parent in state D, and this child never reaches exec."""
+    os.mkfifo(fifo := f"{folder}/fifo")
+    ready()
+    os.posix_spawn("/bin/true", ["true"], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 3, fifo, os.O_RDONLY, 0)])
+
+
+def shm(name, count, mebibytes, hold):
+    kept = []
+    for number in range(int(count)):
+        descriptor = os.open(f"/dev/shm/{name}{number}", os.O_CREAT | os.O_RDWR)
+        size = int(mebibytes) * MIB
+        os.ftruncate(descriptor, size) if hold == "sparse" else os.posix_fallocate(descriptor, 0, size)
+        if hold == "map":  # Python's own mmap would keep a descriptor
+            kept.append(
+                LIBC.mmap(None, ctypes.c_size_t(size), mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
+            )
+        if hold != "open":
+            os.close(descriptor)
+    finish("abort" if hold == "leak" else "live")
+
+
+def deadlock():
+    burn()
+    ready()
+    lock = threading.Lock()
+    with lock:
+        lock.acquire()
+
+
+def never_exits():
+    burn()
+    threading.Thread(target=rest).start()
+    ready()
+
+
+def rests_after_work():
+    burn()
+    finish("live")
+
+
+def suspended():
+    burn()
+    ready()
+    os.kill(os.getpid(), signal.SIGSTOP)
+
+
+def slow_steps():
+    burn()
+    ready()
+    while True:
+        burn(time.process_time() + 0.05)
+        time.sleep(0.2)
+
+
+def until_cue(file):
+    ready()
+    while not os.path.exists(file):
+        time.sleep(0.1)
+
+
+def on_gpu(*scene):
+    os.open("/dev/nvidia0", os.O_RDONLY)
+    globals()[scene[0]](*scene[1:])
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])
