@@ -245,3 +245,13 @@ def test_the_scores_on_irregular_shapes_hold_up():
     assert scores["hits"] >= 0.75
     assert scores["false_alarms"] <= 0.1
     assert scores["covered"] >= 0.75
+
+
+def test_a_slow_leak_in_a_thinned_history_stays_forecast_once_readings_are_dense():
+    series, forecaster, t = noisy(lambda t: leak(t / 3600), MB), Forecaster(), 0
+    for gap in [4096] * 16 + [512] * 12 + [64] * 12 + [8] * 12:
+        t += gap
+        forecaster.add(t, series(t))
+    for now in range(t + 1, t + 3600):
+        forecaster.add(now, series(now))
+        assert forecaster.forecast(leak(40)).seconds == pytest.approx(40 * 3600 - now, rel=0.25)
