@@ -2,6 +2,7 @@ import signal
 import threading
 
 import psutil
+from textual.events import Click
 
 from jobtop import config
 from jobtop.live import LiveFeed, Scope
@@ -66,6 +67,18 @@ async def test_a_new_choice_takes_the_old_plan_and_the_focus_away():
         assert [plan.signal for plan in feed.applied] == [signal.SIGKILL]
 
 
+async def test_the_second_click_of_a_double_click_applies_nothing():
+    async with driven(TWO) as ui:
+        await ui.press("k")
+        await ui.wait_for("Kill 2")
+        apply = ui.app.screen.query_one("#apply")
+        apply.post_message(Click(apply, 1, 0, 0, 0, 1, False, False, False, chain=2))
+        await ui.pilot.pause()
+        assert not ui.app.screen.started
+        await ui.pilot.click("#apply")
+        await ui.wait_for("2 processes ended")
+
+
 async def test_an_outcome_is_reported_after_its_dialog_was_closed():
     feed, go_on = ScriptedFeed(TWO), threading.Event()
     apply, feed.apply = feed.apply, lambda plan: go_on.wait() and apply(plan)
@@ -111,3 +124,15 @@ async def test_read_only_refuses_with_its_reason(spawn):
         await ui.press("k")
         await ui.wait_for("--read-only was given")
         assert not ui.app.screen.query_one("#apply").display
+
+
+async def test_after_a_kill_it_offers_to_reset_the_file_that_the_job_left(spawn, tmp_path):
+    sleeper = spawn.command("sleep", 600, cwd=tmp_path)
+    (tmp_path / "job.pid").write_text(f"{sleeper.pid}\n")
+    async with attached(sleeper.pid) as ui:
+        await ui.press("k")
+        await confirm(ui)
+        await ui.wait_for("1 metadata file of this job can now be reset")
+        await ui.press("right", "enter")
+        await ui.wait_for("Reset 1")
+        assert ui.app.focused.id == "cancel" and (tmp_path / "job.pid").exists()

@@ -18,9 +18,16 @@ from jobtop_tui.widgets.pager import Pager
 ResultT = TypeVar("ResultT")
 
 
+class _Button(Button):
+    def on_click(self, event: events.Click) -> None:
+        # The first click of two may have brought this button under the pointer, with a plan not yet read.
+        if event.chain > 1 and self.id == "apply":
+            event.prevent_default()
+
+
 def button(label: str, action: str, *, danger: bool = False) -> Button:
     """Pressing it runs the dialog's action of that name, which is also its id."""
-    return Button(Content(label), id=action, classes="danger" if danger else "", compact=True)
+    return _Button(Content(label), id=action, classes="danger" if danger else "", compact=True)
 
 
 class Dialog(ModalScreen[ResultT | None]):
