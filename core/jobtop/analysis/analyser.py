@@ -37,7 +37,8 @@ class Analyser:
         self._root: ProcessSample | None = None
         self._ending: Ending | None = None
 
-    def analyse(self, sample: Sample) -> Snapshot:
+    def analyse(self, sample: Sample, in_passing: bool = False) -> Snapshot:
+        """`in_passing` is for a sample that only builds up history: it gets no rates and no forecasts."""
         if self._first_clock is None:
             self._first_clock = sample.clock
         change = self._tree.update(sample)
@@ -45,7 +46,7 @@ class Analyser:
         self._job_cgroups.update(sample, changed_jobs | self._jobs_that_moved_cgroup(change))
         unlisted = self._gpus.unlisted
         stale = regrouped | change.before.keys() | self._gpus.update(sample, self._tree.processes)
-        limits = self._limits.update(sample, change, self._ceilings.find(sample, change))
+        limits = self._limits.update(sample, change, self._ceilings.find(sample, change), in_passing)
         stale |= self._limits.regrown | self._update_cpu(sample, change) | self._update_soonest(limits)
         if unlisted != self._gpus.unlisted or (self._last and self._last.clock == self._first_clock):
             stale = set(self._tree.processes)

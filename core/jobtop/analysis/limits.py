@@ -27,7 +27,9 @@ class Limits:
         self._shared: Growth[str] = Growth()
         self._forecasters: dict[str, Forecaster] = {}
 
-    def update(self, sample: Sample, change: Change, ceilings: list[Ceiling]) -> tuple[Limit, ...]:
+    def update(
+        self, sample: Sample, change: Change, ceilings: list[Ceiling], in_passing: bool
+    ) -> tuple[Limit, ...]:
         self._follow_processes(sample, change)
         self._follow_gpus(sample)
         names = {ceiling.limit.name for ceiling in ceilings}
@@ -36,7 +38,13 @@ class Limits:
         for limit, _, _ in ceilings:
             if limit.shared is not None:
                 self._shared.add(limit.name, sample.clock, limit.shared)
-        self._shared.refresh(sample.clock)
+            if limit.used is not None:
+                self._forecasters[limit.name].add(sample.clock, limit.used)
+        if in_passing:
+            return tuple(ceiling.limit for ceiling in ceilings)
+        self.regrown = self.held.refresh(sample.clock)
+        for growth in self._mapped, self._on_gpus, self._shared:
+            growth.refresh(sample.clock)
         return tuple(self._forecast(ceiling, sample) for ceiling in ceilings)
 
     def _follow_processes(self, sample: Sample, change: Change) -> None:
@@ -54,8 +62,6 @@ class Limits:
             self.held.add(process.pid, sample.clock, process.held)
             if process.shared or (before and before.shared):
                 self._mapped.add(process.pid, sample.clock, process.shared)
-        self.regrown = self.held.refresh(sample.clock)
-        self._mapped.refresh(sample.clock)
 
     def _follow_gpus(self, sample: Sample) -> None:
         sizes = {
@@ -67,13 +73,11 @@ class Limits:
         self._on_gpus.keep_only(set(sizes))
         for key, size in sizes.items():
             self._on_gpus.add(key, sample.clock, size)
-        self._on_gpus.refresh(sample.clock)
 
     def _forecast(self, ceiling: Ceiling, sample: Sample) -> Limit:
         limit, forecaster = ceiling.limit, self._forecasters[ceiling.limit.name]
         if limit.used is None:
             return replace(limit, growing=())
-        forecaster.add(sample.clock, limit.used)
         forecast = forecaster.forecast(limit.limit) if ceiling.kills else None
         growth = forecaster.growth()
         if not growth and forecast:

@@ -43,7 +43,7 @@ class Sampler:
         self._own_cgroup = membership(self._procfs, os.getpid())[0]
         self._own_line = set(self._procfs.ancestry(os.getpid()))
         self.bystanders: set[int] = set()  # children of jobtop that it has not adopted from the attached tree
-        self._config = config
+        self._config, self._adopted = config, adopted
         self._watcher: Watcher | None = None
         if config.metadata.paths:
             self.watcher()
@@ -78,6 +78,8 @@ class Sampler:
         # Read after the processes, so that the evidence for an OOM kill is never later than the death.
         host = read_host(procfs.root)
         used = {process.launch.cgroup or "/" for process in sweep.processes.values()}
+        if self._adopted and self._own_cgroup:  # the job starts there, and may be dead already
+            used.add(self._own_cgroup)
         cgroups = self._cgroups.sample(now, used, used if attachment else self._active(), host.swap_total > 0)
         self._read_pss(now, patient)
         ours = self._own_line | self.helper_pids | self.bystanders
