@@ -5,7 +5,7 @@ function churn(steps)
     for step in 1:steps
         recent[mod1(step, 20)] = array = fill(Float64(step), 1 << 22)
         total += sum(array)
-        step > 20 && Libc.systemsleep(0.2)
+        step > 20 && !("hurry" in ARGS) && Libc.systemsleep(0.2)
     end
     return total
 end

@@ -1,6 +1,6 @@
 """Drops 2 MiB in a cycle at each step: too few objects for Python's own collector to notice in time.
 
-With `leak`, it keeps them instead.
+With `leak`, it keeps them instead. With `hurry`, it does not pause between steps.
 """
 
 import sys
@@ -14,5 +14,5 @@ for step in range(200):
     checksum = zlib.crc32(cycle[0], checksum)
     if "leak" in sys.argv:
         kept.append(cycle)
-    time.sleep(0.04)
+    time.sleep(0 if "hurry" in sys.argv else 0.04)
 print(checksum)

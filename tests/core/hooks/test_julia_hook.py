@@ -45,7 +45,10 @@ def test_the_startup_file_runs_once_and_the_depots_are_unchanged(depot, monkeypa
     assert run_jobtop("run", "--", *command).stdout == alone
 
 
-@pytest.mark.parametrize(("flags", "code"), [(["-p", "2"], ""), ([], "using Distributed\naddprocs(2)")])
+@pytest.mark.timeout(300)  # three Julias compile Distributed
+@pytest.mark.parametrize(
+    ("flags", "code"), [(["--startup-file=no", "-p", "2"], ""), ([], "using Distributed\naddprocs(2)")]
+)
 def test_workers_under_pmap_collect_and_share_the_limit(spawn, flags, code):
     code += """
     hints = [remotecall_fetch(() -> ENV["JULIA_HEAP_SIZE_HINT"], id) for id in procs()]
@@ -53,7 +56,18 @@ def test_workers_under_pmap_collect_and_share_the_limit(spawn, flags, code):
     println(sum(pmap(n -> (while !isfile("go") Libc.systemsleep(0.01); GC.safepoint() end; n^2), 1:10)))
     """
     job = start(
-        spawn, JOBTOP, "run", "--limit", "3G", "--", julia(), *flags, "-e", code, cwd=os.environ["HOME"]
+        spawn,
+        JOBTOP,
+        "run",
+        "--limit",
+        "3G",
+        "--",
+        julia(),
+        "-O0",
+        *flags,
+        "-e",
+        code,
+        cwd=os.environ["HOME"],
     )
     assert job.ready[3:] == ["921M"] * 3
     assert [gc(pid)["status"] for pid in job.ready[:3]] == [0, 0, 0]

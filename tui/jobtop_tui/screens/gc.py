@@ -50,7 +50,7 @@ class GcDialog(ActionDialog[GcRequest]):
             "cancel": "Close" if self.started or automatic else "Cancel",
             "apply": verb if targets else None,
             "signal": None if self.started else f"s {signal}",
-            "cuda": f"c {cuda} CUDA cache" if ways & {"hook", "remote-exec"} else None,
+            "cuda": f"c {cuda} CUDA" if ways & {"hook", "remote-exec"} else None,
             "auto": f"a auto-GC {'on' if automatic else 'off'}" if self._job and "hook" in ways else None,
         }
 

@@ -72,7 +72,7 @@ def _advice(subject: Subject, alone: bool) -> str:
             f"or have it load what `jobtop gc --hook {runtime[1]}` prints"
         )
     return (
-        f"{subject} is not Python, Julia or a JVM, which `jobtop run` makes collectable; "
+        f"{subject} is not a JVM, nor a Python or Julia under `jobtop run`; "
         "if it collects on a signal of its own, name that with --signal"
     )
 
