@@ -31,6 +31,7 @@ class Grouping:
         self._placement = Placement(
             tree, self.parentage, self.broods, self.programs, self.seats, self._claimed
         )
+        self._own_pid: int | None = None
         self._moved: set[int] = set()
         self._changed_jobs: set[str] = set()
 
@@ -49,6 +50,8 @@ class Grouping:
         # What a process is depends on what its parent is.
         stale = {process.pid: process for process in altered}
         stale |= {child.pid: child for process in altered for child in self._tree.children(process.pid)}
+        if sample.own_pid != self._own_pid:  # a recorder's history gives way to this jobtop's own samples
+            self._own_pid, stale = sample.own_pid, self._tree.processes
         joined = self.broods.update(change, stale.values())
         if stale or joined:
             self._placement.update(sample)

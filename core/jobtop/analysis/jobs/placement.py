@@ -14,7 +14,8 @@ from jobtop.sample import ProcessSample, Sample
 from jobtop.snapshot import JobKind
 
 SYSTEM = Claim("system", "system")
-_SCHEDULED = frozenset({"slurm", "clearml", "pod", "container", "run"})  # they keep their orphans
+_NAMED = frozenset({"slurm", "clearml"})  # say more than the container that they run in
+_SCHEDULED = _NAMED | {"pod", "container", "run"}  # they keep their orphans
 
 
 class Seat(NamedTuple):
@@ -93,8 +94,8 @@ class Placement:
             claim = tagged or claim or self._tagged(process, parent, "run")
         # One that cleared its environment, or whose environment cannot be read, stays with its parent.
         above = self._seats[parent.pid] if parent else kept
-        if above and above.claim.kind in _SCHEDULED and (not claim or claim.kind in {"container", "run"}):
-            return above if above.claim.kind in {"slurm", "clearml"} or not claim else Seat(claim)
+        if above and above.claim.kind in _SCHEDULED and (not claim or claim.kind not in _NAMED):
+            return above if above.claim.kind in _NAMED or not claim else Seat(claim)
         return claim and Seat(claim)
 
     def _tagged(self, process: ProcessSample, parent: ProcessSample | None, kind: JobKind) -> Claim | None:
@@ -145,7 +146,8 @@ class Placement:
         return Seat(service or self._joined(process, parent) or _tree_of(process))
 
     def _host(self, process: ProcessSample, program: Program, parent: ProcessSample | None) -> Claim:
-        if is_system(process, program) or (program.daemon and program.title.startswith("sshd")):
+        logs_in = parent and self._seats[parent.pid].claim == SYSTEM and program.title.startswith("sshd")
+        if logs_in or is_system(process, program):
             return SYSTEM
         if parent and program.shell and self._programs[parent.pid].role == "terminal":
             return self._seats[parent.pid].claim

@@ -103,9 +103,9 @@ def test_the_documented_epilog_ends_only_its_own_jobs_leftovers(tmp_path):
 
 
 def _run_and_leave_sleep(seconds):
-    leave = f"import subprocess; subprocess.Popen(['sleep', '{seconds}'], start_new_session=True)"
-    quiet = ["--input=none", "--output=none", "--error=none"]
-    subprocess.run(["srun", "-w", "node1", *quiet, sys.executable, "-c", leave], check=True)
+    options = "start_new_session=True, stdout=DEVNULL, stderr=DEVNULL"
+    leave = f"from subprocess import *; Popen(['sleep', '{seconds}'], {options})"
+    subprocess.run(["srun", "-w", "node1", sys.executable, "-c", leave], check=True, timeout=100)
 
 
 def _install_scripts(folder, log):

@@ -115,6 +115,12 @@ def test_any_kind_of_progress_keeps_a_job_from_being_stuck(cpu, written, utiliza
     assert "stuck" not in snapshot.unchecked
 
 
+def test_a_job_whose_io_cannot_be_read_is_not_called_stuck():
+    machine, closed = Machine(), replace(BUSY, read_bytes=None, written_bytes=None)
+    machine.tick(closed)
+    assert not machine.tick(closed, seconds=HOUR).findings
+
+
 def test_a_reader_of_a_slow_disk_is_not_stuck():
     machine = Machine()
     for minute in range(5):

@@ -111,6 +111,21 @@ def test_the_script_that_runs_jobtop_is_no_part_of_what_else_it_started():
     assert grouped(script, *others, own_pid=12) == {"tree:10": [10], "tree:11": [11], "tree:12": [12]}
 
 
+def test_trees_are_drawn_afresh_when_a_recorders_history_gives_way():
+    machine, script = Machine(), started(10, 1, "bash ci.sh")
+    work = started(11, script, "python a.py")
+    machine.tick(INIT, script, work, own_pid=99)
+    own = started(12, script, "python -m jobtop_tui")
+    helper = started(13, own, "python nvml_child", name="jobtop-nvml")
+    snapshot = machine.tick(INIT, script, work, own, helper, own_pid=12)
+    assert {job.name: sorted(job.pids) for job in snapshot.jobs} == {
+        "system": [1],
+        "ci.sh": [10],
+        "a.py": [11],
+        "jobtop": [12, 13],
+    }
+
+
 def test_slurms_steps_are_one_job_without_what_only_lies_in_its_cgroup():
     cgroup = "/system.slice/slurmstepd.scope/job_7/step_0"
     step = replace(STEP, launch=replace(STEP.launch, owner_cgroup=f"{cgroup}/slurm"))

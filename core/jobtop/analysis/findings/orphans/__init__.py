@@ -46,7 +46,7 @@ class Orphans(Rule):
         if any(member.id in holders for member in members) and (dead := dead_memory(scene)):
             ownerless = " and ".join(f"{format_size(size)} of {label}" for label, size in dead.items())
             evidence.append(
-                f"Inherited /dev/nvidia* descriptors are open, and {ownerless} has no live owner."
+                f"Inherited /dev/nvidia* descriptors are open, and {ownerless} has no visible owner."
             )
             gpus = gpus or f", and probably {ownerless}"
         count = remains.number or len(members)

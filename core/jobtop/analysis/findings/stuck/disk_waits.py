@@ -42,7 +42,7 @@ class DiskWaits(Rule):
             tuple(pids),
             f"{scene.grouping.programs[first].title} {first}{others} been in disk wait (D) for {waited}",
             id=f"{self.kind}:disk-wait:{job}",
-            evidence=("It has used no CPU and moved no data in that time.",),
+            evidence=("It was in state D at every sample, and used no CPU in between.",),
             remedy="The details show what it waits on, often a network file system or a driver. "
             "A signal may not act until the wait ends.",
             job=job,

@@ -20,7 +20,7 @@ BUSY_PART = 0.5  # of `stall_after`, in CPU time: a server that only loaded a mo
 
 _BATCH_KINDS = frozenset({"slurm", "pod", "container", "clearml", "launch", "run", "tree"})
 _SERVER = re.compile(
-    r"serv(e|ing)|daemon|[ug]v?icorn|flask|streamlit|gradio|tensorboard|vllm|sglang|ollama|raylet|dask|celery|"
+    r"serv(e|ing)|daemon|u[nv]icorn|flask|streamlit|gradio|tensorboard|vllm|sglang|ollama|raylet|dask|celery|"
     r"^(n?vim?|emacs|code|node|h?top|btop|jobtop.*|gdb|R)$"
 )
 
@@ -102,13 +102,19 @@ def _moved(process: ProcessSample) -> int:
 
 
 def _should_be_busy(scene: Scene, job: Job, effort: _Effort) -> bool:
-    """A notebook, a server and a job that someone suspended all rest on purpose."""
+    """A notebook, a server and a job that someone suspended all rest on purpose.
+
+    Progress that jobtop could not have seen, such as another user's I/O, is taken to have happened.
+    """
     if job.kind not in _BATCH_KINDS or effort.cpu_seconds < BUSY_SHARE * (effort.progressed - job.start_time):
         return False
+    if job.gpu_memory is None and any(gpu.utilization != 0 for gpu in scene.gpus):
+        return False  # that work may be its own
     for pid in job.pids:
         program = scene.grouping.programs[pid]
         if program.prompt or program.role in HOSTS - {"supervisor"} or _SERVER.search(program.title):
             return False
-        if scene.processes[pid].state == "stopped":
+        process = scene.tree.processes[pid]
+        if process.state == "stopped" or (process.read_bytes is None and process.state != "zombie"):
             return False
     return any(scene.grouping.programs[pid].role not in HOSTS for pid in job.pids)
