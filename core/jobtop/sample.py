@@ -185,6 +185,9 @@ class Traces(Struct, frozen=True, omit_defaults=True):
     """What dead jobs leave behind. It is slow to read, so it is read seldom and is None until then."""
 
     gpu_holders: tuple[ProcessId, ...] | None = None  # have /dev/nvidia* open
+    unpiped: tuple[ProcessId, ...] | None = (
+        None  # multiprocessing's children of pid 1 that have no pipe to it
+    )
     shm_files: tuple[ShmFile, ...] | None = None
     slurm_jobs: dict[str, SlurmJob] | None = None  # by job id
 

@@ -26,6 +26,7 @@ class Limits:
         self._on_gpus: Growth[tuple[str, int]] = Growth()
         self._shared: Growth[str] = Growth()
         self._forecasters: dict[str, Forecaster] = {}
+        self._kills: dict[str, int | None] = {}
 
     def update(
         self, sample: Sample, change: Change, ceilings: list[Ceiling], in_passing: bool
@@ -33,6 +34,11 @@ class Limits:
         self._follow_processes(sample, change)
         self._follow_gpus(sample)
         names = {ceiling.limit.name for ceiling in ceilings}
+        # A job that is killed and restarted in rhythm must not pass for a healthy sawtooth.
+        kills, self._kills = self._kills, {c.limit.name: c.limit.oom_kills for c in ceilings}
+        for limit, _, _ in ceilings:
+            if limit.kind == "cgroup" and kills.get(limit.name) != limit.oom_kills:
+                self._forecasters.pop(limit.name, None)
         self._forecasters = {name: self._forecasters.get(name) or Forecaster() for name in names}
         self._shared.keep_only(names)
         for limit, _, _ in ceilings:

@@ -54,6 +54,14 @@ def test_a_rise_of_the_host_with_no_cause_is_a_finding_only_once_it_has_lasted()
     assert [bool(findings_of(snapshots[second], "oom-soon")) for second in (60, 199)] == [False, True]
 
 
+def test_a_leak_that_is_killed_and_restarted_is_forecast_each_time():
+    machine = Machine()
+    for second in range(460):
+        life, age = divmod(second, 100)
+        snapshot = machine.tick(cgroups=(CgroupSample("/job", 100 * RATE, held=age * RATE, oom_kills=life),))
+    assert limit_of(snapshot, "cgroup").forecast.seconds == pytest.approx(41, rel=0.1)
+
+
 def test_a_young_job_that_reads_what_it_holds_is_only_loading():
     assert not findings_of(leak(start_time=START, read_bytes=lambda size: size), "oom-soon")
     assert findings_of(leak(start_time=START, read_bytes=MIB), "oom-soon")
