@@ -186,7 +186,7 @@ class Traces(Struct, frozen=True, omit_defaults=True):
 
     gpu_holders: tuple[ProcessId, ...] | None = None  # have /dev/nvidia* open
     unpiped: tuple[ProcessId, ...] | None = (
-        None  # multiprocessing's children of pid 1 that have no pipe to it
+        None  # multiprocessing's helpers below pid 1, with no pipe to it
     )
     shm_files: tuple[ShmFile, ...] | None = None
     slurm_jobs: dict[str, SlurmJob] | None = None  # by job id

@@ -130,6 +130,15 @@ def subreaper(*scene):
             rest()
 
 
+def container(method, *command):
+    """As pid 1: run a pool of its own, and the command once a job in its own process group was aborted."""
+    context = multiprocessing.get_context(method)
+    (own := context.Process(target=rest, daemon=True)).start()
+    subprocess.run([*AGAIN, "pool", method, "abort"], input=b"", stdout=subprocess.DEVNULL, check=False)
+    subprocess.run(command, check=False)
+    own.kill()
+
+
 def daemon(*scene):
     daemonise()
     globals()[scene[0]](*scene[1:])

@@ -2,9 +2,12 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from jobtop.sample import ProcessId
 from jobtop.sources.procfs import Procfs
+
+_GPU_DEVICES = ("/dev/nvidia-uvm", *(f"/dev/nvidia{digit}" for digit in range(10)))
 
 
 def open_under(procfs: Procfs, pid: int, prefix: str | tuple[str, ...]) -> Iterator[str]:
@@ -18,3 +21,30 @@ def open_under(procfs: Procfs, pid: int, prefix: str | tuple[str, ...]) -> Itera
             with contextlib.suppress(FileNotFoundError):
                 if os.readlink(f"{folder}/{name}").startswith(prefix):
                     yield f"{folder}/{name}"
+
+
+def gpu_holders_among(procfs: Procfs, processes: Iterable[ProcessId]) -> tuple[ProcessId, ...]:
+    holders = []
+    for process in processes:
+        with contextlib.suppress(PermissionError):
+            if any(open_under(procfs, process.pid, _GPU_DEVICES)):
+                holders.append(process)
+    return tuple(holders)
+
+
+def without_pipe_to_init(procfs: Procfs, processes: Iterable[ProcessId]) -> tuple[ProcessId, ...]:
+    """Those that have pipes, of which pid 1 has none. multiprocessing keeps one to each child of its own."""
+    found = []
+    with contextlib.suppress(PermissionError, FileNotFoundError):
+        inits = _pipes(procfs, 1)
+        for process in processes:
+            with contextlib.suppress(PermissionError, FileNotFoundError):
+                if (pipes := _pipes(procfs, process.pid)) and pipes.isdisjoint(inits):
+                    found.append(process)
+    return tuple(found)
+
+
+def _pipes(procfs: Procfs, pid: int) -> set[str]:
+    """Besides its standard streams, which any ancestor may have handed down."""
+    links = open_under(procfs, pid, "pipe:")
+    return {os.readlink(link) for link in links if not link.endswith(("/0", "/1", "/2"))}

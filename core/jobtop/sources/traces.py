@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import GpuReading, ProcessSample, Traces
 from jobtop.sources.background import Background
-from jobtop.sources.gpu_holders import holders_among
+from jobtop.sources.descriptors import gpu_holders_among, without_pipe_to_init
 from jobtop.sources.procfs import Procfs
 from jobtop.sources.shm import Shm
 from jobtop.sources.squeue import Squeue
@@ -49,7 +49,9 @@ class TraceReader:
             self._submit("shm_files", functools.partial(self._shm.files, now))
         if any(gpu.used for gpu in gpus.gpus):
             forks = [process.id for process in processes.values() if _may_have_inherited(process, processes)]
-            self._submit("gpu_holders", functools.partial(holders_among, self._procfs, forks))
+            self._submit("gpu_holders", functools.partial(gpu_holders_among, self._procfs, forks))
+        if helpers := [process.id for process in processes.values() if _may_serve_init(process)]:
+            self._submit("unpiped", functools.partial(without_pipe_to_init, self._procfs, helpers))
         if question := self._squeue.question(now, processes.values()):
             self._submit("slurm_jobs", question)
 
@@ -74,3 +76,9 @@ def _may_have_inherited(process: ProcessSample, processes: Mapping[int, ProcessS
         return False
     parent = processes.get(process.ppid)
     return not parent or parent.stack != process.stack
+
+
+def _may_serve_init(process: ProcessSample) -> bool:
+    if process.ppid != 1 or process.forked:
+        return False
+    return any("multiprocessing" in argument or "loky" in argument for argument in process.launch.command)

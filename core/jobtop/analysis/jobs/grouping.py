@@ -46,7 +46,7 @@ class Grouping:
         for process in altered:
             program = self.programs[process.pid] = program_of(process)
             (self.notable.add if program.role in _NOTABLE else self.notable.discard)(process.pid)
-        self.parentage.update(sample.clock, change, altered)
+        altered += self.parentage.update(sample, change, altered)
         # What a process is depends on what its parent is.
         stale = {process.pid: process for process in altered}
         stale |= {child.pid: child for process in altered for child in self._tree.children(process.pid)}

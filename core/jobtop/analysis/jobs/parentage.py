@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from jobtop.analysis.jobs.programs import program_of
 from jobtop.analysis.tree import Change, ProcessTree
-from jobtop.sample import ProcessSample
+from jobtop.sample import ProcessId, ProcessSample, Sample
 
 
 class Loss(NamedTuple):
@@ -21,8 +21,10 @@ class Parentage:
     def __init__(self, tree: ProcessTree) -> None:
         self._tree = tree
         self.losses: dict[int, Loss] = {}  # by the child's pid
+        self._unpiped: set[ProcessId] = set()
 
-    def update(self, clock: float, change: Change, altered: Iterable[ProcessSample]) -> None:
+    def update(self, sample: Sample, change: Change, altered: Iterable[ProcessSample]) -> list[ProcessSample]:
+        """Returns those of which only the traces tell something new."""
         for pid in change.ended:
             self.losses.pop(pid, None)
         for process in altered:
@@ -30,7 +32,10 @@ class Parentage:
             if before and before.ppid != process.ppid:
                 parent = change.ended.get(before.ppid) or self._tree.processes.get(before.ppid)
                 if parent:
-                    self.losses.setdefault(process.pid, Loss(parent, clock))
+                    self.losses.setdefault(process.pid, Loss(parent, sample.clock))
+        known, self._unpiped = self._unpiped, set(sample.traces.unpiped or ())
+        news = (self._tree.processes.get(process.pid) for process in known ^ self._unpiped)
+        return list(filter(None, news))
 
     def maker(self, process: ProcessSample) -> ProcessSample | None:
         """Its parent, unless that may only have adopted it."""
@@ -67,7 +72,7 @@ class Parentage:
             return True
         program, regrouped = program_of(parent), process.group not in {parent.group, process.pid}
         if program.python:
-            return regrouped and parent.pid == 1
+            return parent.pid == 1 and (regrouped or process.id in self._unpiped)
         # Blender and uWSGI embed Python, and `sys.executable` can be a script that passes its arguments on.
         passes_on = parent.launch.command[-1:] == process.launch.command[-1:]
         return regrouped or (not passes_on and (program.shell or program.role in {"supervisor", "wrapper"}))
