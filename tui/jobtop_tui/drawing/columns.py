@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from jobtop.text import printable
-from jobtop.units import HOUR, MINUTE, format_duration, format_growth, format_size
+from jobtop.units import HOUR, MIB, MINUTE, format_duration, format_growth, format_size
 from jobtop_tui.drawing.figures import Figures
 from jobtop_tui.drawing.lines import Span
 
@@ -16,6 +16,7 @@ STATES = {
     "zombie": ("Z", "bad"),
     "idle": ("I", "muted"),
 }
+NOTABLE_GROWTH = 10 * MIB / MINUTE  # programs grow more slowly than this as their caches fill
 _BLANK = ("", "")
 
 
@@ -71,7 +72,9 @@ def _oom(figures: Figures, _: float) -> Span:
     if figures.oom_seconds is not None:
         where = " GPU" if (figures.oom_limit or "").startswith("GPU") else ""
         return f"~{format_duration(figures.oom_seconds)}{where}", f"{urgency(figures.oom_seconds)} strong"
-    return (f"+{format_growth(figures.growth)}", "warn") if figures.growth else _BLANK
+    if not figures.growth:
+        return _BLANK
+    return f"+{format_growth(figures.growth)}", "warn" if figures.growth >= NOTABLE_GROWTH else "muted"
 
 
 def age(start_time: float, clock: float) -> str:
