@@ -26,7 +26,7 @@ FIRST_HUMAN_UID = 1000
 
 _NAMES: dict[Role, str] = {
     "wrapper": "sudo su runuser time timeout nohup env setsid unshare nsenter flock xargs script uv pixi "
-    "poetry conda mamba micromamba srun pause sleep tail tee cat jobtop jobtop-nvml",
+    "poetry conda mamba micromamba srun pause sleep tail tee cat jobtop",
     "terminal": "tmux screen SCREEN zellij salloc mosh-server jupyter jupyter-lab jupyter-notebook "
     "jupyter-server jupyterhub-singleuser jupyterlab jupyter_server notebook",
     "supervisor": "systemd init tini docker-init dumb-init catatonit s6-svscan s6-supervise runsvdir runsv "
@@ -106,7 +106,7 @@ def _python(role: Role | None, name: str, first: str, arguments: Sequence[str], 
     title = _base(operand) if operand and "c" not in flags else first if _PYTHON.match(first) else name
     if operand and flags.endswith(("c", "m")) and not forked:  # a fork only copies its parent's command
         role = "worker" if _WORKER.match(operand) else "tracker" if _TRACKER.match(operand) else role
-    title = title.replace("jobtop_tui", "jobtop")
+    title = "jobtop" if title == "jobtop_tui" or name == "jobtop-nvml" else title
     role = role or _ROLES.get(title, "work")
     if role == "torchrun":
         title = _script_among(arguments[arguments.index(operand) + 1 :] if operand else ()) or title
