@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import re
@@ -11,6 +12,7 @@ import pytest
 from jobtop.run import environment
 from jobtop.units import GIB, MIB
 from tests.support.collecting import julia, start
+from tests.support.needs import RIGS, needs_program, needs_root
 from tests.support.processes import JOBTOP, WORKLOADS, is_alive, run_jobtop, wait_until
 from tests.support.terminal import Terminal
 
@@ -28,10 +30,12 @@ def run(*arguments, **options):
     return run_jobtop("run", *arguments, **options)
 
 
-def start_signal_log(spawn):
-    job = start(spawn, JOBTOP, "run", "--", *SIGNAL_LOG)
-    wait_until(lambda: "cat" in [child.name() for child in psutil.Process(job.pid).children()])
-    return job
+def witness_of(job):
+    for child in psutil.Process(job.pid).children():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if child.name() == "cat":
+                return child.pid
+    return None
 
 
 @pytest.mark.parametrize(
@@ -83,13 +87,13 @@ def test_a_reader_sees_the_end_of_output_that_the_job_has_closed(spawn):
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to jobtop", "to the group"])
 def test_each_signal_reaches_the_job_once(spawn, send):
-    job = start_signal_log(spawn)
+    job = start(spawn, JOBTOP, "run", "--", *SIGNAL_LOG)
     for number in (signal.SIGUSR1, signal.SIGTERM, signal.SIGXCPU, signal.SIGINT):
-        witness = psutil.Process(job.pid).children()
+        witness = wait_until(lambda: witness_of(job))
         send(job.pid, number)
         assert job.stdout.readline() == f"{number.name}\n"
         if send is os.killpg:
-            wait_until(lambda before=witness: len(set(psutil.Process(job.pid).children()) - set(before)) == 1)
+            wait_until(lambda before=witness: witness_of(job) != before)
     job.send_signal(signal.SIGUSR2)
     assert (job.stdout.read(), job.wait(30)) == ("", 7)
 
@@ -238,3 +242,21 @@ def test_the_kernel_would_kill_a_tiny_job_before_jobtop(make_cgroup):
     script = "cat /proc/self/oom_score_adj /proc/$PPID/oom_score_adj"
     job, jobtop = map(int, run("sh", "-c", script, preexec_fn=make_cgroup(300 * MIB).enter).stdout.split())
     assert (job - jobtop) / 1000 * 300 * MIB >= 64 * MIB
+
+
+@pytest.mark.component
+def test_under_slurm_the_allocation_is_the_limit_and_a_warning_arrives_once(tmp_path):
+    needs_root()
+    needs_program("slurmctld")
+    script = """
+    srun --mem=1000M "$0" run -- sh -c 'echo $JULIA_HEAP_SIZE_HINT; exec "$@"' - "$@" >out &
+    lines() { until [ "$(wc -l <out)" -ge "$1" ]; do sleep 0.1; done; }
+    lines 2; scancel --signal=USR1 "$(squeue -ho %i)"
+    lines 3; scancel --signal=USR2 "$(squeue -ho %i)"
+    wait $!
+    """
+    (out := tmp_path / "out").touch()
+    command = [RIGS / "with-slurm", "sh", "-c", script, JOBTOP, *SIGNAL_LOG]
+    assert subprocess.call(command, cwd=tmp_path, timeout=100) == 7
+    hint, _, *signals = out.read_text().split()
+    assert (hint, signals) == ("900M", ["SIGUSR1"])
