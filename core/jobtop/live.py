@@ -152,11 +152,11 @@ class LiveFeed:
             self._take(start)
         if not self.listener and (links := places.announced()):
             from jobtop.recording import handover, origin
+            from jobtop.recording.catch_up import catch_up
 
             here = origin.here(self.config.interval, self.scope.attach, self.scope.limit)
             self._handover = handover.find(map(str, links), first, here)
-            for sample in self._handover.history if self._handover else ():
-                self._take(sample)
+            catch_up(self._handover.history if self._handover else (), self._analyser, self.histories)
 
     def _unknown_figures(self, snapshot: Snapshot, process: ProcessId) -> dict[str, str]:
         shown = next((p for p in snapshot.processes if p.id == process), None)

@@ -17,7 +17,7 @@ from pathlib import Path
 from jobtop.analysis.analyser import Analyser
 from jobtop.analysis.history import Histories
 from jobtop.config import Config
-from jobtop.recording import handover
+from jobtop.recording.catch_up import catch_up
 from jobtop.recording.chain import Processes
 from jobtop.recording.player import Player
 from jobtop.recording.reader import Recording
@@ -75,9 +75,9 @@ def times(path):
 
 
 def history(recording):
-    part, analyser, histories = recording.parts()[-1], Analyser(Config()), Histories()
-    for sample in recording.samples(part, recording.approach(part, part.end, handover.EFFORT), Processes()):
-        histories.add(analyser.analyse(sample))
+    part = recording.parts()[-1]
+    samples = recording.samples(part, recording.approach(part, part.end), Processes())
+    catch_up(list(samples), Analyser(Config()), Histories())
 
 
 def timed(work):

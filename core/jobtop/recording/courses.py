@@ -69,10 +69,11 @@ class Grown(NamedTuple):
     total: int
     kinds: list[tuple[str, int]]  # the largest first
     processes: list[tuple[ProcessSample, int]]  # likewise
+    steady: float | None  # the forecaster's rate, which a stall at the limit does not dilute
 
     @property
     def rate(self) -> float:
-        return self.total / self.seconds
+        return self.steady or self.total / self.seconds
 
 
 def grown(
@@ -105,6 +106,7 @@ def grown(
         rise,
         sorted((kind for kind in kinds if kind[1] >= NAMED_SHARE * rise), key=lambda kind: -kind[1]),
         sorted(rises, key=lambda pair: -pair[1]) if sum(s for _, s in rises) >= NAMED_SHARE * rise else [],
+        limit.limit.growth if limit else None,
     )
 
 

@@ -10,7 +10,7 @@ from jobtop.recording.salvage import Progress
 from jobtop.recording.witness import Witness
 
 EFFORT = 400_000  # stored bytes for each level: some hundreds of samples of a job
-GLANCE = 10_000  # enough to say how a part ended
+GLANCE = 0  # the fewest samples are enough to say how a part ended
 
 
 def examine(

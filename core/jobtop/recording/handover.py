@@ -11,7 +11,6 @@ from jobtop.recording.format import Origin
 from jobtop.recording.reader import Part, Recording
 from jobtop.sample import GpuReading, Overlap, ProcessId, ProcessSample, Sample, Traces
 
-EFFORT = 30_000  # stored bytes for each level: some thirty samples of a job, and a handful of a busy node
 BUSY_SECONDS = 0.2
 SILENT_SECONDS = 60  # beyond three intervals; a recorder that has written nothing for longer is not running
 CPU_SECONDS = 0.4  # the first CPU% is measured over at least this
@@ -95,7 +94,7 @@ def _fits(part: Part, first: Sample, here: Origin) -> bool:
 
 def _history(recording: Recording, part: Part, first: Sample, here: Origin) -> Iterator[Sample]:
     shift = _shift(part, here)
-    legs = recording.approach(part, first.clock - shift - CPU_SECONDS, EFFORT)
+    legs = recording.approach(part, first.clock - shift - CPU_SECONDS)
     samples: Iterable[Sample] = (
         _shifted(sample, shift) for sample in recording.samples(part, legs, Processes())
     )
@@ -104,7 +103,7 @@ def _history(recording: Recording, part: Part, first: Sample, here: Origin) -> I
     line = _own_line(first)
     youngest: ProcessId | None = None
     for sample in samples:
-        # Jobs are cut where they touch jobtop's ancestors. Before this jobtop ran, the youngest stands for it.
+        # Jobs are cut where they touch jobtop's ancestors. Before it ran, the youngest stands for it.
         seen = [process.id for process in sample.changed if process.id in line]
         youngest = min(filter(None, (youngest, *seen)), key=line.index, default=None)
         yield replace(

@@ -12,6 +12,7 @@ from jobtop.analysis.analyser import Analyser
 from jobtop.analysis.history import Histories
 from jobtop.config import Config
 from jobtop.errors import BadInputError, RefusedError
+from jobtop.recording.catch_up import catch_up
 from jobtop.recording.chain import Processes
 from jobtop.recording.format import FACTOR, LEVELS, DamagedError, Note
 from jobtop.recording.reader import Leg, Part, Recording
@@ -20,7 +21,6 @@ from jobtop.sample import MetadataFile, ProcessId
 from jobtop.snapshot import Details, Snapshot
 
 SPEEDS = (1, 4, 16, 60, 300, 1800)
-EFFORT = 30_000  # stored bytes for each level, which opens any moment in well under a second
 FRAME_SECONDS = 0.2
 
 
@@ -157,7 +157,7 @@ class Player:
     def _open(self, part: Part, clock: float) -> None:
         self._analyser, self._processes = Analyser(self._config, part.origin.limit), Processes()
         histories, self._owed = Histories(), 0.0
-        self._follow(part, self._recording.approach(part, clock, EFFORT), histories)
+        self._follow(part, self._recording.approach(part, clock), histories)
         number = next(number for number, other in enumerate(self._parts, 1) if other.id == part.id)
         self.histories = histories
         self.position = Position(
@@ -165,11 +165,8 @@ class Player:
         )
 
     def _follow(self, part: Part, legs: list[Leg], histories: Histories) -> None:
-        snapshot = None
-        for sample in self._recording.samples(part, legs, self._processes):
-            snapshot = self._analyser.analyse(sample)
-            histories.add(snapshot)
-        if snapshot:
+        samples = list(self._recording.samples(part, legs, self._processes))
+        if snapshot := catch_up(samples, self._analyser, histories):
             self.snapshot = snapshot
 
     def _advance(self, until: float, level: int) -> None:

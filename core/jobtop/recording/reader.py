@@ -14,7 +14,6 @@ from jobtop.errors import BadInputError
 from jobtop.recording.chain import Processes, Row, decode
 from jobtop.recording.format import (
     CHAIN,
-    FACTOR,
     LEVELS,
     DamagedError,
     Note,
@@ -26,6 +25,8 @@ from jobtop.recording.salvage import Progress, is_sound, salvage
 from jobtop.sample import Sample
 
 BUSY_SECONDS = 5
+EFFORT = 80_000  # stored bytes for each level; all of them take a few tenths of a second
+FEWEST_SAMPLES = 24  # at each level; with fewer, one tooth of a saw can be forecast as a leak
 SAMPLE_COST = 400  # analysing any sample takes about as long as analysing this many stored bytes of changes
 
 
@@ -130,7 +131,7 @@ class Recording:
         found = filter(None, (self._clock(part.id, level, moment, later) for level in range(LEVELS)))
         return (min if later else max)(found, default=None)
 
-    def approach(self, part: Part, until: float, effort: int) -> list[Leg]:
+    def approach(self, part: Part, until: float, effort: int = EFFORT) -> list[Leg]:
         """A way from the start to a moment, in steps that shorten as it nears, so that it is never long.
 
         `effort` is the number of stored bytes to spend on each level.
@@ -169,12 +170,12 @@ class Recording:
         rows = self._all(
             "SELECT clock, (step > 0) * length(data) FROM samples WHERE level = ? AND part = ? AND clock <= ?"
             " ORDER BY clock DESC LIMIT ?",
-            *(level, part.id, until, FACTOR + effort // SAMPLE_COST),
+            *(level, part.id, until, FEWEST_SAMPLES + effort // SAMPLE_COST),
         )
         earliest = None
         for count, (clock, size) in enumerate(rows):
             effort -= SAMPLE_COST + size
-            if effort < 0 and count >= FACTOR:
+            if effort < 0 and count >= FEWEST_SAMPLES:
                 break
             earliest = clock
         return earliest

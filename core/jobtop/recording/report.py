@@ -12,6 +12,7 @@ from jobtop.recording.courses import FAR_SHARE, NEAR_SHARE, LimitCourse
 from jobtop.recording.format import Note
 from jobtop.recording.witness import Witness
 from jobtop.recording.wording import (
+    LONGEST_PATH,
     growth_sentence,
     kill_sentence,
     limit_phrase,
@@ -253,11 +254,7 @@ class PostMortem:
         if self._peak() is None:
             return
         yield f"Peak: {self._peak_phrase()}. It may have been higher between two samples."
-        if (
-            self.limit
-            and self.limit.limit.name not in limit_phrase(self.limit.limit)
-            and self.limit.limit.kind == "cgroup"
-        ):
+        if self.limit and len(self.limit.limit.name) > LONGEST_PATH:
             yield f"That cgroup is {self.limit.limit.name}"
         if self._grown:
             yield growth_sentence(self._grown)

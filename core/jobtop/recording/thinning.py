@@ -21,7 +21,8 @@ class _Peak(NamedTuple):
 
 
 class _Stretch:
-    def __init__(self) -> None:
+    def __init__(self, since: float) -> None:
+        self._since = since
         self.count = 0
         self.jobs: dict[str, _Peak] = {}
         self._host: HostSample | None = None
@@ -55,7 +56,9 @@ class _Stretch:
 
     def summed_up(self, last: Sample, processes: Mapping[int, ProcessSample]) -> Sample:
         """It lists every process. Counters are those of the last sample, so that rates stay true."""
-        members = {
+        # One that changed jobs can miss the peaks of both, and must not seem to have ended.
+        members = {pid: process for pid, process in processes.items() if process.start_time <= self._since}
+        members |= {
             peak.pid: _process(peak, processes.get(peak.pid))
             for job in self.jobs.values()
             for peak in job.processes
@@ -88,15 +91,14 @@ class _Stretch:
 
 class Thinner:
     def __init__(self) -> None:
-        self._stretches = {level: _Stretch() for level in range(1, LEVELS)}
-        self._started = False
+        self._stretches: dict[int, _Stretch] = {}
 
     def add(
         self, sample: Sample, snapshot: Snapshot, processes: Mapping[int, ProcessSample]
     ) -> Iterator[tuple[int, Sample]]:
         """The levels whose stretch ends with this sample, each with the sample that stands for it."""
-        if not self._started:  # every level starts where the recording does
-            self._started = True
+        if not self._stretches:  # every level starts where the recording does
+            self._stretches = {level: _Stretch(sample.clock) for level in range(1, LEVELS)}
             yield from ((level, sample) for level in self._stretches)
             return
         self._offer_jobs(self._stretches[1], sample, snapshot, processes)
@@ -105,7 +107,7 @@ class Thinner:
             if stretch.count < FACTOR:
                 return
             sample = stretch.summed_up(sample, processes)
-            self._stretches[level] = _Stretch()
+            self._stretches[level] = _Stretch(sample.clock)
             if above := self._stretches.get(level + 1):
                 for job, peak in stretch.jobs.items():
                     above.offer(job, peak)

@@ -30,7 +30,7 @@ def limit_phrase(limit: Limit) -> str:
     size = format_size(limit.limit)
     return {
         "host": f"the host's {size} of RAM{' and swap' if limit.swap else ''}",
-        "cgroup": f"the {size} limit of cgroup {_short(limit.name)}",
+        "cgroup": f"the {size} limit of {_cgroup(limit.name)}",
         "slurm": f"the {size} that Slurm allocated",
         "manual": f"the {size} given as --limit",
         "rlimit": f"the {size} {limit.name}",
@@ -63,12 +63,16 @@ def growth_sentence(grown: Grown) -> str:
     who = listed([f"{named(process)} (+{format_size(size)})" for process, size in grown.processes])
     span = f"{format_size(grown.total)} in the last {format_duration(grown.seconds)}"
     where = f" It grew in {who}." if who else ""
-    return f"Memory rose by {span} ({format_growth(grown.rate)}){f': {kinds}' if kinds else ''}.{where}"
+    rate = f"{format_growth(grown.rate)}{'' if grown.steady else ' on average'}"
+    return f"Memory was growing {rate}, and rose by {span}{f': {kinds}' if kinds else ''}.{where}"
 
 
-def _short(cgroup: str) -> str:
-    """A pod's path fills two lines. The evidence gives it whole."""
-    return cgroup if len(cgroup) <= LONGEST_PATH else f".../{cgroup.rpartition('/')[2][:LONGEST_PATH]}"
+def _cgroup(path: str) -> str:
+    if path == "/":  # only the root of a cgroup namespace can have a limit
+        return "the container"
+    if len(path) > LONGEST_PATH:  # a pod's fills two lines; the evidence gives it whole
+        path = f".../{path.rpartition('/')[2][:LONGEST_PATH]}"
+    return f"cgroup {path}"
 
 
 def _victim(event: OomEvent) -> str:

@@ -13,7 +13,7 @@ from jobtop.recording.player import SPEEDS, Player
 from jobtop.recording.reader import Recording
 from jobtop.recording.store import Store
 from jobtop.units import GIB, KIB, MIB
-from tests.support.recordings import START, Machine, record, record_leak
+from tests.support.recordings import FIRST_PID, START, Machine, record, record_leak
 
 
 @pytest.fixture
@@ -121,3 +121,16 @@ def test_every_action_is_refused(file):
         for action in lambda: player.plan(KillRequest((machine.root,))), lambda: player.apply(KillPlan(())):
             with pytest.raises(RefusedError, match="this is a recording"):
                 action()
+
+
+@pytest.mark.parametrize("leak", [0, GIB // 300])
+def test_thinned_history_gives_a_sawtooth_a_forecast_only_if_it_leaks(file, leak):
+    machine, ticks = Machine(1, busy=0), 5000
+    record(
+        file, machine, ticks, lambda t: machine.set(FIRST_PID, rss=20 * GIB + leak * t + t % 97 * 80 * MIB)
+    )
+    with opened(file) as (player, frames):
+        player.to_end()
+        [limit] = [limit for limit in next(frames).limits if limit.kind == "cgroup"]
+    left = pytest.approx((44 * GIB - 96 * 80 * MIB) / leak - ticks, rel=0.15) if leak else None
+    assert (limit.forecast and limit.forecast.seconds) == left

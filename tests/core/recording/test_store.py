@@ -91,18 +91,32 @@ def test_thinning_keeps_each_jobs_peak_and_never_adds_up_peaks_that_came_at_diff
         12: [(FIRST_PID + 1, -6 * GIB), (other_job, GIB)],
         13: [(other_job, -GIB)],
     }
-    record(file, machine, 200, lambda tick: [machine.grow(size, pid) for pid, size in moves.get(tick, ())])
+    record(file, machine, 400, lambda tick: [machine.grow(size, pid) for pid, size in moves.get(tick, ())])
     thinned = read(file, effort=0)
-    assert len(thinned) < 40
+    assert len(thinned) < 80
     peaks = {pid: max(p.rss for s in thinned for p in s.changed if p.pid == pid) for pid in machine.processes}
     rises = {pid: peak - 512 * MIB for pid, peak in peaks.items() if peak > 512 * MIB}
     assert rises == {FIRST_PID: 8 * GIB, other_job: GIB}
 
 
+def test_a_process_that_changes_jobs_between_their_peaks_does_not_vanish(file):
+    machine, mover = Machine(2 * JOB_SIZE, busy=0, attached=False), FIRST_PID + 1
+    with contextlib.closing(Store(str(file), Origin())) as writer:
+        for tick in range(400):
+            sample, snapshot = machine.tick()
+            left, joined = snapshot.jobs if mover in snapshot.jobs[0].pids else snapshot.jobs[::-1]
+            if tick >= 12:
+                left = replace(left, pids=tuple(set(left.pids) - {mover}), memory=left.memory + 1)
+                joined = replace(joined, pids=(*joined.pids, mover), memory=joined.memory - 1)
+            writer.add(sample, replace(snapshot, jobs=(left, joined)))
+        writer.save()
+    assert all(len(sample.changed) == 2 * JOB_SIZE for sample in read(file, effort=0))
+
+
 def test_thinning_keeps_oom_kills_the_peak_of_a_gpu_and_a_moment_of_work(file):
     machine = Machine(1)
     with contextlib.closing(Store(str(file), Origin())) as writer:
-        for tick in range(200):
+        for tick in range(400):
             sample, snapshot = machine.tick()
             gpu = GpuSample(
                 0, "GPU-0", "A100", used=(70 if tick == 5 else 1) * GIB, utilization=int(tick == 9)

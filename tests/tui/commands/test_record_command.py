@@ -129,11 +129,10 @@ def test_a_refused_recording_never_stops_the_job(file):
 
 
 def test_a_full_disk_stops_the_recording_with_one_message_and_never_the_job(spawn, file):
-    def small_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (32768, 32768))
-
     command = JOBTOP, "run", "--interval", 0.05, "--record", file, "--", "sh", "-c", "read line; exit 7"
-    job = spawn.command(*command, stderr=subprocess.PIPE, preexec_fn=small_files)
+    job = spawn.command(*command, stderr=subprocess.PIPE)
+    wait_for_samples(file, 1)
+    resource.prlimit(job.pid, resource.RLIMIT_FSIZE, (file.stat().st_size,) * 2)
     assert "has stopped" in job.stderr.readline()
     _, rest = job.communicate("\n", timeout=60)
     assert job.returncode == 7
@@ -182,23 +181,24 @@ def test_tmpfs_files_are_named_as_the_cause_of_a_real_oom_kill(spawn, make_cgrou
 
 
 IN_THE_VM = """
-cd /sys/fs/cgroup
+mkdir /dev/shm/recordings; cd /sys/fs/cgroup
 for group in 0 1; do
     mkdir job$group; echo 200M >job$group/memory.max; echo $group >job$group/memory.oom.group
-    (echo 0 >job$group/cgroup.procs; exec "$JOBTOP" run --record /tmp/$group.jobtop -- "$@" 2>/tmp/log >&2)
-    tail -n 1 /tmp/log
-    "$JOBTOP" report --json /tmp/$group.jobtop
+    (echo 0 >job$group/cgroup.procs
+     exec "$JOBTOP" run --record /dev/shm/recordings/$group -- "$@" 2>/dev/shm/log >&2)
 done
+tail -n 1 /dev/shm/log
+tar -cC /dev/shm/recordings .
 """
 
 
 @pytest.mark.component
 @pytest.mark.timeout(420)
-def test_real_oom_kills_on_cgroup_v2_with_and_without_the_recorder_surviving():
+def test_real_oom_kills_on_cgroup_v2_with_and_without_the_recorder_surviving(tmp_path):
     needs_root()
     needs_program("qemu-system-x86_64")
     # It rests until the recorder, which is slow to start under emulation, has made its journal.
-    job = 'until ls /tmp/*.jobtop-journal; do sleep 1; done; exec "$@"'
+    job = 'until ls /dev/shm/recordings/*-journal; do sleep 1; done; exec "$@"'
     command = (
         "bash",
         "-c",
@@ -214,12 +214,13 @@ def test_real_oom_kills_on_cgroup_v2_with_and_without_the_recorder_surviving():
     )
     env = os.environ | {"JOBTOP": JOBTOP, "VM_TIMEOUT": "400"}
     output = subprocess.run([RIGS / "in-cgroup2-vm", *command], env=env, stdout=subprocess.PIPE, check=True)
-    _, alone, last_words, together = output.stdout.decode().splitlines()
-    alone, together = json.loads(alone), json.loads(together)
+    last_words, _, archive = output.stdout.partition(b"\n")
+    subprocess.run(["tar", "-xC", tmp_path], input=archive, check=True)
+    alone, together = (json.loads(run_jobtop("report", tmp_path / name, "--json").stdout) for name in "01")
     assert (alone["cause"], alone["signal"], alone["limit"]) == ("oom-killed", 9, 200 * MIB)
     assert "at the 200M limit of cgroup /job0" in alone["summary"]
     assert "of heap" in alone["summary"]
-    assert "warning: memory is near its limit" in last_words
+    assert b"warning: memory is near its limit" in last_words
     assert (together["cause"], together["limit"]) == ("unknown", 200 * MIB)
     assert together["peak_memory"] > 160 * MIB
     assert "fits an OOM kill that took the recorder too" in together["summary"]
