@@ -16,7 +16,7 @@ from jobtop.analysis.history import Histories
 from jobtop.config import Config
 from jobtop.errors import BadInputError
 from jobtop.recording import places
-from jobtop.recording.opening import opening
+from jobtop.recording.opening import with_opening
 from jobtop.sample import CgroupSample, MetadataFile, ProcessId, Sample
 from jobtop.snapshot import Details, Snapshot
 from jobtop.sources.sampler import Sampler
@@ -75,10 +75,10 @@ class LiveFeed:
                     return self._latest
                 sample = self.sampler.sample(patient)
                 if not self._latest:
-                    self._look_back(sample)
-                self._latest = snapshot = self._take(
-                    self._handover.join(sample) if self._handover else sample
-                )
+                    sample = self._look_back(sample)
+                if self._handover:
+                    sample = self._handover.join(sample)
+                self._latest = snapshot = self._take(sample)
                 return snapshot
         finally:
             if self._closed.is_set():
@@ -146,10 +146,12 @@ class LiveFeed:
             self.listener(sample, snapshot)
         return snapshot
 
-    def _look_back(self, first: Sample) -> None:
-        """Take in what is known of the time before the first sample."""
-        if self.scope.cgroup_before and (start := opening(first, self.scope.cgroup_before)):
-            self._take(start)
+    def _look_back(self, first: Sample) -> Sample:
+        """Take in what is known of the time before the first sample, and return that sample."""
+        if self.scope.cgroup_before:
+            *earlier, first = with_opening(first, self.scope.cgroup_before)
+            for sample in earlier:
+                self._take(sample)
         if not self.listener and (links := places.announced()):
             from jobtop.recording import handover, origin
             from jobtop.recording.catch_up import catch_up
@@ -157,6 +159,7 @@ class LiveFeed:
             here = origin.here(self.config.interval, self.scope.attach, self.scope.limit)
             self._handover = handover.find(map(str, links), first, here)
             catch_up(self._handover.history if self._handover else (), self._analyser, self.histories)
+        return first
 
     def _unknown_figures(self, snapshot: Snapshot, process: ProcessId) -> dict[str, str]:
         shown = next((p for p in snapshot.processes if p.id == process), None)

@@ -5,23 +5,34 @@ from msgspec.structs import replace
 from jobtop.sample import CgroupSample, ProcessSample, Sample
 
 
-def opening(first: Sample, before: CgroupSample) -> Sample | None:
-    """The moment at which jobtop started the job, if the first sample came too late to stand for it.
+def with_opening(first: Sample, before: CgroupSample) -> list[Sample]:
+    """The first sample, after one for the job's start if it came too late to stand for that.
 
-    `before` is jobtop's own cgroup, read just before that.
+    `before` is jobtop's own cgroup, read just before it started the job there.
     """
     root = next((process for process in first.changed if process.id == first.attached), None)
     now = next((cgroup for cgroup in first.cgroups if cgroup.path == before.path), before)
-    if not root or root.start_time >= first.clock or not (first.exit or now.oom_kills != before.oom_kills):
-        return None
-    launch = replace(root.launch, cgroup=before.path)
-    newborn = ProcessSample(*root.id, root.ppid, root.name, "running", root.uid, root.user, launch=launch)
-    return replace(
+    if not root or root.start_time >= first.clock:
+        return [first]
+    if not root.launch.cgroup:  # a dying process shows no launch
+        root = replace(root, launch=replace(root.launch, cgroup=before.path))
+        first = replace(first, changed=tuple(root if p.pid == root.pid else p for p in first.changed))
+    killed = (now.oom_kills or 0) - (before.oom_kills or 0)
+    if not (first.exit or killed):
+        return [first]
+    opening = replace(
         first,
         time=first.time - (first.clock - root.start_time),
         clock=root.start_time,
-        changed=(newborn,),
+        changed=(
+            ProcessSample(*root.id, root.ppid, root.name, "running", root.uid, root.user, launch=root.launch),
+        ),
         cgroups=tuple(before if cgroup is now else cgroup for cgroup in first.cgroups),
         oom_kills=(),
         exit=None,
     )
+    # The log dates past kills only roughly, but the counter shows how many came after the start.
+    here = [kill for kill in first.oom_kills if kill.cgroup in {before.path, None}]
+    ours = here[-killed:] if killed > 0 else []
+    kills = tuple(replace(kill, clock=first.clock) if kill in ours else kill for kill in first.oom_kills)
+    return [opening, replace(first, oom_kills=kills)]

@@ -68,7 +68,8 @@ class PostMortem:
         self._succeeded = ending is not None and ending.exit_code == 0
         self.limit = kill.limit if kill and kill.limit else witness.tightest()
         self._near = self.limit is not None and self.limit.reach >= NEAR_SHARE
-        self._grown = kill.grown if kill else witness.grown()
+        self._seen = bool(witness.peak) or not self._attached  # alive, in at least one sample
+        self._grown = (kill.grown if kill else witness.grown()) if self._seen else None
         self._warning = next(filter(self._is_warning, notes), None)
         # Only a limit's own figure includes tmpfs files, but it may include other jobs too.
         self.by_limit = not self._attached or bool(
@@ -205,8 +206,7 @@ class PostMortem:
 
     def _peak(self) -> int | None:
         logged = self._kill.kill.logged if self._kill else None
-        seen = self.witness.peak or not self._attached
-        peak = self.limit.peak if self.by_limit and self.limit and seen else self.witness.peak
+        peak = self.limit.peak if self.by_limit and self.limit and self._seen else self.witness.peak
         return max(peak, (logged.held or 0) if logged else 0) or None
 
     def _peak_phrase(self) -> str:

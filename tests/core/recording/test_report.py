@@ -10,8 +10,9 @@ from jobtop.config import Config
 from jobtop.live import Scope
 from jobtop.recording.black_box import BlackBox
 from jobtop.recording.format import Origin
+from jobtop.recording.opening import with_opening
 from jobtop.recording.store import Store
-from jobtop.sample import GpuProcess, GpuReading, GpuSample, Overlap
+from jobtop.sample import Exit, GpuProcess, GpuReading, GpuSample, Launch, OomKill, Overlap
 from jobtop.units import GIB, MIB
 from tests.support.recordings import FIRST_PID, LIMIT, Machine, record, report_of
 
@@ -193,3 +194,18 @@ def test_a_recorder_of_a_whole_pod_is_held_against_the_pods_limit(tmp_path):
     report = report_of(tmp_path / "pod")
     assert (report.cause, report.limit) == ("unknown", LIMIT)
     assert "fits an OOM kill" in report.summary
+
+
+@pytest.mark.parametrize(("killed", "cause"), [(1, "oom-killed"), (0, "signalled")])
+def test_a_death_before_the_first_sample_goes_by_the_counter_and_not_by_the_logs_date(killed, cause):
+    machine, analyser = Machine(1), Analyser(Config())
+    sample = machine.tick()[0]
+    [root], [before] = sample.changed, sample.cgroups
+    first = replace(
+        sample,
+        changed=(replace(root, state="zombie", launch=Launch()),),
+        cgroups=(replace(before, oom_kills=killed),),
+        oom_kills=(OomKill(root.start_time - 0.1, root.pid, root.name, cgroup=before.path),),
+        exit=Exit(root.id, signal.SIGKILL),
+    )
+    assert [analyser.analyse(each) for each in with_opening(first, before)][-1].ending.cause == cause
