@@ -40,9 +40,18 @@ class LimitCourse:
         return self.limit.limit - (self.limit.used or 0)
 
     @property
+    def share(self) -> float:
+        return (self.limit.used or 0) / max(self.limit.limit, 1)
+
+    @property
+    def is_near(self) -> bool:
+        """Below half the limit, a steep step is the job starting up."""
+        return self.share >= 0.5 and self.reach >= NEAR_SHARE
+
+    @property
     def reach(self) -> float:
         """The share of the limit that two more samples like the last would have filled."""
-        return ((self.limit.used or 0) + 2 * self.step) / max(self.limit.limit, 1)
+        return self.share + 2 * self.step / max(self.limit.limit, 1)
 
 
 @dataclass

@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from jobtop.analysis.ending import KILLED_CHILD
+from jobtop.recording import evidence
 from jobtop.recording.courses import FAR_SHARE, NEAR_SHARE, LimitCourse
 from jobtop.recording.format import Note
 from jobtop.recording.witness import Witness
@@ -16,19 +17,17 @@ from jobtop.recording.wording import (
     growth_sentence,
     kill_sentence,
     limit_phrase,
-    listed,
     moment,
     named,
     share_of,
 )
-from jobtop.text import command_line, counted
 from jobtop.units import GIB, HOUR, MIB, format_duration, format_size
 
 MARGIN = 1.2  # over a peak, for what samples miss and for the page cache
 RETRY_MARGIN = 1.5  # over a limit that was too low by an unknown amount
 FULL_SHARE = 0.95  # of a GPU, /dev/shm or an rlimit, which fail an allocation and kill nothing
-MOST_LINES = 20  # under one heading
 
+Cause = Literal["exited", "oom-killed", "signalled", "unknown"]
 # Why a recording has no more samples. A recorder that was killed, or whose disk filled, leaves it "cut".
 Stop = Literal["cut", "closed", "growing", "damaged"]
 _STOPS: dict[Stop, str] = {
@@ -43,7 +42,7 @@ class Report(Struct, frozen=True, kw_only=True):
     """This is also the JSON."""
 
     schema: int = 1
-    cause: Literal["exited", "oom-killed", "signalled", "unknown"]
+    cause: Cause
     exit_code: int | None
     signal: int | None
     peak_memory: int | None
@@ -67,7 +66,7 @@ class PostMortem:
         self._kill = kill = witness.kills[-1] if witness.kills else None
         self._succeeded = ending is not None and ending.exit_code == 0
         self.limit = kill.limit if kill and kill.limit else witness.tightest()
-        self._near = self.limit is not None and self.limit.reach >= NEAR_SHARE
+        self._near = self.limit is not None and self.limit.is_near
         self._seen = bool(witness.peak) or not self._attached  # alive, in at least one sample
         self._grown = (kill.grown if kill else witness.grown()) if self._seen else None
         self._warning = next(filter(self._is_warning, notes), None)
@@ -85,26 +84,18 @@ class PostMortem:
     def report(self) -> Report:
         witness, ending = self.witness, self._ending
         verdict = tuple(self._verdict())
-        evidence = {
-            "Job": self._job(),
+        sections = {
+            "Job": evidence.job(witness),
             "Memory": self._memory(),
             "OOM kills": (f"{self._at(e.kill.clock)}  {kill_sentence(e)}" for e in witness.kills),
-            "GPUs": self._gpus(),
+            "GPUs": evidence.gpus(witness),
             "Findings": (f"{moment(n.time)}  {n.summary}" for n in self.notes if n.kind == "finding"),
             "Actions": (f"{moment(n.time)}  {n.summary}" for n in self.notes if n.kind == "action"),
-            "Leftovers": self._leftovers(),
-            "Largest jobs": (
-                f"{job.name} ({job.id}, {job.user}): {'up to ' * (job.memory_source == 'rss')}"
-                f"{format_size(job.memory)} at its peak"
-                for job in witness.largest_jobs(5)
-            ),
+            "Leftovers": evidence.leftovers(witness),
+            "Largest jobs": evidence.largest_jobs(witness),
         }
         return Report(
-            cause=ending.cause
-            if ending
-            else "oom-killed"
-            if self._kill and not self._attached
-            else "unknown",
+            cause=self._cause(),
             exit_code=ending.exit_code if ending else None,
             signal=ending.signal if ending else None,
             peak_memory=self._peak(),
@@ -117,11 +108,18 @@ class PostMortem:
             growth=self._grown.rate if self._grown else None,
             first_warning=self._warning.time if self._warning else None,
             suggested_memory=self._suggestion(),
-            evidence={name: lines for name, found in evidence.items() if (lines := _shortened(list(found)))},
+            evidence={
+                name: lines for name, found in sections.items() if (lines := evidence.shortened(found))
+            },
         )
 
     def time_of(self, clock: float) -> float:
         return self.witness.last.time - (self.witness.last.clock - clock)
+
+    def _cause(self) -> Cause:
+        if self._ending:
+            return self._ending.cause
+        return "oom-killed" if self._kill and not self._attached else "unknown"
 
     def _is_warning(self, note: Note) -> bool:
         """Of the limit that killed; or, where none did, of any that the job drove."""
@@ -149,11 +147,8 @@ class PostMortem:
         else:
             yield f"{after} {ending.summary}." if ending else self._stop_sentence()
             yield from self._nearness()
-            if (
-                ending
-                and ending.cause != "oom-killed"
-                and (ending.signal == SIGKILL or ending.exit_code == KILLED_CHILD)
-            ):
+            is_137 = ending and (ending.signal == SIGKILL or ending.exit_code == KILLED_CHILD)
+            if is_137 and self._cause() != "oom-killed":
                 yield self._counter_sentence()
         yield from self._other_limits()
         if (kill or (self._near and not self._succeeded)) and self._grown:
@@ -181,7 +176,7 @@ class PostMortem:
             return
         in_use = f"{share_of(limit.used or 0, limit)} was in use at the last sample"
         if self._near:
-            yield f"Memory was near its limit: {in_use}."
+            yield f"Memory was {'near' if self.limit.share >= NEAR_SHARE else 'heading for'} its limit: {in_use}."
         elif self.limit.reach < FAR_SHARE:
             yield f"Memory was nowhere near its limit: {in_use}."
         else:
@@ -201,7 +196,7 @@ class PostMortem:
         ours = {label for label, course in self.witness.gpus.items() if course.in_use}
         for name, course in self.witness.limits.items():
             limit = course.limit
-            if (limit.kind in {"shm", "rlimit"} or name in ours) and course.reach >= FULL_SHARE:
+            if (limit.kind in {"shm", "rlimit"} or name in ours) and course.share >= FULL_SHARE:
                 yield f"{share_of(limit.used or 0, limit)} was in use too, which can make an allocation fail."
 
     def _peak(self) -> int | None:
@@ -243,13 +238,6 @@ class PostMortem:
             return f"{advice} At that rate each further hour takes {format_size(growth * HOUR)}."
         return advice
 
-    def _job(self) -> Iterator[str]:
-        witness = self.witness
-        if witness.root:
-            yield command_line(witness.root.launch.command) or witness.root.name
-        span = format_duration(witness.last.clock - witness.first.clock)
-        yield f"Recorded on {witness.last.host.name} for {span}, from {moment(witness.first.time)}."
-
     def _memory(self) -> Iterator[str]:
         if self._peak() is None:
             return
@@ -272,38 +260,8 @@ class PostMortem:
         if not (self._kill or self._succeeded) and (advice := self._advice()):
             yield advice
 
-    def _gpus(self) -> Iterator[str]:
-        for label, course in self.witness.gpus.items():
-            if not course.in_use and self._attached:
-                continue
-            memory = self.witness.limits.get(label)
-            peak = f"peak {format_size(memory.peak)} of {format_size(memory.limit.limit)}" if memory else ""
-            busy = (
-                f"{100 * course.busy_seconds / course.seconds:.0f}% busy on average" if course.seconds else ""
-            )
-            yield f"{label} {course.gpu.name}: {', '.join(filter(None, (peak, busy))) or 'no figures'}"
-
-    def _leftovers(self) -> Iterator[str]:
-        if not self._ending:
-            return
-        witness = self.witness
-        left = [course.process for course in witness.processes.values() if course.process.state != "zombie"]
-        if left:
-            after = witness.last.clock - witness.end
-            when = f"{format_duration(after)} after its end" if after >= 1 else "at its end"
-            names = listed([f"{named(process)} ({format_size(process.held)})" for process in left])
-            yield f"{counted(len(left), 'process')} still ran {when}: {names}."
-        yield from (f.summary for f in witness.snapshot.findings if f.kind == "shm-leftovers")
-
 
 def _rounded_up(size: float) -> int:
     """To a size that a person would type."""
     unit = GIB if size > 2 * GIB else 64 * MIB
     return math.ceil(size / unit) * unit
-
-
-def _shortened(lines: list[str]) -> tuple[str, ...]:
-    if len(lines) <= MOST_LINES:
-        return tuple(lines)
-    half = MOST_LINES // 2
-    return *lines[:half], f"({len(lines) - 2 * half} more)", *lines[-half:]

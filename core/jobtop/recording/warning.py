@@ -30,10 +30,8 @@ class Warnings:
             limit = course.limit
             if limit.kind not in FIRST_STAGE:  # a full GPU is normal: its allocator keeps what it once took
                 continue
-            share = (limit.used or 0) / max(limit.limit, 1)
-            stages = [stage for stage in STAGES if FIRST_STAGE[limit.kind] <= stage <= share]
-            # A fast rise can leap every stage. Below half the limit, it is the job starting up.
-            stages += [LAST_CALL] * (share >= 0.5 and course.reach >= 1)
+            stages = [stage for stage in STAGES if FIRST_STAGE[limit.kind] <= stage <= course.share]
+            stages += [LAST_CALL] * (course.is_near and course.reach >= 1)  # a fast rise can leap every stage
             if [stage for stage in stages if self._is_news(name, stage, now)]:
                 yield _warning(course, witness)
 

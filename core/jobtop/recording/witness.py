@@ -82,7 +82,7 @@ class Witness:
         """By the end."""
         limit = self.tightest()
         processes = self.processes.values() if self._at_exit is None else self._at_exit
-        if limit and limit.limit.heap is not None and (limit.reach >= NEAR_SHARE or not self.first.attached):
+        if limit and limit.limit.heap is not None and (limit.is_near or not self.first.attached):
             return grown(limit.used, limit, processes, self.end)
         return grown(self.memory, None, processes, self.end)
 

@@ -110,6 +110,12 @@ def test_sigkill_near_the_limit_is_no_oom_kill_without_the_kernels_word(job):
     assert "OOM-killed" not in report.summary
 
 
+def test_a_job_that_is_killed_as_it_loads_is_not_said_to_be_near_its_limit(job):
+    job.run()
+    job.run(growth=25 * GIB)
+    assert "had not reached its limit" in job.end(signal.SIGKILL).summary
+
+
 def test_a_workers_oom_kill_is_told_when_its_launcher_exits_with_an_error(job):
     job.run(124, growth=GIB // 2, pid=WORKER)
     job.machine.oom_kills += 1

@@ -1,0 +1,54 @@
+"""The parts of a report's evidence that do not depend on how the job ended."""
+
+from collections.abc import Iterable, Iterator
+
+from jobtop.recording.witness import Witness
+from jobtop.recording.wording import listed, moment, named
+from jobtop.text import command_line, counted
+from jobtop.units import format_duration, format_size
+
+MOST_LINES = 20  # under one heading
+LARGEST_JOBS = 5
+
+
+def job(witness: Witness) -> Iterator[str]:
+    if witness.root:
+        yield command_line(witness.root.launch.command) or witness.root.name
+    span = format_duration(witness.last.clock - witness.first.clock)
+    yield f"Recorded on {witness.last.host.name} for {span}, from {moment(witness.first.time)}."
+
+
+def gpus(witness: Witness) -> Iterator[str]:
+    for label, course in witness.gpus.items():
+        if not course.in_use and witness.first.attached:
+            continue
+        memory = witness.limits.get(label)
+        peak = f"peak {format_size(memory.peak)} of {format_size(memory.limit.limit)}" if memory else ""
+        busy = f"{100 * course.busy_seconds / course.seconds:.0f}% busy on average" if course.seconds else ""
+        yield f"{label} {course.gpu.name}: {', '.join(filter(None, (peak, busy))) or 'no figures'}"
+
+
+def leftovers(witness: Witness) -> Iterator[str]:
+    if not witness.snapshot.ending:
+        return
+    left = [course.process for course in witness.processes.values() if course.process.state != "zombie"]
+    if left:
+        after = witness.last.clock - witness.end
+        when = f"{format_duration(after)} after its end" if after >= 1 else "at its end"
+        names = listed([f"{named(process)} ({format_size(process.held)})" for process in left])
+        yield f"{counted(len(left), 'process')} still ran {when}: {names}."
+    yield from (f.summary for f in witness.snapshot.findings if f.kind == "shm-leftovers")
+
+
+def largest_jobs(witness: Witness) -> Iterator[str]:
+    for job in witness.largest_jobs(LARGEST_JOBS):
+        peak = "up to " * (job.memory_source == "rss") + format_size(job.memory)
+        yield f"{job.name} ({job.id}, {job.user}): {peak} at its peak"
+
+
+def shortened(evidence: Iterable[str]) -> tuple[str, ...]:
+    lines = list(evidence)
+    if len(lines) <= MOST_LINES:
+        return tuple(lines)
+    half = MOST_LINES // 2
+    return *lines[:half], f"({len(lines) - 2 * half} more)", *lines[-half:]
