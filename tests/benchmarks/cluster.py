@@ -52,14 +52,18 @@ def measure(title, terminal, seconds):
     def cpu(processes):
         return sum(sum(process.cpu_times()[:2]) for process in processes)
 
-    before, start = (cpu([viewer]), cpu(clients), viewer.io_counters().read_chars), time.monotonic()
+    def counters():
+        reads = viewer.io_counters()
+        return time.monotonic(), cpu([viewer]), cpu(clients), reads.read_count, reads.read_chars
+
+    before = counters()
     drain(terminal, seconds)
-    elapsed = time.monotonic() - start
+    elapsed, own, theirs, reads, size = (b - a for a, b in zip(before, counters(), strict=True))
+    # Far fewer reads than hosts would mean starved far sides, and a flattering result.
     print(
-        f"{title}: viewer {100 * (cpu([viewer]) - before[0]) / elapsed:.1f}% of a core, "
-        f"RSS {viewer.memory_info().rss / MIB:.0f} MiB, "
-        f"reads {(viewer.io_counters().read_chars - before[2]) / elapsed / 1024:.1f} KiB/s; "
-        f"{len(clients)} ssh clients {100 * (cpu(clients) - before[1]) / elapsed:.1f}%, "
+        f"{title}: {100 * own / elapsed:.1f}% of a core, RSS {viewer.memory_info().rss / MIB:.0f} MiB, "
+        f"{reads / elapsed:.0f} reads and {size / elapsed / 1024:.1f} KiB a second; "
+        f"{len(clients)} ssh clients {100 * theirs / elapsed:.1f}%, "
         f"PSS {sum(client.memory_full_info().pss for client in clients) / MIB:.0f} MiB"
     )
 
@@ -92,6 +96,7 @@ def main(hosts=64, processes=500, seconds=30):
             key_times(terminal)
             terminal.type(ENTER)
             terminal.wait_for("COMMAND")
+            drain(terminal, 2)
             measure("one host open", terminal, seconds)
             far = [p for p in psutil.process_iter(["cmdline"]) if "--serve" in (p.info["cmdline"] or ())]
             sizes = [process.memory_info().rss / MIB for process in far]

@@ -51,7 +51,8 @@ def free_port():
 def start_sshd(spawn, folder):
     """Returns an environment whose `ssh` reads only the config made here.
 
-    Its hosts are gpu*, which let us in; locked, which wants a password; and closed, where nothing listens.
+    Its hosts are gpu*, which let us in; locked, which wants a password; unknown, whose key is new;
+    and closed, where nothing listens.
     """
     needs_root()
     sshd, ssh, port = needs_program("sshd"), needs_program("ssh"), free_port()
@@ -75,7 +76,9 @@ def start_sshd(spawn, folder):
             Port {free_port()}
         Host locked closed
             IdentityFile {folder}/stranger
-        Host gpu*
+        Host unknown
+            HostKeyAlias unknown
+        Host gpu* unknown
             IdentityFile {folder}/user
             RequestTTY force
             RemoteCommand false

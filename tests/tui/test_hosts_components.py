@@ -45,10 +45,18 @@ def test_ssh_reaches_the_hosts_that_it_can_and_says_why_not_the_others(spawn, tm
     folder.mkdir()
     remote = "--remote-command", f"true && {JOBTOP}"
     result = run_jobtop(
-        "--host", "gpu[01-02],locked,closed", *remote, "--metadata", folder, "snapshot", "--json", env=env
+        "--host",
+        "gpu[01-02],locked,unknown,closed",
+        *remote,
+        "--metadata",
+        folder,
+        "snapshot",
+        "--json",
+        env=env,
     )
     assert sorted(json.loads(line)["host"] for line in result.stdout.splitlines()) == ["gpu01", "gpu02"]
     assert re.search(r"locked: needs a password or key: .*Permission denied", result.stderr)
+    assert "unknown: host key not trusted" in result.stderr
     assert re.search(r"closed: down: .*Connection refused", result.stderr)
     assert result.returncode == 1
     assert "gpu01: no jobtop" in run_jobtop("--host", "gpu01", "--remote-command", "absent", env=env).stderr

@@ -3,7 +3,7 @@
 import contextlib
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -82,19 +82,8 @@ def show(options: Options) -> int:
 
 def survey(options: Options, seconds: float | None, show: Callable[[Snapshot], object]) -> int:
     """Give `show` a snapshot of each host that answers, and name the others. Returns the exit status."""
-    return _survey(cluster_of(options, reconnect=False), seconds, show)
-
-
-def _survey(cluster: Cluster, seconds: float | None, show: Callable[[Snapshot], object]) -> int:
-    status = 0
-    with cluster:
-        for answer in cluster.settled(seconds):
-            if isinstance(answer, Snapshot):
-                show(answer)
-            else:
-                echo(f"jobtop: {answer}", err=True)
-                status = 1
-    return status
+    with cluster_of(options, reconnect=False) as cluster:
+        return _relay(cluster.settled(seconds), show)
 
 
 def print_snapshots(options: Options, seconds: float | None) -> int:
@@ -111,7 +100,8 @@ def print_snapshots(options: Options, seconds: float | None) -> int:
         echo(*[""] * bool(summaries), *snapshot_lines(snapshot, ascii))
         summaries[snapshot.host] = summarise(snapshot, cluster.job)
 
-    status = _survey(cluster, seconds, print_one)
+    with cluster:
+        status = _relay(cluster.settled(seconds), print_one)
     lines = [
         text_of(total_line(total, len(cluster.hosts))).strip() for total in totals(summaries, cluster.job)
     ]
@@ -124,13 +114,17 @@ def watch(
     options: Options, detail: wire.Detail, count: int | None, show: Callable[[Snapshot], object]
 ) -> int:
     """Give `show` each snapshot as it comes. Returns the exit status."""
-    status = 0
     cluster = cluster_of(options, reconnect=count is None)
     with cluster, contextlib.closing(Stream(cluster.hosts, detail, count)) as stream:
-        for news in stream:
-            if isinstance(news, Snapshot):
-                show(news)
-            else:
-                echo(f"jobtop: {news}", err=True)
-                status = 1
+        return _relay(stream, show)
+
+
+def _relay(news: Iterable[Snapshot | str], show: Callable[[Snapshot], object]) -> int:
+    status = 0
+    for item in news:
+        if isinstance(item, Snapshot):
+            show(item)
+        else:
+            echo(f"jobtop: {item}", err=True)
+            status = 1
     return status

@@ -37,21 +37,24 @@ class Cluster:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         needed = 4 * len(self.hosts) + 256  # three pipes each, and more while it starts
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(needed, hard)), hard))
-        for thread in self._threads:
-            thread.start()
+        try:
+            for thread in self._threads:
+                thread.start()
+        except RuntimeError:
+            self._close()
+            raise BadInputError(
+                f"{len(self.hosts)} hosts need more threads than `ulimit -u` allows"
+            ) from None
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        for host in self.hosts:
-            host.close()
-        for thread in self._threads:
-            thread.join()
+        self._close()
 
-    def settled(self, seconds: float | None) -> Iterator[Snapshot | BadInputError | RefusedError]:
+    def settled(self, seconds: float | None) -> Iterator[Snapshot | str]:
         """From each host a snapshot, or why there is none."""
-        answers: queue.SimpleQueue[tuple[int, Snapshot | BadInputError | RefusedError]] = queue.SimpleQueue()
+        answers: queue.SimpleQueue[tuple[int, Snapshot | str]] = queue.SimpleQueue()
 
         def ask(index: int, host: Host) -> None:
             host.tried.wait()
@@ -59,7 +62,7 @@ class Cluster:
                 snapshot = host.ask(Settled(seconds), Snapshot, (seconds or 0) + 2 * PATIENCE_SECONDS)
                 answers.put((index, as_seen(snapshot, host)))
             except (BadInputError, RefusedError) as error:
-                answers.put((index, error))
+                answers.put((index, str(error)))
             host.close()
 
         for numbered in enumerate(self.hosts):
@@ -73,3 +76,9 @@ class Cluster:
                     batch.update([answers.get(timeout=max(deadline - time.monotonic(), 0))])
             left -= len(batch)
             yield from (batch[index] for index in sorted(batch))
+
+    def _close(self) -> None:
+        for host in self.hosts:
+            host.close()
+        for thread in filter(threading.Thread.is_alive, self._threads):
+            thread.join()

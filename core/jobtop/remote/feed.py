@@ -21,8 +21,10 @@ def as_seen(snapshot: Snapshot, host: Host) -> Snapshot:
     return replace(snapshot, host=host.name, read_only=snapshot.read_only or host.start.read_only)
 
 
-def follow(host: Host, detail: wire.Detail, show: Callable[[Snapshot, wire.Tick], None]) -> None:
-    """Call `show` with each snapshot, on the host's thread, until the host is asked for something else."""
+def follow(
+    host: Host, detail: wire.Detail, show: Callable[[Snapshot, wire.Tick], None]
+) -> Callable[[], None]:
+    """Call `show` with each snapshot, on the host's thread, until what this returns is called."""
     latest: Snapshot | None = None
 
     def receive(tick: wire.Tick) -> None:
@@ -36,6 +38,7 @@ def follow(host: Host, detail: wire.Detail, show: Callable[[Snapshot, wire.Tick]
         show(as_seen(latest, host), tick)
 
     host.want(detail, receive)
+    return lambda: host.release(receive)
 
 
 class RemoteFeed:
@@ -48,7 +51,7 @@ class RemoteFeed:
         self._latest: Snapshot | None = None
         self._news = threading.Event()
         self._closed = False
-        follow(host, "everything", self._add)
+        self._release = follow(host, "everything", self._add)
 
     def snapshots(self) -> Iterator[Snapshot]:
         while self._news.wait():
@@ -78,10 +81,9 @@ class RemoteFeed:
         return self.host.ask(questions.MetadataNear(processes), dict[str, tuple[MetadataFile, ...]])
 
     def close(self) -> None:
-        if not self._closed:
-            self._closed = True
-            self._news.set()
-            self.host.want("summaries")
+        self._closed = True
+        self._news.set()
+        self._release()
 
     def _add(self, snapshot: Snapshot, tick: wire.Tick) -> None:
         if tick.past is None:

@@ -56,7 +56,7 @@ class Host:
         self._link: Link | None = None  # while it is ready
         self._waiting: dict[int, Future[wire.Answer]] = {}
         self._numbers = itertools.count()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._closed, self._woken = threading.Event(), threading.Event()
 
     @property
@@ -77,6 +77,12 @@ class Host:
             if self._link:
                 self._link.send(wire.Want(detail))
 
+    def release(self, listener: Callable[[wire.Tick], None]) -> None:
+        """Go back to summaries, unless another listener has taken over."""
+        with self._lock:
+            if self._listener is listener:
+                self.want("summaries")
+
     def ask(self, question: Question, kind: type[T], seconds: float | None = None) -> T:
         """It is sent once, on the link of this moment, and never again."""
         answer: Future[wire.Answer] = Future()
@@ -87,7 +93,7 @@ class Host:
             self._link.send(wire.Ask(number, msgspec.to_builtins(question)))
         done = threading.Event()
         answer.add_done_callback(lambda _: done.set())
-        if not done.wait(seconds):
+        if not done.wait(seconds and min(seconds, threading.TIMEOUT_MAX)):
             raise LostAnswerError(f"{self.name}: slow: no answer in {format_duration(seconds or 0)}")
         return self._value(answer.result(), kind)
 

@@ -15,14 +15,15 @@ from jobtop.remote import wire
 from jobtop.remote.ways import Way
 from jobtop.text import printable
 
+NO_LOGIN = "needs a password or key"
 POLL_SECONDS = 0.5
 PARTING_SECONDS = 2  # for a far side to end by itself, and again for the way in to obey SIGTERM
+NOT_FOUND = 127  # a shell's exit status
 LONGEST_NOISE = 300
 MOST_NOISE = 10_000  # lines in a row; more is no banner, and reading it would starve the other hosts
 
 _PROMPT = re.compile(rb"(password|passphrase|passcode|verification code)[^\n]{0,200}:\s*$", re.IGNORECASE)
 _DENIED = re.compile(r"Permission denied \(|Too many authentication failures")
-_MISSING = re.compile(r"not found|No such file or directory|Unknown command", re.IGNORECASE)
 _TOO_OLD = re.compile(r"No such (option|command)\W+(serve|watch)")
 _ECHOES = re.compile(r"srun: error: \S+: task 0|command terminated with exit code")  # they follow the cause
 
@@ -33,9 +34,6 @@ class LinkError(Exception):
     def __init__(self, state: str, evidence: str) -> None:
         super().__init__(f"{state}: {evidence}")
         self.state = state
-
-
-NO_LOGIN = "needs a password or key"
 
 
 class Link:
@@ -152,9 +150,11 @@ class Link:
             return LinkError("disconnected", words or "the connection closed")
         if _DENIED.search(words):
             return LinkError(NO_LOGIN, words)
+        if "Host key verification failed" in words:
+            return LinkError("host key not trusted", "connect once with ssh itself, which says why")
         if _TOO_OLD.search(words):
             return LinkError("another version", words)
-        if status in (126, 127) and (_MISSING.search(words) or not words):
+        if status == NOT_FOUND or "executable file not found" in words:  # as container runtimes put it
             return LinkError("no jobtop", f"{words or 'not found'}; see --remote-command")
         return LinkError("down", words or "the way in ended without a word")
 

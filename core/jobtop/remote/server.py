@@ -73,7 +73,11 @@ class _Server:
         thread = threading.Thread(
             target=lambda: self._outbox.put(self._answer(ask.id, question)), daemon=True
         )
-        thread.start()
+        try:
+            thread.start()
+        except RuntimeError:  # a runaway forker has used up the tasks, and this may be its kill
+            self._outbox.put(self._answer(ask.id, question))
+            return
         if isinstance(question, CarryOut):
             self._actions = [*filter(threading.Thread.is_alive, self._actions), thread]
 

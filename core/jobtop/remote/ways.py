@@ -51,7 +51,8 @@ def via(template: str, remote_command: str) -> Way:
 
 def srun(job: str, remote_command: str) -> Way:
     _need("srun", "--slurm-job works where Slurm's commands do")
-    script = _script(remote_command)
+    # A shell that stayed would count as one of the job's processes.
+    script = "exec " * (len(remote_command.split()) == 1) + _script(remote_command)
     return Way(
         lambda host: [*_SRUN, f"--jobid={job}", f"--nodelist={host}", "/bin/sh", "-c", script],
         _slurm_environment(),

@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 import json
 import os
 import signal
@@ -20,6 +21,7 @@ from jobtop.remote.host import Host, UnreachableError
 from jobtop.sample import ProcessId
 from jobtop.sources.procfs import Procfs
 from tests.support.hosts import WayIn
+from tests.support.metadata import DAY, NO_PID, write
 from tests.support.processes import JOBTOP, is_alive, wait_until
 
 ZOMBIE = "import os; os.fork() or os._exit(0); print(os.waitid(0, 0, os.WEXITED | os.WNOWAIT)[0]); input()"
@@ -114,6 +116,34 @@ def test_an_opened_host_brings_its_history_and_its_details(way, spawn):
             with pytest.raises(BadInputError, match="node: "):
                 feed.watch_metadata(str(way.folder / "absent"))
         assert host.start.attach == process.id  # so that a later link cannot take another process for it
+
+
+def test_only_an_open_host_sends_snapshots_even_if_it_is_reopened_before_it_was_closed(way, monkeypatch):
+    ticks, decode = [], wire.decode
+
+    def overhear(line):
+        if isinstance(message := decode(line), wire.Tick):
+            ticks.append(message)
+        return message
+
+    monkeypatch.setattr(wire, "decode", overhear)
+    with way.connected() as host:
+        earlier = RemoteFeed(config.load(), host)
+        with feed_of(host) as feed:
+            earlier.close()
+            assert len(list(itertools.islice(feed.snapshots(), 3))) == 3
+        wait_until(lambda: ticks[-1].summary and not ticks[-1].delta)
+
+
+def test_a_folder_that_was_added_is_watched_again_on_the_next_link(way, tmp_path):
+    file = write(tmp_path / "runs/train.pid", f"{NO_PID}\n", age=DAY)
+    with way.connected() as host, feed_of(host) as feed:
+        feed.watch_metadata(str(file.parent))
+        next(feed.snapshots())
+        histories = feed.histories  # each link brings its own
+        os.kill(way.pids("node")[-1], signal.SIGKILL)
+        later = next(s for s in feed.snapshots() if s.metadata and feed.histories is not histories)
+        assert [found.path for found in later.metadata] == [str(file)]
 
 
 def test_a_kill_checks_the_start_time_over_there(way, spawn):

@@ -62,6 +62,18 @@ def test_a_textfile_is_always_whole_and_is_kept_up_to_date(spawn, tmp_path):
     assert writer.wait() == 0
 
 
+def test_a_textfile_that_cannot_be_written_for_a_while_is_reported_and_comes_back(spawn, tmp_path):
+    folder = tmp_path / "here"
+    folder.mkdir()
+    options = "--textfile", folder / "a.prom", "--interval", 0.05
+    writer = spawn.command(JOBTOP, "metrics", *options, stderr=subprocess.PIPE)
+    wait_until((folder / "a.prom").exists)
+    folder.rename(tmp_path / "away")
+    assert "No such file" in writer.stderr.readline()
+    folder.mkdir()
+    wait_until((folder / "a.prom").exists)
+
+
 def test_seconds_ends_it_and_leaves_only_the_file(tmp_path):
     assert run_jobtop("metrics", "--textfile", tmp_path / "a.prom", "--seconds", 0.1).returncode == 0
     assert [file.name for file in tmp_path.iterdir()] == ["a.prom"]

@@ -1,6 +1,5 @@
 """`jobtop metrics`"""
 
-import contextlib
 import os
 import re
 import signal
@@ -57,11 +56,11 @@ def command(
             _write(textfile, registry)
         if listen:
             _serve(*listen, registry)
-        for metrics.snapshot in feed.snapshots():
+        trouble = ""
+        for snapshot in feed.snapshots():
+            metrics.snapshot = snapshot
             if textfile is not None:
-                # A disk that is full for a while must not end it. The file's timestamp shows its age.
-                with contextlib.suppress(BadInputError):
-                    _write(textfile, registry)
+                trouble = _rewrite(textfile, registry, trouble)
             if end and time.monotonic() >= end:
                 return
 
@@ -75,6 +74,17 @@ def _write(file: str, registry: "CollectorRegistry") -> None:
         write_to_textfile(file, registry)
     except OSError as error:
         raise BadInputError(f"--textfile {file}: {error.strerror}") from None
+
+
+def _rewrite(file: str, registry: "CollectorRegistry", known_trouble: str) -> str:
+    """A disk that is full for a while must not end the service. Returns the trouble, which it says once."""
+    try:
+        _write(file, registry)
+    except BadInputError as error:
+        if str(error) != known_trouble:
+            echo(f"jobtop: {error}", err=True)
+        return str(error)
+    return ""
 
 
 def _serve(address: str, port: int, registry: "CollectorRegistry") -> None:

@@ -14,9 +14,9 @@ from jobtop_tui.drawing.columns import urgency, used_of
 from jobtop_tui.drawing.gauges import format_forecast
 from jobtop_tui.drawing.lines import Line, Span, clip, joined, paragraph
 from jobtop_tui.drawing.sparkline import Window, sparkline
+from jobtop_tui.drawing.verdicts import FATAL
 
 WIDE = 110  # columns, from which there is room for CPU% and GPU%
-_FATAL = ("oom-soon", "oom-killed", "gpu-unavailable")
 
 
 class Standing(IntEnum):
@@ -32,7 +32,7 @@ class Standing(IntEnum):
 
 def standing(host: Host) -> Standing:
     summary = host.summary
-    if summary and any(kind in _FATAL for kind, _ in summary.findings):
+    if summary and any(kind in FATAL for kind, _ in summary.findings):
         return Standing.FATAL
     if is_silent(host):
         return Standing.SILENT
@@ -160,4 +160,4 @@ def _notes(host: Host, summary: Summary) -> list[str]:
 
 
 def _tone(kind: str) -> str:
-    return "bad" if kind in _FATAL else "warn"
+    return "bad" if kind in FATAL else "warn"

@@ -10,7 +10,7 @@ from jobtop.remote.summary import Total, totals
 from jobtop.text import counted, printable
 from jobtop.units import format_duration, format_size
 from jobtop_tui.drawing.columns import urgency, used_of
-from jobtop_tui.drawing.host_rows import HostTable, Standing, particulars, standing
+from jobtop_tui.drawing.host_rows import HostTable, Standing, is_silent, particulars, standing
 from jobtop_tui.drawing.lines import Line, banded, clip, joined, rule, spread
 from jobtop_tui.drawing.steady import Steady
 
@@ -49,7 +49,7 @@ class Overview:
         self._cursor: Host | None = None  # until it is moved, it stays on the worst
         self._top = self._rows_at = 0
         self._began = time.monotonic()
-        self._steady = Steady()
+        self._steady: Steady[Host] = Steady()
         self.update()
 
     @property
@@ -96,7 +96,7 @@ class Overview:
         return lines + particulars(self.chosen, width)
 
     def _header(self, width: int) -> Line:
-        tally = Counter(self._standings.values())
+        tally = Counter(Standing.SILENT if is_silent(host) else it for host, it in self._standings.items())
         parts = [[(counted(len(self._hosts), "host"), "accent strong")]]
         parts += [[(f"{tally[key]} {words}", tone)] for key, (words, tone) in _TALLIES.items() if tally[key]]
         if len(parts) == 1:

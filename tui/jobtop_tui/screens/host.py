@@ -7,6 +7,7 @@ from jobtop.snapshot import Snapshot
 from jobtop.units import format_duration
 from jobtop_tui.drawing.host_rows import next_try, trouble
 from jobtop_tui.screens.monitor import MonitorScreen
+from jobtop_tui.widgets.key_bar import Hint
 
 
 class HostScreen(MonitorScreen):
@@ -28,6 +29,11 @@ class HostScreen(MonitorScreen):
     def badges(self) -> list[str]:
         age = self._host.age()
         return super().badges() + ([] if age is None else [f"{format_duration(age)} OLD"])
+
+    def hints(self) -> list[Hint]:
+        """The last two outlast a narrow terminal."""
+        *hints, leave = (hint for hint in super().hints() if hint.key != "esc")
+        return [*hints, Hint("esc", "hosts"), leave]
 
     def _mark_age(self) -> None:
         words = trouble(self._host)
