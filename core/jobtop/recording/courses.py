@@ -9,7 +9,7 @@ from jobtop.sample import ProcessSample
 from jobtop.snapshot import Limit
 from jobtop.units import MIB
 
-NEAR_SHARE, FAR_SHARE = 0.85, 0.6
+NEAR_SHARE, FAR_SHARE = 0.85, 0.5
 LEAST_RISE = 4 * MIB
 LATE_SHARE = 0.1  # of its peak that a job must gain in its later half, or what grew is its start-up
 NAMED_SHARE = 0.15  # of the largest rise; smaller ones explain nothing

@@ -16,7 +16,6 @@ from jobtop.recording.wording import (
     LONGEST_PATH,
     growth_sentence,
     kill_sentence,
-    limit_phrase,
     moment,
     named,
     share_of,
@@ -176,7 +175,8 @@ class PostMortem:
             return
         in_use = f"{share_of(limit.used or 0, limit)} was in use at the last sample"
         if self._near:
-            yield f"Memory was {'near' if self.limit.share >= NEAR_SHARE else 'heading for'} its limit: {in_use}."
+            how = "near" if self.limit.share >= NEAR_SHARE else "heading for"
+            yield f"Memory was {how} its limit: {in_use}."
         elif self.limit.reach < FAR_SHARE:
             yield f"Memory was nowhere near its limit: {in_use}."
         else:
@@ -249,7 +249,7 @@ class PostMortem:
         end = self._kill.kill.clock if self._kill else self.witness.end
         since = self.limit.forecast_since if self.limit else None
         if self.limit and since and (not self._warning or since < self._warning.clock - 60):
-            yield f"The samples point to {limit_phrase(self.limit.limit)} from {self._at(since)} on."
+            yield f"From {self._at(since)} on, the samples forecast that it would reach that limit."
         if self._warning:
             ahead = format_duration(end - self._warning.clock)
             saw = "saw it coming" if self._outgrown() else "warned of a limit"
