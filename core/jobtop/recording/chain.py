@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from jobtop.recording.format import CHAIN, DamagedError, to_json
+from jobtop.recording.format import CHAIN, to_json
 from jobtop.sample import ProcessSample, Sample
 from jobtop.units import MIB
 
@@ -79,12 +79,9 @@ def decode(rows: Iterable[Row], after: float) -> Iterator[tuple[Sample, bool]]:
     for row in rows:
         if row.step == 0:
             processes, stream = Processes(), zlib.decompressobj(_RAW_DEFLATE)
-        try:
-            if row.step not in {0, expected} or zlib.crc32(row.data) != row.crc:
-                raise DamagedError("damaged")
-            sample = _decoder.decode(stream.decompress(row.data, LARGEST_SAMPLE))
-        except (TypeError, ValueError, zlib.error):
-            raise DamagedError("damaged") from None
+        if row.step not in {0, expected} or zlib.crc32(row.data) != row.crc:
+            raise zlib.error("the chain is broken")
+        sample = _decoder.decode(stream.decompress(row.data, LARGEST_SAMPLE))
         expected = row.step + 1
         changed = tuple([_with_launch(p, processes.by_pid.get(p.pid)) for p in sample.changed])
         sample = processes.follow(replace(sample, changed=changed))

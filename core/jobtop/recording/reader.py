@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import sqlite3
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -61,7 +62,7 @@ class Recording:
                 check_header(self._descriptor, path)
                 # Writable where that is allowed, to roll back what a killed recorder left half done.
                 uri = f"{Path(path).absolute().as_uri()}?mode=rw"
-                self._database = sqlite3.connect(uri, busy_seconds, uri=True, check_same_thread=False)
+                self._database = sqlite3.connect(uri, timeout=busy_seconds, uri=True, check_same_thread=False)
             except OSError as error:
                 raise BadInputError(f"{path}: {error.strerror}") from None
             except sqlite3.Error as error:
@@ -88,7 +89,7 @@ class Recording:
             self.parts()
             with self._reading():
                 if not is_sound(self._database, progress):
-                    raise DamagedError
+                    raise DamagedError(f"{self.path} is damaged")
         except DamagedError:
             self.mend(progress)
 
@@ -115,13 +116,13 @@ class Recording:
                 parts.append(Part(number, found, bool(closed), *span))
         # SQLite itself overlooks a cut inside the last page.
         if not self.damage and not self.is_growing and check_header(self._descriptor, self.path):
-            raise DamagedError
+            raise DamagedError(f"{self.path} is damaged")
         return parts
 
     def notes(self, part: Part) -> list[Note]:
         notes = []
         for (note,) in self._all("SELECT note FROM notes WHERE part = ? ORDER BY id", part.id):
-            with contextlib.suppress(TypeError, ValueError):  # damaged, or of a kind that came later
+            with contextlib.suppress(TypeError, ValueError, msgspec.DecodeError):  # damaged, or a later kind
                 notes.append(msgspec.json.decode(note, type=Note))
         return notes
 
@@ -162,8 +163,9 @@ class Recording:
     def samples(self, part: Part, legs: list[Leg], processes: Processes) -> Iterator[Sample]:
         """Each is relative to the one before, and the first to `processes`, which follow them."""
         for leg in legs:
-            for sample, whole in decode(self._rows(part, leg), leg.after):
-                yield processes.follow(processes.step_to(sample) if whole else sample)
+            with self._reading():
+                for sample, whole in decode(self._rows(part, leg), leg.after):
+                    yield processes.follow(processes.step_to(sample) if whole else sample)
 
     def _affordable(self, part: Part, level: int, until: float, effort: int) -> float | None:
         """How far back from `until` the effort reaches."""
@@ -210,7 +212,9 @@ class Recording:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.DatabaseError, TypeError, ValueError) as error:
-            if "locked" in str(error):
+        except BadInputError:
+            raise
+        except (sqlite3.DatabaseError, zlib.error, msgspec.DecodeError, TypeError, ValueError) as error:
+            if str(error) == "database is locked":
                 raise BadInputError(f"{self.path} is locked by a program that does not let go") from None
             raise DamagedError(f"{self.path} is damaged") from None

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from jobtop.recording.format import SCHEMA
+import msgspec
+
+from jobtop.recording.format import SCHEMA, Origin
 
 BATCH = 256  # rows in one read, which is as long as a recorder has to wait
 LAST_ID = 1 << 40
@@ -54,7 +56,20 @@ def salvage(path: str, progress: Progress) -> sqlite3.Connection:
                 next_steps.pop((part, level), None)
     finally:
         source.close()
+    copy.executemany("DELETE FROM parts WHERE id = ?", _unreadable_parts(copy))
+    # Samples can be read without their origin.
+    copy.execute(
+        "INSERT OR IGNORE INTO parts SELECT part, '{}', 0 FROM samples WHERE part = CAST(part AS INT)"
+    )
     return copy
+
+
+def _unreadable_parts(database: sqlite3.Connection) -> Iterator[tuple[int]]:
+    for number, origin in database.execute("SELECT id, origin FROM parts").fetchall():
+        try:
+            msgspec.json.decode(origin, type=Origin)
+        except (msgspec.DecodeError, TypeError, ValueError):
+            yield (number,)
 
 
 def _is_intact(crc: object, data: object) -> bool:

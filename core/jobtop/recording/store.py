@@ -110,7 +110,7 @@ class Store:
         with contextlib.suppress(PermissionError):  # some file systems have no modes
             os.fchmod(descriptor, 0o600)
         self._database = database = sqlite3.connect(
-            Path(path).absolute(), BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            Path(path).absolute(), timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         opened.callback(database.close)
         # A rollback journal works on NFS. It survives any death of this process even without fsync, which
