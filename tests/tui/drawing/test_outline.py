@@ -89,6 +89,14 @@ def test_jobs_of_about_the_same_size_do_not_trade_places():
     assert leaders == ["steady"] * 4 + ["wavering"]
 
 
+def test_the_flat_list_is_by_urgency_then_memory_and_follows_each_change_of_filter():
+    members = [process(1, "ab", rss=GIB), process(2, "abc", oom_seconds=9), process(3, "b", rss=9 * GIB)]
+    outline = outline_of(snapshot(*members, process(4, "c"), findings=(Finding("stuck", (4,), "", "a"),)))
+    for text, pids in [("", [2, 4, 3, 1]), ("b", [2, 3, 1]), ("abc", [2]), ("ab", [2, 1]), ("c", [2, 4])]:
+        outline.view = View(flat=True, text=text)
+        assert listed(outline) == [[pid] for pid in pids]
+
+
 def test_a_filter_keeps_ancestors_and_looks_inside_system():
     family = [process(1, "agent"), process(2, "python", "Train.py", ppid=1), process(3, "other", ppid=1)]
     family += [process(4, "sshd", job="system")]

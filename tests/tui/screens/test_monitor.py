@@ -250,8 +250,7 @@ async def test_a_pushed_monitor_waits_for_its_own_feed_and_escape_pops_it():
         await ui.show(snapshot(ALPHA))
         assert "remote" in ui.text
         await ui.press("escape")
-        await ui.wait_for("alpha")
-        assert "beta" not in ui.text
+        await ui.until(lambda: "alpha" in ui.text and "beta" not in ui.text)
     other.close()
 
 

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -61,7 +62,8 @@ class Outline:
         self._top: list[Job] | list[Process] = []
         self._listed: list[Row] = []
         self._unlisted = self._walk()
-        self._memory, self._oom_seconds = Steady(), Steady()
+        self._job_memory, self._job_oom = Steady[str](), Steady[str]()
+        self._memory, self._oom = Steady[int](), Steady[int]()
 
     @property
     def view(self) -> View:
@@ -69,10 +71,14 @@ class Outline:
 
     @view.setter
     def view(self, view: View) -> None:
-        self._view = view
-        self._families.clear()
+        before, self._view, processes = self._view, view, self.forest.processes
+        if (before.sort, before.reverse) != (view.sort, view.reverse):
+            self._families.clear()
+        narrower = before.filters and before.user == view.user and before.text in view.text
         if self._snapshot:
-            self._select(self._snapshot, self.forest.processes.values())
+            self._select(
+                self._snapshot, [processes[pid] for pid in self._matches] if narrower else processes.values()
+            )
 
     def update(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
@@ -141,6 +147,8 @@ class Outline:
     def _match(self, process: Process) -> bool:
         if self._view.user not in (None, process.user):
             return False
+        if not self._view.text:
+            return True
         job = self.jobs.get(process.job)
         words = (str(process.pid), process.user, process.name, process.job, job.name if job else "")
         return self._view.text.casefold() in " ".join((*words, *process.command)).casefold()
@@ -155,8 +163,8 @@ class Outline:
     def _sorted_jobs(self, jobs: list[Job], troubled: set[str | None]) -> list[Job]:
         if column := self._view.sort:
             return sorted(jobs, key=lambda j: column.order(figures.of_job(j)), reverse=self._view.reverse)
-        memory = self._memory.settle({job.id: job.memory for job in jobs})
-        soon = self._oom_seconds.settle({j.id: j.oom_seconds for j in jobs if j.oom_seconds is not None})
+        memory = self._job_memory.settle({job.id: job.memory for job in jobs})
+        soon = self._job_oom.settle({j.id: j.oom_seconds for j in jobs if j.oom_seconds is not None})
         return sorted(
             jobs,
             key=lambda j: (
@@ -175,12 +183,14 @@ class Outline:
                 listed, key=lambda p: column.order(figures.of_process(p)), reverse=self._view.reverse
             )
         memory = self._memory.settle({p.pid: p.rss for p in listed})
-        soon = self._oom_seconds.settle({p.pid: p.oom_seconds for p in listed if p.oom_seconds is not None})
-        return sorted(
-            listed,
-            key=lambda p: (soon.get(p.pid, math.inf), p.pid not in troubled, -memory[p.pid], p.pid),
-            reverse=self._view.reverse,
+        soon = self._oom.settle({p.pid: p.oom_seconds for p in listed if p.oom_seconds is not None})
+        pids = sorted(sorted(memory), key=memory.__getitem__, reverse=True)
+        urgent = troubled | soon.keys()
+        first = sorted(filter(urgent.__contains__, pids), key=lambda pid: soon.get(pid, math.inf))
+        ordered = list(
+            map(self.forest.processes.__getitem__, (*first, *filterfalse(urgent.__contains__, pids)))
         )
+        return ordered[::-1] if self._view.reverse else ordered
 
     def _family(self, parent: Parent) -> list[tuple[int, ...]]:
         """A parent's children in order, with the childless ones that look alike in one group."""

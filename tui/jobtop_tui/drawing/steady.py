@@ -1,19 +1,19 @@
 """Keeps rows from trading places over small changes."""
 
 from collections.abc import Hashable, Mapping
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 KeyT = TypeVar("KeyT", bound=Hashable)
 SLACK = 1.25  # wider than the sawtooth of a garbage collector in a large heap
 
 
-class Steady:
+class Steady(Generic[KeyT]):
     """Values to sort by, each of which holds until the real one has moved well away."""
 
     def __init__(self) -> None:
-        self._held: dict[Hashable, float] = {}
+        self._held: dict[KeyT, float] = {}
 
-    def settle(self, values: Mapping[KeyT, float]) -> dict[Hashable, float]:
+    def settle(self, values: Mapping[KeyT, float]) -> dict[KeyT, float]:
         held = self._held.get
         self._held = {
             key: old if (old := held(key, value)) / SLACK <= value <= old * SLACK else value

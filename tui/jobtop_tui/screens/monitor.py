@@ -1,5 +1,6 @@
 """The main screen: it pumps a feed into the board, and turns keys into changes of view and dialogs."""
 
+import asyncio
 from functools import partial
 from typing import Any, ClassVar
 
@@ -25,6 +26,7 @@ from jobtop_tui.widgets.key_bar import Hint, KeyBar
 from jobtop_tui.widgets.pager import WHEEL_LINES, steps_for
 
 SPANS = (None, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY)
+FIRST_FRAME_SECONDS = 0.15  # a head start, since a thread that samples would slow the drawing
 LONGEST_FILTER = 200
 _NO_SNAPSHOT = Snapshot(time=0, clock=0, host="", node=Node(cpus=0))
 
@@ -48,7 +50,7 @@ class MonitorScreen(Screen[None]):
         yield from (self.canvas, self.key_bar)
 
     def on_mount(self) -> None:
-        self.call_after_refresh(self._start_pump)  # so that sampling does not slow the first frame
+        self.run_worker(self._pump())
 
     def show(self, snapshot: Snapshot) -> None:
         before, self.snapshot = self.snapshot, snapshot
@@ -218,10 +220,9 @@ class MonitorScreen(Screen[None]):
             self.board.cursor.clear()
             self.redraw()
 
-    def _start_pump(self) -> None:
-        self.run_worker(self._pump())
-
     async def _pump(self) -> None:
+        if self.snapshot is not _NO_SNAPSHOT:
+            await asyncio.sleep(FIRST_FRAME_SECONDS)
         try:
             await pump(self.feed, self.show)
             self.board.notice = "No more snapshots will come; this is the last."
