@@ -91,6 +91,15 @@ def modified(path: str) -> float | None:
         return None
 
 
+def is_missing(path: str) -> bool:
+    """Unlike a file that jobtop may not look at."""
+    try:
+        os.lstat(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return False
+
+
 def _read_at(pin: str, start: int, size: int) -> bytes:
     with open(pin, "rb") as stream:
         stream.seek(start)

@@ -77,6 +77,34 @@ def test_automl_is_judged_by_its_controller_and_its_current_trial(
     assert verdict(tmp_path) == expected
 
 
+@pytest.mark.parametrize(
+    ("controller_age", "job_log", "log_age", "expected"),
+    [
+        (600, None, 0, "unknown"),
+        (HOUR, None, 0, "stale"),
+        (HOUR, TRAINING, 0, "live"),
+        (600, FAILED, 600, "stale"),
+    ],
+)
+def test_automl_with_no_trial_log_goes_by_its_other_logs(
+    tmp_path, controller_age, job_log, log_age, expected
+):
+    job = Tao(tmp_path)
+    write(job.folder / "controller.log", "Healthy at some time\n", controller_age)
+    if job_log:
+        job.logged(job_log, log_age)
+    assert verdict(tmp_path) == expected
+
+
+def test_a_log_that_cannot_be_read_is_not_a_silent_one(tmp_path):
+    plain = Tao(tmp_path / "plain", age=2 * DAY).logged()
+    automl = Tao(tmp_path / "automl").automl(2 * DAY, TRAINING, 0)
+    for log in (plain.log, automl.folder / "experiment_1/log.txt"):
+        log.unlink()
+        log.symlink_to(write(tmp_path / "elsewhere.txt", TRAINING))
+    assert [file.verdict for file in scan(tmp_path)] == ["unknown", "unknown"]
+
+
 def test_a_trial_that_has_just_reported_its_failure_blocks_nothing(tmp_path):
     job = Tao(tmp_path).automl(0, FAILED, 0)
     write(job.folder / "experiment_1/status.json", '{"status": "FAILURE"}\n')

@@ -19,7 +19,9 @@ from jobtop.metadata.format import Edit, Format, Judgement, Log, Reading, Scene
 from jobtop.units import MINUTE
 
 ENDED = {"done", "error", "canceled", "paused"}
+AUTOML_FILES = {"controller.log", "automl_metadata.json", "experiment_0"}
 QUIET_POD = 30 * MINUTE  # a pod may print once an epoch, and may outlive the monitor that watched it
+NO_CONTROLLER = "there is no trace of the AutoML controller"
 ADVICE = {
     "Error": "Jobs that wait for this one will not start.",
     "Paused": "Paused is the only status that TAO 5.5 resumes. Over a live job, it ends or abandons the pod.",
@@ -51,7 +53,7 @@ def read(path: str, scene: Scene) -> Reading | None:
         judgement = Judgement("finished", (f"its status is {status}",))
     elif status.lower() != "running":
         judgement = Judgement("unknown", (f"its status is {status}, for which TAO keeps no heartbeat",))
-    elif os.path.lexists(f"{job.folder}/controller.log"):
+    elif _is_automl(job):
         judgement, log = _judge_automl(job, scene)
     else:
         judgement = _judge_plain(job, stat.st_mtime, scene)
@@ -94,13 +96,23 @@ def _read_index(path: str, _state: tuple[int, int, int]) -> tuple[frozenset[str]
     return frozenset(jobs if isinstance(jobs, dict) else ()), index.word("user_id")
 
 
+def _is_automl(job: Job) -> bool:
+    """Its record is no heartbeat, so one that passed for a plain job would look dead."""
+    try:
+        return not AUTOML_FILES.isdisjoint(os.listdir(job.folder))
+    except FileNotFoundError:
+        return False
+    except OSError as error:
+        raise files.UnreadableError(f"{job.folder}: {files.cause(error)}") from None
+
+
 def _judge_plain(job: Job, rewritten: float, scene: Scene) -> Judgement:
     beat, beating = f"TAO last rewrote the record {scene.ago(rewritten)}", scene.is_recent(rewritten)
     log = signs.log_end(scene, job.log)
     if isinstance(log, str):
         if beating:
             return Judgement("live", (beat,))
-        silent = scene.now - rewritten > scene.config.silence
+        silent = scene.now - rewritten > scene.config.silence and files.is_missing(job.log.path)
         return Judgement("stale" if silent else "unknown", (beat, log))
     # A record that is newer than a failed log belongs to a job that was resumed, or is being wound up.
     if log.mark and (not beating or (log.failed and rewritten <= log.modified + signs.START_SLACK)):
@@ -122,19 +134,30 @@ def _judge_automl(job: Job, scene: Scene) -> tuple[Judgement, Log]:
     within = job.log.within
     number = _optional(f"{job.folder}/current_rec.json", within)
     number = number if isinstance(number, int) else _last_trial(job)
-    trial = Log(f"{job.folder}/experiment_{number}/log.txt", within)
-    log = signs.log_end(scene, trial, f"the log of trial {number}")
+    name, source = _automl_log(job, number)
+    log = signs.log_end(scene, source, name)
     heartbeat = files.modified(f"{job.folder}/automl_metadata.json")
-    active = heartbeat or files.modified(f"{job.folder}/controller.log") or 0
-    beat = f"the AutoML controller last wrote {scene.ago(active)}"
+    active = heartbeat or files.modified(f"{job.folder}/controller.log")
+    beat = f"the AutoML controller last wrote {scene.ago(active)}" if active else NO_CONTROLLER
     if isinstance(log, str):
-        return Judgement("live" if scene.is_recent(active) else "stale", (beat, log)), job.log
+        return Judgement("live" if scene.is_recent(active) else "unknown", (beat, log)), source
     if scene.is_recent(heartbeat) and log.failed and _is_awaited(job, number, log, scene):
         waiting = "the AutoML controller is alive and still waits for that trial, and no edit will stop it"
-        return Judgement("blocked", (log.evidence, waiting, *_calls(job))), trial
+        return Judgement("blocked", (log.evidence, waiting, *_calls(job))), source
     if scene.is_recent(heartbeat) or (scene.is_recent(active) and not log.mark):
-        return Judgement("live", (beat, log.evidence)), trial
-    return Judgement("stale", (log.evidence, beat)) if log.mark else _unwatched(log, beat, scene), trial
+        return Judgement("live", (beat, log.evidence)), source
+    return Judgement("stale", (log.evidence, beat)) if log.mark else _unwatched(log, beat, scene), source
+
+
+def _automl_log(job: Job, number: int) -> tuple[str, Log]:
+    """A trial whose pod has not started has no log yet."""
+    paths = {
+        f"the log of trial {number}": f"{job.folder}/experiment_{number}/log.txt",
+        "the log": job.log.path,
+        "the controller's log": f"{job.folder}/controller.log",
+    }
+    name = next((name for name, path in paths.items() if not files.is_missing(path)), "the log")
+    return name, job.log._replace(path=paths[name])
 
 
 def _last_trial(job: Job) -> int:
