@@ -66,18 +66,27 @@ def read(path: str, scene: Scene) -> Reading | None:
 def _locate(path: str, record: Document) -> Job:
     """No file states the version, so it is told from the record's keys and the folders around it."""
     owner, name = os.path.dirname(os.path.dirname(path)), os.path.basename(path).removesuffix(".json")
-    version: Literal["5.0", "5.3"] = "5.3" if "specs" in record.values else "5.0"
-    organisation = os.path.dirname(os.path.dirname(owner))
-    if version == "5.3" and os.path.isdir(f"{organisation}/users"):
-        jobs, user = _index(owner)
-        if name in jobs and _NAME.fullmatch(user):
-            home = f"{organisation}/users/{user}"
-            return Job("5.5", name, owner, f"{home}/jobs/{name}", Log(f"{home}/logs/{name}.txt", home))
-    return Job(version, name, owner, f"{owner}/{name}", Log(f"{owner}/logs/{name}.txt", owner))
+    users = f"{os.path.dirname(os.path.dirname(owner))}/users"
+    if os.path.isdir(users) and (user := _user(users, owner, name)):
+        home = f"{users}/{user}"
+        return Job("5.5", name, owner, f"{home}/jobs/{name}", Log(f"{home}/logs/{name}.txt", home))
+    log = Log(f"{owner}/logs/{name}.txt", owner)
+    return Job("5.3" if "specs" in record.values else "5.0", name, owner, f"{owner}/{name}", log)
+
+
+def _user(users: str, owner: str, job: str) -> str | None:
+    """In whose folder 5.5 keeps a job's files: the index says, or else they show it."""
+    jobs, named = _index(owner)
+    if job in jobs and _NAME.fullmatch(named):
+        return named
+    for user in os.listdir(users):
+        if os.path.lexists(f"{users}/{user}/jobs/{job}") or os.path.lexists(f"{users}/{user}/logs/{job}.txt"):
+            return user
+    return None
 
 
 def _index(owner: str) -> tuple[frozenset[str], str]:
-    """The jobs and the user in 5.5's `metadata.json`. Without it a reset would write the wrong status."""
+    """The jobs and the user in 5.5's `metadata.json`. A reset must change that copy too."""
     path = f"{owner}/metadata.json"
     try:
         stat = os.stat(path)
@@ -199,7 +208,7 @@ def _edits(path: str, job: Job, record: Document, status: str, scene: Scene) -> 
         now = datetime.fromtimestamp(scene.now, timezone.utc).replace(tzinfo=None)
         values |= {("last_modified",): now.isoformat()}
     yield Edit(path, values, None if job.version == "5.0" else f"{path.removesuffix('.json')}_lock.lock")
-    if job.version == "5.5":
+    if job.version == "5.5" and job.id in _index(job.owner)[0]:
         index = f"{job.owner}/metadata"
         yield Edit(f"{index}.json", {("jobs", job.id, "status"): status}, f"{index}_lock.lock")
 

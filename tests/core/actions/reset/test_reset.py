@@ -49,6 +49,15 @@ def test_a_tao_reset_changes_the_status_and_its_time_and_no_other_byte(tmp_path,
         assert json.loads(job.index.read_text())["jobs"][JOB]["status"] == status
 
 
+@pytest.mark.parametrize("index", [{"jobs": {JOB: {"status": "Running"}}}, {"user_id": "ana"}])
+def test_tao_5_5_is_known_by_its_folders_where_its_index_falls_short(tmp_path, index):
+    job = Tao(tmp_path, "5.5").logged()
+    write(job.index, index)
+    assert reset(job.record).verified
+    assert json.loads(job.record.read_text())["status"] == "Paused"
+    assert json.loads(job.index.read_text()) == json.loads(json.dumps(index).replace("Running", "Paused"))
+
+
 def test_a_plan_shows_the_exact_change_and_makes_none(tmp_path):
     path = mlflow_run(tmp_path)
     before = contents(tmp_path)
