@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 from jobtop.metadata.format import Format
 
-# Listing stops at this many data files, in a folder that has shown no metadata file and has no folders.
-ENOUGH_DATA = 200
+# A search passes this many data files, in about 0.1 s, before it cuts any folder short: pid and status
+# files lie among checkpoints, in no order.
+DATA_ALLOWANCE = 100_000
+ENOUGH_DATA = 200  # then, in a folder that has shown no metadata file and has no folders
 _DATA = re.compile(
     r"arrow|bin|bmp|ckpt|dcm|distcp|e?tlt|flac|gif|gz|h5|hdf5|jpe?g|mp[34]|nii|np[yz]|parquet|pcd|pkl|png|pth?"
     r"|safetensors|tar|tfrecord|tiff?|wav|webp|zst",
@@ -31,6 +33,7 @@ class Folder(NamedTuple):
     files: list[str]  # those whose name fits a format
     error: OSError | None = None
     cut_short: bool = False  # it looks like a data set, so only fixed names were looked for
+    data: int = 0  # how many data files were passed
 
 
 class Walker:
@@ -48,19 +51,20 @@ class Walker:
 
     def walk(self, root: str) -> Iterator[Folder]:
         """Each folder, the shallowest first. No link is followed, and `root` is listed in full."""
-        queue = deque([root])
+        queue, allowance = deque([root]), DATA_ALLOWANCE
         while queue:
             path = queue.popleft()
             try:
-                folder, below = self._list(path, whole=path == root)
+                folder, below = self._list(path, None if path == root else max(allowance, ENOUGH_DATA))
             except FileNotFoundError:
                 continue
             except OSError as error:
                 folder, below = Folder(path, [], error), []
             yield folder
             queue += below
+            allowance -= folder.data
 
-    def _list(self, path: str, whole: bool) -> tuple[Folder, list[str]]:
+    def _list(self, path: str, enough: int | None) -> tuple[Folder, list[str]]:
         found: list[str] = []
         below: dict[str, str] = {}
         data = 0
@@ -73,15 +77,15 @@ class Walker:
                     found.append(entry.path)
                 elif _DATA.fullmatch(name.rpartition(".")[2]):
                     data += 1
-                    if data == ENOUGH_DATA and not (whole or found or below or _has_folders(path)):
+                    if data == enough and not (found or below or _has_folders(path)):
                         fixed = (os.path.join(path, name) for name in self._fixed_names)
                         found = [file for file in fixed if os.path.lexists(file) and self.fits(file)]
-                        return Folder(path, found, cut_short=True), []
+                        return Folder(path, found, cut_short=True, data=data), []
         if below:
             names = below.keys() | map(os.path.basename, found)
             skipped = NEVER_ENTERED.union(*(format.bulk(names) for format in self._formats))
             below = {name: at for name, at in below.items() if name not in skipped and at not in KERNEL}
-        return Folder(path, found), list(below.values())
+        return Folder(path, found, data=data), list(below.values())
 
 
 def _has_folders(path: str) -> bool:

@@ -7,8 +7,9 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from jobtop.metadata import dates, files, yaml_text
+from jobtop.metadata import dates, files, walk, yaml_text
 from jobtop.metadata.document import Document
+from jobtop.metadata.formats import built_in
 from jobtop.metadata.walk import ENOUGH_DATA
 from tests.support.metadata import (
     CUSTOM,
@@ -114,7 +115,19 @@ def test_only_the_tail_of_a_10_gb_log_is_read(tmp_path):
     assert "Execution status: FAIL" in judged(tmp_path).evidence[0]
 
 
-def test_a_data_set_is_not_listed_to_its_end_but_fixed_names_in_it_are_found(tmp_path):
+def test_pid_files_among_checkpoints_are_all_found(tmp_path):
+    for run in range(8):
+        first = write(tmp_path / f"{run}/{run}.pid", f"{NO_PID}\n")
+        for step in range(ENOUGH_DATA * 3):
+            os.link(first, first.with_name(f"{step}.pt"))
+    assert len(scan(tmp_path)) == 8
+
+
+def test_a_data_set_is_not_listed_to_its_end_but_fixed_names_in_it_are_found(tmp_path, monkeypatch):
+    monkeypatch.setattr(walk, "DATA_ALLOWANCE", ENOUGH_DATA)
+    for number in range(ENOUGH_DATA * 2):
+        write(tmp_path / f"images/{number}.jpg", "")
+    assert [folder.cut_short for folder in walk.Walker(built_in()).walk(str(tmp_path))] == [False, True]
     for number in range(ENOUGH_DATA * 2):
         write(tmp_path / f"data/{number}.jpg", "")
     sacred_run(tmp_path / "data")
@@ -183,7 +196,8 @@ def test_text_that_names_no_exact_moment_is_not_guessed_at(text):
     assert dates.moment(text, 2e9) is None
 
 
-def test_a_folder_with_many_images_is_still_searched_if_it_has_folders(tmp_path):
+def test_a_folder_with_many_images_is_still_searched_if_it_has_folders(tmp_path, monkeypatch):
+    monkeypatch.setattr(walk, "DATA_ALLOWANCE", 0)
     sacred_run(tmp_path / "project/runs/1")
     needs((tmp_path / "project").stat().st_nlink > 2, "a file system that counts a folder's folders")
     for number in range(ENOUGH_DATA * 5):
