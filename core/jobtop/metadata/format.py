@@ -86,14 +86,14 @@ class Scene:
 
 class Format:
     """`read` returns None for a file that turns out to be something else, and may raise OSError or
-    UnreadableError. Given the names in a folder, `bulk` returns those that are not worth entering."""
+    UnreadableError. Given a folder and its names, `bulk` returns those that are not worth entering."""
 
     def __init__(
         self,
         name: str,
         glob: str,
         read: Callable[[str, Scene], Reading | None],
-        bulk: Callable[[Collection[str]], Iterable[str]] = lambda names: (),
+        bulk: Callable[[str, Collection[str]], Iterable[str]] = lambda folder, names: (),
     ) -> None:
         self.name, self.read, self.bulk = name, read, bulk
         *self._folders, self.file_glob = glob.removeprefix("./").split("/")

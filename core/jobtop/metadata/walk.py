@@ -83,7 +83,7 @@ class Walker:
                         return Folder(path, found, cut_short=True, data=data), []
         if below:
             names = below.keys() | map(os.path.basename, found)
-            skipped = NEVER_ENTERED.union(*(format.bulk(names) for format in self._formats))
+            skipped = NEVER_ENTERED.union(*(format.bulk(path, names) for format in self._formats))
             below = {name: at for name, at in below.items() if name not in skipped and at not in KERNEL}
         return Folder(path, found, data=data), list(below.values())
 

@@ -161,6 +161,12 @@ def test_a_metric_with_a_slash_in_its_name_is_a_sign_of_life(tmp_path):
     assert verdict(tmp_path) == "live"
 
 
+def test_a_project_with_a_meta_yaml_of_its_own_has_its_outputs_searched(tmp_path):
+    write(tmp_path / "meta.yaml", "package: demo\n")
+    mlflow_run(tmp_path / "outputs")
+    assert verdict(tmp_path) == "stale"
+
+
 def test_experiments_deleted_runs_and_conda_recipes_are_not_listed(tmp_path):
     mlflow_run(tmp_path, stage="deleted")
     mlflow_run(tmp_path / ".trash")

@@ -26,7 +26,7 @@ def read(path: str, scene: Scene) -> Reading | None:
         data, stat = files.read(path)
         run = Document(data, path)
     except (OSError, files.UnreadableError):
-        if _RUN_ID.fullmatch(os.path.basename(folder)) or "/mlruns/" in path:
+        if _is_in_store(folder):
             raise
         return None  # conda and others have a meta.yaml too
     if not _is_run(run):
@@ -42,6 +42,10 @@ def read(path: str, scene: Scene) -> Reading | None:
     else:
         judgement = Judgement("unknown", (f"its status is {status}, so it may not have started yet",))
     return Reading(judgement, (Edit(path, {("status",): KILLED, ("end_time",): int(active * 1000)}),))
+
+
+def _is_in_store(folder: str) -> bool:
+    return "/mlruns/" in folder or bool(_RUN_ID.fullmatch(os.path.basename(folder)))
 
 
 def _is_run(run: Document) -> bool:
@@ -105,8 +109,8 @@ def _last_logged(run: str) -> float:
     return max(times)
 
 
-def _run_folders(names: Collection[str]) -> tuple[str, ...]:
-    return RUN_FOLDERS if "meta.yaml" in names else ()
+def _run_folders(folder: str, names: Collection[str]) -> tuple[str, ...]:
+    return RUN_FOLDERS if "meta.yaml" in names and _is_in_store(folder) else ()
 
 
 FORMAT = Format("mlflow", "meta.yaml", read, _run_folders)

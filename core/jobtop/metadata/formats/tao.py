@@ -221,7 +221,7 @@ def _optional(path: str, within: str) -> Any:
         return None
 
 
-def _job_folders(names: Collection[str]) -> list[str]:
+def _job_folders(_folder: str, names: Collection[str]) -> list[str]:
     return list(filter(_ID.fullmatch, names)) if "jobs_metadata" in names else []
 
 
