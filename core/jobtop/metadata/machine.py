@@ -6,6 +6,7 @@ import re
 import time
 from collections import defaultdict
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import NamedTuple
 
 from jobtop.metadata.files import is_inside
@@ -30,6 +31,11 @@ class Python(NamedTuple):
     started: float  # by the wall clock
     folder: str
     arguments: tuple[str, ...]
+
+    def may_run_as_module(self, script: str) -> bool:
+        """After `python -m a.b` a tool records the module's file, which is in no argument."""
+        modules = (name.replace(".", "/") for flag, name in pairwise(self.arguments) if flag == "-m")
+        return any(script.endswith((f"/{module}.py", f"/{module}/__main__.py")) for module in modules)
 
 
 class Machine:

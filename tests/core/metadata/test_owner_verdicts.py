@@ -18,6 +18,8 @@ from tests.support.metadata import (
     TRAINING,
     custom_file,
     judged,
+    mlflow_run,
+    sacred_run,
     scan,
     utc,
     verdict,
@@ -91,6 +93,23 @@ def test_a_real_soft_lock_is_stale_once_its_owner_is_killed(folder, spawn):
     owner.wait()
     names_its_owner = (folder / "a.lock").stat().st_size  # older versions of filelock leave it empty
     assert verdict(folder) == ("stale" if names_its_owner else "unknown")
+
+
+@pytest.mark.parametrize("command", [["-m", "lab.quiet"], ["lab/quiet.py"]])
+def test_a_silent_run_whose_script_still_runs_is_not_stale(folder, spawn, write_config, command):
+    write_config("[metadata]\nsilence = 1\nheartbeat_timeout = 1")
+    script = write(folder / "lab/quiet.py", "print(flush=True); input()")
+    run = spawn.command(sys.executable, *command, cwd=folder)
+    run.stdout.readline()
+    store = mlflow_run(folder / "elsewhere", age=0).parent
+    write(store / "tags/mlflow.source.name", str(script) if "-m" in command else command[0])
+    experiment = {"base_dir": str(script.parent), "mainfile": script.name}
+    beats = {"start_time": utc(0).isoformat(), "meta": {"options": {"--beat-interval": "0.1"}}}
+    sacred_run(folder, age=0, experiment=experiment, host={"hostname": HERE}, **beats)
+    wait_until(lambda: [file.verdict for file in scan(folder)] == ["unknown", "unknown"])
+    run.kill()
+    run.wait()
+    assert [file.verdict for file in scan(folder)] == ["stale", "stale"]
 
 
 def test_files_that_are_only_called_lock_are_not_listed(folder):

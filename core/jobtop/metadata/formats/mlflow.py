@@ -60,15 +60,17 @@ def _is_run(run: Document) -> bool:
 
 def _judge(path: str, uid: int, active: float, scene: Scene) -> Judgement:
     logged, silence = f"the run last logged {scene.ago(active)}", format_duration(scene.config.silence)
-    running = _running(path, uid, active, scene)
+    namesakes, tied = _namesakes(path, uid, active, scene)
+    running = namesakes if tied else ()
     dead = scene.witness.saw_die(scene, path, running, active)
     if dead and scene.machine.is_local(path):
         return Judgement("stale", (f"jobtop saw its process end ({signs.pids(dead)})", logged), dead)
-    script = (f"its script is running as {signs.pids(running)}",) if running else ()
+    whose = "its script" if tied else "a script of the same name"
+    script = (f"{whose} is running as {signs.pids(namesakes)}",) if namesakes else ()
     if dead:
         ended = f"{signs.pids(dead)} ran its script and has ended, but {signs.may_be_shared(scene, path)}"
         script = (ended,)
-    if scene.now - active > scene.config.silence and not running:
+    if scene.now - active > scene.config.silence and not namesakes:
         return Judgement("stale", (f"{logged}, which is past the {silence} of silence allowed", *script))
     if scene.is_recent(active) and not dead:
         return Judgement("live", (logged, *script), running)
@@ -76,17 +78,17 @@ def _judge(path: str, uid: int, active: float, scene: Scene) -> Judgement:
     return Judgement("unknown", (logged, *script, why), running)
 
 
-def _running(path: str, uid: int, active: float, scene: Scene) -> tuple[ProcessId, ...]:
-    """Every process here that can have written the run: its user's, its script, and there in time."""
+def _namesakes(path: str, uid: int, active: float, scene: Scene) -> tuple[tuple[ProcessId, ...], bool]:
+    """Every process here that can have written the run (its user's, its script's name, and there in
+    time), and whether more than the name ties them to it: many scripts are called train.py."""
     pythons = [p for p in scene.machine.pythons if p.uid == uid and p.started <= active + signs.START_SLACK]
     script = ""
     if pythons:
         with contextlib.suppress(OSError, files.UnreadableError):
             script = os.fsdecode(files.read(f"{os.path.dirname(path)}/tags/mlflow.source.name").data)
-    same = [python for python in pythons if script and script in python.arguments]
-    # Many scripts are called train.py, so a bare name needs a tie to this store.
-    tied = os.path.isabs(script) or any(_uses_store(python, path, scene) for python in same)
-    return tuple(python.id for python in same) if tied else ()
+    same = [p for p in pythons if script and (script in p.arguments or p.may_run_as_module(script))]
+    tied = any((os.path.isabs(script) and script in p.arguments) or _uses_store(p, path, scene) for p in same)
+    return tuple(python.id for python in same), tied
 
 
 def _uses_store(python: Python, path: str, scene: Scene) -> bool:

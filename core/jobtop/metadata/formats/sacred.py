@@ -59,7 +59,10 @@ def _running(run: Document, uid: int, active: float, scene: Scene) -> tuple[Proc
         for python in scene.machine.pythons
         if python.uid == uid
         and python.started <= started + signs.START_SLACK
-        and any(os.path.normpath(os.path.join(python.folder, word)) == script for word in python.arguments)
+        and (
+            any(os.path.normpath(os.path.join(python.folder, word)) == script for word in python.arguments)
+            or python.may_run_as_module(script)
+        )
     )
 
 
