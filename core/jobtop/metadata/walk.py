@@ -34,6 +34,7 @@ class Folder(NamedTuple):
     error: OSError | None = None
     cut_short: bool = False  # it looks like a data set, so only fixed names were looked for
     data: int = 0  # how many data files were passed
+    links: Sequence[str] = ()  # any of which may lead to a folder
 
 
 class Walker:
@@ -66,6 +67,7 @@ class Walker:
 
     def _list(self, path: str, enough: int | None) -> tuple[Folder, list[str]]:
         found: list[str] = []
+        links: list[str] = []
         below: dict[str, str] = {}
         data = 0
         with os.scandir(path) as entries:
@@ -81,11 +83,13 @@ class Walker:
                         fixed = (os.path.join(path, name) for name in self._fixed_names)
                         found = [file for file in fixed if os.path.lexists(file) and self.fits(file)]
                         return Folder(path, found, cut_short=True, data=data), []
+                elif entry.is_symlink():
+                    links.append(entry.path)
         if below:
             names = below.keys() | map(os.path.basename, found)
             skipped = NEVER_ENTERED.union(*(format.bulk(path, names) for format in self._formats))
             below = {name: at for name, at in below.items() if name not in skipped and at not in KERNEL}
-        return Folder(path, found, data=data), list(below.values())
+        return Folder(path, found, data=data, links=links), list(below.values())
 
 
 def _has_folders(path: str) -> bool:

@@ -44,6 +44,14 @@ def test_live_and_unreadable_files_exit_0_and_cannot_act_on_the_terminal(tmp_pat
     assert "\x1b" not in result.stdout
 
 
+def test_a_linked_store_is_not_passed_over_in_silence(tmp_path):
+    mlflow_run(tmp_path / "scratch")
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/mlruns").symlink_to("../scratch/mlruns")
+    assert f"such as {tmp_path}/project/mlruns;" in run_jobtop("stale", tmp_path / "project").stderr
+    assert run_jobtop("stale", tmp_path).stderr == ""
+
+
 @pytest.mark.parametrize("command", ["stale", "reset"])
 @pytest.mark.parametrize(
     ("name", "cause"),

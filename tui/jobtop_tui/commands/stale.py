@@ -12,9 +12,12 @@ from jobtop.metadata.format import Scene
 from jobtop.metadata.scan import Scanner, most_urgent_first
 from jobtop.metadata.walk import Folder
 from jobtop.sample import MetadataFile
+from jobtop.sources.background import within
 from jobtop.text import counted
 from jobtop_tui.options import Options, shared
 from jobtop_tui.output import echo, echo_json
+
+LINK_PATIENCE = 1  # seconds; a link may lead to a hung mount
 
 
 @click.command("stale")
@@ -40,7 +43,7 @@ def command(options: Options, paths: tuple[str, ...], as_json: bool) -> int:
         echo_json({"files": [{field: getattr(file, field) for field in fields} for file in found]})
     else:
         echo(*_listing(found))
-    echo(*_omissions(folders), err=True)
+    echo(*_omissions(folders, roots), err=True)
     if any(file.verdict in ("stale", "blocked") for file in found):
         return 1
     for file in found:
@@ -62,7 +65,7 @@ def _listing(found: tuple[MetadataFile, ...]) -> Iterator[str]:
         yield "To see what a reset would change: jobtop reset FILE"
 
 
-def _omissions(folders: list[Folder]) -> Iterator[str]:
+def _omissions(folders: list[Folder], roots: list[str]) -> Iterator[str]:
     for folder in folders:
         if folder.error:
             yield f"jobtop: not searched: {folder.path}: {files.cause(folder.error)}"
@@ -71,3 +74,12 @@ def _omissions(folders: list[Folder]) -> Iterator[str]:
             f"jobtop: took {counted(len(data), 'folder')} for data sets or checkpoints, such as {data[0]};"
             " name one to have it searched in full"
         )
+    if link := within(LINK_PATIENCE, lambda: next(_links_out(folders, roots), None)):
+        yield f"jobtop: followed no link to a folder, such as {link}; name one to have it searched"
+
+
+def _links_out(folders: list[Folder], roots: list[str]) -> Iterator[str]:
+    """`mlruns` is often a link to a larger disk."""
+    for link in (link for folder in folders for link in folder.links):
+        if os.path.isdir(link) and not any(files.is_inside(os.path.realpath(link), root) for root in roots):
+            yield link
