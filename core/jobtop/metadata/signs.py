@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
 
 from jobtop.metadata import files
@@ -31,21 +32,22 @@ class LogEnd(NamedTuple):
         return self.mark is not None and not self.mark.upper().endswith("PASS")
 
 
-def log_lines(log: Log) -> tuple[list[str], os.stat_result]:
-    """Raises OSError or UnreadableError."""
+def log_lines(log: Log, count: int) -> tuple[list[str], os.stat_result]:
+    """The last lines that are not blank. Raises OSError or UnreadableError."""
     data, stat = files.tail(log.path, log.within)
     if log.uid not in (None, stat.st_uid):
         raise files.UnreadableError("it lies elsewhere and belongs to another user")
-    return [line for line in data.decode("utf-8-sig", "replace").splitlines() if line.strip()], stat
+    backwards = filter(str.strip, reversed(data.decode("utf-8-sig", "replace").splitlines()))
+    return list(islice(backwards, count))[::-1], stat
 
 
 def log_end(scene: Scene, log: Log, name: str = "the log") -> LogEnd | str:
     """How a log ends, or why it cannot be read."""
     try:
-        lines, stat = log_lines(log)
+        lines, stat = log_lines(log, LAST_LINES)
     except (OSError, files.UnreadableError) as error:
         return f"{name} cannot be read: {files.cause(error)} ({log.path})"
-    lines = [line for line in lines[-LAST_LINES:] if not _EOF.fullmatch(line)]
+    lines = [line for line in lines if not _EOF.fullmatch(line)]
     # While the log still grows, lines after the mark may be those of a job that was resumed.
     last = lines[-1:] if scene.is_recent(stat.st_mtime) else lines
     written = scene.ago(stat.st_mtime)

@@ -62,7 +62,7 @@ class Watcher:
             if not found or not (log := found[1].log):
                 return ()
             try:
-                return tuple(line[:LOG_WIDTH] for line in signs.log_lines(log)[0][-LOG_LINES:])
+                return tuple(line[:LOG_WIDTH] for line in signs.log_lines(log, LOG_LINES)[0])
             except (OSError, files.UnreadableError) as error:
                 raise BadInputError(f"{log.path}: {files.cause(error)}") from None
 
