@@ -53,7 +53,8 @@ def log_end(scene: Scene, log: Log, name: str = "the log") -> LogEnd | str:
     written = scene.ago(stat.st_mtime)
     if marks := _END.findall("\n".join(last)):
         mark = " ".join(marks[-1].split())
-        return LogEnd(stat, mark, f"{name} ends in `{mark}`, written {written}")
+        where = f"ends in `{mark}`" if _END.search(last[-1]) else f"has `{mark}` among its last lines"
+        return LogEnd(stat, mark, f"{name} {where}, written {written}")
     return LogEnd(stat, None, f"{name} was written {written}")
 
 
