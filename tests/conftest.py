@@ -7,6 +7,8 @@ from tests.support.cgroups import Cgroup
 from tests.support.needs import CACHE_HOME
 from tests.support.processes import Spawner
 
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start jobtop hundreds of times
+
 
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
