@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from jobtop.sources.kernel_log import KernelLog
 from jobtop.units import MIB
 from tests.support.feeds import attached, snapshot_where
 from tests.support.needs import RIGS, needs, needs_program, needs_root
@@ -119,6 +120,19 @@ def test_a_sigkill_under_a_limit_is_not_called_an_oom_kill(spawn, make_cgroup):
         child.kill()
         ending = snapshot_where(feed, lambda s: s.ending).ending
     assert (ending.cause, ending.signal) == ("signalled", 9)
+
+
+def test_an_oom_kill_that_empties_its_cgroup_is_seen_at_once_without_the_log(spawn, make_cgroup, monkeypatch):
+    monkeypatch.setattr(KernelLog, "kills", lambda log, now: ())
+    options = {"stdin": subprocess.PIPE, "preexec_fn": make_cgroup(20 * MIB).enter}
+    child = spawn.command("sh", "-c", "read go; exec tail /dev/zero", **options)
+    with attached(child.pid) as feed:
+        feed.tick()
+        child.stdin.close()
+        child.wait()
+        snapshot = feed.tick()
+    assert findings_of(snapshot, "oom-killed")
+    assert snapshot.ending.cause in {"oom-killed", "unknown"}  # an older kernel tells only the parent
 
 
 @pytest.mark.component

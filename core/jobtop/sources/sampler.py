@@ -80,7 +80,8 @@ class Sampler:
         used = {process.launch.cgroup or "/" for process in sweep.processes.values()}
         if self._adopted and self._own_cgroup:  # the job starts there, and may be dead already
             used.add(self._own_cgroup)
-        cgroups = self._cgroups.sample(now, used, used if attachment else self._active(), host.swap_total > 0)
+        active = self._active() | used if attachment else self._active()
+        cgroups = self._cgroups.sample(now, used, active, host.swap_total > 0)
         self._read_pss(now, patient)
         ours = self._own_line | self.helper_pids | self.bystanders
         return Sample(
