@@ -28,7 +28,7 @@ def ending(
     near = [
         k
         for k in kills
-        if root and _is_near(k, root) and sample.clock - k.clock <= elapsed + AFTERMATH_SECONDS
+        if root and _is_near(k, root, sample) and sample.clock - k.clock <= elapsed + AFTERMATH_SECONDS
     ]
     window = elapsed + EVIDENCE_SECONDS + (SECONDS_PER_GIB * root.rss / GIB if root else 0)
     just_now = [kill for kill in near if sample.clock - kill.clock <= window]
@@ -47,7 +47,7 @@ def ending(
     return Ending(pid, "signalled", f"{who} was killed by {signal_name(number)}{aside}", signal=number)
 
 
-def _is_near(kill: Kill, root: ProcessSample) -> bool:
+def _is_near(kill: Kill, root: ProcessSample, sample: Sample) -> bool:
     if kill.clock < root.start_time:
         return False
     if kill.logged and kill.logged.pid == root.pid:
@@ -55,8 +55,11 @@ def _is_near(kill: Kill, root: ProcessSample) -> bool:
     own = root.launch.cgroup
     if not own or not kill.cgroup:
         return False
-    # A counter may be an ancestor's, if the victim's own cgroup was removed at once.
-    return is_within(kill.cgroup, own) if kill.logged else is_within(own, kill.cgroup)
+    if kill.logged or kill.cgroup == own:
+        return is_within(kill.cgroup, own)
+    # An ancestor counts other jobs' kills too, so it stands in only for a cgroup that cannot tell any more.
+    tells = any(cgroup.path == own and cgroup.oom_kills is not None for cgroup in sample.cgroups)
+    return not tells and sample.clock - kill.clock <= EVIDENCE_SECONDS and is_within(own, kill.cgroup)
 
 
 def _hit(kill: Kill, root: ProcessSample, number: int | None) -> bool:

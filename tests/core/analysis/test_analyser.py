@@ -68,6 +68,16 @@ def test_an_ending_is_an_oom_kill_only_on_evidence():
     assert end(None, kills=1).cause == "unknown"
 
 
+def test_a_parents_counter_is_evidence_only_once_the_jobs_own_cgroup_is_gone():
+    def cause(*own):
+        machine, root = Machine(), process(10, cgroup="/a/job")
+        machine.tick(root, attached=root.id, cgroups=counters(0))
+        cgroups = (CgroupSample("/a", oom_kills=1), *own)
+        return machine.tick(attached=root.id, exit=Exit(root.id, 9), cgroups=cgroups).ending.cause
+
+    assert (cause(CgroupSample("/a/job", oom_kills=0)), cause()) == ("signalled", "oom-killed")
+
+
 def test_a_launcher_that_gives_up_after_a_workers_oom_kill_says_both():
     ending = end(1 << 8, kills=1)
     assert ending.cause == "exited"
