@@ -218,6 +218,7 @@ class Sample(Struct, frozen=True, omit_defaults=True):
     complete: bool = False  # no process of the machine is out of sight
     gpus: GpuReading = GpuReading()
     oom_kills: tuple[OomKill, ...] = ()  # new since the sample before
+    log_closed: bool = False  # the kernel's log cannot be read, so `oom_kills` stays empty
     exit: Exit | None = None
     traces: Traces = Traces()
     metadata: tuple[MetadataFile, ...] = ()

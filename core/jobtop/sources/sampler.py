@@ -101,6 +101,7 @@ class Sampler:
             complete=self._complete,
             gpus=gpus,
             oom_kills=self._kernel_log.kills(now),
+            log_closed=not self._kernel_log.readable,
             exit=attachment.exit(sweep.processes) if attachment else None,
             traces=self._traces.read(now, sweep.processes, gpus, patient),
             metadata=metadata,

@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -97,3 +98,12 @@ def test_a_kill_elsewhere_on_the_host_is_not_blamed_on_a_container():
     logged = (OomKill(START, None, "other", cgroup="/b", limit_cgroup="/b"),)
     assert not Machine().tick(cgroups=counters(0), oom_kills=logged).findings
     assert Machine().tick(cgroups=counters(0), oom_kills=logged, complete=True).findings
+
+
+@pytest.mark.parametrize(
+    ("closed", "kills", "unchecked"), [(True, 1, True), (True, 0, False), (False, 1, False)]
+)
+def test_kills_of_unknown_age_leave_the_rule_unchecked_for_ten_minutes(closed, kills, unchecked):
+    machine = Machine()
+    snapshots = [machine.tick(host={"oom_kills": kills}, log_closed=closed, seconds=600) for _ in range(2)]
+    assert ["oom-killed" in snapshot.unchecked for snapshot in snapshots] == [unchecked, False]

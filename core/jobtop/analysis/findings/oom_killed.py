@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from jobtop.analysis.oom_kills import Kill
+from jobtop.analysis.oom_kills import RECENT_SECONDS, Kill
 from jobtop.analysis.scene import Rule, Scene
 from jobtop.cgroup_paths import lineage
 from jobtop.snapshot import Finding
@@ -33,6 +33,11 @@ class OomKilled(Rule):
                 remedy="Ask for more memory, or find what grows: `jobtop run --record` keeps the history.",
                 job=job,
             )
+
+    def lacks_history(self, scene: Scene) -> bool:
+        """A counter has no dates, so without the log any kill that it holds may be a recent one."""
+        sample = scene.sample
+        return sample.log_closed and bool(sample.host.oom_kills) and scene.watched < RECENT_SECONDS
 
 
 def _victim(kill: Kill) -> str:
