@@ -107,3 +107,11 @@ def test_kills_of_unknown_age_leave_the_rule_unchecked_for_ten_minutes(closed, k
     machine = Machine()
     snapshots = [machine.tick(host={"oom_kills": kills}, log_closed=closed, seconds=600) for _ in range(2)]
     assert ["oom-killed" in snapshot.unchecked for snapshot in snapshots] == [unchecked, False]
+
+
+@pytest.mark.parametrize(("cgroup", "job"), [("/session", None), ("/slurm/uid_1000/job_7", "slurm:7")])
+def test_a_kill_is_put_down_to_a_job_only_if_the_cgroup_is_that_jobs_own(cgroup, job):
+    machine, victim, survivor = Machine(), process(10, cgroup=cgroup), process(20, cgroup=cgroup)
+    machine.tick(victim, survivor, cgroups=(CgroupSample(cgroup, limit=1000, oom_kills=0),))
+    snapshot = machine.tick(survivor, cgroups=(CgroupSample(cgroup, limit=1000, oom_kills=1),))
+    assert [finding.job for finding in findings_of(snapshot, "oom-killed")] == [job]

@@ -9,6 +9,9 @@ from jobtop.snapshot import Finding
 from jobtop.text import counted
 from jobtop.units import format_duration, format_size
 
+# Any other job that is alone in a cgroup may be a neighbour that outlived the victim, or a later run.
+OWN_THEIR_CGROUP = {"slurm", "pod", "container", "service"}
+
 
 class OomKilled(Rule):
     kind = "oom-killed"
@@ -17,9 +20,13 @@ class OomKilled(Rule):
         by_cgroup: dict[str | None, list[Kill]] = {}
         for kill in scene.oom_kills:
             by_cgroup.setdefault(kill.cgroup, []).append(kill)
+        jobs = {
+            limit.name: limit.job
+            for limit in (scene.limits if by_cgroup else ())
+            if limit.job and scene.jobs[limit.job].kind in OWN_THEIR_CGROUP
+        }
         for cgroup, kills in by_cgroup.items():
             count, last = sum(kill.count for kill in kills), kills[-1]
-            jobs = {limit.name: limit.job for limit in scene.limits if limit.job}
             job = next((jobs[path] for path in lineage(cgroup) if path in jobs), None) if cgroup else None
             who = _victim(last) if count == 1 else counted(count, "process")
             where = f" in {job or cgroup}" if job or (cgroup and cgroup != "/") else ""
