@@ -159,6 +159,7 @@ class Analyser:
             processes=self._processes,
             jobs=self._jobs,
             limits=limits,
+            driven=self._limits.driven,
             gpus=self._gpus.gpus,
             oom_kills=self._oom_kills.recent,
             watched=watched,

@@ -22,6 +22,7 @@ class Limits:
         self._tree, self._gpus = tree, gpus
         self.held: Growth[int] = Growth()
         self.regrown: set[int] = set()  # the pids whose growth changed in the last update
+        self.driven: dict[str, float] = {}  # by limit: how fast those named as its cause add to it
         self._mapped: Growth[int] = Growth()  # shared memory
         self._on_gpus: Growth[tuple[str, int]] = Growth()
         self._shared: Growth[str] = Growth()
@@ -48,7 +49,7 @@ class Limits:
                 self._forecasters[limit.name].add(sample.clock, limit.used)
         if in_passing:
             return tuple(ceiling.limit for ceiling in ceilings)
-        self.regrown = self.held.refresh(sample.clock)
+        self.regrown, self.driven = self.held.refresh(sample.clock), {}
         for growth in self._mapped, self._on_gpus, self._shared:
             growth.refresh(sample.clock)
         return tuple(self._forecast(ceiling, sample) for ceiling in ceilings)
@@ -86,16 +87,16 @@ class Limits:
             return replace(limit, growing=())
         forecast = forecaster.forecast(limit.limit) if ceiling.kills else None
         growth = forecaster.growth()
-        if not growth and forecast:
-            growth = (limit.limit - limit.used) / max(forecast.seconds, 1)
         if not growth:
-            return replace(limit, forecast=forecast, growing=())
+            return replace(limit, growing=())
+        drivers = dict.fromkeys(limit.growing, growth) or _drivers(self._rates(ceiling), growth)
+        self.driven[limit.name] = sum(drivers.values())
         by_kernel = forecast and limit.kind in {"host", "cgroup"}
         return replace(
             limit,
             forecast=forecast,
             growth=growth,
-            growing=limit.growing or _drivers(self._rates(ceiling), growth),
+            growing=tuple(drivers),
             shared_growth=self._shared.rates.get(limit.name),
             victim=self._victim(ceiling, sample.complete) if by_kernel else None,
         )
@@ -129,9 +130,8 @@ class Limits:
         return victim.pid if score(victim) > unseen else None
 
 
-def _drivers(rates: Mapping[int, float], growth: float) -> tuple[int, ...]:
-    fastest = max(rates.values(), default=0)
-    drivers = sorted(
-        (pid for pid in rates if rates[pid] >= PEER_SHARE * fastest), key=lambda pid: -rates[pid]
-    )
-    return tuple(drivers) if sum(rates[pid] for pid in drivers) >= EXPLAINED_SHARE * growth else ()
+def _drivers(rates: Mapping[int, float], growth: float) -> dict[int, float]:
+    """Those to blame and their rates, the fastest first."""
+    ranked = sorted(rates.items(), key=lambda item: -item[1])
+    drivers = {pid: rate for pid, rate in ranked if rate >= PEER_SHARE * ranked[0][1]}
+    return drivers if sum(drivers.values()) >= EXPLAINED_SHARE * growth else {}

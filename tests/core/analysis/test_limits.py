@@ -5,7 +5,7 @@ import pytest
 from jobtop.config import Config
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import CgroupSample, Overlap, SlurmJob, Traces
-from jobtop.units import GIB, MIB
+from jobtop.units import GIB, MIB, format_growth
 from tests.support.samples import START, Machine, by_pid, findings_of, limit_of, process
 
 RATE = 10 * MIB
@@ -52,6 +52,27 @@ def test_a_rise_of_the_host_with_no_cause_is_a_finding_only_once_it_has_lasted()
     snapshots = [machine.tick(host={"memory_available": (400 - second) * GIB}) for second in range(200)]
     assert limit_of(snapshots[60], "host").forecast
     assert [bool(findings_of(snapshots[second], "oom-soon")) for second in (60, 199)] == [False, True]
+
+
+def test_a_trickle_into_a_tmpfs_is_not_the_cause_of_a_rise_of_the_host():
+    machine, found = Machine(), []
+    for second in range(200):
+        snapshot = machine.tick(host={"memory_available": (400 - second) * GIB, "shared": second * RATE})
+        found.append(findings_of(snapshot, "oom-soon"))
+    assert not found[60]
+    assert found[199][0].summary.endswith(": it grows 60G/min")
+    assert "tmpfs" not in found[199][0].remedy
+
+
+def test_a_process_is_not_charged_with_more_growth_than_its_own():
+    machine = Machine()
+    for second in range(60):
+        cgroups = (CgroupSample("/job", 9 * GIB, held=3 * second * RATE, shared=2 * second * RATE),)
+        snapshot = machine.tick(process(10, rss=second * RATE, cgroup="/job"), cgroups=cgroups)
+    (finding,) = findings_of(snapshot, "oom-soon")
+    own = format_growth(by_pid(snapshot)[10].growth)
+    assert by_pid(snapshot)[10].growth == pytest.approx(RATE, rel=0.1)
+    assert finding.summary.endswith(f" 10 grows {own}, of 1.8G/min in all")
 
 
 def test_a_leak_that_is_killed_and_restarted_is_forecast_each_time():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from jobtop.analysis.limits import EXPLAINED_SHARE
 from jobtop.analysis.scene import Rule, Scene
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample
@@ -14,6 +15,7 @@ LOADING_SECONDS = 10 * MINUTE  # a large model takes that long to come off a net
 LOADED_SHARE = 0.5  # of its growth that a loading process has read: weights widen from 16 bits to 32
 NEARLY_FULL = 0.9  # from here a load that does not fit is as fatal as a leak
 UNEXPLAINED_SHARE = 0.5  # of the time left, for which a rise with no cause must already have been forecast
+MOST_OF_IT = 0.75  # of a limit's growth; the rate of a lesser cause alone would not fit the time given
 THRASHING_PERCENT = 10
 
 
@@ -53,17 +55,14 @@ class OomSoon(Rule):
 
     def _finding(self, scene: Scene, limit: Limit, forecast: Forecast) -> Finding:
         when = f"in ~{format_duration(forecast.seconds)} ({format_range(forecast.earliest, forecast.latest)})"
-        cause = _cause(scene, limit)
         jobs = {scene.processes[pid].job for pid in limit.growing}
         return Finding(
             self.kind,
             limit.growing,
-            f"{_subject(scene, limit)} {when}{f': {cause}' if cause else ''}",
+            f"{_subject(scene, limit)} {when}: {_cause(scene, limit)}",
             id=f"{self.kind}:{limit.name}",
             evidence=tuple(_evidence(scene, limit)),
-            remedy="Force a GC or kill what grows, or restart the job with more memory."
-            if limit.growing
-            else "No visible process explains the growth. Look for files in a tmpfs such as /dev/shm.",
+            remedy=_remedy(limit),
             action="gc" if limit.growing else None,
             job=limit.job or (jobs.pop() if len(jobs) == 1 else None),
         )
@@ -71,7 +70,7 @@ class OomSoon(Rule):
 
 def _may_pass(limit: Limit, forecast: Forecast, lasted: float) -> bool:
     """Jobs that start one after another raise the host's figure for a while, with no leak anywhere."""
-    unexplained = limit.kind == "host" and not limit.growing and not limit.shared_growth
+    unexplained = limit.kind == "host" and not limit.growing and not _shared_growth(limit)
     return unexplained and lasted < UNEXPLAINED_SHARE * forecast.seconds
 
 
@@ -89,7 +88,7 @@ def _is_loading(scene: Scene, limit: Limit) -> bool:
         has_read = (process.read_bytes or 0) + process.cache
         return scene.sample.clock - process.start_time < LOADING_SECONDS and has_read >= LOADED_SHARE * holds
 
-    if not limit.growing or limit.shared_growth or (limit.used or 0) >= NEARLY_FULL * limit.limit:
+    if not limit.growing or _shared_growth(limit) or (limit.used or 0) >= NEARLY_FULL * limit.limit:
         return False
     return all(loads(scene.tree.processes[pid]) for pid in limit.growing)
 
@@ -128,17 +127,34 @@ def _subject(scene: Scene, limit: Limit) -> str:
     return f"{'The attached tree' if limit.kind == 'manual' else limit.name} reaches its {size} limit"
 
 
-def _cause(scene: Scene, limit: Limit) -> str | None:
-    if not limit.growth:
-        return None
-    if not limit.growing:
-        what = "shared memory" if limit.shared_growth else "it"
-        return f"{what} grows {format_growth(limit.shared_growth or limit.growth)}"
-    first, others = scene.processes[limit.growing[0]], len(limit.growing) - 1
-    if others:
-        return f"{_named(scene, first.pid)} and {counted(others, 'other')} grow {format_growth(limit.growth)}"
-    own = first.growth if limit.kind == "host" else None  # much else moves the host's figure
-    return f"{_named(scene, first.pid)} grows {format_growth(own or limit.growth)}"
+def _shared_growth(limit: Limit) -> float | None:
+    """Like a process, shared memory is a cause only if it explains enough."""
+    return (
+        limit.shared_growth if (limit.shared_growth or 0) >= EXPLAINED_SHARE * (limit.growth or 0) else None
+    )
+
+
+def _cause(scene: Scene, limit: Limit) -> str:
+    whole = limit.growth or 0
+    if limit.growing:
+        who, others = _named(scene, limit.growing[0]), len(limit.growing) - 1
+        what = f"{who} and {counted(others, 'other')} grow" if others else f"{who} grows"
+        rate = scene.driven[limit.name]
+    elif shared := _shared_growth(limit):
+        what, rate = "shared memory grows", shared
+    else:
+        what, rate = "it grows", whole
+    if rate < MOST_OF_IT * whole:
+        return f"{what} {format_growth(rate)}, of {format_growth(whole)} in all"
+    # The limit's rate is the better measured, but much else moves the host's.
+    return f"{what} {format_growth(rate if limit.kind == 'host' else whole)}"
+
+
+def _remedy(limit: Limit) -> str:
+    if limit.growing:
+        return "Force a GC or kill what grows, or restart the job with more memory."
+    hint = " Look for files in a tmpfs such as /dev/shm." if _shared_growth(limit) else ""
+    return f"No visible process explains the growth.{hint}"
 
 
 def _evidence(scene: Scene, limit: Limit) -> Iterator[str]:
