@@ -89,6 +89,11 @@ def test_a_young_job_that_reads_what_it_holds_is_only_loading():
     assert findings_of(leak(start_time=START, read_bytes=lambda size: size, limit=1700 * MIB), "oom-soon")
 
 
+def test_a_young_leak_is_not_excused_by_a_model_that_it_has_loaded_or_by_data_that_it_streams():
+    assert findings_of(leak(start_time=START, read_bytes=2 * GIB), "oom-soon")
+    assert findings_of(leak(start_time=START, read_bytes=lambda size: 20 * size), "oom-soon")
+
+
 @pytest.mark.parametrize(("time_left", "warned"), [(100, False), (9000, True)])
 def test_no_warning_if_slurm_ends_the_job_first(time_left, warned):
     traces = Traces(slurm_jobs={"7": SlurmJob(ended=False, end_time=START + time_left)})

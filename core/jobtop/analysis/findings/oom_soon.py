@@ -3,16 +3,15 @@
 from collections.abc import Iterator
 
 from jobtop.analysis.limits import EXPLAINED_SHARE
+from jobtop.analysis.loading import Loading
 from jobtop.analysis.scene import Rule, Scene
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import Finding, Forecast, Limit
 from jobtop.text import counted
-from jobtop.units import MINUTE, format_duration, format_growth, format_range, format_size
+from jobtop.units import format_duration, format_growth, format_range, format_size
 
 LEAST_HISTORY = 20  # seconds in which even a near limit may have no forecast yet
-LOADING_SECONDS = 10 * MINUTE  # a large model takes that long to come off a network file system
-LOADED_SHARE = 0.5  # of its growth that a loading process has read: weights widen from 16 bits to 32
 NEARLY_FULL = 0.9  # from here a load that does not fit is as fatal as a leak
 UNEXPLAINED_SHARE = 0.5  # of the time left, for which a rise with no cause must already have been forecast
 MOST_OF_IT = 0.75  # of a limit's growth; the rate of a lesser cause alone would not fit the time given
@@ -25,6 +24,7 @@ class OomSoon(Rule):
     def __init__(self, config: FindingsConfig) -> None:
         super().__init__(config)
         self._near_since: dict[str, float] = {}
+        self._loading = Loading()
 
     def check(self, scene: Scene) -> Iterator[Finding]:
         near = [
@@ -34,6 +34,7 @@ class OomSoon(Rule):
         ]
         now = scene.sample.clock
         self._near_since = {limit.name: self._near_since.get(limit.name, now) for _, limit in near}
+        loading = self._loading.limits(scene, [limit for _, limit in near])
         reported: set[tuple[bool, int]] = set()
         for forecast, limit in sorted(near, key=lambda pair: pair[0].seconds):
             # One leak nears its cgroup's limit, its parent's and the host's. Only the first matters.
@@ -45,7 +46,7 @@ class OomSoon(Rule):
                 continue
             if not (
                 _is_elsewhere(scene, limit)
-                or _is_loading(scene, limit)
+                or (limit.name in loading and _may_fit(limit))
                 or _ends_first(scene, limit, forecast)
             ):
                 yield self._finding(scene, limit, forecast)
@@ -80,17 +81,8 @@ def _is_elsewhere(scene: Scene, limit: Limit) -> bool:
     return scene.sample.attached is not None and limit.kind == "gpu" and limit.name not in used
 
 
-def _is_loading(scene: Scene, limit: Limit) -> bool:
-    """Young processes that have read about as much as they hold are loading, and will stop."""
-
-    def loads(process: ProcessSample) -> bool:
-        holds = (scene.processes[process.pid].gpu_memory or 0) if limit.kind == "gpu" else process.held
-        has_read = (process.read_bytes or 0) + process.cache
-        return scene.sample.clock - process.start_time < LOADING_SECONDS and has_read >= LOADED_SHARE * holds
-
-    if not limit.growing or _shared_growth(limit) or (limit.used or 0) >= NEARLY_FULL * limit.limit:
-        return False
-    return all(loads(scene.tree.processes[pid]) for pid in limit.growing)
+def _may_fit(limit: Limit) -> bool:
+    return not _shared_growth(limit) and (limit.used or 0) < NEARLY_FULL * limit.limit
 
 
 def _ends_first(scene: Scene, limit: Limit, forecast: Forecast) -> bool:
