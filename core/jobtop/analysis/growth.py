@@ -15,6 +15,7 @@ LEAST_RISE, LEAST_SHARE = MIB // 2, 0.001  # less over a whole window is an allo
 EVENNESS = 0.25  # the smallest rise against the middle one; less is a warm-up that is ending
 LOOKBACK = 10  # windows in which no higher peak may lie, or this is one tooth of a saw
 CHECK_SECONDS = 2
+LEAST_PAUSE = 4  # seconds without a new high that any leak is allowed
 
 
 class Growth(Generic[K]):
@@ -63,9 +64,19 @@ def steady_growth(history: History, now: float) -> float | None:
                 return None  # no shorter window can hold more of a rise
         else:
             smallest, middle, largest = sorted(later - earlier for earlier, later in pairwise(peaks))
-            if smallest > EVENNESS * middle > 0:
+            if smallest > EVENNESS * middle > 0 and not _has_stopped(history, now - window / 2, now):
                 rise = middle if largest > 2 * middle else (smallest + middle + largest) / 3  # skip a jump
                 earlier_peak = history.peaks(now - LOOKBACK * window, now, 1)[0] or 0.0
                 return float(f"{rise * PARTS / window:.2g}") if peaks[-1] >= earlier_peak else None
         window /= 3
     return None
+
+
+def _has_stopped(history: History, start: float, now: float) -> bool:
+    """Whether its last new high is over twice as old as the longest wait for one since `start`."""
+    points = history.points
+    top, last, longest = -1.0, start, 0.0
+    for clock, value in zip(points[::2], points[1::2], strict=True):
+        if clock >= start and value > top:
+            top, last, longest = value, clock, max(longest, clock - last)
+    return now - last > max(LEAST_PAUSE, 2 * longest)

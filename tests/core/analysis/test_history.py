@@ -53,3 +53,8 @@ def test_a_jump_a_level_saw_and_a_leak_that_stopped_are_no_growth():
     saw = [n % 30 * MIB for n in range(200)]
     stopped = [min(n, 120) * MIB for n in range(200)]
     assert [steady_growth(history_of(values), 199) for values in (jump, saw, stopped)] == [None] * 3
+
+
+def test_growth_ends_soon_after_a_steady_leak_but_outlasts_the_step_of_a_staircase():
+    assert steady_growth(history_of([min(n, 190) * MIB for n in range(200)]), 199) is None
+    assert steady_growth(history_of([n // 20 * 20 * MIB for n in range(200)]), 199)
