@@ -1,5 +1,6 @@
 """The public way to watch this machine from Python."""
 
+import math
 import time
 from types import TracebackType
 
@@ -23,10 +24,12 @@ class Monitor:
         self, attach: int | None = None, *, limit: int | str | None = None, user: str | None = None
     ) -> None:
         size = parse_size(limit) if isinstance(limit, str) else limit
-        if size is not None and size <= 0:
+        if size is not None and not 1 <= size < math.inf:
             raise BadInputError(f"{limit!r} is no limit; it must be more than 0")
+        if not isinstance(attach, int | None):
+            raise BadInputError(f"attach must be a pid as an int, not {attach!r}")
         process = None if attach is None else Procfs().find(attach)
-        self._feed = LiveFeed(config.load(), Scope(process, size, user))
+        self._feed = LiveFeed(config.load(), Scope(process, size and int(size), user))
         self._sampled: float | None = None
         self._closed = False
 

@@ -1,3 +1,4 @@
+import math
 import subprocess
 import sys
 
@@ -24,6 +25,12 @@ def test_a_monitor_gives_typed_frozen_snapshots(spawn):
 def test_attaching_to_no_process_is_a_value_error():
     with pytest.raises(ValueError, match="99999999"):
         jobtop.Monitor(attach=99999999)
+
+
+@pytest.mark.parametrize(("attach", "limit", "said"), [("1", None, "as an int"), (1, math.nan, "no limit")])
+def test_a_value_of_the_wrong_kind_is_named(attach, limit, said):
+    with pytest.raises(ValueError, match=said):
+        jobtop.Monitor(attach, limit=limit)
 
 
 def test_the_library_imports_no_terminal_toolkit():
