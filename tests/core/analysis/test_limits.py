@@ -89,6 +89,17 @@ def test_a_young_job_that_reads_what_it_holds_is_only_loading():
     assert findings_of(leak(start_time=START, read_bytes=lambda size: size, limit=1700 * MIB), "oom-soon")
 
 
+def test_a_load_is_no_finding_before_its_process_is_seen_to_grow():
+    machine, snapshots = Machine(), []
+    for second in range(30):
+        size = second * RATE
+        loader = process(10, rss=size, read_bytes=size, cgroup="/job", start_time=START)
+        cgroups = (CgroupSample("/job", GIB, held=size),)
+        snapshots.append(machine.tick(*[loader] * (second >= 3), cgroups=cgroups))
+    assert any(limit_of(s, "cgroup").forecast and not limit_of(s, "cgroup").growing for s in snapshots)
+    assert not any(snapshot.findings for snapshot in snapshots)
+
+
 def test_a_young_leak_is_not_excused_by_a_model_that_it_has_loaded_or_by_data_that_it_streams():
     assert findings_of(leak(start_time=START, read_bytes=2 * GIB), "oom-soon")
     assert findings_of(leak(start_time=START, read_bytes=lambda size: 20 * size), "oom-soon")

@@ -14,6 +14,7 @@ from jobtop.units import format_duration, format_growth, format_range, format_si
 LEAST_HISTORY = 20  # seconds in which even a near limit may have no forecast yet
 NEARLY_FULL = 0.9  # from here a load that does not fit is as fatal as a leak
 UNEXPLAINED_SHARE = 0.5  # of the time left, for which a rise with no cause must already have been forecast
+NAMING_SECONDS = 5  # a process is seen to grow this much later than its limit, and may be only loading
 MOST_OF_IT = 0.75  # of a limit's growth; the rate of a lesser cause alone would not fit the time given
 THRASHING_PERCENT = 10
 
@@ -70,9 +71,10 @@ class OomSoon(Rule):
 
 
 def _may_pass(limit: Limit, forecast: Forecast, lasted: float) -> bool:
-    """Jobs that start one after another raise the host's figure for a while, with no leak anywhere."""
-    unexplained = limit.kind == "host" and not limit.growing and not _shared_growth(limit)
-    return unexplained and lasted < UNEXPLAINED_SHARE * forecast.seconds
+    """A rise with no cause must last. Jobs that start one after another raise the host's for a while."""
+    if limit.growing or _shared_growth(limit):
+        return False
+    return lasted < UNEXPLAINED_SHARE * forecast.seconds and (limit.kind == "host" or lasted < NAMING_SECONDS)
 
 
 def _is_elsewhere(scene: Scene, limit: Limit) -> bool:
