@@ -45,6 +45,8 @@ def _parse_pid(text: str) -> GivenPid:
 def _parse_limit(text: str) -> int:
     if not 0 < (size := parse_size(text)) < math.inf:
         raise BadInputError(f"{text!r} is no limit; it must be more than 0")
+    if text.strip().isdecimal() and size < 1_000_000:
+        raise BadInputError(f"{text} would be bytes; add a unit, as in {size}M or {size}G")
     return size
 
 

@@ -66,4 +66,6 @@ def _hit(kill: Kill, root: ProcessSample, number: int | None) -> bool:
     """The log names it; or it died of SIGKILL just as the kernel killed a process that nothing names."""
     if kill.logged and kill.logged.pid is not None:
         return kill.logged.pid == root.pid
+    if kill.deaths >= kill.count:  # others died first, and account for it
+        return False
     return number is not None and (kill.logged is None or kill.logged.name == root.name)

@@ -10,10 +10,11 @@ from jobtop.analysis.gpus import GpuUse
 from jobtop.analysis.growth import Growth
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.sample import ProcessSample, Sample
-from jobtop.snapshot import Limit
+from jobtop.snapshot import Forecast, Limit
 
 PEER_SHARE = 0.2  # of the fastest grower's rate; a slower process is a bystander
 EXPLAINED_SHARE = 0.25  # of a limit's growth; if processes explain less, none of them is blamed
+UNENFORCED = {"manual", "slurm"}  # a job can pass these and live on
 NEVER_KILLED = -1000  # oom_score_adj
 
 
@@ -87,6 +88,9 @@ class Limits:
             return replace(limit, growing=())
         forecast = forecaster.forecast(limit.limit) if ceiling.kills else None
         growth = forecaster.growth()
+        if limit.kind in UNENFORCED and limit.used > limit.limit:
+            forecast = Forecast(0.0, 0.0, 0.0)
+            limit = replace(limit, forecast=forecast)
         if not growth:
             return replace(limit, growing=())
         drivers = dict.fromkeys(limit.growing, growth) or _drivers(self._rates(ceiling), growth)

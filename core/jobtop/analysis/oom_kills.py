@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from jobtop.analysis.tree import Change
 from jobtop.cgroup_paths import is_within
 from jobtop.sample import OomKill, Sample
 from jobtop.units import MINUTE
@@ -17,6 +18,7 @@ class Kill:
     cgroup: str | None  # the victim's or one above it; None if unknown
     count: int = 1
     logged: OomKill | None = None
+    deaths: int = 0  # seen in its cgroup since then, while the attached process lived on
 
 
 class OomKills:
@@ -24,7 +26,7 @@ class OomKills:
         self.recent: list[Kill] = []
         self._counts: dict[str | None, int] = {}
 
-    def update(self, sample: Sample) -> None:
+    def update(self, sample: Sample, change: Change) -> None:
         paths = {cgroup.path for cgroup in sample.cgroups}
         rises = self._rises(sample)
         for logged in sample.oom_kills:
@@ -38,6 +40,14 @@ class OomKills:
         self.recent = [kill for kill in self.recent if sample.clock - kill.clock < RECENT_SECONDS][
             -MOST_KILLS:
         ]
+        if self.recent and not sample.exit:
+            self._count_deaths(sample, change)
+
+    def _count_deaths(self, sample: Sample, change: Change) -> None:
+        zombies = (change.before[p.pid] for p in sample.changed if p.state == "zombie")
+        dead = [p for p in (*change.ended.values(), *zombies) if p and p.state != "zombie"]
+        for kill in self.recent:
+            kill.deaths += sum(is_within(p.launch.cgroup, kill.cgroup or "/") for p in dead)
 
     def _rises(self, sample: Sample) -> dict[str | None, int]:
         """The counters that rose, deepest first. None stands for the host's."""

@@ -37,4 +37,6 @@ def _value(value: object) -> str:
         isinstance(value, Duration) and parse_duration(text := format_duration(value)) == value
     ):
         value = text
-    return json.dumps(value, ensure_ascii=False)
+    text = json.dumps(value, ensure_ascii=False)
+    # Escaped, so that the file says the same in any locale.
+    return "".join(c if c.isascii() else f"\\U{ord(c):08x}" for c in text)

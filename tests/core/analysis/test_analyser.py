@@ -1,8 +1,9 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
-from jobtop.sample import CgroupSample, Exit, OomKill
+from jobtop.sample import CgroupSample, Exit, Launch, OomKill
 from tests.support.samples import START, Machine, by_pid, findings_of, process
 
 
@@ -23,6 +24,13 @@ def test_a_process_that_did_not_change_is_the_same_object():
 def test_one_user_sees_only_their_own():
     snapshot = Machine(user="ml").tick(process(5), process(6, user="other", uid=7))
     assert [p.pid for p in snapshot.processes] == [pid for job in snapshot.jobs for pid in job.pids] == [5]
+
+
+def test_a_job_is_not_named_for_a_brief_command_that_came_first():
+    machine = Machine()
+    shell = replace(process(5, name="sh", start_time=START), launch=Launch(("sh", "-c", "mkdir out; train")))
+    machine.tick(shell, replace(process(6, 5, "mkdir", start_time=START), launch=Launch(("mkdir", "out"))))
+    assert machine.tick(shell, process(7, 5, start_time=START + 2)).jobs[0].name == "train.py"
 
 
 TABLES = st.dictionaries(
@@ -83,6 +91,15 @@ def test_a_launcher_that_gives_up_after_a_workers_oom_kill_says_both():
     ending = end(1 << 8, kills=1)
     assert ending.cause == "exited"
     assert "code 1, after the kernel OOM-killed" in ending.summary
+
+
+def test_a_launcher_that_is_killed_just_after_its_workers_oom_kill_was_not_the_victim():
+    machine, root = Machine(), process(10, cgroup="/a/job")
+    machine.tick(root, process(11, 10, cgroup="/a/job"), attached=root.id, cgroups=counters(0))
+    machine.tick(root, attached=root.id, cgroups=counters(1))
+    assert (
+        machine.tick(attached=root.id, exit=Exit(root.id, 9), cgroups=counters(1)).ending.cause == "signalled"
+    )
 
 
 def test_one_kill_is_one_finding_for_ten_minutes():

@@ -149,6 +149,11 @@ def test_without_a_cgroup_slurm_holds_summed_rss_against_the_allocation():
     assert (limit.name, limit.used, limit.limit) == ("slurm:7", 2 * GIB, 4 * GIB)
 
 
+def test_a_tree_that_rests_past_the_flag_is_a_finding():
+    (finding,) = Machine(limit=GIB).tick(process(10, rss=2 * GIB)).findings
+    assert finding.summary == "train.py is past its 1G limit: it holds 2G"
+
+
 def test_mapped_files_do_not_count_against_the_flag():
     snapshot = Machine(limit=GIB).tick(process(10, rss=900 * MIB, cache=800 * MIB))
     assert limit_of(snapshot, "manual").used == 100 * MIB

@@ -99,7 +99,7 @@ def test_each_signal_reaches_the_job_once(spawn, send):
 
 
 def test_ctrl_c_ctrl_z_and_the_terminal_work_as_usual():
-    with Terminal("bash", "--norc", "-i", env={"PS1": "> ", "HISTFILE": ""}) as terminal:
+    with Terminal("bash", "--norc", "-i", env={"PS1": "> ", "HISTFILE": ""}, size=(400, 30)) as terminal:
         terminal.type(f"{JOBTOP} run -- sh -c 'echo A$((1))A; read x; echo got $x; exec sleep 600'\r")
         terminal.wait_for("A1A")
         terminal.type("\x1a")

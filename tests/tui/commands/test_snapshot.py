@@ -40,6 +40,7 @@ def test_options_work_before_and_after_the_subcommand(spawn):
         (f"snapshot -p {os.getpid()}@12.5", "12.5"),
         ("snapshot --interval 0", "interval"),
         ("snapshot --limit 64X", "64X"),
+        ("snapshot --limit 64", "64G"),
         ("snapshot --limit 1G", "--attach"),
         ("snapshot --user no-such-user", "no-such-user"),
         ("snapshot --metadata /no/such/folder", "/no/such/folder"),

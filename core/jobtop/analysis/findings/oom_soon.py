@@ -57,14 +57,17 @@ class OomSoon(Rule):
 
     def _finding(self, scene: Scene, limit: Limit, forecast: Forecast) -> Finding:
         when = f"in ~{format_duration(forecast.seconds)} ({format_range(forecast.earliest, forecast.latest)})"
+        summary = f"{_subject(scene, limit)} {when}: {_cause(scene, limit)}"
+        if is_past := (limit.used or 0) > limit.limit:
+            summary = f"{_subject(scene, limit, 'is past')}: it holds {format_size(limit.used or 0)}"
         jobs = {scene.processes[pid].job for pid in limit.growing}
         return Finding(
             self.kind,
             limit.growing,
-            f"{_subject(scene, limit)} {when}: {_cause(scene, limit)}",
+            summary,
             id=f"{self.kind}:{limit.name}",
             evidence=tuple(_evidence(scene, limit)),
-            remedy=_remedy(limit),
+            remedy="Restart the job with more memory." if is_past else _remedy(limit),
             action="gc" if limit.growing else None,
             job=limit.job or (jobs.pop() if len(jobs) == 1 else None),
         )
@@ -109,7 +112,7 @@ def _named(scene: Scene, pid: int) -> str:
     return f"{scene.grouping.programs[pid].title} {pid}"
 
 
-def _subject(scene: Scene, limit: Limit) -> str:
+def _subject(scene: Scene, limit: Limit, verb: str = "reaches") -> str:
     size = format_size(limit.limit)
     if limit.kind in {"host", "shm", "gpu"}:
         return f"{limit.name} ({size}) runs out"
@@ -117,8 +120,8 @@ def _subject(scene: Scene, limit: Limit) -> str:
         return f"{_named(scene, limit.growing[0])} reaches its {size} address space limit"
     if limit.job:
         job = scene.jobs[limit.job]
-        return f"{job.id if job.kind == 'slurm' else job.name} reaches its {size} limit"
-    return f"{'The attached tree' if limit.kind == 'manual' else limit.name} reaches its {size} limit"
+        return f"{job.id if job.kind == 'slurm' else job.name} {verb} its {size} limit"
+    return f"{'The attached tree' if limit.kind == 'manual' else limit.name} {verb} its {size} limit"
 
 
 def _shared_growth(limit: Limit) -> float | None:

@@ -10,6 +10,7 @@ from jobtop.snapshot import JobKind
 
 _UNNAMED = frozenset({"wrap", "sbatch", "interactive", "bash", "sh", "python", "python3", "torchrun"})
 _TELLING = {"work": 2, "torchrun": 1}  # how well a program of each role names its job
+SET_UP_SECONDS = 30  # a script's first commands, such as mkdir, do not name its job for good
 
 
 class Claim(NamedTuple):
@@ -49,7 +50,8 @@ class Group:
             name, telling = given, 3
         elif name == "slurm_script":  # Slurm's copy of a batch script
             telling = 0
-        if telling <= self._telling and process.pid != self._namer:
+        follows_set_up = not self._namer and 0 < process.start_time - self.start_time < SET_UP_SECONDS
+        if telling < self._telling + (not follows_set_up) and process.pid != self._namer:
             return False
         renamed = name != self.name
         self.name, self._namer, self._telling = name, process.pid, telling
