@@ -181,6 +181,13 @@ class SlurmJob(Struct, frozen=True, omit_defaults=True):
     end_time: float | None = None  # when its time runs out, by the wall clock
 
 
+class RestingThread(Struct, frozen=True, gc=False, array_like=True):
+    process: ProcessId
+    last_ran: float  # on the scale of `clock`
+    cpu_seconds: float
+    moved_bytes: int  # read and written
+
+
 class Traces(Struct, frozen=True, omit_defaults=True):
     """What dead jobs leave behind. It is slow to read, so it is read seldom and is None until then."""
 
@@ -188,6 +195,7 @@ class Traces(Struct, frozen=True, omit_defaults=True):
     unpiped: tuple[ProcessId, ...] | None = None  # multiprocessing's helpers below pid 1, with no pipe to it
     shm_files: tuple[ShmFile, ...] | None = None
     slurm_jobs: dict[str, SlurmJob] | None = None  # by job id
+    resting: tuple[RestingThread, ...] | None = None  # read once, at the start
 
 
 class MetadataFile(Struct, frozen=True, omit_defaults=True):

@@ -60,16 +60,16 @@ def daemonise():
         os._exit(0)
 
 
+def work_until(seconds):
+    while time.process_time() < seconds:
+        hashlib.sha256(bytes(MIB)).digest()
+
+
 def burn(seconds=1.2):
     """On several threads, so that it gets a fair share of a loaded machine."""
-
-    def work():
-        while time.process_time() < seconds:
-            hashlib.sha256(bytes(MIB)).digest()
-
     with concurrent.futures.ThreadPoolExecutor(4) as threads:
         for _ in range(4):
-            threads.submit(work)
+            threads.submit(work_until, seconds)
 
 
 def _announce_and_rest(pipe):
@@ -226,6 +226,30 @@ def deadlock():
 def never_exits():
     burn()
     threading.Thread(target=rest).start()
+    ready()
+
+
+def heartbeat():
+    while True:
+        time.sleep(1)
+
+
+def never_exits_but_ticks():
+    for _ in range(4):
+        threading.Thread(target=lambda: work_until(1.2) or rest(), daemon=True).start()
+    work_until(1.2)
+    threading.Thread(target=heartbeat).start()
+    ready()
+
+
+def main_returns_early():
+    def steps():
+        while True:
+            work_until(time.process_time() + 0.05)
+            time.sleep(0.2)
+
+    burn()
+    threading.Thread(target=steps).start()
     ready()
 
 

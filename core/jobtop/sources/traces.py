@@ -11,6 +11,7 @@ from jobtop.sample import GpuReading, ProcessSample, Traces
 from jobtop.sources.background import Background
 from jobtop.sources.descriptors import gpu_holders_among, without_pipe_to_init
 from jobtop.sources.procfs import Procfs
+from jobtop.sources.scheduler import resting_threads
 from jobtop.sources.shm import Shm
 from jobtop.sources.squeue import Squeue
 
@@ -23,6 +24,7 @@ class TraceReader:
         self._procfs = procfs
         self._shm = None if attached else Shm(procfs, config.shm_size)  # the files are no one tree's
         self._squeue = Squeue()
+        self._stall_after = config.stall_after
         self._reads: Background[str, object] = Background()
         self._unanswered: set[str] = set()
         self._traces = Traces()
@@ -34,6 +36,9 @@ class TraceReader:
         """The same object for as long as nothing changes. With `patient`, it waits for fresh answers."""
         if patient:
             self._collect(now + PATIENT_SECONDS)
+        if not self._due:  # from here on, jobtop sees for itself who runs
+            everyone = list(processes.values())
+            self._submit("resting", lambda: resting_threads(self._procfs, everyone, self._stall_after))
         if patient or now >= self._due:
             self._due = now + LOOK_SECONDS
             self._look(now, processes, gpus)

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.support.gpus import StandInDriver
-from tests.support.needs import needs_program
+from tests.support.needs import needs, needs_program
 from tests.support.stage import THRESHOLDS, Case, Stage, killed_as_orphans, pids_of
 
 pytestmark = pytest.mark.isolated
@@ -62,6 +62,8 @@ LEFTOVERS = (
 STALLS = (
     Case("deadlock", "exec $SCENE deadlock", "stuck", cold=False),
     Case("last line printed", "exec $SCENE never_exits", "stuck", cold=False),
+    Case("only a heartbeat is left", "exec $SCENE never_exits_but_ticks", "stuck"),
+    Case("main thread that returns early", "exec $SCENE main_returns_early"),
     Case("never busy", "exec $SCENE finish live"),
     Case("slow steps", "exec $SCENE slow_steps"),
     Case("suspended", "exec $SCENE suspended"),
@@ -112,6 +114,7 @@ def test_zombies_long_waits_and_shm_files_are_told_from_their_look_alikes(spawn,
 
 
 def test_a_stalled_job_is_told_from_one_that_rests_on_purpose(spawn, tmp_path, write_config):
+    needs(os.path.exists("/proc/self/sched"), "a kernel with /proc/PID/sched")
     write_config(f"{THRESHOLDS}stall_after = 2")
 
     assert "stuck" in Stage(spawn, tmp_path, STALLS).play().unchecked

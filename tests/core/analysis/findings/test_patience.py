@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from jobtop.sample import GpuProcess, GpuReading, GpuSample, ShmFile, SlurmJob, Traces
+from jobtop.sample import GpuProcess, GpuReading, GpuSample, RestingThread, ShmFile, SlurmJob, Traces
 from jobtop.units import GIB, HOUR, MINUTE
 from tests.support.samples import START, Machine, findings_of
 from tests.support.typed import INIT, ROOT, STEP, started
@@ -113,6 +113,24 @@ def test_any_kind_of_progress_keeps_a_job_from_being_stuck(cpu, written, utiliza
         assert second >= 10 * MINUTE or not snapshot.findings
     assert bool(findings_of(snapshot, "stuck")) == stuck
     assert "stuck" not in snapshot.unchecked
+
+
+@pytest.mark.parametrize(
+    ("threads", "stuck"),
+    [
+        ([(3 * HOUR, HOUR - 5, 0), (1, 5, 0)], True),
+        ([(MINUTE, HOUR, 0), (3 * HOUR, 0, 0)], False),
+        ([(3 * HOUR, 1, 0)], False),
+        ([(3 * HOUR, HOUR - 5, 0), (1, 5, GIB)], False),
+    ],
+    ids=["heartbeat", "worked a minute ago", "its workers have ended", "upload"],
+)
+def test_a_stall_is_dated_by_when_the_threads_last_ran(threads, stuck):
+    machine, old = Machine(), replace(BUSY, start_time=START - 4 * HOUR)
+    traces = Traces(resting=tuple(RestingThread(old.id, START - ago, *work) for ago, *work in threads))
+    machine.tick(old)
+    summaries = [finding.summary for finding in machine.tick(old, traces=traces).findings]
+    assert ["no progress for 3h" in summary for summary in summaries] == [True] * stuck
 
 
 def test_a_job_whose_io_cannot_be_read_is_not_called_stuck():

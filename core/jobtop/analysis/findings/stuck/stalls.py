@@ -1,14 +1,14 @@
 """Jobs that were busy, and now use no CPU, move no data and run nothing on a GPU."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from jobtop.analysis.gpu_work import jobs_on_gpus
 from jobtop.analysis.jobs.programs import HOSTS
 from jobtop.analysis.scene import Rule, Scene
 from jobtop.config.findings import FindingsConfig
-from jobtop.sample import ProcessSample
+from jobtop.sample import ProcessSample, RestingThread
 from jobtop.snapshot import Finding, Job
 from jobtop.units import KIB, format_duration, format_size
 
@@ -17,6 +17,7 @@ IDLE_SHARE = 0.01  # of one CPU
 BYTES_PER_SECOND_OF_WORK = 100 * KIB  # which makes the same allowance 1 KiB a second
 BUSY_SHARE = 0.1  # of one CPU, over its life until it stopped
 BUSY_PART = 0.5  # of `stall_after`, in CPU time: a server that only loaded a model has used less
+HEARTBEAT_PART = 0.1  # of a job's CPU time: threads that have used more are not just ticking
 
 _BATCH_KINDS = frozenset({"slurm", "pod", "container", "clearml", "launch", "run", "tree"})
 _SERVER = re.compile(
@@ -40,15 +41,21 @@ class Stalls(Rule):
         super().__init__(config)
         self._efforts: dict[str, _Effort] = {}
         self._busy: dict[str, _Effort] = {}
+        self._looked_back = False
+        self._began: float | None = None
 
     def check(self, scene: Scene) -> Iterator[Finding]:
         now = scene.sample.clock
+        self._began = self._began or now
         if scene.change.ended:
             for job in self._efforts.keys() - scene.jobs.keys():
                 del self._efforts[job]
                 self._busy.pop(job, None)
         for process in scene.sample.changed:
             self._count(scene, process, scene.change.before[process.pid])
+        if scene.sample.traces.resting and not self._looked_back:
+            self._looked_back = True
+            self._look_back(scene, scene.sample.traces.resting)
         if not self._busy:
             return
         for job, works in jobs_on_gpus(scene).items():
@@ -60,6 +67,19 @@ class Stalls(Rule):
                     yield self._finding(scene, scene.jobs[job], effort)
                 else:
                     effort.progressed = now
+
+    def _look_back(self, scene: Scene, resting: Iterable[RestingThread]) -> None:
+        """Date the stalls that began before jobtop did."""
+        by_job: dict[str, list[RestingThread]] = {}
+        for thread in resting:
+            process = scene.tree.processes.get(thread.process.pid)
+            if process and process.id == thread.process:
+                by_job.setdefault(scene.grouping.job_of[process.pid], []).append(thread)
+        for job in by_job.keys() & self._busy.keys() & scene.jobs.keys():
+            effort = self._busy[job]
+            since = _resting_since(scene, scene.jobs[job], by_job[job], self.config.stall_after)
+            if since and effort.progressed == self._began and since < effort.progressed:
+                effort.progressed = since
 
     def _count(self, scene: Scene, process: ProcessSample, before: ProcessSample | None) -> None:
         now, job = scene.sample.clock, scene.grouping.job_of[process.pid]
@@ -80,15 +100,15 @@ class Stalls(Rule):
 
     def _finding(self, scene: Scene, job: Job, effort: _Effort) -> Finding:
         still = format_duration(scene.sample.clock - effort.progressed)
+        how = f"For {still} it has stayed under 1% of a CPU and 1K a second of I/O, and used no GPU."
+        if self._began and effort.progressed < self._began:
+            how = f"The kernel last ran the threads that did that work at least {still} ago."
         return Finding(
             self.kind,
             job.pids,
             f"{job.name} was busy, and has made no progress for {still}; it holds {format_size(job.memory)}",
             id=f"{self.kind}:stall:{job.id}",
-            evidence=(
-                f"It has used {format_duration(effort.cpu_seconds)} of CPU.",
-                f"For {still} it has stayed under 1% of a CPU and 1K a second of I/O, and used no GPU.",
-            ),
+            evidence=(f"It has used {format_duration(effort.cpu_seconds)} of CPU.", how),
             remedy="The details show what it waits on. If that will never come, kill it.",
             action="kill",
             job=job.id,
@@ -99,6 +119,26 @@ class Stalls(Rule):
 
 def _moved(process: ProcessSample) -> int:
     return (process.read_bytes or 0) + (process.written_bytes or 0)
+
+
+def _resting_since(scene: Scene, job: Job, threads: list[RestingThread], least: float) -> float | None:
+    """A time since which only threads have run that have done no more than tick in their whole lives.
+
+    What no resting thread accounts for, such as the work of one that has ended, may have been done just now.
+    """
+    members = [scene.tree.processes[pid] for pid in job.pids]
+    now, total = scene.sample.clock, sum(process.cpu_seconds for process in members)
+    read, youngest = {thread.process for thread in threads}, max(process.start_time for process in members)
+    cpu = max(0, total - sum(thread.cpu_seconds for thread in threads))
+    moved = sum(_moved(process) for process in members if process.id not in read)
+    for thread in sorted(threads, key=lambda thread: -thread.last_ran):
+        rested = now - max(thread.last_ran, youngest)
+        if cpu > HEARTBEAT_PART * total:
+            break
+        if rested >= least and cpu + moved / BYTES_PER_SECOND_OF_WORK <= IDLE_SHARE * rested:
+            return now - rested
+        cpu, moved = cpu + thread.cpu_seconds, moved + thread.moved_bytes
+    return None
 
 
 def _should_be_busy(scene: Scene, job: Job, effort: _Effort) -> bool:
