@@ -192,7 +192,7 @@ class Traces(Struct, frozen=True, omit_defaults=True):
     """What dead jobs leave behind. It is slow to read, so it is read seldom and is None until then."""
 
     gpu_holders: tuple[ProcessId, ...] | None = None  # have /dev/nvidia* open
-    unpiped: tuple[ProcessId, ...] | None = None  # multiprocessing's helpers below pid 1, with no pipe to it
+    unpiped: tuple[ProcessId, ...] | None = None  # multiprocessing's helpers with no pipe to their parent
     shm_files: tuple[ShmFile, ...] | None = None
     slurm_jobs: dict[str, SlurmJob] | None = None  # by job id
     resting: tuple[RestingThread, ...] | None = None  # read once, at the start

@@ -83,6 +83,8 @@ def pool(method, how):
     for _ in range(2):
         context.Process(target=_announce_and_rest, args=(theirs,)).start()
         ours.recv()
+    if how == "detach":
+        os.setsid()
     finish(how)
 
 
@@ -120,14 +122,18 @@ def agent(task, *scene):
     rest()
 
 
-def subreaper(*scene):
+def subreaper(*scene, new_session=True):
     LIBC.prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
-    subprocess.Popen([*AGAIN, *scene], start_new_session=True)
+    subprocess.Popen([*AGAIN, *scene], start_new_session=new_session)
     while True:
         try:
             os.wait()
         except ChildProcessError:
             rest()
+
+
+def close_subreaper(*scene):
+    subreaper(*scene, new_session=False)
 
 
 def container(method, *command):

@@ -1,10 +1,11 @@
 """The files that a process has open."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterable, Iterator
 
-from jobtop.sample import ProcessId
+from jobtop.sample import ProcessId, ProcessSample
 from jobtop.sources.procfs import Procfs
 
 _GPU_DEVICES = ("/dev/nvidia-uvm", *(f"/dev/nvidia{digit}" for digit in range(10)))
@@ -32,15 +33,13 @@ def gpu_holders_among(procfs: Procfs, processes: Iterable[ProcessId]) -> tuple[P
     return tuple(holders)
 
 
-def without_pipe_to_init(procfs: Procfs, processes: Iterable[ProcessId]) -> tuple[ProcessId, ...]:
-    """Those that have pipes, of which pid 1 has none. multiprocessing keeps one to each child of its own."""
-    found = []
-    with contextlib.suppress(PermissionError, FileNotFoundError):
-        inits = _pipes(procfs, 1)
-        for process in processes:
-            with contextlib.suppress(PermissionError, FileNotFoundError):
-                if (pipes := _pipes(procfs, process.pid)) and pipes.isdisjoint(inits):
-                    found.append(process)
+def without_pipe_to_parent(procfs: Procfs, processes: Iterable[ProcessSample]) -> tuple[ProcessId, ...]:
+    """Those that have pipes, of which their parent has none. multiprocessing keeps one to each child."""
+    found, pipes_of = [], functools.cache(functools.partial(_pipes, procfs))
+    for process in processes:
+        with contextlib.suppress(PermissionError, FileNotFoundError):
+            if (pipes := pipes_of(process.pid)) and pipes.isdisjoint(pipes_of(process.ppid)):
+                found.append(process.id)
     return tuple(found)
 
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from msgspec.structs import replace
 
 from jobtop.config.findings import FindingsConfig
-from jobtop.sample import GpuReading, ProcessSample, Traces
+from jobtop.sample import GpuReading, ProcessId, ProcessSample, Traces
 from jobtop.sources.background import Background
-from jobtop.sources.descriptors import gpu_holders_among, without_pipe_to_init
+from jobtop.sources.descriptors import gpu_holders_among, without_pipe_to_parent
 from jobtop.sources.procfs import Procfs
 from jobtop.sources.scheduler import resting_threads
 from jobtop.sources.shm import Shm
@@ -28,6 +28,7 @@ class TraceReader:
         self._reads: Background[str, object] = Background()
         self._unanswered: set[str] = set()
         self._traces = Traces()
+        self._helpers: set[ProcessId] = set()
         self._due = 0.0
 
     def read(
@@ -55,8 +56,12 @@ class TraceReader:
         if any(gpu.used for gpu in gpus.gpus):
             forks = [process.id for process in processes.values() if _may_have_inherited(process, processes)]
             self._submit("gpu_holders", functools.partial(gpu_holders_among, self._procfs, forks))
-        if helpers := [process.id for process in processes.values() if _may_serve_init(process)]:
-            self._submit("unpiped", functools.partial(without_pipe_to_init, self._procfs, helpers))
+        helpers = {process.id: process for process in processes.values() if _may_be_helper(process)}
+        # Once is enough for one that is with its parent, since jobtop will see that parent end.
+        if new := helpers.keys() - self._helpers:
+            due = [helpers[id] for id in helpers.keys() & {*new, *(self._traces.unpiped or ())}]
+            self._submit("unpiped", functools.partial(without_pipe_to_parent, self._procfs, due))
+        self._helpers = set(helpers)
         if question := self._squeue.question(now, processes.values()):
             self._submit("slurm_jobs", question)
 
@@ -83,7 +88,7 @@ def _may_have_inherited(process: ProcessSample, processes: Mapping[int, ProcessS
     return not parent or parent.stack != process.stack
 
 
-def _may_serve_init(process: ProcessSample) -> bool:
-    if process.ppid != 1 or process.forked:
+def _may_be_helper(process: ProcessSample) -> bool:
+    if process.forked:
         return False
     return any("multiprocessing" in argument or "loky" in argument for argument in process.launch.command)

@@ -68,11 +68,10 @@ class Parentage:
         parent = self._tree.parent(process)
         if not parent or not parent.launch.command:
             return False
-        if process.session not in {parent.session, process.pid}:
-            return True
-        program, regrouped = program_of(parent), process.group not in {parent.group, process.pid}
-        if program.python:
-            return parent.pid == 1 and (regrouped or process.id in self._unpiped)
+        program, apart = program_of(parent), process.session not in {parent.session, process.pid}
+        regrouped = apart or process.group not in {parent.group, process.pid}
+        if program.python:  # it may have called setsid after it started them
+            return process.id in self._unpiped or (parent.pid == 1 and regrouped)
         # Blender and uWSGI embed Python, and `sys.executable` can be a script that passes its arguments on.
         passes_on = parent.launch.command[-1:] == process.launch.command[-1:]
         return regrouped or (not passes_on and (program.shell or program.role in {"supervisor", "wrapper"}))
