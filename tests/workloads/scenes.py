@@ -118,7 +118,8 @@ def announced_helper(how):
 
 
 def agent(task, *scene):
-    subprocess.run([*AGAIN, *scene], env=os.environ | {"CLEARML_TASK_ID": task}, check=False)
+    tags = {"CLEARML_TASK_ID": task, "CLEARML_WORKER_ID": "node:0"}
+    subprocess.run([*AGAIN, *scene], env=os.environ | tags, check=False)
     rest()
 
 
@@ -148,6 +149,11 @@ def container(method, *command):
 def daemon(*scene):
     daemonise()
     globals()[scene[0]](*scene[1:])
+
+
+def starts_a_daemon():
+    subprocess.run(["setsid", "-f", *AGAIN, "finish", "live"], check=True)
+    rest()
 
 
 def two_daemons():

@@ -9,10 +9,12 @@ NAMES = (
     "SLURMD_NODENAME",  # Slurm itself started it, which is not so below salloc's shell
     "SLURM_SCRIPT_CONTEXT",  # a prolog or an epilog, which names a job and is no part of it
     "CLEARML_TASK_ID",
+    "CLEARML_WORKER_ID",  # an agent started it
     "CLEARML_PROC_MASTER_ID",  # PID:TASK, which a task's main process passes to its children
     "OMPI_COMM_WORLD_LOCAL_RANK",
     "OMPI_COMM_WORLD_LOCAL_SIZE",
     "TORCHELASTIC_RESTART_COUNT",
+    "MASTER_PORT",  # tells one torchrun's ranks from another's
     "LOCAL_RANK",
     "LOCAL_WORLD_SIZE",
     "PBS_JOBID",  # under these two, mpirun's ranks are not its children

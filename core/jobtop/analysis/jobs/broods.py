@@ -74,8 +74,18 @@ class Broods:
             return False
         adopts = parent.pid == 1 or above.role == "supervisor"
         if rank.launcher == "torchrun":  # any Python program can launch them
-            return adopts and program.python and not above.python
+            return adopts and program.python and not above.python and not self._has_living_rank(process)
         return process.session != process.pid and (adopts or process.session != parent.session)
+
+    def _has_living_rank(self, process: ProcessSample) -> bool:
+        """A daemon that a rank has started, such as TensorBoard, has that rank's tags and a session too."""
+        return any(
+            other.launch.tags == process.launch.tags
+            and other.start_time <= process.start_time
+            and other.ppid in self._programs
+            and self._programs[other.ppid].role in LAUNCHERS
+            for other in self._tree.processes.values()
+        )
 
     def _gather(self) -> set[int]:
         strays = sorted(map(self._tree.processes.__getitem__, self._undecided), key=lambda p: p.id[::-1])

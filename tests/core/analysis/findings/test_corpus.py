@@ -46,6 +46,7 @@ WORKERS = (
     Case("subreaper with a daemon", "exec $SCENE subreaper daemon pool fork live"),
     Case("task under its agent", f"{AGENT} b1 announced_helper live"),
     Case("task under nohup", "CLEARML_TASK_ID=b2 nohup $SCENE announced_helper live &"),
+    Case("task by hand beside an agent", f"(CLEARML_TASK_ID=b3 sleep 1000 &); {AGENT} b4 finish live"),
     Case("Slurm tag alone", "SLURM_JOB_ID=7 setsid -f $SCENE finish live"),
 )
 LEFTOVERS = (

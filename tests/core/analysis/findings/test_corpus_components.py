@@ -31,6 +31,7 @@ LOADERS = (
     Case("workers that notice", f"{LOADER} fork small abort"),
     Case("persistent workers between epochs", f"{LOADER} fork persistent live"),
     Case("live loky", f"{LOADER} loky - live"),
+    Case("daemon of a live rank", f"exec {TORCHRUN} starts_a_daemon"),
     Case("live torchrun", f"exec {TORCHRUN} finish live"),
     Case(
         "tmux",
@@ -66,7 +67,7 @@ def test_data_loaders_that_stay_are_told_from_those_that_work_or_leave(spawn, tm
 
     summaries = [finding.summary.partition(" and hold")[0] for finding in snapshot.findings]
     assert {"2 DataLoader workers outlived their job", "2 ranks outlived their job"} <= set(summaries)
-    (job,) = (job for job in snapshot.jobs if job.kind == "launch")
+    (job,) = (job for job in snapshot.jobs if job.id == f"torchrun:{min(pids_of('live torchrun'))}")
     assert (job.name, sorted(job.pids)) == ("scenes.py", pids_of("live torchrun"))
     assert killed_as_orphans(LOADERS).keys() == {case.name for case in LOADERS if case.finds}
     assert not any(pids_of(case.name) for case in LOADERS if case.finds)

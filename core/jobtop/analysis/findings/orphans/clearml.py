@@ -50,6 +50,8 @@ def _proof(scene: Scene, job: str, head: ProcessSample) -> str | None:
         parent = loss.parent
         if not program_of(parent).shell and loss.clock - head.start_time >= HANDOVER_SECONDS:
             return f"{parent.name} {parent.pid} ended, and only what it left behind remains."
+    if not (head.forked or tag(head, "CLEARML_WORKER_ID")):
+        return None  # a person may have started it with nohup, beside the agent
     for agent in map(scene.tree.processes.__getitem__, scene.grouping.notable):
         is_agent = scene.grouping.programs[agent.pid].role == "agent" and agent.start_time <= head.start_time
         if is_agent and head.session and (agent.session, agent.uid) == (head.session, head.uid):
