@@ -27,6 +27,7 @@ class Launch(Struct, frozen=True, gc=False, omit_defaults=True):
     address_limit: int | None = None  # RLIMIT_AS
     oom_adjust: int = 0
     own_heap_limit: bool | None = None  # whether Julia or a JVM was told how large its heap may grow
+    uses_mpi: bool | None = None  # of a rank of mpirun, which can start any program
 
 
 class Overlap(Struct, frozen=True, gc=False, array_like=True):

@@ -284,6 +284,16 @@ def slow_steps():
         time.sleep(0.2)
 
 
+def uneven_share():
+    """No MPI, and a second thread as NumPy has."""
+    if os.environ["OMPI_COMM_WORLD_RANK"] == "0":
+        threading.Thread(target=rest).start()
+        ready()
+        os.nice(19)
+        while True:
+            pass
+
+
 def until_cue(file):
     ready()
     while not os.path.exists(file):

@@ -32,13 +32,23 @@ def read_launch(procfs: Procfs, process: ProcessSample) -> Launch:
     cgroup, owner_cgroup = membership(procfs, pid, folder)
     address_limit = _ADDRESS_LIMIT.search(procfs.read(pid, "limits"))
     command = mask(cmdline.rstrip(b"\0").decode(errors="replace").split("\0")) if cmdline else ()
+    tags = None if environ is None else tags_in(environ)
     return Launch(
         command=tuple(map(sys.intern, command)),
         executable=executable,
-        tags=None if environ is None else tags_in(environ),
+        tags=tags,
         cgroup=cgroup,
         owner_cgroup=owner_cgroup,
         address_limit=int(address_limit[1]) if address_limit else None,
         oom_adjust=int(procfs.read(pid, "oom_score_adj") or 0),
         own_heap_limit=own_heap_limit(executable, cmdline, environ),
+        uses_mpi=_maps_mpi(procfs, pid) if tags and "OMPI_COMM_WORLD_LOCAL_RANK" in tags else None,
     )
+
+
+def _maps_mpi(procfs: Procfs, pid: int) -> bool | None:
+    try:
+        with open(f"{procfs.root}/{pid}/maps", "rb") as lines:
+            return any(b"/libmpi" in line for line in lines)
+    except OSError:
+        return None

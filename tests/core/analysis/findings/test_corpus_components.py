@@ -55,6 +55,7 @@ LAUNCHES = (
     Case("mpirun killed", f"{MPIRUN} $SCENE finish live & {ON_CUE} kill -9 $launcher; wait", "orphans"),
     Case("live ranks", f'exec {MPIRUN} {RANKS} none "$CUE"'),
     Case("live ranks in wrappers", f"exec {MPIRUN} sh -c '$SCENE finish live; :'"),
+    Case("plain program with uneven shares", f"exec {MPIRUN} $SCENE uneven_share"),
     Case("rank 0 outlasts the others", f'exec {MPIRUN} {RANKS} one-finishes "$CUE"'),
 )
 

@@ -156,6 +156,14 @@ def test_torchrun_may_wait_for_its_peers_but_not_for_ranks_that_it_has_lost():
     assert machine.tick(launcher, seconds=20).findings[0].summary == "torchrun 10 has no living rank"
 
 
+@pytest.mark.parametrize(("status", "stuck"), [(0, False), (256, True)])
+def test_a_launch_that_went_well_may_wait_to_be_reaped_while_another_works(status, stuck):
+    machine, done = Machine(), started(11, TRAINER, "mpirun solve", state="zombie", wait_status=status)
+    everyone = TRAINER, done, started(12, TRAINER, "solve")
+    machine.tick(*everyone)
+    assert bool(findings_of(machine.tick(*everyone, seconds=MINUTE), "stuck")) == stuck
+
+
 def test_a_script_may_pause_between_launches_but_not_for_good():
     machine, script = Machine(), started(10, 1, "bash run.sh")
     machine.tick(script, started(11, script, "mpirun solve"))

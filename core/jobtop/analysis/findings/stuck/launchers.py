@@ -94,6 +94,8 @@ def _script_trouble(scene: Scene, script: ProcessSample) -> _Trouble | None:
 
 def _launcher_trouble(scene: Scene, launcher: ProcessSample, watch: _Watch) -> _Trouble | None:
     if launcher.state == "zombie":
+        if launcher.wait_status == 0 and _has_working_sibling(scene, launcher):
+            return None  # its parent waits for that one first
         waiter = f"Its parent, pid {launcher.ppid}, has not noticed."
         return _Trouble(f"{how_it_ended(launcher)}, and its job has not ended", waiter, True)
     children = scene.tree.children(launcher.pid)
@@ -123,6 +125,8 @@ def _missing_ranks(
     if alive >= expected or any(not child.launch.command for child in children if child.pid in work):
         return None
     survivors = [process for pid in ranks for process in work[pid]]
+    if all(process.launch.uses_mpi is False for process in survivors):
+        return None  # copies of a plain program, each of which ends in its own time
     # Between MPI_Init and MPI_Finalize a rank has helper threads, polls as it waits, and has all its peers.
     spinning = all(rank.launcher == "mpi" for rank in ranks.values()) and all(
         any(process.state == "running" and process.threads > 1 for process in work[pid]) for pid in ranks
@@ -146,6 +150,11 @@ def _work_in(scene: Scene, top: ProcessSample) -> list[ProcessSample]:
         for process in living
         if process.state == "running" or not (programs[process.pid].shell or process.name in _IDLERS)
     ]
+
+
+def _has_working_sibling(scene: Scene, launcher: ProcessSample) -> bool:
+    siblings = scene.tree.children(launcher.ppid)
+    return any(p.state != "zombie" and p.name not in _IDLERS and _work_in(scene, p) for p in siblings)
 
 
 def _ran_something(scene: Scene, script: ProcessSample) -> bool:
