@@ -82,7 +82,7 @@ class Stage:
             for process in self._started:
                 process.stdin.close()
             self._watch(feed, wanted, SETTLED_SECONDS, until=wanted)
-        result = run_jobtop("check", "--json")
+        result = run_jobtop("check", "--json", "--seconds", 0.5)
         assert result.returncode == (1 if any(case.finds and case.cold for case in self.cases) else 0), result
         snapshot = msgspec.json.decode(result.stdout, type=Snapshot)
         wanted |= {case.name: set() for case in self.cases if not case.cold}

@@ -191,11 +191,11 @@ def stopped_parent():
     os.kill(os.getpid(), signal.SIGSTOP)
 
 
-def reaps():
+def reaps(seconds=0.02):
     ready()
     while True:
         child = fork(int)
-        time.sleep(0.02)
+        time.sleep(float(seconds))
         os.waitpid(child, 0)
 
 

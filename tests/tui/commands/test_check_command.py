@@ -7,8 +7,9 @@ from tests.support.processes import run_jobtop, wait_until
 
 
 @pytest.fixture
-def parent(spawn):
+def parent(spawn, write_config):
     """It has one zombie."""
+    write_config("[findings]\nzombie_after = 0")
     parent = spawn("scenes", "never_reaps", 1, "exit")
     wait_until(lambda: psutil.Process(parent.pid).children()[0].status() == psutil.STATUS_ZOMBIE)
     return parent
@@ -20,6 +21,12 @@ def test_a_finding_is_printed_with_its_evidence_and_fails_the_check(parent):
     assert result.returncode == 1
     assert result.stdout.startswith(f"zombies: scenes.py {parent.pid} has not reaped 1 zombie\n")
     assert "exited with status 0" in result.stdout
+
+
+def test_a_parent_that_reaps_after_a_moment_passes(spawn):
+    poller = spawn("scenes", "reaps", 1.5)
+
+    assert run_jobtop("check", "--attach", poller.pid, "--kind", "zombies").returncode == 0
 
 
 def test_other_kinds_do_not_count_and_rules_that_need_longer_are_named(parent):

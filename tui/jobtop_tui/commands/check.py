@@ -1,5 +1,6 @@
 """`jobtop check`: the findings and an exit status, for cron and for Slurm's prolog and epilog."""
 
+import contextlib
 from collections.abc import Collection, Iterator
 from typing import get_args
 
@@ -37,6 +38,10 @@ def command(
         return _check_hosts(options, kinds, job, as_json, seconds)
     with options.feed() as feed:
         snapshot = narrowed(feed.settled(seconds), kinds, job)
+        if seconds is None and any(finding.kind == "zombies" for finding in snapshot.findings):
+            # A parent that polls its children is about to reap them, and cron must not be told otherwise.
+            with contextlib.suppress(BadInputError):  # the job has ended meanwhile
+                snapshot = narrowed(feed.settled(options.config().findings.zombie_after), kinds, job)
     if as_json:
         echo_json(snapshot)
     else:
