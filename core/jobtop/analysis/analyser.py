@@ -52,7 +52,8 @@ class Analyser:
             stale = set(self._tree.processes)
         changed_jobs |= self._update_processes(stale, change)
         self._update_jobs(changed_jobs, sample, limits)
-        self._oom_kills.update(sample, change)
+        self._oom_kills.update(sample)
+        self._oom_kills.count_deaths(sample, change)
         self._update_ending(sample)
         snapshot = self._snapshot(sample, change, limits, sample.clock - self._first_clock)
         self._last = sample

@@ -26,7 +26,7 @@ class OomKills:
         self.recent: list[Kill] = []
         self._counts: dict[str | None, int] = {}
 
-    def update(self, sample: Sample, change: Change) -> None:
+    def update(self, sample: Sample) -> None:
         paths = {cgroup.path for cgroup in sample.cgroups}
         rises = self._rises(sample)
         for logged in sample.oom_kills:
@@ -40,10 +40,10 @@ class OomKills:
         self.recent = [kill for kill in self.recent if sample.clock - kill.clock < RECENT_SECONDS][
             -MOST_KILLS:
         ]
-        if self.recent and not sample.exit:
-            self._count_deaths(sample, change)
 
-    def _count_deaths(self, sample: Sample, change: Change) -> None:
+    def count_deaths(self, sample: Sample, change: Change) -> None:
+        if sample.exit or not self.recent:
+            return
         zombies = (change.before[p.pid] for p in sample.changed if p.state == "zombie")
         dead = [p for p in (*change.ended.values(), *zombies) if p and p.state != "zombie"]
         for kill in self.recent:

@@ -37,6 +37,15 @@ def test_only_a_child_that_ignores_sigterm_gets_sigkill(spawn):
     assert all_gone(tree)
 
 
+def test_what_a_dying_tree_starts_in_a_new_session_is_ended_and_its_twin_outside_is_not(spawn):
+    twin = spawn.command("setsid", "--wait", "sleep", "600")
+    tree = spawn.command("sh", "-c", "trap 'setsid -f sleep 600; exit' TERM; echo; read _")
+    tree.stdout.readline()
+    outcome = kill(tree.pid, grace=60)
+    assert all_gone(tree)
+    assert (outcome.survivors, twin.poll()) == ((), None)
+
+
 def test_a_stopped_rank_gets_to_run_its_handler_and_the_program_that_it_starts(spawn, tmp_path):
     job = spawn("checkpointer", tmp_path / "checkpoint")
     os.kill(int(job.ready), signal.SIGSTOP)

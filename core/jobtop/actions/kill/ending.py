@@ -34,6 +34,7 @@ def carry_out(plan: KillPlan) -> KillOutcome:
         if plan.signal not in ENDING_SIGNALS:
             ending.send_once()
         else:
+            family.mark()
             with Stopper(procfs, family) as stopper:
                 ending.end_all(stopper)
         living = {process.id for process in family.living()}
@@ -103,6 +104,8 @@ class _Ending:
         """Return the members that it reached."""
         forking = bool(self._family.members.keys() - {target.id for target in self._plan.targets})
         with stopper.held(forking=forking):
+            if number == SIGTERM:  # nothing more is started after SIGKILL
+                self._family.mark()
             living = self._family.living()
             for process in living:
                 if process.state == "stopped":

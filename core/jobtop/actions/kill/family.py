@@ -1,7 +1,7 @@
 """Follows some processes and all that can be proven to descend from them.
 
-There are three proofs: a parent in the family, a session that one of the family made, and a stack
-address that can only have been inherited from it. A process group is none, since a pipeline shares one.
+There are four proofs: a parent in the family, a session that one of the family made, a stack address that
+can only have been inherited from it, and its mark. A process group is none, since a pipeline shares one.
 """
 
 import contextlib
@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable
 
 from jobtop.actions import signals
 from jobtop.actions.kill.guards import Guards
+from jobtop.actions.kill.mark import Mark
 from jobtop.actions.kill.outcome import Remaining
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.sources.procfs import Procfs
@@ -59,6 +60,8 @@ class Family:
         self._heads: dict[int, float] = {}  # start times of those whose pid, as parent or session, is proof
         self._stacks: dict[int, ProcessSample] = {}  # the first of the family to have each
         self._outside_stacks: set[int] = set()
+        self._mark = Mark(procfs)
+        self._marked: set[ProcessId] = set()
         self._first_scan = True
         self._seen: set[int] = set()
         for seed in sorted(seeds, key=age_order):
@@ -69,6 +72,13 @@ class Family:
     def living(self) -> list[ProcessSample]:
         """The members that had not ended at the last scan, oldest first."""
         return sorted((kin for kin in self._alive.values() if kin.id in self.members), key=age_order)
+
+    def mark(self) -> None:
+        """Make all that the members start from now on traceable. It changes them, so a plan must not."""
+        for process in self.living() if self._tree else ():
+            if process.id not in self._marked:
+                self._marked.add(process.id)
+                self._mark.put_on(process)
 
     def scan(self) -> None:
         # In this order, a member that is seen stopped or ended has had all its children listed since.
@@ -134,6 +144,7 @@ class Family:
                 self._is_head(process.ppid)
                 or self._is_head(process.session)
                 or (process.stack not in made_outside and self._inherited_stack(process))
+                or self._mark.is_on(process)
             ):
                 kin.add(process.pid)
                 self._admit(process)
