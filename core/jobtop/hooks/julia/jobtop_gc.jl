@@ -2,6 +2,9 @@
 #
 # It advertises itself in a memfd named jobtop-gc, and sleeps on a pipe until jobtop writes to it. That takes
 # a native thread, because a compute loop never yields to a task; Julia adopts such threads from 1.9 on.
+#
+# Every start of Julia pays for this file: 10 to 100 ms for each macro, and for each method that is not in
+# Julia's own image (`--trace-compile` lists them). Hence the bare C calls, and the part that stays quoted.
 
 if Sys.islinux() && VERSION >= v"1.9" && !isdefined(Main, :JobtopGC) && ccall(:jl_generating_output, Cint, ()) == 0
     Core.eval(Main, :(module JobtopGC
@@ -11,6 +14,8 @@ if Sys.islinux() && VERSION >= v"1.9" && !isdefined(Main, :JobtopGC) && ccall(:j
     const CLOEXEC = 0o2000000
     const ADVERT = "{\"protocol\":1,\"runtime\":\"Julia\",\"pid\":%ld,\"trigger\":%ld,\"inode\":%lu,\"started\":%ld,\"finished\":%ld}"
     const STATE = zeros(Int, 4)  # the trigger, its inode, the advert, and whether the thread has started
+    const FILE = Base.source_path()
+    const RANKS = get(ENV, "OMPI_COMM_WORLD_LOCAL_SIZE", get(ENV, "MPI_LOCALNRANKS", get(ENV, "SLURM_STEP_TASKS_PER_NODE", "1")))
 
     function advertise(started::Int, finished::Int)
         ccall(:lseek, Int, (Cint, Int, Cint), STATE[3] % Cint, 0, 0)  # the counters only grow, so no tail is left
@@ -22,6 +27,7 @@ if Sys.islinux() && VERSION >= v"1.9" && !isdefined(Main, :JobtopGC) && ccall(:j
         # Finalizers are left to the job's own threads: those of PyCall, for one, crash on any other.
         ccall(:jl_gc_enable_finalizers, Cvoid, (Ptr{Cvoid}, Cint), C_NULL, 0)
         read, trigger, count = cglobal(:read), STATE[1] % Cint, 0
+        trim = ccall(:dlsym, Ptr{Cvoid}, (Ptr{Cvoid}, Ptr{UInt8}), C_NULL, "malloc_trim")  # glibc's alone
         advertise(0, 0)
         STATE[4] = 1
         while true
@@ -32,39 +38,43 @@ if Sys.islinux() && VERSION >= v"1.9" && !isdefined(Main, :JobtopGC) && ccall(:j
             size > 0 || return C_NULL
             advertise(count + 1, count)
             GC.gc(true)
-            @static occursin("gnu", Sys.MACHINE) && ccall(:malloc_trim, Cint, (Csize_t,), 0)
+            trim == C_NULL || ccall(trim, Cint, (Csize_t,), 0)
             count += 1
             advertise(count, count)
         end
     end
 
     function arm()
-        pipe = zeros(Cint, 2)
-        ccall(:pipe2, Cint, (Ptr{Cint}, Cint), pipe, CLOEXEC) == 0 || error("no pipe")
-        STATE[1], STATE[2] = pipe[1], stat(RawFD(pipe[1])).inode
-        STATE[3] = ccall(:memfd_create, Cint, (Cstring, Cuint), "jobtop-gc", 1)
+        memory = ccall(:malloc, Ptr{Cint}, (UInt,), 4096 % UInt)  # for each result here, then for requests
+        ccall(:pipe2, Cint, (Ptr{Cint}, Cint), memory, CLOEXEC % Cint) == 0 || error("no pipe")
+        STATE[1] = trigger = unsafe_load(memory)
+        ccall(:jl_fstat, Cint, (Cint, Ptr{Cint}), trigger, memory)
+        STATE[2] = ccall(:jl_stat_ino, UInt32, (Ptr{Cint},), memory)
+        STATE[3] = ccall(:memfd_create, Cint, (Ptr{UInt8}, Cuint), "jobtop-gc", 1 % Cuint)
         STATE[3] >= 0 || error("no memfd")
-        failure = ccall(:pthread_create, Cint, (Ptr{UInt}, Ptr{Cvoid}, Ptr{Cvoid}, Ptr{Cvoid}),
-            zeros(UInt, 1), C_NULL, @cfunction(serve, Ptr{Cvoid}, (Ptr{Cvoid},)), Libc.malloc(4096))
+        failure = ccall(:pthread_create, Cint, (Ptr{Cint}, Ptr{Cvoid}, Ptr{Cvoid}, Ptr{Cint}),
+            memory, C_NULL, @cfunction(serve, Ptr{Cvoid}, (Ptr{Cvoid},)), memory)
         failure == 0 || error("no thread")
-        for _ in 1:5000  # a short script must not exit while Julia is adopting the thread
-            STATE[4] == 1 && break
-            Libc.systemsleep(0.001)
+        waited = 0
+        while STATE[4] == 0 && (waited += 1) < 5000  # a short script must not exit while Julia adopts the thread
+            ccall(:usleep, Cint, (Cuint,), 1000 % Cuint)
             GC.safepoint()
         end
     end
 
     set_heap_limit(bytes::Int) = ccall(:jl_gc_set_max_memory, Cvoid, (UInt64,), bytes % UInt64)
 
-    module Setup  # runs once, so it is interpreted
+    function complain(error)
+        error isa InterruptException && rethrow()
+        println(stderr, "jobtop: Julia's GC hook failed: ", sprint(showerror, error))
+    end
 
-    Base.Experimental.@compiler_options compile = min optimize = 0 infer = false
-    using ..JobtopGC: arm, set_heap_limit
+    const SHARING = :(module Sharing  # of the hook with workers, and of the limit with workers and ranks
 
-    const FILE = @__FILE__
-    const DISTRIBUTED = Base.PkgId(Base.UUID("8ba89e20-285c-5b6f-9357-94700520ee1b"), "Distributed")
+    Base.Experimental.@compiler_options compile = min optimize = 0 infer = false  # it runs once
+    using ..JobtopGC: FILE, RANKS, set_heap_limit, share
+
     const RESERVE = 250  # MiB that Julia takes off a heap size hint, for its own code
-    const FOLLOWING = Ref(false)
 
     # The MiB that `jobtop run` has given all of Julia together, or nothing if the user has chosen a hint.
     function budget()
@@ -76,55 +86,62 @@ if Sys.islinux() && VERSION >= v"1.9" && !isdefined(Main, :JobtopGC) && ccall(:j
     function take_share(processes::Int)
         whole = budget()
         whole === nothing && return
-        names = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE")
-        counts = [split(ENV[name], ('(', ','))[1] for name in names if haskey(ENV, name)]
-        ranks = isempty(counts) ? 1 : max(something(tryparse(Int, counts[1]), 1), 1)
+        ranks = max(something(tryparse(Int, split(RANKS, ('(', ','))[1]), 1), 1)
         share = max(whole ÷ (ranks * processes), 1)
         ENV["JULIA_HEAP_SIZE_HINT"], ENV["JOBTOP_JULIA_HEAP"] = string(share, "M"), string(whole, " ", share, "M")
         set_heap_limit(max(share - RESERVE, 1) << 20)
         return
     end
 
-    "Workers load no startup file, so the master sends them this one."
+    # Workers load no startup file, so the master sends them this one.
     function equip_workers(Distributed::Module)
         Distributed.myid() == 1 && Distributed.nprocs() > 1 || return
         processes = length(Distributed.procs(1))  # those on this host
         take_share(processes)
-        code = string(read(FILE, String), "\nMain.JobtopGC.Setup.take_share(", processes, ")")
+        code = string(read(FILE, String), "\nMain.JobtopGC.share(:take_share, ", processes, ")")
         calls = [Distributed.remotecall(include_string, id, Main, code) for id in Distributed.workers()]
         foreach(fetch, calls)
     end
 
     function follow_workers(package::Base.PkgId)
-        package == DISTRIBUTED && !FOLLOWING[] && Base.JLOptions().worker == 0 || return
-        FOLLOWING[] = true
-        harmlessly() do
-            Core.eval(Setup, Expr(:const, Expr(:(=), :Distributed, Base.root_module(DISTRIBUTED))))
-            # Distributed has no callback for a new worker. This method is narrower than its own, and calls that.
-            Core.eval(Setup, :(function Distributed.addprocs(manager::Distributed.LocalManager; options...)
-                harmlessly(take_share, length(Distributed.procs(1)) + manager.np)
-                added = invoke(Distributed.addprocs, Tuple{Distributed.ClusterManager}, manager; options...)
-                harmlessly(equip_workers, Distributed)
-                return added
-            end))
-            equip_workers(Base.root_module(DISTRIBUTED))
-        end
+        isdefined(Sharing, :Distributed) && return
+        Core.eval(Sharing, Expr(:const, Expr(:(=), :Distributed, Base.root_module(package))))
+        # Distributed has no callback for a new worker. This method is narrower than its own, and calls that.
+        Core.eval(Sharing, :(function Distributed.addprocs(manager::Distributed.LocalManager; options...)
+            share(:take_share, length(Distributed.procs(1)) + manager.np)
+            added = invoke(Distributed.addprocs, Tuple{Distributed.ClusterManager}, manager; options...)
+            share(:equip_workers, Distributed)
+            return added
+        end))
+        equip_workers(Base.root_module(package))
     end
 
-    function harmlessly(@nospecialize(step), @nospecialize(arguments...))
+    end)
+
+    # Calls a function of that module, which is loaded first if need be. A failure leaves the job alone.
+    function share(step::Symbol, argument)
         try
-            Base.invokelatest(step, arguments...)
+            Core.eval(JobtopGC, :(isdefined(JobtopGC, :Sharing))) || Core.eval(JobtopGC, SHARING)
+            Core.eval(JobtopGC, Expr(:call, Expr(:., :Sharing, QuoteNode(step)), argument))
         catch error
-            error isa InterruptException && rethrow()
-            println(stderr, "jobtop: Julia's GC hook failed: ", sprint(showerror, error))
+            complain(error)
         end
     end
 
-    harmlessly(arm)
-    harmlessly(take_share, 1)
-    push!(Base.package_callbacks, follow_workers)
-    haskey(Base.loaded_modules, DISTRIBUTED) && follow_workers(DISTRIBUTED)
-
+    function loaded(package::Base.PkgId)
+        package.name == "Distributed" && Base.JLOptions().worker == 0 && Base.invokelatest(share, :follow_workers, package)
     end
+
+    try
+        arm()
+    catch error
+        complain(error)
+    end
+    RANKS == "1" || share(:take_share, 1)
+    push!(Base.package_callbacks, loaded)
+    let Distributed = Base.PkgId(Base.UUID("8ba89e20-285c-5b6f-9357-94700520ee1b"), "Distributed")
+        Base.root_module_exists(Distributed) && loaded(Distributed)
+    end
+
     end))
 end

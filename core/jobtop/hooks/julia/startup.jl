@@ -2,7 +2,7 @@
 #
 # Julia finds this file in the depot that `jobtop run` puts first, or is given it with -L.
 
-let hid = !isempty(DEPOT_PATH) && islink(joinpath(DEPOT_PATH[1], "config")) &&
+let hid = !isempty(DEPOT_PATH) && islink(lstat(joinpath(DEPOT_PATH[1], "config"))) &&
           isfile(joinpath(DEPOT_PATH[1], "config", "jobtop_gc.jl"))
     hid && popfirst!(DEPOT_PATH)
     try
@@ -11,9 +11,10 @@ let hid = !isempty(DEPOT_PATH) && islink(joinpath(DEPOT_PATH[1], "config")) &&
         error isa InterruptException && rethrow()
         println(stderr, "jobtop: this Julia runs without the GC hook: ", sprint(showerror, error))
     end
-    wanted = pop!(ENV, "JOBTOP_JULIA_STARTUP", "yes") == "yes" && Base.JLOptions().startupfile != 2
-    if hid && wanted && !isempty(DEPOT_PATH)
+    if get(ENV, "JOBTOP_JULIA_STARTUP", "yes") == "no"
+        delete!(ENV, "JOBTOP_JULIA_STARTUP")
+    elseif hid && !isempty(DEPOT_PATH)
         own = abspath(DEPOT_PATH[1], "config", "startup.jl")
-        isfile(own) && include(own)
+        isfile(own) && Base.JLOptions().startupfile != 2 && include(own)
     end
 end
