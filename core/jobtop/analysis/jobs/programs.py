@@ -128,7 +128,8 @@ def _operand(arguments: Sequence[str]) -> tuple[str, str | None]:
 
 
 def _script_among(arguments: Sequence[str]) -> str | None:
-    return next((_base(argument) for argument in arguments if argument.endswith(_SCRIPT_SUFFIXES)), None)
+    own = (argument for argument in arguments if not argument.startswith("--load="))  # as Julia's hook is
+    return next((_base(argument) for argument in own if argument.endswith(_SCRIPT_SUFFIXES)), None)
 
 
 def _base(path: str) -> str:

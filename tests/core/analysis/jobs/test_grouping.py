@@ -56,6 +56,7 @@ def test_a_cgroup_path_names_its_job(path, job):
         ("python -m lightning.run", "lightning.run"),
         ("python -c pass", "python"),
         ("julia -t 4 --project=. fit.jl", "fit.jl"),
+        ("julia --load=/hooks/julia/startup.jl fit.jl", "fit.jl"),
         ("java -cp lib -jar /opt/sim.jar", "sim.jar"),
         ("bash -o pipefail ./run.sh", "run.sh"),
         ("/opt/gromacs/bin/a_very_long_program_name -v", "a_very_long_program_name"),
