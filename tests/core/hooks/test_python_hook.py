@@ -41,6 +41,16 @@ def test_finalizers_run_on_a_main_thread_that_is_at_work(spawn):
     assert job.stdout.readline() == "finalized on main\n"
 
 
+def test_a_job_whose_work_is_on_threads_does_not_wait_for_its_main_thread(spawn):
+    code = """
+import gc, os, sys, threading
+sys.modules["jobtop_gc"]._PATIENCE = 600
+threading.Thread(target=input).start()
+print(os.getpid(), flush=True)
+"""
+    assert gc(start(spawn, sys.executable, "-c", code, env=HOOKED).pid)["outcome"] == "nothing"
+
+
 def test_a_forked_child_collects_for_itself(spawn):
     job = start_garbage(spawn, "fork", "working", env=HOOKED)
     assert job.job != job.pid

@@ -16,6 +16,7 @@ _signal = __import__("_signal")  # `signal` would add `enum` to the start of eve
 _ADVERT_SIZE = 256
 _LOWEST_DESCRIPTOR = 100  # clear of the numbers that programs assume are theirs
 _PATIENCE = 1.0  # seconds for which the main thread must sleep before the hook collects in its place
+_PATIENCE_WITH_THREADS = 0.05  # they go on allocating meanwhile, and Python itself collects on any of them
 _FORK_WARNING = r"This process \(pid=\d+\) is multi-threaded, use of fork"
 
 
@@ -123,14 +124,14 @@ class _Hook:
         self._advertise()
         self._wanted.release()
         while True:
-            before = _main_thread()
+            before, threads = _main_thread(), len(sys._current_frames())  # this one included
             if not self._queued:
                 self._queued = True
                 if ctypes.pythonapi.Py_AddPendingCall(
                     ctypes.pythonapi.PyObject_IsTrue, ctypes.py_object(self)
                 ):
                     self._queued = False  # the queue is full
-            if self._done.acquire(timeout=_PATIENCE):
+            if self._done.acquire(timeout=_PATIENCE_WITH_THREADS if threads > 2 else _PATIENCE):
                 break
             if before[0] == b"S" and _main_thread() == before and not self._needs_main_thread():
                 self._collect()
