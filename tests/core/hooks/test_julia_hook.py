@@ -3,6 +3,9 @@ import subprocess
 
 import pytest
 
+from jobtop.sources.credentials import read_credentials
+from jobtop.sources.gc_advert import find_hook
+from jobtop.sources.procfs import Procfs
 from jobtop.units import MIB
 from tests.support.collecting import gc, julia, start
 from tests.support.processes import JOBTOP, WORKLOADS, run_jobtop
@@ -79,6 +82,8 @@ def test_one_include_opts_a_program_in(spawn, tmp_path):
     (tmp_path / "jobtop_gc.jl").write_text(run_jobtop("gc", "--hook", "julia").stdout)
     job = start(spawn, julia(), "-e", f'include("jobtop_gc.jl"); include("{GARBAGE}")', cwd=tmp_path)
     assert gc(job.pid)["freed"] > 150 * MIB
+    _, advert = find_hook(job.pid, read_credentials(Procfs(), job.pid))
+    assert 0 < advert.seconds < 60  # without it, auto-GC would count the wait for a safepoint
 
 
 def test_a_julia_with_no_hook_is_sent_nothing(spawn):

@@ -12,16 +12,20 @@ if Sys.islinux() && VERSION >= v"1.9" && !isdefined(Main, :JobtopGC) && ccall(:j
     Base.Experimental.@optlevel 0  # compiling is nearly all that this file costs
 
     const CLOEXEC = 0o2000000
-    const ADVERT = "{\"protocol\":1,\"runtime\":\"Julia\",\"pid\":%ld,\"trigger\":%ld,\"inode\":%lu,\"started\":%ld,\"finished\":%ld}"
+    const ADVERT = "{\"protocol\":1,\"runtime\":\"Julia\",\"pid\":%ld,\"trigger\":%ld,\"inode\":%lu,\"started\":%ld,\"finished\":%ld,\"seconds\":%20lde-9}"
     const STATE = zeros(Int, 4)  # the trigger, its inode, the advert, and whether the thread has started
     const FILE = Base.source_path()
     const RANKS = get(ENV, "OMPI_COMM_WORLD_LOCAL_SIZE", get(ENV, "MPI_LOCALNRANKS", get(ENV, "SLURM_STEP_TASKS_PER_NODE", "1")))
 
-    function advertise(started::Int, finished::Int)
-        ccall(:lseek, Int, (Cint, Int, Cint), STATE[3] % Cint, 0, 0)  # the counters only grow, so no tail is left
+    function advertise(started::Int, finished::Int, nanoseconds::Int = 0)
+        ccall(:lseek, Int, (Cint, Int, Cint), STATE[3] % Cint, 0, 0)  # the text never gets shorter, so no tail is left
         ccall(:dprintf, Cint, (Cint, Ptr{UInt8}, Int...), STATE[3] % Cint, ADVERT,
-            Int(ccall(:getpid, Cint, ())), STATE[1], STATE[2], started, finished)
+            Int(ccall(:getpid, Cint, ())), STATE[1], STATE[2], started, finished, nanoseconds)
     end
+
+    now() = ccall(:jl_hrtime, Int, ())
+    # A lone thread works on until its safepoint. Several wait for the slowest, and that time is lost too.
+    time_lost() = Threads.nthreads() == 1 ? ccall(:jl_gc_total_hrtime, Int, ()) : now()
 
     function serve(requests::Ptr{Cvoid})::Ptr{Cvoid}
         # Finalizers are left to the job's own threads: those of PyCall, for one, crash on any other.
@@ -37,10 +41,12 @@ if Sys.islinux() && VERSION >= v"1.9" && !isdefined(Main, :JobtopGC) && ccall(:j
             size < 0 && Libc.errno() == Libc.EINTR && continue
             size > 0 || return C_NULL
             advertise(count + 1, count)
+            before = time_lost()
             GC.gc(true)
+            pause, trimming = time_lost() - before, now()
             trim == C_NULL || ccall(trim, Cint, (Csize_t,), 0)
             count += 1
-            advertise(count, count)
+            advertise(count, count, pause + now() - trimming)
         end
     end
 
