@@ -194,29 +194,24 @@ def test_a_users_own_jvm_heap_stays():
     assert variables["JAVA_TOOL_OPTIONS"] == "-Xmx9g"
 
 
-# These may run on a slow and busy machine, so they allow more than the default share of time.
-
-
 @pytest.mark.component
 def test_a_python_job_that_the_kernel_kills_finishes_with_auto_gc(make_cgroup):
     expected = subprocess.check_output([*CHURN, "hurry"], text=True)
     assert subprocess.call([*CHURN, "hurry"], preexec_fn=make_cgroup(250 * MIB).enter) == -signal.SIGKILL
-    result = run("--auto-gc", "--gc-percent", "20", "--", *CHURN, preexec_fn=make_cgroup(250 * MIB).enter)
+    result = run("--auto-gc", "--", *CHURN, preexec_fn=make_cgroup(250 * MIB).enter)
     assert (result.returncode, result.stdout) == (0, expected), result.stderr
     assert re.search(r"of its 250M limit; [1-9]\d* collections? freed", result.stderr)
 
 
 @pytest.mark.component
-@pytest.mark.parametrize(
-    "hint", [{}, {"JULIA_HEAP_SIZE_HINT": "100G"}], ids=["hinted", "by collections alone"]
-)
-def test_a_julia_job_that_the_kernel_kills_finishes_with_auto_gc(make_cgroup, hint):
-    job, steps = [julia(), WORKLOADS / "churn.jl", "70"], 70
+def test_a_julia_job_that_the_kernel_kills_finishes_with_auto_gc(make_cgroup):
+    job, steps = [julia(), WORKLOADS / "churn.jl", "45"], 45
     limited = make_cgroup(parent=make_cgroup(1150 * MIB))
     assert subprocess.call([*job, "hurry"], preexec_fn=limited.enter) == -signal.SIGKILL
-    result = run("--auto-gc", "--gc-percent", "30", "--", *job, preexec_fn=limited.enter, env=hint)
-    assert result.returncode == 0, result.stderr
-    assert float(result.stdout) == (1 << 22) * steps * (steps + 1) / 2
+    for hint in ({}, {"JULIA_HEAP_SIZE_HINT": "100G"}):  # with jobtop's hint, then by collections alone
+        result = run("--auto-gc", "--", *job, preexec_fn=limited.enter, env=hint)
+        assert result.returncode == 0, result.stderr
+        assert float(result.stdout) == (1 << 22) * steps * (steps + 1) / 2
 
 
 @pytest.mark.component

@@ -1,6 +1,7 @@
 """Decides when a job with hooks should collect: as late as is safe, and within a share of wall time."""
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
@@ -8,14 +9,16 @@ from jobtop.actions.gc import NOTHING, GcOutcome, GcRequest
 from jobtop.actions.steps import OutcomeT, Plan, PlanT, Request
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import ProcessId
-from jobtop.snapshot import Snapshot
+from jobtop.snapshot import Process, Snapshot
 from jobtop.units import GIB, MINUTE, format_size
 
 NEAR = 0.8  # of a limit; the rest is for what no trend predicts, and for the collection's own work
+LAST = 0.95  # of a limit: from here on, not collecting is the greater risk
 LITTLE = 0.01  # of a limit: freeing less puts off nothing
 SAVED_UP = 10 * MINUTE  # the share of a quiet stretch this long may be spent in a burst
+SHORTEST_JOB = 10 * MINUTE  # a younger job may draw the share of this long in advance, rather than die
 BURST = GIB  # bytes a second at which a quiet job may start to grow
-FASTEST_TICK = 0.2
+QUIET_TICK, FASTEST_TICK = 0.2, 0.05  # seconds between looks at a quiet job and a growing one, at least
 _RAM = ("host", "cgroup", "slurm", "rlimit", "manual")
 
 
@@ -33,6 +36,9 @@ class _Level(NamedTuple):
     limit: int
     rate: float
 
+    def reaches(self, share: float, seconds: float) -> bool:
+        return self.used + self.rate * seconds >= share * self.limit
+
 
 class AutoGc:
     """`offer` never blocks: a collection runs on a thread of its own, which calls `say` and `done`."""
@@ -49,10 +55,11 @@ class AutoGc:
         self._actor, self._percent, self._say, self._done, self._job = actor, percent, say, done, job
         self.collections = self.freed = 0
         self.seconds = 0.0
-        self._cost = 0.0  # a moving average of how long a collection takes
+        self._delay = 0.0  # a moving average of the time from asking for a collection to its end
         self._allowed = 0.0  # what `seconds` may have reached by now
         self._clock: float | None = None
-        self._tick = 0.0
+        self._tick = self._age = 0.0
+        self._lowest: dict[ProcessId, int] = {}  # RSS, since each was last asked
         self._levels: dict[str, _Level] = {}
         self._retry_at: dict[str, float] = {}  # by limit: the usage at which to try again
         self._said: set[str] = set()
@@ -61,6 +68,7 @@ class AutoGc:
     def offer(self, snapshot: Snapshot) -> None:
         processes = [p for p in snapshot.processes if self._job in (None, p.job) and p.state != "zombie"]
         self._follow(snapshot, {process.pid for process in processes})
+        self._lowest = {p.id: min(p.rss, self._lowest.get(p.id, p.rss)) for p in processes}
         if self._collector:
             # Even once it has finished, this snapshot may date from before the collection.
             if not self._collector.is_alive():
@@ -69,21 +77,24 @@ class AutoGc:
         level = next(filter(self._is_due, self._levels.values()), None)
         if not level or not processes:
             return
-        if self.seconds > self._allowed:
-            self._once(
-                "share",
-                f"the limit is near, but collecting again so soon would take more than {self._percent:g}% "
-                "of the job's time; --gc-percent or gc.auto_percent allows more",
-            )
+        growers = self._growers(processes, level)
+        if not self._may_collect(level, _copies(growers, processes)):
             return
-        arguments = (level, [process.id for process in processes])
+        for process in growers:
+            del self._lowest[process.id]
+        arguments = (level, [process.id for process in growers])
         self._collector = threading.Thread(target=self._collect, args=arguments, daemon=True)
         self._collector.start()
 
     def next_look(self) -> float:
         """Seconds for which the job cannot plausibly reach a limit."""
-        times = ((each.limit - each.used) / max(3 * each.rate, BURST) for each in self._levels.values())
-        return max(min(times, default=MINUTE), FASTEST_TICK)
+        times: list[float] = [MINUTE]
+        for level in self._levels.values():
+            room = level.limit - level.used
+            times.append(max(room / BURST, QUIET_TICK))
+            if level.rate:
+                times.append(max(room / (8 * level.rate), FASTEST_TICK))
+        return min(times)
 
     def wait(self, seconds: float) -> None:
         """For a collection that is under way."""
@@ -93,6 +104,7 @@ class AutoGc:
     def _follow(self, snapshot: Snapshot, pids: set[int]) -> None:
         self._tick = 0.0 if self._clock is None else snapshot.clock - self._clock
         self._clock = snapshot.clock
+        self._age += self._tick
         share = self._percent / 100
         self._allowed = min(self._allowed + share * self._tick, self.seconds + share * SAVED_UP)
         levels = {}
@@ -108,15 +120,37 @@ class AutoGc:
 
     def _is_due(self, level: _Level) -> bool:
         """Whether the next look, and a collection after it, would come too late."""
-        if level.used + level.rate * (self._tick + self._cost) < NEAR * level.limit:
+        if not (level.reaches(NEAR, self._tick + self._delay) or self._is_urgent(level)):
             self._retry_at.pop(level.name, None)
             return False
         return level.used >= self._retry_at.get(level.name, 0)
+
+    def _is_urgent(self, level: _Level) -> bool:
+        return level.reaches(LAST, 2 * (self._tick + self._delay))  # on a busy machine, both may be late
+
+    def _growers(self, processes: Sequence[Process], level: _Level) -> list[Process]:
+        """The rest have nothing new to free. Asking them would hold the others up, or make them copy."""
+        least = LITTLE * level.limit / len(processes)
+        grown = [process for process in processes if process.rss - self._lowest[process.id] >= least]
+        return grown or [max(processes, key=lambda process: process.rss)]
+
+    def _may_collect(self, level: _Level, copies: int) -> bool:
+        if not self._is_urgent(level):
+            return self.seconds <= self._allowed and level.used + copies < level.limit
+        if self.seconds <= self._allowed + self._percent / 100 * max(SHORTEST_JOB - self._age, 0):
+            return True
+        self._once(
+            "share",
+            f"the limit is near, but collections have used up their {self._percent:g}% of the job's time; "
+            "--gc-percent or gc.auto_percent allows more",
+        )
+        return False
 
     def _collect(self, level: _Level, processes: Sequence[ProcessId]) -> None:
         little = max(LITTLE * level.limit, NOTHING)
         # Until a collection helps, each try waits for half of the room that is left: a handful in all.
         self._retry_at[level.name] = level.used + max((level.limit - level.used) / 2, little)
+        asked = time.monotonic()
         try:
             outcome = self._actor.apply(self._actor.plan(GcRequest(tuple(processes), automatic=True)))
         except RefusedError as refusal:
@@ -124,13 +158,13 @@ class AutoGc:
             return
         except BadInputError:  # the job has ended
             return
-        self._count(outcome)
+        self._count(outcome, time.monotonic() - asked)
         self._done(outcome)
         if outcome.freed >= little:
             del self._retry_at[level.name]
         elif outcome.outcome == "pending":
             self._once("pending", f"the limit is near, and a collection is late: {outcome.summary()}")
-        elif not any(collection.ended for collection in outcome.collections):
+        elif level.used >= NEAR * level.limit and not any(each.ended for each in outcome.collections):
             self._once(
                 "futile",
                 f"collecting freed {'only ' + format_size(outcome.freed) if outcome.freed else 'nothing'} "
@@ -138,11 +172,12 @@ class AutoGc:
                 "that memory is still referenced, and if it keeps growing it is a leak that GC cannot fix",
             )
 
-    def _count(self, outcome: GcOutcome) -> None:
+    def _count(self, outcome: GcOutcome, waited: float) -> None:
         finished = [collection for collection in outcome.collections if collection.finished]
         if finished:
             seconds = max(collection.seconds for collection in finished)  # they run side by side
-            self._cost = (self._cost + seconds) / 2 if self.collections else seconds
+            delay = max(seconds, waited)
+            self._delay = (self._delay + delay) / 2 if self.collections else delay
             self.collections += 1
             self.seconds += seconds
             self.freed += outcome.freed
@@ -151,3 +186,17 @@ class AutoGc:
         if topic not in self._said:
             self._said.add(topic)
             self._say(message)
+
+
+def _copies(asked: Sequence[Process], job: Sequence[Process]) -> int:
+    """The most that collecting can add: it writes to every object, also those shared since a fork.
+
+    PSS would say more exactly, but may be older than the fork.
+    """
+    by_pid = {process.pid: process for process in job}
+    shared: dict[int, int] = {}
+    for child in job:
+        if (parent := by_pid.get(child.ppid)) and parent.command == child.command:
+            for pid in (child.pid, parent.pid):
+                shared[pid] = max(shared.get(pid, 0), min(child.rss, parent.rss))
+    return sum(shared.get(process.pid, 0) for process in asked)
