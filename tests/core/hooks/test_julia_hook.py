@@ -42,13 +42,12 @@ def test_the_startup_file_runs_once_and_the_depots_are_unchanged(depot, monkeypa
     (depot / "config/startup.jl").write_text('println("mine")')
     if depots:
         monkeypatch.setenv("JULIA_DEPOT_PATH", depots.format(home=depot.parent))
-    command = [julia(), "-e", "println(DEPOT_PATH)"]
+    command = [julia(), "-e", "for depot in DEPOT_PATH println(depot) end"]
     alone = subprocess.check_output(command, text=True)
     assert alone.startswith("mine\n")
     assert run_jobtop("run", "--", *command).stdout == alone
 
 
-@pytest.mark.timeout(300)  # three Julias compile Distributed
 @pytest.mark.parametrize(
     ("flags", "code"), [(["--startup-file=no", "-p", "2"], ""), ([], "using Distributed\naddprocs(2)")]
 )
@@ -67,6 +66,7 @@ def test_workers_under_pmap_collect_and_share_the_limit(spawn, flags, code):
         "--",
         julia(),
         "-O0",
+        "--compile=min",  # or each of three Julias compiles Distributed
         *flags,
         "-e",
         code,
@@ -76,6 +76,12 @@ def test_workers_under_pmap_collect_and_share_the_limit(spawn, flags, code):
     assert [gc(pid)["status"] for pid in job.ready[:3]] == [0, 0, 0]
     open(f"{os.environ['HOME']}/go", "w").close()
     assert (job.stdout.readline(), job.wait(60)) == ("385\n", 0)
+
+
+def test_ranks_that_start_inside_the_job_share_the_limit():
+    code = 'print(ENV["JULIA_HEAP_SIZE_HINT"])'
+    command = ["env", "OMPI_COMM_WORLD_LOCAL_SIZE=3", julia(), "--compile=min", "-e", code]
+    assert run_jobtop("run", "--limit", "3G", "--", *command).stdout == "921M"
 
 
 def test_one_include_opts_a_program_in(spawn, tmp_path):
