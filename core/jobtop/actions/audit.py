@@ -1,5 +1,6 @@
 """The audit log: one JSON line for each action and each refusal."""
 
+import functools
 import json
 import logging
 import os
@@ -39,4 +40,9 @@ def log(action: str, event: str, **facts: object) -> None:
         with open(os.open(file, flags, 0o600), "wb", buffering=0) as stream:
             stream.write(line.encode())
     except (OSError, RuntimeError) as error:  # RuntimeError: the user has no home
-        _log.warning("the audit log was not written: %s", error)
+        _warn(str(error))
+
+
+@functools.cache  # once, since auto-GC may act for days
+def _warn(cause: str) -> None:
+    _log.warning("the audit log was not written: %s", cause)

@@ -95,7 +95,7 @@ def test_a_home_that_cannot_be_written_does_not_stop_an_action(load, tmp_path, m
     monkeypatch.setenv("XDG_STATE_HOME", "/dev/null/state")
     Gate(load()).apply(TouchPlan(str(tmp_path / "touched")))
     assert (tmp_path / "touched").exists()
-    assert "audit log was not written" in caplog.text
+    assert caplog.text.count("audit log was not written") == 1
 
 
 def test_the_log_does_not_follow_a_link(load, tmp_path):
