@@ -38,11 +38,12 @@ def test_a_loop_that_never_yields_collects(spawn, script):
 
 
 @pytest.mark.parametrize("depots", [None, "{home}/.julia:", ":{home}/other"])
-def test_the_startup_file_runs_once_and_the_depots_are_unchanged(depot, monkeypatch, depots):
+def test_the_startup_file_runs_once_and_the_depots_and_command_line_are_unchanged(depot, monkeypatch, depots):
     (depot / "config/startup.jl").write_text('println("mine")')
     if depots:
         monkeypatch.setenv("JULIA_DEPOT_PATH", depots.format(home=depot.parent))
-    command = [julia(), "-e", "for depot in DEPOT_PATH println(depot) end"]
+    code = 'for depot in DEPOT_PATH println(depot) end; print(read("/proc/self/cmdline", String))'
+    command = [julia(), "-e", code]
     alone = subprocess.check_output(command, text=True)
     assert alone.startswith("mine\n")
     assert run_jobtop("run", "--", *command).stdout == alone
