@@ -114,5 +114,7 @@ def _plan_lines(plan: GcPlan, width: int) -> list[Line]:
             [],
             *inset(f"{counted(len(plan.skipped), 'process')} cannot collect", width, "muted strong"),
         ]
-        lines += [line for why in plan.skipped[:MOST_SKIPPED] for line in inset(why, width, "muted")]
+        # Without the advice: beside a process that can collect, these are mostly its wrappers.
+        causes = (why.partition("; ")[0] for why in plan.skipped[:MOST_SKIPPED])
+        lines += [line for cause in causes for line in inset(cause, width, "muted")]
     return lines
