@@ -13,7 +13,6 @@ import platformdirs
 from jobtop import hooks
 from jobtop.units import MIB
 
-JULIA_HEAP = 0.9  # of the limit; it overshoots its hint a little, and collects without rest if that is low
 JVM_HEAP_PERCENT = 75  # the rest is for classes, compiled code and stacks
 JVM_DEFAULT_HEAP = 0.25  # of the memory that it sees
 
@@ -56,7 +55,7 @@ def add_heap_hints(
     """
     ranks = _count(next((variables[name] for name in _LOCAL_RANKS if name in variables), ""))
     if "JULIA_HEAP_SIZE_HINT" not in variables:
-        whole = int(limit * JULIA_HEAP) // MIB
+        whole = limit // MIB  # Julia keeps a margin itself, and collects without rest if it is given less
         hint = f"{max(whole // (ranks * (1 + _julia_workers(command))), 1)}M"
         # The hook divides the whole again when workers are added.
         variables |= {"JULIA_HEAP_SIZE_HINT": hint, "JOBTOP_JULIA_HEAP": f"{whole} {hint}"}

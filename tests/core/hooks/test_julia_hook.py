@@ -73,7 +73,7 @@ def test_workers_under_pmap_collect_and_share_the_limit(spawn, flags, code):
         code,
         cwd=os.environ["HOME"],
     )
-    assert job.ready[3:] == ["921M"] * 3
+    assert job.ready[3:] == ["1024M"] * 3
     assert [gc(pid)["status"] for pid in job.ready[:3]] == [0, 0, 0]
     open(f"{os.environ['HOME']}/go", "w").close()
     assert (job.stdout.readline(), job.wait(60)) == ("385\n", 0)
@@ -82,7 +82,7 @@ def test_workers_under_pmap_collect_and_share_the_limit(spawn, flags, code):
 def test_ranks_that_start_inside_the_job_share_the_limit():
     code = 'print(ENV["JULIA_HEAP_SIZE_HINT"])'
     command = ["env", "OMPI_COMM_WORLD_LOCAL_SIZE=3", julia(), "--compile=min", "-e", code]
-    assert run_jobtop("run", "--limit", "3G", "--", *command).stdout == "921M"
+    assert run_jobtop("run", "--limit", "3G", "--", *command).stdout == "1024M"
 
 
 def test_one_include_opts_a_program_in(spawn, tmp_path):

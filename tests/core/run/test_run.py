@@ -172,15 +172,15 @@ def test_a_broken_config_does_not_stop_the_job(write_config):
 def test_a_limit_on_a_parent_cgroup_reaches_the_runtime(make_cgroup):
     cgroup = make_cgroup(parent=make_cgroup(1000 * MIB))
     result = run("--", "printenv", "JULIA_HEAP_SIZE_HINT", preexec_fn=cgroup.enter)
-    assert result.stdout == "900M\n"
+    assert result.stdout == "1000M\n"
 
 
 @pytest.mark.parametrize(
     ("variables", "command", "hint"),
     [
         ({"JULIA_HEAP_SIZE_HINT": "3G"}, ["julia"], "3G"),
-        ({}, ["/opt/julia", "-p", "3", "a.jl"], "2304M"),
-        ({"SLURM_STEP_TASKS_PER_NODE": "4(x2),3"}, ["julia", "--procs=1"], "1152M"),
+        ({}, ["/opt/julia", "-p", "3", "a.jl"], "2560M"),
+        ({"SLURM_STEP_TASKS_PER_NODE": "4(x2),3"}, ["julia", "--procs=1"], "1280M"),
     ],
 )
 def test_workers_share_the_hint_and_the_users_own_stays(variables, command, hint):
@@ -254,4 +254,4 @@ def test_under_slurm_the_allocation_is_the_limit_and_a_warning_arrives_once(tmp_
     command = [RIGS / "with-slurm", "sh", "-c", script, JOBTOP, *SIGNAL_LOG]
     assert subprocess.call(command, cwd=tmp_path, timeout=100) == 7
     hint, _, *signals = out.read_text().split()
-    assert (hint, signals) == ("900M", ["SIGUSR1"])
+    assert (hint, signals) == ("1000M", ["SIGUSR1"])
