@@ -93,9 +93,9 @@ def grown(
     if start is None or until <= start:
         return None
     since = (start + until) / 2
-    if _rise(total, since, until) < max(LEAST_RISE, LATE_SHARE * _peak(total, start, until)):
+    if rise_of(total, since, until) < max(LEAST_RISE, LATE_SHARE * _peak(total, start, until)):
         since = start
-    if (rise := _rise(total, since, until)) < LEAST_RISE:
+    if (rise := rise_of(total, since, until)) < LEAST_RISE:
         return None
     courses = list(processes)
     workers = [c.process for c in courses if c.process.forked and c.copied(since, until) >= MIB]
@@ -104,10 +104,10 @@ def grown(
     kinds = [("workers' copies of their parent's memory", min(copies, rise))]
     if limit:
         kinds += [
-            ("heap", _rise(limit.heap, since, until) - copies),
-            ("shared memory or tmpfs files", _rise(limit.shared, since, until)),
+            ("heap", rise_of(limit.heap, since, until) - copies),
+            ("shared memory or tmpfs files", rise_of(limit.shared, since, until)),
         ]
-    rises = [(course.process, _rise(course.held, since, until)) for course in courses]
+    rises = [(course.process, rise_of(course.held, since, until)) for course in courses]
     fastest = max((size for _, size in rises), default=0)
     rises = [(process, size) for process, size in rises if size >= max(MIB, NAMED_SHARE * fastest)]
     return Grown(
@@ -123,5 +123,5 @@ def _peak(history: History, since: float, until: float) -> int:
     return int(history.peaks(since, until, 1)[0] or 0)
 
 
-def _rise(history: History, since: float, until: float) -> int:
+def rise_of(history: History, since: float, until: float) -> int:
     return _peak(history, since, until) - _peak(history, since, since)

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from jobtop.analysis.ending import KILLED_CHILD
 from jobtop.recording import evidence
-from jobtop.recording.courses import FAR_SHARE, NEAR_SHARE, LimitCourse
+from jobtop.recording.courses import FAR_SHARE, LEAST_RISE, NEAR_SHARE, LimitCourse, rise_of
 from jobtop.recording.format import Note
 from jobtop.recording.witness import Witness
 from jobtop.recording.wording import (
@@ -69,16 +69,17 @@ class PostMortem:
         self._seen = bool(witness.peak) or not self._attached  # alive, in at least one sample
         self._grown = (kill.grown if kill else witness.grown()) if self._seen else None
         self._warning = next(filter(self._is_warning, notes), None)
-        # Only a limit's own figure includes tmpfs files, but it may include other jobs too.
-        self.by_limit = not self._attached or bool(
-            self.limit
-            and self.limit.limit.kind == "cgroup"
-            and (kill or (self._near and self.limit.limit.job))
-        )
+        self.by_limit = not self._attached or self._goes_by_cgroup()
 
     @property
     def went_badly(self) -> bool:
         return bool(self._kill or (self._ending and not self._succeeded))
+
+    @property
+    def peak(self) -> int | None:
+        logged = self._kill.kill.logged if self._kill else None
+        peak = self.limit.peak if self.by_limit and self.limit and self._seen else self.witness.peak
+        return max(peak, (logged.held or 0) if logged else 0) or None
 
     def report(self) -> Report:
         witness, ending = self.witness, self._ending
@@ -97,7 +98,7 @@ class PostMortem:
             cause=self._cause(),
             exit_code=ending.exit_code if ending else None,
             signal=ending.signal if ending else None,
-            peak_memory=self._peak(),
+            peak_memory=self.peak,
             limit=self.limit.limit.limit if self.limit else None,
             summary=" ".join(verdict),
             verdict=verdict,
@@ -115,18 +116,29 @@ class PostMortem:
     def time_of(self, clock: float) -> float:
         return self.witness.last.time - (self.witness.last.clock - clock)
 
+    def _goes_by_cgroup(self) -> bool:
+        """Only a cgroup's own figure includes tmpfs files, but it may include other jobs too."""
+        course = self.limit
+        if not course or course.limit.kind != "cgroup":
+            return False
+        if self._kill or self._outgrown():
+            return True
+        shared = rise_of(course.shared, self.witness.first.clock, self.witness.end)
+        return course.limit.job is not None and (self._near or shared >= LEAST_RISE)
+
     def _cause(self) -> Cause:
         if self._ending:
             return self._ending.cause
         return "oom-killed" if self._kill and not self._attached else "unknown"
 
     def _is_warning(self, note: Note) -> bool:
-        """Of the limit that killed; or, where none did, of any that the job drove."""
+        """Of the limit that killed or seems to have; or, where none did, of any that the job drove."""
         finding = note.finding
         if not finding or finding.kind != "oom-soon":
             return False
-        if self._kill and self.limit:
-            return finding.id == f"oom-soon:{self.limit.limit.name}" and note.clock <= self._kill.kill.clock
+        if self.limit and (self._kill or self._outgrown()):
+            in_time = not self._kill or note.clock <= self._kill.kill.clock
+            return in_time and finding.id == f"oom-soon:{self.limit.limit.name}"
         return finding.job is not None or not self._attached
 
     def _at(self, clock: float) -> str:
@@ -166,7 +178,7 @@ class PostMortem:
         return f"{stops} with {who} alive, so how it ended is unknown."
 
     def _nearness(self) -> Iterator[str]:
-        if not self.limit or self._peak() is None:
+        if not self.limit or self.peak is None:
             yield "It ended before jobtop could measure its memory."
             return
         limit, ending = self.limit.limit, self._ending
@@ -199,13 +211,8 @@ class PostMortem:
             if (limit.kind in {"shm", "rlimit"} or name in ours) and course.share >= FULL_SHARE:
                 yield f"{share_of(limit.used or 0, limit)} was in use too, which can make an allocation fail."
 
-    def _peak(self) -> int | None:
-        logged = self._kill.kill.logged if self._kill else None
-        peak = self.limit.peak if self.by_limit and self.limit and self._seen else self.witness.peak
-        return max(peak, (logged.held or 0) if logged else 0) or None
-
     def _peak_phrase(self) -> str:
-        peak = self._peak() or 0
+        peak = self.peak or 0
         bound = "at most " * (self.witness.upper_bound and not self.by_limit)
         return bound + (share_of(peak, self.limit.limit) if self.limit else format_size(peak))
 
@@ -215,15 +222,11 @@ class PostMortem:
         return self.limit if stopped else None
 
     def _suggestion(self) -> int | None:
-        peak = self._peak()
+        peak = self.peak
         if limit := self._outgrown():
             return _rounded_up(RETRY_MARGIN * limit.limit.limit) if limit.limit.kind != "host" else None
         if not peak or self._kill or not self._attached:
             return None
-        if self.limit and self.limit.limit.kind == "cgroup" and self.limit.limit.job and not self.by_limit:
-            shared = self.limit.shared.peaks(self.witness.first.clock, self.witness.end, 1)[0] or 0
-            before = self.limit.shared.peaks(self.witness.first.clock, self.witness.first.clock, 1)[0] or 0
-            peak = max(peak, min(peak + int(shared - before), self.limit.peak))  # tmpfs files that it wrote
         return _rounded_up(MARGIN * peak)
 
     def _advice(self) -> str | None:
@@ -239,7 +242,7 @@ class PostMortem:
         return advice
 
     def _memory(self) -> Iterator[str]:
-        if self._peak() is None:
+        if self.peak is None:
             return
         yield f"Peak: {self._peak_phrase()}. It may have been higher between two samples."
         if self.limit and len(self.limit.limit.name) > LONGEST_PATH:

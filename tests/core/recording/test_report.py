@@ -1,6 +1,8 @@
 import contextlib
+import functools
 import re
 import signal
+import sqlite3
 
 import pytest
 from msgspec.structs import replace
@@ -25,7 +27,7 @@ class Job:
     def __init__(self, file):
         self.machine, self.said, self._file = Machine(3, busy=0), [], file
         self._analyser = Analyser(Config())
-        self._box = BlackBox(Config(), Scope(self.machine.root), str(file), self.said.append)
+        self.box = BlackBox(Config(), Scope(self.machine.root), str(file), self.said.append)
         self.edit = lambda sample: sample
 
     def run(self, ticks=1, growth=0, pid=FIRST_PID):
@@ -33,7 +35,20 @@ class Job:
             if growth:
                 self.machine.grow(growth, pid)
             sample = self.edit(self.machine.tick()[0])
-            self._box.add(sample, self._analyser.analyse(sample))
+            self.box.add(sample, self._analyser.analyse(sample))
+
+    def copy_to_tmpfs(self, gibibytes, alone=True):
+        """One GiB a tick, which no process holds."""
+
+        def edit(copied, sample):
+            [cgroup] = sample.cgroups
+            cgroup = replace(cgroup, held=cgroup.held + copied * GIB, shared=copied * GIB)
+            outside = frozenset([] if alone else [cgroup.path])
+            return replace(sample, cgroups=(cgroup,), own_cgroup=cgroup.path, outside_cgroups=outside)
+
+        for copied in range(gibibytes + 1):
+            self.edit = functools.partial(edit, copied)
+            self.run()
 
     def end(self, wait_status):
         self.machine.end(FIRST_PID, wait_status)
@@ -41,7 +56,7 @@ class Job:
         return self.report()
 
     def report(self):
-        self._box.close()
+        self.box.close()
         return report_of(self._file)
 
 
@@ -134,6 +149,24 @@ def test_a_kill_far_below_every_limit_does_not_name_one(job):
     assert report.cause == "oom-killed"
     assert "Which limit it hit is not on record" in report.summary
     assert report.suggested_memory is None
+
+
+def test_the_peak_includes_tmpfs_files_in_the_report_and_in_the_summary_of_run(job):
+    job.copy_to_tmpfs(20)
+    report = job.end(0)
+    assert job.box.peak == report.peak_memory == 20 * GIB + 3 * (512 - 48) * MIB
+    assert report.suggested_memory == 26 * GIB
+
+
+def test_a_pod_that_dies_whole_is_measured_by_its_cgroup_though_more_than_the_job_ran_there(job, tmp_path):
+    job.copy_to_tmpfs(62, alone=False)
+    job.box.close()
+    with contextlib.closing(sqlite3.connect(tmp_path / "job.jobtop")) as database, database:
+        database.execute("UPDATE parts SET closed = 0")
+    report = report_of(tmp_path / "job.jobtop")
+    assert report.peak_memory == 62 * GIB + 3 * (512 - 48) * MIB
+    assert report.first_warning < report.end_time - 10
+    assert "did not see it coming" not in str(report.evidence)
 
 
 def test_workers_copies_are_told_from_heap(job):
