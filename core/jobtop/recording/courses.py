@@ -13,6 +13,7 @@ NEAR_SHARE, FAR_SHARE = 0.85, 0.5
 LEAST_RISE = 4 * MIB
 LATE_SHARE = 0.1  # of its peak that a job must gain in its later half, or what grew is its start-up
 NAMED_SHARE = 0.15  # of the largest rise; smaller ones explain nothing
+SHARED = "shared memory or tmpfs files"
 
 
 @dataclass
@@ -105,7 +106,7 @@ def grown(
     if limit:
         kinds += [
             ("heap", rise_of(limit.heap, since, until) - copies),
-            ("shared memory or tmpfs files", rise_of(limit.shared, since, until)),
+            (SHARED, rise_of(limit.shared, since, until)),
         ]
     rises = [(course.process, rise_of(course.held, since, until)) for course in courses]
     fastest = max((size for _, size in rises), default=0)

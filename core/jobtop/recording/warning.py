@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from jobtop.recording.courses import LimitCourse
+from jobtop.recording.courses import SHARED, LimitCourse
 from jobtop.recording.witness import Witness
 from jobtop.recording.wording import listed, named, share_of
 from jobtop.units import MINUTE, format_duration, format_growth
@@ -48,6 +48,8 @@ def _warning(course: LimitCourse, witness: Witness) -> str:
         who = listed(
             [named(witness.processes[pid].process) for pid in limit.growing if pid in witness.processes]
         )
+        if (limit.shared_growth or 0) > limit.growth / 2:
+            who = SHARED
         parts.append(f"growing {format_growth(limit.growth)}{f' in {who}' if who else ''}")
     if limit.forecast:
         end = "an OOM kill" if limit.kind in {"cgroup", "host"} else "the limit"

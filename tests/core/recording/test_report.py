@@ -158,6 +158,12 @@ def test_the_peak_includes_tmpfs_files_in_the_report_and_in_the_summary_of_run(j
     assert report.suggested_memory == 26 * GIB
 
 
+def test_the_last_warning_says_when_it_is_a_tmpfs_that_grows(job):
+    job.copy_to_tmpfs(62)
+    assert "growing 60G/min in shared memory or tmpfs files" in job.said[-1]
+    job.report()
+
+
 def test_a_pod_that_dies_whole_is_measured_by_its_cgroup_though_more_than_the_job_ran_there(job, tmp_path):
     job.copy_to_tmpfs(62, alone=False)
     job.box.close()
