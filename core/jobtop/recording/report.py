@@ -225,7 +225,9 @@ class PostMortem:
         peak = self.peak
         if limit := self._outgrown():
             return _rounded_up(RETRY_MARGIN * limit.limit.limit) if limit.limit.kind != "host" else None
-        if not peak or self._kill or not self._attached:
+        # A job that failed, or that was still climbing, has not shown what it needs.
+        settled = self._succeeded if self._ending else not (self.limit and self.limit.limit.growth)
+        if not peak or self._kill or not self._attached or not settled:
             return None
         return _rounded_up(MARGIN * peak)
 

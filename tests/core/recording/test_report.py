@@ -115,6 +115,13 @@ def test_137_with_memory_to_spare_is_not_called_an_oom_kill(job, status, cause):
     assert report.cause == cause
     assert "nowhere near its limit" in report.summary
     assert "counted no OOM kill" in report.summary
+    assert report.suggested_memory is None
+
+
+@pytest.mark.parametrize(("growth", "suggested"), [(0, 1728 * MIB), (64 * MIB, None)])
+def test_a_running_job_is_told_what_to_ask_for_only_if_it_is_not_growing(job, growth, suggested):
+    job.run(60, growth=growth)
+    assert job.report().suggested_memory == suggested
 
 
 def test_sigkill_near_the_limit_is_no_oom_kill_without_the_kernels_word(job):
