@@ -11,6 +11,8 @@ _KILLED = re.compile(
     r"(?:.*: )?Killed process (\d+) \((.*)\) total-vm:\d+kB, anon-rss:(\d+)kB, file-rss:\d+kB"
     r"(?:, shmem-rss:(\d+)kB)?(?:, UID:(\d+))?"
 )
+# How the log writes a backslash, as in systemd's cgroups, and any byte that is not printable ASCII.
+_ESCAPED = re.compile(rb"\\x(?!0a)([0-9a-f]{2})")  # a newline stays escaped, so that a line stays one
 _LONGEST_RECORD = 8192
 
 
@@ -54,6 +56,7 @@ class KernelLog:
         return b""
 
     def _parse(self, record: bytes, now: float) -> OomKill | None:
+        record = _ESCAPED.sub(lambda escape: bytes([int(escape[1], 16)]), record)
         header, _, text = record.decode(errors="replace").partition(";")
         priority, _, microseconds = header.split(",")[:3]
         if int(priority) >= 8:  # written by a program, not by the kernel

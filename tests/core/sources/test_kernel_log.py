@@ -35,3 +35,9 @@ def test_the_hosts_pids_mean_nothing_in_a_pid_namespace(monkeypatch):
 
 def test_a_line_that_a_program_wrote_is_no_evidence(monkeypatch):
     assert kills(monkeypatch, KILLED, priority=12) == ()
+
+
+def test_names_and_cgroups_are_as_proc_has_them_and_not_as_the_log_escapes_them(monkeypatch):
+    context, killed = CONTEXT.replace("/a", r"/a\x5cx2db"), KILLED.replace("a) b", r"donn\xc3\xa9es")
+    (kill,) = kills(monkeypatch, context, killed)
+    assert (kill.name, kill.limit_cgroup) == ("données", r"/a\x2db")
