@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from jobtop.analysis.analyser import Analyser
 from jobtop.config import Config
 from jobtop.recording.chain import Processes
-from jobtop.recording.examine import examine
+from jobtop.recording.examine import EFFORT, examine
 from jobtop.recording.format import Origin
 from jobtop.recording.reader import Recording
 from jobtop.recording.recorder import Recorder
@@ -134,9 +134,9 @@ def read(path, until=None, effort=10**9):
     return []
 
 
-def report_of(path):
+def report_of(path, effort=EFFORT):
     with contextlib.closing(Recording(str(path))) as recording:
-        return examine(recording, recording.parts()[-1], Config()).report()
+        return examine(recording, recording.parts()[-1], Config(), effort).report()
 
 
 def _leader(pid):

@@ -171,6 +171,9 @@ class PostMortem:
         witness, when = self.witness, self._at(self.witness.end)
         stops = f"{_STOPS[self._stop]} at {when}"
         if not self._attached:
+            # Thinned samples miss the kill in a cgroup that came and went between two of them.
+            if any(note.finding and note.finding.kind == "oom-killed" for note in self.notes):
+                return f"{stops}. Its findings name an OOM kill that its samples do not show."
             return f"{stops}, with no OOM kill seen on {witness.last.host.name}."
         who = named(witness.root) if witness.root else "the job"
         if self._stop == "growing":

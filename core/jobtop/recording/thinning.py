@@ -28,6 +28,7 @@ class _Stretch:
         self._host: HostSample | None = None
         self._shm_used: int | None = None
         self._cgroups: dict[str, CgroupSample] = {}
+        self._latest_cgroups: dict[str, CgroupSample] = {}  # with those that have been removed
         self._gpus: dict[str, GpuSample] = {}
         self._utilization: dict[str, list[int]] = {}
         self._kills: list[OomKill] = []
@@ -44,6 +45,7 @@ class _Stretch:
         if host.shm_used is not None:
             self._shm_used = max(host.shm_used, self._shm_used or 0)
         for cgroup in sample.cgroups:
+            self._latest_cgroups[cgroup.path] = cgroup
             peak = self._cgroups.setdefault(cgroup.path, cgroup)
             if peak is not cgroup and (cgroup.held or 0) + cgroup.swap >= (peak.held or 0) + peak.swap:
                 self._cgroups[cgroup.path] = cgroup
@@ -64,7 +66,7 @@ class _Stretch:
             for peak in job.processes
         }
         host = last.host
-        for now in last.cgroups:
+        for now in self._latest_cgroups.values():
             if (peak := self._cgroups[now.path]) is not now:
                 self._cgroups[now.path] = replace(peak, oom_kills=now.oom_kills, throttles=now.throttles)
         return replace(

@@ -13,8 +13,10 @@ from jobtop.live import Scope
 from jobtop.recording.black_box import BlackBox
 from jobtop.recording.format import Origin
 from jobtop.recording.opening import with_opening
+from jobtop.recording.recorder import Recorder
 from jobtop.recording.store import Store
 from jobtop.sample import Exit, GpuProcess, GpuReading, GpuSample, Launch, OomKill, Overlap
+from jobtop.snapshot import Finding
 from jobtop.units import GIB, MIB
 from tests.support.recordings import FIRST_PID, LIMIT, Machine, record, report_of
 
@@ -233,6 +235,30 @@ def test_a_nodes_recording_tells_its_oom_kill_and_its_largest_jobs(tmp_path):
     assert (report.cause, report.limit) == ("oom-killed", LIMIT)
     assert "python 1000 ended just then" in report.summary
     assert "slurm:1000" in report.evidence["Largest jobs"][0]
+
+
+def test_thinning_keeps_the_oom_kill_of_a_job_whose_cgroup_is_then_removed(tmp_path):
+    machine = Machine(1, busy=0, attached=False)
+    with contextlib.closing(Store(str(tmp_path / "node"), Origin())) as store:
+        for tick in range(1000):
+            if tick < 60:
+                machine.grow(GIB)
+            elif tick == 60:
+                machine.oom_kills += 1
+                machine.end(FIRST_PID)
+            sample, snapshot = machine.tick()
+            store.add(replace(sample, cgroups=sample.cgroups if tick < 62 else ()), snapshot)
+        store.save()
+    report = report_of(tmp_path / "node", effort=0)
+    assert (report.cause, report.limit) == ("oom-killed", LIMIT)
+
+
+def test_a_node_is_not_said_to_have_had_no_oom_kill_when_one_was_noted(tmp_path):
+    sample, snapshot = Machine(1, attached=False).tick()
+    killed = Finding("oom-killed", (), "The kernel OOM-killed a process", "oom-killed:/brief")
+    with contextlib.closing(Recorder(str(tmp_path / "node"), Origin(), print)) as recorder:
+        recorder.add(sample, replace(snapshot, findings=(killed,)))
+    assert "Its findings name an OOM kill" in report_of(tmp_path / "node").summary
 
 
 def test_a_recorder_of_a_whole_pod_is_held_against_the_pods_limit(tmp_path):
