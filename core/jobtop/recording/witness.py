@@ -27,6 +27,7 @@ class OomEvent:
     proven: bool  # that it was this limit that was reached
     grown: Grown | None
     ended: list[ProcessSample] = field(default_factory=list)  # under that cgroup, at about that moment
+    within: float = 0.0  # seconds of it, which is long where samples have been thinned
 
 
 @dataclass
@@ -138,7 +139,7 @@ class Witness:
             gone = [process for process in gone if process.id != sample.exit.process]
         for event in self.kills:
             if sample.clock - event.kill.clock <= DYING_SECONDS + elapsed:
-                cgroup = event.kill.cgroup
+                cgroup, event.within = event.kill.cgroup, max(event.within, elapsed)
                 event.ended += [
                     p
                     for p in gone

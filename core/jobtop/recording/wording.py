@@ -11,6 +11,7 @@ from jobtop.units import format_duration, format_growth, format_size
 
 NAMED = 3  # processes in one sentence
 LONGEST_PATH = 40
+JUST_THEN = 10  # seconds between samples; with more, bystanders have had time to end too
 
 
 def moment(seconds: float) -> str:
@@ -84,4 +85,5 @@ def _victim(event: OomEvent) -> str:
         return f"{logged.name} {pid}{held}" if pid else f"a process named {logged.name}{held}"
     count = "a process" if event.kill.count == 1 else counted(event.kill.count, "process")
     largest_first = sorted(ended, key=lambda process: -process.rss)
-    return f"{count} ({listed(list(map(named, largest_first)))} ended just then)" if ended else count
+    when = "just then" if event.within <= JUST_THEN else f"within {format_duration(2 * event.within)} of it"
+    return f"{count} ({listed(list(map(named, largest_first)))} ended {when})" if ended else count

@@ -151,6 +151,21 @@ def test_a_workers_oom_kill_is_told_when_its_launcher_exits_with_an_error(job):
     assert "It grew in pt_data_worker 1001" in report.summary
 
 
+def test_thinned_samples_do_not_say_that_a_process_ended_just_as_the_kernel_killed(tmp_path):
+    machine = Machine(2, busy=0)
+
+    def change(tick):
+        machine.oom_kills += tick == 120
+        if tick == 70:
+            machine.end(WORKER)
+        elif tick == 120:
+            machine.grow(1)
+
+    record(tmp_path / "job", machine, 1000, change)
+    summary = report_of(tmp_path / "job", effort=0).summary
+    assert "(pt_data_worker 1001 ended within 2m of it)" in summary
+
+
 def test_a_kill_far_below_every_limit_does_not_name_one(job):
     job.run(10)
     job.machine.oom_kills += 1
