@@ -92,6 +92,17 @@ class Player:
 
         self._orders.put(seek)
 
+    def skip(self, share: float) -> None:
+        """By this share of the current part, and by at least one sample."""
+
+        def skip() -> None:
+            part, clock = self.position[:2]
+            self._open(part, max(part.start, clock + share * (part.end - part.start)))
+            if self.position.clock == clock:
+                self._step(forward=share > 0)
+
+        self._orders.put(skip)
+
     def to_end(self) -> None:
         def to_end() -> None:
             self.playing, last = False, self._refreshed()[-1]

@@ -134,3 +134,14 @@ def test_thinned_history_gives_a_sawtooth_a_forecast_only_if_it_leaks(file, leak
         [limit] = [limit for limit in next(frames).limits if limit.kind == "cgroup"]
     left = pytest.approx((44 * GIB - 96 * 80 * MIB) / leak - ticks, rel=0.15) if leak else None
     assert (limit.forecast and limit.forecast.seconds) == left
+
+
+def test_a_skip_moves_even_where_samples_are_further_apart_than_that(tmp_path):
+    record(tmp_path / "short", Machine(1), 10)
+    with contextlib.closing(Recording(str(tmp_path / "short"))) as recording:
+        player = Player(recording, Config())
+        for share in 0.02, 0.02, -0.02:
+            player.skip(share)
+        player.close()
+        start, *clocks = (snapshot.clock for snapshot in player.snapshots())
+    assert [round(clock - start) for clock in clocks] == [1, 2, 1]

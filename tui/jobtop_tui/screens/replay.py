@@ -88,8 +88,7 @@ class ReplayScreen(MonitorScreen):
         self._player.step(forward)
 
     def action_skip(self, direction: int) -> None:
-        position = self._player.position
-        self._player.seek(_share(position, position.clock) + direction * SKIP)
+        self._player.skip(direction * SKIP)
 
     def action_finding(self, forward: bool) -> None:
         self._player.to_finding(forward)
