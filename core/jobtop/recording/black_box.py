@@ -1,5 +1,6 @@
 """What `jobtop run` carries: warnings, a verdict on a bad end and, if asked for, a recording."""
 
+import shlex
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -58,4 +59,4 @@ class BlackBox:
         if self._recorder:
             self._recorder.close()
             if went_badly and not self._recorder.failed:
-                self._say(f"For the evidence: jobtop report {self._recorder.path}")
+                self._say(f"For the evidence: jobtop report {shlex.quote(self._recorder.path)}")

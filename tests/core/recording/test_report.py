@@ -91,6 +91,13 @@ def test_run_warns_a_few_times_and_then_says_the_verdict_of_the_report(job):
     assert job.said[len(warnings) : -1] == list(report.verdict)
 
 
+def test_the_command_that_run_suggests_can_be_pasted(tmp_path):
+    job = Job(tmp_path / "my run.jobtop")
+    job.run()
+    job.end(1 << 8)
+    assert job.said[-1].endswith(f"jobtop report '{tmp_path}/my run.jobtop'")
+
+
 def test_a_job_that_rests_near_its_limit_is_warned_once(job):
     job.machine.grow(53 * GIB)
     job.run(200)
