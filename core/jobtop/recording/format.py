@@ -12,7 +12,6 @@ from msgspec import Struct
 
 from jobtop.errors import BadInputError
 from jobtop.sample import ProcessId
-from jobtop.snapshot import Finding
 from jobtop.units import format_size
 
 FORMAT = 1  # new optional fields do not raise it; anything that an older reader would misread does
@@ -56,6 +55,14 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     boot_time: float = 0.0  # the zero of its clocks, which two readers can put a second apart
 
 
+class NotedFinding(Struct, frozen=True, omit_defaults=True):
+    """Enough to know a finding again. A snapshot's own struct must stay free to change."""
+
+    kind: str
+    id: str
+    job: str | None = None
+
+
 class Note(Struct, frozen=True, omit_defaults=True):
     """Something that happened at one moment, which thinning must not lose."""
 
@@ -63,7 +70,7 @@ class Note(Struct, frozen=True, omit_defaults=True):
     time: float
     clock: float
     summary: str
-    finding: Finding | None = None
+    finding: NotedFinding | None = None
 
 
 class DamagedError(BadInputError):

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from jobtop.actions import audit
-from jobtop.recording.format import Note
+from jobtop.recording.format import Note, NotedFinding
 from jobtop.sample import ProcessSample, Sample
 from jobtop.snapshot import Snapshot
 from jobtop.units import MINUTE
@@ -27,7 +27,9 @@ class NewFindings:
         if snapshot.ending:  # a job that has just ended is a zombie for a moment, which is no fault
             new = [finding for finding in new if finding.pids != (snapshot.ending.pid,)]
         self._last_seen = seen | {finding.id: now for finding in snapshot.findings}
-        return [Note("finding", snapshot.time, now, finding.summary, finding) for finding in new]
+        return [
+            Note("finding", snapshot.time, now, f.summary, NotedFinding(f.kind, f.id, f.job)) for f in new
+        ]
 
 
 class _Target(Struct):
