@@ -1,7 +1,6 @@
 """Another host, as the place where a command acts."""
 
 import contextlib
-import shlex
 from collections.abc import Iterator, Mapping
 
 import click
@@ -22,10 +21,7 @@ class Elsewhere:
     def __init__(self, options: Options, host: Host) -> None:
         self._host = host
         self.gate = RemoteGate(own_config(options), host)
-        self.where = f" on {host.name}"
-        flags = {"--slurm-job": options.slurm_job, "--host": host.name, "--via": options.via}
-        flags["--remote-command"] = options.remote_command
-        self.jobtop = shlex.join(["jobtop", *(word for k, v in flags.items() if v for word in (k, v))])
+        self.where, self.jobtop = f" on {host.name}", host.jobtop
 
     def find(self, pid: GivenPid) -> ProcessId:
         return self._host.ask(questions.Find(*pid), ProcessId)

@@ -40,6 +40,10 @@ def cluster_of(options: Options, *, reconnect: bool) -> Cluster:
         way = ways.via(options.via, command)
     else:
         way = ways.srun(job, command) if job else ways.ssh(command)
+    given = {"--slurm-job": job, "--via": options.via, "--remote-command": options.remote_command}
+    way = way._replace(
+        options=tuple(word for flag, value in given.items() if value for word in (flag, value))
+    )
     start = wire.Start(
         attach=options.attach,
         limit=options.limit,

@@ -18,7 +18,12 @@ from jobtop.snapshot import Details, Snapshot
 
 def as_seen(snapshot: Snapshot, host: Host) -> Snapshot:
     """Under the name that the user gave, since two hosts may have one hostname."""
-    return replace(snapshot, host=host.name, read_only=snapshot.read_only or host.start.read_only)
+    return replace(
+        snapshot,
+        host=host.name,
+        read_only=snapshot.read_only or host.start.read_only,
+        findings=tuple(replace(it, remedy=host.addressed(it.remedy)) for it in snapshot.findings),
+    )
 
 
 def follow(

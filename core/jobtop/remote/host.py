@@ -3,6 +3,8 @@
 import contextlib
 import itertools
 import random
+import re
+import shlex
 import threading
 import time
 from collections.abc import Callable
@@ -20,11 +22,13 @@ from jobtop.remote.link import NO_LOGIN, Link, LinkError
 from jobtop.remote.questions import Question
 from jobtop.remote.summary import Summary
 from jobtop.remote.ways import Way
+from jobtop.sources.masking import mask
 from jobtop.units import MINUTE, format_duration
 
 PATIENCE_SECONDS = 30  # for a far side to start, and then for any word from it
 FIRST_WAIT, LONGEST_WAIT = 1, MINUTE
 LOGIN_WAIT = 10 * MINUTE  # sites ban an address that fails to log in five times in ten minutes
+_SUGGESTED = re.compile(r"(^|`|: )jobtop(?= (?:kill|gc|reset) (?!--hook))")
 
 T = TypeVar("T")
 
@@ -42,6 +46,7 @@ class Host:
 
     def __init__(self, name: str, way: Way, start: wire.Start, patience: float = PATIENCE_SECONDS) -> None:
         self.name, self.start = name, start
+        self.jobtop = shlex.join(["jobtop", "--host", name, *mask(way.options)])  # how to act there
         self.fault: LinkError | None = None  # until a later link is ready
         self.retry_at: float | None = None  # like every time here, by this machine's monotonic clock
         self.version = self.banner = ""
@@ -69,6 +74,10 @@ class Host:
             return None
         age = time.monotonic() - self.heard
         return age if self.fault or age > 3 * self._interval + 2 else None
+
+    def addressed(self, advice: str) -> str:
+        """An action that the far side suggests would hit this machine if it were typed as it stands."""
+        return _SUGGESTED.sub(lambda match: match[1] + self.jobtop, advice)
 
     def want(self, detail: wire.Detail, listener: Callable[[wire.Tick], None] | None = None) -> None:
         """What to send from now on, on this link and later ones. `listener` runs on the host's thread."""
@@ -212,7 +221,7 @@ class Host:
                 return wire.read(answer.value, kind)
             except wire.WireError as error:
                 raise LostAnswerError(f"{self.name}: {self._misunderstood(error)}") from None
-        text = f"{self.name}: {answer.value}"
+        text = f"{self.name}: {self.addressed(str(answer.value))}"
         raise {
             "bad-input": BadInputError(text),
             "refused": RefusedError(text),

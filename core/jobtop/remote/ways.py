@@ -34,6 +34,7 @@ _OF_A_JOB = re.compile(r"(SLURM|SRUN|SQUEUE)_(?!CONF|CLUSTERS|JWT)")
 class Way(NamedTuple):
     command: Callable[[str], list[str]]  # given a host's name
     environment: Mapping[str, str] | None = None
+    options: tuple[str, ...] = ()  # those of jobtop's that chose it
 
 
 def ssh(remote_command: str) -> Way:

@@ -15,14 +15,16 @@ from jobtop.actions.kill import KillRequest, ZombieError
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.remote import host as host_module
 from jobtop.remote import ways, wire
-from jobtop.remote.feed import RemoteFeed
+from jobtop.remote.feed import RemoteFeed, as_seen
 from jobtop.remote.gate import UnknownOutcomeError
 from jobtop.remote.host import Host, UnreachableError
 from jobtop.sample import ProcessId
+from jobtop.snapshot import Finding
 from jobtop.sources.procfs import Procfs
 from tests.support.hosts import WayIn
 from tests.support.metadata import DAY, NO_PID, write
 from tests.support.processes import JOBTOP, is_alive, wait_until
+from tests.support.scripted import snapshot
 
 ZOMBIE = "import os; os.fork() or os._exit(0); print(os.waitid(0, 0, os.WEXITED | os.WNOWAIT)[0]); input()"
 STUBBORN = "import signal, time; signal.signal(15, lambda *_: print('asked')); print(); time.sleep(120)"
@@ -108,10 +110,10 @@ def test_an_opened_host_brings_its_history_and_its_details(way, spawn):
         first = wait_until(lambda: host.heard)
         wait_until(lambda: host.heard > first + 0.3)
         with feed_of(host) as feed:
-            snapshot = next(feed.snapshots())
-            [process] = snapshot.processes
-            assert (snapshot.host, process.pid) == ("node", pid)
-            assert feed.histories.memory(process.id).start == feed.histories.start < snapshot.clock
+            opened = next(feed.snapshots())
+            [process] = opened.processes
+            assert (opened.host, process.pid) == ("node", pid)
+            assert feed.histories.memory(process.id).start == feed.histories.start < opened.clock
             assert feed.details(process.id).threads == 1
             with pytest.raises(BadInputError, match="node: "):
                 feed.watch_metadata(str(way.folder / "absent"))
@@ -161,6 +163,30 @@ def test_a_zombies_parent_crosses_with_the_refusal(way, spawn):
     with way.connected() as host, feed_of(host) as feed, pytest.raises(ZombieError) as refusal:
         feed.plan(KillRequest((zombie,)))
     assert refusal.value.parent == Procfs().find(parent.pid)
+    assert f": jobtop --host node kill {parent.pid}" in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("there", "here"),
+    [
+        (
+            "Kill them: `jobtop kill --orphans`.",
+            "Kill them: `jobtop --host a --via 'x {host}' kill --orphans`.",
+        ),
+        ("jobtop reset /runs/a.pid", "jobtop --host a --via 'x {host}' reset /runs/a.pid"),
+        ("try `jobtop gc 10`", "try `jobtop --host a --via 'x {host}' gc 10`"),
+        ("Restart it under `jobtop run`", "Restart it under `jobtop run`"),
+    ],
+)
+def test_a_suggested_action_says_on_which_host(there, here):
+    host = Host("a", ways.Way(list, options=("--via", "x {host}")), wire.Start())
+    sent = snapshot(findings=(Finding("orphans", (), "", "id", remedy=there),))
+    assert as_seen(sent, host).findings[0].remedy == here
+
+
+def test_a_suggested_action_holds_no_secret_of_the_way_in():
+    way = ways.Way(list, options=("--via", "kubectl --token=hunter2 exec -i {host} --"))
+    assert "hunter2" not in Host("a", way, wire.Start()).addressed("jobtop kill 5")
 
 
 @pytest.mark.parametrize(
