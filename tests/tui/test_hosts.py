@@ -143,6 +143,13 @@ def test_reset_works_on_another_host_and_its_undo_goes_there_too(way, tmp_path):
     assert len(way.pids("a")) == 2
 
 
+@pytest.mark.parametrize("arguments", [["reset", "--yes", "--force"], ["check", "--metadata"]])
+def test_a_relative_path_is_refused_since_a_far_side_starts_in_another_folder(way, tmp_path, arguments):
+    file = write(tmp_path / "train.pid", f"{NO_PID}\n", age=DAY)
+    result = run_jobtop(*arguments, file.name, *way.options("a"), cwd=tmp_path)
+    assert (result.returncode, "must start with /" in result.stderr, file.exists()) == (2, True, True)
+
+
 @pytest.mark.parametrize(
     "arguments", [["--via", "env {host}"], ["--host", ""], ["--host=-oProxyCommand=x"], ["--slurm-job", "x"]]
 )

@@ -12,7 +12,7 @@ from jobtop.remote.gate import RemoteGate, UnknownOutcomeError
 from jobtop.remote.host import Host
 from jobtop.sample import MetadataFile, ProcessId
 from jobtop.snapshot import Snapshot
-from jobtop_tui.hosts import cluster_of, own_config
+from jobtop_tui.hosts import check_whole, cluster_of, own_config
 from jobtop_tui.options import GivenPid, Options
 from jobtop_tui.output import echo
 
@@ -25,6 +25,10 @@ class Elsewhere:
 
     def find(self, pid: GivenPid) -> ProcessId:
         return self._host.ask(questions.Find(*pid), ProcessId)
+
+    def file(self, path: str) -> str:
+        check_whole(path)
+        return path
 
     def snapshot(self) -> Snapshot:
         return as_seen(self._host.ask(questions.Settled(None), Snapshot), self._host)

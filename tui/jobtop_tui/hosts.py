@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 def cluster_of(options: Options, *, reconnect: bool) -> Cluster:
     """Nothing is started until it is entered."""
+    for path in options.metadata:
+        check_whole(path)
     names = hostlist.expand(options.hosts) if options.hosts else ()
     job = None
     if options.slurm_job is not None:
@@ -58,6 +60,12 @@ def cluster_of(options: Options, *, reconnect: bool) -> Cluster:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda number, _: sys.exit(128 + number))
     return Cluster(names, way, start, reconnect=reconnect)
+
+
+def check_whole(path: str) -> None:
+    """Behind ssh, a relative path would mean a file in the home folder, and not the one in this folder."""
+    if not path.startswith("/"):
+        raise BadInputError(f"{path}: a path on another host must start with /")
 
 
 def own_config(options: Options) -> config.Config:

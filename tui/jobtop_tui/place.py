@@ -29,6 +29,9 @@ class Place(Protocol):
 
     def find(self, pid: GivenPid) -> ProcessId: ...
 
+    def file(self, path: str) -> str:
+        """Raises BadInputError if the path could mean another file there than was meant."""
+
     def snapshot(self) -> Snapshot: ...
 
     def caller(self) -> str:
@@ -55,6 +58,9 @@ class _Here:
 
     def find(self, pid: GivenPid) -> ProcessId:
         return pid.find()
+
+    def file(self, path: str) -> str:
+        return path
 
     def snapshot(self) -> Snapshot:
         with self._options.feed() as feed:

@@ -34,7 +34,7 @@ def command(
     """
     place = place_of(options)
     gate = place.gate
-    plan = gate.plan(ResetRequest(file, force=force, undo=undo))
+    plan = gate.plan(ResetRequest(place.file(file), force=force, undo=undo))
     if not (as_json and (yes or dry_run)):
         _show(plan, err=as_json)
     if not (yes or dry_run):
