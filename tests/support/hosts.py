@@ -82,6 +82,9 @@ def start_sshd(spawn, folder):
             IdentityFile {folder}/user
             RequestTTY force
             RemoteCommand false
+            ControlMaster auto
+            ControlPersist 10m
+            ControlPath %n.socket
         Host *
             HostName 127.0.0.1
             Port {port}
@@ -92,7 +95,7 @@ def start_sshd(spawn, folder):
             GlobalKnownHostsFile none
     """)
     (folder / "bin").mkdir()
-    (folder / "bin/ssh").write_text(f'#!/bin/sh\nexec {ssh} -F {folder}/ssh_config "$@"\n')
+    (folder / "bin/ssh").write_text(f'#!/bin/sh\ncd {folder} && exec {ssh} -F {folder}/ssh_config "$@"\n')
     (folder / "bin/ssh").chmod(0o755)
     Path("/run/sshd").mkdir(exist_ok=True)  # sshd drops its privileges into this empty folder
     log = folder / "sshd.log"

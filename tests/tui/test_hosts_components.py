@@ -74,6 +74,7 @@ def test_the_overview_leaves_no_process_behind_an_sshd(spawn, tmp_path, ending):
         terminal.type("q") if ending == "quit" else terminal.process.kill()
         terminal.wait_for_exit()
     wait_until(lambda: not far_sides())
+    assert not list(tmp_path.glob("*.socket"))  # of a master, which the config asks to persist
 
 
 @pytest.mark.timeout(240)

@@ -21,6 +21,7 @@ _SSH = (
     *("-o", "BatchMode=yes"),  # a prompt from one of many hosts has nowhere to go
     *("-o", "ConnectTimeout=15"),
     *("-o", "ClearAllForwardings=yes"),  # a config's forwardings would open ports
+    *("-o", "ControlMaster=no"),  # a master would outlive jobtop, or take other sessions down with it
     *("-o", "RemoteCommand=none"),
 )
 _SRUN = (
