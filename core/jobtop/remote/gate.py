@@ -1,5 +1,6 @@
 """The way to an action on another host: past this side's read-only mode, then through that side's gate."""
 
+import logging
 from typing import Any, cast
 
 from jobtop.actions import audit
@@ -9,6 +10,8 @@ from jobtop.config import Config
 from jobtop.errors import RefusedError
 from jobtop.remote.host import Host, LostAnswerError
 from jobtop.remote.questions import NEXT_STEP, Admit, CarryOut, WorkOut
+
+_log = logging.getLogger(__name__)
 
 
 class UnknownOutcomeError(LostAnswerError):
@@ -39,6 +42,10 @@ class RemoteGate(Gate):
             raise UnknownOutcomeError(
                 f"the outcome of the {plan.action} is unknown, and it is not sent again ({error})"
             ) from None
+        except (KeyboardInterrupt, SystemExit):
+            audit.log(plan.action, "unknown", on=self._host.name, reason="interrupted", plan=plan)
+            _log.warning("the %s was already sent to %s, and may go on there", plan.action, self._host.name)
+            raise
 
     def refuse(self, action: str, reason: str) -> RefusedError:
         audit.log(action, "refused", on=self._host.name, reason=reason)
