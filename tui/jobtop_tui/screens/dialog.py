@@ -53,7 +53,15 @@ class Dialog(ModalScreen[ResultT | None]):
         """Those that follow Cancel."""
         return ()
 
+    @property
+    def host(self) -> str | None:
+        """The other machine whose screen this is over."""
+        return next(
+            (name for screen in self.app.screen_stack if (name := getattr(screen, "host_name", None))), None
+        )
+
     def compose(self) -> ComposeResult:
+        self._frame.border_subtitle = Content(f"on {self.host}") if self.host else None
         with self._frame:
             yield self.body
             yield Horizontal(button("Cancel", "cancel"), *self.buttons(), id="buttons")

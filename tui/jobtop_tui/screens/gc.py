@@ -92,8 +92,9 @@ class GcDialog(ActionDialog[GcRequest]):
         auto = self._collector.automatic.get(self._job or "")
         if not auto:
             return []
+        until = "leave this host" if self.host else "quit jobtop"
         text = (
-            "Auto-GC is on for this job until you quit jobtop: it collects near a limit, "
+            f"Auto-GC is on for this job until you {until}: it collects near a limit, "
             f"in at most {plan.auto_percent:g}% of the time."
         )
         if auto.collections:

@@ -13,7 +13,7 @@ from jobtop_tui.widgets.key_bar import Hint
 class HostScreen(MonitorScreen):
     def __init__(self, host: Host, config: Config) -> None:
         super().__init__(RemoteFeed(config, host))
-        self._host = host
+        self._host, self.host_name = host, host.name
 
     def on_mount(self) -> None:
         self.set_interval(0.5, self._mark_age)
@@ -21,6 +21,8 @@ class HostScreen(MonitorScreen):
 
     def on_unmount(self) -> None:
         self.feed.close()
+        if self.actions.collector.automatic:
+            self.app.notify(f"Auto-GC on {self.host_name} is off now.", severity="warning", markup=False)
 
     def show(self, snapshot: Snapshot) -> None:
         self.board.notice = ""

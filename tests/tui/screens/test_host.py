@@ -1,0 +1,60 @@
+"""The GC and reset dialogs of an opened host, with a real far side."""
+
+import contextlib
+
+import pytest
+
+from jobtop.config import Config
+from jobtop_tui.app import JobtopApp
+from jobtop_tui.screens.hosts import HostsScreen
+from tests.support.collecting import HOOKED, start_garbage
+from tests.support.hosts import WayIn
+from tests.support.metadata import DAY, NO_PID, write
+from tests.support.scripted import Driven
+
+
+@contextlib.asynccontextmanager
+async def opened(folder, name, pid, **start):
+    with WayIn(folder).connected(name, attach=(pid, None), **start) as host:
+        host.want("summaries")
+        async with JobtopApp(HostsScreen([host], None, Config())).run_test(size=(80, 24)) as pilot:
+            ui = Driven(pilot, None, None)
+            await ui.press("enter")
+            await ui.wait_for(f"{pid} ")
+            yield ui
+
+
+async def test_gc_names_its_host_and_auto_gc_says_when_it_ends(spawn, tmp_path):
+    job = start_garbage(spawn, "working", env=HOOKED)
+    async with opened(tmp_path, "gpu-07", job.pid) as ui:
+        await ui.press("end", "g")
+        await ui.wait_for("auto-GC off")
+        assert "on gpu-07" in ui.line_with("╰")
+        await ui.press("a")
+        await ui.wait_for("until you leave this host")
+        await ui.press("right", "enter")
+        await ui.wait_for("freed 10")
+        await ui.press("escape", "escape")
+        await ui.until(lambda: any("Auto-GC on gpu-07 is off" in it.message for it in ui.app._notifications))
+
+
+@pytest.fixture
+def stale(tmp_path):
+    return write(tmp_path / "runs/train.pid", f"{NO_PID}\n", age=DAY)
+
+
+async def test_a_reset_names_its_host_and_can_be_undone(spawn, tmp_path, stale):
+    pid = spawn.command("sleep", "120").pid
+    async with opened(tmp_path, "gpu-07", pid, metadata=(str(stale.parent),)) as ui:
+        await ui.press("r")
+        await ui.wait_for("train.pid")
+        await ui.press("r")
+        await ui.wait_for("is moved aside")
+        assert "on gpu-07" in ui.line_with("╰")
+        await ui.press("f", "right", "enter")  # only where all processes are visible is it plainly stale
+        await ui.wait_for("backup: ")
+        assert not stale.exists()
+        await ui.press("escape", "u")
+        await ui.wait_for("Restore 1")
+        await ui.press("right", "enter")
+        await ui.until(stale.exists)
