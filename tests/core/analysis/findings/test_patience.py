@@ -139,6 +139,17 @@ def test_a_job_whose_io_cannot_be_read_is_not_called_stuck():
     assert not machine.tick(closed, seconds=HOUR).findings
 
 
+def test_a_jobtop_inside_a_job_does_not_hide_its_stall():
+    machine, tags = Machine(), {"SLURM_JOB_ID": "7", "SLURMD_NODENAME": "n1"}
+    trainer = replace(BUSY, ppid=STEP.pid, launch=replace(BUSY.launch, tags=tags))
+    far_side = started(20, STEP, "python jobtop watch --serve", tags=tags, read_bytes=0, start_time=START)
+    for second in range(0, 11 * MINUTE, 10):
+        snapshot = machine.tick(STEP, trainer, replace(far_side, cpu_seconds=0.02 * second), seconds=10)
+    assert [(finding.job, finding.pids) for finding in findings_of(snapshot, "stuck")] == [
+        ("slurm:7", (10, 20))
+    ]
+
+
 def test_a_reader_of_a_slow_disk_is_not_stuck():
     machine = Machine()
     for minute in range(5):

@@ -22,7 +22,7 @@ HEARTBEAT_PART = 0.1  # of a job's CPU time: threads that have used more are not
 _BATCH_KINDS = frozenset({"slurm", "pod", "container", "clearml", "launch", "run", "tree"})
 _SERVER = re.compile(
     r"serv(e|ing)|daemon|u[nv]icorn|flask|streamlit|gradio|tensorboard|vllm|sglang|ollama|raylet|dask|celery|"
-    r"^(n?vim?|emacs|code|node|h?top|btop|jobtop.*|gdb|R)$"
+    r"^(n?vim?|emacs|code|node|h?top|btop|gdb|R)$"
 )
 
 
@@ -83,6 +83,8 @@ class Stalls(Rule):
 
     def _count(self, scene: Scene, process: ProcessSample, before: ProcessSample | None) -> None:
         now, job = scene.sample.clock, scene.grouping.job_of[process.pid]
+        if scene.grouping.programs[process.pid].title == "jobtop":
+            return  # another viewer's `--slurm-job`, or `jobtop run`, puts one inside a Slurm job
         if not (effort := self._efforts.get(job)):
             effort = self._efforts[job] = _Effort(now, now)
         cpu = process.cpu_seconds - (before.cpu_seconds if before else 0)
