@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from jobtop.snapshot import FindingKind, Job, Limit, Snapshot
 from jobtop.text import printable
 
-MOST_JOBS = MOST_LIMITS = 100  # with them a node has at most about 800 series
+MOST_JOBS = MOST_LIMITS = 100  # with them a node has at most about 700 series
 LONGEST_NAME = 64
 _NAMED_FOR_A_PID = ("launch", "run", "tree", "orphans")
 

@@ -3,8 +3,11 @@ groups:
   - name: jobtop
     rules:
       # A forecast already rests on a sustained rise, so waiting longer would only spend the warning.
+      # One from an old sample says nothing about now: JobtopStale fires instead.
       - alert: JobtopOomImminent
-        expr: jobtop_limit_oom_seconds < 10 * 60
+        expr: >-
+          jobtop_limit_oom_seconds < 10 * 60
+          unless on (job, instance) time() - jobtop_sample_timestamp_seconds > 5 * 60
         keep_firing_for: 2m
         labels:
           severity: critical
@@ -13,7 +16,9 @@ groups:
           description: "Run jobtop on that host to see which process grows."
 
       - alert: JobtopJobOomSoon
-        expr: jobtop_job_oom_seconds < 60 * 60
+        expr: >-
+          jobtop_job_oom_seconds < 60 * 60
+          unless on (job, instance) time() - jobtop_sample_timestamp_seconds > 5 * 60
         for: 2m
         keep_firing_for: 5m
         labels:

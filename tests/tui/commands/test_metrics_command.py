@@ -110,6 +110,35 @@ def test_promtool_accepts_the_metrics_and_the_rules():
 
 
 @pytest.mark.component
+def test_each_rule_fires_and_an_old_forecast_stops_firing(tmp_path):
+    def firing(instance, *names):
+        return {
+            "expr": f'count by (alertname) (ALERTS{{alertstate="firing",instance="{instance}"}})',
+            "eval_time": "20m",
+            "exp_samples": [{"labels": f'{{alertname="Jobtop{name}"}}', "value": 1} for name in names],
+        }
+
+    series = {
+        f'jobtop_findings{{instance="live",kind="{kind}"}}': "1x20"
+        for kind in ("oom-killed", "gpu-unavailable", "orphans")
+    }
+    for instance, step in (("live", 60), ("dead", 0)):
+        series[f'jobtop_sample_timestamp_seconds{{instance="{instance}"}}'] = f"0+{step}x20"
+        series |= {f'jobtop_{of}_oom_seconds{{instance="{instance}"}}': "300x20" for of in ("limit", "job")}
+    test = {
+        "interval": "1m",
+        "input_series": [{"series": name, "values": values} for name, values in series.items()],
+        "promql_expr_test": [
+            firing("live", "OomImminent", "JobOomSoon", "OomKilled", "GpuUnavailable", "Waste"),
+            firing("dead", "Stale"),
+        ],
+    }
+    file = tmp_path / "test.yml"
+    file.write_text(yaml.safe_dump({"rule_files": [str(DEPLOY / "alerts.yml")], "tests": [test]}))
+    subprocess.run([needs_program("promtool"), "test", "rules", file], check=True)
+
+
+@pytest.mark.component
 def test_a_real_prometheus_fires_the_shipped_rule_for_a_real_leak(spawn, tmp_path):
     prometheus, web = needs_program("prometheus"), f"127.0.0.1:{free_port()}"
     _, leaking = serving(spawn, "-p", spawn("leak", 4, 400).pid, "--limit", "600M")
