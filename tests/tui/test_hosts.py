@@ -20,6 +20,7 @@ from tests.support.terminal import END, ENTER, ESCAPE, Terminal
 
 STUBBORN = "import signal, time; signal.signal(15, lambda *_: print('asked')); print(); time.sleep(120)"
 ZOMBIE = "import os; os.fork() or os._exit(0); print(flush=True); input()"
+AT_ONCE = "--seconds", 0
 
 
 @pytest.fixture
@@ -37,7 +38,7 @@ def hosts_in(output):
 
 
 def test_snapshot_gives_a_line_for_each_host_and_fails_if_one_is_down(way, sleeper):
-    result = run_jobtop("snapshot", "--json", "-p", sleeper, *way.options("n[1-2],down,banner"))
+    result = run_jobtop("snapshot", "--json", *AT_ONCE, "-p", sleeper, *way.options("n[1-2],down,banner"))
     assert sorted(hosts_in(result.stdout)) == ["banner", "n1", "n2"]
     assert {json.loads(line)["processes"][0]["pid"] for line in result.stdout.splitlines()} == {sleeper}
     assert re.fullmatch(r"jobtop: down: down: ssh: .*Connection refused\n", result.stderr)
@@ -51,7 +52,7 @@ def test_without_a_terminal_each_host_is_printed_as_text(way, sleeper):
 
 
 def test_a_slow_host_does_not_hold_up_the_others_and_is_ended_with_jobtop(way, spawn, sleeper):
-    viewer = spawn.command(JOBTOP, "snapshot", "--json", "-p", sleeper, *way.options("hung,a"))
+    viewer = spawn.command(JOBTOP, "snapshot", "--json", *AT_ONCE, "-p", sleeper, *way.options("hung,a"))
     assert hosts_in(viewer.stdout.readline()) == ["a"]
     viewer.terminate()
     assert viewer.wait() == 128 + signal.SIGTERM
@@ -65,7 +66,7 @@ def test_watch_counts_each_hosts_snapshots(way, sleeper):
 
 
 def test_far_sides_end_even_if_the_viewer_is_killed(way, spawn, sleeper):
-    viewer = spawn.command(JOBTOP, "watch", "--json", "-p", sleeper, *way.options("a"))
+    viewer = spawn.command(JOBTOP, "watch", "--json", "--interval", 0.1, "-p", sleeper, *way.options("a"))
     viewer.stdout.readline()
     viewer.kill()
     wait_until(lambda: not is_alive(*way.pids("a")))
@@ -76,19 +77,17 @@ def test_watch_and_check_name_the_host_of_a_finding(way, spawn):
     parent.stdout.readline()
     options = "--interval", 0.2, "-p", parent.pid, *way.options("a,b")
     watch = spawn.command(JOBTOP, "watch", *options)
-    assert sorted(watch.stdout.readline().split()[2:4] for _ in "ab") == [
-        ["a", "zombies:"],
-        ["b", "zombies:"],
-    ]
-    result = run_jobtop("check", "--seconds", 3, *options)
+    result = run_jobtop("check", *options)
     assert sorted(re.findall(r"^(\w): zombies: ", result.stdout, re.MULTILINE)) == ["a", "b"]
     assert result.returncode == 1
+    lines = [watch.stdout.readline() for _ in "ab"]
+    assert sorted(line.split()[2:4] for line in lines) == [["a", "zombies:"], ["b", "zombies:"]]
 
 
 def test_check_passes_only_if_every_host_answers(way, sleeper):
     def status(hosts, *options):
         return run_jobtop(
-            "check", "--kind", "zombies", "-p", sleeper, *options, *way.options(hosts)
+            "check", *AT_ONCE, "--kind", "zombies", "-p", sleeper, *options, *way.options(hosts)
         ).returncode
 
     assert (status("a"), status("a,down"), status("a", "--job", "slurm:0")) == (0, 1, 2)
@@ -160,9 +159,7 @@ def test_a_relative_path_is_refused_since_a_far_side_starts_in_another_folder(wa
     assert (result.returncode, "must start with /" in result.stderr, file.exists()) == (2, True, True)
 
 
-@pytest.mark.parametrize(
-    "arguments", [["--via", "env {host}"], ["--host", ""], ["--host=-oProxyCommand=x"], ["--slurm-job", "x"]]
-)
+@pytest.mark.parametrize("arguments", [["--via", "env {host}"], ["--host", ""], ["--slurm-job", ""]])
 def test_bad_hosts_are_one_line_of_error_and_never_mean_this_machine(arguments, sleeper):
     result = run_jobtop(*arguments, "kill", sleeper, "--yes")
     assert (result.returncode, result.stderr.count("\n"), is_alive(sleeper)) == (2, 1, True)

@@ -6,7 +6,8 @@ echo $$ >>"$folder/$host.pids"
 [ -e "$folder/$host.down" ] && host=down
 case $host in
 down*) echo "ssh: connect to host $host port 22: Connection refused" >&2 && exit 255 ;;
-hung*) trap '' TERM && exec sleep 600 ;;
+hung*) exec sleep 600 ;;
+stubborn*) trap '' TERM && exec sleep 600 ;;
 password*) printf "ml@%s's password: " "$host" >&2 && cat >"$folder/typed" && exit 1 ;;
 missing*) exec sh -c jobtop-is-not-installed ;;
 older*) echo "jobtop: No such option '--serve'." >&2 && exit 2 ;;

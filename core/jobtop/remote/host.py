@@ -26,6 +26,7 @@ from jobtop.sources.masking import mask
 from jobtop.units import MINUTE, format_duration
 
 PATIENCE_SECONDS = 30  # for a far side to start, and then for any word from it
+SLACK_SECONDS = 2  # for the network and a busy machine, before a tick counts as overdue
 FIRST_WAIT, LONGEST_WAIT = 1, MINUTE
 LOGIN_WAIT = 10 * MINUTE  # sites ban an address that fails to log in five times in ten minutes
 _SUGGESTED = re.compile(r"(^|`|: )jobtop(?= (?:kill|gc|reset) (?!--hook))")
@@ -73,7 +74,7 @@ class Host:
         if self.heard is None:
             return None
         age = time.monotonic() - self.heard
-        return age if self.fault or age > 3 * self._interval + 2 else None
+        return age if self.fault or age > 3 * self._interval + SLACK_SECONDS else None
 
     def addressed(self, advice: str) -> str:
         """An action that the far side suggests would hit this machine if it were typed as it stands."""

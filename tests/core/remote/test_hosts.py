@@ -14,7 +14,7 @@ from jobtop.actions import audit
 from jobtop.actions.kill import KillRequest, ZombieError
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.remote import host as host_module
-from jobtop.remote import ways, wire
+from jobtop.remote import link, ways, wire
 from jobtop.remote.feed import RemoteFeed, as_seen
 from jobtop.remote.gate import UnknownOutcomeError
 from jobtop.remote.host import Host, UnreachableError
@@ -38,6 +38,11 @@ serve(lambda start: live.LiveFeed(config.load()), silence=0.5)
 @pytest.fixture
 def way(tmp_path):
     return WayIn(tmp_path)
+
+
+@pytest.fixture
+def soon_back(monkeypatch):
+    monkeypatch.setattr(host_module, "FIRST_WAIT", 0.05)
 
 
 def feed_of(host, **settings):
@@ -67,10 +72,12 @@ def test_each_kind_of_trouble_has_its_own_state_and_holds_up_no_other_host(way):
     assert not any(is_alive(pid) for host in cluster.hosts for pid in way.pids(host.name))
 
 
-def test_a_host_that_never_answers_is_given_up(way):
-    host = Host("hung", ways.via(way.template, "jobtop"), wire.Start(), patience=0.2)
+def test_a_host_that_never_answers_is_given_up_and_ended_even_if_it_ignores_sigterm(way, monkeypatch):
+    monkeypatch.setattr(link, "PARTING_SECONDS", 0.1)
+    host = Host("stubborn", ways.via(way.template, "jobtop"), wire.Start(), patience=0.2)
     host.run(0, reconnect=False)
     assert host.fault.state == "slow"
+    wait_until(lambda: not any(map(is_alive, way.pids("stubborn"))))
 
 
 def test_retries_back_off_to_a_minute_and_far_longer_after_a_failed_login(way, monkeypatch):
@@ -92,7 +99,8 @@ def test_retries_back_off_to_a_minute_and_far_longer_after_a_failed_login(way, m
     assert pauses("password", 1) == [600]
 
 
-def test_old_data_has_an_age_until_the_host_is_back(way):
+def test_old_data_has_an_age_until_the_host_is_back(way, soon_back, monkeypatch):
+    monkeypatch.setattr(host_module, "SLACK_SECONDS", 0)
     with way.connected() as host:
         host.want("summaries")
         wait_until(lambda: host.summary)
@@ -137,9 +145,9 @@ def test_only_an_open_host_sends_snapshots_even_if_it_is_reopened_before_it_was_
         wait_until(lambda: ticks[-1].summary and not ticks[-1].delta)
 
 
-def test_a_folder_that_was_added_is_watched_again_on_the_next_link(way, tmp_path):
+def test_a_folder_that_was_added_is_watched_again_on_the_next_link(way, soon_back, tmp_path):
     file = write(tmp_path / "runs/train.pid", f"{NO_PID}\n", age=DAY)
-    with way.connected() as host, feed_of(host) as feed:
+    with way.connected(attach=(os.getpid(), None)) as host, feed_of(host) as feed:
         feed.watch_metadata(str(file.parent))
         next(feed.snapshots())
         histories = feed.histories  # each link brings its own
@@ -202,7 +210,7 @@ def test_read_only_on_either_side_wins(way, spawn, name, told, here):
     assert is_alive(request.processes[0].pid)
 
 
-def test_a_lost_outcome_is_unknown_and_the_action_is_never_sent_again(way, spawn):
+def test_a_lost_outcome_is_unknown_and_the_action_is_never_sent_again(way, soon_back, spawn):
     stubborn = spawn.command(sys.executable, "-uc", STUBBORN)
     stubborn.stdout.readline()
     with way.connected() as host, feed_of(host) as feed, ThreadPoolExecutor() as pool:

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import socket
 import subprocess
@@ -15,6 +16,7 @@ from tests.support.needs import needs_program
 from tests.support.processes import JOBTOP, run_jobtop, wait_until
 
 DEPLOY = Path(__file__).parents[3] / "docs/deploy"
+ONLY_PYTEST = "-p", os.getpid()  # a whole machine takes longer to sample
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -54,7 +56,7 @@ def test_listen_is_on_loopback_and_serves_fresh_metrics_and_nothing_else(spawn):
 
 def test_a_textfile_is_always_whole_and_is_kept_up_to_date(spawn, tmp_path):
     file = tmp_path / "jobtop.prom"
-    writer = spawn.command(JOBTOP, "metrics", "--textfile", file, "--interval", 0.05)
+    writer = spawn.command(JOBTOP, "metrics", *ONLY_PYTEST, "--textfile", file, "--interval", 0.05)
     wait_until(file.exists)
     times = set()
     wait_until(lambda: times.add(sampled_at(file.read_text())) or len(times) > 10, every=0.001)
@@ -65,7 +67,7 @@ def test_a_textfile_is_always_whole_and_is_kept_up_to_date(spawn, tmp_path):
 def test_a_textfile_that_cannot_be_written_for_a_while_is_reported_and_comes_back(spawn, tmp_path):
     folder = tmp_path / "here"
     folder.mkdir()
-    options = "--textfile", folder / "a.prom", "--interval", 0.05
+    options = *ONLY_PYTEST, "--textfile", folder / "a.prom", "--interval", 0.05
     writer = spawn.command(JOBTOP, "metrics", *options, stderr=subprocess.PIPE)
     wait_until((folder / "a.prom").exists)
     folder.rename(tmp_path / "away")
@@ -75,7 +77,8 @@ def test_a_textfile_that_cannot_be_written_for_a_while_is_reported_and_comes_bac
 
 
 def test_seconds_ends_it_and_leaves_only_the_file(tmp_path):
-    assert run_jobtop("metrics", "--textfile", tmp_path / "a.prom", "--seconds", 0.1).returncode == 0
+    result = run_jobtop("metrics", *ONLY_PYTEST, "--textfile", tmp_path / "a.prom", "--seconds", 0)
+    assert result.returncode == 0
     assert [file.name for file in tmp_path.iterdir()] == ["a.prom"]
 
 
@@ -87,7 +90,7 @@ def test_a_place_that_cannot_be_used_is_one_line_of_error(tmp_path):
             ("--textfile", tmp_path, "not a regular file"),
             ("--textfile", tmp_path / "absent/a.prom", "No such file"),
         ]:
-            result = run_jobtop("metrics", option, value)
+            result = run_jobtop("metrics", *ONLY_PYTEST, option, value)
             assert (result.returncode, result.stderr.count("\n")) == (2, 1)
             assert cause in result.stderr
 

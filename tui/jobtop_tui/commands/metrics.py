@@ -50,7 +50,7 @@ def command(
             return
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # the ordinary way to stop a service
         end = None if seconds is None else time.monotonic() + seconds
-        registry, metrics = CollectorRegistry(), Metrics(feed.settled())
+        registry, metrics = CollectorRegistry(), Metrics(feed.settled(0))
         registry.register(metrics)
         if textfile is not None:
             _write(textfile, registry)
