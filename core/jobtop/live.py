@@ -19,6 +19,7 @@ from jobtop.recording import places
 from jobtop.recording.opening import with_opening
 from jobtop.sample import CgroupSample, MetadataFile, ProcessId, Sample
 from jobtop.snapshot import Details, Snapshot
+from jobtop.sources.background import within
 from jobtop.sources.sampler import Sampler
 from jobtop.sources.users import find_user
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from jobtop.recording.handover import Handover
 
 CPU_SECONDS = 0.5  # CPU time moves in steps of 10 ms, so this gives CPU% to within 2 points
+LOOK_BACK_SECONDS = 5  # a home or a recording may lie on a mount that hangs
 
 
 class Scope(Struct, frozen=True):
@@ -152,12 +154,12 @@ class LiveFeed:
             *earlier, first = with_opening(first, self.scope.cgroup_before)
             for sample in earlier:
                 self._take(sample)
-        if not self.listener and (links := places.announced()):
+        if not self.listener and (links := within(LOOK_BACK_SECONDS, places.announced)):
             from jobtop.recording import handover, origin
             from jobtop.recording.catch_up import catch_up
 
             here = origin.here(self.config.interval, self.scope.attach, self.scope.limit)
-            self._handover = handover.find(map(str, links), first, here)
+            self._handover = within(LOOK_BACK_SECONDS, lambda: handover.find(map(str, links), first, here))
             catch_up(self._handover.history if self._handover else (), self._analyser, self.histories)
         return first
 

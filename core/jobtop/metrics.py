@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar, get_args
 
 from prometheus_client.core import GaugeMetricFamily
@@ -10,9 +10,11 @@ from prometheus_client.registry import Collector
 
 from jobtop.snapshot import FindingKind, Job, Limit, Snapshot
 from jobtop.text import printable
+from jobtop.units import MIB
 
 MOST_JOBS = MOST_LIMITS = 100  # with them a node has at most about 700 series
 LONGEST_NAME = 64
+PASSING_SIZE, PASSING_SECONDS = 4 * MIB, 30
 _NAMED_FOR_A_PID = ("launch", "run", "tree", "orphans")
 
 T = TypeVar("T")
@@ -40,7 +42,7 @@ class Metrics(Collector):
         yield GaugeMetricFamily(
             "jobtop_sample_timestamp_seconds", "When the machine was last sampled.", snapshot.time
         )
-        yield from _families(JobLabels._fields, _jobs(snapshot.jobs), _OF_JOBS)
+        yield from _families(JobLabels._fields, _jobs(snapshot), _OF_JOBS)
         yield from _families(("kind", "name", "job_id"), _limits(snapshot), _OF_LIMITS)
         busy = {(gpu.label,): gpu.utilization / 100 for gpu in snapshot.gpus if gpu.utilization is not None}
         yield _gauge("gpu_utilization_ratio", "The share of time in which a kernel ran.", ("name",), busy)
@@ -80,14 +82,23 @@ _OF_LIMITS: dict[str, tuple[str, Callable[[Limit], float | None]]] = {
 }
 
 
-def _jobs(jobs: Iterable[Job]) -> dict[tuple[str, ...], list[Job]]:
+def _jobs(snapshot: Snapshot) -> dict[tuple[str, ...], list[Job]]:
     """Jobs with the same labels count as one. Past the most urgent and the largest, all do."""
     groups: dict[tuple[str, ...], list[Job]] = {}
-    for job in sorted(jobs, key=lambda job: (job.oom_seconds is None, -job.memory - (job.gpu_memory or 0))):
+    for job in sorted(
+        snapshot.jobs, key=lambda job: (job.oom_seconds is None, -job.memory - (job.gpu_memory or 0))
+    ):
         name = "" if job.kind == "orphans" else printable(job.name[:LONGEST_NAME])
         labels = JobLabels(_job_id(job), job.kind, name, printable(job.user))
-        groups.setdefault(labels if labels in groups or len(groups) < MOST_JOBS else _OTHER, []).append(job)
+        is_own = labels in groups or (len(groups) < MOST_JOBS and not _is_passing(job, snapshot.clock))
+        groups.setdefault(labels if is_own else _OTHER, []).append(job)
     return groups
+
+
+def _is_passing(job: Job, clock: float) -> bool:
+    """Every `grep` that a scrape happens to see would otherwise start a series."""
+    is_small = job.memory < PASSING_SIZE and not job.gpu_memory and job.oom_seconds is None
+    return job.kind == "tree" and is_small and clock - job.start_time < PASSING_SECONDS
 
 
 def _job_id(job: Job) -> str:

@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import yaml
+from msgspec.structs import replace
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -89,6 +90,13 @@ def test_series_are_bounded_and_keep_the_urgent_and_the_total():
     assert (len(memory), sum(memory.values())) == (MOST_JOBS + 1, sum(range(1000)))
     assert {"slurm:0", "slurm:999", "other"} <= memory.keys()
     assert len(series(crowd, "limit_size_bytes")) == MOST_LIMITS
+
+
+def test_a_passing_command_starts_no_series():
+    passing = snapshot(process(9, "grep", job="tree:9", rss=MIB), jobs={"tree:9": {"name": "grep"}})
+    young = replace(passing, clock=passing.jobs[0].start_time + 1)
+    assert 'job_name="grep"' not in text_of(young)
+    assert 'job_name="grep"' in text_of(replace(young, clock=young.clock + 60))
 
 
 def test_a_hostile_name_stays_one_label():

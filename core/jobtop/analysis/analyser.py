@@ -165,6 +165,8 @@ class Analyser:
             oom_kills=self._oom_kills.recent,
             watched=watched,
         )
+        findings = tuple(finding for rule in self._rules for finding in rule.check(scene))
+        found = {finding.kind for finding in findings}
         return Snapshot(
             time=sample.time,
             clock=sample.clock,
@@ -175,8 +177,10 @@ class Analyser:
             jobs=tuple(self._jobs.values()),
             limits=limits,
             gpus=scene.gpus,
-            findings=tuple(finding for rule in self._rules for finding in rule.check(scene)),
-            unchecked=tuple(rule.kind for rule in self._rules if rule.lacks_history(scene)),
+            findings=findings,
+            unchecked=tuple(
+                rule.kind for rule in self._rules if rule.kind not in found and rule.lacks_history(scene)
+            ),
             metadata=sample.metadata,
             ending=self._ending,
         )

@@ -25,6 +25,7 @@ def ending(
         return None
     pid, status = sample.exit.process.pid, sample.exit.wait_status
     who = f"{root.name} {pid}" if root else f"pid {pid}"
+    lost = any(other != pid for other in sample.ended)
     near = [
         k
         for k in kills
@@ -36,7 +37,10 @@ def ending(
     if status is not None and os.WIFEXITED(status):
         code = os.WEXITSTATUS(status)
         summary = f"{who} exited with code {code}{aside}"
-        return Ending(pid, "oom-killed" if code == KILLED_CHILD and just_now else "exited", summary, code)
+        # Among neighbours in one cgroup, the victim is the job's only if the job has lost a process.
+        shared = root and root.launch.cgroup in sample.outside_cgroups
+        by_oom = code == KILLED_CHILD and any(kill.deaths or lost or not shared for kill in just_now)
+        return Ending(pid, "oom-killed" if by_oom else "exited", summary, code)
     number = None if status is None else os.WTERMSIG(status)
     if root and number in {None, signal.SIGKILL} and any(_hit(kill, root, number) for kill in just_now):
         return Ending(pid, "oom-killed", f"{who} was OOM-killed by the kernel", signal=int(signal.SIGKILL))

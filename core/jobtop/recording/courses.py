@@ -1,5 +1,6 @@
 """The course of each limit and process over a recording, and what had grown by some moment."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,6 +14,7 @@ NEAR_SHARE, FAR_SHARE = 0.85, 0.5
 LEAST_RISE = 4 * MIB
 LATE_SHARE = 0.1  # of its peak that a job must gain in its later half, or what grew is its start-up
 NAMED_SHARE = 0.15  # of the largest rise; smaller ones explain nothing
+DYING_SECONDS = 3  # from a job's workers going to its main process being reaped
 SHARED = "shared memory or tmpfs files"
 
 
@@ -26,15 +28,24 @@ class LimitCourse:
     used: History = field(default_factory=History)
     heap: History = field(default_factory=History)
     shared: History = field(default_factory=History)
+    _fell: float = -math.inf
+    _before_fall: tuple[Limit, float] | None = None
 
     def add(self, limit: Limit, clock: float, running: bool) -> None:
         self.peak = max(self.peak, limit.used or 0)
         for history, value in (self.used, limit.used), (self.heap, limit.heap), (self.shared, limit.shared):
             history.add(clock, value)
         if running:
+            if (limit.used or 0) < (self.limit.used or 0) / 2 and clock - self._fell > DYING_SECONDS:
+                self._fell, self._before_fall = clock, (self.limit, self.clock)
             self.step = max(0, (limit.used or 0) - (self.limit.used or 0))
             self.forecast_since = (self.forecast_since or clock) if limit.forecast else None
             self.limit, self.clock = limit, clock
+
+    def job_ended(self, clock: float) -> None:
+        """A collapse just before the end was the job giving its memory back as it died."""
+        if self._before_fall and clock - self._fell <= DYING_SECONDS:
+            self.limit, self.clock = self._before_fall
 
     @property
     def room(self) -> int:

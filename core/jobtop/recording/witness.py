@@ -64,6 +64,8 @@ class Witness:
             self._follow_limits(sample, snapshot)
             self._follow_gpus(snapshot, elapsed)
             if sample.exit:
+                for course in self.limits.values():
+                    course.job_ended(sample.clock)
                 self._at_exit = list(map(copy.copy, self.processes.values()))
         self._follow_processes(sample, elapsed)
         if sample.attached and not sample.exit:

@@ -27,7 +27,7 @@ from jobtop.units import MINUTE, format_duration
 
 PATIENCE_SECONDS = 30  # for a far side to start, and then for any word from it
 SLACK_SECONDS = 2  # for the network and a busy machine, before a tick counts as overdue
-FIRST_WAIT, LONGEST_WAIT = 1, MINUTE
+FIRST_WAIT, STABLE_SECONDS = 1, MINUTE
 LOGIN_WAIT = 10 * MINUTE  # sites ban an address that fails to log in five times in ten minutes
 _SUGGESTED = re.compile(r"(^|`|: )jobtop(?= (?:kill|gc|reset) (?!--hook))")
 
@@ -117,11 +117,11 @@ class Host:
             fault = self._connect()
             if not reconnect:
                 return
-            if self.heard and self.heard - began > LONGEST_WAIT:  # one that fails soon must still back off
+            if self.heard and self.heard - began > STABLE_SECONDS:  # one that fails soon must still back off
                 wait = FIRST_WAIT
             # Hosts that failed together must not all come back in the same instant.
             pause = (LOGIN_WAIT if fault.state == NO_LOGIN else wait) * random.uniform(0.8, 1.2)
-            self.retry_at, wait = time.monotonic() + pause, min(2 * wait, LONGEST_WAIT)
+            self.retry_at, wait = time.monotonic() + pause, min(2 * wait, self._way.longest_wait)
             self._woken.wait(0 if self._closed.is_set() else pause)
 
     def retry(self) -> None:

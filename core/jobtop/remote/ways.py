@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from jobtop.errors import BadInputError
 from jobtop.remote import hostlist
+from jobtop.units import HOUR, MINUTE
 
 SERVE = ("watch", "--serve")
 SQUEUE_SECONDS = 30  # Slurm's own timeout is 10 s a try
@@ -36,6 +37,7 @@ class Way(NamedTuple):
     command: Callable[[str], list[str]]  # given a host's name
     environment: Mapping[str, str] | None = None
     options: tuple[str, ...] = ()  # those of jobtop's that chose it
+    longest_wait: float = MINUTE  # between tries
 
 
 def ssh(remote_command: str) -> Way:
@@ -58,6 +60,7 @@ def srun(job: str, remote_command: str) -> Way:
     return Way(
         lambda host: [*_SRUN, f"--jobid={job}", f"--nodelist={host}", "/bin/sh", "-c", script],
         _slurm_environment(),
+        longest_wait=2 * HOUR,  # each try uses up one of the steps that Slurm allows the job
     )
 
 

@@ -23,6 +23,7 @@ _INSIDE = re.compile(
     rf"""|(--?[\w.-]{{0,64}}?{_ENDING})\s+(?!-)){_VALUE}""",
     re.I,
 )
+_SCRIPT_FLAG = re.compile(r"-[a-z]*c")  # what follows is a whole command line
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)[^\s/]{1,1024}@")
 _KNOWN_TOKEN = re.compile(
     r"\b(hf_|gh[pos]_|sk-)(?=[\w-]*[A-Z0-9])(?:[A-Za-z0-9]{30,}|(?:proj|ant)-[\w-]{30,})"
@@ -35,9 +36,10 @@ def mask(command: Sequence[str]) -> tuple[str, ...]:
         return tuple(command)
     masked = []
     for before, argument in zip(["", *command], command, strict=False):
+        name = _ASSIGNMENT.match(argument)
         if _FLAG.fullmatch(before) and not _NOT_SECRET.search(before) and not argument.startswith("--"):
             masked.append(MASK)
-        elif (name := _ASSIGNMENT.match(argument)) and not _NOT_SECRET.search(name[1]):
+        elif name and not _NOT_SECRET.search(name[1]) and not _SCRIPT_FLAG.fullmatch(before):
             masked.append(name[0] + MASK)
         else:
             text = _URL_PASSWORD.sub(rf"\1{MASK}@", _INSIDE.sub(_mask_value, argument))

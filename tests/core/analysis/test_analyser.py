@@ -102,6 +102,13 @@ def test_a_launcher_that_is_killed_just_after_its_workers_oom_kill_was_not_the_v
     )
 
 
+def test_a_neighbours_oom_kill_does_not_explain_a_plain_exit_137():
+    machine, root = Machine(), process(10, cgroup="/a/job")
+    shared = {"attached": root.id, "outside_cgroups": frozenset({"/a/job"})}
+    machine.tick(root, cgroups=counters(0), **shared)
+    assert machine.tick(exit=Exit(root.id, 137 << 8), cgroups=counters(1), **shared).ending.cause == "exited"
+
+
 def test_one_kill_is_one_finding_for_ten_minutes():
     machine = Machine()
     assert not machine.tick(cgroups=counters(3)).findings  # of unknown age

@@ -133,6 +133,12 @@ def test_a_running_job_is_told_what_to_ask_for_only_if_it_is_not_growing(job, gr
     assert job.report().suggested_memory == suggested
 
 
+def test_memory_that_a_job_gave_back_as_it_died_is_not_called_room_to_spare(job):
+    job.run(124, growth=GIB // 2)
+    job.run(1, growth=-60 * GIB)
+    assert "was near its limit" in job.end(signal.SIGTERM).summary
+
+
 def test_sigkill_near_the_limit_is_no_oom_kill_without_the_kernels_word(job):
     job.run(124, growth=GIB // 2)
     report = job.end(signal.SIGKILL)

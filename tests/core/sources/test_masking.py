@@ -15,6 +15,7 @@ from tests.support.processes import run_jobtop
         ("train --api-key s3cret", "train --api-key ***"),
         ("jupyter --ServerApp.token=s3cret", "jupyter --ServerApp.token=***"),
         ("env AWS_SECRET_ACCESS_KEY=s3cret run", "env AWS_SECRET_ACCESS_KEY=*** run"),
+        ("bash -lc 'API_KEY=s3cret train'", "bash -lc 'API_KEY=*** train'"),
         ("psql postgres://ml:s3@cret@db/runs", "psql postgres://ml:***@db/runs"),
         ("redis-cli -u redis://:s3cret@db", "redis-cli -u redis://:***@db"),
         ("curl 'https://a/b?x=1&access_token=s3cret&y=2'", "curl 'https://a/b?x=1&access_token=***&y=2'"),

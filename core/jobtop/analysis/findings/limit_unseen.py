@@ -13,7 +13,7 @@ from jobtop.text import counted
 from jobtop.units import MIB, format_size, parse_size
 
 JVM_DEFAULT_HEAP = 0.25  # of the memory that it sees
-ADVISED = 0.75  # of the limit; the rest is for code, stacks and libraries
+JVM_ADVISED = 0.75  # of the limit; the rest is for code, stacks and libraries
 
 _FLAG = re.compile(
     r"(?:^| )(?:-Xmx|-XX:MaxHeapSize=|--heap-size-hint[= ])([0-9]{1,15}[kmgt]?)b?(?= |$)", re.I
@@ -51,7 +51,8 @@ class LimitUnseen(Rule):
     def _finding(self, job: str, julia: bool, limit: Limit, heaps: list[_Heap]) -> Finding:
         first = heaps[0]
         others = f" and {counted(len(heaps) - 1, 'other')}" if heaps[1:] else ""
-        size = f"{max(int((limit.limit - limit.swap) * ADVISED / len(heaps)) // MIB, 1)}M"
+        share = 1 if julia else JVM_ADVISED  # Julia keeps a margin itself
+        size = f"{max(int((limit.limit - limit.swap) * share / len(heaps)) // MIB, 1)}M"
         flag = f"--heap-size-hint={size}" if julia else f"-Xmx{size}"
         variable = f"JULIA_HEAP_SIZE_HINT={size}" if julia else f"JAVA_TOOL_OPTIONS={flag}"
         return Finding(

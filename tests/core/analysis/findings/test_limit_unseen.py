@@ -31,10 +31,10 @@ def unseen(command, *, cgroup="/job/step", version=V2, environ=b"", limit=8 * GI
 @pytest.mark.parametrize(
     ("command", "settings", "flag"),
     [
-        ("julia a.jl", {}, "--heap-size-hint=6144M"),
-        ("julia a.jl", {"version": V1}, "--heap-size-hint=6144M"),
-        ("julia a.jl", {"count": 3}, "--heap-size-hint=2048M"),
-        ("julia --heap-size-hint=20G a.jl", {"cgroup": "/job"}, "--heap-size-hint=6144M"),
+        ("julia a.jl", {}, "--heap-size-hint=8192M"),
+        ("julia a.jl", {"version": V1}, "--heap-size-hint=8192M"),
+        ("julia a.jl", {"count": 3}, "--heap-size-hint=2730M"),
+        ("julia --heap-size-hint=20G a.jl", {"cgroup": "/job"}, "--heap-size-hint=8192M"),
         ("java -jar a.jar", {}, "-Xmx6144M"),
         ("java -Xmx1g -Xmx16g -jar a.jar", {"cgroup": "/job"}, "-Xmx6144M"),
     ],
