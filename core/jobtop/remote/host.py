@@ -27,7 +27,7 @@ from jobtop.units import MINUTE, format_duration
 
 PATIENCE_SECONDS = 30  # for a far side to start, and then for any word from it
 SLACK_SECONDS = 2  # for the network and a busy machine, before a tick counts as overdue
-FIRST_WAIT, STABLE_SECONDS = 1, MINUTE
+FIRST_WAIT, STABLE_SECONDS = 1.0, MINUTE
 LOGIN_WAIT = 10 * MINUTE  # sites ban an address that fails to log in five times in ten minutes
 _SUGGESTED = re.compile(r"(^|`|: )jobtop(?= (?:kill|gc|reset) (?!--hook))")
 
