@@ -14,7 +14,7 @@ from tests.support.metadata import judged, verdict
 from tests.support.needs import needs_installed
 from tests.support.processes import WORKLOADS, run_jobtop, wait_until
 
-pytestmark = pytest.mark.component
+pytestmark = [pytest.mark.component, pytest.mark.isolated]  # another run of the same script would own it too
 
 READ_MLFLOW = """
 import mlflow
