@@ -73,10 +73,12 @@ async def test_when_the_cursors_process_ends_the_next_key_lands_on_no_other(succ
     async with driven(THREE) as ui:
         await ui.press("down", "down", "down")
         await ui.show(snapshot(ALPHA, *successor, GAMMA))
-        await ui.press("k", "enter", "space")
+        await ui.press("k", "enter", "space", "M", "t", "asterisk", "k")
         assert ui.app.screen is ui.monitor
         assert "pid 102 (beta) has ended" in ui.text
         assert not ui.feed.requests and not ui.monitor.board.tags
+        await ui.press("slash", *"gam", "enter")
+        assert await targets_of_k(ui) == [103]
 
 
 async def test_the_cursors_process_stays_in_view_when_a_twin_would_fold_it():

@@ -43,9 +43,11 @@ class Board:
         self._highest_pid = max(self._highest_pid, max(self.outline.forest.processes, default=0))
 
     def set_view(self, view: View) -> None:
+        # With no cursor a key takes the first row, so only a new search lets go of what has ended.
+        held = isinstance(self.cursor.item, Gone) and view.text in self.outline.view.text
         self.outline.view = view
         self.cursor.find_again()
-        if isinstance(self.cursor.item, Gone):
+        if isinstance(self.cursor.item, Gone) and not held:
             self.cursor.clear()  # the operator changed the view, so nothing moves unseen
 
     def chosen(self, action: str | None = None) -> Item | None:
