@@ -15,6 +15,14 @@ T = TypeVar("T")
 
 async def in_thread(call: Callable[[], T]) -> T:
     """Like `asyncio.to_thread`, whose threads Python waits for at exit."""
+    try:
+        result = _start(call)
+    except RuntimeError:  # a runaway forker has used up the tasks, which is when a kill is needed most
+        return call()
+    return await result
+
+
+def _start(call: Callable[[], T]) -> "asyncio.Future[T]":
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 
@@ -25,7 +33,7 @@ async def in_thread(call: Callable[[], T]) -> T:
             future.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(future)
+    return asyncio.wrap_future(future)
 
 
 async def pump(feed: Feed, show: Callable[[Snapshot], None]) -> None:
@@ -40,7 +48,7 @@ async def pump(feed: Feed, show: Callable[[Snapshot], None]) -> None:
             latest.append(snapshot)
             loop.call_soon_threadsafe(news.set)
 
-    reading = asyncio.ensure_future(in_thread(read))
+    reading = _start(read)
     reading.add_done_callback(lambda _: news.set())
     try:
         while latest or not reading.done():

@@ -51,6 +51,19 @@ async def test_what_is_applied_is_the_plan_that_was_shown_however_the_job_change
         assert [[target.pid for target in plan.targets] for plan in ui.feed.applied] == [[101, 102]]
 
 
+async def test_a_kill_works_when_no_thread_can_be_started(monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    async with driven(TWO) as ui:
+        await ui.show(snapshot(*TWO.processes))
+        with monkeypatch.context() as patch:
+            patch.setattr(threading.Thread, "start", refuse)
+            await ui.press("k")
+            await confirm(ui)
+            await ui.wait_for("2 processes ended")
+
+
 async def test_a_new_choice_takes_the_old_plan_and_the_focus_away():
     feed, go_on = ScriptedFeed(TWO), threading.Event()
     async with driven(feed) as ui:
