@@ -7,12 +7,16 @@ from functools import partial
 from typing import Any, ClassVar
 
 from rich.segment import Segment
-from textual import events
+from textual import events, on
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.color import Color
+from textual.command import CommandPalette
 from textual.filter import LineFilter
+from textual.message import Message
 from textual.screen import Screen
+from textual.theme import ThemeProvider
+from textual.widgets import Input, OptionList
 
 from jobtop.errors import BadInputError
 from jobtop.text import printable
@@ -26,6 +30,15 @@ NARROWEST = 20  # Textual's widgets fail when left no room for text, so a narrow
 class _Ascii(LineFilter):
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
         return [Segment(to_ascii(text), style) for text, style, _ in segments]
+
+
+class _Palette(CommandPalette):
+    @on(Input.Submitted)
+    @on(OptionList.OptionSelected)
+    def choose_once(self, event: Message) -> None:
+        """Given two Enters at once, Textual's would close twice, and the app would die of it."""
+        if not self.is_active:
+            event.prevent_default()
 
 
 class _Toasts(logging.Handler):
@@ -82,6 +95,13 @@ class JobtopApp(App[None]):
         yield SystemCommand(
             "Change the theme", "Set `theme` in the config to keep it", self.action_change_theme
         )
+
+    def action_command_palette(self) -> None:
+        if not isinstance(self.screen, _Palette):
+            self.push_screen(_Palette())
+
+    def action_change_theme(self) -> None:
+        self.push_screen(_Palette([ThemeProvider], placeholder="Search for themes…"))
 
     def run_on_terminal(self) -> int:
         """Returns the exit status."""

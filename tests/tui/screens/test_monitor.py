@@ -242,6 +242,17 @@ async def test_help_and_the_palette_come_from_the_keys_and_a_theme_can_be_set():
         await ui.until(lambda: ui.monitor.board.outline.view.flat)
 
 
+async def test_enters_that_arrive_together_run_a_palette_command_once():
+    async with driven(THREE) as ui:
+        await ui.press("ctrl+p", *"flat list")
+        await ui.until(lambda: "Key: t F5" in ui.text and "Key: k" not in ui.text)
+        for _ in range(3):
+            ui.app.simulate_key("enter")
+        await ui.until(lambda: ui.monitor.board.outline.view.flat)
+        await ui.pilot.pause()
+        assert ui.monitor.board.outline.view.flat
+
+
 async def test_a_pushed_monitor_waits_for_its_own_feed_and_escape_pops_it():
     other = ScriptedFeed()
     async with driven(THREE) as ui:
