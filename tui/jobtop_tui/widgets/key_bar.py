@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from textual import events
+from textual.keys import _character_to_key
 
 from jobtop.text import printable
 from jobtop_tui.drawing.lines import Line
@@ -37,9 +38,8 @@ class KeyBar(Canvas):
         x = event.x
         for hint in self._shown:
             if (x := x - hint.width) < 0:
-                self.app.simulate_key(
-                    {"esc": "escape"}.get(hint.key, hint.key.lower() if hint.key[1:] else hint.key)
-                )
+                name = hint.key.lower() if hint.key[1:] else _character_to_key(hint.key)
+                self.app.simulate_key({"esc": "escape"}.get(name, name))
                 return
 
     def _line(self, width: int, _: int) -> list[Line]:
