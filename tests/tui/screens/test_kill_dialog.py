@@ -51,6 +51,13 @@ async def test_what_is_applied_is_the_plan_that_was_shown_however_the_job_change
         assert [[target.pid for target in plan.targets] for plan in ui.feed.applied] == [[101, 102]]
 
 
+async def test_a_targets_script_and_arguments_show_at_80_columns():
+    command = ("/home/ml/miniconda3/envs/llm/bin/python", "/home/ml/projects/llm/train.py", "--seed=2")
+    async with driven(snapshot(process(101, command=command)), size=(80, 24)) as ui:
+        await ui.press("k")
+        await ui.wait_for("10M  python train.py --seed=2")
+
+
 async def test_a_kill_works_when_no_thread_can_be_started(monkeypatch):
     def refuse(_):
         raise RuntimeError("can't start new thread")

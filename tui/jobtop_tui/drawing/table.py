@@ -82,14 +82,14 @@ class Table(NamedTuple):
         return line + crop(crop(_command(row, narrow=self.width < 100), room - width_of(flags)) + flags, room)
 
 
-def _short_command(process: Process) -> str:
+def _short_command(command: tuple[str, ...]) -> str:
     """The command line, without the folder of its program or of its script."""
-    words = [word[:LONGEST_COMMAND] for word in process.command[: LONGEST_COMMAND // 2]]
+    words = [word[:LONGEST_COMMAND] for word in command[: LONGEST_COMMAND // 2]]
     for index, word in enumerate(words[:2]):
         is_path = word.startswith("/") and " " not in word
         if is_path and (index == 0 or words[0].startswith(_INTERPRETERS)):
             words[index] = word.rpartition("/")[2] or word
-    return command_line(words)[:LONGEST_COMMAND] or printable(process.name)
+    return command_line(words)[:LONGEST_COMMAND]
 
 
 def _command(row: Row, narrow: bool) -> Line:
@@ -103,13 +103,15 @@ def _command(row: Row, narrow: bool) -> Line:
 
 
 def command_spans(process: Process) -> Line:
-    command, name = _short_command(process), printable(process.name)
-    tone = "bad" if process.state == "zombie" else ""
-    if (
-        name not in command and name not in _EMPTY_NAMES
-    ):  # a worker that named itself, with its parent's command line
-        return [(f"{name} ", tone), (f" {command}", "muted")]
-    return [(command, tone)]
+    return named_command(process.name, process.command, "bad" if process.state == "zombie" else "")
+
+
+def named_command(name: str, command: tuple[str, ...], tone: str = "") -> Line:
+    name = printable(name)
+    short = _short_command(command) or name
+    if name in short or name in _EMPTY_NAMES:
+        return [(short, tone)]
+    return [(f"{name} ", tone), (f" {short}", "muted")]  # a worker that named itself, but kept its command
 
 
 def _flags(row: Row) -> Line:

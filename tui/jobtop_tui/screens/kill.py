@@ -13,11 +13,11 @@ from jobtop.actions.kill.outcome import ENDING_SIGNALS
 from jobtop.actions.reset import ResetPlan
 from jobtop.actions.reset.leftovers import leftovers
 from jobtop.feed import Feed
-from jobtop.text import command_line, counted, printable, signal_name
+from jobtop.text import counted, printable, signal_name
 from jobtop.units import format_duration, format_size
 from jobtop_tui.drawing.lines import Line, clip, crop, inset
 from jobtop_tui.drawing.selection import Selection
-from jobtop_tui.drawing.table import LONGEST_COMMAND
+from jobtop_tui.drawing.table import named_command
 from jobtop_tui.screens.action_dialog import ActionDialog
 from jobtop_tui.screens.dialog import button
 from jobtop_tui.screens.reset import ResetDialog
@@ -120,9 +120,8 @@ def _plan_lines(plan: KillPlan, width: int) -> list[Line]:
 
 
 def _target_line(target: Target, width: int) -> Line:
-    command, name = command_line(target.command)[:LONGEST_COMMAND], printable(target.name)
     facts = f" {target.pid:>7} {clip(printable(target.user), 8):<8} {format_size(target.memory):>5}  "
-    return crop([(facts, ""), (f"{name}  ", ""), (command, "muted")], width)
+    return crop([(facts, ""), *named_command(target.name, target.command)], width)
 
 
 def _remaining(title: str, processes: tuple[Remaining, ...], width: int) -> list[Line]:
