@@ -32,19 +32,19 @@ def open_screen(feed: "LiveFeed", options: Options) -> int:
 
         echo(*snapshot_lines(feed.settled(), wants_ascii(options)))
         return 0
-    first = feed.tick()  # beside a thread that imports, each of its system calls would wait for the GIL
 
     def monitor() -> "Screen[Any]":
         from jobtop_tui.screens.monitor import MonitorScreen
 
-        return MonitorScreen(feed, first)
+        # After the imports, so that the GPUs are in by now and jobtop's own start is not shown as growth.
+        return MonitorScreen(feed, feed.tick())
 
     return run_screen(monitor, options)
 
 
 def run_screen(make_screen: "Callable[[], Screen[Any]]", options: Options) -> int:
     """Run the app on any first screen, and return the exit status."""
-    gc.disable()  # imports make no garbage, and what they leave need never be looked at again
+    gc.disable()  # starting makes little garbage, and what it leaves need never be looked at again
     try:
         from jobtop_tui.app import JobtopApp
 

@@ -26,7 +26,7 @@ from jobtop_tui.widgets.key_bar import Hint, KeyBar
 from jobtop_tui.widgets.pager import WHEEL_LINES, steps_for
 
 SPANS = (None, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY)
-FIRST_FRAME_SECONDS = 0.15  # a head start, since a thread that samples would slow the drawing
+FIRST_FRAME_SECONDS = 0.4  # to draw in peace, and for CPU% to be more than rounding
 LONGEST_FILTER = 200
 _NO_SNAPSHOT = Snapshot(time=0, clock=0, host="", node=Node(cpus=0))
 
