@@ -40,7 +40,9 @@ async def test_a_row_shows_a_forecast_or_else_growth_and_names_zombies():
 
 
 async def test_an_unknown_figure_is_never_shown_as_zero():
-    async with driven(eight_gpus(replace(ALPHA, cpu_percent=None, gpu_memory=None))) as ui:
+    zombie = replace(BETA, state="zombie", gpu_memory=None)
+    async with driven(eight_gpus(replace(ALPHA, cpu_percent=None, gpu_memory=None), zombie)) as ui:
+        assert "?" not in ui.line_with("beta")
         assert ui.line_with("alpha").split()[:4] == ["101", "ml", "S", "10M"]
         assert " ? " in ui.line_with("alpha")
 

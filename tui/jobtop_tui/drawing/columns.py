@@ -63,6 +63,8 @@ def _memory(figures: Figures, _: float) -> Span:
 
 
 def _gpu(figures: Figures, _: float) -> Span:
+    if figures.state == "zombie":
+        return _BLANK
     if figures.gpu_memory is None:
         return "?", "muted"
     return (format_size(figures.gpu_memory), "") if figures.gpu_memory else _BLANK
