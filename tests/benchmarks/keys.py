@@ -1,7 +1,8 @@
 """Time from a key to the screen's redraw, under the load of peers.py: python -m tests.benchmarks.keys [N]
 
 It runs in a PID namespace of its own, with the screen updating each second. A tick's own frame
-can end a wait early, which touches about one press in fifty.
+can end a wait early, which touches about one press in fifty. The CPU time of the thread that draws
+is given too, since other work on the machine lengthens the waits but hardly that.
 """
 
 import os
@@ -27,6 +28,10 @@ SERIES = {  # each leaves the view as it found it, and each of its keys changes 
 }
 
 
+def cpu_ms(pid):
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e6
+
+
 def measure(count, home):
     os.symlink("/bin/sh", f"{home}/loadsh")
     os.symlink(os.path.realpath(sys.executable), f"{home}/loadpy")
@@ -38,15 +43,19 @@ def measure(count, home):
         terminal.wait_for("load(sh|py)", seconds=60)
         terminal.read(0.9)
         for name, keys in SERIES.items():
-            waits = []
+            waits, costs = [], []
             for key in keys * ROUNDS:
                 terminal.read(pauses.uniform(0.1, 0.2))
-                start = time.monotonic()
+                before, start = cpu_ms(terminal.process.pid), time.monotonic()
                 terminal.type(key)
                 terminal.wait_for_output()
                 waits.append(1000 * (time.monotonic() - start))
-            median, p95 = statistics.median(waits), statistics.quantiles(waits, n=20)[-1]
-            print(f"{name}: median {median:.0f} ms, 95th percentile {p95:.0f} ms, of {len(waits)} keys")
+                costs.append(cpu_ms(terminal.process.pid) - before)
+            for what, times in (("wait", waits), ("CPU", costs)):
+                median, p95 = statistics.median(times), statistics.quantiles(times, n=20)[-1]
+                print(
+                    f"{name}, {what}: median {median:.0f} ms, 95th percentile {p95:.0f} ms, of {len(times)}"
+                )
     loader.kill()
 
 
