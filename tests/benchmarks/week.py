@@ -46,6 +46,7 @@ def main():
                     time.sleep(0.05)
                 sizes.append(psutil.Process(terminal.process.pid).memory_info().rss / 2**20)
                 print(f"day {day}: {sizes[-1]:.1f} MiB, last pid {max(psutil.pids())}", flush=True)
+        loader.kill()
     print(f"growth since the first day: {sizes[-1] / sizes[0] - 1:.1%}")
 
 

@@ -43,7 +43,7 @@ class Analyser:
             self._first_clock = sample.clock
         change = self._tree.update(sample)
         regrouped, changed_jobs = self._grouping.update(sample, change)
-        self._job_cgroups.update(sample, changed_jobs | self._jobs_that_moved_cgroup(change))
+        self._update_cgroups(sample, change, regrouped, changed_jobs)
         unlisted = self._gpus.unlisted
         stale = regrouped | change.before.keys() | self._gpus.update(sample, self._tree.processes)
         limits = self._limits.update(sample, change, self._ceilings.find(sample, change), in_passing)
@@ -64,10 +64,11 @@ class Analyser:
         process = self._tree.processes.get(pid)
         return {limit.name for limit, covers, _ in self._ceilings.last if process and covers(process)}
 
-    def _jobs_that_moved_cgroup(self, change: Change) -> set[str]:
+    def _update_cgroups(self, sample: Sample, change: Change, regrouped: set[int], jobs: set[str]) -> None:
         now = self._tree.processes
         moved = [pid for pid, p in change.before.items() if p and p.launch.cgroup != now[pid].launch.cgroup]
-        return {self._grouping.job_of[pid] for pid in moved}
+        jobs = jobs | {self._grouping.job_of[pid] for pid in moved}
+        self._job_cgroups.update(sample, jobs, [*regrouped, *moved])
 
     def _update_cpu(self, sample: Sample, change: Change) -> set[int]:
         """Returns those that were busy before."""

@@ -21,9 +21,14 @@ class JobCgroups:
         self._paths: dict[str, frozenset[str | None]] = {}
         self._outside: frozenset[str] = frozenset()
 
-    def update(self, sample: Sample, changed_jobs: Iterable[str]) -> None:
+    def update(self, sample: Sample, changed_jobs: Iterable[str], moved: Iterable[int]) -> None:
+        """`moved` are the pids that have joined a job or a cgroup."""
         stale, self._outside = sample.outside_cgroups != self._outside, sample.outside_cgroups
+        entered = {self._tree.processes[pid].launch.cgroup for pid in moved}
         for job in changed_jobs:
+            paths = self._paths.get(job, frozenset())
+            if len(paths) == 1 and entered <= paths and job in self._grouping.groups:
+                continue  # all of it is still in one cgroup
             before = self._paths.pop(job, None)
             if group := self._grouping.groups.get(job):
                 members = map(self._tree.processes.__getitem__, group.pids.keys() - self._grouping.guests)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import resource
 import sys
 
 from jobtop.sample import Launch, ProcessSample
@@ -30,7 +31,6 @@ def read_launch(procfs: Procfs, process: ProcessSample) -> Launch:
         executable = sys.intern(os.readlink(f"{procfs.root}/{pid}/{folder}exe"))
         environ = procfs.read(pid, f"{folder}environ", LONGEST_ENVIRONMENT)
     cgroup, owner_cgroup = membership(procfs, pid, folder)
-    address_limit = _ADDRESS_LIMIT.search(procfs.read(pid, "limits"))
     command = mask(cmdline.rstrip(b"\0").decode(errors="replace").split("\0")) if cmdline else ()
     tags = None if environ is None else tags_in(environ)
     return Launch(
@@ -39,11 +39,20 @@ def read_launch(procfs: Procfs, process: ProcessSample) -> Launch:
         tags=tags,
         cgroup=cgroup,
         owner_cgroup=owner_cgroup,
-        address_limit=int(address_limit[1]) if address_limit else None,
+        address_limit=_address_limit(procfs, pid),
         oom_adjust=int(procfs.read(pid, "oom_score_adj") or 0),
         own_heap_limit=own_heap_limit(executable, cmdline, environ),
         uses_mpi=_maps_mpi(procfs, pid) if tags and "OMPI_COMM_WORLD_LOCAL_RANK" in tags else None,
     )
+
+
+def _address_limit(procfs: Procfs, pid: int) -> int | None:
+    try:
+        limit = resource.prlimit(pid, resource.RLIMIT_AS)[0]
+    except PermissionError:  # the file is slower, but anyone may read it
+        found = _ADDRESS_LIMIT.search(procfs.read(pid, "limits"))
+        return int(found[1]) if found else None
+    return None if limit == resource.RLIM_INFINITY else limit
 
 
 def _maps_mpi(procfs: Procfs, pid: int) -> bool | None:

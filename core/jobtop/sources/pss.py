@@ -27,6 +27,7 @@ class _Lane:
 
     share: float  # seconds gained each second
     most: float
+    least: float = 0.0  # saved up before any is spent, since each batch wakes a thread
     seconds: float = field(init=False)
     waiting: dict[int, None] = field(default_factory=dict)
 
@@ -46,7 +47,7 @@ class Pss:
         self._procfs = procfs
         # An attached tree is the job that matters.
         self._large = _Lane(0.03, 0.3) if attached else _Lane(0.01, 0.3)
-        self._small = _Lane(0.005, 0.1) if attached else _Lane(0.0005, 0.02)
+        self._small = _Lane(0.005, 0.1) if attached else _Lane(0.0003, 0.01, least=0.002)
         self._large_pids: set[int] = set()
         self._reads: dict[int, _Read] = {}
         self._background: Background[ProcessId, tuple[Overlap, float]] = Background()
@@ -125,7 +126,7 @@ class Pss:
         return drift > max(DRIFT_FLOOR, DRIFT_SHARE * process.rss)
 
     def _submit(self, lane: _Lane, now: float, processes: Mapping[int, ProcessSample]) -> None:
-        if lane.seconds <= 0:
+        if lane.seconds <= lane.least:
             return
         # Until its first read, a new worker counts all its parent's pages again.
         for pid in (

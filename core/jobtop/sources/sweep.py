@@ -64,6 +64,7 @@ class Sweep:
         self._io_read: dict[int, float] = {}
         self._full_round = _Round(self.processes, FULL_ROUND_SECONDS, least_rss=0)
         self._large_round = _Round(self.processes, LARGE_ROUND_SECONDS, least_rss=LARGE)
+        self._parents: set[int] = set()  # that have had a child
         self._first = True
 
     def refresh(self, now: float) -> None:
@@ -83,6 +84,7 @@ class Sweep:
     def store(self, process: ProcessSample) -> None:
         if process != self.processes.get(process.pid):
             self.processes[process.pid] = self.changed[process.pid] = process
+            self._parents.add(process.ppid)
 
     def close(self) -> None:
         self._launches.close()
@@ -107,7 +109,7 @@ class Sweep:
         except (ProcessLookupError, PermissionError):
             self._end(pid)
             return
-        if ran and (resized or now - self._io_read.get(pid, 0) >= IO_SECONDS):
+        if ran and (resized or now - self._io_read[pid] >= IO_SECONDS):
             process = self._with_io(process, now)
         if execed:
             self._launch_due[pid] = now
@@ -126,7 +128,8 @@ class Sweep:
     def _follow_orphans(self, now: float) -> None:
         """A process gets a new parent without running, as soon as the old one exits."""
         gone = self.ended.keys() | {pid for pid, p in self.changed.items() if p.state == "zombie"}
-        while gone:
+        while gone := gone & self._parents:
+            self._parents -= gone
             already = set(self.ended)
             for pid in [p.pid for p in self.processes.values() if p.ppid in gone]:
                 self._reread(pid, now, ran=False)
