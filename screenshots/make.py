@@ -43,7 +43,7 @@ def take_all(terminal):
     terminal.resize(80, 24)
     shoot(terminal, "small", [ESCAPE], "reaches its")
     terminal.resize(160, 48)
-    shoot(terminal, "details", ["Z", "/train.py", ENTER, END, ENTER], "open files")
+    shoot(terminal, "details", ["Z", "/train.py", ENTER, END, ENTER], "waits on|threads")
     terminal.resize(120, 36)
     shoot(terminal, "limits", [ESCAPE, ESCAPE, ESCAPE, "l"], "what grows")
     shoot(terminal, "kill", [ESCAPE, "k"], "SIGTERM to")

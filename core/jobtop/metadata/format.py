@@ -41,7 +41,7 @@ class Reading(NamedTuple):
     advice: tuple[str, ...] = ()  # what someone who resets it should know
 
 
-class Witness:
+class DeathWatch:
     """Remembers which processes ran each file's job, so as to know when all of them have died."""
 
     def __init__(self, owners: Mapping[str, tuple[ProcessId, ...]] | None = None) -> None:
@@ -68,7 +68,7 @@ class Scene:
     """One look at the machine."""
 
     config: MetadataConfig
-    witness: Witness = field(default_factory=Witness)
+    witness: DeathWatch = field(default_factory=DeathWatch)
     machine: Machine = field(default_factory=Machine)
     now: float = field(default_factory=time.time)
 

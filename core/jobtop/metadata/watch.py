@@ -10,7 +10,7 @@ from typing import TypeVar
 from jobtop.config.metadata import MetadataConfig
 from jobtop.errors import BadInputError
 from jobtop.metadata import files
-from jobtop.metadata.format import Scene, Witness
+from jobtop.metadata.format import DeathWatch, Scene
 from jobtop.metadata.machine import Machine
 from jobtop.metadata.scan import Scanner, sendable
 from jobtop.sample import MetadataFile
@@ -32,7 +32,7 @@ class FolderWatch:
         self.root = root
         self._scanned = threading.Event()
         self._config, self._stop = config, stop
-        self._scanner, self._witness = Scanner(config), Witness()
+        self._scanner, self._witness = Scanner(config), DeathWatch()
         self._shown: tuple[MetadataFile, ...] = ()
         self._so_far: tuple[MetadataFile, ...] = ()
         self._hung = (_trouble(root, f"the file system has not answered for {format_duration(HUNG)}"),)

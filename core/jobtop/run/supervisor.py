@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from signal import SIGCHLD, SIGCONT, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH
 
-from jobtop.run.witness import Witness
+from jobtop.run.witness import SignalWitness
 from jobtop.sample import ProcessId
 from jobtop.sources.procfs import Procfs
 
@@ -48,7 +48,7 @@ class Supervisor:
         self._job = _start(command, variables, prepare)
         self.pid = self._job.pid
         _release_streams()
-        self._witness = Witness()
+        self._witness = SignalWitness()
         self._stop: int | None = None
         self._interrupted = False
 

@@ -11,7 +11,7 @@ from jobtop.sources.credentials import read_credentials
 from jobtop.sources.procfs import Procfs
 
 
-class Witness:
+class SignalWitness:
     """An idle `cat` beside the job. It inherits jobtop's blocked signals, so whatever reaches it stays
     pending, and it ends with jobtop, whose pipe it reads."""
 

@@ -71,11 +71,17 @@ class Procfs:
 
     def stat(self, pid: int, before: ProcessSample | None = None) -> ProcessSample:
         """What `stat` says, with the other fields kept from `before` if that is the same process."""
-        name, fields = self._stat_fields(pid, "stat")
+        return self.parse_stat(pid, self.read_stat(pid), before)
+
+    def read_stat(self, pid: int, folder: str = "") -> bytes:
+        return self.read(pid, f"{folder}stat", 2048)
+
+    def parse_stat(self, pid: int, text: bytes, before: ProcessSample | None) -> ProcessSample:
+        name, fields = _stat_fields(pid, text)
         threads = int(fields[17])
         if fields[0] == b"Z" and threads > 1 and (thread := self.live_thread(pid)):
             # Only its main thread has ended. It holds all its memory, and it can be killed.
-            live = self._stat_fields(pid, f"task/{thread}/stat")[1]
+            live = _stat_fields(pid, self.read_stat(pid, f"task/{thread}/"))[1]
             fields[0], fields[20:22], fields[25] = live[0], live[20:22], live[25]
         start_time = round(self._boot_time + int(fields[19]) / TICKS, 2)
         flags, rss_limit = int(fields[6]), int(fields[22])
@@ -164,12 +170,6 @@ class Procfs:
             return None
         return next((thread for thread in threads if thread != pid), None)
 
-    def _stat_fields(self, pid: int, name: str) -> tuple[bytes, list[bytes]]:
-        head, _, tail = self.read(pid, name, 2048).rpartition(b")")
-        if not head:
-            raise ProcessLookupError(pid)
-        return head.partition(b"(")[2], tail.split()
-
     def _wait_status(self, pid: int, fields: list[bytes]) -> int | None:
         """Without ptrace access the kernel reports 0, which would make a crash look like success."""
         if len(fields) < 50:
@@ -177,3 +177,10 @@ class Procfs:
         status = int(fields[49])
         # `wchan`'s field is 1 exactly when the reader has that access.
         return status if status or fields[32] == b"1" else None
+
+
+def _stat_fields(pid: int, text: bytes) -> tuple[bytes, list[bytes]]:
+    head, _, tail = text.rpartition(b")")
+    if not head:
+        raise ProcessLookupError(pid)
+    return head.partition(b"(")[2], tail.split()

@@ -61,6 +61,7 @@ class Sweep:
         self._launches: Background[ProcessId, Launch] = Background()
         self._launch_read: dict[int, float] = {}
         self._launch_due: dict[int, float] = {}
+        self._stat_hashes: dict[int, int] = {}
         self._io_read: dict[int, float] = {}
         self._full_round = _Round(self.processes, FULL_ROUND_SECONDS, least_rss=0)
         self._large_round = _Round(self.processes, LARGE_ROUND_SECONDS, least_rss=LARGE)
@@ -91,31 +92,31 @@ class Sweep:
         self._users.close()
 
     def _reread(self, pid: int, now: float, ran: bool) -> None:
-        before = self.processes[pid]
+        process = self.processes[pid]
         try:
-            process = self._procfs.stat(pid, before)
-            if process.start_time != before.start_time:
-                self._end(pid)
-                self._activity.relist()
-                return
-            execed = (process.name, process.stack, process.forked) != (
-                before.name,
-                before.stack,
-                before.forked,
-            )
-            resized = process.rss != before.rss
-            if execed or resized:
-                process = self._with_status(process)
+            text = self._procfs.read_stat(pid)
+            # Most that run only wake for a moment, and their `stat` says what it said before.
+            if not ran or hash(text) != self._stat_hashes.get(pid):
+                self._stat_hashes[pid] = hash(text)
+                self._update(process, self._procfs.parse_stat(pid, text, process), now)
         except (ProcessLookupError, PermissionError):
             self._end(pid)
             return
-        if ran and (resized or now - self._io_read[pid] >= IO_SECONDS):
-            process = self._with_io(process, now)
-        if execed:
-            self._launch_due[pid] = now
-        elif ran and pid not in self._launch_due:
+        if ran and now - self._io_read[pid] >= IO_SECONDS:
+            self.store(self._with_io(self.processes[pid], now))
+        if ran and pid not in self._launch_due:
             read = self._launch_read[pid]
             self._launch_due[pid] = read + min(RELAUNCH_SECONDS, read - process.start_time)
+
+    def _update(self, before: ProcessSample, process: ProcessSample, now: float) -> None:
+        if process.start_time != before.start_time:
+            self._activity.relist()  # to find the process that has the pid now
+            raise ProcessLookupError(before.pid)
+        execed = (process.name, process.stack, process.forked) != (before.name, before.stack, before.forked)
+        if execed:
+            self._launch_due[process.pid] = now
+        if execed or process.rss != before.rss:
+            process = self._with_io(self._with_status(process), now)
         self.store(process)
 
     def _roll(self, now: float) -> None:
@@ -194,5 +195,5 @@ class Sweep:
     def _end(self, pid: int) -> None:
         self.ended[pid] = self.processes.pop(pid)
         self._activity.forget(pid)
-        for table in (self.changed, self._launch_read, self._launch_due, self._io_read):
+        for table in (self.changed, self._launch_read, self._launch_due, self._io_read, self._stat_hashes):
             table.pop(pid, None)

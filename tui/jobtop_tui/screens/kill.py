@@ -12,6 +12,7 @@ from jobtop.actions.kill import KillOutcome, KillPlan, KillRequest, Remaining, T
 from jobtop.actions.kill.outcome import ENDING_SIGNALS
 from jobtop.actions.reset import ResetPlan
 from jobtop.actions.reset.leftovers import leftovers
+from jobtop.errors import RefusedError
 from jobtop.feed import Feed
 from jobtop.text import counted, printable, signal_name
 from jobtop.units import format_duration, format_size
@@ -45,7 +46,7 @@ class KillDialog(ActionDialog[KillRequest]):
         shown, request = self.shown, self.request
         plan = shown if isinstance(shown, KillPlan) else None
         parent = shown.parent if isinstance(shown, ZombieError) and not self.started else None
-        choosing = not self.started and not isinstance(shown, ZombieError)
+        choosing = not self.started and not isinstance(shown, RefusedError)
         verb = "Kill" if request.signal in ENDING_SIGNALS else "Signal"
         crosses = choosing and (request.all_users or (plan and plan.spared))
         return {

@@ -1,10 +1,11 @@
 """The bottom line: the keys that work here, or a message in their place."""
 
+import unicodedata
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from textual import events
-from textual.keys import _character_to_key
+from textual.keys import KEY_NAME_REPLACEMENTS
 
 from jobtop.text import printable
 from jobtop_tui.drawing.lines import Line
@@ -38,8 +39,7 @@ class KeyBar(Canvas):
         x = event.x
         for hint in self._shown:
             if (x := x - hint.width) < 0:
-                name = hint.key.lower() if hint.key[1:] else _character_to_key(hint.key)
-                self.app.simulate_key({"esc": "escape"}.get(name, name))
+                self.app.simulate_key(_key_name(hint.key))
                 return
 
     def _line(self, width: int, _: int) -> list[Line]:
@@ -54,3 +54,11 @@ class KeyBar(Canvas):
                 (f" {label} ", "muted" if allowed else "faint"),
             ]
         return [line]
+
+
+def _key_name(key: str) -> str:
+    """As Textual names it, which for a sign is by its name in Unicode."""
+    if key[1:]:
+        return "escape" if key == "esc" else key.lower()
+    named = key if key.isalnum() else unicodedata.name(key).lower().replace(" ", "_").replace("-", "_")
+    return KEY_NAME_REPLACEMENTS.get(named, named)
