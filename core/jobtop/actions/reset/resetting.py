@@ -9,7 +9,7 @@ from jobtop.config.metadata import MetadataConfig
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.metadata import files
 from jobtop.metadata.document import Document
-from jobtop.metadata.format import Edit, Reading, Scene, Witness
+from jobtop.metadata.format import DeathWatch, Edit, Reading, Scene
 from jobtop.metadata.scan import Scanner, unknown_format
 from jobtop.sample import MetadataFile
 
@@ -69,7 +69,7 @@ def _plan(
     path: str, request: ResetRequest, config: MetadataConfig, now: float
 ) -> tuple[ResetPlan, tuple[Edit, ...]]:
     holding.target_of(path)
-    scanner, scene = Scanner(config), Scene(config, Witness({path: request.owners}), now=now)
+    scanner, scene = Scanner(config), Scene(config, DeathWatch({path: request.owners}), now=now)
     if os.path.isdir(path):
         raise BadInputError(f"{path} is a folder; `jobtop stale` lists the metadata files in it")
     try:
