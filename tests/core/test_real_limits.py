@@ -57,14 +57,16 @@ def test_a_copy_to_disk_fills_its_cgroup_and_is_healthy(spawn, make_cgroup, tmp_
     needs(kind.strip() != "tmpfs", "a temporary folder on disk")
     cgroup = make_cgroup(100 * MIB)
     copy = spawn("write_file", tmp_path / "data", 25, 200, preexec_fn=cgroup.enter)
+    most_cache = 0
     with attached(copy.pid) as feed:
         for snapshot in feed.snapshots():
             limit = named(snapshot, cgroup.path)
+            most_cache = max(most_cache, limit.cache)
             assert limit.used < 30 * MIB
             assert f"oom-soon:{cgroup.path}" not in {finding.id for finding in snapshot.findings}
             if psutil.Process(copy.pid).io_counters().write_chars >= 200 * MIB:
                 break
-    assert limit.cache > 60 * MIB
+    assert most_cache > 30 * MIB  # more than was ever counted; a host may reclaim cache before the limit does
 
 
 def test_the_same_copy_to_a_tmpfs_is_doomed_although_no_rss_grows(spawn, make_cgroup):

@@ -167,7 +167,6 @@ class Analyser:
             watched=watched,
         )
         findings = tuple(finding for rule in self._rules for finding in rule.check(scene))
-        found = {finding.kind for finding in findings}
         return Snapshot(
             time=sample.time,
             clock=sample.clock,
@@ -179,9 +178,7 @@ class Analyser:
             limits=limits,
             gpus=scene.gpus,
             findings=findings,
-            unchecked=tuple(
-                rule.kind for rule in self._rules if rule.kind not in found and rule.lacks_history(scene)
-            ),
+            unchecked=tuple(rule.kind for rule in self._rules if rule.lacks_history(scene)),
             metadata=sample.metadata,
             ending=self._ending,
         )

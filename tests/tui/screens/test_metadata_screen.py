@@ -82,7 +82,10 @@ async def test_read_only_mode_shows_files_and_opens_no_dialog(tmp_path, opened):
         assert isinstance(ui.app.screen, MetadataScreen)
 
 
-async def test_a_running_jobs_folder_is_suggested_and_a_wrong_path_is_explained(tmp_path, opened):
+async def test_a_running_jobs_folder_is_suggested_and_a_wrong_path_is_explained(
+    tmp_path, opened, monkeypatch
+):
+    monkeypatch.chdir("/")  # a long path would wrap the message
     sacred_run(tmp_path / "runs/1")
     async with opened(watched=False) as ui:
         await ui.wait_for(f"folder with 1 file: {tmp_path}")
