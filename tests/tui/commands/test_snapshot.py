@@ -37,7 +37,7 @@ def test_options_work_before_and_after_the_subcommand(spawn):
     [
         ("snapshot --attach 99999999", "99999999"),
         ("--attach abc", "abc"),
-        (f"snapshot -p {os.getpid()}@12.5", "12.5"),
+        ("snapshot -p {pid}@12.5", "12.5"),
         ("snapshot --interval 0", "interval"),
         ("snapshot --limit 64X", "64X"),
         ("snapshot --limit 64", "64G"),
@@ -50,10 +50,9 @@ def test_options_work_before_and_after_the_subcommand(spawn):
         ("watch --count 0", "--count"),
         ("watch --on-finding no-such-command", "no-such-command"),
     ],
-    ids=lambda text: text.replace(str(os.getpid()), "PID"),
 )
 def test_bad_input_is_one_line_that_names_it(arguments, named):
-    result = run_jobtop(*arguments.split())
+    result = run_jobtop(*arguments.format(pid=os.getpid()).split())
     (line,) = result.stderr.splitlines()
     assert (result.returncode, result.stdout) == (2, "")
     assert named in line
