@@ -84,7 +84,8 @@ def test_a_released_flock_is_never_stale(folder):
     assert [file.verdict for file in scan(folder)] == ["unknown", "unknown"]
 
 
-def test_a_real_soft_lock_is_stale_once_its_owner_is_killed(folder, spawn):
+@pytest.mark.parametrize("where", ["here", pytest.param("in a container", marks=pytest.mark.isolated)])
+def test_a_real_soft_lock_is_stale_once_its_owner_is_killed(folder, spawn, where):
     code = "import filelock, sys; lock = filelock.SoftFileLock(sys.argv[1]); lock.acquire(); print(); input()"
     owner = spawn.command(sys.executable, "-u", "-c", code, folder / "a.lock")
     owner.stdout.readline()

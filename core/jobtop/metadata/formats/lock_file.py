@@ -20,7 +20,10 @@ def read(path: str, scene: Scene) -> Reading | None:
         return None
     judgement = signs.in_use(scene, path, stat)
     if judgement is None and pid:
-        judgement = signs.by_pid(scene, path, pid, stat.st_mtime, host="".join(words[1:2]))
+        # In a container, filelock adds the pid namespace to the host's name.
+        namespace = os.stat(f"{scene.machine.procfs.root}/self/ns/pid").st_ino
+        host = "".join(words[1:2]).removesuffix(f"?pidns-{namespace:x}")
+        judgement = signs.by_pid(scene, path, pid, stat.st_mtime, host=host)
     judgement = judgement or Judgement(
         "unknown",
         ("no process here has it open, but it is empty, so it may be a released flock, which is harmless",),
