@@ -6,6 +6,7 @@ import stat
 
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import Interpreter
+from jobtop.sources.launch import LONGEST_ENVIRONMENT
 from jobtop.sources.procfs import Procfs, read_file
 
 _PYTHON = re.compile(r"(?:python|pypy)(\d+\.\d+)?[\dmt]?")
@@ -51,7 +52,7 @@ def _as_started(procfs: Procfs, process: ProcessSample) -> str | None:
         return first
     own = f"{procfs.root}/{process.pid}"
     try:
-        search_path = _PATH.search(b"\0" + procfs.read(process.pid, "environ", 1 << 17))
+        search_path = _PATH.search(b"\0" + procfs.read(process.pid, "environ", LONGEST_ENVIRONMENT))
         on_path = os.fsdecode(search_path[1]).split(":") if search_path else []
         for folder in [os.readlink(f"{own}/cwd")] if "/" in first else on_path:
             path = os.path.normpath(os.path.join(folder, first))

@@ -11,7 +11,7 @@ from jobtop.actions.kill.memory import gpu_roles
 from jobtop.actions.kill.outcome import ENDING_SIGNALS, Remaining, Target, ZombieError
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import Launch, ProcessId, ProcessSample
-from jobtop.sources.background import Background
+from jobtop.sources.background import Background, within
 from jobtop.sources.launch import read_launch
 from jobtop.sources.procfs import Procfs
 from jobtop.sources.users import user_name
@@ -109,9 +109,7 @@ def _owners(procfs: Procfs, seeds: list[ProcessSample], *, whole_job: bool) -> s
 @functools.cache
 def _user(uid: int) -> str:
     """A directory server that hangs must not hold up a kill."""
-    with contextlib.closing(Background[int, str]()) as lookups:
-        lookups.submit(uid, functools.partial(user_name, uid))
-        return lookups.results(READ_SECONDS).get(uid, str(uid))
+    return within(READ_SECONDS, functools.partial(user_name, uid)) or str(uid)
 
 
 def _launches(procfs: Procfs, members: list[ProcessSample]) -> dict[int, Launch]:
