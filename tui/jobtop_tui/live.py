@@ -4,9 +4,9 @@ import gc
 import os
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from jobtop.sources.environment import own_environment
 from jobtop_tui.options import REMOTE, Options
 
 if TYPE_CHECKING:
@@ -61,11 +61,6 @@ def has_terminal() -> bool:
 
 
 def wants_ascii(options: Options) -> bool:
-    """Python rewrites a C locale to UTF-8 as it starts, so ask the environment that it was given."""
-    try:
-        entries = Path("/proc/self/environ").read_bytes().split(b"\0")
-        given = dict(entry.partition(b"=")[::2] for entry in entries)
-    except PermissionError:  # a Python that has been given capabilities may not read its own
-        given = dict(os.environb)
-    locale = given.get(b"LC_ALL") or given.get(b"LC_CTYPE") or given.get(b"LANG") or b"C"
-    return options.ascii or b"utf8" not in locale.lower().replace(b"-", b"")
+    given = own_environment()
+    locale = given.get("LC_ALL") or given.get("LC_CTYPE") or given.get("LANG") or "C"
+    return options.ascii or "utf8" not in locale.lower().replace("-", "")

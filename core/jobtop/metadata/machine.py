@@ -12,15 +12,16 @@ from typing import NamedTuple
 from jobtop.metadata.files import is_inside
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.sources.background import Background, within
+from jobtop.sources.descriptors import open_files
+from jobtop.sources.environment import environment_of
+from jobtop.sources.mounts import read_mounts
 from jobtop.sources.procfs import Procfs
-from jobtop.units import MIB
 
 # Any other kind may be shared with other machines, which is the safe thing to assume.
 LOCAL = frozenset({"bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"})
 PATIENCE = 5  # seconds for the command lines of all Python processes
 
 _LOCK = re.compile(r"^\d+: \S+\s+\S+\s+\S+\s+(-?\d+) ([0-9a-f]+):([0-9a-f]+):(\d+)", re.MULTILINE)
-_INNER_PID = re.compile(rb"\nNSpid:(?:\t\d+)+\t(\d+)\n")
 
 
 class Python(NamedTuple):
@@ -96,9 +97,7 @@ class Machine:
         return os.readlink(f"{self.procfs.root}/{pid}/cwd")
 
     def variable(self, pid: int, name: str) -> str:
-        entries = (within(1, partial(self.procfs.read, pid, "environ", MIB)) or b"").split(b"\0")
-        values = (entry.partition(b"=")[2] for entry in entries if entry.startswith(f"{name}=".encode()))
-        return os.fsdecode(next(values, b""))
+        return (within(1, partial(environment_of, self.procfs, pid)) or {}).get(name, "")
 
     @cached_property
     def pythons(self) -> list[Python]:
@@ -125,9 +124,7 @@ class Machine:
     @cached_property
     def _mounts(self) -> list[tuple[str, str]]:
         """The deepest first, and of two at one place the later."""
-        import psutil
-
-        mounts = {mount.mountpoint: mount.fstype for mount in psutil.disk_partitions(all=True)}
+        mounts = {mount.point: mount.kind for mount in read_mounts(self.procfs.root)}
         return sorted(mounts.items(), key=lambda mount: -len(mount[0]))
 
     @cached_property
@@ -135,8 +132,8 @@ class Machine:
         found = defaultdict(list)
         for process in self._processes:
             with contextlib.suppress(OSError):
-                if match := _INNER_PID.search(self.procfs.read(process.pid, "status")):
-                    found[int(match[1])].append(process)
+                if inner := self.procfs.inner_pid(process.pid):
+                    found[inner].append(process)
         return found
 
     @cached_property
@@ -144,10 +141,9 @@ class Machine:
         """By name alone: a container sees another path, and a `stat` of each could meet a hung mount."""
         found = defaultdict(list)
         for process in self._processes:
-            with contextlib.suppress(OSError), os.scandir(f"{self.procfs.root}/{process.pid}/fd") as links:
-                for link in links:
-                    with contextlib.suppress(OSError):
-                        found[os.path.basename(os.readlink(link))].append((process, link.path))
+            with contextlib.suppress(OSError):
+                for link, path in open_files(self.procfs, process.pid):
+                    found[os.path.basename(path)].append((process, link))
         return found
 
     @cached_property

@@ -10,13 +10,14 @@ from jobtop.run.messages import optional, say
 from jobtop.run.room import Room
 from jobtop.run.supervisor import Supervisor
 from jobtop.run.watch import Watch, WatchOptions
+from jobtop.sources.environment import own_environment
 
 NOT_EXECUTABLE, NOT_FOUND = 126, 127  # as a shell has them
 
 
 def run(command: Sequence[str], config: Config, options: WatchOptions, *, clean_up: bool) -> int:
     """Returns the status to exit with. It takes over this process's signals and streams for good."""
-    variables = environment.inherited() | {"JOBTOP_RUN": str(os.getpid())}
+    variables = own_environment() | {"JOBTOP_RUN": str(os.getpid())}
     with optional("the GC hooks could not be set up"):
         environment.add_hooks(variables)
     room = before_exec = None

@@ -20,15 +20,6 @@ _JULIA = hooks.FOLDER / "bin/julia"
 _LOCAL_RANKS = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE")
 
 
-def inherited() -> dict[str, str]:
-    """As jobtop was given it: under the C locale, Python has since changed LC_CTYPE."""
-    try:
-        entries = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
-    except OSError:
-        return dict(os.environ)
-    return {name: value for name, _, value in (entry.partition("=") for entry in entries) if name}
-
-
 def hooked(command: Sequence[str], variables: dict[str, str]) -> list[str]:
     """A Julia that is named by its path goes through the stand-in too."""
     if not (_is_julia(command) and "/" in command[0] and shutil.which(command[0]) and shutil.which(_JULIA)):

@@ -2,12 +2,12 @@
 
 import functools
 import os
-import re
 from collections.abc import Iterable
 
 from jobtop.cgroup_paths import lineage
 from jobtop.sample import CgroupSample
 from jobtop.sources.host import stalled_percent
+from jobtop.sources.mounts import read_mounts
 from jobtop.sources.procfs import UNLIMITED, Procfs, read_file
 
 QUIET_SECONDS = 3  # between reads of a cgroup in which nothing ran; its figures lag by up to 2 s
@@ -146,21 +146,14 @@ def _split(
 
 def _find_mount(proc: str) -> tuple[bool, str, str | None]:
     """Whether the memory controller is on v1, the cgroup at its mount point, and that mount point."""
-    mounts = []
-    with open(f"{proc}/self/mountinfo", errors="surrogateescape") as lines:
-        for line in lines:
-            head, _, tail = line.partition(" - ")
-            kind, *_, options = tail.split()
-            if kind == "cgroup2" or (kind == "cgroup" and "memory" in options.split(",")):
-                root, point = (_unescaped(field) for field in head.split()[3:5])
-                mounts.append((kind == "cgroup", root, point))
+    mounts = [
+        (mount.kind == "cgroup", mount.root, mount.point)
+        for mount in read_mounts(proc)
+        if mount.kind == "cgroup2" or (mount.kind == "cgroup" and "memory" in mount.options)
+    ]
     # On a hybrid host v1 has the controller. Of several mounts, take the one that shows the most.
     reachable = [mount for mount in mounts if not mount[1].startswith("/..")]
     return min(reachable, key=lambda mount: (not mount[0], len(mount[1])), default=(False, "/", None))
-
-
-def _unescaped(field: str) -> str:
-    return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), field)
 
 
 def _finite(text: bytes | None) -> int | None:

@@ -25,7 +25,7 @@ class Credentials(Struct, frozen=True):
 
 
 def read_credentials(procfs: Procfs, pid: int) -> Credentials:
-    lines = (line.partition(b":") for line in procfs.read(pid, "status", 1 << 20).split(b"\n"))
+    lines = (line.partition(b":") for line in procfs.status(pid).split(b"\n"))
     fields = {name: value.split() for name, _, value in lines}
     return Credentials(
         uid=int(fields[b"Uid"][0]),

@@ -12,6 +12,7 @@ from jobtop.errors import BadInputError
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.snapshot import Details, Interpreter
 from jobtop.sources.background import within
+from jobtop.sources.descriptors import open_files
 from jobtop.sources.interpreter import interpreter_of
 from jobtop.sources.launch import read_launch
 from jobtop.sources.procfs import Procfs
@@ -46,17 +47,16 @@ def read_details(process: ProcessId, proc: str = "/proc") -> Details:
             unknown[field] = "it could not be read in time"
         return result[0] if result else None
 
-    own = f"{procfs.root}/{process.pid}"
     launched = read("cgroup", lambda: _launched(procfs, process.pid)) or found
     interpreter = read("interpreter", lambda: interpreter_of(procfs, launched))
     details = Details(
         process,
-        folder=read("folder", lambda: os.readlink(f"{own}/cwd")),
+        folder=read("folder", lambda: os.readlink(f"{procfs.root}/{process.pid}/cwd")),
         interpreter=interpreter,
         launcher=read("launcher", lambda: _launcher(procfs, found, interpreter)),
         cgroup=launched.launch.cgroup,
         threads=found.threads,
-        open_files=read("open_files", lambda: _open_files(own)),
+        open_files=read("open_files", lambda: _open_files(procfs, process.pid)),
         waits_on=read("waits_on", lambda: _waits_on(procfs, found)),
         stack=_python_stack(process.pid, unknown)
         if interpreter and interpreter.runtime == "Python"
@@ -82,19 +82,9 @@ def _launcher(
     return None
 
 
-def _open_files(own: str) -> tuple[str, ...]:
-    """From the links alone, since asking about a file on a dead mount would hang."""
-    targets: dict[str, None] = {}
-    for descriptor in sorted(os.listdir(f"{own}/fd"), key=int):
-        try:
-            target = os.readlink(f"{own}/fd/{descriptor}")
-        except FileNotFoundError:
-            continue
-        if target.startswith("/"):
-            targets[target] = None
-        if len(targets) == MOST_FILES:
-            break
-    return tuple(targets)
+def _open_files(procfs: Procfs, pid: int) -> tuple[str, ...]:
+    paths = dict.fromkeys(path for _, path in open_files(procfs, pid) if path.startswith("/"))
+    return tuple(paths)[:MOST_FILES]
 
 
 def _waits_on(procfs: Procfs, process: ProcessSample) -> str | None:

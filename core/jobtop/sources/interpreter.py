@@ -6,14 +6,13 @@ import stat
 
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import Interpreter
-from jobtop.sources.launch import LONGEST_ENVIRONMENT
+from jobtop.sources.environment import environment_of
 from jobtop.sources.procfs import Procfs, read_file
 
 _PYTHON = re.compile(r"(?:python|pypy)(\d+\.\d+)?[\dmt]?")
 _VENV_VERSION = re.compile(r"^version(?:_info)?\s*=\s*(\d+\.\d+(?:\.\d+)?)", re.MULTILINE)
 _JAVA_VERSION = re.compile(r'^JAVA_VERSION="([\w.+-]+)"', re.MULTILINE)
 _JULIA_LIBRARY = re.compile(r"libjulia\.so\.(\d+\.\d+(?:\.\d+)?)")
-_PATH = re.compile(rb"\0PATH=([^\0]*)")
 
 
 def interpreter_of(procfs: Procfs, process: ProcessSample) -> Interpreter | None:
@@ -52,8 +51,7 @@ def _as_started(procfs: Procfs, process: ProcessSample) -> str | None:
         return first
     own = f"{procfs.root}/{process.pid}"
     try:
-        search_path = _PATH.search(b"\0" + procfs.read(process.pid, "environ", LONGEST_ENVIRONMENT))
-        on_path = os.fsdecode(search_path[1]).split(":") if search_path else []
+        on_path = environment_of(procfs, process.pid).get("PATH", "").split(":")
         for folder in [os.readlink(f"{own}/cwd")] if "/" in first else on_path:
             path = os.path.normpath(os.path.join(folder, first))
             if os.path.lexists(f"{own}/root{path}"):

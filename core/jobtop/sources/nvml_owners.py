@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from jobtop.sample import GpuProcess, GpuReading, GpuSample, ProcessId
+from jobtop.sources.descriptors import open_under
 from jobtop.sources.procfs import Procfs
+from jobtop.sources.visibility import HOST_PID_NAMESPACE, pid_namespace
 
-HOST_PID_NAMESPACE = "pid:[4026531836]"  # PROC_PID_INIT_INO, fixed in the kernel
 RECHECK_SECONDS = 10.0  # a process can have thousands of descriptors to look through
 
 
@@ -68,20 +69,11 @@ class Owners:
         return claim.proven
 
     def _could_own(self, pid: int) -> bool:
-        if b"\nTgid:\t%d\n" % pid not in self._procfs.read(pid, "status"):
+        if b"\nTgid:\t%d\n" % pid not in self._procfs.status(pid):
             return False  # /proc answers for the id of a thread too
         if not any(name.startswith("nvidia") for name in os.listdir(self._devices)):
             return True  # as under WSL, where there is no device to look for
-        thread = self._procfs.live_thread(pid)  # the main thread's descriptors vanish if it ends first
         try:
-            return self._holds_device(f"{pid}/fd") or bool(thread and self._holds_device(f"{thread}/fd"))
+            return any(open_under(self._procfs, pid, f"{self._devices}/nvidia"))
         except PermissionError:
-            return os.readlink(f"{self._procfs.root}/self/ns/pid") == HOST_PID_NAMESPACE
-
-    def _holds_device(self, folder: str) -> bool:
-        with os.scandir(f"{self._procfs.root}/{folder}") as descriptors:
-            for descriptor in descriptors:
-                with contextlib.suppress(FileNotFoundError):
-                    if os.readlink(descriptor.path).startswith(f"{self._devices}/nvidia"):
-                        return True
-        return False
+            return pid_namespace(self._procfs.root) == HOST_PID_NAMESPACE

@@ -15,7 +15,7 @@ from jobtop.sample import ProcessId, ProcessSample, State
 TICKS = os.sysconf("SC_CLK_TCK")
 PAGE = os.sysconf("SC_PAGE_SIZE")
 UNLIMITED = 1 << 62
-LONGEST_STATUS = 1 << 16  # it lists every group of the user
+_USUAL_FILE, _LONGEST_STATUS = 1 << 14, 1 << 20  # `status` lists every group of the user, up to 65,536
 
 _FORKED, _KERNEL_THREAD = 0x40, 0x200000
 _STATES: dict[bytes, State] = {
@@ -29,10 +29,11 @@ _STATES: dict[bytes, State] = {
     b"P": "idle",
 }
 _STATUS = re.compile(rb"\n(Uid|RssFile|RssShmem|VmSwap):\s+(\d+)")
+_INNER_PID = re.compile(rb"\nNSpid:(?:\t\d+)+\t(\d+)\n")
 _BLANK = ProcessSample(0, 0.0, 0, "", "idle")
 
 
-def read_file(path: str, most: int = 16384) -> bytes:
+def read_file(path: str, most: int = _USUAL_FILE) -> bytes:
     """A small kernel file in three system calls, where `open` takes six."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
@@ -63,7 +64,7 @@ class Procfs:
     def pids(self) -> set[int]:
         return set(map(int, filter(str.isdigit, os.listdir(self.root))))
 
-    def read(self, pid: int, name: str, most: int = 16384) -> bytes:
+    def read(self, pid: int, name: str, most: int = _USUAL_FILE) -> bytes:
         try:
             return read_file(f"{self.root}/{pid}/{name}", most)
         except FileNotFoundError:
@@ -107,11 +108,15 @@ class Procfs:
             wait_status=self._wait_status(pid, fields) if fields[0] == b"Z" else None,
         )
 
+    def status(self, pid: int, folder: str = "") -> bytes:
+        text = self.read(pid, f"{folder}status")
+        return text if len(text) < _USUAL_FILE else self.read(pid, f"{folder}status", _LONGEST_STATUS)
+
     def with_status(self, process: ProcessSample) -> ProcessSample:
         """Add its owner and the kinds of memory in its RSS."""
-        values = dict(_STATUS.findall(self.read(process.pid, "status", LONGEST_STATUS)))
+        values = dict(_STATUS.findall(self.status(process.pid)))
         if b"RssFile" not in values and process.rss and (thread := self.live_thread(process.pid)):
-            values = dict(_STATUS.findall(self.read(process.pid, f"task/{thread}/status", LONGEST_STATUS)))
+            values = dict(_STATUS.findall(self.status(process.pid, f"task/{thread}/")))
         return replace(
             process,
             uid=int(values[b"Uid"]),
@@ -119,6 +124,11 @@ class Procfs:
             shared=int(values.get(b"RssShmem", 0)) << 10,
             swap=int(values.get(b"VmSwap", 0)) << 10,
         )
+
+    def inner_pid(self, pid: int) -> int | None:
+        """The pid by which it knows itself, if it is in a pid namespace below jobtop's."""
+        inner = _INNER_PID.search(self.status(pid))
+        return int(inner[1]) if inner else None
 
     def processes(self) -> Iterator[ProcessSample]:
         """The `stat` of every visible process, read afresh."""
@@ -140,7 +150,7 @@ class Procfs:
         """Turn a pid that a user gave into a process, or raise BadInputError."""
         try:
             found = self.stat(pid)
-            leader = re.search(rb"\nTgid:\s+(\d+)", self.read(pid, "status"))
+            leader = re.search(rb"\nTgid:\s+(\d+)", self.status(pid))
         except ProcessLookupError:
             raise BadInputError(f"no process with pid {pid} is visible") from None
         except PermissionError:

@@ -70,10 +70,10 @@ def test_where_there_are_devices_a_process_must_hold_one(owners, device, spawn, 
 def test_descriptors_are_not_searched_again_on_every_tick(owners, device, spawn, monkeypatch):
     monkeypatch.setattr(nvml_owners, "RECHECK_SECONDS", 600)
     stranger = spawn.command("sleep", 600)
-    searched, scandir = [], os.scandir
-    monkeypatch.setattr(os, "scandir", lambda folder: searched.append(folder) or scandir(folder))
+    searched, listdir = [], os.listdir
+    monkeypatch.setattr(os, "listdir", lambda folder: searched.append(folder) or listdir(folder))
     assert not any(attributed(owners, stranger.pid) for _ in range(5))
-    assert searched == [f"/proc/{stranger.pid}/fd"]
+    assert searched.count(f"/proc/{stranger.pid}/fd") == 1
 
 
 def test_a_holder_whose_main_thread_has_ended_is_attributed(owners, device, spawn):
@@ -84,13 +84,15 @@ def test_a_holder_whose_main_thread_has_ended_is_attributed(owners, device, spaw
 
 @pytest.mark.parametrize("on_the_host", [True, False])
 def test_another_users_process_is_believed_only_outside_a_container(owners, device, monkeypatch, on_the_host):
-    def denied(folder):
-        raise PermissionError(folder)
+    def denied_in_proc(folder, listdir=os.listdir):
+        if folder.startswith("/proc"):
+            raise PermissionError(folder)
+        return listdir(folder)
 
-    host = os.readlink("/proc/self/ns/pid") if on_the_host else "pid:[1]"
+    host = os.stat("/proc/self/ns/pid").st_ino if on_the_host else 1
     with monkeypatch.context() as patch:
         patch.setattr(nvml_owners, "HOST_PID_NAMESPACE", host)
-        patch.setattr(os, "scandir", denied)
+        patch.setattr(os, "listdir", denied_in_proc)
         assert attributed(owners, os.getpid()) == on_the_host
 
 

@@ -6,7 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jobtop.errors import BadInputError
+from jobtop.sources.credentials import read_credentials
 from jobtop.sources.procfs import Procfs
+from tests.support.needs import needs_root
 from tests.support.processes import is_alive, wait_until
 
 
@@ -51,3 +53,11 @@ def test_a_thread_id_is_not_taken_for_its_process():
     with pytest.raises(BadInputError, match=f"thread of pid {os.getpid()}"):
         Procfs().find(thread.native_id)
     stop.set()
+
+
+def test_a_process_in_thousands_of_groups_is_read_whole(spawn):
+    needs_root()
+    process = spawn.command("sleep", 60, extra_groups=range(100_000, 120_000))
+    procfs = Procfs()
+    wait_until(lambda: procfs.with_status(procfs.stat(process.pid)).cache)
+    assert len(read_credentials(procfs, process.pid).groups) == 20_000

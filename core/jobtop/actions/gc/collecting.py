@@ -108,7 +108,7 @@ class _Measurement:
     def _held(self) -> int:
         """What cannot be reclaimed. An exiting process gives all of it back, but not by collecting."""
         procfs, pid = self._subject.procfs, self._subject.pid
-        sizes = _SIZES.findall(procfs.read(pid, "status", 1 << 16))
+        sizes = _SIZES.findall(procfs.status(pid))
         if not sizes or procfs.current(self.target.process) is None:
             raise ProcessLookupError(pid)
         return sum(map(int, sizes)) * KIB

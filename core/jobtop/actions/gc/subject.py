@@ -9,6 +9,7 @@ from typing import NamedTuple
 from jobtop.actions.gc.outcome import Target, Way
 from jobtop.sample import ProcessId
 from jobtop.sources.credentials import read_credentials, shares_our_files
+from jobtop.sources.environment import environment_of
 from jobtop.sources.procfs import Procfs
 
 
@@ -79,7 +80,7 @@ class Subject:
         return False
 
     def has_variable(self, name: str) -> bool:
-        return f"\0{name}=".encode() in b"\0" + self.procfs.read(self.pid, "environ", 1 << 20)
+        return name in environment_of(self.procfs, self.pid)
 
     @cached_property
     def _files(self) -> list[str]:

@@ -4,18 +4,15 @@ Other jobs move those figures too, so a fall is never put above what the ended p
 """
 
 import contextlib
-import re
 import time
 from collections.abc import Collection
 
 from jobtop.sample import GpuReading, GpuRole, GpuSample, ProcessSample
+from jobtop.sources.host import read_host
 from jobtop.sources.nvml import Nvml
-from jobtop.sources.procfs import read_file
 
 GPU_POLL = 0.1
 GPU_SECONDS = 2  # for the driver to answer, and again for it to let go; a hung one must not hold up a kill
-
-_HELD = re.compile(rb"^(?:AnonPages|Shmem): +(\d+)", re.MULTILINE)
 
 
 def gpu_roles() -> dict[int | None, GpuRole]:
@@ -57,10 +54,8 @@ class Meter:
 
 
 def _held() -> int | None:
-    try:
-        return sum(map(int, _HELD.findall(read_file("/proc/meminfo")))) << 10
-    except FileNotFoundError:  # mounted with subset=pid
-        return None
+    host = read_host()
+    return None if host.heap is None else host.heap + (host.shared or 0)
 
 
 def _share(gpu: GpuSample, pids: Collection[int]) -> int | None:

@@ -177,7 +177,6 @@ def _notes(
 
 def _leads_namespace(procfs: Procfs, process: ProcessSample) -> bool:
     try:
-        status = procfs.read(process.pid, "status", 1 << 20)
+        return procfs.inner_pid(process.pid) == 1
     except (ProcessLookupError, PermissionError):
         return False
-    return status.partition(b"\nNSpid:")[2].partition(b"\n")[0].endswith(b"\t1")

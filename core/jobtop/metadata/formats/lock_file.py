@@ -4,6 +4,7 @@ import os
 
 from jobtop.metadata import files, signs
 from jobtop.metadata.format import Edit, Format, Judgement, Reading, Scene
+from jobtop.sources.visibility import pid_namespace
 from jobtop.units import KIB
 
 LARGEST = KIB  # a larger one pins packages, like uv.lock
@@ -21,7 +22,7 @@ def read(path: str, scene: Scene) -> Reading | None:
     judgement = signs.in_use(scene, path, stat)
     if judgement is None and pid:
         # In a container, filelock adds the pid namespace to the host's name.
-        namespace = os.stat(f"{scene.machine.procfs.root}/self/ns/pid").st_ino
+        namespace = pid_namespace(scene.machine.procfs.root) or 0
         host = "".join(words[1:2]).removesuffix(f"?pidns-{namespace:x}")
         judgement = signs.by_pid(scene, path, pid, stat.st_mtime, host=host)
     judgement = judgement or Judgement(

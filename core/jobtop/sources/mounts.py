@@ -1,0 +1,30 @@
+"""What is mounted where, as jobtop sees it."""
+
+import os
+import re
+from typing import NamedTuple
+
+_ESCAPE = re.compile(rb"\\([0-7]{3})")
+
+
+class Mount(NamedTuple):
+    point: str
+    root: str  # the folder of the file system that stands at `point`
+    kind: str
+    options: tuple[str, ...]  # the file system's own
+
+
+def read_mounts(proc: str = "/proc") -> list[Mount]:
+    """In the order of their mounting."""
+    mounts = []
+    with open(f"{proc}/self/mountinfo", "rb") as lines:
+        for line in lines:
+            head, _, tail = line.rstrip(b"\n").partition(b" - ")
+            root, point = map(_unescaped, head.split(b" ")[3:5])
+            kind, *_, options = map(os.fsdecode, tail.split(b" "))
+            mounts.append(Mount(point, root, kind, tuple(options.split(","))))
+    return mounts
+
+
+def _unescaped(field: bytes) -> str:
+    return os.fsdecode(_ESCAPE.sub(lambda escape: bytes([int(escape[1], 8)]), field))
