@@ -109,13 +109,11 @@ class LiveFeed:
 
         details = read_details(process)
         with self._ticking:
-            names, snapshot = self._analyser.limits_over(process.pid), self._latest
+            limits, snapshot = self._analyser.limits_over(process.pid), self._latest
         if not snapshot:
             return details
-        limits = [limit for limit in snapshot.limits if limit.name in names]
-        limits.sort(key=lambda limit: (limit.kind == "shm", limit.limit - (limit.used or 0)))
         unknown = details.unknown | self._unknown_figures(snapshot, process)
-        return replace(details, limits=tuple(limit.name for limit in limits), unknown=unknown)
+        return replace(details, limits=limits, unknown=unknown)
 
     def plan(self, request: Request[PlanT]) -> PlanT:
         return self._gate.plan(request)

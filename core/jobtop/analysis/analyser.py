@@ -1,10 +1,10 @@
 """Turns each sample into a snapshot. It rebuilds only the processes and jobs that changed."""
 
-from jobtop.analysis.ceilings import Ceilings
 from jobtop.analysis.ending import ending
 from jobtop.analysis.findings import RULES
 from jobtop.analysis.gpus import GpuUse
 from jobtop.analysis.jobs import Grouping
+from jobtop.analysis.limit_forecasts import LimitForecasts
 from jobtop.analysis.limits import Limits
 from jobtop.analysis.one_user import only_user
 from jobtop.analysis.oom_kills import OomKills
@@ -23,8 +23,8 @@ class Analyser:
         self._grouping = grouping = Grouping(tree)
         self._job_cgroups = JobCgroups(tree, grouping)
         self._gpus = GpuUse()
-        self._ceilings = Ceilings(tree, grouping, self._job_cgroups, self._gpus, limit)
-        self._limits = Limits(tree, self._gpus)
+        self._limits = Limits(tree, grouping, self._job_cgroups, self._gpus, limit)
+        self._forecasts = LimitForecasts(tree, self._gpus)
         self._oom_kills = OomKills()
         self._rules = [rule(config.findings) for rule in RULES]
         self._processes: dict[int, Process] = {}
@@ -46,8 +46,8 @@ class Analyser:
         self._update_cgroups(sample, change, regrouped, changed_jobs)
         unlisted = self._gpus.unlisted
         stale = regrouped | change.before.keys() | self._gpus.update(sample, self._tree.processes)
-        limits = self._limits.update(sample, change, self._ceilings.find(sample, change), in_passing)
-        stale |= self._limits.regrown | self._update_cpu(sample, change) | self._update_soonest(limits)
+        limits = self._forecasts.update(sample, change, self._limits.find(sample, change), in_passing)
+        stale |= self._forecasts.regrown | self._update_cpu(sample, change) | self._update_soonest(limits)
         if unlisted != self._gpus.unlisted or (self._last and self._last.clock == self._first_clock):
             stale = set(self._tree.processes)
         changed_jobs |= self._update_processes(stale, change)
@@ -59,10 +59,12 @@ class Analyser:
         self._last = sample
         return only_user(snapshot, self._user) if self._user else snapshot
 
-    def limits_over(self, pid: int) -> set[str]:
-        """The names of the limits that applied to a process in the last sample."""
+    def limits_over(self, pid: int) -> tuple[str, ...]:
+        """The names of those that applied to a process in the last sample, the least room first."""
         process = self._tree.processes.get(pid)
-        return {limit.name for limit, covers, _ in self._ceilings.last if process and covers(process)}
+        limits = [limit for limit, covers, _ in self._limits.last if process and covers(process)]
+        limits.sort(key=lambda limit: (limit.kind == "shm", limit.limit - (limit.used or 0)))
+        return tuple(limit.name for limit in limits)
 
     def _update_cgroups(self, sample: Sample, change: Change, regrouped: set[int], jobs: set[str]) -> None:
         now = self._tree.processes
@@ -123,7 +125,7 @@ class Analyser:
             job=self._grouping.job_of[pid],
             oom_seconds=oom_seconds,
             oom_limit=oom_limit,
-            growth=self._limits.held.rates.get(pid),
+            growth=self._forecasts.held.rates.get(pid),
             gpu_role=gpus.roles.get(pid),
         )
 
@@ -161,7 +163,7 @@ class Analyser:
             processes=self._processes,
             jobs=self._jobs,
             limits=limits,
-            driven=self._limits.driven,
+            driven=self._forecasts.driven,
             gpus=self._gpus.gpus,
             oom_kills=self._oom_kills.recent,
             watched=watched,

@@ -1,141 +1,154 @@
-"""Forecasts each limit, and names what drives it and whom the kernel would kill."""
+"""Finds every limit that applies in a sample, and how much of each is used. One function a kind."""
 
-from collections.abc import Mapping
+import heapq
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from jobtop.analysis.ceilings import Ceiling
-from jobtop.analysis.forecaster import Forecaster
 from jobtop.analysis.gpus import GpuUse
-from jobtop.analysis.growth import Growth
+from jobtop.analysis.jobs import Grouping
+from jobtop.analysis.totals import JobCgroups
 from jobtop.analysis.tree import Change, ProcessTree
-from jobtop.sample import ProcessSample, Sample
-from jobtop.snapshot import Forecast, Limit
+from jobtop.cgroup_paths import is_within, lineage
+from jobtop.sample import CgroupSample, ProcessSample, Sample
+from jobtop.snapshot import Limit
 
-PEER_SHARE = 0.2  # of the fastest grower's rate; a slower process is a bystander
-EXPLAINED_SHARE = 0.25  # of a limit's growth; if processes explain less, none of them is blamed
-UNENFORCED = {"manual", "slurm"}  # a job can pass these and live on
-NEVER_KILLED = -1000  # oom_score_adj
+MOST_RLIMITS = 32  # a login node gives every process one; the fullest are those that matter
+
+
+class BareLimit(NamedTuple):
+    """A limit before its forecast, and the processes that it applies to."""
+
+    limit: Limit
+    covers: Callable[[ProcessSample], bool]
+    kills: bool = True
 
 
 class Limits:
-    def __init__(self, tree: ProcessTree, gpus: GpuUse) -> None:
-        self._tree, self._gpus = tree, gpus
-        self.held: Growth[int] = Growth()
-        self.regrown: set[int] = set()  # the pids whose growth changed in the last update
-        self.driven: dict[str, float] = {}  # by limit: how fast those named as its cause add to it
-        self._mapped: Growth[int] = Growth()  # shared memory
-        self._on_gpus: Growth[tuple[str, int]] = Growth()
-        self._shared: Growth[str] = Growth()
-        self._forecasters: dict[str, Forecaster] = {}
-        self._kills: dict[str, int | None] = {}
+    def __init__(
+        self, tree: ProcessTree, grouping: Grouping, cgroups: JobCgroups, gpus: GpuUse, manual: int | None
+    ) -> None:
+        self._tree, self._grouping, self._cgroups, self._gpus = tree, grouping, cgroups, gpus
+        self._manual = manual
+        self.last: list[BareLimit] = []
+        self._rlimited: set[int] = set()
+        self._throttles: dict[str, tuple[int, float]] = {}  # by cgroup: the count, and when it last rose
 
-    def update(
-        self, sample: Sample, change: Change, ceilings: list[Ceiling], in_passing: bool
-    ) -> tuple[Limit, ...]:
-        self._follow_processes(sample, change)
-        self._follow_gpus(sample)
-        names = {ceiling.limit.name for ceiling in ceilings}
-        # A job that is killed and restarted in rhythm must not pass for a healthy sawtooth.
-        kills, self._kills = self._kills, {c.limit.name: c.limit.oom_kills for c in ceilings}
-        for limit, _, _ in ceilings:
-            if limit.kind == "cgroup" and kills.get(limit.name) != limit.oom_kills:
-                self._forecasters.pop(limit.name, None)
-        self._forecasters = {name: self._forecasters.get(name) or Forecaster() for name in names}
-        self._shared.keep_only(names)
-        for limit, _, _ in ceilings:
-            if limit.shared is not None:
-                self._shared.add(limit.name, sample.clock, limit.shared)
-            if limit.used is not None:
-                self._forecasters[limit.name].add(sample.clock, limit.used)
-        if in_passing:
-            return tuple(ceiling.limit for ceiling in ceilings)
-        self.regrown, self.driven = self.held.refresh(sample.clock), {}
-        for growth in self._mapped, self._on_gpus, self._shared:
-            growth.refresh(sample.clock)
-        return tuple(self._forecast(ceiling, sample) for ceiling in ceilings)
+    def find(self, sample: Sample, change: Change) -> list[BareLimit]:
+        cgroups = list(self._of_cgroups(sample))
+        self.last = [
+            *_of_host(sample),
+            *cgroups,
+            *self._of_slurm(cgroups),
+            *self._of_rlimits(change),
+            *self._of_gpus(),
+            *self._of_flag(),
+        ]
+        return self.last
 
-    def _follow_processes(self, sample: Sample, change: Change) -> None:
-        for pid in change.ended:
-            self.held.forget(pid)
-            self._mapped.forget(pid)
-        for process in sample.changed:
-            before = change.before[process.pid]
-            if before and (before.rss, before.swap, before.overlap) == (
-                process.rss,
-                process.swap,
-                process.overlap,
-            ):
+    def _of_cgroups(self, sample: Sample) -> Iterator[BareLimit]:
+        by_path = {cgroup.path: cgroup for cgroup in sample.cgroups}
+        self._throttles = {path: seen for path, seen in self._throttles.items() if path in by_path}
+        for cgroup in sample.cgroups:
+            size = cgroup.high if cgroup.limit is None else cgroup.limit
+            if size is None:
                 continue
-            self.held.add(process.pid, sample.clock, process.held)
-            if process.shared or (before and before.shared):
-                self._mapped.add(process.pid, sample.clock, process.shared)
+            above = filter(None, map(by_path.get, lineage(cgroup.path)))
+            swap_rooms = [max(0, c.swap_limit - c.swap) for c in above if c.swap_limit is not None]
+            swap = cgroup.swap + min([sample.host.swap_free, *swap_rooms]) if cgroup.limit else 0
+            limit = Limit(
+                "cgroup",
+                cgroup.path,
+                used=None if cgroup.held is None else cgroup.held + (cgroup.swap if swap else 0),
+                limit=size + swap,
+                job=self._cgroups.sole_job.get(cgroup.path),
+                heap=cgroup.heap,
+                shared=cgroup.shared,
+                cache=cgroup.cache,
+                swap=swap,
+                high=cgroup.high,
+                throttled=self._is_throttled(cgroup, sample.clock),
+                stalled_percent=cgroup.stalled_percent,
+                oom_kills=cgroup.oom_kills,
+            )
+            yield BareLimit(limit, _in_cgroup(cgroup.path), kills=cgroup.limit is not None)
 
-    def _follow_gpus(self, sample: Sample) -> None:
-        sizes = {
-            (gpu.label, use.pid): use.memory
-            for gpu, reading in zip(self._gpus.gpus, sample.gpus.gpus, strict=True)
-            for use in reading.processes or ()
-            if use.pid is not None and use.pid in self._tree.processes and use.memory is not None
+    def _is_throttled(self, cgroup: CgroupSample, clock: float) -> bool:
+        if cgroup.high is None or cgroup.throttles is None:
+            return False
+        count, rose = self._throttles.get(cgroup.path, (cgroup.throttles, -float("inf")))
+        rose = clock if cgroup.throttles > count else rose
+        self._throttles[cgroup.path] = cgroup.throttles, rose
+        # Cache gives way at memory.high without delay. A throttled task sleeps for up to 2 s at a time.
+        return clock - rose < 10 and (cgroup.held or 0) >= 0.9 * cgroup.high
+
+    def _of_slurm(self, cgroups: list[BareLimit]) -> Iterator[BareLimit]:
+        """Without a cgroup, Slurm states the allocation as RLIMIT_RSS and holds summed RSS against it."""
+        enforced = {bare.limit.job for bare in cgroups if bare.kills}
+        for group in self._grouping.groups.values():
+            if group.kind != "slurm" or group.id in enforced:
+                continue
+            members = [self._tree.processes[pid] for pid in group.pids]
+            if size := max((process.rss_limit or 0 for process in members), default=0):
+                used = sum(process.rss for process in members if process.rss_limit)
+                yield BareLimit(Limit("slurm", group.id, used, size, job=group.id), _among(set(group.pids)))
+
+    def _of_rlimits(self, change: Change) -> Iterator[BareLimit]:
+        processes = self._tree.processes
+        self._rlimited -= change.ended.keys() | change.before.keys()
+        self._rlimited |= {
+            pid for pid in change.before if processes[pid].launch.address_limit and processes[pid].rss
         }
-        self._on_gpus.keep_only(set(sizes))
-        for key, size in sizes.items():
-            self._on_gpus.add(key, sample.clock, size)
+        sizes = {pid: processes[pid].launch.address_limit or 1 for pid in self._rlimited}
+        for pid in heapq.nlargest(MOST_RLIMITS, sizes, key=lambda pid: processes[pid].virtual / sizes[pid]):
+            limit = Limit("rlimit", f"RLIMIT_AS of {pid}", processes[pid].virtual, sizes[pid], growing=(pid,))
+            yield BareLimit(limit, _among({pid}))
 
-    def _forecast(self, ceiling: Ceiling, sample: Sample) -> Limit:
-        limit, forecaster = ceiling.limit, self._forecasters[ceiling.limit.name]
-        if limit.used is None:
-            return replace(limit, growing=())
-        forecast = forecaster.forecast(limit.limit) if ceiling.kills else None
-        growth = forecaster.growth()
-        if limit.kind in UNENFORCED and limit.used > limit.limit:
-            forecast = Forecast(0.0, 0.0, 0.0)
-            limit = replace(limit, forecast=forecast)
-        if not growth:
-            return replace(limit, growing=())
-        drivers = dict.fromkeys(limit.growing, growth) or _drivers(self._rates(ceiling), growth)
-        self.driven[limit.name] = sum(drivers.values())
-        by_kernel = forecast and limit.kind in {"host", "cgroup"}
-        return replace(
-            limit,
-            forecast=forecast,
-            growth=growth,
-            growing=tuple(drivers),
-            shared_growth=self._shared.rates.get(limit.name),
-            victim=self._victim(ceiling, sample.complete) if by_kernel else None,
+    def _of_gpus(self) -> Iterator[BareLimit]:
+        for gpu in self._gpus.gpus:
+            if gpu.total and not gpu.unified:
+                jobs = {self._grouping.job_of[pid] for pid in gpu.pids if self._gpus.roles[pid] != "graphics"}
+                job = jobs.pop() if len(jobs) == 1 and not gpu.unattributed else None
+                yield BareLimit(Limit("gpu", gpu.label, gpu.used, gpu.total, job=job), _among(set(gpu.pids)))
+
+    def _of_flag(self) -> Iterator[BareLimit]:
+        if self._manual:
+            processes, jobs = self._tree.processes.values(), self._grouping.groups
+            job = next(iter(jobs)) if len(jobs) == 1 else None
+            used = sum([process.held for process in processes])
+            yield BareLimit(Limit("manual", "--limit", used, self._manual, job=job), _everything)
+
+
+def _of_host(sample: Sample) -> Iterator[BareLimit]:
+    host = sample.host
+    if host.memory_total:
+        available = None if host.memory_available is None else host.memory_available + host.swap_free
+        size = host.memory_total + host.swap_total
+        limit = Limit(
+            "host",
+            "RAM",
+            used=None if available is None else size - available,
+            limit=size,
+            heap=host.heap,
+            shared=host.shared,
+            cache=host.cache,
+            swap=host.swap_total,
+            stalled_percent=host.stalled_percent,
+            oom_kills=host.oom_kills,
+        )
+        yield BareLimit(limit, _everything)
+    if host.shm_total:
+        yield BareLimit(
+            Limit("shm", "/dev/shm", host.shm_used, host.shm_total, shared=host.shm_used), _everything
         )
 
-    def _rates(self, ceiling: Ceiling) -> dict[int, float]:
-        """How fast each process under a limit adds to it."""
-        limit, processes = ceiling.limit, self._tree.processes
-        if limit.kind == "gpu":
-            return {pid: rate for (label, pid), rate in self._on_gpus.rates.items() if label == limit.name}
-        growth = self._mapped if limit.kind == "shm" else self.held
-        rates = {pid: rate for pid, rate in growth.rates.items() if ceiling.covers(processes[pid])}
-        if limit.kind == "host":
-            unified = {gpu.label for gpu in self._gpus.gpus if gpu.unified}
-            for (label, pid), rate in self._on_gpus.rates.items():
-                if label in unified:
-                    rates[pid] = rates.get(pid, 0) + rate
-        return rates
 
-    def _victim(self, ceiling: Ceiling, complete: bool) -> int | None:
-        """By the kernel's own score, unless a process that jobtop cannot see might score higher."""
-        limit = ceiling.limit
-
-        def score(process: ProcessSample) -> float:
-            return process.rss + process.swap + process.launch.oom_adjust * limit.limit / 1000
-
-        members = list(filter(ceiling.covers, self._tree.processes.values()))
-        victim = max((p for p in members if p.launch.oom_adjust != NEVER_KILLED), key=score, default=None)
-        if not victim or complete:
-            return victim.pid if victim else None
-        unseen = (limit.heap or 0) - sum(process.held for process in members)
-        return victim.pid if score(victim) > unseen else None
+def _everything(process: ProcessSample) -> bool:
+    return True
 
 
-def _drivers(rates: Mapping[int, float], growth: float) -> dict[int, float]:
-    """Those to blame and their rates, the fastest first."""
-    ranked = sorted(rates.items(), key=lambda item: -item[1])
-    drivers = {pid: rate for pid, rate in ranked if rate >= PEER_SHARE * ranked[0][1]}
-    return drivers if sum(drivers.values()) >= EXPLAINED_SHARE * growth else {}
+def _in_cgroup(path: str) -> Callable[[ProcessSample], bool]:
+    return lambda process: is_within(process.launch.cgroup, path)
+
+
+def _among(pids: set[int]) -> Callable[[ProcessSample], bool]:
+    return lambda process: process.pid in pids

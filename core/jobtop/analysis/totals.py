@@ -1,6 +1,7 @@
 """Adds up each job's figures, counting a page that its processes share once."""
 
 from collections.abc import Iterable, Mapping
+from typing import Literal
 
 from jobtop.analysis.jobs import Group, Grouping
 from jobtop.analysis.tree import ProcessTree
@@ -62,6 +63,7 @@ def total(
     rising = [process for process in members if process.growth or process.oom_seconds is not None]
     forecasts = [process.oom_seconds for process in rising if process.oom_seconds is not None]
     forecasts += [limit.forecast.seconds for limit in limits if limit.forecast]
+    summed: Literal["pss", "rss"] = "pss" if unread <= UNREAD_SHARE * memory else "rss"
     measured = cgroup.held + cgroup.swap if cgroup and cgroup.held is not None else None
     return Job(
         id=group.id,
@@ -71,11 +73,7 @@ def total(
         start_time=group.start_time,
         pids=tuple(group.pids),
         memory=memory if measured is None else measured,
-        memory_source="cgroup"
-        if measured is not None
-        else "pss"
-        if unread <= UNREAD_SHARE * memory
-        else "rss",
+        memory_source=summed if measured is None else "cgroup",
         limit=min(
             (limit.limit for limit in limits if limit.kind in {"cgroup", "slurm", "manual"}), default=None
         ),

@@ -11,10 +11,10 @@ from typing import TypeVar
 from jobtop.config import Config
 from jobtop.errors import BadInputError
 from jobtop.metadata import files, signs
+from jobtop.metadata.folder_watch import FolderWatch
 from jobtop.metadata.format import Scene
 from jobtop.metadata.nearby import SEARCH, nearby
 from jobtop.metadata.scan import Scanner, most_urgent_first
-from jobtop.metadata.watch import FolderWatch
 from jobtop.sample import MetadataFile, ProcessId
 from jobtop.sources.background import within
 

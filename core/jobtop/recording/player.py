@@ -118,12 +118,10 @@ class Player:
         if not found or found.id != process:
             raise BadInputError(f"pid {process.pid} is not running at this point of the recording")
         unrecorded = ("folder", "interpreter", "open_files", "waits_on", "stack")
-        over = self._analyser.limits_over(process.pid)
-        limits = sorted(self.snapshot.limits, key=lambda limit: limit.limit - (limit.used or 0))
         return Details(
             process,
             cgroup=found.launch.cgroup,
-            limits=tuple(limit.name for limit in limits if limit.name in over),
+            limits=self._analyser.limits_over(process.pid),
             threads=found.threads,
             unknown=dict.fromkeys(unrecorded, "a recording does not hold it"),
         )

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from signal import SIGCHLD, SIGCONT, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH
 
-from jobtop.run.witness import SignalWitness
+from jobtop.run.signal_witness import SignalWitness
 from jobtop.sample import ProcessId
 from jobtop.sources.procfs import Procfs
 

@@ -8,7 +8,7 @@ import pytest
 
 from jobtop import config
 from jobtop.errors import BadInputError
-from jobtop.metadata import watch, watcher
+from jobtop.metadata import folder_watch, watcher
 from jobtop.metadata.machine import Machine
 from jobtop.sources.procfs import Procfs
 from tests.support.metadata import NO_PID, Tao, mlflow_run, reset, sacred_run, write
@@ -34,7 +34,7 @@ def verdicts(watched):
 
 def test_events_alone_keep_a_local_folder_current(folder, watching, monkeypatch):
     for name in ("RECHECK", "POLL", "SAFETY_WALK"):
-        monkeypatch.setattr(watch, name, NEVER)
+        monkeypatch.setattr(folder_watch, name, NEVER)
     watched = watching(folder)
     assert verdicts(watched) == []
     path = sacred_run(folder / "new/1")
@@ -48,7 +48,7 @@ def test_events_alone_keep_a_local_folder_current(folder, watching, monkeypatch)
 
 def test_a_network_file_system_is_polled(tmp_path, watching, monkeypatch):
     monkeypatch.setattr(Machine, "file_system", lambda self, path: "nfs4")
-    monkeypatch.setattr(watch, "POLL", 0)
+    monkeypatch.setattr(folder_watch, "POLL", 0)
     monkeypatch.setitem(sys.modules, "watchfiles", None)
     watched = watching(tmp_path)
     assert verdicts(watched) == []
@@ -67,7 +67,7 @@ def test_a_hung_mount_is_reported_and_stops_no_other_folder(tmp_path, watching, 
         return scandir(path)
 
     monkeypatch.setattr(os, "scandir", hang)
-    monkeypatch.setattr(watch, "HUNG", 0.5)
+    monkeypatch.setattr(folder_watch, "HUNG", 0.5)
     monkeypatch.setattr(watcher, "PATIENCE", 0.1)
     watched = watching(tmp_path / "hung", tmp_path / "fine")
     assert str(tmp_path / "hung") in [file.path for file in watched.files(wait=0.01)]
@@ -84,7 +84,7 @@ def test_an_mlflow_run_is_stale_once_its_process_was_seen_to_die(
     tmp_path, watching, spawn, monkeypatch, file_system, expected
 ):
     monkeypatch.setattr(Machine, "file_system", lambda self, path: file_system)
-    monkeypatch.setattr(watch, "RECHECK", 0)
+    monkeypatch.setattr(folder_watch, "RECHECK", 0)
     script = write(tmp_path / "train.py", "print(flush=True); input()")
     run = spawn.command(sys.executable, script)
     run.stdout.readline()

@@ -12,11 +12,11 @@ from jobtop.units import format_duration, format_growth, format_size
 from jobtop_tui.drawing.chart import Chart, Curve
 from jobtop_tui.drawing.columns import urgency, used_of
 from jobtop_tui.drawing.facts import fact, facts, heading, named, process_list
+from jobtop_tui.drawing.findings import finding_tone
 from jobtop_tui.drawing.gauges import limit_title
 from jobtop_tui.drawing.limits import limit_facts
 from jobtop_tui.drawing.lines import Line, paragraph, spread
 from jobtop_tui.drawing.selection import members_of
-from jobtop_tui.drawing.verdicts import finding_tone
 
 Subject = Process | Job | Finding
 SIDE_BY_SIDE_FROM = 120  # cells

@@ -11,10 +11,10 @@ from jobtop.remote.summary import Summary
 from jobtop.text import counted, printable
 from jobtop.units import format_duration
 from jobtop_tui.drawing.columns import urgency, used_of
+from jobtop_tui.drawing.findings import FATAL
 from jobtop_tui.drawing.gauges import format_forecast
 from jobtop_tui.drawing.lines import Line, Span, clip, joined, paragraph
 from jobtop_tui.drawing.sparkline import Window, sparkline
-from jobtop_tui.drawing.verdicts import FATAL
 
 WIDE = 110  # columns, from which there is room for CPU% and GPU%
 

@@ -7,8 +7,8 @@ from textual.screen import Screen
 
 from jobtop.feed import Feed
 from jobtop.snapshot import Snapshot
+from jobtop_tui.drawing.findings import ACTION_KEYS
 from jobtop_tui.drawing.selection import Selection
-from jobtop_tui.drawing.verdicts import ACTION_KEYS
 from jobtop_tui.screens.collector import Collector
 from jobtop_tui.widgets.key_bar import Hint
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from jobtop.analysis.limits import EXPLAINED_SHARE
+from jobtop.analysis.limit_forecasts import EXPLAINED_SHARE
 from jobtop.analysis.loading import Loading
 from jobtop.analysis.scene import Rule, Scene
 from jobtop.config.findings import FindingsConfig

@@ -1,0 +1,141 @@
+"""Forecasts each limit, and names what drives it and whom the kernel would kill."""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from jobtop.analysis.forecaster import Forecaster
+from jobtop.analysis.gpus import GpuUse
+from jobtop.analysis.growth import Growth
+from jobtop.analysis.limits import BareLimit
+from jobtop.analysis.tree import Change, ProcessTree
+from jobtop.sample import ProcessSample, Sample
+from jobtop.snapshot import Forecast, Limit
+
+PEER_SHARE = 0.2  # of the fastest grower's rate; a slower process is a bystander
+EXPLAINED_SHARE = 0.25  # of a limit's growth; if processes explain less, none of them is blamed
+UNENFORCED = {"manual", "slurm"}  # a job can pass these and live on
+NEVER_KILLED = -1000  # oom_score_adj
+
+
+class LimitForecasts:
+    def __init__(self, tree: ProcessTree, gpus: GpuUse) -> None:
+        self._tree, self._gpus = tree, gpus
+        self.held: Growth[int] = Growth()
+        self.regrown: set[int] = set()  # the pids whose growth changed in the last update
+        self.driven: dict[str, float] = {}  # by limit: how fast those named as its cause add to it
+        self._mapped: Growth[int] = Growth()  # shared memory
+        self._on_gpus: Growth[tuple[str, int]] = Growth()
+        self._shared: Growth[str] = Growth()
+        self._forecasters: dict[str, Forecaster] = {}
+        self._kills: dict[str, int | None] = {}
+
+    def update(
+        self, sample: Sample, change: Change, found: list[BareLimit], in_passing: bool
+    ) -> tuple[Limit, ...]:
+        self._follow_processes(sample, change)
+        self._follow_gpus(sample)
+        names = {bare.limit.name for bare in found}
+        # A job that is killed and restarted in rhythm must not pass for a healthy sawtooth.
+        kills, self._kills = self._kills, {c.limit.name: c.limit.oom_kills for c in found}
+        for limit, _, _ in found:
+            if limit.kind == "cgroup" and kills.get(limit.name) != limit.oom_kills:
+                self._forecasters.pop(limit.name, None)
+        self._forecasters = {name: self._forecasters.get(name) or Forecaster() for name in names}
+        self._shared.keep_only(names)
+        for limit, _, _ in found:
+            if limit.shared is not None:
+                self._shared.add(limit.name, sample.clock, limit.shared)
+            if limit.used is not None:
+                self._forecasters[limit.name].add(sample.clock, limit.used)
+        if in_passing:
+            return tuple(bare.limit for bare in found)
+        self.regrown, self.driven = self.held.refresh(sample.clock), {}
+        for growth in self._mapped, self._on_gpus, self._shared:
+            growth.refresh(sample.clock)
+        return tuple(self._forecast(bare, sample) for bare in found)
+
+    def _follow_processes(self, sample: Sample, change: Change) -> None:
+        for pid in change.ended:
+            self.held.forget(pid)
+            self._mapped.forget(pid)
+        for process in sample.changed:
+            before = change.before[process.pid]
+            if before and (before.rss, before.swap, before.overlap) == (
+                process.rss,
+                process.swap,
+                process.overlap,
+            ):
+                continue
+            self.held.add(process.pid, sample.clock, process.held)
+            if process.shared or (before and before.shared):
+                self._mapped.add(process.pid, sample.clock, process.shared)
+
+    def _follow_gpus(self, sample: Sample) -> None:
+        sizes = {
+            (gpu.label, use.pid): use.memory
+            for gpu, reading in zip(self._gpus.gpus, sample.gpus.gpus, strict=True)
+            for use in reading.processes or ()
+            if use.pid is not None and use.pid in self._tree.processes and use.memory is not None
+        }
+        self._on_gpus.keep_only(set(sizes))
+        for key, size in sizes.items():
+            self._on_gpus.add(key, sample.clock, size)
+
+    def _forecast(self, bare: BareLimit, sample: Sample) -> Limit:
+        limit, forecaster = bare.limit, self._forecasters[bare.limit.name]
+        if limit.used is None:
+            return replace(limit, growing=())
+        forecast = forecaster.forecast(limit.limit) if bare.kills else None
+        growth = forecaster.growth()
+        if limit.kind in UNENFORCED and limit.used > limit.limit:
+            forecast = Forecast(0.0, 0.0, 0.0)
+            limit = replace(limit, forecast=forecast)
+        if not growth:
+            return replace(limit, growing=())
+        drivers = dict.fromkeys(limit.growing, growth) or _drivers(self._rates(bare), growth)
+        self.driven[limit.name] = sum(drivers.values())
+        by_kernel = forecast and limit.kind in {"host", "cgroup"}
+        return replace(
+            limit,
+            forecast=forecast,
+            growth=growth,
+            growing=tuple(drivers),
+            shared_growth=self._shared.rates.get(limit.name),
+            victim=self._victim(bare, sample.complete) if by_kernel else None,
+        )
+
+    def _rates(self, bare: BareLimit) -> dict[int, float]:
+        """How fast each process under a limit adds to it."""
+        limit, processes = bare.limit, self._tree.processes
+        if limit.kind == "gpu":
+            return {pid: rate for (label, pid), rate in self._on_gpus.rates.items() if label == limit.name}
+        growth = self._mapped if limit.kind == "shm" else self.held
+        rates = {pid: rate for pid, rate in growth.rates.items() if bare.covers(processes[pid])}
+        if limit.kind == "host":
+            unified = {gpu.label for gpu in self._gpus.gpus if gpu.unified}
+            for (label, pid), rate in self._on_gpus.rates.items():
+                if label in unified:
+                    rates[pid] = rates.get(pid, 0) + rate
+        return rates
+
+    def _victim(self, bare: BareLimit, complete: bool) -> int | None:
+        """By the kernel's own score, unless a process that jobtop cannot see might score higher."""
+        limit = bare.limit
+
+        def score(process: ProcessSample) -> float:
+            return process.rss + process.swap + process.launch.oom_adjust * limit.limit / 1000
+
+        members = list(filter(bare.covers, self._tree.processes.values()))
+        victim = max((p for p in members if p.launch.oom_adjust != NEVER_KILLED), key=score, default=None)
+        if not victim or complete:
+            return victim.pid if victim else None
+        unseen = (limit.heap or 0) - sum(process.held for process in members)
+        return victim.pid if score(victim) > unseen else None
+
+
+def _drivers(rates: Mapping[int, float], growth: float) -> dict[int, float]:
+    """Those to blame and their rates, the fastest first."""
+    ranked = sorted(rates.items(), key=lambda item: -item[1])
+    drivers = {pid: rate for pid, rate in ranked if rate >= PEER_SHARE * ranked[0][1]}
+    return drivers if sum(drivers.values()) >= EXPLAINED_SHARE * growth else {}
