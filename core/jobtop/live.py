@@ -96,6 +96,11 @@ class LiveFeed:
         time.sleep(max(left, CPU_SECONDS / 2 if seconds is None else 0))
         return self.tick(patient=True)
 
+    def warm_up(self) -> None:
+        """Make the next snapshot one with GPUs and CPU%."""
+        self.tick(patient=True)
+        time.sleep(min(self.config.interval, CPU_SECONDS))
+
     def snapshots(self) -> Iterator[Snapshot]:
         due = time.monotonic()
         while not self._closed.is_set():

@@ -84,6 +84,12 @@ def test_watch_and_check_name_the_host_of_a_finding(way, spawn):
     assert sorted(line.split()[2:4] for line in lines) == [["a", "zombies:"], ["b", "zombies:"]]
 
 
+def test_a_parent_that_reaps_after_a_moment_passes_on_another_host_too(way, spawn):
+    poller = spawn("scenes", "reaps", 1.5)
+
+    assert run_jobtop("check", "--attach", poller.pid, "--kind", "zombies", *way.options("a")).returncode == 0
+
+
 def test_check_passes_only_if_every_host_answers(way, sleeper):
     def status(hosts, *options):
         return run_jobtop(

@@ -8,14 +8,15 @@ import shutil
 import subprocess
 import sys
 import threading
+from collections import defaultdict
 
 import msgspec
 
+from jobtop.analysis.news import News
 from jobtop.errors import BadInputError
 from jobtop.snapshot import Finding, Snapshot
 from jobtop.units import MINUTE
 
-FORGET_SECONDS = 10 * MINUTE  # a finding that comes back sooner is the same one, flickering
 COMMAND_SECONDS = MINUTE  # a command that hangs must not hold up later findings for good
 
 _log = logging.getLogger(__name__)
@@ -23,17 +24,14 @@ _log = logging.getLogger(__name__)
 
 class Announcer:
     def __init__(self, command: str | None) -> None:
-        self._seen: dict[str, dict[str, float]] = {}  # by host, then by finding: when it last was there
+        self._news: defaultdict[str, News] = defaultdict(News)  # by host
         self._inputs: queue.Queue[bytes] = queue.Queue()
         self._command = None if command is None else _parse(command)
         if self._command:
             threading.Thread(target=self._run, args=(self._command,), daemon=True).start()
 
     def announce(self, snapshot: Snapshot) -> list[Finding]:
-        before = self._seen.get(snapshot.host, {})
-        seen = {key: clock for key, clock in before.items() if snapshot.clock - clock < FORGET_SECONDS}
-        new = [finding for finding in snapshot.findings if finding.id not in before]
-        self._seen[snapshot.host] = seen | {finding.id: snapshot.clock for finding in snapshot.findings}
+        new = self._news[snapshot.host].of(snapshot)
         for finding in new if self._command else ():
             facts = {"host": snapshot.host, "time": snapshot.time, **msgspec.to_builtins(finding)}
             self._inputs.put(f"{json.dumps(facts)}\n".encode())

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from jobtop import config
 from jobtop.errors import BadInputError
 from jobtop.remote import hostlist, ways, wire
-from jobtop.remote.cluster import Cluster
+from jobtop.remote.cluster import Cluster, Look
 from jobtop.remote.stream import Stream
 from jobtop.remote.summary import Summary, summarise, totals
 from jobtop.snapshot import Snapshot
@@ -92,10 +92,10 @@ def show(options: Options) -> int:
         return live.run_screen(overview, replace(options, metadata=()))
 
 
-def survey(options: Options, seconds: float | None, show: Callable[[Snapshot], object]) -> int:
+def survey(options: Options, look: Look, show: Callable[[Snapshot], object]) -> int:
     """Give `show` a snapshot of each host that answers, and name the others. Returns the exit status."""
     with cluster_of(options, reconnect=False) as cluster:
-        return _relay(cluster.settled(seconds), show)
+        return _relay(cluster.look(look), show)
 
 
 def print_snapshots(options: Options, seconds: float | None) -> int:
@@ -113,7 +113,7 @@ def print_snapshots(options: Options, seconds: float | None) -> int:
         summaries[snapshot.host] = summarise(snapshot, cluster.job)
 
     with cluster:
-        status = _relay(cluster.settled(seconds), print_one)
+        status = _relay(cluster.look(lambda settle: settle(seconds)), print_one)
     lines = [
         text_of(total_line(total, len(cluster.hosts))).strip() for total in totals(summaries, cluster.job)
     ]

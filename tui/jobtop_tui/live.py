@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from jobtop.sources.environment import own_environment
-from jobtop_tui.options import REMOTE, Options
+from jobtop_tui.options import Options
 
 if TYPE_CHECKING:
     from textual.screen import Screen
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def show(options: Options) -> int:
-    if options.given.intersection(REMOTE):
+    if options.is_remote:
         from jobtop_tui import hosts
 
         return hosts.show(options)

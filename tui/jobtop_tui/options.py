@@ -80,6 +80,10 @@ class Options:
     remote_command: str | None = None
     given: set[str] = field(default_factory=set)
 
+    @property
+    def is_remote(self) -> bool:
+        return not self.given.isdisjoint(REMOTE)
+
     def config(self) -> config.Config:
         loaded = config.load(read_only=self.read_only, interval=self.interval)
         for path in self.metadata:

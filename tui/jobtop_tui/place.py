@@ -10,7 +10,7 @@ import click
 from jobtop.actions.gate import Gate
 from jobtop.sample import MetadataFile, ProcessId
 from jobtop.snapshot import Snapshot
-from jobtop_tui.options import REMOTE, GivenPid, Options
+from jobtop_tui.options import GivenPid, Options
 
 
 class Place(Protocol):
@@ -42,7 +42,7 @@ class Place(Protocol):
 
 def place_of(options: Options) -> Place:
     """Another host stays connected until the command ends."""
-    if not options.given.intersection(REMOTE):
+    if not options.is_remote:
         return _Here(options)
     from jobtop_tui.elsewhere import elsewhere
 

@@ -7,26 +7,22 @@ import msgspec
 from msgspec import Struct
 
 from jobtop.actions import audit
+from jobtop.analysis.news import News
 from jobtop.recording.format import Note, NotedFinding
 from jobtop.sample import ProcessSample, Sample
 from jobtop.snapshot import Snapshot
-from jobtop.units import MINUTE
 
-AGAIN_SECONDS = 10 * MINUTE  # a finding that comes back sooner has only flickered
 NAMED_TARGETS = 3
 
 
 class NewFindings:
     def __init__(self) -> None:
-        self._last_seen: dict[str, float] = {}
+        self._news = News()
 
     def notes(self, snapshot: Snapshot) -> list[Note]:
-        now = snapshot.clock
-        seen = {name: clock for name, clock in self._last_seen.items() if now - clock < AGAIN_SECONDS}
-        new = [finding for finding in snapshot.findings if finding.id not in seen]
+        now, new = snapshot.clock, self._news.of(snapshot)
         if snapshot.ending:  # a job that has just ended is a zombie for a moment, which is no fault
             new = [finding for finding in new if finding.pids != (snapshot.ending.pid,)]
-        self._last_seen = seen | {finding.id: now for finding in snapshot.findings}
         return [
             Note("finding", snapshot.time, now, f.summary, NotedFinding(f.kind, f.id, f.job)) for f in new
         ]

@@ -5,7 +5,8 @@ import queue
 import resource
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from types import TracebackType
 
 from jobtop.errors import BadInputError, RefusedError
@@ -18,6 +19,10 @@ from jobtop.snapshot import Snapshot
 
 SPACING_SECONDS = 0.04  # between logins: a jump host's sshd drops them when over 10 are under way
 STRAGGLER_SECONDS = 2  # how long an answer may wait so that hosts come out in the order given
+
+
+Settle = Callable[[float | None], Snapshot]  # samples one machine for this long
+Look = Callable[[Settle], Snapshot]
 
 
 class Cluster:
@@ -52,17 +57,18 @@ class Cluster:
     ) -> None:
         self._close()
 
-    def settled(self, seconds: float | None) -> Iterator[Snapshot | str]:
+    def look(self, look: Look) -> Iterator[Snapshot | str]:
         """From each host a snapshot, or why there is none."""
         answers: queue.SimpleQueue[tuple[int, Snapshot | str]] = queue.SimpleQueue()
 
         def ask(index: int, host: Host) -> None:
             host.tried.wait()
             try:
-                snapshot = host.ask(Settled(seconds), Snapshot, (seconds or 0) + 2 * PATIENCE_SECONDS)
-                answers.put((index, as_seen(snapshot, host)))
+                answers.put((index, look(partial(_settled, host))))
             except (BadInputError, RefusedError) as error:
                 answers.put((index, str(error)))
+            except Exception as error:  # noqa: BLE001 (a dead thread would leave the command waiting)
+                answers.put((index, f"{host.name}: failed: {error!r}"))
             host.close()
 
         for numbered in enumerate(self.hosts):
@@ -82,3 +88,7 @@ class Cluster:
             host.close()
         for thread in filter(threading.Thread.is_alive, self._threads):
             thread.join()
+
+
+def _settled(host: Host, seconds: float | None) -> Snapshot:
+    return as_seen(host.ask(Settled(seconds), Snapshot, (seconds or 0) + 2 * PATIENCE_SECONDS), host)

@@ -168,7 +168,7 @@ class Host:
                 return LinkError("slow", ", after: ".join(filter(None, (silence, link.last_words()))))
             elif self.age():
                 self._remember(None)
-            if self._link and now - spoke > wire.BEAT_SECONDS:
+            if self.connected and now - spoke > wire.BEAT_SECONDS:
                 link.send(wire.Beat())
                 spoke = now
         return LinkError("disconnected", "jobtop is quitting")

@@ -5,7 +5,6 @@ import os
 import queue
 import select
 import threading
-import time
 import traceback
 from collections.abc import Callable, Iterator
 
@@ -13,7 +12,7 @@ from msgspec.structs import replace
 
 from jobtop.actions.kill import ZombieError
 from jobtop.errors import BadInputError, RefusedError
-from jobtop.live import CPU_SECONDS, LiveFeed
+from jobtop.live import LiveFeed
 from jobtop.remote import wire
 from jobtop.remote.delta import difference, past_of
 from jobtop.remote.questions import CarryOut, Question, understood
@@ -94,8 +93,7 @@ class _Server:
             return wire.Answer(number, repr(error), "failed")
 
     def _tick(self) -> None:
-        self._feed.tick(patient=True)  # so that the first has GPUs and CPU%
-        time.sleep(min(self._feed.config.interval, CPU_SECONDS))
+        self._feed.warm_up()
         for snapshot in self._feed.snapshots():
             self._latest = snapshot
             self._outbox.put(None)

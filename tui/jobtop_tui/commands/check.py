@@ -1,17 +1,21 @@
 """`jobtop check`: the findings and an exit status, for cron and for Slurm's prolog and epilog."""
 
 import contextlib
-from collections.abc import Collection, Iterator
-from typing import get_args
+from collections.abc import Callable, Collection, Iterator
+from typing import TYPE_CHECKING, get_args
 
 import click
 from msgspec.structs import replace
 
+from jobtop import config
 from jobtop.errors import BadInputError
 from jobtop.snapshot import FindingKind, Snapshot
 from jobtop_tui.jobs import find_job
 from jobtop_tui.options import REMOTE, SECONDS, VIEWING, Options, shared
 from jobtop_tui.output import echo, echo_json
+
+if TYPE_CHECKING:
+    from jobtop.remote.cluster import Look
 
 MOST_PIDS = 20
 
@@ -34,14 +38,21 @@ def command(
     options: Options, kinds: tuple[str, ...], job: str | None, as_json: bool, seconds: float | None
 ) -> int:
     """Print what is wrong. The exit status is 1 if anything is."""
-    if options.given.intersection(REMOTE):
-        return _check_hosts(options, kinds, job, as_json, seconds)
+    zombie_after = float(config.load().findings.zombie_after)
+
+    def look(settle: Callable[[float | None], Snapshot]) -> Snapshot:
+        snapshot = settle(seconds)
+        with contextlib.suppress(BadInputError):  # there is no such job, or it has ended meanwhile
+            found = narrowed(snapshot, kinds, job).findings
+            if seconds is None and any(finding.kind == "zombies" for finding in found):
+                # A parent that polls its children is about to reap them, and cron must not be told otherwise.
+                return narrowed(settle(zombie_after), kinds, job)
+        return snapshot
+
+    if options.is_remote:
+        return _check_hosts(options, look, kinds, job, as_json)
     with options.feed() as feed:
-        snapshot = narrowed(feed.settled(seconds), kinds, job)
-        if seconds is None and any(finding.kind == "zombies" for finding in snapshot.findings):
-            # A parent that polls its children is about to reap them, and cron must not be told otherwise.
-            with contextlib.suppress(BadInputError):  # the job has ended meanwhile
-                snapshot = narrowed(feed.settled(options.config().findings.zombie_after), kinds, job)
+        snapshot = narrowed(look(feed.settled), kinds, job)
     if as_json:
         echo_json(snapshot)
     else:
@@ -50,7 +61,7 @@ def command(
 
 
 def _check_hosts(
-    options: Options, kinds: Collection[str], job: str | None, as_json: bool, seconds: float | None
+    options: Options, look: "Look", kinds: Collection[str], job: str | None, as_json: bool
 ) -> int:
     from jobtop_tui import hosts
 
@@ -68,7 +79,7 @@ def _check_hosts(
         else:
             echo(*(f"{snapshot.host}: {line}" for line in report(snapshot)))
 
-    missed = hosts.survey(options, seconds, check)
+    missed = hosts.survey(options, look, check)
     if not (findings or missed):
         raise BadInputError(f"no job {job!r} is on any of these hosts")
     return int(missed or any(findings))

@@ -13,12 +13,12 @@ from jobtop_tui.output import echo, echo_json
 @click.pass_obj
 def command(options: Options, as_json: bool, seconds: float | None) -> int:
     """Print the processes, jobs, limits and findings once."""
-    if options.given.intersection(REMOTE):
+    if options.is_remote:
         from jobtop_tui import hosts
 
-        return (
-            hosts.survey(options, seconds, echo_json) if as_json else hosts.print_snapshots(options, seconds)
-        )
+        if as_json:
+            return hosts.survey(options, lambda settle: settle(seconds), echo_json)
+        return hosts.print_snapshots(options, seconds)
     with options.feed() as feed:
         snapshot = feed.settled(seconds)
     if as_json:

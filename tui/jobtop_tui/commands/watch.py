@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from jobtop.live import CPU_SECONDS, LiveFeed
+from jobtop.live import LiveFeed
 from jobtop.snapshot import Snapshot
 from jobtop_tui.announcer import Announcer
 from jobtop_tui.options import REMOTE, VIEWING, GivenPid, Options, shared
@@ -29,9 +29,8 @@ if TYPE_CHECKING:
 @click.pass_obj
 def command(options: Options, as_json: bool, count: int | None, on_finding: str | None, serve: bool) -> int:
     """Keep watching, and print each new finding, or every snapshot as JSON."""
-    is_remote = bool(options.given.intersection(REMOTE))
     if serve:
-        if is_remote:
+        if options.is_remote:
             raise click.UsageError("a far side serves only its own machine")
         from jobtop.remote import server
 
@@ -40,14 +39,13 @@ def command(options: Options, as_json: bool, count: int | None, on_finding: str 
     announcer = Announcer(on_finding)
     show = partial(_show, announcer, as_json)
     status = 0
-    if is_remote:
+    if options.is_remote:
         from jobtop_tui import hosts
 
         status = hosts.watch(options, "snapshots" if as_json else "findings", count, show)
     else:
         with options.feed() as feed:
-            feed.tick(patient=True)  # so that the first line has GPUs and CPU%
-            time.sleep(min(feed.config.interval, CPU_SECONDS))
+            feed.warm_up()
             for snapshot in itertools.islice(feed.snapshots(), count):
                 show(snapshot)
     announcer.finish()
