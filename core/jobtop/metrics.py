@@ -23,7 +23,7 @@ KeyT = TypeVar("KeyT", bound=tuple[str, ...])
 
 class JobLabels(NamedTuple):
     job_id: str  # Prometheus keeps `job` for itself
-    kind: str
+    job_kind: str
     job_name: str
     user: str
 

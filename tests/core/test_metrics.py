@@ -34,7 +34,7 @@ def series(snapshot, name):
 
 
 def test_a_job_and_its_limit_have_their_figures():
-    job = {"job_id": "slurm:7", "kind": "slurm", "job_name": "train", "user": "ml"}
+    job = {"job_id": "slurm:7", "job_kind": "slurm", "job_name": "train", "user": "ml"}
     limit = {"kind": "slurm", "name": "slurm:7", "job_id": "slurm:7"}
     expected = {
         "job_memory_bytes": (job, 3 * GIB),

@@ -1,0 +1,93 @@
+"""Scripts rely on these names for good: commands, flags, JSON fields, config keys, metrics and the Python API.
+
+`python -m tests.test_public_names` adds new ones to the kept list. Nothing is ever taken off it.
+"""
+
+import inspect
+from pathlib import Path
+
+import click
+from msgspec import inspect as types
+
+import jobtop
+from jobtop.config import SiteSettings
+from jobtop.metrics import Metrics
+from jobtop.recording.report import Report
+from jobtop_tui import cli
+from tests.core.test_metrics import BUSY
+
+KEPT = Path(__file__).with_name("public_names.txt")
+
+
+def command_line():
+    context = click.Context(cli.jobtop)
+    yield from flags("jobtop", cli.jobtop)
+    for name in cli.jobtop.list_commands(context):
+        yield from flags(f"jobtop {name}", cli.jobtop.get_command(context, name))
+
+
+def flags(path, command):
+    options = [param for param in command.params if isinstance(param, click.Option)]
+    return (
+        f"{path} {flag}{'' if option.is_flag else ' VALUE'}" for option in options for flag in option.opts
+    )
+
+
+def fields(path, kind):
+    if isinstance(kind, types.Metadata):
+        yield from fields(path, kind.type)
+    elif isinstance(kind, types.StructType):
+        for field in kind.fields:
+            yield f"{path}.{field.encode_name}"
+            yield from fields(f"{path}.{field.encode_name}", field.type)
+    elif isinstance(kind, types.UnionType):
+        yield from (line for member in kind.types for line in fields(path, member))
+    elif isinstance(kind, types.CollectionType):
+        yield from fields(f"{path}[]", kind.item_type)
+    elif isinstance(kind, types.LiteralType):
+        yield from (f"{path} = {value}" for value in kind.values)
+
+
+def metrics():
+    for family in Metrics(BUSY).collect():
+        yield f"metric {family.name}{{{','.join(family.samples[0].labels)}}}"
+
+
+def python():
+    for name in jobtop.__all__:
+        kind = getattr(jobtop, name)
+        yield from parameters(f"jobtop.{name}", kind)
+        for member, value in vars(kind).items():
+            if not member.startswith("_") and isinstance(value, property):
+                yield f"jobtop.{name}.{member}"
+            elif not member.startswith("_") and inspect.isfunction(value):
+                yield from parameters(f"jobtop.{name}.{member}", value)
+
+
+def parameters(path, function):
+    yield path
+    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        if parameter.name != "self":
+            yield f"{path}({'*' if parameter.kind == parameter.KEYWORD_ONLY else place}: {parameter.name})"
+
+
+def public_names():
+    structs = {"snapshot": jobtop.Snapshot, "report": Report, "config": SiteSettings}
+    stored = (line for path, struct in structs.items() for line in fields(path, types.type_info(struct)))
+    return {*command_line(), *stored, *metrics(), *python()}
+
+
+def kept_names():
+    return set(KEPT.read_text().splitlines())
+
+
+def test_no_public_name_is_lost():
+    assert sorted(kept_names() - public_names()) == []
+
+
+def test_no_name_becomes_public_by_accident():
+    assert sorted(public_names() - kept_names()) == []
+
+
+if __name__ == "__main__":
+    KEPT.write_text("".join(f"{name}\n" for name in sorted(kept_names() | public_names())))
