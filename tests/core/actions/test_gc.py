@@ -163,7 +163,7 @@ def test_bad_input_is_one_line(arguments):
 
 @pytest.mark.component
 def test_python_3_14_is_injected_only_after_confirmation(spawn):
-    job = start_garbage(spawn, "working", "finalizer", interpreter=python("3.14"))
+    job = start_garbage(spawn, "working", "finalizer", interpreter=python("3.15"))
     assert gc(job.pid)["status"] == 3
     assert rss(job.pid) > 100 * MIB
     assert gc(job.pid, "--yes")["freed"] > 90 * MIB

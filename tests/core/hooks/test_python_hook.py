@@ -29,7 +29,7 @@ def test_memory_really_returns_to_the_system(spawn):
 
 
 @pytest.mark.component
-@pytest.mark.parametrize("version", ["3.8", "3.14"])
+@pytest.mark.parametrize("version", ["3.8", "3.15"])
 def test_run_hooks_a_python_that_has_no_jobtop(spawn, version):
     job = start(spawn, JOBTOP, "run", "--", python(version), WORKLOADS / "garbage.py", "working", "fork")
     assert gc(job.job)["freed"] > 90 * MIB
