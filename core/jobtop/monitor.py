@@ -7,6 +7,7 @@ from types import TracebackType
 from jobtop import config
 from jobtop.errors import BadInputError
 from jobtop.live import LiveFeed, Scope
+from jobtop.sample import ProcessId
 from jobtop.snapshot import Snapshot
 from jobtop.sources.procfs import Procfs
 from jobtop.units import parse_size
@@ -15,21 +16,23 @@ SHORTEST_GAP = 0.1  # seconds between samples; less would make CPU% mere noise
 
 
 class Monitor:
-    """Watches every process, or the one with pid `attach` and its descendants. It never changes anything.
+    """Watches every process, or one and its descendants. It never changes anything.
 
+    `attach` is a pid, or the `id` of a process in a snapshot, which no later owner of its pid matches.
     `limit` is a memory limit for the attached tree, in bytes or like "64G". Bad input raises ValueError.
     """
 
     def __init__(
-        self, attach: int | None = None, *, limit: int | str | None = None, user: str | None = None
+        self,
+        attach: int | tuple[int, float] | None = None,
+        *,
+        limit: int | str | None = None,
+        user: str | None = None,
     ) -> None:
         size = parse_size(limit) if isinstance(limit, str) else limit
         if size is not None and not 1 <= size < math.inf:
             raise BadInputError(f"{limit!r} is no limit; it must be more than 0")
-        if not isinstance(attach, int | None):
-            raise BadInputError(f"attach must be a pid as an int, not {attach!r}")
-        process = None if attach is None else Procfs().find(attach)
-        self._feed = LiveFeed(config.load(), Scope(process, size and int(size), user))
+        self._feed = LiveFeed(config.load(), Scope(_find(attach), size and int(size), user))
         self._sampled: float | None = None
         self._closed = False
 
@@ -56,3 +59,14 @@ class Monitor:
     def close(self) -> None:
         self._closed = True
         self._feed.close()
+
+
+def _find(attach: object) -> ProcessId | None:
+    match attach:
+        case None:
+            return None
+        case int(pid):
+            return Procfs().find(pid)
+        case (int(pid), float(start_time)):
+            return Procfs().find(pid, start_time)
+    raise BadInputError(f"attach must be a pid as an int, or a process's id, not {attach!r}")

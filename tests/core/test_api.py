@@ -22,6 +22,15 @@ def test_a_monitor_gives_typed_frozen_snapshots(spawn):
         process.pid = 1
 
 
+def test_a_monitor_attaches_by_id_to_that_process_alone(spawn):
+    with jobtop.Monitor(spawn.command("sleep", 60).pid) as monitor:
+        (process,) = monitor.snapshot().processes
+    with jobtop.Monitor(process.id) as monitor:
+        assert [found.id for found in monitor.snapshot().processes] == [process.id]
+    with pytest.raises(ValueError, match="started at"):
+        jobtop.Monitor((process.pid, process.start_time - 1))
+
+
 def test_attaching_to_no_process_is_a_value_error():
     with pytest.raises(ValueError, match="99999999"):
         jobtop.Monitor(attach=99999999)
