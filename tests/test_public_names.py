@@ -1,4 +1,4 @@
-"""Scripts rely on these names for good: commands, flags, JSON fields, config keys, metrics and the Python API.
+"""Scripts rely on these for good: commands, flags, JSON fields, config keys, metrics and the Python API.
 
 `python -m tests.test_public_names` adds new ones to the kept list. Nothing is ever taken off it.
 """
