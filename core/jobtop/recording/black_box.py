@@ -25,6 +25,7 @@ class BlackBox:
         self._final_peak: int | None = None
         self._warnings = Warnings()
         self._recorder: Recorder | None = None
+        self.told_ending = False
         if file is not None:
             from jobtop.recording import origin, places, recorder
 
@@ -54,8 +55,10 @@ class BlackBox:
         post_mortem = PostMortem(self._witness, (), "closed") if self._witness else None
         self._final_peak = post_mortem.peak if post_mortem else None
         went_badly = post_mortem is not None and post_mortem.went_badly
-        for line in post_mortem.report().verdict if post_mortem and went_badly else ():
-            self._say(line)
+        if post_mortem and went_badly:
+            for line in post_mortem.report().verdict:
+                self._say(line)
+            self.told_ending = post_mortem.witness.snapshot.ending is not None
         if self._recorder:
             self._recorder.close()
             if went_badly and not self._recorder.failed:

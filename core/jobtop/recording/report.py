@@ -151,10 +151,13 @@ class PostMortem:
         if kill and ending and ending.cause == "oom-killed" and ending.signal and len(witness.kills) == 1:
             yield kill_sentence(kill, f"{after} the", witness.root)
         elif kill:
-            if root:
-                yield f"{after} {ending.summary}." if ending else self._stop_sentence()
             ago = witness.end - kill.kill.clock
-            yield kill_sentence(kill, f"{format_duration(ago)} before the end, the" if ago >= 10 else "The")
+            lead = f"{format_duration(ago)} before the end, the" if ago >= 10 else "The"
+            if ending and ending.exit_code is not None and witness.root:  # its summary tells of the kill too
+                lead = f"{after} {named(witness.root)} exited with code {ending.exit_code}. {lead}"
+            elif root:
+                yield f"{after} {ending.summary}." if ending else self._stop_sentence()
+            yield kill_sentence(kill, lead)
         else:
             yield f"{after} {ending.summary}." if ending else self._stop_sentence()
             yield from self._nearness()

@@ -20,19 +20,17 @@ def lines(
     leftovers: list[str] | None,
 ) -> list[str]:
     """`leftovers` is None if they could not be looked for."""
-    facts = [f"{_ending(command, status, watch)} after {format_duration(seconds)}"]
+    facts = [] if watch.told_ending else [f"{_ending(command, status)} after {format_duration(seconds)}"]
     facts += [*_memory(watch.peak, largest, limit), *_collections(watch, seconds)]
     if leftovers == []:
         facts.append("no leftovers")
-    return ["; ".join(facts), *(leftovers or ())]
+    return [*(["; ".join(facts)] if facts else []), *(leftovers or ())]
 
 
-def _ending(command: Sequence[str], status: int, watch: Watch) -> str:
+def _ending(command: Sequence[str], status: int) -> str:
     name, code = os.path.basename(command[0]), os.waitstatus_to_exitcode(status)
     if code >= 0:
         return f"{name} exited with code {code}"
-    if watch.oom_killed:
-        return f"{name} was OOM-killed"
     return f"{name} was killed by {signal_name(-code)}"
 
 

@@ -39,11 +39,14 @@ class Watch:
         self._status = 0
         self._box: BlackBox | None = None
         self.auto_gc: AutoGc | None = None
-        self.oom_killed = False
 
     @property
     def peak(self) -> int:
         return self._box.peak if self._box else 0
+
+    @property
+    def told_ending(self) -> bool:
+        return self._box is not None and self._box.told_ending
 
     def start(self) -> None:
         self._thread.start()
@@ -74,8 +77,7 @@ class Watch:
             while not self._ended.wait(self._look(feed)):
                 pass
             feed.sampler.exited(self._status)
-            ending = feed.tick().ending
-            self.oom_killed = ending is not None and ending.cause == "oom-killed"
+            feed.tick()
             if self.auto_gc:
                 self.auto_gc.wait(1)
 

@@ -162,6 +162,7 @@ def test_a_workers_oom_kill_is_told_when_its_launcher_exits_with_an_error(job):
     assert (report.cause, report.exit_code) == ("exited", 1)
     assert "(pt_data_worker 1001 ended just then) at the 64G limit" in report.summary
     assert "It grew in pt_data_worker 1001" in report.summary
+    assert report.verdict[0].count("OOM-killed") == report.summary.count("OOM-killed") == 1
 
 
 def test_thinned_samples_do_not_say_that_a_process_ended_just_as_the_kernel_killed(tmp_path):

@@ -42,10 +42,10 @@ def witness_of(job):
     ("script", "status", "words"),
     [("true", 0, "code 0"), ("exit 3", 3, "code 3"), ("kill -9 $$", 137, "killed by SIGKILL")],
 )
-def test_it_exits_with_the_jobs_status_and_says_how_it_ended(script, status, words):
+def test_it_exits_with_the_jobs_status_and_says_once_how_it_ended(script, status, words):
     result = run("--", "sh", "-c", script)
     assert (result.returncode, result.stdout) == (status, "")
-    assert words in result.stderr
+    assert result.stderr.count(words) == 1
 
 
 def test_a_command_that_cannot_be_run_exits_as_in_a_shell(tmp_path):
@@ -230,7 +230,8 @@ def test_even_a_brief_job_is_recorded(tmp_path):
 def test_a_job_that_is_oom_killed_at_once_is_said_to_be(make_cgroup):
     result = run("--", "tail", "/dev/zero", preexec_fn=make_cgroup(100 * MIB).enter)
     assert result.returncode == 137
-    assert "tail was OOM-killed" in result.stderr
+    assert "the kernel OOM-killed tail" in result.stderr
+    assert result.stderr.count("killed") == 1
 
 
 def test_the_kernel_would_kill_a_tiny_job_before_jobtop(make_cgroup):
