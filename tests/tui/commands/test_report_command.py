@@ -93,6 +93,13 @@ def test_the_page_never_replaces_the_recording(file):
     assert file.read_bytes() == before
 
 
+def test_a_dash_prints_the_page_alone(page, file):
+    result = run_jobtop("report", file, "--html", "-", cwd=file.parent)
+    assert result.stdout == page.read_text()
+    assert not file.with_name("-").exists()
+    assert run_jobtop("report", file, "--html", "-", "--json").returncode == 2
+
+
 def test_an_earlier_part_is_listed_and_can_be_chosen(file):
     record_leak(file)
     record(file, Machine(1), 5)

@@ -25,7 +25,7 @@ LISTED_PARTS = 5
 @click.command("report")
 @click.argument("file")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-@click.option("--html", metavar="OUT", help="Also write one self-contained page.")
+@click.option("--html", metavar="OUT", help="Also write one self-contained page. With -, print only that.")
 @click.option(
     "--part",
     type=click.IntRange(1),
@@ -41,6 +41,8 @@ def command(options: Options, file: str, as_json: bool, html: str | None, part: 
     from jobtop_tui.report.progress import progress
     from jobtop_tui.report.text import report_lines
 
+    if html == "-" and as_json:
+        raise BadInputError("--html - and --json would both print to standard output; give --html a file")
     config = options.config()
     with contextlib.closing(Recording(file)) as recording:
         with progress("Checking") as show:
@@ -56,7 +58,7 @@ def command(options: Options, file: str, as_json: bool, html: str | None, part: 
         _write(html, page(post_mortem, report))
     if as_json:
         echo_json(report)
-    else:
+    elif html != "-":
         width = min(shutil.get_terminal_size((100, 24)).columns, WIDEST)
         echo(*report_lines(post_mortem, report, width, wants_ascii(options)))
     if recording.damage:
@@ -96,9 +98,9 @@ def _write(path: str, html: str) -> None:
     from jobtop.recording.format import is_database
 
     try:
-        if os.path.isfile(path) and is_database(path):
+        if path != "-" and os.path.isfile(path) and is_database(path):
             raise BadInputError(f"--html {path} would overwrite a database; give another name")
-        with open(path, "w", encoding="utf-8") as out:
-            out.write(html)
+        with click.open_file(path, "wb") as out:
+            out.write(html.encode())
     except OSError as error:
         raise BadInputError(f"--html {path}: {error.strerror}") from None
