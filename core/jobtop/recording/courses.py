@@ -14,6 +14,7 @@ NEAR_SHARE, FAR_SHARE = 0.85, 0.5
 LEAST_RISE = 4 * MIB
 LATE_SHARE = 0.1  # of its peak that a job must gain in its later half, or what grew is its start-up
 NAMED_SHARE = 0.15  # of the largest rise; smaller ones explain nothing
+TREND_SHARE = 0.5  # of a rise that a trend must explain; with less, the rise was a leap
 DYING_SECONDS = 3  # from a job's workers going to its main process being reaped
 SHARED = "shared memory or tmpfs files"
 
@@ -24,6 +25,7 @@ class LimitCourse:
     clock: float
     peak: int = 0
     step: int = 0  # its last rise from one sample to the next
+    step_seconds: float = 0.0
     forecast_since: float | None = None
     used: History = field(default_factory=History)
     heap: History = field(default_factory=History)
@@ -39,6 +41,7 @@ class LimitCourse:
             if (limit.used or 0) < (self.limit.used or 0) / 2 and clock - self._fell > DYING_SECONDS:
                 self._fell, self._before_fall = clock, (self.limit, self.clock)
             self.step = max(0, (limit.used or 0) - (self.limit.used or 0))
+            self.step_seconds = clock - self.clock
             self.forecast_since = (self.forecast_since or clock) if limit.forecast else None
             self.limit, self.clock = limit, clock
 
@@ -59,6 +62,11 @@ class LimitCourse:
     def is_near(self) -> bool:
         """Below half the limit, a steep step is the job starting up."""
         return self.share >= 0.5 and self.reach >= NEAR_SHARE
+
+    @property
+    def has_leapt(self) -> bool:
+        """One more step like the last would fill it, and the trend knows nothing of that step."""
+        return self.step >= self.room > 0 and not _explains(self.limit.growth, self.step, self.step_seconds)
 
     @property
     def reach(self) -> float:
@@ -116,8 +124,8 @@ def grown(
     kinds = [("workers' copies of their parent's memory", min(copies, rise))]
     if limit:
         kinds += [
-            ("heap", rise_of(limit.heap, since, until) - copies),
-            (SHARED, rise_of(limit.shared, since, until)),
+            ("heap", min(rise_of(limit.heap, since, until) - copies, rise)),
+            (SHARED, min(rise_of(limit.shared, since, until), rise)),
         ]
     rises = [(course.process, rise_of(course.held, since, until)) for course in courses]
     fastest = max((size for _, size in rises), default=0)
@@ -127,8 +135,12 @@ def grown(
         rise,
         sorted((kind for kind in kinds if kind[1] >= NAMED_SHARE * rise), key=lambda kind: -kind[1]),
         sorted(rises, key=lambda pair: -pair[1]) if sum(s for _, s in rises) >= NAMED_SHARE * rise else [],
-        limit.limit.growth if limit else None,
+        limit.limit.growth if limit and _explains(limit.limit.growth, rise, until - since) else None,
     )
+
+
+def _explains(trend: float | None, rise: int, seconds: float) -> bool:
+    return (trend or 0) * seconds >= TREND_SHARE * rise
 
 
 def _peak(history: History, since: float, until: float) -> int:

@@ -24,6 +24,7 @@ from jobtop.units import GIB, HOUR, MIB, format_duration, format_size
 
 MARGIN = 1.2  # over a peak, for what samples miss and for the page cache
 RETRY_MARGIN = 1.5  # over a limit that was too low by an unknown amount
+LASTING_SECONDS = 60  # a shorter rise is as likely to be loading, and says nothing of the next hour
 FULL_SHARE = 0.95  # of a GPU, /dev/shm or an rlimit, which fail an allocation and kill nothing
 
 Cause = Literal["exited", "oom-killed", "signalled", "unknown"]
@@ -245,8 +246,8 @@ class PostMortem:
             so_far = "" if self._succeeded else " so far"
             return f"Ask for {format_size(size)} next time: its peak{so_far} and a fifth more, rounded up."
         advice = f"Ask for {format_size(size)} or more next time; how much it needs in all was not seen."
-        if growth := limit.limit.growth:
-            return f"{advice} At that rate each further hour takes {format_size(growth * HOUR)}."
+        if (grown := self._grown) and grown.steady and grown.seconds >= LASTING_SECONDS:
+            return f"{advice} At that rate each further hour takes {format_size(grown.steady * HOUR)}."
         return advice
 
     def _memory(self) -> Iterator[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from jobtop.recording.courses import SHARED, LimitCourse
 from jobtop.recording.witness import Witness
 from jobtop.recording.wording import listed, named, share_of
-from jobtop.units import MINUTE, format_duration, format_growth
+from jobtop.units import MINUTE, format_duration, format_growth, format_size
 
 # Each is said once, so a long log gets a few lines and the last of them is close to the end.
 STAGES, LAST_CALL = (0.8, 0.9, 0.97), 1.0
@@ -44,6 +44,8 @@ class Warnings:
 def _warning(course: LimitCourse, witness: Witness) -> str:
     limit = course.limit
     parts = [f"warning: memory is near its limit: {share_of(limit.used or 0, limit)} is in use"]
+    if course.has_leapt:
+        return f"{parts[0]}; it rose by {format_size(course.step)} since the sample before"
     if limit.growth:
         who = listed(
             [named(witness.processes[pid].process) for pid in limit.growing if pid in witness.processes]

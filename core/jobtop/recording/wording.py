@@ -62,7 +62,7 @@ def kill_sentence(event: OomEvent, lead: str = "The", victim: ProcessSample | No
 def growth_sentence(grown: Grown) -> str:
     kinds = " and ".join(f"{format_size(size)} of {kind}" for kind, size in grown.kinds)
     who = listed([f"{named(process)} (+{format_size(size)})" for process, size in grown.processes])
-    span = f"{format_size(grown.total)} in the last {format_duration(grown.seconds)}"
+    span = f"{format_size(grown.total)} in the last {format_duration(max(grown.seconds, 1))}"
     where = f" It grew in {who}." if who else ""
     rate = f"{format_growth(grown.rate)}{'' if grown.steady else ' on average'}"
     return f"Memory was growing {rate}, and rose by {span}{f': {kinds}' if kinds else ''}.{where}"

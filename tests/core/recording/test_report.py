@@ -78,6 +78,7 @@ def test_an_oom_kill_names_the_limit_the_victim_what_grew_and_when_it_was_forese
     assert report.growth == pytest.approx(GIB / 2, rel=0.1)
     assert report.start_time < report.first_warning < report.end_time - 30
     assert report.suggested_memory > LIMIT
+    assert "each further hour takes 1.8T" in report.summary
     assert report.evidence["Leftovers"][0].startswith("2 processes still ran")
 
 
@@ -89,6 +90,16 @@ def test_run_warns_a_few_times_and_then_says_the_verdict_of_the_report(job):
     job.machine.oom_kills += 1
     report = job.end(signal.SIGKILL)
     assert job.said[len(warnings) : -1] == list(report.verdict)
+
+
+def test_a_slow_trend_is_not_given_as_the_rate_of_a_leap(job):
+    job.run(200, growth=MIB)
+    job.run(growth=58 * GIB)
+    assert job.said[-1].endswith("is in use; it rose by 58G since the sample before")
+    job.machine.oom_kills += 1
+    report = job.end(signal.SIGKILL)
+    assert report.growth > 100 * MIB
+    assert "each further hour" not in report.summary
 
 
 def test_the_command_that_run_suggests_can_be_pasted(tmp_path):
