@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from jobtop.analysis.ending import KILLED_CHILD
 from jobtop.recording import evidence
-from jobtop.recording.courses import FAR_SHARE, LEAST_RISE, NEAR_SHARE, LimitCourse, rise_of
+from jobtop.recording.courses import FAR_SHARE, LEAST_RISE, NEAR_SHARE, SHARED, LimitCourse, rise_of
 from jobtop.recording.format import Note
 from jobtop.recording.witness import Witness
 from jobtop.recording.wording import (
@@ -168,6 +168,8 @@ class PostMortem:
         yield from self._other_limits()
         if (kill or (self._near and not self._succeeded)) and self._grown:
             yield growth_sentence(self._grown)
+            if self._grown.kinds and self._grown.kinds[0][0] == SHARED:
+                yield "Files in a tmpfs such as /dev/shm count as memory until deleted; on disk they do not."
         if advice := self._advice() if kill or self._succeeded else None:
             yield advice
 
@@ -200,6 +202,9 @@ class PostMortem:
             yield f"Memory was nowhere near its limit: {in_use}."
         else:
             yield f"Memory had not reached its limit: {in_use}."
+        if not self._near and limit.kind == "cgroup" and (limit.cache or 0) >= FAR_SHARE * limit.limit:
+            cache = format_size(limit.cache or 0)  # dashboards count it, and so show a full container
+            yield f"Another {cache} was file cache, which the kernel frees before it kills anything."
         if not ending and self._near and self._stop == "cut" and limit.kind in {"cgroup", "host"}:
             yield "That fits an OOM kill that took the recorder too, as in a pod, but it is not proof."
 

@@ -135,6 +135,7 @@ def test_137_with_memory_to_spare_is_not_called_an_oom_kill(job, status, cause):
     assert report.cause == cause
     assert "nowhere near its limit" in report.summary
     assert "counted no OOM kill" in report.summary
+    assert "cache" not in report.summary
     assert report.suggested_memory is None
 
 
@@ -210,7 +211,14 @@ def test_the_peak_includes_tmpfs_files_in_the_report_and_in_the_summary_of_run(j
 def test_the_last_warning_says_when_it_is_a_tmpfs_that_grows(job):
     job.copy_to_tmpfs(62)
     assert "growing 60G/min in shared memory or tmpfs files" in job.said[-1]
-    job.report()
+    job.machine.oom_kills += 1
+    assert "on disk they do not" in job.end(signal.SIGKILL).summary
+
+
+def test_a_cgroup_that_a_copy_to_disk_has_filled_is_told_from_one_that_is_out_of_memory(job):
+    job.edit = lambda sample: replace(sample, cgroups=(replace(sample.cgroups[0], cache=62 * GIB),))
+    job.run(10)
+    assert "Another 62G was file cache" in job.end(signal.SIGKILL).summary
 
 
 def test_a_pod_that_dies_whole_is_measured_by_its_cgroup_though_more_than_the_job_ran_there(job, tmp_path):
