@@ -31,7 +31,8 @@ def gpus(witness: Witness) -> Iterator[str]:
 def leftovers(witness: Witness) -> Iterator[str]:
     if not witness.snapshot.ending:
         return
-    left = [course.process for course in witness.processes.values() if course.process.state != "zombie"]
+    # One with no memory is a zombie, or on its way to being one.
+    left = [course.process for course in witness.processes.values() if course.process.rss]
     if left:
         after = witness.last.clock - witness.end
         when = f"{format_duration(after)} after its end" if after >= 1 else "at its end"

@@ -13,6 +13,7 @@ from jobtop.recording.courses import FAR_SHARE, LEAST_RISE, NEAR_SHARE, SHARED, 
 from jobtop.recording.format import Note
 from jobtop.recording.witness import Witness
 from jobtop.recording.wording import (
+    JUST_THEN,
     LONGEST_PATH,
     growth_sentence,
     kill_sentence,
@@ -90,7 +91,9 @@ class PostMortem:
             "Memory": self._memory(),
             "OOM kills": (f"{self._at(e.kill.clock)}  {kill_sentence(e)}" for e in witness.kills),
             "GPUs": evidence.gpus(witness),
-            "Findings": (f"{moment(n.time)}  {n.summary}" for n in self.notes if n.kind == "finding"),
+            "Findings": (
+                f"{moment(n.time)}  {n.summary}" for n in filter(self._is_other_finding, self.notes)
+            ),
             "Actions": (f"{moment(n.time)}  {n.summary}" for n in self.notes if n.kind == "action"),
             "Leftovers": evidence.leftovers(witness),
             "Largest jobs": evidence.largest_jobs(witness),
@@ -141,6 +144,12 @@ class PostMortem:
             in_time = not self._kill or note.clock <= self._kill.kill.clock
             return in_time and finding.id == f"oom-soon:{self.limit.limit.name}"
         return finding.job is not None or not self._attached
+
+    def _is_other_finding(self, note: Note) -> bool:
+        """Than an OOM kill that is listed under its own heading."""
+        if note.finding and note.finding.kind == "oom-killed":
+            return all(abs(note.clock - event.kill.clock) > JUST_THEN for event in self.witness.kills)
+        return note.kind == "finding"
 
     def _at(self, clock: float) -> str:
         return moment(self.time_of(clock))

@@ -31,7 +31,7 @@ def limit_phrase(limit: Limit) -> str:
     size = format_size(limit.limit)
     return {
         "host": f"the host's {size} of RAM{' and swap' if limit.swap else ''}",
-        "cgroup": f"the {size} limit of {_cgroup(limit.name)}",
+        "cgroup": f"the {size} limit of {cgroup_phrase(limit.name)}",
         "slurm": f"the {size} that Slurm allocated",
         "manual": f"the {size} given as --limit",
         "rlimit": f"the {size} {limit.name}",
@@ -68,7 +68,7 @@ def growth_sentence(grown: Grown) -> str:
     return f"Memory was growing {rate}, and rose by {span}{f': {kinds}' if kinds else ''}.{where}"
 
 
-def _cgroup(path: str) -> str:
+def cgroup_phrase(path: str) -> str:
     if path == "/":  # only the root of a cgroup namespace can have a limit
         return "the container"
     if len(path) > LONGEST_PATH:  # a pod's fills two lines; the evidence gives it whole

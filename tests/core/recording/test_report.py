@@ -80,6 +80,14 @@ def test_an_oom_kill_names_the_limit_the_victim_what_grew_and_when_it_was_forese
     assert report.suggested_memory > LIMIT
     assert "each further hour takes 1.8T" in report.summary
     assert report.evidence["Leftovers"][0].startswith("2 processes still ran")
+    assert len(report.evidence["OOM kills"]) == 1
+    assert "OOM-killed" not in str(report.evidence["Findings"])
+
+
+def test_a_worker_that_is_exiting_with_its_job_is_no_leftover(job):
+    job.run(3)
+    job.machine.set(WORKER, rss=0, overlap=None)
+    assert job.end(0).evidence["Leftovers"][0].startswith("1 process still ran")
 
 
 def test_run_warns_a_few_times_and_then_says_the_verdict_of_the_report(job):

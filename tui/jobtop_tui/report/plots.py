@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from jobtop.analysis.history import History
 from jobtop.recording.report import PostMortem
+from jobtop.recording.wording import cgroup_phrase
 from jobtop.units import MIB
 from jobtop_tui.drawing.chart import FAR_BELOW
 
@@ -35,11 +36,11 @@ class Plot(NamedTuple):
 def plots(post_mortem: PostMortem) -> list[Plot]:
     witness, course = post_mortem.witness, post_mortem.limit
     span = witness.first.clock, witness.end
-    if span[0] >= span[1]:
+    if span[1] - span[0] < 1:  # a sample or two make no curve
         return []
     limit = course.limit.limit if course else None
     if course and post_mortem.by_limit:
-        name = course.limit.name if course.limit.kind == "host" else f"cgroup {course.limit.name}"
+        name = course.limit.name if course.limit.kind == "host" else cgroup_phrase(course.limit.name)
         found = [Plot(f"Memory in use: {name}", course.used, limit, *span, course.shared)]
     else:
         found = [Plot("Memory of the job", witness.memory, limit, *span)]
