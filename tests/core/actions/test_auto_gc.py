@@ -103,6 +103,12 @@ def test_a_fast_start_that_ends_well_below_the_limit_is_not_called_a_leak():
     assert job.said == []
 
 
+def test_a_fast_start_before_the_hook_has_loaded_is_not_called_near_the_limit():
+    job = Job(live=0, hooked=False)
+    job.run(2, leak=3 * GIB)
+    assert (job.asked, job.said) == ({7}, [])
+
+
 def test_it_backs_off_from_a_leak_and_says_so_once():
     job = Job(live=7 * GIB)
     assert 1 < job.run(3000, leak=MIB).collections <= 6

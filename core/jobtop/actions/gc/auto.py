@@ -150,11 +150,13 @@ class AutoGc:
         little = max(LITTLE * level.limit, NOTHING)
         # Until a collection helps, each try waits for half of the room that is left: a handful in all.
         self._retry_at[level.name] = level.used + max((level.limit - level.used) / 2, little)
-        asked = time.monotonic()
+        # A job that is starting grows fast enough to be asked far from its limit, even before it has a hook.
+        near, asked = level.used >= NEAR * level.limit, time.monotonic()
         try:
             outcome = self._actor.apply(self._actor.plan(GcRequest(tuple(processes), automatic=True)))
         except RefusedError as refusal:
-            self._once("refused", f"the limit is near, and nothing can be collected: {refusal}")
+            if near:
+                self._once("refused", f"the limit is near, and nothing can be collected: {refusal}")
             return
         except BadInputError:  # the job has ended
             return
@@ -162,9 +164,9 @@ class AutoGc:
         self._done(outcome)
         if outcome.freed >= little:
             del self._retry_at[level.name]
-        elif outcome.outcome == "pending":
+        elif near and outcome.outcome == "pending":
             self._once("pending", f"the limit is near, and a collection is late: {outcome.summary()}")
-        elif level.used >= NEAR * level.limit and not any(each.ended for each in outcome.collections):
+        elif near and not any(each.ended for each in outcome.collections):
             self._once(
                 "futile",
                 f"collecting freed {'only ' + format_size(outcome.freed) if outcome.freed else 'nothing'} "

@@ -54,7 +54,7 @@ def _choose(subject: Subject, request: GcRequest, config: Config) -> Target:
     if target := hook.offer(subject):
         return target
     if request.automatic:
-        raise RefusedError(f"{subject} has no hook; start it with `jobtop run -- COMMAND`")
+        raise RefusedError(f"{subject} has no hook")
     for rule in config.gc.rules:
         if fnmatchcase(" ".join(subject.command), f"*{rule.command.replace('[', '[[]')}*"):
             return own_handler.offer(subject, parse_signal(rule.signal))
