@@ -80,7 +80,7 @@ class Scene:
         if moment - self.now > self.config.heartbeat_timeout:
             return f"{format_duration(moment - self.now)} in the future, so a clock is wrong"
         if self.is_recent(moment):
-            return f"in the last {format_duration(self.config.heartbeat_timeout)}"
+            return f"under {format_duration(self.config.heartbeat_timeout)} ago"
         return f"{format_duration(self.now - moment)} ago"
 
 

@@ -25,7 +25,10 @@ def transaction(path: str) -> Iterator[ExitStack]:
         with ExitStack() as stack:
             yield stack
     except (OSError, files.UnreadableError) as error:
-        raise RefusedError(f"{path} was not changed: {files.cause(error)}") from None
+        way_out = "; run jobtop as a user who may write it and its folder" * isinstance(
+            error, PermissionError
+        )
+        raise RefusedError(f"{path} was not changed: {files.cause(error)}{way_out}") from None
 
 
 def changed(path: str) -> RefusedError:
@@ -101,8 +104,10 @@ class HeldFile:
             try:
                 os.fchown(descriptor, self._stat.st_uid, self._stat.st_gid)
             except PermissionError:
+                uid, gid = self._stat.st_uid, self._stat.st_gid
+                kept = f"group, gid {gid}" if uid == os.geteuid() else f"owner, uid {uid}"
                 raise RefusedError(
-                    f"{self.path} would lose its owner or group; run jobtop as its owner or as root"
+                    f"{self.path} would lose its {kept}; run jobtop with that id, or as root"
                 ) from None
             stream.write(data)
             stream.flush()

@@ -105,7 +105,17 @@ def test_a_denied_write_leaves_the_old_file(tmp_path, read_only):
         command = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override", *command]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (result.returncode, contents(tmp_path)) == (3, before)
-    assert "permission denied" in result.stderr
+    assert "permission denied; run jobtop as a user who may write" in result.stderr
+
+
+def test_an_owner_who_is_not_in_the_files_group_is_told_that(tmp_path, monkeypatch):
+    def denied(*args):
+        raise PermissionError
+
+    path = sacred_run(tmp_path)
+    monkeypatch.setattr(os, "fchown", denied)
+    with pytest.raises(RefusedError, match=f"would lose its group, gid {path.stat().st_gid};"):
+        apply(plan_reset(path))
 
 
 @pytest.mark.parametrize("rename", [0, 1])  # that of the backup, and that of the file
