@@ -64,6 +64,15 @@ async def test_tagged_files_are_reset_together_but_an_unknown_one_needs_force(
     assert list(map(verdict, paths)) == ["finished", "finished", last]
 
 
+async def test_a_warning_is_in_sight_however_many_files_there_are(tmp_path, opened):
+    for number in range(8):
+        Tao(tmp_path / str(number)).logged()
+    async with opened() as ui:
+        await ui.press("asterisk", "r")
+        await ui.wait_for("more lines")
+        await ui.wait_for("Jobs that wait for this one will not start.")
+
+
 async def test_the_cursor_does_not_slip_to_a_neighbour(tmp_path, opened):
     first, _ = sacred_run(tmp_path / "1"), sacred_run(tmp_path / "2")
     async with opened() as ui:

@@ -31,6 +31,11 @@ class ActionDialog(Dialog[None], Generic[RequestT]):
         """What to say while the plan is being applied."""
         raise NotImplementedError
 
+    def work_out(self, request: RequestT) -> Plan[Any]:
+        """Called in a thread."""
+        plan: Plan[Any] = self.feed.plan(request)
+        return plan
+
     def carry_out(self, plan: Any) -> Outcome:
         """Called in a thread."""
         outcome: Outcome = self.feed.apply(plan)
@@ -47,7 +52,7 @@ class ActionDialog(Dialog[None], Generic[RequestT]):
         if not self.started:
             self.request = request
             self.present("Finding the targets…")
-            self.run_worker(self._work_out(request), exclusive=True)
+            self.run_worker(self._plan(request), exclusive=True)
 
     def present(self, shown: Plan[Any] | Outcome | Exception | str) -> None:
         self.shown = shown
@@ -59,9 +64,9 @@ class ActionDialog(Dialog[None], Generic[RequestT]):
             self.present(self.progress(plan))
             self.app.run_worker(self._apply(plan))  # the app's, so that it outlives this dialog
 
-    async def _work_out(self, request: RequestT) -> None:
+    async def _plan(self, request: RequestT) -> None:
         try:
-            self.present(await in_thread(partial(self.feed.plan, request)))
+            self.present(await in_thread(partial(self.work_out, request)))
         except (RefusedError, BadInputError) as error:
             self.present(error)
 

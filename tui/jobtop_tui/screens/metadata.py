@@ -124,9 +124,8 @@ class MetadataScreen(Screen[None]):
         if self._snapshot.read_only:
             self._key_bar.say("jobtop is read-only, so it changes no file")
         elif chosen := list(requests):
-            self.app.push_screen(
-                ResetDialog(self._feed, chosen), lambda done: self.action_untag() if done else None
-            )
+            dialog = ResetDialog(self._feed, chosen)
+            self.app.push_screen(dialog, lambda _: self.action_untag() if dialog.started else None)
 
     def _index(self) -> None:
         self._places = {file.path: place for place, file in enumerate(self._snapshot.metadata)}

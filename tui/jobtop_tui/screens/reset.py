@@ -1,123 +1,119 @@
 """Shows the exact change to each metadata file, makes it when told to, and reports how that went."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from typing import ClassVar, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, TypeVar
 
+from msgspec.structs import replace
 from textual.binding import Binding, BindingType
 from textual.widgets import Button
 
 from jobtop.actions.reset import ResetOutcome, ResetPlan, ResetRequest
+from jobtop.actions.steps import Outcome, Plan, Request
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import Feed
-from jobtop.text import counted, printable
+from jobtop.text import counted
 from jobtop_tui.drawing.lines import Line, inset
 from jobtop_tui.drawing.metadata import TONES, evidence
-from jobtop_tui.screens.dialog import Dialog, button
-from jobtop_tui.threads import in_thread
+from jobtop_tui.screens.action_dialog import ActionDialog
+from jobtop_tui.screens.dialog import button
 
 T = TypeVar("T")
 
 
-class ResetDialog(Dialog[bool]):
-    """A plan that needs force is held back until the user turns that on. The result is whether any ran."""
+class _Outcomes(Outcome, frozen=True):
+    each: tuple[ResetOutcome, ...]
+    refusals: tuple[str, ...]
+
+    def summary(self) -> str:
+        written, tried = sum(outcome.verified for outcome in self.each), len(self.each) + len(self.refusals)
+        return " ".join([f"{written:,} of {counted(tried, 'file')} written.", *self.refusals[:1]])
+
+
+class _Plans(Plan[_Outcomes], frozen=True):
+    each: tuple[ResetPlan, ...]
+    refusals: tuple[str, ...]
+    forced: bool = False
+
+    def ready(self) -> list[ResetPlan]:
+        """A plan that needs force is held back until the user turns that on."""
+        return [plan for plan in self.each if self.forced or not plan.force]
+
+
+class _Requests(Request[_Plans], frozen=True):
+    each: tuple[ResetRequest | ResetPlan, ...]
+
+
+class ResetDialog(ActionDialog[_Requests]):
+    """Each file goes to the feed by itself, so that one refusal holds up no other."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("f", "force", show=False)]
 
-    def __init__(self, feed: Feed, subjects: Sequence[ResetRequest | ResetPlan]) -> None:
-        self._undo = subjects[0].undo
-        super().__init__("Undo a reset" if self._undo else "Reset metadata", destructive=True)
-        self._feed, self._subjects = feed, subjects
-        self._plans: list[ResetPlan] = []
-        self._outcomes: list[ResetOutcome] = []
-        self._refusals: list[str] = []
-        self._busy: str | None = "Checking…"
-        self._forced = self._started = False
+    def __init__(self, feed: Feed, subjects: Iterable[ResetRequest | ResetPlan]) -> None:
+        request = _Requests(tuple(subjects))
+        self._undo = request.each[0].undo
+        super().__init__("Undo a reset" if self._undo else "Reset metadata", feed, request, destructive=True)
 
     def buttons(self) -> Iterable[Button]:
         return button("", "apply", danger=True), button("", "force")
 
-    def on_mount(self) -> None:
-        self._show()
-        self.run_worker(self._plan())
+    def labels(self) -> dict[str, str | None]:
+        plans = self.shown if isinstance(self.shown, _Plans) else _Plans((), ())
+        ready, forceable = len(plans.ready()), any(plan.force for plan in plans.each)
+        return {
+            "apply": f"{'Restore' if self._undo else 'Reset'} {ready:,}" if ready else None,
+            "force": f"f force: {'on' if plans.forced else 'off'}" if forceable else None,
+        }
 
     def lines(self, width: int) -> list[Line]:
-        if self._busy:
-            return inset(self._busy, width)
-        blocks = [inset(refusal, width, "warn") for refusal in self._refusals]
-        if self._started:
-            blocks += [_outcome_lines(outcome, width) for outcome in self._outcomes]
+        shown = self.shown
+        if not isinstance(shown, _Plans | _Outcomes):
+            return super().lines(width)
+        blocks = [inset(refusal, width, "warn") for refusal in shown.refusals]
+        if isinstance(shown, _Outcomes):
+            blocks += [_outcome_lines(outcome, width) for outcome in shown.each]
         else:
-            blocks += [self._plan_lines(plan, width) for plan in self._plans]
-            advice = dict.fromkeys(line for plan in self._ready() for line in plan.advice)
-            blocks += [inset(line, width, "warn") for line in advice]
-        return [line for block in blocks for line in ([], *block)][1:]
+            # Above the list, which may be too long to show at once.
+            advice = dict.fromkeys(line for plan in shown.ready() for line in plan.advice)
+            blocks.append([line for sentence in advice for line in inset(sentence, width, "warn")])
+            blocks += [_plan_lines(plan, shown.forced, width) for plan in shown.each]
+        return [line for block in blocks if block for line in ([], *block)][1:]
 
-    def action_force(self) -> None:
-        if not self._started:
-            self._forced = not self._forced and any(plan.force for plan in self._plans)
-            self._show()
+    def progress(self, plan: _Plans) -> str:
+        return f"Writing {counted(len(plan.ready()), 'file')}…"
 
-    def action_apply(self) -> None:
-        if not (self._started or self._busy) and (plans := self._ready()):
-            self._started, self._busy = True, f"Writing {counted(len(plans), 'file')}…"
-            self._show()
-            self.app.run_worker(self._apply(plans))  # the app's, so that it outlives this dialog
-
-    def action_cancel(self) -> None:
-        if self.is_active:
-            self.dismiss(self._started)
-
-    def _ready(self) -> list[ResetPlan]:
-        return [plan for plan in self._plans if self._forced or not plan.force]
-
-    async def _plan(self) -> None:
-        for subject in self._subjects:
-            if isinstance(subject, ResetPlan):
-                self._plans.append(subject)
-            else:
-                self._plans += await self._attempt(partial(self._feed.plan, subject))
-        self._busy = None
-        self._show()
-
-    async def _apply(self, plans: list[ResetPlan]) -> None:
-        app, self._refusals = self.app, []
-        for plan in plans:
-            self._outcomes += await self._attempt(partial(self._feed.apply, plan))
-        self._busy = None
-        if self in app.screen_stack:
-            self._show()
-        else:
-            written = sum(outcome.verified for outcome in self._outcomes)
-            done = f"{written:,} of {counted(len(plans), 'file')} written."
-            app.notify(printable(" ".join([done, *self._refusals[:1]])), markup=False)
-
-    async def _attempt(self, call: Callable[[], T]) -> list[T]:
-        try:
-            return [await in_thread(call)]
-        except (RefusedError, BadInputError) as error:
-            self._refusals.append(str(error))
-            return []
-
-    def _show(self) -> None:
-        choosing = not (self._started or self._busy)
-        ready = len(self._ready()) if choosing else 0
-        forceable = choosing and any(plan.force for plan in self._plans)
-        self.reload(
-            cancel="Close" if self._started else "Cancel",
-            apply=f"{'Restore' if self._undo else 'Reset'} {ready:,}" if ready else None,
-            force=f"f force: {'on' if self._forced else 'off'}" if forceable else None,
+    def work_out(self, request: _Requests) -> _Plans:
+        return _Plans(
+            *_each(lambda it: it if isinstance(it, ResetPlan) else self.feed.plan(it), request.each)
         )
 
-    def _plan_lines(self, plan: ResetPlan, width: int) -> list[Line]:
-        lines: list[Line] = []
-        if file := plan.file:
-            held = ": left alone unless forced" if plan.force and not self._forced else ""
-            lines += inset(f"{file.verdict} ({file.format}){held}", width, TONES[file.verdict])
-            lines += evidence(file, width)
-        for line in plan.lines():
-            lines += inset(line, width, "" if line.startswith(" ") else "strong")
-        return lines
+    def carry_out(self, plan: _Plans) -> _Outcomes:
+        return _Outcomes(*_each(self.feed.apply, plan.ready()))
+
+    def action_force(self) -> None:
+        if isinstance(self.shown, _Plans) and self.labels()["force"]:
+            self.present(replace(self.shown, forced=not self.shown.forced))
+
+
+def _each(step: Callable[[Any], T], subjects: Iterable[object]) -> tuple[tuple[T, ...], tuple[str, ...]]:
+    """The results, and the refusals."""
+    results, refusals = [], []
+    for subject in subjects:
+        try:
+            results.append(step(subject))
+        except (RefusedError, BadInputError) as error:
+            refusals.append(str(error))
+    return tuple(results), tuple(refusals)
+
+
+def _plan_lines(plan: ResetPlan, forced: bool, width: int) -> list[Line]:
+    lines: list[Line] = []
+    if file := plan.file:
+        held = ": left alone unless forced" if plan.force and not forced else ""
+        lines += inset(f"{file.verdict} ({file.format}){held}", width, TONES[file.verdict])
+        lines += evidence(file, width)
+    for line in plan.lines():
+        lines += inset(line, width, "" if line.startswith(" ") else "strong")
+    return lines
 
 
 def _outcome_lines(outcome: ResetOutcome, width: int) -> list[Line]:
