@@ -1,6 +1,8 @@
 """The GC and reset dialogs of an opened host, with a real far side."""
 
 import contextlib
+import os
+import signal
 
 import pytest
 
@@ -58,3 +60,13 @@ async def test_a_reset_names_its_host_and_can_be_undone(spawn, tmp_path, stale):
         await ui.wait_for("Restore 1")
         await ui.press("right", "enter")
         await ui.until(stale.exists)
+
+
+async def test_the_metadata_screen_names_its_host_and_marks_old_data(spawn, tmp_path):
+    async with opened(tmp_path, "gpu-07", spawn.command("sleep", "120").pid) as ui:
+        await ui.press("r")
+        await ui.wait_for("Metadata on gpu-07")
+        way = WayIn(tmp_path)
+        way.set_down("gpu-07", True)
+        os.kill(*way.pids("gpu-07"), signal.SIGKILL)
+        await ui.wait_for("s OLD")

@@ -16,8 +16,9 @@ from jobtop.sample import MetadataFile
 from jobtop.snapshot import Snapshot
 from jobtop.text import counted, printable
 from jobtop_tui.drawing import metadata as drawing
-from jobtop_tui.drawing.lines import Line, banded, inset, spread
+from jobtop_tui.drawing.lines import Line, banded, clip, inset, joined, spread, width_of
 from jobtop_tui.screens.folder import FolderDialog
+from jobtop_tui.screens.monitor import MonitorScreen
 from jobtop_tui.screens.reset import ResetDialog
 from jobtop_tui.threads import in_thread
 from jobtop_tui.widgets.canvas import Canvas
@@ -64,6 +65,7 @@ class MetadataScreen(Screen[None]):
     def on_mount(self) -> None:
         self._follow_log()
         self.set_interval(LOG_SECONDS, self._follow_log)
+        self.set_interval(1, self._canvas.redraw)  # a host that has stopped answering sends no snapshot
         self.run_worker(self._look_nearby())
 
     def show(self, snapshot: Snapshot) -> None:
@@ -189,12 +191,7 @@ class MetadataScreen(Screen[None]):
 
     def _draw(self, width: int, height: int) -> list[Line]:
         files, chosen = self._snapshot.metadata, self._chosen()
-        title = [(" Metadata  ", "strong"), *drawing.tally(files)]
-        tags = len(self._tags & self._places.keys())
-        notes = [(f"{tags:,} tagged ", "accent")] * bool(tags)
-        lines = [banded(spread(title, notes, width), "heading", width)]
-        if self._snapshot.read_only:
-            lines = [spread(lines[0], [(" READ-ONLY ", "badge")], width)]
+        lines = [self._heading(width)]
         offers = [
             [
                 (" a", "key"),
@@ -214,6 +211,17 @@ class MetadataScreen(Screen[None]):
             ]
         log = self._log[1] if self._log[0] == chosen.path else ()
         return lines + drawing.detail(chosen, log, width, height - len(lines))
+
+    def _heading(self, width: int) -> Line:
+        host = clip(printable(self._snapshot.host), 24)
+        title = [(f" Metadata on {host}  ", "strong"), *drawing.tally(self._snapshot.metadata)]
+        tags = len(self._tags & self._places.keys())
+        notes = [(f"{tags:,} tagged ", "accent")] * bool(tags)
+        monitor = next(it for it in reversed(self.app.screen_stack) if isinstance(it, MonitorScreen))
+        # A pause holds only the tree.
+        badges = joined([[(f" {it} ", "badge")] for it in monitor.badges() if it != "PAUSED"], (" ", ""))
+        room = max(width - width_of(badges), 0)
+        return [*banded(spread(title, notes, room), "heading", room), *badges]
 
     def _rows(self, width: int, most: int) -> list[Line]:
         files = self._snapshot.metadata
