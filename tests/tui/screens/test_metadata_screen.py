@@ -60,6 +60,7 @@ async def test_tagged_files_are_reset_together_but_an_unknown_one_needs_force(
         await ui.press(*keys)
         await ui.wait_for(f"Reset {count}")
         await ui.press("right", "enter")
+        await ui.wait_for(f"{count} of {count} files written.")
         await ui.wait_for("backup:")
     assert list(map(verdict, paths)) == ["finished", "finished", last]
 

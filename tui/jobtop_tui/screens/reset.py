@@ -11,8 +11,8 @@ from jobtop.actions.reset import ResetOutcome, ResetPlan, ResetRequest
 from jobtop.actions.steps import Outcome, Plan, Request
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import Feed
-from jobtop.text import counted
-from jobtop_tui.drawing.lines import Line, inset
+from jobtop.text import counted, printable
+from jobtop_tui.drawing.lines import Line, inset, paragraph
 from jobtop_tui.drawing.metadata import TONES, evidence
 from jobtop_tui.screens.action_dialog import ActionDialog
 from jobtop_tui.screens.dialog import button
@@ -24,9 +24,12 @@ class _Outcomes(Outcome, frozen=True):
     each: tuple[ResetOutcome, ...]
     refusals: tuple[str, ...]
 
-    def summary(self) -> str:
+    def tally(self) -> str:
         written, tried = sum(outcome.verified for outcome in self.each), len(self.each) + len(self.refusals)
-        return " ".join([f"{written:,} of {counted(tried, 'file')} written.", *self.refusals[:1]])
+        return f"{written:,} of {counted(tried, 'file')} written."
+
+    def summary(self) -> str:
+        return " ".join([self.tally(), *self.refusals[:1]])
 
 
 class _Plans(Plan[_Outcomes], frozen=True):
@@ -70,6 +73,7 @@ class ResetDialog(ActionDialog[_Requests]):
             return super().lines(width)
         blocks = [inset(refusal, width, "warn") for refusal in shown.refusals]
         if isinstance(shown, _Outcomes):
+            blocks.insert(0, inset(shown.tally(), width, "strong"))
             blocks += [_outcome_lines(outcome, width) for outcome in shown.each]
         else:
             # Above the list, which may be too long to show at once.
@@ -112,7 +116,8 @@ def _plan_lines(plan: ResetPlan, forced: bool, width: int) -> list[Line]:
         lines += inset(f"{file.verdict} ({file.format}){held}", width, TONES[file.verdict])
         lines += evidence(file, width)
     for line in plan.lines():
-        lines += inset(line, width, "" if line.startswith(" ") else "strong")
+        tone, lead = ("", "   ") if line.startswith(" ") else ("strong", " ")
+        lines += paragraph(printable(line.lstrip()), width, tone, (lead, ""))
     return lines
 
 
