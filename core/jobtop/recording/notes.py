@@ -9,10 +9,12 @@ from msgspec import Struct
 from jobtop.actions import audit
 from jobtop.analysis.news import News
 from jobtop.recording.format import Note, NotedFinding
-from jobtop.sample import ProcessSample, Sample
+from jobtop.sample import ProcessId, ProcessSample, Sample
 from jobtop.snapshot import Snapshot
+from jobtop.units import MINUTE, format_duration
 
 NAMED_TARGETS = 3
+AUTO_GC_GAP = 10 * MINUTE  # a note for each of its collections would push the findings out of the file
 
 
 class NewFindings:
@@ -29,12 +31,16 @@ class NewFindings:
 
 
 class _Target(Struct):
+    """A kill's has a pid and a start time, and a collection's a process."""
+
     pid: int = 0
     start_time: float = 0.0
+    process: ProcessId | None = None
 
 
 class _Plan(Struct):
     targets: tuple[_Target, ...] = ()
+    automatic: bool = False
 
 
 class _Entry(Struct):
@@ -51,6 +57,7 @@ class NewActions:
 
     def __init__(self) -> None:
         self._awaited: set[str] = set()
+        self._next_auto_gc = 0.0
         try:
             self._path = str(audit.path())
         except RuntimeError:  # the user has no home
@@ -69,7 +76,10 @@ class NewActions:
             return f"{entry.action}: {entry.summary}"
         if entry.event != "started" or not entry.plan:
             return None
-        known = ((processes.get(target.pid), target) for target in entry.plan.targets)
+        if entry.plan.automatic and sample.clock < self._next_auto_gc:
+            return None
+        targets = (target.process or target for target in entry.plan.targets)
+        known = ((processes.get(target.pid), target) for target in targets)
         # Two readers can put the boot, and so every start time, a second apart.
         names = [
             f"{p.name} {p.pid}" for p, target in known if p and abs(p.start_time - target.start_time) < 2
@@ -79,6 +89,9 @@ class NewActions:
         self._awaited.add(entry.action)
         more = f" and {len(names) - NAMED_TARGETS} more" if len(names) > NAMED_TARGETS else ""
         whom = f" of {', '.join(names[:NAMED_TARGETS])}{more}" if names else ""
+        if entry.plan.automatic:
+            self._next_auto_gc = sample.clock + AUTO_GC_GAP
+            return f"auto-GC started a gc{whom}; at most one is noted every {format_duration(AUTO_GC_GAP)}"
         return f"uid {entry.uid} started a jobtop {entry.action}{whom}"
 
     def _entries(self) -> Iterator[_Entry]:

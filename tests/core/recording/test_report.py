@@ -2,16 +2,21 @@ import contextlib
 import functools
 import re
 import signal
+import socket
 import sqlite3
 
 import pytest
 from msgspec.structs import replace
 
+from jobtop.actions import audit
+from jobtop.actions.gc import GcPlan
+from jobtop.actions.gc.outcome import Target
 from jobtop.analysis.analyser import Analyser
 from jobtop.config import Config
 from jobtop.live import Scope
 from jobtop.recording.black_box import BlackBox
 from jobtop.recording.format import Origin
+from jobtop.recording.notes import NewActions
 from jobtop.recording.opening import with_opening
 from jobtop.recording.recorder import Recorder
 from jobtop.recording.store import Store
@@ -115,6 +120,20 @@ def test_the_command_that_run_suggests_can_be_pasted(tmp_path):
     job.run()
     job.end(1 << 8)
     assert job.said[-1].endswith(f"jobtop report '{tmp_path}/my run.jobtop'")
+
+
+@pytest.mark.parametrize(("automatic", "noted"), [(False, 3), (True, 1)])
+def test_collections_are_noted_but_automatic_ones_do_not_flood_the_notes(automatic, noted):
+    machine, actions = Machine(1), NewActions()
+    sample = machine.tick()[0]
+    sample = replace(sample, host=replace(sample.host, name=socket.gethostname()))
+    plan = GcPlan((Target(machine.root, "python", "hook", "its hook"),), automatic=automatic)
+    for _ in range(3):
+        audit.log("gc", "started", plan=plan)
+        audit.log("gc", "done", summary="freed 1G")
+    notes = [note.summary for note in actions.notes(sample, machine.processes)]
+    assert "gc of python 1000" in notes[0]
+    assert notes[1::2] == ["gc: freed 1G"] * noted
 
 
 def test_a_job_that_rests_near_its_limit_is_warned_once(job):
