@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from jobtop.analysis.history import History
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import Limit
@@ -86,6 +88,10 @@ class ProcessCourse:
             self.overlap.add(clock, process.overlap.held)
         if process.overlap or not process.forked:  # without PSS, a fork seems to hold all of its parent
             self.held.add(clock, process.held)
+
+    def at_peak(self, since: float, until: float) -> ProcessSample:
+        """Its last sample may have caught it giving its memory back as it died."""
+        return replace(self.process, rss=max(self.process.rss, _peak(self.held, since, until)))
 
     def copied(self, since: float, until: float) -> int:
         """How much its share has grown of pages that it mapped already."""

@@ -130,12 +130,13 @@ class Witness:
         return OomEvent(kill, copy.copy(limit), proven, grown(limit.used, limit, under, clock))
 
     def _follow_processes(self, sample: Sample, elapsed: float) -> None:
-        gone = [self.processes.pop(pid).process for pid in sample.ended if pid in self.processes]
+        lately = sample.clock - elapsed - DYING_SECONDS, sample.clock
+        gone = [self.processes.pop(pid).at_peak(*lately) for pid in sample.ended if pid in self.processes]
         for process in sample.changed:
             if process.pid not in self.processes:
                 self.processes[process.pid] = ProcessCourse(process)
             elif process.state == "zombie" and process.wait_status in {None, SIGKILL}:
-                gone.append(self.processes[process.pid].process)
+                gone.append(self.processes[process.pid].at_peak(*lately))
             self.processes[process.pid].add(process, sample.clock)
         if sample.exit and sample.exit.wait_status not in {None, SIGKILL}:
             gone = [process for process in gone if process.id != sample.exit.process]

@@ -204,6 +204,17 @@ def test_a_workers_oom_kill_is_told_when_its_launcher_exits_with_an_error(job):
     assert report.verdict[0].count("OOM-killed") == report.summary.count("OOM-killed") == 1
 
 
+def test_a_victim_that_was_caught_dying_is_named_before_a_smaller_worker_that_followed(job):
+    job.run(124, growth=GIB // 2, pid=WORKER)
+    job.machine.oom_kills += 1
+    job.machine.set(WORKER, rss=MIB)
+    job.run()
+    job.machine.end(WORKER)
+    job.machine.end(WORKER + 1)
+    job.run()
+    assert "(pt_data_worker 1001, pt_data_worker 1002 ended just then)" in job.end(1 << 8).summary
+
+
 def test_thinned_samples_do_not_say_that_a_process_ended_just_as_the_kernel_killed(tmp_path):
     machine = Machine(2, busy=0)
 
