@@ -9,11 +9,13 @@ from jobtop.analysis.gpus import GpuUse
 from jobtop.analysis.growth import Growth
 from jobtop.analysis.limits import BareLimit
 from jobtop.analysis.tree import Change, ProcessTree
+from jobtop.cgroup_paths import is_within, lineage
 from jobtop.sample import ProcessSample, Sample
 from jobtop.snapshot import Forecast, Limit
 
 PEER_SHARE = 0.2  # of the fastest grower's rate; a slower process is a bystander
 EXPLAINED_SHARE = 0.25  # of a limit's growth; if processes explain less, none of them is blamed
+SHIELDED_SHARE = 0.75  # of a limit's growth; what is left would take four times as long
 UNENFORCED = {"manual", "slurm"}  # a job can pass these and live on
 NEVER_KILLED = -1000  # oom_score_adj
 
@@ -53,19 +55,19 @@ class LimitForecasts:
         self.regrown, self.driven = self.held.refresh(sample.clock), {}
         for growth in self._mapped, self._on_gpus, self._shared:
             growth.refresh(sample.clock)
-        return tuple(self._forecast(bare, sample) for bare in found)
+        limits = [self._forecast(bare, sample) for bare in found]
+        return tuple(
+            replace(limit, forecast=None, victim=None) if _is_shielded(limit, limits) else limit
+            for limit in limits
+        )
 
     def _follow_processes(self, sample: Sample, change: Change) -> None:
-        for pid in change.ended:
+        for pid in (*change.ended, *(p.pid for p in sample.changed if p.state == "zombie")):
             self.held.forget(pid)
             self._mapped.forget(pid)
         for process in sample.changed:
             before = change.before[process.pid]
-            if before and (before.rss, before.swap, before.overlap) == (
-                process.rss,
-                process.swap,
-                process.overlap,
-            ):
+            if process.state == "zombie" or (before and _sizes(before) == _sizes(process)):
                 continue
             self.held.add(process.pid, sample.clock, process.held)
             if process.shared or (before and before.shared):
@@ -132,6 +134,26 @@ class LimitForecasts:
             return victim.pid if victim else None
         unseen = (limit.heap or 0) - sum(process.held for process in members)
         return victim.pid if score(victim) > unseen else None
+
+
+def _sizes(process: ProcessSample) -> tuple[object, ...]:
+    return process.rss, process.swap, process.overlap
+
+
+def _is_shielded(limit: Limit, limits: list[Limit]) -> bool:
+    """What fills it lies in cgroups whose own limits will end it first."""
+    if not (limit.forecast and limit.growth and limit.kind in {"host", "cgroup"}):
+        return False
+    sooner = {
+        other.name: other.growth or 0
+        for other in limits
+        if other.kind == "cgroup"
+        and other.forecast
+        and other.forecast.seconds < limit.forecast.earliest
+        and (limit.kind == "host" or is_within(other.name, limit.name))
+    }
+    outermost = (rate for path, rate in sooner.items() if sooner.keys().isdisjoint(lineage(path)[1:]))
+    return sum(outermost) >= SHIELDED_SHARE * limit.growth
 
 
 def _drivers(rates: Mapping[int, float], growth: float) -> dict[int, float]:

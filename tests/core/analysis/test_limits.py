@@ -41,6 +41,28 @@ def test_a_process_that_the_kernel_spares_is_not_the_victim():
     assert limit_of(leak(others=[spared], limit=6 * GIB), "cgroup").victim == 10
 
 
+@pytest.mark.parametrize(("elsewhere", "reached"), [(0, False), (RATE, True)])
+def test_a_leak_that_its_own_cgroup_will_end_is_no_danger_to_those_above(elsewhere, reached):
+    machine = Machine()
+    for second in range(60):
+        own, whole = GIB + second * RATE, GIB + second * (RATE + elsewhere)
+        cgroups = [CgroupSample(path, 2 * GIB, held=own) for path in ("/all/job/step", "/all/job")]
+        snapshot = machine.tick(
+            process(10, rss=own, cgroup="/all/job/step"),
+            cgroups=(*cgroups, CgroupSample("/all", 6 * GIB, held=whole)),
+            host={"memory_available": 8 * GIB - whole},
+        )
+    forecast = {limit.name: limit.forecast is not None for limit in snapshot.limits}
+    assert forecast == {"/all/job/step": True, "/all/job": True, "/all": reached, "RAM": False}
+
+
+def test_a_zombie_does_not_go_on_growing():
+    machine = Machine()
+    assert by_pid(leak(machine))[10].growth
+    snapshot = machine.tick(process(10, state="zombie", cgroup="/job"), seconds=0.5)
+    assert (by_pid(snapshot)[10].growth, snapshot.jobs[0].growth) == (None, None)
+
+
 def test_a_limit_beyond_the_horizon_is_forecast_but_no_finding():
     snapshot = leak(Machine(Config(findings=FindingsConfig(oom_horizon=60))))
     assert limit_of(snapshot, "cgroup").forecast
