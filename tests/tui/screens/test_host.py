@@ -62,10 +62,11 @@ async def test_a_reset_names_its_host_and_can_be_undone(spawn, tmp_path, stale):
         await ui.until(stale.exists)
 
 
-async def test_the_metadata_screen_names_its_host_and_marks_old_data(spawn, tmp_path):
+@pytest.mark.parametrize(("key", "title"), [("r", "Metadata on gpu-07"), ("l", "Limits")])
+async def test_a_screen_over_a_hosts_marks_old_data(spawn, tmp_path, key, title):
     async with opened(tmp_path, "gpu-07", spawn.command("sleep", "120").pid) as ui:
-        await ui.press("r")
-        await ui.wait_for("Metadata on gpu-07")
+        await ui.press(key)
+        await ui.wait_for(title)
         way = WayIn(tmp_path)
         way.set_down("gpu-07", True)
         os.kill(*way.pids("gpu-07"), signal.SIGKILL)

@@ -9,7 +9,7 @@ from jobtop.snapshot import Gpu, Limit, Snapshot
 from jobtop.text import counted, printable
 from jobtop_tui.drawing.columns import used_of
 from jobtop_tui.drawing.gauges import Gauge, limit_title, pressure
-from jobtop_tui.drawing.lines import Line, clip, crop, joined, rule, spread, width_of
+from jobtop_tui.drawing.lines import Line, badge_line, clip, crop, joined, rule, spread, width_of
 from jobtop_tui.drawing.sparkline import Window, area, sparkline
 
 PANELS_FROM = 32  # lines; a lower terminal needs its room for the tree
@@ -49,7 +49,7 @@ def header(
             gauges.insert(0, ram)
         if not panels:
             chart = [(sparkline(window(8).peaks(histories.used(host.name)), host.limit) + " ", ram.tone)]
-    right = joined([[(f" {badge} ", "badge")] for badge in badges], (" ", ""))
+    right = badge_line(badges)
     if width >= 100:
         right += [(time.strftime("  %H:%M:%S ", time.localtime(snapshot.time)), "muted")]
     parts = node_line(snapshot, chart)

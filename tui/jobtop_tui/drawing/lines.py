@@ -87,3 +87,7 @@ def rule(width: int, left: Line | None = None, right: Line | None = None) -> Lin
     left = [("─ ", "faint"), *left, (" ", "")] if left else []
     right = [(" ", ""), *right, (" ─", "faint")] if right else []
     return spread(left, right, width, ("─", "faint"))
+
+
+def badge_line(badges: list[str]) -> Line:
+    return joined([[(f" {badge} ", "badge")] for badge in badges], (" ", ""))

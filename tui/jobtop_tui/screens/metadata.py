@@ -16,14 +16,14 @@ from jobtop.sample import MetadataFile
 from jobtop.snapshot import Snapshot
 from jobtop.text import counted, printable
 from jobtop_tui.drawing import metadata as drawing
-from jobtop_tui.drawing.lines import Line, banded, clip, inset, joined, spread, width_of
+from jobtop_tui.drawing.lines import Line, banded, clip, inset, joined
 from jobtop_tui.screens.folder import FolderDialog
-from jobtop_tui.screens.monitor import MonitorScreen
 from jobtop_tui.screens.reset import ResetDialog
 from jobtop_tui.threads import in_thread
 from jobtop_tui.widgets.canvas import Canvas
 from jobtop_tui.widgets.key_bar import Hint, KeyBar
 from jobtop_tui.widgets.pager import WHEEL_LINES, steps_for
+from jobtop_tui.widgets.title_bar import TitleBar
 
 LOG_SECONDS = 2  # between reads of the chosen file's log
 TOP_LINES = 2  # above the first row
@@ -48,6 +48,7 @@ class MetadataScreen(Screen[None]):
         super().__init__()
         self._feed, self._snapshot = feed, snapshot
         self._canvas, self._key_bar = Canvas(self._draw), KeyBar(self._hints)
+        self._title_bar = TitleBar(self._title)
         self._places: dict[str, int] = {}
         self._path: str | None = (
             None  # the cursor, which stays on a file that goes and never slips to the next
@@ -60,19 +61,18 @@ class MetadataScreen(Screen[None]):
         self._index()
 
     def compose(self) -> ComposeResult:
-        yield from (self._canvas, self._key_bar)
+        yield from (self._title_bar, self._canvas, self._key_bar)
 
     def on_mount(self) -> None:
         self._follow_log()
         self.set_interval(LOG_SECONDS, self._follow_log)
-        self.set_interval(1, self._canvas.redraw)  # a host that has stopped answering sends no snapshot
         self.run_worker(self._look_nearby())
 
     def show(self, snapshot: Snapshot) -> None:
         before, self._snapshot = self._snapshot, snapshot
         if snapshot.metadata != before.metadata:
             self._index()
-            self._canvas.redraw()
+            self._redraw()
 
     def on_key(self, event: events.Key) -> None:
         self._key_bar.say("")
@@ -105,11 +105,11 @@ class MetadataScreen(Screen[None]):
 
     def action_tag_stale(self) -> None:
         self._tags = {file.path for file in self._snapshot.metadata if file.verdict == "stale"}
-        self._canvas.redraw()
+        self._redraw()
 
     def action_untag(self) -> None:
         self._tags.clear()
-        self._canvas.redraw()
+        self._redraw()
 
     def action_add(self) -> None:
         def added(folder: str | None) -> None:
@@ -145,7 +145,7 @@ class MetadataScreen(Screen[None]):
         if files := self._snapshot.metadata:
             self._path = files[max(min(place, len(files) - 1), 0)].path
             self._follow_log()
-        self._canvas.redraw()
+        self._redraw()
 
     def _follow_log(self) -> None:
         if not self._reading_log and self._chosen():
@@ -162,7 +162,7 @@ class MetadataScreen(Screen[None]):
             except (BadInputError, RefusedError) as error:
                 self._log = path, (f"(not read: {error})",)
         self._reading_log = False
-        self._canvas.redraw()
+        self._redraw()
 
     async def _look_nearby(self) -> None:
         system = {job.id for job in self._snapshot.jobs if job.kind == "system"}
@@ -171,7 +171,7 @@ class MetadataScreen(Screen[None]):
             self._nearby = await in_thread(partial(self._feed.metadata_near, processes))
         except (BadInputError, RefusedError) as error:
             self._key_bar.say(str(error))
-        self._canvas.redraw()
+        self._redraw()
 
     def _suggestions(self) -> dict[str, int]:
         """Working folders of running jobs, with how many files each would add."""
@@ -191,7 +191,6 @@ class MetadataScreen(Screen[None]):
 
     def _draw(self, width: int, height: int) -> list[Line]:
         files, chosen = self._snapshot.metadata, self._chosen()
-        lines = [self._heading(width)]
         offers = [
             [
                 (" a", "key"),
@@ -200,8 +199,8 @@ class MetadataScreen(Screen[None]):
             for folder, count in list(self._suggestions().items())[: 1 if files else height]
         ]
         if not files:
-            return [*lines, [], *inset(NOTHING, width), [], *offers]
-        lines.append([(f" {'VERDICT':<11}{'FORMAT':<{drawing.FORMAT_WIDTH}} FILE", "muted")])
+            return [[], *inset(NOTHING, width), [], *offers]
+        lines = [[(f" {'VERDICT':<11}{'FORMAT':<{drawing.FORMAT_WIDTH}} FILE", "muted")]]
         lines += self._rows(width, max(height * 2 // 5, 1)) + offers
         if chosen is None:
             return [
@@ -212,16 +211,15 @@ class MetadataScreen(Screen[None]):
         log = self._log[1] if self._log[0] == chosen.path else ()
         return lines + drawing.detail(chosen, log, width, height - len(lines))
 
-    def _heading(self, width: int) -> Line:
-        host = clip(printable(self._snapshot.host), 24)
-        title = [(f" Metadata on {host}  ", "strong"), *drawing.tally(self._snapshot.metadata)]
+    def _title(self) -> Line:
         tags = len(self._tags & self._places.keys())
-        notes = [(f"{tags:,} tagged ", "accent")] * bool(tags)
-        monitor = next(it for it in reversed(self.app.screen_stack) if isinstance(it, MonitorScreen))
-        # A pause holds only the tree.
-        badges = joined([[(f" {it} ", "badge")] for it in monitor.badges() if it != "PAUSED"], (" ", ""))
-        room = max(width - width_of(badges), 0)
-        return [*banded(spread(title, notes, room), "heading", room), *badges]
+        title = [(f" Metadata on {clip(printable(self._snapshot.host), 24)}", "strong")]
+        tagged = [(f"{tags:,} tagged", "accent")] if tags else []
+        return joined([title, drawing.tally(self._snapshot.metadata), tagged])
+
+    def _redraw(self) -> None:
+        self._title_bar.redraw()
+        self._canvas.redraw()
 
     def _rows(self, width: int, most: int) -> list[Line]:
         files = self._snapshot.metadata

@@ -152,7 +152,7 @@ class MonitorScreen(Screen[None]):
         self.redraw()
 
     def action_limits(self) -> None:
-        from jobtop_tui.screens.page import LimitsPage
+        from jobtop_tui.screens.limits import LimitsPage
 
         self.app.push_screen(LimitsPage(self.snapshot))
 

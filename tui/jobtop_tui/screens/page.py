@@ -7,12 +7,10 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
-from jobtop.snapshot import Snapshot
-from jobtop_tui.drawing.limits import limits_page
-from jobtop_tui.drawing.lines import Line, banded
-from jobtop_tui.widgets.canvas import Canvas
+from jobtop_tui.drawing.lines import Line
 from jobtop_tui.widgets.key_bar import Hint, KeyBar
 from jobtop_tui.widgets.pager import Pager
+from jobtop_tui.widgets.title_bar import TitleBar
 
 
 class Page(Screen[None]):
@@ -22,7 +20,7 @@ class Page(Screen[None]):
 
     def __init__(self) -> None:
         super().__init__()
-        self._top = Canvas(lambda width, _: [banded(self.heading(), "heading", width)]).add_class("one-line")
+        self._top = TitleBar(self.heading)
         self.body = Pager(self.lines)
         self.key_bar = KeyBar(lambda: [*self.hints(), Hint("esc", "back")])
 
@@ -50,19 +48,3 @@ class Page(Screen[None]):
     def action_close(self) -> None:
         if self.is_active:
             self.dismiss()
-
-
-class LimitsPage(Page):
-    def __init__(self, snapshot: Snapshot) -> None:
-        super().__init__()
-        self._snapshot = snapshot
-
-    def show(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
-        self.reload()
-
-    def heading(self) -> Line:
-        return [(" Limits", "strong"), ("  used is what the kernel cannot reclaim", "muted")]
-
-    def lines(self, width: int) -> list[Line]:
-        return limits_page(self._snapshot, width)

@@ -1,0 +1,22 @@
+"""The page of every limit."""
+
+from jobtop.snapshot import Snapshot
+from jobtop_tui.drawing.limits import limits_page
+from jobtop_tui.drawing.lines import Line
+from jobtop_tui.screens.page import Page
+
+
+class LimitsPage(Page):
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__()
+        self._snapshot = snapshot
+
+    def show(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self.reload()
+
+    def heading(self) -> Line:
+        return [(" Limits", "strong"), ("  used is what the kernel cannot reclaim", "muted")]
+
+    def lines(self, width: int) -> list[Line]:
+        return limits_page(self._snapshot, width)
