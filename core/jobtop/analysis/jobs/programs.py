@@ -48,7 +48,9 @@ _DAEMON = re.compile(
 )
 _PYTHON = re.compile(r"(python|pypy)[\d.]*[dmt]?$")
 _INTERPRETER = re.compile(r"(julia|java|node|perl|ruby|Rscript|R)[\d.]*$")
-_WORKER = re.compile(r"from multiprocessing\.(spawn|forkserver) import |.*\bloky\.backend\.popen_loky_posix")
+_WORKER = re.compile(
+    r"(import sys; )?from multiprocessing\.(spawn|forkserver) import |.*\bloky\.backend\.popen_loky_posix"
+)
 _TRACKER = re.compile(r"from [\w.]+\.(resource|semaphore)_tracker import ")
 _VALUE_OPTIONS = frozenset({"-W", "-X", "-o", "-O", "--rcfile", "--init-file", "-cp", "-classpath"})
 _SCRIPT_SUFFIXES = (".py", ".jl", ".jar", ".R", ".js", ".pl", ".rb")

@@ -29,6 +29,21 @@ def test_workers_get_time_to_notice_that_their_parent_died():
     assert "python 10, ended 20s ago" in finding.evidence[0]
 
 
+def helper(pid, parent, code, *arguments, **fields):
+    made = started(pid, parent, "python", **fields)
+    return replace(made, launch=replace(made.launch, command=("python", "-c", code, *arguments)))
+
+
+@pytest.mark.parametrize("prefix", ["", "import sys; "], ids=["Python 3.10", "Python 3.15"])
+def test_a_fork_server_is_an_orphan_with_its_workers(prefix):
+    code = f"{prefix}from multiprocessing.forkserver import main; main(3, 5, ['__main__'])"
+    server = helper(11, TRAINER, code)
+    worker = helper(12, server, code, forked=True, stack=11)
+    assert not Machine().tick(INIT, TRAINER, server, worker).findings
+    (finding,) = Machine().tick(INIT, replace(server, ppid=1), worker).findings
+    assert finding.pids == (11, 12)
+
+
 def test_a_parent_that_is_out_of_sight_proves_nothing():
     assert not Machine().tick(replace(WORKER, ppid=1)).findings
 
