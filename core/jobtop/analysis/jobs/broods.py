@@ -7,7 +7,7 @@ from typing import Literal
 
 from jobtop.analysis.jobs.marks import rank_of
 from jobtop.analysis.jobs.parentage import Parentage
-from jobtop.analysis.jobs.programs import HOSTS, LAUNCHERS, Program, program_of
+from jobtop.analysis.jobs.programs import HOSTS, LAUNCHERS, Program, program_of, script_of
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.sample import ProcessId, ProcessSample
 
@@ -19,8 +19,9 @@ DAEMONISING_SECONDS = 5  # a parent that means to leave its child behind does so
 
 @dataclass
 class Brood:
-    first: ProcessId  # names it
+    first: ProcessId  # gives it its id
     key: Hashable
+    script: str | None  # that the dead job ran
     heads: dict[int, Stray] = field(default_factory=dict)  # their descendants belong to it too
 
 
@@ -96,13 +97,20 @@ class Broods:
             origin = process.launch.command if stray == "rank" else (process.session, process.group)
             key = process.uid, origin
             if stray in {"worker", "rank"} or process.pid in pooled:
-                self.all.setdefault(key, Brood(process.id, key))
+                self.all.setdefault(key, Brood(process.id, key, self._script(process)))
             elif stray == "fork" or key not in self.all:
                 continue
             brood = self.of[process.pid] = self.all[key]
             brood.heads[process.pid] = self._undecided.pop(process.pid)
             joined.add(process.pid)
         return joined
+
+    def _script(self, process: ProcessSample) -> str | None:
+        """A spawned worker's command does not name it, but that of the parent that jobtop saw end does."""
+        loss = self._parentage.losses.get(process.pid)
+        return script_of(self._programs[process.pid]) or (
+            script_of(program_of(loss.parent)) if loss else None
+        )
 
     def _pooled(self, forks: list[ProcessSample]) -> set[int]:
         """A daemon is a stray fork too, but it stands alone in its session, and its parent left at once."""

@@ -19,6 +19,7 @@ class Claim(NamedTuple):
     id: str
     kind: JobKind
     origin: float | str = ""  # tells apart two jobs that would have one id, as after a pid is reused
+    name: str = ""  # if no member is to name it
 
 
 @dataclass
@@ -40,12 +41,10 @@ class Group:
     def consider(self, process: ProcessSample, program: Program) -> bool:
         """Let a member name the job, if no earlier one tells as much. Returns whether the name changed."""
         name, telling = program.title, _TELLING.get(program.role, 0)
-        if self.kind == "system":
-            name = "system"
+        if self.claim.name:
+            name = self.claim.name
         elif self.kind == "service":
             name = self.claim.id.partition(":")[2]
-        elif self.kind == "orphans":
-            name = f"orphans of {name}"
         elif self.kind == "slurm" and (given := tag(process, "SLURM_JOB_NAME")) and given not in _UNNAMED:
             name, telling = given, 3
         elif name == "slurm_script":  # Slurm's copy of a batch script

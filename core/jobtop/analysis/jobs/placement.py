@@ -13,7 +13,7 @@ from jobtop.analysis.tree import ProcessTree
 from jobtop.sample import ProcessSample, Sample
 from jobtop.snapshot import JobKind
 
-SYSTEM = Claim("system", "system")
+SYSTEM = Claim("system", "system", name="system")
 _NAMED = frozenset({"slurm", "clearml"})  # say more than the container that they run in
 _SCHEDULED = _NAMED | {"pod", "container", "run"}  # they keep their orphans
 
@@ -130,7 +130,8 @@ class Placement:
 
     def _plain(self, process: ProcessSample, program: Program, parent: ProcessSample | None) -> Seat:
         if brood := self._broods.of.get(process.pid):
-            return Seat(Claim(f"orphans:{brood.first.pid}", "orphans", brood.first.start_time))
+            name = f"orphans of {brood.script}" if brood.script else "orphans"
+            return Seat(Claim(f"orphans:{brood.first.pid}", "orphans", brood.first.start_time, name))
         if program.role in HOSTS:
             return Seat(self._host(process, program, parent))
         above = self._seats[parent.pid] if parent and not self._starts_trees(parent, process) else None

@@ -70,6 +70,11 @@ def program_of(process: ProcessSample) -> Program:
     return _program(process.name, launch.command, launch.executable, process.forked, process.terminal != 0)
 
 
+def script_of(program: Program) -> str | None:
+    """Its title, unless that says only that it is Python or a worker."""
+    return None if _PYTHON.match(program.title) or _ROLES.get(program.title) == "worker" else program.title
+
+
 def is_system(process: ProcessSample, program: Program) -> bool:
     return program.daemon and process.uid < FIRST_HUMAN_UID
 
@@ -110,7 +115,9 @@ def _python(role: Role | None, name: str, first: str, arguments: Sequence[str], 
         role = "worker" if _WORKER.match(operand) else "tracker" if _TRACKER.match(operand) else role
     title = "jobtop" if title == "jobtop_tui" or name == "jobtop-nvml" else title
     role = role or _ROLES.get(title, "work")
-    if role == "torchrun":
+    if role == "worker" and operand and _WORKER.match(operand):  # only a new fork server names the script
+        title = _script_among(arguments) or first
+    elif role == "torchrun":
         title = _script_among(arguments[arguments.index(operand) + 1 :] if operand else ()) or title
     prompt = not operand or "i" in flags or title.startswith(("ipykernel", "ipython"))
     return Program(role, title, python=True, prompt=prompt, daemon=bool(_DAEMON.match(name)))

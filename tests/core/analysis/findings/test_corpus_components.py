@@ -67,7 +67,8 @@ def test_data_loaders_that_stay_are_told_from_those_that_work_or_leave(spawn, tm
     snapshot = Stage(spawn, tmp_path, LOADERS, needs_installed("torch", "bin/python")).play()
 
     summaries = [finding.summary.partition(" and hold")[0] for finding in snapshot.findings]
-    assert {"2 DataLoader workers outlived their job", "2 ranks outlived their job"} <= set(summaries)
+    assert "2 DataLoader workers outlived data_loader.py" in summaries
+    assert "2 ranks outlived the launcher of scenes.py" in summaries
     (job,) = (job for job in snapshot.jobs if job.id == f"torchrun:{min(pids_of('live torchrun'))}")
     assert (job.name, sorted(job.pids)) == ("scenes.py", pids_of("live torchrun"))
     assert killed_as_orphans(LOADERS).keys() == {case.name for case in LOADERS if case.finds}

@@ -44,6 +44,33 @@ def test_a_fork_server_is_an_orphan_with_its_workers(prefix):
     assert finding.pids == (11, 12)
 
 
+SPAWNED = helper(11, TRAINER, "from multiprocessing.spawn import spawn_main; spawn_main()")
+SERVER = helper(11, TRAINER, "import sys; from multiprocessing.forkserver import main; main()", "train.py")
+
+
+@pytest.mark.parametrize(
+    ("worker", "watched", "outlived", "name"),
+    [
+        (WORKER, False, "train.py", "orphans of train.py"),
+        (SERVER, False, "train.py", "orphans of train.py"),
+        (SPAWNED, True, "train.py", "orphans of train.py"),
+        (SPAWNED, False, "its job", "orphans"),
+        (replace(WORKER, launch=replace(WORKER.launch, command=())), False, "its job", "orphans"),
+    ],
+)
+def test_orphans_are_named_for_the_dead_script_where_that_is_known(worker, watched, outlived, name):
+    machine, left = (
+        Machine(),
+        (INIT, replace(worker, ppid=1), started(12, worker, "ffmpeg", start_time=START)),
+    )
+    if watched:
+        machine.tick(INIT, TRAINER, worker)
+    machine.tick(*left)
+    snapshot = machine.tick(*left, seconds=MINUTE)
+    assert f"outlived {outlived} and" in snapshot.findings[0].summary
+    assert [job.name for job in snapshot.jobs if job.kind == "orphans"] == [name]
+
+
 def test_a_parent_that_is_out_of_sight_proves_nothing():
     assert not Machine().tick(replace(WORKER, ppid=1)).findings
 

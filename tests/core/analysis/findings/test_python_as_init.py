@@ -22,5 +22,5 @@ def test_its_own_workers_are_told_from_those_that_it_adopted(write_config, metho
     )
 
     (finding,) = json.loads(output)["findings"]
-    assert finding["summary"].startswith("2 workers outlived their job")
+    assert finding["summary"].startswith(("2 workers outlived scenes.py", "2 workers outlived their job"))
     assert len(finding["pids"]) == left

@@ -29,6 +29,8 @@ def abandoned_workers(scene: Scene, grace: float) -> Iterator[Remains]:
             f"{brood.first.pid}@{brood.first.start_time}",
             workers + trackers,
             (_lost_parent(scene, first), _WHY[stray]),
+            outlived=brood.script
+            and (f"the launcher of {brood.script}" if stray == "rank" else brood.script),
             noun="rank" if stray == "rank" else noun,
             number=len(served),
         )
