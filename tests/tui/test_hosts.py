@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from jobtop.sources.procfs import Procfs
@@ -112,6 +113,15 @@ def test_kill_takes_one_host_and_obeys_its_policy(way, sleeper):
     assert is_alive(sleeper)
     assert status("a", "{}@{}".format(*Procfs().find(sleeper)), "--yes") == 0
     assert not is_alive(sleeper)
+
+
+def test_the_kill_that_is_suggested_for_a_zombies_parent_goes_to_its_host(way, spawn):
+    parent = spawn.command(sys.executable, "-c", ZOMBIE)
+    parent.stdout.readline()
+    (zombie,) = psutil.Process(parent.pid).children()
+    wait_until(lambda: not is_alive(zombie.pid))
+    result = run_jobtop("kill", zombie.pid, "--yes", *way.options("a"))
+    assert re.search(f": jobtop --host a .*kill {parent.pid}$", result.stderr)
 
 
 def test_a_pid_means_the_far_sides_process_and_never_this_machines(way, sleeper):

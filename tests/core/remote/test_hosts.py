@@ -171,7 +171,6 @@ def test_a_zombies_parent_crosses_with_the_refusal(way, spawn):
     with way.connected() as host, feed_of(host) as feed, pytest.raises(ZombieError) as refusal:
         feed.plan(KillRequest((zombie,)))
     assert refusal.value.parent == Procfs().find(parent.pid)
-    assert f": jobtop --host node kill {parent.pid}" in str(refusal.value)
 
 
 @pytest.mark.parametrize(
@@ -195,6 +194,7 @@ def test_a_suggested_action_says_on_which_host(there, here):
 def test_a_suggested_action_holds_no_secret_of_the_way_in():
     way = ways.Way(list, options=("--via", "kubectl --token=hunter2 exec -i {host} --"))
     assert "hunter2" not in Host("a", way, wire.Start()).addressed("jobtop kill 5")
+    assert "`jobtop --host a " in Host("a", way, wire.Start()).addressed("End it: `jobtop kill 5`")
 
 
 @pytest.mark.parametrize(

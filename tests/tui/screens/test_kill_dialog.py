@@ -130,6 +130,7 @@ async def test_killing_a_real_zombie_explains_and_offers_its_parent(spawn):
     async with attached(parent) as ui:
         await ui.press("end", "k")
         await ui.wait_for("is a zombie")
+        assert "jobtop kill" not in ui.text
         await ui.press("right", "enter")
         await ui.wait_for("SIGTERM to 1 process")
         assert ui.app.focused.id == "cancel" and is_alive(parent)

@@ -5,8 +5,8 @@ from signal import SIGTERM
 
 import click
 
-from jobtop.actions.kill import GRACE, KillOutcome, KillPlan, KillRequest
-from jobtop.errors import BadInputError
+from jobtop.actions.kill import GRACE, KillOutcome, KillPlan, KillRequest, ZombieError
+from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import ProcessId
 from jobtop.text import command_line, counted
 from jobtop.units import format_size
@@ -62,7 +62,7 @@ def command(
     if not processes:
         echo(_no_orphans(options, all_users), err=as_json)
         return _finish(KillPlan(()), _NOTHING, as_json=as_json, dry_run=dry_run)
-    plan = gate.plan(KillRequest(processes, grace=grace, job=job, all_users=all_users))
+    plan = _plan(place, KillRequest(processes, grace=grace, job=job, all_users=all_users))
     if not as_json or not (yes or dry_run):
         echo(*_describe(plan), err=as_json)
     if dry_run:
@@ -91,6 +91,14 @@ def _check_choice(
         raise BadInputError("--user and --attach narrow --job and --orphans, and do not go with a PID")
     if options.user and all_users:
         raise BadInputError("give --user or --all-users, not both")
+
+
+def _plan(place: Place, request: KillRequest) -> KillPlan:
+    try:
+        return place.gate.plan(request)
+    except ZombieError as error:
+        hint = f"; to end it and its tree: {place.jobtop} kill {error.parent.pid}" if error.parent else ""
+        raise RefusedError(f"{error}{hint}") from None
 
 
 def _job(place: Place, given: str) -> tuple[tuple[ProcessId, ...], str]:

@@ -133,7 +133,7 @@ def _zombie_error(procfs: Procfs, zombie: ProcessSample) -> ZombieError:
         return ZombieError(f"{fact}, which {objection}")
     if not may_signal(parent):
         return ZombieError(f"{fact}, which {no_permission(parent.uid)}")
-    return ZombieError(f"{fact}; to end it and its tree: jobtop kill {parent.pid}", parent.id)
+    return ZombieError(fact, parent.id)
 
 
 def _scheduler_notes(job: str | None) -> Iterator[str]:
