@@ -26,6 +26,14 @@ def test_json_is_one_object_and_a_dry_run_signals_nothing(spawn):
     assert not any(map(is_alive, pids))
 
 
+def test_the_plan_names_each_worker_and_its_script_on_one_line(spawn):
+    tree = spawn("stubborn_tree", "worker", *["plain"] * 6)
+    lines = run_jobtop("kill", tree.pid, "--dry-run", env={"COLUMNS": "80"}).stdout.splitlines()
+    assert max(map(len, lines)) == 80
+    (worker,) = (line for line in lines if "pt_data_worker" in line)
+    assert " stubborn_tree.py worker" in worker
+
+
 def test_it_kills_only_after_a_yes_on_a_terminal(spawn):
     target = spawn.command("sh", "-c", "read x", "\x1b]0;title\x07")
     unasked = run_jobtop("kill", target.pid, stdin=None, input="y\n")

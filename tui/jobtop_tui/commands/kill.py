@@ -1,5 +1,6 @@
 """`jobtop kill`: ends a tree, a job, or the orphans of dead jobs."""
 
+import shutil
 from collections.abc import Iterator
 from signal import SIGTERM
 
@@ -8,15 +9,17 @@ import click
 from jobtop.actions.kill import GRACE, KillOutcome, KillPlan, KillRequest, ZombieError
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import ProcessId
-from jobtop.text import command_line, counted
+from jobtop.text import counted
 from jobtop.units import format_size
 from jobtop_tui.commands import reset
+from jobtop_tui.drawing.lines import text_of
+from jobtop_tui.drawing.table import named_command
 from jobtop_tui.jobs import find_job
 from jobtop_tui.options import PID, REMOTE, SECONDS, GivenPid, Options, shared
 from jobtop_tui.output import confirm, echo, echo_json
 from jobtop_tui.place import Place, place_of
 
-LONGEST_COMMAND = 120  # characters shown; a JVM's class path can run to thousands
+NARROWEST, PIPE_COLUMNS = 80, 160  # characters of a target's line; a JVM's class path can run to thousands
 _NOTHING = KillOutcome(signal=int(SIGTERM), targets=(), ended=())
 
 
@@ -134,10 +137,11 @@ def _describe(plan: KillPlan) -> Iterator[str]:
     yield f"SIGTERM to {targets}{f' of {plan.job}' if plan.job else ''}, and SIGKILL after {plan.grace:g}s:"
     width = max(len("USER"), *(len(target.user) for target in plan.targets))
     yield f"{'PID':>9} {'USER':{width}}   RSS  COMMAND"
+    columns = max(NARROWEST, shutil.get_terminal_size((PIPE_COLUMNS, 0)).columns)
     for target in plan.targets:
-        line = command_line(target.command) or f"[{target.name}]"
-        line = line if len(line) <= LONGEST_COMMAND else f"{line[: LONGEST_COMMAND - 3]}..."
-        yield f"{target.pid:>9} {target.user:{width}} {format_size(target.memory):>5}  {line}"
+        command = text_of(named_command(target.name, target.command))
+        line = f"{target.pid:>9} {target.user:{width}} {format_size(target.memory):>5}  {command}"
+        yield line if len(line) <= columns else f"{line[: columns - 3]}..."
     yield from (f"Spared: {process}" for process in plan.spared)
     yield from plan.notes
 

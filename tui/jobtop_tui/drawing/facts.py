@@ -49,4 +49,4 @@ def process_list(processes: Iterable[Process], width: int) -> list[Line]:
     ]
     if len(ordered) > MOST_VALUES:
         lines += fact("", f"and {len(ordered) - MOST_VALUES:,} more", width)
-    return [*heading("Processes", width), *lines] if lines else []
+    return [*heading("Processes, by RSS", width), *lines] if lines else []

@@ -114,7 +114,7 @@ def _plan_lines(plan: KillPlan, width: int) -> list[Line]:
         *inset(f"{what}{then}.", width, "strong"),
         *(line for note in plan.notes for line in inset(note, width, "warn")),
         [],
-        [(f" {'PID':>7} {'USER':<8} {'MEM':>5}  COMMAND", "muted")],
+        [(f" {'PID':>7} {'USER':<8} {'RSS':>5}  COMMAND", "muted")],
         *(_target_line(target, width) for target in plan.targets),
         *_remaining("Spared", plan.spared, width),
     ]
