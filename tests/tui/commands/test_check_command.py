@@ -21,6 +21,7 @@ def test_a_finding_is_printed_with_its_evidence_and_fails_the_check(parent):
     assert result.returncode == 1
     assert result.stdout.startswith(f"zombies: scenes.py {parent.pid} has not reaped 1 zombie\n")
     assert "exited with status 0" in result.stdout
+    assert f" of {psutil.Process().username()}, pids " in result.stdout
 
 
 def test_a_parent_that_reaps_after_a_moment_passes(spawn):

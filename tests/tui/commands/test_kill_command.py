@@ -114,5 +114,7 @@ def test_orphans_are_the_callers_own_unless_told_otherwise(spawn, write_config):
 
     assert ended() == own
     assert ended() == []
+    assert run_jobtop("kill", "--orphans").stdout.endswith("--all-users takes the 2 of nobody.\n")
     assert ended("--all-users") == theirs
+    assert run_jobtop("kill", "--orphans").stdout == "No orphans.\n"
     assert all(map(is_alive, [healthy.pid, *children_of(healthy)]))

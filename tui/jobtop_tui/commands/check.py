@@ -99,10 +99,11 @@ def narrowed(snapshot: Snapshot, kinds: Collection[str], job: str | None) -> Sna
 
 
 def report(snapshot: Snapshot) -> Iterator[str]:
+    jobs = {job.id: f"{job.id} of {job.user}" for job in snapshot.jobs}
     for finding in snapshot.findings:
         yield f"{finding.kind}: {finding.summary}"
         pids = " ".join([*map(str, finding.pids[:MOST_PIDS]), *["..."] * (len(finding.pids) > MOST_PIDS)])
-        where = [f"job {finding.job}" if finding.job else "", f"pids {pids}" if pids else ""]
+        where = [finding.job and f"job {jobs.get(finding.job, finding.job)}", pids and f"pids {pids}"]
         lines = [", ".join(filter(None, where)), *finding.evidence, finding.remedy]
         yield from (f"  {line}" for line in lines if line)
     if not snapshot.findings:

@@ -61,9 +61,8 @@ def command(
     elif job is not None:
         processes, job = _job(place, job.strip())
     else:
-        processes = _orphans(place, options, all_users)
+        processes = _orphans(place, options, all_users, as_json)
     if not processes:
-        echo(_no_orphans(options, all_users), err=as_json)
         return _finish(KillPlan(()), _NOTHING, as_json=as_json, dry_run=dry_run)
     plan = _plan(place, KillRequest(processes, grace=grace, job=job, all_users=all_users))
     if not as_json or not (yes or dry_run):
@@ -113,23 +112,19 @@ def _job(place: Place, given: str) -> tuple[tuple[ProcessId, ...], str]:
     return tuple(process.id for process in snapshot.processes if process.pid in pids), job.id
 
 
-def _orphans(place: Place, options: Options, all_users: bool) -> tuple[ProcessId, ...]:
+def _orphans(place: Place, options: Options, all_users: bool, as_json: bool) -> tuple[ProcessId, ...]:
+    """Says so if there are none to take."""
     snapshot = place.snapshot()  # with --user, it holds only that user's processes
     caller = None if all_users or options.user else place.caller()
     pids = {pid for finding in snapshot.findings if finding.kind == "orphans" for pid in finding.pids}
-    return tuple(
-        process.id
-        for process in snapshot.processes
-        if process.pid in pids and process.state != "zombie" and caller in (None, process.user)
-    )
-
-
-def _no_orphans(options: Options, all_users: bool) -> str:
-    if all_users:
-        return "No orphans."
-    if options.user:
-        return f"No orphans of {options.user}."
-    return "No orphans of yours; --all-users takes everyone's."
+    orphans = [process for process in snapshot.processes if process.pid in pids and process.state != "zombie"]
+    chosen = tuple(process.id for process in orphans if caller in (None, process.user))
+    if not orphans:
+        echo(f"No orphans of {options.user}." if options.user else "No orphans.", err=as_json)
+    elif not chosen:
+        owners = ", ".join(sorted({process.user for process in orphans}))
+        echo(f"No orphans of yours; --all-users takes the {len(orphans):,} of {owners}.", err=as_json)
+    return chosen
 
 
 def _describe(plan: KillPlan) -> Iterator[str]:
