@@ -1,5 +1,6 @@
 """Lays the columns out for a width, and draws a row."""
 
+import re
 from typing import NamedTuple
 
 from jobtop.snapshot import Job, Process, Snapshot
@@ -13,6 +14,7 @@ from jobtop_tui.drawing.outline import Row, View
 LONGEST_COMMAND = 1000  # no terminal is wider, and a command line can be megabytes long
 _INTERPRETERS = ("python", "julia", "bash", "sh")
 _EMPTY_NAMES = ("pt_main_thread", "pt_elastic", "MainThread")  # PyTorch and Node give these to any program
+_HELPER = re.compile(r" -c '(?:import sys; )?from multiprocessing\.(\w+) import ")
 _LEAD = (PID, USER, STATE)  # a job's row has its name here instead
 
 
@@ -110,7 +112,9 @@ def named_command(name: str, command: tuple[str, ...], tone: str = "") -> Line:
     name = printable(name)
     short = _short_command(command) or name
     if name in short or name in _EMPTY_NAMES:
-        return [(short, tone)]
+        if not (helper := _HELPER.search(short)):
+            return [(short, tone)]
+        name = f"mp.{helper[1]}"  # their commands differ only beyond a narrow screen's edge
     return [(f"{name} ", tone), (f" {short}", "muted")]  # a worker that named itself, but kept its command
 
 
