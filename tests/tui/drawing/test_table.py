@@ -1,7 +1,21 @@
 import pytest
 
 from jobtop_tui.drawing.lines import text_of
-from jobtop_tui.drawing.table import named_command
+from jobtop_tui.drawing.outline import Outline
+from jobtop_tui.drawing.table import Table, named_command
+from tests.support.scripted import process, snapshot
+
+
+def rows_at_80(shown):
+    outline = Outline()
+    outline.update(shown)
+    return [text_of(Table.of(shown, 80, 99).line(row, shown.clock)) for row in outline.rows()]
+
+
+def test_only_jobs_that_share_a_name_show_their_ids():
+    names = {"tree:1": {"name": "train.py"}, "tree:2": {"name": "train.py"}, "tree:3": {"name": "eval.py"}}
+    rows = rows_at_80(snapshot(*(process(pid, job=f"tree:{pid}") for pid in (1, 2, 3)), jobs=names))
+    assert [job in row for job, row in zip(names, rows[::2], strict=True)] == [True, True, False]
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,7 @@ class Row(Struct, frozen=True, gc=False):
     zombies: int = 0  # among the processes that it stands for
     orphans: int = 0
     above: Hashable = None  # the key of the row that it hangs from
+    namesake: bool = False  # its job's user has another job of that name
 
 
 class Outline:
@@ -109,6 +110,7 @@ class Outline:
             self.set_open((parent, process.name, process.command), True)
 
     def _walk(self) -> Iterator[Row]:
+        names = Counter([(job.name, job.user) for job in self.jobs.values()])
         for top in self._top:
             if isinstance(top, Process):
                 yield self._process_row(top)
@@ -117,7 +119,8 @@ class Outline:
                 top.id, top.kind != "system" or self._view.filters or not self._view.folds
             )
             zombies, orphans = self._zombies_by_job[top.id], self._orphans_by_job[top.id]
-            yield Row(top.id, job=top, open=is_open, zombies=zombies, orphans=orphans)
+            namesake = names[top.name, top.user] > 1
+            yield Row(top.id, job=top, open=is_open, zombies=zombies, orphans=orphans, namesake=namesake)
             if is_open:
                 yield from self._tree(top.id)
 

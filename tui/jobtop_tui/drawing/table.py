@@ -79,7 +79,7 @@ class Table(NamedTuple):
         room, flags = self.width - width_of(line), _flags(row)
         if row.job:
             with_age = all(column is not AGE for column, _ in self.columns)
-            return line + crop(joined([flags, _job_note(row.job, lead, clock, with_age)]), room)
+            return line + crop(joined([flags, _job_note(row.job, lead, clock, with_age, row.namesake)]), room)
         flags = [("  ", ""), *flags] if flags else []
         return line + crop(crop(_command(row, narrow=self.width < 100), room - width_of(flags)) + flags, room)
 
@@ -137,10 +137,10 @@ def _job_title(job: Job, is_open: bool, lead: int) -> Line:
     return [("▾ " if is_open else "▸ ", "accent"), (title + " " * (lead - 2 - cell_len(title)), "strong")]
 
 
-def _job_note(job: Job, lead: int, clock: float, with_age: bool) -> Line:
+def _job_note(job: Job, lead: int, clock: float, with_age: bool, namesake: bool) -> Line:
     scheduled = job.kind in ("slurm", "pod", "container", "clearml")
     notes = [
-        printable(job.id) if scheduled else "",
+        printable(job.id) if scheduled or namesake else "",
         f"up {columns.age(job.start_time, clock)}" if with_age else "",
         counted(len(job.pids), "process"),
         printable(job.user),
