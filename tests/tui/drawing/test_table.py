@@ -1,5 +1,6 @@
 import pytest
 
+from jobtop.units import MIB, MINUTE
 from jobtop_tui.drawing.lines import text_of
 from jobtop_tui.drawing.outline import Outline
 from jobtop_tui.drawing.table import Table, named_command
@@ -29,3 +30,9 @@ def test_only_jobs_that_share_a_name_show_their_ids():
 )
 def test_a_helper_of_multiprocessing_is_named_before_its_command(name, code, shown):
     assert text_of(named_command(name, ("/env/bin/python", "-c", code))).split()[0] == shown
+
+
+@pytest.mark.parametrize(("rate", "minutes", "shown"), [(2, 1, False), (2, 10, True), (20, 1, True)])
+def test_slow_growth_is_shown_only_once_a_process_has_warmed_up(rate, minutes, shown):
+    growing = process(1, growth=rate * MIB / MINUTE)
+    assert (f"+{rate}M/min" in rows_at_80(snapshot(growing, clock=minutes * MINUTE))[1]) == shown

@@ -17,6 +17,7 @@ STATES = {
     "idle": ("I", "muted"),
 }
 NOTABLE_GROWTH = 10 * MIB / MINUTE  # programs grow more slowly than this as their caches fill
+WARM_UP = 5 * MINUTE  # until then nearly every program does, jobtop included
 _BLANK = ("", "")
 
 
@@ -70,11 +71,11 @@ def _gpu(figures: Figures, _: float) -> Span:
     return (format_size(figures.gpu_memory), "") if figures.gpu_memory else _BLANK
 
 
-def _oom(figures: Figures, _: float) -> Span:
+def _oom(figures: Figures, clock: float) -> Span:
     if figures.oom_seconds is not None:
         where = " GPU" if (figures.oom_limit or "").startswith("GPU") else ""
         return f"~{format_duration(figures.oom_seconds)}{where}", f"{urgency(figures.oom_seconds)} strong"
-    if not figures.growth:
+    if not figures.growth or (figures.growth < NOTABLE_GROWTH and clock - figures.start_time < WARM_UP):
         return _BLANK
     return f"+{format_growth(figures.growth)}", "warn" if figures.growth >= NOTABLE_GROWTH else "muted"
 
