@@ -22,6 +22,7 @@ T = TypeVar("T")
 READ_SECONDS = 2
 STACK_SECONDS = 5
 MOST_FILES = 500
+DENIED = "only its owner and root may read this"
 
 
 def read_details(process: ProcessId, proc: str = "/proc") -> Details:
@@ -39,7 +40,7 @@ def read_details(process: ProcessId, proc: str = "/proc") -> Details:
             try:
                 return [reader()]
             except PermissionError:
-                unknown[field] = "only its owner and root may read this"
+                unknown[field] = DENIED
                 return [None]
 
         result = within(READ_SECONDS, attempt)
@@ -49,18 +50,20 @@ def read_details(process: ProcessId, proc: str = "/proc") -> Details:
 
     launched = read("cgroup", lambda: _launched(procfs, process.pid)) or found
     interpreter = read("interpreter", lambda: interpreter_of(procfs, launched))
+    folder = read("folder", lambda: os.readlink(f"{procfs.root}/{process.pid}/cwd"))
+    python, denied = interpreter and interpreter.runtime == "Python", unknown.get("folder") == DENIED
+    if interpreter and denied:  # as are the files that tell of its environment, and its memory
+        unknown.update(dict.fromkeys(("interpreter", "stack") if python else ("interpreter",), DENIED))
     details = Details(
         process,
-        folder=read("folder", lambda: os.readlink(f"{procfs.root}/{process.pid}/cwd")),
+        folder=folder,
         interpreter=interpreter,
-        launcher=read("launcher", lambda: _launcher(procfs, found, interpreter)),
+        launcher=read("launcher", lambda: _launcher(procfs, found, interpreter)) if interpreter else None,
         cgroup=launched.launch.cgroup,
         threads=found.threads,
         open_files=read("open_files", lambda: _open_files(procfs, process.pid)),
         waits_on=read("waits_on", lambda: _waits_on(procfs, found)),
-        stack=_python_stack(process.pid, unknown)
-        if interpreter and interpreter.runtime == "Python"
-        else None,
+        stack=_python_stack(process.pid, unknown) if python and not denied else None,
     )
     if not procfs.current(process):  # all of that may be about the pid's next owner
         raise BadInputError(f"pid {process.pid} has ended")
@@ -76,7 +79,10 @@ def _launcher(
     procfs: Procfs, process: ProcessSample, own: Interpreter | None
 ) -> tuple[int, Interpreter] | None:
     for pid in procfs.ancestry(process.ppid):
-        interpreter = interpreter_of(procfs, _launched(procfs, pid))
+        ancestor = _launched(procfs, pid)
+        if pid == 1 and ancestor.session != process.session:  # it may only have adopted it
+            break
+        interpreter = interpreter_of(procfs, ancestor)
         if interpreter and interpreter != own:
             return pid, interpreter
     return None

@@ -1,5 +1,6 @@
 import os
 import platform
+import subprocess
 import sys
 import venv
 
@@ -9,7 +10,8 @@ from jobtop.errors import BadInputError
 from jobtop.sources.details import read_details
 from jobtop.sources.procfs import Procfs
 from tests.support.feeds import attached
-from tests.support.needs import needs_program, needs_root
+from tests.support.namespaces import unshare_command
+from tests.support.needs import needs, needs_program, needs_root
 from tests.support.processes import wait_until
 
 WAIT = "f = open('log', 'w'); print(flush=True); input()"
@@ -30,6 +32,33 @@ def test_details_name_the_environment_folder_and_files(spawn, tmp_path, started_
         "venv",
     )
     assert details.launcher[0] == os.getpid()
+
+
+@pytest.mark.parametrize(("own_session", "launcher"), [(False, "True"), (True, "False")])
+def test_pid_1_is_a_launcher_only_within_its_session(tmp_path, own_session, launcher):
+    needs(unshare_command(), "a PID namespace")
+    venv.create(tmp_path, symlinks=True)
+    code = f"""
+from subprocess import PIPE, Popen
+from jobtop.sources.details import Procfs, read_details
+task = Popen(["bin/python", "-c", {WAIT!r}], stdin=PIPE, stdout=PIPE, start_new_session={own_session})
+task.stdout.readline()
+print(bool(read_details(Procfs().find(task.pid)).launcher))"""
+    output = subprocess.check_output(
+        [*unshare_command(), sys.executable, "-c", code], cwd=tmp_path, text=True
+    )
+    assert output.strip() == launcher
+
+
+def test_another_users_environment_is_unknown_with_the_reason(spawn, monkeypatch):
+    def denied(path):
+        raise PermissionError(path)
+
+    child = spawn.command(sys.executable, "-c", "print(flush=True); input()")
+    child.stdout.readline()
+    monkeypatch.setattr(os, "readlink", denied)
+    unknown = read_details(Procfs().find(child.pid)).unknown
+    assert unknown["interpreter"] == unknown["stack"] == "only its owner and root may read this"
 
 
 def test_details_say_what_a_process_waits_on(spawn):

@@ -17,7 +17,7 @@ FINDING = Finding(
 DETAILS = Details(
     TRAINER.id,
     interpreter=Interpreter("/venv/bin/python", "Python", "3.10.4", "/venv", "venv"),
-    launcher=(100, Interpreter("/usr/bin/python3", "Python", "3.8.10")),
+    launcher=(100, Interpreter("/usr/bin/python3", "Python", "3.8.10", "/agent", "conda")),
     cgroup="/job",
     limits=("/job",),
     threads=33,
@@ -55,7 +55,14 @@ async def test_a_job_shows_its_interpreter_beside_its_launchers():
     async with with_details() as ui:
         await ui.press("down", "down", "enter")
         await ui.wait_for("Python 3.10.4")
-        assert not missing(ui, "runs Python 3.8.10", "38/64G, from PSS", "train is near", "python train.py")
+        assert not missing(
+            ui,
+            "runs Python 3.8.10",
+            "in /agent (conda)",
+            "38/64G, from PSS",
+            "train is near",
+            "python train.py",
+        )
 
 
 async def test_a_finding_shows_its_evidence_remedy_and_limit():

@@ -102,15 +102,17 @@ class DetailsPage:
         ]
 
     def _interpreters(self, details: Details) -> list[Line]:
-        own, width = details.interpreter, self._width
-        lines = fact(
-            "interpreter", self._or_unknown("interpreter", _interpreter(own) if own else None), width
-        )
-        if own and own.environment:
-            lines += fact("environment", f"{own.environment} ({own.environment_kind})", width)
+        own, reason, width = details.interpreter, _reason(details, "interpreter"), self._width
+        if not own:
+            return fact("interpreter", reason, width)
+        lines = fact("interpreter", _interpreter(own), width)
+        lines += fact("environment", _environment(own) or reason, width)
         if details.launcher:
             pid, other = details.launcher
-            lines += fact("launcher", f"{named(pid, self._processes)} runs {_interpreter(other)}", width)
+            runs = f"{named(pid, self._processes)} runs {_interpreter(other)}"
+            lines += facts(
+                "launcher", [runs, f"in {_environment(other)}" if other.environment else ""], width
+            )
         return lines
 
     def _waiting(self, details: Details) -> list[Line]:
@@ -238,3 +240,7 @@ def _reason(details: Details, field: str) -> str:
 def _interpreter(interpreter: Interpreter) -> str:
     runtime = " ".join(filter(None, (interpreter.runtime, interpreter.version)))
     return f"{runtime}, {interpreter.path}" if runtime else interpreter.path
+
+
+def _environment(interpreter: Interpreter) -> str:
+    return f"{interpreter.environment} ({interpreter.environment_kind})" if interpreter.environment else ""
