@@ -1,7 +1,7 @@
 from msgspec.structs import replace
 
 from jobtop.errors import BadInputError
-from jobtop.snapshot import Details, Finding, Forecast, Interpreter, Limit
+from jobtop.snapshot import Details, Finding, Forecast, Gpu, Interpreter, Limit
 from jobtop.units import GIB, MIB
 from tests.support.scripted import ScriptedFeed, driven, process, snapshot
 
@@ -49,6 +49,16 @@ async def test_a_process_shows_its_chart_all_its_details_and_why_some_are_unknow
             "step (train.py:9)", "unknown: only its owner may read it", "PSS unknown: the config",
         )  # fmt: skip
         assert "33" in ui.line_with("threads")
+
+
+async def test_a_tasks_gpu_and_both_pythons_are_in_view_at_80x24():
+    task = process(101, "python", "train.py", ppid=100, gpu_memory=GIB, gpu_role="compute")
+    feed = ScriptedFeed(snapshot(AGENT, task, gpus=(Gpu(3, "A100", GIB, 80 * GIB, pids=(101,)),)))
+    feed.details = lambda _: DETAILS
+    async with driven(feed, size=(80, 24)) as ui:
+        await ui.press("end", "enter")
+        await ui.wait_for("Python 3.10.4")
+        assert not missing(ui, "1G (compute on GPU3)", "/venv (venv)", "Python 3.8.10", "/agent (conda)")
 
 
 async def test_a_job_shows_its_interpreter_beside_its_launchers():

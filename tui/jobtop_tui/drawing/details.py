@@ -42,7 +42,7 @@ class DetailsPage:
         self._snapshot, self._histories, self._collections = snapshot, histories, collections
         self._details = details if isinstance(details, Details) else None
         self._no_details = details if isinstance(details, str) else ""
-        self._width, self._chart_height = width, min(max(height // 2, 8), 20)
+        self._width, self._chart_height = width, min(max(height // 2 - 2, 8), 20)
         self._limits = {limit.name: limit for limit in snapshot.limits}
 
     @cached_property
@@ -59,7 +59,8 @@ class DetailsPage:
         applying = [
             self._limits[name] for name in (details.limits if details else ()) if name in self._limits
         ]
-        gpus = [self._limits.get(gpu.label) for gpu in self._snapshot.gpus if process.pid in gpu.pids]
+        labels = [gpu.label for gpu in self._snapshot.gpus if process.pid in gpu.pids]
+        gpus = map(self._limits.get, labels)
         candidates = [self._limits.get(process.oom_limit or ""), *applying, *gpus, *self._host()]
         charts, later = self._charts(process.id, process.rss, process.gpu_memory, candidates, [process])
         cpu = "" if process.cpu_percent is None else f", {process.cpu_percent:.1f}% CPU"
@@ -70,15 +71,16 @@ class DetailsPage:
             [],
             *fact("command", command_line(process.command) or process.name, width),
             *fact("state", state, width, "bad" if process.state == "zombie" else ""),
-            *fact("owner", f"{process.user}, in job {process.job}", width),
-            *fact("parent", named(process.ppid, self._processes), width),
             *fact("memory", f"RSS {format_size(process.rss)}, PSS {pss}", width),
             *self._outlook(process),
         ]
         if self._snapshot.gpus:
             held = None if process.gpu_memory is None else format_size(process.gpu_memory)
-            role = f" ({process.gpu_role})" if process.gpu_role else ""
+            role = f" ({process.gpu_role} on {', '.join(labels)})" if process.gpu_role else ""
             lines += fact("GPU memory", self._or_unknown("gpu_memory", held) + role, width)
+        lines += self._interpreters(details) if details else []
+        lines += fact("owner", f"{process.user}, in job {process.job}", width)
+        lines += fact("parent", named(process.ppid, self._processes), width)
         lines += facts("limits", (f"{used_of(it.used, it.limit)}  {it.name}" for it in applying), width)
         lines += self._found(f for f in self._snapshot.findings if process.pid in f.pids)
         return lines + self._more() + later
@@ -90,7 +92,6 @@ class DetailsPage:
         files = details.open_files
         return [
             *fact("folder", self._or_unknown("folder", details.folder), width),
-            *self._interpreters(details),
             *fact("cgroup", self._or_unknown("cgroup", details.cgroup), width),
             *fact("threads", self._or_unknown("threads", details.threads and str(details.threads)), width),
             *self._waiting(details),
