@@ -43,17 +43,15 @@ def examine(config: Config) -> list[Check]:
 def _processes(sample: Sample, config: Config) -> Iterator[Check]:
     count = counted(len(sample.changed), "process")
     if hides_processes():
-        yield Check("processes", False, f"{count}; /proc is mounted with hidepid, which hides other users'")
+        yield Check("processes", False, f"{count}; hidepid on /proc hides other users'")
     elif sample.contained:
-        yield Check("processes", False, f"{count}; those outside this pid namespace are out of sight")
+        yield Check("processes", False, f"{count}; none outside this pid namespace")
     else:
         yield Check("processes", True, count)
     if denied := sum(bool(p.launch.command) and p.launch.tags is None for p in sample.changed):
         yield Check("job tags, PSS", False, f"denied for {counted(denied, 'process')} of other users")
     elif not config.pss:
-        yield Check(
-            "job tags, PSS", False, "the config turns PSS off, so a job's memory may be an upper bound"
-        )
+        yield Check("job tags, PSS", False, "PSS is off in the config: totals may be upper bounds")
     else:
         yield Check("job tags, PSS", True, "readable for every process")
     cheap = Activity(Procfs()).is_cheap
@@ -67,9 +65,9 @@ def _memory(sample: Sample) -> Iterator[Check]:
         lowest = f", the lowest {format_size(min(limits))}" if limits else ""
         yield Check("cgroups", True, f"v{version}; {counted(len(limits), 'memory limit')} in sight{lowest}")
     else:
-        yield Check("cgroups", False, "no memory controller is mounted, so cgroup limits are unknown")
+        yield Check("cgroups", False, "no memory controller is mounted; limits are unknown")
     with contextlib.closing(KernelLog(sample.contained)) as log:
-        denied = "the kernel's log is closed to you: kills are seen only as they happen, without a name"
+        denied = "no kernel log: seen only as they happen, without a name"
         yield Check(
             "OOM kills", log.readable, "from counters and the kernel's log" if log.readable else denied
         )
@@ -85,7 +83,7 @@ def _gpus(sample: Sample) -> Check:
         return Check("GPUs", None, "no NVIDIA driver or GPU; other makes are not read")
     found = counted(len(reading.gpus), "GPU")
     if any(gpu.processes is None or any(use.pid is None for use in gpu.processes) for gpu in reading.gpus):
-        return Check("GPUs", False, f"{found}; some of their processes cannot be identified from here")
+        return Check("GPUs", False, f"{found}; some of their processes cannot be identified")
     return Check("GPUs", True, found)
 
 
@@ -98,7 +96,7 @@ def _actions(config: Config) -> Iterator[Check]:
         os.close(open_pidfd(os.getpid()))
         yield Check("signals", True, "sent through pidfds, which a reused pid cannot redirect")
     except OSError as error:
-        yield Check("signals", False, f"no pidfds ({error.strerror}); start times are checked just before")
+        yield Check("signals", False, f"start times are checked; no pidfds: {error.strerror}")
     try:
         file = audit.path()
     except RuntimeError:

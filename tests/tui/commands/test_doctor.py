@@ -11,3 +11,4 @@ def test_doctor_says_what_is_out_of_sight_and_why():
     assert lines["processes"][0] == "limited"
     assert "pid namespace" in lines["processes"][1]
     assert lines["actions"] == ["limited", "read-only: --read-only was given"]
+    assert [subject for subject, (_, detail) in lines.items() if len(detail) > 80 - 24] in ([], ["audit log"])
