@@ -40,12 +40,15 @@ class IdleGpu(Rule):
             return
         size = sum(process.gpu_memory or 0 for process in holders)
         held = f"{format_size(size) if size else 'memory'} of {', '.join(labels)}"
+        evidence = [f"At every sample in that time, the driver put {job.id}'s use at 0%."]
+        if stopped := next((process for process in holders if process.state == "stopped"), None):
+            evidence.append(f"{stopped.name} {stopped.pid} is stopped, as by Ctrl-Z, which frees nothing.")
         yield Finding(
             self.kind,
             tuple(process.pid for process in holders),
             f"{job.name} has held {held} for {format_duration(seconds)} without using it",
             id=f"{self.kind}:{job.id}",
-            evidence=(f"At every sample in that time, the driver put {job.id}'s use at 0%.",),
+            evidence=tuple(evidence),
             remedy=f"Ask {job.user} whether it is still needed, or kill it.",
             action="kill",
             job=job.id,

@@ -237,6 +237,8 @@ def test_a_gpu_is_idle_after_half_an_hour_without_one_sign_of_use():
         assert not machine.tick(TRAINER, mps, gpus=gpus, seconds=29 * MINUTE).findings
     (finding,) = machine.tick(TRAINER, mps, gpus=gpus, seconds=MINUTE).findings
     assert finding.summary == "train.py has held 9G of GPU0 for 30m without using it"
+    (stopped,) = machine.tick(replace(TRAINER, state="stopped"), mps, gpus=gpus).findings
+    assert ["Ctrl-Z" in found.evidence[-1] for found in (finding, stopped)] == [False, True]
 
 
 @pytest.mark.parametrize(
