@@ -10,7 +10,7 @@ import pytest
 from jobtop import config
 from jobtop.actions.gate import Gate
 from jobtop.actions.reset import ResetRequest
-from jobtop.metadata.format import Scene
+from jobtop.metadata.look import Look
 from jobtop.metadata.machine import Machine
 from jobtop.metadata.scan import Scanner
 from tests.support.needs import needs
@@ -117,7 +117,7 @@ def scan(root):
     settings = config.load().metadata
     scanner = Scanner(settings)
     paths = [path for folder in scanner.folders(str(root)) for path in folder.files]
-    return list(scanner.judge(paths, Scene(settings)))
+    return list(scanner.judge(paths, Look(settings)))
 
 
 def judged(path):

@@ -10,7 +10,7 @@ from typing import TypeVar
 from jobtop.config.metadata import MetadataConfig
 from jobtop.errors import BadInputError
 from jobtop.metadata import files
-from jobtop.metadata.format import DeathWatch, Scene
+from jobtop.metadata.look import DeathWatch, Look
 from jobtop.metadata.machine import Machine
 from jobtop.metadata.scan import Scanner, sendable
 from jobtop.sample import MetadataFile
@@ -32,7 +32,7 @@ class FolderWatch:
         self.root = root
         self._scanned = threading.Event()
         self._config, self._stop = config, stop
-        self._scanner, self._witness = Scanner(config), DeathWatch()
+        self._scanner, self._deaths = Scanner(config), DeathWatch()
         self._shown: tuple[MetadataFile, ...] = ()
         self._so_far: tuple[MetadataFile, ...] = ()
         self._hung = (_trouble(root, f"the file system has not answered for {format_duration(HUNG)}"),)
@@ -133,7 +133,7 @@ class FolderWatch:
         self._rechecked, self._recheck_cost = time.monotonic(), time.thread_time() - started
 
     def _judge(self, paths: set[str]) -> None:
-        judged = self._scanner.judge(self._paced(paths), Scene(self._config, self._witness))
+        judged = self._scanner.judge(self._paced(paths), Look(self._config, self._deaths))
         kept = {
             path: file for path, file in self._files.items() if path in self._states and path not in paths
         }

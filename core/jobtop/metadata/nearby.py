@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from jobtop.config.metadata import MetadataConfig
 from jobtop.errors import BadInputError
-from jobtop.metadata.format import Scene
+from jobtop.metadata.look import Look
 from jobtop.metadata.machine import Machine
 from jobtop.metadata.scan import Scanner, sendable
 from jobtop.sample import MetadataFile, ProcessId
@@ -30,10 +30,10 @@ def nearby(
     found.pop("/", None)
 
     def search(root: str) -> None:
-        scanner, scene = Scanner(config), Scene(config, machine=machine)
+        scanner, look = Scanner(config), Look(config, machine=machine)
         with contextlib.suppress(BadInputError):
             for folder in scanner.folders(root):
-                for file in scanner.judge(folder.files, scene):
+                for file in scanner.judge(folder.files, look):
                     if file.verdict not in ("finished", "unreadable"):
                         found[root].append(sendable(file))
                     if time.monotonic() > deadline:

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from jobtop.config.metadata import MetadataConfig
 from jobtop.errors import BadInputError
 from jobtop.metadata import files, formats
-from jobtop.metadata.format import Judgement, Reading, Scene
+from jobtop.metadata.format import Judgement, Reading
 from jobtop.metadata.formats import custom
+from jobtop.metadata.look import Look
 from jobtop.metadata.walk import Folder, Walker
 from jobtop.sample import MetadataFile, Verdict
 from jobtop.text import printable
@@ -26,28 +27,28 @@ class Scanner:
         self._formats = (*map(custom.described, config.formats), *formats.built_in())
         self.walker = Walker(self._formats)
 
-    def read(self, path: str, scene: Scene) -> tuple[str, Reading] | None:
+    def read(self, path: str, look: Look) -> tuple[str, Reading] | None:
         """The first format that claims a file, and what it says. None if there is none, or no such file."""
         unreadable = None
         for format in self._formats:
             try:
-                if format.matches(path) and (reading := format.read(path, scene)):
+                if format.matches(path) and (reading := format.read(path, look)):
                     return format.name, _showable(reading)
             except (OSError, files.UnreadableError) as error:
                 judgement = Judgement("unreadable", (files.cause(error),))
                 unreadable = unreadable or (format.name, _showable(Reading(judgement)))
         return unreadable if unreadable and os.path.lexists(path) else None
 
-    def judge(self, paths: Iterable[str], scene: Scene) -> Iterator[MetadataFile]:
+    def judge(self, paths: Iterable[str], look: Look) -> Iterator[MetadataFile]:
         torn = []
-        for file in self._judge_once(paths, scene):
+        for file in self._judge_once(paths, look):
             if file.verdict == "unreadable" and (files.modified(file.path) or 0) > time.time() - JUST_WRITTEN:
                 torn.append(file.path)
             else:
                 yield file
         if torn:
             time.sleep(REWRITE_PAUSE)
-            yield from self._judge_once(torn, scene)
+            yield from self._judge_once(torn, look)
 
     def folders(self, root: str) -> Iterator[Folder]:
         """Under a folder or a file from `files.locate`. Raises BadInputError if that cannot be read."""
@@ -62,9 +63,9 @@ class Scanner:
             raise unknown_format(root)
         return iter([Folder(os.path.dirname(root), [root])])
 
-    def _judge_once(self, paths: Iterable[str], scene: Scene) -> Iterator[MetadataFile]:
+    def _judge_once(self, paths: Iterable[str], look: Look) -> Iterator[MetadataFile]:
         for path in paths:
-            if found := self.read(path, scene):
+            if found := self.read(path, look):
                 yield MetadataFile(path, found[0], *found[1].judgement)
 
 

@@ -7,7 +7,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from jobtop.metadata import files
-from jobtop.metadata.format import Judgement, Log, Scene
+from jobtop.metadata.format import Judgement, Log
+from jobtop.metadata.look import Look
 from jobtop.sample import ProcessId
 
 LAST_LINES = 10  # wrappers print a few more after a job's own last word
@@ -41,7 +42,7 @@ def log_lines(log: Log, count: int) -> tuple[list[str], os.stat_result]:
     return list(islice(backwards, count))[::-1], stat
 
 
-def log_end(scene: Scene, log: Log, name: str = "the log") -> LogEnd | str:
+def log_end(look: Look, log: Log, name: str = "the log") -> LogEnd | str:
     """How a log ends, or why it cannot be read."""
     try:
         lines, stat = log_lines(log, LAST_LINES)
@@ -49,8 +50,8 @@ def log_end(scene: Scene, log: Log, name: str = "the log") -> LogEnd | str:
         return f"{name} cannot be read: {files.cause(error)} ({log.path})"
     lines = [line for line in lines if not _EOF.fullmatch(line)]
     # While the log still grows, lines after the mark may be those of a job that was resumed.
-    last = lines[-1:] if scene.is_recent(stat.st_mtime) else lines
-    written = scene.ago(stat.st_mtime)
+    last = lines[-1:] if look.is_recent(stat.st_mtime) else lines
+    written = look.ago(stat.st_mtime)
     if marks := _END.findall("\n".join(last)):
         mark = " ".join(marks[-1].split())
         where = f"ends in `{mark}`" if _END.search(last[-1]) else f"has `{mark}` among its last lines"
@@ -62,9 +63,9 @@ def parse_pid(text: str) -> int | None:
     return int(text) if _PID.fullmatch(text) else None
 
 
-def by_pid(scene: Scene, path: str, pid: int, written: float, host: str = "") -> Judgement:
+def by_pid(look: Look, path: str, pid: int, written: float, host: str = "") -> Judgement:
     """What becomes of a file that names its owner's pid, and perhaps its host."""
-    machine = scene.machine
+    machine = look.machine
     if host and not machine.is_named(host):
         return Judgement("unknown", (f"pid {pid} is on {host}; run jobtop there",))
     try:
@@ -72,32 +73,32 @@ def by_pid(scene: Scene, path: str, pid: int, written: float, host: str = "") ->
     except PermissionError:
         return Judgement("unknown", (f"pid {pid} exists, but /proc hides it from this user",))
     if process and machine.started(process) <= written + START_SLACK:
-        scene.witness.saw_die(scene, path, (process.id,), written)
+        look.deaths.saw_die(look, path, (process.id,), written)
         return Judgement("live", (f"pid {pid} ({process.name}) is running",), (process.id,))
     gone = f"pid {pid} is now {process.name}, which started after the file was written" if process else None
     gone = gone or f"pid {pid} is not running here"
     if not host and not machine.is_local(path):
-        return Judgement("unknown", (f"{gone}, but {may_be_shared(scene, path)}",))
+        return Judgement("unknown", (f"{gone}, but {may_be_shared(look, path)}",))
     for inner in machine.in_containers(pid):
         if machine.started(inner) <= written + START_SLACK:
             return Judgement(
                 "unknown", (f"{gone}, but {inner.name} ({inner.pid}) has that pid in a container",)
             )
-    return Judgement("stale", (gone,), scene.witness.saw_die(scene, path, (), written))
+    return Judgement("stale", (gone,), look.deaths.saw_die(look, path, (), written))
 
 
-def in_use(scene: Scene, path: str, stat: os.stat_result, name: str = "it") -> Judgement | None:
+def in_use(look: Look, path: str, stat: os.stat_result, name: str = "it") -> Judgement | None:
     """`live`, if a process here has the file locked or open."""
-    openers = scene.machine.openers(path, stat)
+    openers = look.machine.openers(path, stat)
     owners = tuple(process.id for process in openers)
     who = f"pid {openers[0].pid} ({openers[0].name})" if openers else "a process"
-    if scene.machine.lockers(stat):
+    if look.machine.lockers(stat):
         return Judgement("live", (f"{name} is locked, and {who} has it open",), owners)
     return Judgement("live", (f"{who} has {name} open",), owners) if openers else None
 
 
-def may_be_shared(scene: Scene, path: str) -> str:
-    return f"other machines may share this file system ({scene.machine.file_system(path)})"
+def may_be_shared(look: Look, path: str) -> str:
+    return f"other machines may share this file system ({look.machine.file_system(path)})"
 
 
 def pids(processes: Iterable[ProcessId]) -> str:

@@ -12,7 +12,7 @@ from jobtop.config import Config
 from jobtop.errors import BadInputError
 from jobtop.metadata import files, signs
 from jobtop.metadata.folder_watch import FolderWatch
-from jobtop.metadata.format import Scene
+from jobtop.metadata.look import Look
 from jobtop.metadata.nearby import SEARCH, nearby
 from jobtop.metadata.scan import Scanner, most_urgent_first
 from jobtop.sample import MetadataFile, ProcessId
@@ -58,7 +58,7 @@ class Watcher:
         """The last lines of a file's log; none if its format has no log."""
 
         def read() -> tuple[str, ...]:
-            found = Scanner(self._config).read(path, Scene(self._config))
+            found = Scanner(self._config).read(path, Look(self._config))
             if not found or not (log := found[1].log):
                 return ()
             try:

@@ -9,7 +9,8 @@ from jobtop.config.metadata import MetadataConfig
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.metadata import files
 from jobtop.metadata.document import Document
-from jobtop.metadata.format import DeathWatch, Edit, Reading, Scene
+from jobtop.metadata.format import Edit, Reading
+from jobtop.metadata.look import DeathWatch, Look
 from jobtop.metadata.scan import Scanner, unknown_format
 from jobtop.sample import MetadataFile
 
@@ -69,17 +70,17 @@ def _plan(
     path: str, request: ResetRequest, config: MetadataConfig, now: float
 ) -> tuple[ResetPlan, tuple[Edit, ...]]:
     holding.target_of(path)
-    scanner, scene = Scanner(config), Scene(config, DeathWatch({path: request.owners}), now=now)
+    scanner, look = Scanner(config), Look(config, DeathWatch({path: request.owners}), now=now)
     if os.path.isdir(path):
         raise BadInputError(f"{path} is a folder; `jobtop stale` lists the metadata files in it")
     try:
         data, stat = files.read(path)
     except (OSError, files.UnreadableError) as error:
         raise BadInputError(f"{path}: {files.cause(error)}") from None
-    if not (found := scanner.read(path, scene)):
+    if not (found := scanner.read(path, look)):
         raise unknown_format(path)
     format, reading = found
-    if scene.machine.lockers(stat):
+    if look.machine.lockers(stat):
         raise RefusedError(f"a running process holds a lock on {path}, so it is left alone")
     _admit(path, reading, request.force)
     changes = tuple(change for edit in reading.edits if (change := _change(edit)))

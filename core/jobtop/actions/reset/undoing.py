@@ -10,7 +10,8 @@ from jobtop.actions.reset.resetting import reads_back
 from jobtop.config.metadata import MetadataConfig
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.metadata import files
-from jobtop.metadata.format import Edit, Scene
+from jobtop.metadata.format import Edit
+from jobtop.metadata.look import Look
 from jobtop.metadata.scan import Scanner
 
 
@@ -47,7 +48,7 @@ def _plan(path: str, restores: list[Restore], now: float) -> ResetPlan:
 
 def _restores(path: str, config: MetadataConfig) -> list[Restore]:
     record = holding.target_of(path)
-    found = Scanner(config).read(path, Scene(config))
+    found = Scanner(config).read(path, Look(config))
     edits = found[1].edits if found and found[1].edits else (Edit(path, None),)
     own, *others = (_restore(edit, record) for edit in edits)
     if own is None:

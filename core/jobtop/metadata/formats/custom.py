@@ -6,14 +6,15 @@ import os
 from jobtop.config.metadata import CustomFormat
 from jobtop.metadata import dates, files, signs
 from jobtop.metadata.document import Document, Key
-from jobtop.metadata.format import Edit, Format, Judgement, Log, Reading, Scene
+from jobtop.metadata.format import Edit, Format, Judgement, Log, Reading
+from jobtop.metadata.look import Look
 
 
 def described(rules: CustomFormat) -> Format:
     return Format(rules.name, rules.glob, functools.partial(_read, rules))
 
 
-def _read(rules: CustomFormat, path: str, scene: Scene) -> Reading:
+def _read(rules: CustomFormat, path: str, look: Look) -> Reading:
     data, stat = files.read(path)
     document = Document(data, path)
 
@@ -27,11 +28,11 @@ def _read(rules: CustomFormat, path: str, scene: Scene) -> Reading:
         return Reading(Judgement("finished", (f"its status is {status}",)), log=log)
     pid = signs.parse_pid(word(rules.pid_key))
     host = word(rules.host_key)
-    owner = signs.by_pid(scene, path, pid, stat.st_mtime, host) if pid else None
-    beat = _by_heartbeat(word(rules.heartbeat_key), stat.st_mtime, scene)
+    owner = signs.by_pid(look, path, pid, stat.st_mtime, host) if pid else None
+    beat = _by_heartbeat(word(rules.heartbeat_key), stat.st_mtime, look)
     if owner and owner.verdict == "stale" and beat and beat.verdict == "live" and not (host or owner.owners):
         owner = owner._replace(verdict="unknown")  # the pid may be from a container that is out of sight
-    judgement = _weigh(owner, beat, _by_log(log, scene) if log else None)
+    judgement = _weigh(owner, beat, _by_log(log, look) if log else None)
     return Reading(judgement, (Edit(path, {_key(rules.status_key, document): rules.reset}),), log)
 
 
@@ -47,27 +48,27 @@ def _weigh(owner: Judgement | None, beat: Judgement | None, log: Judgement | Non
     return found[0]._replace(evidence=tuple(line for sign in found for line in sign.evidence))
 
 
-def _by_heartbeat(text: str, written: float, scene: Scene) -> Judgement | None:
+def _by_heartbeat(text: str, written: float, look: Look) -> Judgement | None:
     if not text:
         return None
-    beat = dates.moment(text, scene.now + scene.config.heartbeat_timeout)
-    evidence = f"its last heartbeat was {scene.ago(beat)}" if beat else ""
+    beat = dates.moment(text, look.now + look.config.heartbeat_timeout)
+    evidence = f"its last heartbeat was {look.ago(beat)}" if beat else ""
     if not beat:
         beat, evidence = (
             written,
-            f"its heartbeat is not a time, but the file was written {scene.ago(written)}",
+            f"its heartbeat is not a time, but the file was written {look.ago(written)}",
         )
-    return Judgement("live" if scene.is_recent(beat) else "stale", (evidence,))
+    return Judgement("live" if look.is_recent(beat) else "stale", (evidence,))
 
 
-def _by_log(log: Log, scene: Scene) -> Judgement:
-    end = signs.log_end(scene, log)
+def _by_log(log: Log, look: Look) -> Judgement:
+    end = signs.log_end(look, log)
     if isinstance(end, str):
         return Judgement("unknown", (end,))
     if end.mark:
         return Judgement("stale", (end.evidence,))
-    if scene.is_recent(end.modified):
-        return signs.in_use(scene, log.path, end.stat, "the log") or Judgement("live", (end.evidence,))
+    if look.is_recent(end.modified):
+        return signs.in_use(look, log.path, end.stat, "the log") or Judgement("live", (end.evidence,))
     return Judgement("unknown", (end.evidence,))
 
 

@@ -8,7 +8,8 @@ from urllib.parse import unquote
 
 from jobtop.metadata import dates, files, signs
 from jobtop.metadata.document import Document
-from jobtop.metadata.format import Edit, Format, Judgement, Reading, Scene
+from jobtop.metadata.format import Edit, Format, Judgement, Reading
+from jobtop.metadata.look import Look
 from jobtop.metadata.machine import Python
 from jobtop.sample import ProcessId
 from jobtop.units import format_duration
@@ -20,7 +21,7 @@ RUN_FOLDERS = ("artifacts", "inputs", "metrics", "outputs", "params", "tags")
 _RUN_ID = re.compile(r"[0-9a-f]{32}")
 
 
-def read(path: str, scene: Scene) -> Reading | None:
+def read(path: str, look: Look) -> Reading | None:
     folder = os.path.dirname(path)
     try:
         data, stat = files.read(path)
@@ -35,10 +36,10 @@ def read(path: str, scene: Scene) -> Reading | None:
     status = STATUSES.get(status, status)
     if status in {"FINISHED", "FAILED", "KILLED"}:
         return Reading(Judgement("finished", (f"its status is {status}",)))
-    started = dates.moment(run.word("start_time"), scene.now) or 0
+    started = dates.moment(run.word("start_time"), look.now) or 0
     active = max(stat.st_mtime, started, _last_logged(folder))
     if status == "RUNNING":
-        judgement = _judge(path, stat.st_uid, active, scene)
+        judgement = _judge(path, stat.st_uid, active, look)
     else:
         judgement = Judgement("unknown", (f"its status is {status}, so it may not have started yet",))
     return Reading(judgement, (Edit(path, {("status",): KILLED, ("end_time",): int(active * 1000)}),))
@@ -58,41 +59,41 @@ def _is_run(run: Document) -> bool:
     return run.word("lifecycle_stage").lower() != "deleted"
 
 
-def _judge(path: str, uid: int, active: float, scene: Scene) -> Judgement:
-    logged, silence = f"the run last logged {scene.ago(active)}", format_duration(scene.config.silence)
-    namesakes, tied = _namesakes(path, uid, active, scene)
+def _judge(path: str, uid: int, active: float, look: Look) -> Judgement:
+    logged, silence = f"the run last logged {look.ago(active)}", format_duration(look.config.silence)
+    namesakes, tied = _namesakes(path, uid, active, look)
     running = namesakes if tied else ()
-    dead = scene.witness.saw_die(scene, path, running, active)
-    if dead and scene.machine.is_local(path):
+    dead = look.deaths.saw_die(look, path, running, active)
+    if dead and look.machine.is_local(path):
         return Judgement("stale", (f"jobtop saw its process end ({signs.pids(dead)})", logged), dead)
     whose = "its script" if tied else "a script of the same name"
     script = (f"{whose} is running as {signs.pids(namesakes)}",) if namesakes else ()
     if dead:
-        ended = f"{signs.pids(dead)} ran its script and has ended, but {signs.may_be_shared(scene, path)}"
+        ended = f"{signs.pids(dead)} ran its script and has ended, but {signs.may_be_shared(look, path)}"
         script = (ended,)
-    if scene.now - active > scene.config.silence and not namesakes:
+    if look.now - active > look.config.silence and not namesakes:
         return Judgement("stale", (f"{logged}, which is past the {silence} of silence allowed", *script))
-    if scene.is_recent(active) and not dead:
+    if look.is_recent(active) and not dead:
         return Judgement("live", (logged, *script), running)
     why = f"MLflow records no host, pid or heartbeat; a run that is gone is stale after {silence} of silence"
     return Judgement("unknown", (logged, *script, why), running)
 
 
-def _namesakes(path: str, uid: int, active: float, scene: Scene) -> tuple[tuple[ProcessId, ...], bool]:
+def _namesakes(path: str, uid: int, active: float, look: Look) -> tuple[tuple[ProcessId, ...], bool]:
     """Every process here that can have written the run (its user's, its script's name, and there in
     time), and whether more than the name ties them to it: many scripts are called train.py."""
-    pythons = [p for p in scene.machine.pythons if p.uid == uid and p.started <= active + signs.START_SLACK]
+    pythons = [p for p in look.machine.pythons if p.uid == uid and p.started <= active + signs.START_SLACK]
     script = ""
     if pythons:
         with contextlib.suppress(OSError, files.UnreadableError):
             script = os.fsdecode(files.read(f"{os.path.dirname(path)}/tags/mlflow.source.name").data)
     same = [p for p in pythons if script and (script in p.arguments or p.may_run_as_module(script))]
-    tied = any((os.path.isabs(script) and script in p.arguments) or _uses_store(p, path, scene) for p in same)
+    tied = any((os.path.isabs(script) and script in p.arguments) or _uses_store(p, path, look) for p in same)
     return tuple(python.id for python in same), tied
 
 
-def _uses_store(python: Python, path: str, scene: Scene) -> bool:
-    uri = unquote(scene.machine.variable(python.id.pid, "MLFLOW_TRACKING_URI"))
+def _uses_store(python: Python, path: str, look: Look) -> bool:
+    uri = unquote(look.machine.variable(python.id.pid, "MLFLOW_TRACKING_URI"))
     store = os.path.join(python.folder, uri.removeprefix("file:").removeprefix("//") or "mlruns")
     return files.is_inside(path, os.path.normpath(store))
 

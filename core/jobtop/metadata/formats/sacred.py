@@ -5,7 +5,8 @@ from datetime import datetime, timezone
 
 from jobtop.metadata import dates, files, signs
 from jobtop.metadata.document import Document
-from jobtop.metadata.format import Edit, Format, Judgement, Log, Reading, Scene
+from jobtop.metadata.format import Edit, Format, Judgement, Log, Reading
+from jobtop.metadata.look import Look
 from jobtop.sample import ProcessId
 
 ENDED = {"COMPLETED", "FAILED", "INTERRUPTED", "TIMEOUT"}
@@ -13,7 +14,7 @@ USUAL_BEAT = 10
 MISSED_BEATS = 5  # for a run that was told to beat seldom
 
 
-def read(path: str, scene: Scene) -> Reading | None:
+def read(path: str, look: Look) -> Reading | None:
     data, stat = files.read(path)
     run = Document(data, path)
     status = run.word("status").upper()
@@ -23,40 +24,40 @@ def read(path: str, scene: Scene) -> Reading | None:
     if status in ENDED:
         return Reading(Judgement("finished", (f"its status is {status}",)), log=log)
     beat = run.word("heartbeat") or run.word("start_time")
-    active = dates.moment(beat, scene.now + scene.config.heartbeat_timeout, utc=True) or stat.st_mtime
+    active = dates.moment(beat, look.now + look.config.heartbeat_timeout, utc=True) or stat.st_mtime
     if status == "RUNNING":
-        judgement = _judge(path, run, stat.st_uid, active, scene)
+        judgement = _judge(path, run, stat.st_uid, active, look)
     else:
         judgement = Judgement("unknown", (f"its status is {status}, for which Sacred keeps no heartbeat",))
-    stopped = datetime.fromtimestamp(min(active, scene.now), timezone.utc).replace(tzinfo=None).isoformat()
+    stopped = datetime.fromtimestamp(min(active, look.now), timezone.utc).replace(tzinfo=None).isoformat()
     return Reading(judgement, (Edit(path, {("status",): "INTERRUPTED", ("stop_time",): stopped}),), log)
 
 
-def _judge(path: str, run: Document, uid: int, active: float, scene: Scene) -> Judgement:
+def _judge(path: str, run: Document, uid: int, active: float, look: Look) -> Judgement:
     host = run.word("host", "hostname")
     sign = "its last heartbeat was" if run.word("heartbeat") else "it has had no heartbeat since it started"
-    beat = f"{sign} {scene.ago(active)}" + (f", on {host}" if host else "")
-    running = _running(run, uid, active, scene) if scene.machine.is_named(host) else ()
-    if dead := scene.witness.saw_die(scene, path, running, active):
+    beat = f"{sign} {look.ago(active)}" + (f", on {host}" if host else "")
+    running = _running(run, uid, active, look) if look.machine.is_named(host) else ()
+    if dead := look.deaths.saw_die(look, path, running, active):
         return Judgement("stale", (f"jobtop saw its process end ({signs.pids(dead)})", beat), dead)
     interval = _beat_interval(run)
-    if scene.now - active < max(scene.config.heartbeat_timeout, MISSED_BEATS * interval):
+    if look.now - active < max(look.config.heartbeat_timeout, MISSED_BEATS * interval):
         return Judgement("live", (beat,), running)
     if running:
         stopped = f"its script is running as {signs.pids(running)}, which may be stopped"
         return Judgement("unknown", (beat, stopped), running)
-    if not interval and scene.now - active <= scene.config.silence:
+    if not interval and look.now - active <= look.config.silence:
         return Judgement("unknown", ("it was started with its heartbeat turned off", beat))
     return Judgement("stale", (beat,))
 
 
-def _running(run: Document, uid: int, active: float, scene: Scene) -> tuple[ProcessId, ...]:
+def _running(run: Document, uid: int, active: float, look: Look) -> tuple[ProcessId, ...]:
     """The processes that run its script for its user, and that were there when it started."""
     script = os.path.join(run.word("experiment", "base_dir"), run.word("experiment", "mainfile"))
-    started = dates.moment(run.word("start_time"), scene.now, utc=True) or active
+    started = dates.moment(run.word("start_time"), look.now, utc=True) or active
     return tuple(
         python.id
-        for python in scene.machine.pythons
+        for python in look.machine.pythons
         if python.uid == uid
         and python.started <= started + signs.START_SLACK
         and (

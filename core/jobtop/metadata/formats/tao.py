@@ -15,7 +15,8 @@ from typing import Any, Literal, NamedTuple
 
 from jobtop.metadata import files, signs
 from jobtop.metadata.document import Document, Key, Scalar
-from jobtop.metadata.format import Edit, Format, Judgement, Log, Reading, Scene
+from jobtop.metadata.format import Edit, Format, Judgement, Log, Reading
+from jobtop.metadata.look import Look
 from jobtop.units import MINUTE
 
 ENDED = {"done", "error", "canceled", "paused"}
@@ -40,7 +41,7 @@ class Job(NamedTuple):
     log: Log
 
 
-def read(path: str, scene: Scene) -> Reading | None:
+def read(path: str, look: Look) -> Reading | None:
     if path.endswith("_tmp.json"):
         return None
     data, stat = files.read(path)
@@ -54,13 +55,13 @@ def read(path: str, scene: Scene) -> Reading | None:
     elif status.lower() != "running":
         judgement = Judgement("unknown", (f"its status is {status}, for which TAO keeps no heartbeat",))
     elif _is_automl(job):
-        judgement, log = _judge_automl(job, scene)
+        judgement, log = _judge_automl(job, look)
     else:
-        judgement = _judge_plain(job, stat.st_mtime, scene)
+        judgement = _judge_plain(job, stat.st_mtime, look)
     # Never Done or Canceled, which would start the jobs that wait for this one on its partial output.
     resumable = job.version == "5.5" and record.word("action").lower() in {"train", "retrain"}
     reset = "Paused" if resumable else "Error"
-    return Reading(judgement, tuple(_edits(path, job, record, reset, scene)), log, (ADVICE[reset],))
+    return Reading(judgement, tuple(_edits(path, job, record, reset, look)), log, (ADVICE[reset],))
 
 
 def _locate(path: str, record: Document) -> Job:
@@ -115,47 +116,47 @@ def _is_automl(job: Job) -> bool:
         raise files.UnreadableError(f"{job.folder}: {files.cause(error)}") from None
 
 
-def _judge_plain(job: Job, rewritten: float, scene: Scene) -> Judgement:
-    beat, beating = f"TAO last rewrote the record {scene.ago(rewritten)}", scene.is_recent(rewritten)
-    log = signs.log_end(scene, job.log)
+def _judge_plain(job: Job, rewritten: float, look: Look) -> Judgement:
+    beat, beating = f"TAO last rewrote the record {look.ago(rewritten)}", look.is_recent(rewritten)
+    log = signs.log_end(look, job.log)
     if isinstance(log, str):
         if beating:
             return Judgement("live", (beat,))
-        silent = scene.now - rewritten > scene.config.silence and files.is_missing(job.log.path)
+        silent = look.now - rewritten > look.config.silence and files.is_missing(job.log.path)
         return Judgement("stale" if silent else "unknown", (beat, log))
     # A record that is newer than a failed log belongs to a job that was resumed, or is being wound up.
     if log.mark and (not beating or (log.failed and rewritten <= log.modified + signs.START_SLACK)):
         return Judgement("stale", (log.evidence, beat))
     if beating:
         return Judgement("live", (beat, log.evidence))
-    return _unwatched(log, beat, scene)
+    return _unwatched(log, beat, look)
 
 
-def _unwatched(log: signs.LogEnd, beat: str, scene: Scene) -> Judgement:
-    if scene.is_recent(log.modified):
+def _unwatched(log: signs.LogEnd, beat: str, look: Look) -> Judgement:
+    if look.is_recent(log.modified):
         return Judgement("live", (log.evidence, f"{beat}, so it may not record the job's end"))
-    if scene.now - log.modified > max(QUIET_POD, scene.config.heartbeat_timeout):
+    if look.now - log.modified > max(QUIET_POD, look.config.heartbeat_timeout):
         return Judgement("stale", (beat, log.evidence))
     return Judgement("unknown", (f"{beat}, but the pod may still be training", log.evidence))
 
 
-def _judge_automl(job: Job, scene: Scene) -> tuple[Judgement, Log]:
+def _judge_automl(job: Job, look: Look) -> tuple[Judgement, Log]:
     within = job.log.within
     number = _optional(f"{job.folder}/current_rec.json", within)
     number = number if isinstance(number, int) else _last_trial(job)
     name, source = _automl_log(job, number)
-    log = signs.log_end(scene, source, name)
+    log = signs.log_end(look, source, name)
     heartbeat = files.modified(f"{job.folder}/automl_metadata.json")
     active = heartbeat or files.modified(f"{job.folder}/controller.log")
-    beat = f"the AutoML controller last wrote {scene.ago(active)}" if active else NO_CONTROLLER
+    beat = f"the AutoML controller last wrote {look.ago(active)}" if active else NO_CONTROLLER
     if isinstance(log, str):
-        return Judgement("live" if scene.is_recent(active) else "unknown", (beat, log)), source
-    if scene.is_recent(heartbeat) and log.failed and _is_awaited(job, number, log, scene):
+        return Judgement("live" if look.is_recent(active) else "unknown", (beat, log)), source
+    if look.is_recent(heartbeat) and log.failed and _is_awaited(job, number, log, look):
         waiting = "the AutoML controller is alive and still waits for that trial, and no edit will stop it"
         return Judgement("blocked", (log.evidence, waiting, *_calls(job))), source
-    if scene.is_recent(heartbeat) or (scene.is_recent(active) and not log.mark):
+    if look.is_recent(heartbeat) or (look.is_recent(active) and not log.mark):
         return Judgement("live", (beat, log.evidence)), source
-    return Judgement("stale", (log.evidence, beat)) if log.mark else _unwatched(log, beat, scene), source
+    return Judgement("stale", (log.evidence, beat)) if log.mark else _unwatched(log, beat, look), source
 
 
 def _automl_log(job: Job, number: int) -> tuple[str, Log]:
@@ -176,7 +177,7 @@ def _last_trial(job: Job) -> int:
     return number
 
 
-def _is_awaited(job: Job, number: int, log: signs.LogEnd, scene: Scene) -> bool:
+def _is_awaited(job: Job, number: int, log: signs.LogEnd, look: Look) -> bool:
     """The controller learns of a trial's end only from its `status.json`, which a crash leaves unwritten."""
     trials = _optional(f"{job.folder}/controller.json", job.log.within)
     trial = trials[number] if isinstance(trials, list) and 0 <= number < len(trials) else None
@@ -184,7 +185,7 @@ def _is_awaited(job: Job, number: int, log: signs.LogEnd, scene: Scene) -> bool:
         return False
     with contextlib.suppress(OSError, files.UnreadableError):
         reported = files.tail(f"{job.folder}/experiment_{number}/status.json", job.log.within)
-        return not (_TRIAL_END.search(reported.data) and scene.is_recent(log.modified))
+        return not (_TRIAL_END.search(reported.data) and look.is_recent(log.modified))
     return True
 
 
@@ -202,10 +203,10 @@ def _calls(job: Job) -> Iterator[str]:
         yield f"or give it up: POST /api/v1/{route}cancel"
 
 
-def _edits(path: str, job: Job, record: Document, status: str, scene: Scene) -> Iterator[Edit]:
+def _edits(path: str, job: Job, record: Document, status: str, look: Look) -> Iterator[Edit]:
     values: dict[Key, Scalar] = {("status",): status}
     if "last_modified" in record.values:
-        now = datetime.fromtimestamp(scene.now, timezone.utc).replace(tzinfo=None)
+        now = datetime.fromtimestamp(look.now, timezone.utc).replace(tzinfo=None)
         values |= {("last_modified",): now.isoformat()}
     yield Edit(path, values, None if job.version == "5.0" else f"{path.removesuffix('.json')}_lock.lock")
     if job.version == "5.5" and job.id in _index(job.owner)[0]:

@@ -8,31 +8,32 @@ import os
 import stat
 
 from jobtop.metadata import files, signs
-from jobtop.metadata.format import Edit, Format, Judgement, Reading, Scene
+from jobtop.metadata.format import Edit, Format, Judgement, Reading
+from jobtop.metadata.look import Look
 
 ADVICE = "Restart the jobs that wait for this lock: they would load a half-built module."
 
 
-def read(path: str, scene: Scene) -> Reading | None:
+def read(path: str, look: Look) -> Reading | None:
     folder = os.path.dirname(path)
     if "torch_extensions" not in folder and not os.path.lexists(f"{folder}/build.ninja"):
         return None
     found = files.read(path).stat
-    judgement = signs.in_use(scene, path, found) or _judge_unused(path, found, scene)
+    judgement = signs.in_use(look, path, found) or _judge_unused(path, found, look)
     return Reading(judgement, (Edit(path, None),), advice=(ADVICE,))
 
 
-def _judge_unused(path: str, found: os.stat_result, scene: Scene) -> Judgement:
+def _judge_unused(path: str, found: os.stat_result, look: Look) -> Judgement:
     unused = "no process here has it open"
-    if not scene.machine.is_local(path):
-        return Judgement("unknown", (f"{unused}, but {signs.may_be_shared(scene, path)}",))
+    if not look.machine.is_local(path):
+        return Judgement("unknown", (f"{unused}, but {signs.may_be_shared(look, path)}",))
     if os.geteuid() not in (0, found.st_uid):
         return Judgement("unknown", ("it belongs to another user, whose open files jobtop may not see",))
     # Newer versions flock the same path and leave it there. Only the older kind is created executable.
     if not found.st_mode & stat.S_IXUSR and glob.glob("*.so", root_dir=os.path.dirname(path)):
         return Judgement("unknown", (f"{unused}, but it looks like a released flock, which is harmless",))
     return Judgement(
-        "stale", (f"{unused}, as a running build would", f"it was made {scene.ago(found.st_mtime)}")
+        "stale", (f"{unused}, as a running build would", f"it was made {look.ago(found.st_mtime)}")
     )
 
 
