@@ -56,6 +56,11 @@ def test_a_leak_that_its_own_cgroup_will_end_is_no_danger_to_those_above(elsewhe
     assert forecast == {"/all/job/step": True, "/all/job": True, "/all": reached, "RAM": False}
 
 
+def test_the_root_of_a_cgroup_namespace_is_called_the_container():
+    snapshot = leak(others=[process(11, cgroup="/")], cgroup="/")
+    assert findings_of(snapshot, "oom-soon")[0].summary.startswith("The container reaches its 4G limit")
+
+
 def test_a_zombie_does_not_go_on_growing():
     machine = Machine()
     assert by_pid(leak(machine))[10].growth

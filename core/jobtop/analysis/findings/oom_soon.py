@@ -121,7 +121,9 @@ def _subject(scene: Scene, limit: Limit, verb: str = "reaches") -> str:
     if limit.job:
         job = scene.jobs[limit.job]
         return f"{job.id if job.kind == 'slurm' else job.name} {verb} its {size} limit"
-    return f"{'The attached tree' if limit.kind == 'manual' else limit.name} {verb} its {size} limit"
+    # Only the root of a cgroup namespace can have a limit.
+    subject = {"--limit": "The attached tree", "/": "The container"}.get(limit.name, limit.name)
+    return f"{subject} {verb} its {size} limit"
 
 
 def _shared_growth(limit: Limit) -> float | None:
