@@ -1,7 +1,9 @@
 from jobtop.snapshot import Finding, Forecast, Gpu, Limit
 from jobtop.units import GIB
 from jobtop_tui.plain import snapshot_lines
+from tests.support.processes import JOBTOP, run_jobtop
 from tests.support.scripted import process, snapshot
+from tests.support.terminal import Terminal
 
 
 def test_the_text_view_has_limits_findings_and_every_process():
@@ -24,3 +26,10 @@ def test_hostile_names_stay_text_and_ascii_is_ascii():
     shown = snapshot(process(1, "\x1b]0;owned\x07", "a\nb", "訓練"), process(2, ppid=1))
     assert all(line.isprintable() for line in snapshot_lines(shown, ascii=False))
     assert all(line.isascii() for line in snapshot_lines(shown, ascii=True))
+
+
+def test_a_terminal_gets_one_line_for_each_process_and_a_pipe_the_whole_command(spawn):
+    command = "snapshot", "-p", spawn.command("sh", "-c", "read _", "x" * 300).pid
+    assert "x" * 300 in run_jobtop(*command).stdout
+    with Terminal(JOBTOP, *command, size=(80, 24)) as terminal:
+        terminal.wait_for("xxx…")

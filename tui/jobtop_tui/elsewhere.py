@@ -13,8 +13,9 @@ from jobtop.remote.host import Host
 from jobtop.sample import MetadataFile, ProcessId
 from jobtop.snapshot import Snapshot
 from jobtop_tui.hosts import check_whole, cluster_of, own_config
-from jobtop_tui.options import GivenPid, Options
+from jobtop_tui.options import Options
 from jobtop_tui.output import echo
+from jobtop_tui.values import GivenPid
 
 
 class Elsewhere:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from jobtop import config
 from jobtop.errors import BadInputError
 from jobtop.remote import hostlist, ways, wire
-from jobtop.remote.cluster import Cluster, Look
+from jobtop.remote.cluster import Cluster, Survey
 from jobtop.remote.stream import Stream
 from jobtop.remote.summary import Summary, summarise, totals
 from jobtop.snapshot import Snapshot
@@ -92,28 +92,29 @@ def show(options: Options) -> int:
         return live.run_screen(overview, replace(options, metadata=()))
 
 
-def survey(options: Options, look: Look, show: Callable[[Snapshot], object]) -> int:
+def survey(options: Options, take: Survey, show: Callable[[Snapshot], object]) -> int:
     """Give `show` a snapshot of each host that answers, and name the others. Returns the exit status."""
     with cluster_of(options, reconnect=False) as cluster:
-        return _relay(cluster.look(look), show)
+        return _relay(cluster.survey(take), show)
 
 
 def print_snapshots(options: Options, seconds: float | None) -> int:
     from jobtop_tui.drawing.glyphs import to_ascii
     from jobtop_tui.drawing.lines import text_of
     from jobtop_tui.drawing.overview import total_line
-    from jobtop_tui.live import wants_ascii
-    from jobtop_tui.plain import snapshot_lines
+    from jobtop_tui.plain import print_snapshot
 
-    cluster, ascii = cluster_of(options, reconnect=False), wants_ascii(options)
+    cluster, ascii = cluster_of(options, reconnect=False), options.wants_ascii
     summaries: dict[str, Summary] = {}
 
     def print_one(snapshot: Snapshot) -> None:
-        echo(*[""] * bool(summaries), *snapshot_lines(snapshot, ascii))
+        if summaries:
+            echo("")
+        print_snapshot(snapshot, ascii)
         summaries[snapshot.host] = summarise(snapshot, cluster.job)
 
     with cluster:
-        status = _relay(cluster.look(lambda settle: settle(seconds)), print_one)
+        status = _relay(cluster.survey(lambda settle: settle(seconds)), print_one)
     lines = [
         text_of(total_line(total, len(cluster.hosts))).strip() for total in totals(summaries, cluster.job)
     ]

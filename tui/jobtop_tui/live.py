@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from jobtop.sources.environment import own_environment
 from jobtop_tui.options import Options
 
 if TYPE_CHECKING:
@@ -27,10 +26,9 @@ def show(options: Options) -> int:
 def open_screen(feed: "LiveFeed", options: Options) -> int:
     """The live screen, or one snapshot as text where there is no terminal for it."""
     if not has_terminal():
-        from jobtop_tui.output import echo
-        from jobtop_tui.plain import snapshot_lines
+        from jobtop_tui.plain import print_snapshot
 
-        echo(*snapshot_lines(feed.settled(), wants_ascii(options)))
+        print_snapshot(feed.settled(), options.wants_ascii)
         return 0
 
     def monitor() -> "Screen[Any]":
@@ -48,7 +46,7 @@ def run_screen(make_screen: "Callable[[], Screen[Any]]", options: Options) -> in
     try:
         from jobtop_tui.app import JobtopApp
 
-        app = JobtopApp(make_screen(), theme=options.config().theme, ascii=wants_ascii(options))
+        app = JobtopApp(make_screen(), theme=options.config().theme, ascii=options.wants_ascii)
     finally:
         gc.freeze()
         gc.enable()
@@ -58,9 +56,3 @@ def run_screen(make_screen: "Callable[[], Screen[Any]]", options: Options) -> in
 def has_terminal() -> bool:
     streams = sys.stdin, sys.stdout
     return all(stream and stream.isatty() for stream in streams) and os.environ.get("TERM") != "dumb"
-
-
-def wants_ascii(options: Options) -> bool:
-    given = own_environment()
-    locale = given.get("LC_ALL") or given.get("LC_CTYPE") or given.get("LANG") or "C"
-    return options.ascii or "utf8" not in locale.lower().replace("-", "")

@@ -1,68 +1,24 @@
-"""The options that work before or after a subcommand, and the kinds of value that commands take."""
+"""The options that work before or after a subcommand."""
 
-import math
 import os
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 from msgspec.structs import replace
 
 from jobtop import config
 from jobtop.errors import BadInputError
-from jobtop.sample import ProcessId
 from jobtop.sources.background import within
-from jobtop.units import parse_duration, parse_size
+from jobtop.sources.environment import own_environment
+from jobtop_tui.values import LIMIT, PATH, PID, SECONDS, GivenPid
 
 if TYPE_CHECKING:
     from jobtop.live import LiveFeed
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-class GivenPid(NamedTuple):
-    """`PID` or `PID@START_TIME`, as typed."""
-
-    pid: int
-    start_time: float | None
-
-    def find(self) -> ProcessId:
-        from jobtop.sources.procfs import Procfs
-
-        return Procfs().find(self.pid, self.start_time)
-
-
-def _parse_pid(text: str) -> GivenPid:
-    match = re.fullmatch(r"\s*([0-9]{1,10})(?:@([0-9]{1,12}(?:\.[0-9]*)?))?\s*", text)
-    if not match:
-        raise BadInputError(f"{text!r} is not a pid; write PID or PID@START_TIME")
-    return GivenPid(int(match[1]), float(match[2]) if match[2] else None)
-
-
-def _parse_limit(text: str) -> int:
-    if not 0 < (size := parse_size(text)) < math.inf:
-        raise BadInputError(f"{text!r} is no limit; it must be more than 0")
-    if text.strip().isdecimal() and size < 1_000_000:
-        raise BadInputError(f"{text} would be bytes; add a unit, as in {size}M or {size}G")
-    return size
-
-
-class Parsed(click.ParamType[Any]):
-    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
-        self.name, self._parse = name, parse
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        try:
-            return self._parse(value) if isinstance(value, str) else value
-        except BadInputError as error:
-            self.fail(str(error), param, ctx)
-
-
-PID = Parsed("pid", _parse_pid)
-SECONDS = Parsed("seconds", parse_duration)
 
 
 @dataclass
@@ -84,6 +40,12 @@ class Options:
     def is_remote(self) -> bool:
         return not self.given.isdisjoint(REMOTE)
 
+    @property
+    def wants_ascii(self) -> bool:
+        given = own_environment()
+        locale = given.get("LC_ALL") or given.get("LC_CTYPE") or given.get("LANG") or "C"
+        return self.ascii or "utf8" not in locale.lower().replace("-", "")
+
     def config(self) -> config.Config:
         loaded = config.load(read_only=self.read_only, interval=self.interval)
         for path in self.metadata:
@@ -102,16 +64,10 @@ class Options:
 
 SHARED: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
     "attach": (("-p", "--attach"), {"type": PID, "help": "Only this process and its descendants."}),
-    "limit": (
-        ("--limit",),
-        {"type": Parsed("size", _parse_limit), "help": "A memory limit for the attached tree."},
-    ),
+    "limit": (("--limit",), {"type": LIMIT, "help": "A memory limit for the attached tree."}),
     "user": (("-u", "--user"), {"metavar": "NAME", "help": "Only this user's processes."}),
     "interval": (("--interval",), {"type": SECONDS, "help": "Time between samples.  [default: 1]"}),
-    "metadata": (
-        ("--metadata",),
-        {"metavar": "PATH", "multiple": True, "help": "Watch job metadata files here."},
-    ),
+    "metadata": (("--metadata",), {"type": PATH, "multiple": True, "help": "Watch job metadata files here."}),
     "read_only": (("--read-only", "--readonly"), {"is_flag": True, "help": "Refuse every action."}),
     "ascii": (("--ascii",), {"is_flag": True, "help": "Draw with ASCII characters only."}),
     "hosts": (

@@ -10,7 +10,8 @@ import click
 from jobtop.actions.gate import Gate
 from jobtop.sample import MetadataFile, ProcessId
 from jobtop.snapshot import Snapshot
-from jobtop_tui.options import GivenPid, Options
+from jobtop_tui.options import Options
+from jobtop_tui.values import GivenPid
 
 
 class Place(Protocol):

@@ -1,5 +1,8 @@
 """A snapshot as text, for a pipe or a terminal that cannot show the screen."""
 
+import shutil
+import sys
+
 from jobtop.snapshot import Snapshot
 from jobtop.text import printable
 from jobtop_tui.drawing.columns import used_of
@@ -9,14 +12,23 @@ from jobtop_tui.drawing.header import node_line
 from jobtop_tui.drawing.lines import joined, text_of
 from jobtop_tui.drawing.outline import Outline, View
 from jobtop_tui.drawing.table import LONGEST_COMMAND, Table
+from jobtop_tui.output import echo
+
+NARROWEST = 80  # columns; with fewer the table drops some, so its rows wrap instead
 
 
-def snapshot_lines(snapshot: Snapshot, ascii: bool) -> list[str]:
+def print_snapshot(snapshot: Snapshot, ascii: bool) -> None:
+    """On a terminal each process takes one line, and in a pipe it keeps its command."""
+    width = max(shutil.get_terminal_size().columns, NARROWEST) if sys.stdout.isatty() else LONGEST_COMMAND
+    echo(*snapshot_lines(snapshot, ascii, width))
+
+
+def snapshot_lines(snapshot: Snapshot, ascii: bool, width: int = LONGEST_COMMAND) -> list[str]:
     """The node, its limits, the findings and every process, with a blank line between them."""
     top = text_of(joined(node_line(snapshot))) + "  READ-ONLY" * snapshot.read_only
     verdicts = [snapshot.ending.summary] if snapshot.ending else []
     verdicts += [f"! {finding.summary}" for finding in snapshot.findings]
-    parts = [top], _limits(snapshot), verdicts, _tree(snapshot)
+    parts = [top], _limits(snapshot), verdicts, _tree(snapshot, width)
     lines = [printable(line).rstrip() for part in parts if part for line in ("", *part)][1:]
     return list(map(to_ascii, lines)) if ascii else lines
 
@@ -33,9 +45,9 @@ def _limits(snapshot: Snapshot) -> list[str]:
     return lines
 
 
-def _tree(snapshot: Snapshot) -> list[str]:
+def _tree(snapshot: Snapshot, width: int) -> list[str]:
     outline = Outline(View(folds=False))
     outline.update(snapshot)
-    table = Table.of(snapshot, LONGEST_COMMAND, max(outline.forest.processes, default=0), sparklines=False)
+    table = Table.of(snapshot, width, max(outline.forest.processes, default=0), sparklines=False)
     rows = (table.line(row, snapshot.clock) for row in outline.rows())
     return list(map(text_of, (table.heading(outline.view), *rows)))

@@ -22,7 +22,7 @@ STRAGGLER_SECONDS = 2  # how long an answer may wait so that hosts come out in t
 
 
 Settle = Callable[[float | None], Snapshot]  # samples one machine for this long
-Look = Callable[[Settle], Snapshot]
+Survey = Callable[[Settle], Snapshot]  # takes one machine's snapshot, in as many looks as it needs
 
 
 class Cluster:
@@ -57,14 +57,14 @@ class Cluster:
     ) -> None:
         self._close()
 
-    def look(self, look: Look) -> Iterator[Snapshot | str]:
+    def survey(self, take: Survey) -> Iterator[Snapshot | str]:
         """From each host a snapshot, or why there is none."""
         answers: queue.SimpleQueue[tuple[int, Snapshot | str]] = queue.SimpleQueue()
 
         def ask(index: int, host: Host) -> None:
             host.tried.wait()
             try:
-                answers.put((index, look(partial(_settled, host))))
+                answers.put((index, take(partial(_settled, host))))
             except (BadInputError, RefusedError) as error:
                 answers.put((index, str(error)))
             except Exception as error:  # noqa: BLE001 (a dead thread would leave the command waiting)

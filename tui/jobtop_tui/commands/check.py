@@ -11,11 +11,12 @@ from jobtop import config
 from jobtop.errors import BadInputError
 from jobtop.snapshot import FindingKind, Snapshot
 from jobtop_tui.jobs import find_job
-from jobtop_tui.options import REMOTE, SECONDS, VIEWING, Options, shared
+from jobtop_tui.options import REMOTE, VIEWING, Options, shared
 from jobtop_tui.output import echo, echo_json
+from jobtop_tui.values import SECONDS
 
 if TYPE_CHECKING:
-    from jobtop.remote.cluster import Look
+    from jobtop.remote.cluster import Survey
 
 MOST_PIDS = 20
 
@@ -40,7 +41,7 @@ def command(
     """Print what is wrong. The exit status is 1 if anything is."""
     zombie_after = float(config.load().findings.zombie_after)
 
-    def look(settle: Callable[[float | None], Snapshot]) -> Snapshot:
+    def take(settle: Callable[[float | None], Snapshot]) -> Snapshot:
         snapshot = settle(seconds)
         with contextlib.suppress(BadInputError):  # there is no such job, or it has ended meanwhile
             found = narrowed(snapshot, kinds, job).findings
@@ -50,9 +51,9 @@ def command(
         return snapshot
 
     if options.is_remote:
-        return _check_hosts(options, look, kinds, job, as_json)
+        return _check_hosts(options, take, kinds, job, as_json)
     with options.feed() as feed:
-        snapshot = narrowed(look(feed.settled), kinds, job)
+        snapshot = narrowed(take(feed.settled), kinds, job)
     if as_json:
         echo_json(snapshot)
     else:
@@ -61,7 +62,7 @@ def command(
 
 
 def _check_hosts(
-    options: Options, look: "Look", kinds: Collection[str], job: str | None, as_json: bool
+    options: Options, take: "Survey", kinds: Collection[str], job: str | None, as_json: bool
 ) -> int:
     from jobtop_tui import hosts
 
@@ -79,7 +80,7 @@ def _check_hosts(
         else:
             echo(*(f"{snapshot.host}: {line}" for line in report(snapshot)))
 
-    missed = hosts.survey(options, look, check)
+    missed = hosts.survey(options, take, check)
     if not (findings or missed):
         raise BadInputError(f"no job {job!r} is on any of these hosts")
     return int(missed or any(findings))

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 import click
 
 from jobtop.errors import BadInputError
-from jobtop_tui.options import SECONDS, VIEWING, Options, Parsed, shared
+from jobtop_tui.options import VIEWING, Options, shared
 from jobtop_tui.output import echo
+from jobtop_tui.values import PATH, SECONDS, Parsed
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
@@ -30,7 +31,7 @@ def _parse_address(text: str) -> tuple[str, int]:
     type=Parsed("[addr:]port", _parse_address),
     help="Serve them over HTTP, on loopback unless an address is given.",
 )
-@click.option("--textfile", metavar="FILE", help="Keep this file up to date, for node_exporter.")
+@click.option("--textfile", type=PATH, metavar="FILE", help="Keep this file up to date, for node_exporter.")
 @click.option("--seconds", type=SECONDS, help="Sample for this long, and then end.")
 @shared(*VIEWING)
 @click.pass_obj

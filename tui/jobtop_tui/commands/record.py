@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from jobtop_tui.options import SECONDS, Options, shared
+from jobtop_tui.options import Options, shared
 from jobtop_tui.output import echo
+from jobtop_tui.values import PATH, SECONDS
 
 if TYPE_CHECKING:
     from jobtop.live import LiveFeed
@@ -20,7 +21,7 @@ LEFTOVER_SECONDS = 25  # workers that notice their parent's death are gone well 
 
 
 @click.command("record")
-@click.argument("file", required=False)
+@click.argument("file", type=PATH, required=False)
 @click.option(
     "--seconds", type=SECONDS, help="Stop after this long.  [default: when stopped, or the job ends]"
 )

@@ -6,13 +6,14 @@ import click
 
 from jobtop.errors import BadInputError
 from jobtop_tui.options import Options, shared
+from jobtop_tui.values import PATH
 
 if TYPE_CHECKING:
     from textual.screen import Screen
 
 
 @click.command("replay")
-@click.argument("file")
+@click.argument("file", type=PATH)
 @shared()
 @click.pass_obj
 def command(options: Options, file: str) -> int:
@@ -22,7 +23,7 @@ def command(options: Options, file: str) -> int:
     """
     from jobtop.recording.player import Player
     from jobtop.recording.reader import Recording
-    from jobtop_tui.live import has_terminal, run_screen, wants_ascii
+    from jobtop_tui.live import has_terminal, run_screen
     from jobtop_tui.report.progress import progress
 
     recording = Recording(file)
@@ -38,10 +39,9 @@ def command(options: Options, file: str) -> int:
     if has_terminal():
         status = run_screen(replay, options)
     else:
-        from jobtop_tui.output import echo
-        from jobtop_tui.plain import snapshot_lines
+        from jobtop_tui.plain import print_snapshot
 
-        echo(*snapshot_lines(player.snapshot, wants_ascii(options)))
+        print_snapshot(player.snapshot, options.wants_ascii)
     player.close()
     if recording.damage:
         raise BadInputError(recording.damage)

@@ -12,6 +12,7 @@ from jobtop.errors import BadInputError
 from jobtop.text import counted
 from jobtop_tui.options import Options, shared
 from jobtop_tui.output import echo, echo_json
+from jobtop_tui.values import PATH
 
 if TYPE_CHECKING:
     from jobtop.config import Config
@@ -23,9 +24,11 @@ LISTED_PARTS = 5
 
 
 @click.command("report")
-@click.argument("file")
+@click.argument("file", type=PATH)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-@click.option("--html", metavar="OUT", help="Also write one self-contained page. With -, print only that.")
+@click.option(
+    "--html", type=PATH, metavar="OUT", help="Also write one self-contained page. With -, print only that."
+)
 @click.option(
     "--part",
     type=click.IntRange(1),
@@ -37,7 +40,6 @@ def command(options: Options, file: str, as_json: bool, html: str | None, part: 
     """Explain from a recording how a job ended, with the evidence."""
     from jobtop.recording.format import DamagedError
     from jobtop.recording.reader import Recording
-    from jobtop_tui.live import wants_ascii
     from jobtop_tui.report.progress import progress
     from jobtop_tui.report.text import report_lines
 
@@ -60,7 +62,7 @@ def command(options: Options, file: str, as_json: bool, html: str | None, part: 
         echo_json(report)
     elif html != "-":
         width = min(shutil.get_terminal_size((100, 24)).columns, WIDEST)
-        echo(*report_lines(post_mortem, report, width, wants_ascii(options)))
+        echo(*report_lines(post_mortem, report, width, options.wants_ascii))
     if recording.damage:
         raise BadInputError(recording.damage)
 

@@ -14,10 +14,11 @@ from jobtop.sample import MetadataFile, ProcessId
 from jobtop_tui.options import REMOTE, Options, shared
 from jobtop_tui.output import confirm, echo, echo_json
 from jobtop_tui.place import Place, place_of
+from jobtop_tui.values import PATH
 
 
 @click.command("reset")
-@click.argument("file")
+@click.argument("file", type=PATH)
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 @click.option("--dry-run", is_flag=True, help="Show the change and stop.")
 @click.option("--force", is_flag=True, help="Reset it even if it is live or unknown.")

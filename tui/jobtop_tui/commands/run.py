@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from jobtop.config import Config
 from jobtop.config.values import Duration
 from jobtop.errors import BadInputError
-from jobtop_tui.options import Options, Parsed, shared
+from jobtop_tui.options import Options, shared
+from jobtop_tui.values import PATH, Parsed
 
 
 def _parse_percent(text: str) -> float:
@@ -20,7 +21,7 @@ def _parse_percent(text: str) -> float:
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
-@click.argument("job", nargs=-1, required=True, metavar="-- COMMAND [ARG]...")
+@click.argument("job", type=PATH, nargs=-1, required=True, metavar="-- COMMAND [ARG]...")
 @click.option("--auto-gc", is_flag=True, help="Collect garbage when the job nears its memory limit.")
 @click.option(
     "--gc-percent",
@@ -28,7 +29,10 @@ def _parse_percent(text: str) -> float:
     help="The most wall time that --auto-gc may take.  [default: 2]",
 )
 @click.option(
-    "--record", metavar="FILE", help="Record the job, for `jobtop report`. %h is the host, %j the job."
+    "--record",
+    type=PATH,
+    metavar="FILE",
+    help="Record the job, for `jobtop report`. %h is the host, %j the job.",
 )
 @click.option("--keep-leftovers", is_flag=True, help="Leave running what the job leaves behind.")
 @shared("limit", "interval")

@@ -2,8 +2,9 @@
 
 import click
 
-from jobtop_tui.options import REMOTE, SECONDS, VIEWING, Options, shared
-from jobtop_tui.output import echo, echo_json
+from jobtop_tui.options import REMOTE, VIEWING, Options, shared
+from jobtop_tui.output import echo_json
+from jobtop_tui.values import SECONDS
 
 
 @click.command("snapshot")
@@ -24,8 +25,7 @@ def command(options: Options, as_json: bool, seconds: float | None) -> int:
     if as_json:
         echo_json(snapshot)
     else:
-        from jobtop_tui.live import wants_ascii
-        from jobtop_tui.plain import snapshot_lines
+        from jobtop_tui.plain import print_snapshot
 
-        echo(*snapshot_lines(snapshot, wants_ascii(options)))
+        print_snapshot(snapshot, options.wants_ascii)
     return 0

@@ -8,7 +8,7 @@ import click
 
 from jobtop.errors import BadInputError
 from jobtop.metadata import files
-from jobtop.metadata.format import Scene
+from jobtop.metadata.look import Look
 from jobtop.metadata.scan import Scanner, most_urgent_first
 from jobtop.metadata.walk import Folder
 from jobtop.sample import MetadataFile
@@ -16,12 +16,13 @@ from jobtop.sources.background import within
 from jobtop.text import counted
 from jobtop_tui.options import Options, shared
 from jobtop_tui.output import echo, echo_json
+from jobtop_tui.values import PATH
 
 LINK_PATIENCE = 1  # seconds; a link may lead to a hung mount
 
 
 @click.command("stale")
-@click.argument("paths", metavar="PATH...", nargs=-1)
+@click.argument("paths", type=PATH, metavar="PATH...", nargs=-1)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @shared("metadata")
 @click.pass_obj
@@ -37,7 +38,7 @@ def command(options: Options, paths: tuple[str, ...], as_json: bool) -> int:
     scanner = Scanner(config)
     folders = [folder for root in roots for folder in scanner.folders(root)]
     candidates = dict.fromkeys(path for folder in folders for path in folder.files)
-    found = most_urgent_first(scanner.judge(candidates, Scene(config)))
+    found = most_urgent_first(scanner.judge(candidates, Look(config)))
     if as_json:
         fields = ("path", "format", "verdict", "evidence")
         echo_json({"files": [{field: getattr(file, field) for field in fields} for file in found]})

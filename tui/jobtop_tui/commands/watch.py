@@ -11,8 +11,9 @@ import click
 from jobtop.live import LiveFeed
 from jobtop.snapshot import Snapshot
 from jobtop_tui.announcer import Announcer
-from jobtop_tui.options import REMOTE, VIEWING, GivenPid, Options, shared
+from jobtop_tui.options import REMOTE, VIEWING, Options, shared
 from jobtop_tui.output import echo, echo_json
+from jobtop_tui.values import GivenPid
 
 if TYPE_CHECKING:
     from jobtop.remote.wire import Start

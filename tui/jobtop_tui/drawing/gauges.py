@@ -8,7 +8,7 @@ from jobtop.units import MINUTE, format_duration, format_growth, format_range, f
 from jobtop_tui.drawing.columns import urgency, used_of
 from jobtop_tui.drawing.lines import Line
 
-STALLED_WORTH_SAYING = 1  # percent; less is the ordinary cost of reclaim
+STALLED_WORTH_SAYING = 5  # percent; less is the ordinary cost of reclaim
 IDLE_WORTH_SAYING = MINUTE  # shorter pauses are part of training
 
 

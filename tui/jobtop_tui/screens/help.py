@@ -1,6 +1,6 @@
 """The keys and the columns, from the tables that make them work."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from textual.binding import Binding
 
@@ -23,11 +23,12 @@ _READING = {
 
 
 class HelpPage(Page):
-    def __init__(self, bindings: Iterable[Binding]) -> None:
+    def __init__(
+        self, bindings: Iterable[Binding], more_keys: Mapping[str, str], columns: Mapping[str, str]
+    ) -> None:
         super().__init__()
-        self._keys = {
-            b.key_display: b.description for b in bindings if b.key_display and b.description
-        } | _MOVING
+        keys = {key.key_display: key.description for key in bindings if key.key_display and key.description}
+        self._keys, self._columns = {**keys, **more_keys}, columns
 
     def heading(self) -> Line:
         return [(" Help", "strong")]
@@ -37,6 +38,10 @@ class HelpPage(Page):
         for key, meaning in self._keys.items():
             lines += paragraph(meaning, width - 1, lead=(f" {key:<14}", "key"))
         lines += heading("Columns", width)
-        for term, meaning in ({column.title: column.description for column in COLUMNS} | _READING).items():
-            lines += fact(term, meaning, width)
-        return lines
+        return lines + [
+            line for term, meaning in self._columns.items() for line in fact(term, meaning, width)
+        ]
+
+
+def monitor_help(bindings: Iterable[Binding]) -> HelpPage:
+    return HelpPage(bindings, _MOVING, {column.title: column.description for column in COLUMNS} | _READING)

@@ -10,10 +10,8 @@ from textual.screen import Screen
 
 from jobtop.config import Config
 from jobtop.remote.host import Host
-from jobtop_tui.drawing.facts import fact, heading
-from jobtop_tui.drawing.lines import Line, paragraph
 from jobtop_tui.drawing.overview import Overview
-from jobtop_tui.screens.page import Page
+from jobtop_tui.screens.help import HelpPage
 from jobtop_tui.widgets.canvas import Canvas
 from jobtop_tui.widgets.key_bar import Hint, KeyBar
 from jobtop_tui.widgets.pager import WHEEL_LINES, steps_for
@@ -87,7 +85,7 @@ class HostsScreen(Screen[None]):
             host.retry()
 
     def action_help(self) -> None:
-        self.app.push_screen(_HelpPage())
+        self.app.push_screen(HelpPage(_KEYS, {}, _COLUMNS))
 
     def _update(self) -> None:
         if self.is_current:
@@ -102,15 +100,3 @@ class HostsScreen(Screen[None]):
     def _hints(self) -> list[Hint]:
         retry = [Hint("R", "retry now")] if any(host.fault for host in self._hosts) else []
         return [Hint("enter", "open host"), *retry, Hint("?", "help"), Hint("q", "quit")]
-
-
-class _HelpPage(Page):
-    def heading(self) -> Line:
-        return [(" Help", "strong")]
-
-    def lines(self, width: int) -> list[Line]:
-        lines = heading("Keys", width)[1:]
-        for key in _KEYS:
-            lines += paragraph(key.description, width - 1, lead=(f" {key.key_display:<14}", "key"))
-        lines += heading("Columns", width)
-        return lines + [line for title, meaning in _COLUMNS.items() for line in fact(title, meaning, width)]

@@ -157,9 +157,9 @@ class MonitorScreen(Screen[None]):
         self.app.push_screen(LimitsPage(self.snapshot))
 
     def action_help(self) -> None:
-        from jobtop_tui.screens.help import HelpPage
+        from jobtop_tui.screens.help import monitor_help
 
-        self.app.push_screen(HelpPage(active.binding for active in self.active_bindings.values()))
+        self.app.push_screen(monitor_help(active.binding for active in self.active_bindings.values()))
 
     def action_fold(self, is_open: bool) -> None:
         self.board.set_open(is_open)

@@ -10,6 +10,7 @@ from jobtop_tui.drawing.lines import Line
 from jobtop_tui.widgets.canvas import Canvas
 
 WHEEL_LINES = 3
+FRAME_LINES = 5  # that a dialog needs for its border and buttons
 
 
 def steps_for(key: str, page: int) -> int:
@@ -44,7 +45,7 @@ class Pager(Canvas):
         self._move(-WHEEL_LINES)
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        return len(self._all(width))
+        return min(len(self._all(width)), max(viewport.height - FRAME_LINES, 1))
 
     def _move(self, lines: int) -> None:
         self._first += lines
