@@ -17,7 +17,10 @@ def with_opening(first: Sample, before: CgroupSample) -> list[Sample]:
     if not root.launch.cgroup:  # a dying process shows no launch
         root = replace(root, launch=replace(root.launch, cgroup=before.path))
         first = replace(first, changed=tuple(root if p.pid == root.pid else p for p in first.changed))
-    killed = (now.oom_kills or 0) - (before.oom_kills or 0)
+    here = [kill for kill in first.oom_kills if kill.cgroup in {before.path, None}]
+    # The log is read after the counter, so it may know of a kill that came in between.
+    fresh = sum(kill.clock == first.clock and kill.cgroup is not None for kill in here)
+    killed = max((now.oom_kills or 0) - (before.oom_kills or 0), fresh)
     if not (first.exit or killed):
         return [first]
     opening = replace(
@@ -32,7 +35,6 @@ def with_opening(first: Sample, before: CgroupSample) -> list[Sample]:
         exit=None,
     )
     # The log dates past kills only roughly, but the counter shows how many came after the start.
-    here = [kill for kill in first.oom_kills if kill.cgroup in {before.path, None}]
     ours = here[-killed:] if killed > 0 else []
     kills = tuple(replace(kill, clock=first.clock) if kill in ours else kill for kill in first.oom_kills)
     return [opening, replace(first, oom_kills=kills)]

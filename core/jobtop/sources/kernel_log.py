@@ -32,7 +32,7 @@ class KernelLog:
         return self._descriptor is not None
 
     def kills(self, now: float) -> tuple[OomKill, ...]:
-        """Those logged since the last call; the first call gives all that the log still holds."""
+        """Those logged since the last call, dated `now`. The first call gives all earlier ones."""
         kills = []
         while record := self._next_record():
             if (b"oom-kill:" in record or b"Killed process" in record) and (kill := self._parse(record, now)):
@@ -69,7 +69,7 @@ class KernelLog:
         # The line that gives the cgroups is rate-limited, so the last one may be about another kill.
         context = self._context if self._context and self._context[3] == killed[1] else None
         # The log's clock drifts over weeks of uptime, so it dates only what happened before jobtop started.
-        age = 0.0 if self._caught_up else max(0.0, time.monotonic() - int(microseconds) / 1e6)
+        age = 0.0 if self._caught_up else max(0.001, time.monotonic() - int(microseconds) / 1e6)
         return OomKill(
             clock=now - age,
             pid=None if self._contained else int(killed[1]),

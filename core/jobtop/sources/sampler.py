@@ -74,6 +74,7 @@ class Sampler:
         if attachment:
             attachment.helpers = self.helper_pids | self.bystanders
         now = procfs.clock()
+        earlier_kills = self._kernel_log.kills(now)  # so that one during the first sample is known to be new
         sweep.refresh(now)
         # Read after the processes, so that the evidence for an OOM kill is never later than the death.
         host = read_host(procfs.root)
@@ -100,7 +101,7 @@ class Sampler:
             contained=self._contained,
             complete=self._complete,
             gpus=gpus,
-            oom_kills=self._kernel_log.kills(now),
+            oom_kills=earlier_kills + self._kernel_log.kills(now),
             log_closed=not self._kernel_log.readable,
             exit=attachment.exit(sweep.processes) if attachment else None,
             traces=self._traces.read(now, sweep.processes, gpus, patient),

@@ -20,6 +20,7 @@ from jobtop.recording.notes import NewActions
 from jobtop.recording.opening import with_opening
 from jobtop.recording.recorder import Recorder
 from jobtop.recording.store import Store
+from jobtop.recording.witness import Witness
 from jobtop.sample import Exit, GpuProcess, GpuReading, GpuSample, Launch, OomKill, Overlap
 from jobtop.snapshot import Finding
 from jobtop.units import GIB, MIB
@@ -373,3 +374,13 @@ def test_a_death_before_the_first_sample_goes_by_the_counter_and_not_by_the_logs
         exit=Exit(root.id, signal.SIGKILL),
     )
     assert [analyser.analyse(each) for each in with_opening(first, before)][-1].ending.cause == cause
+
+
+def test_a_kill_between_the_first_samples_counter_and_its_log_is_the_jobs():
+    analyser, sample = Analyser(Config()), Machine(1).tick()[0]
+    [root], [before] = sample.changed, sample.cgroups
+    kill = OomKill(sample.clock, root.pid, root.name, cgroup=before.path, limit_cgroup=before.path)
+    opening, first = with_opening(replace(sample, oom_kills=(kill,)), before)
+    witness = Witness(opening, analyser.analyse(opening))
+    witness.add(first, analyser.analyse(first))
+    assert [event.kill.logged for event in witness.kills] == [kill]
