@@ -69,6 +69,12 @@ class Terminal:
         self.read()
         return self.process.returncode
 
+    def is_restored(self):
+        """Its modes are as they were, on the main screen, with a cursor and without mouse reports."""
+        last = dict(re.findall(rb"\x1b\[\?(\d+)([hl])", self.output))
+        switches = [last.get(mode) for mode in (b"1049", b"1003", b"25")]
+        return termios.tcgetattr(self.tty) == self.modes_before and switches == [b"l", b"l", b"h"]
+
     def type(self, keys):
         os.write(self._master, keys if isinstance(keys, bytes) else keys.encode())
 

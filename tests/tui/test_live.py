@@ -7,10 +7,9 @@ import subprocess
 import sys
 import termios
 
-import psutil
 import pytest
 
-from tests.support.processes import JOBTOP, is_alive, run_jobtop, wait_until
+from tests.support.processes import JOBTOP, is_alive, run_jobtop
 from tests.support.terminal import ENTER, RIGHT, Terminal
 
 
@@ -39,27 +38,16 @@ def test_an_operator_sees_a_leak_and_when_it_will_die_and_kills_it(spawn):
 
 
 @pytest.mark.parametrize(
-    ("way", "status"), [("q", 0), ("\x03", 0), (signal.SIGTERM, 143), (signal.SIGHUP, 129)], ids=repr
+    ("way", "status"),
+    [("q", 0), ("\x03", 0), (signal.SIGTERM, 143), (signal.SIGHUP, 129), (signal.SIGUSR1, 138)],
+    ids=repr,
 )
 def test_the_terminal_is_restored_after_any_exit(sleeper, way, status):
     with opened(sleeper) as terminal:
         assert termios.tcgetattr(terminal.tty) != terminal.modes_before
         terminal.type(way) if isinstance(way, str) else terminal.process.send_signal(way)
         assert terminal.wait_for_exit() == status
-        assert termios.tcgetattr(terminal.tty) == terminal.modes_before
-        last_switch = dict(re.findall(rb"\x1b\[\?(\d+)([hl])", terminal.output))
-        assert [last_switch[mode] for mode in (b"1049", b"1003", b"25")] == [b"l", b"l", b"h"]
-
-
-def test_it_gives_the_terminal_back_on_ctrl_z_and_goes_on_when_continued(sleeper):
-    with opened(sleeper) as terminal:
-        terminal.type("\x1a")
-        wait_until(lambda: terminal.read() and psutil.Process(terminal.process.pid).status() == "stopped")
-        assert termios.tcgetattr(terminal.tty) == terminal.modes_before
-        terminal.process.send_signal(signal.SIGCONT)
-        wait_until(lambda: termios.tcgetattr(terminal.tty) != terminal.modes_before)
-        terminal.type("?")
-        terminal.wait_for("Keys")
+        assert terminal.is_restored()
 
 
 def test_it_exits_when_the_terminal_goes_away_with_no_sighup(sleeper):

@@ -6,13 +6,16 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
+from rich.console import RenderableType
 from rich.segment import Segment
 from textual import events, on
+from textual._compositor import ChopsUpdate
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.color import Color
 from textual.command import CommandPalette
 from textual.filter import LineFilter
+from textual.geometry import Region
 from textual.message import Message
 from textual.screen import Screen
 from textual.theme import ThemeProvider
@@ -66,6 +69,7 @@ class JobtopApp(App[None]):
         super().__init__(driver_class=TerminalDriver, ansi_color=True if "NO_COLOR" in os.environ else None)
         self._first = first
         self._ascii = [_Ascii()] if ascii else []
+        self._unsent: set[Region] | None = None
         self.animation_level = "none"
         self.register_theme(JOBTOP)
         if theme not in self.available_themes:
@@ -79,6 +83,32 @@ class JobtopApp(App[None]):
         if isinstance(event, events.Resize) and event.size.width < NARROWEST:
             event.size = event.virtual_size = event.container_size = event.size.with_width(NARROWEST)
         await super().on_event(event)
+
+    def _display(self, screen: Screen[Any], renderable: RenderableType | None) -> None:
+        """On a slow link, what changes while one frame is under way is sent as one frame after it."""
+        if not (renderable and isinstance(self._driver, TerminalDriver) and self._driver.is_behind):
+            super()._display(screen, renderable)
+            return
+        if self._unsent is None:
+            self._unsent = set()
+            self.run_worker(self._catch_up(self._driver, self._unsent))
+        if isinstance(renderable, ChopsUpdate):
+            self._unsent.update(Region(x, y, end - x, 1) for y, x, end in renderable.spans)
+        else:
+            self._unsent.add(screen.outer_size.region)
+
+    async def _catch_up(self, driver: TerminalDriver, unsent: set[Region]) -> None:
+        await driver.catch_up()
+        self._unsent = None
+        if self.is_running:
+            whole = self.screen.outer_size.region  # it may have shrunk
+            self.screen._compositor._dirty_regions.update(filter(None, map(whole.intersection, unsent)))
+            self.screen._compositor_refresh()
+
+    def action_suspend_process(self) -> None:
+        """Like Ctrl-Z anywhere else it stops a wrapper too, such as `uv run`, or no prompt would come."""
+        if isinstance(self._driver, TerminalDriver):
+            self._driver.suspend(0)
 
     def get_default_screen(self) -> Screen[Any]:
         return self._first

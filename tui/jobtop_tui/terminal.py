@@ -1,30 +1,51 @@
-"""Textual's terminal driver, made to survive stray bytes and a terminal that goes away."""
+"""Textual's terminal driver, made to survive stray bytes, signals, and a link that is slow or goes away."""
 
 import asyncio
 import codecs
 import contextlib
-import io
 import os
 import select
 import signal
 import sys
+import termios
+from collections.abc import Callable
 from typing import Any
 
 from textual._xterm_parser import XTermParser
 from textual.drivers.linux_driver import LinuxDriver
 
-ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
+# Those that end a process, such as Slurm's SIGUSR1 or a login node's SIGXCPU. A fault cannot be put off.
+ENDING_SIGNALS = signal.valid_signals() - {
+    signal.Signals[f"SIG{name}"]
+    for name in "KILL STOP TSTP TTIN TTOU CONT CHLD URG WINCH PIPE XFSZ SEGV BUS FPE ILL".split()  # noqa: SIM905
+}
 # The parser needs a nudge to tell Escape from the start of a sequence, but only shortly after input.
 NUDGE_MS, NUDGES = 25, 12
+MOST_UNSENT = 2048  # characters; more than an ordinary tick draws
+PARTING_SECONDS = 5  # for a link to take the last frame, after a signal
 
 
-class _Output(io.FileIO):
-    """Textual's writer would die of a lost terminal, and the app would then wait for it for ever."""
+class _Link:
+    """The file of Textual's writer thread, which would die of a lost terminal."""
 
-    def write(self, data: Any, /) -> int:
+    def __init__(self, descriptor: int) -> None:
+        self.sent = 0
+        self.on_sent: Callable[[], object] | None = None
+        self._descriptor = descriptor
+        self._text = ""
+        os.set_blocking(descriptor, True)  # an earlier program may have left it otherwise
+
+    def write(self, text: str) -> None:
+        self._text += text
+
+    def flush(self) -> None:
+        data = self._text.encode(errors="replace")
         with contextlib.suppress(OSError):
-            return super().write(data)
-        return len(data)
+            while data:
+                data = data[os.write(self._descriptor, data) :]
+        self.sent, self._text = self.sent + len(self._text), ""
+        if on_sent := self.on_sent:
+            on_sent()
 
 
 class TerminalDriver(LinuxDriver):
@@ -32,12 +53,63 @@ class TerminalDriver(LinuxDriver):
         super().__init__(*args, **settings)
         assert sys.__stdout__
         # Textual draws on standard error, which `2>log` takes away.
-        output = io.BufferedWriter(_Output(sys.__stdout__.fileno(), "w", closefd=False))
-        self._file = io.TextIOWrapper(output, encoding="utf-8", errors="replace")
-        os.set_blocking(output.fileno(), True)  # an earlier program may have left it otherwise
+        self._file = self._link = _Link(sys.__stdout__.fileno())  # type: ignore[assignment]
+        self._written = 0
+        self._signalled = False
         self._stop = os.eventfd(0)
+        for number in (signal.SIGTSTP, signal.SIGCONT):  # Textual's handlers start twice on a stray SIGCONT
+            signal.signal(number, signal.SIG_DFL)
+
+    @property
+    def is_behind(self) -> bool:
+        return self._written - self._link.sent > MOST_UNSENT
+
+    async def catch_up(self) -> None:
+        """Wait until the terminal has taken all that was written."""
+        sent = asyncio.Event()
+        self._link.on_sent = lambda: self._loop.call_soon_threadsafe(sent.set)
+        try:
+            while self._link.sent < self._written:
+                await sent.wait()
+                sent.clear()
+        finally:
+            self._link.on_sent = None
+
+    def write(self, data: str) -> None:
+        self._written += len(data)
+        super().write(data)
+
+    def suspend(self, pid: int | None) -> None:
+        """Give the terminal back, stop `pid` (0 is jobtop's process group), and take the terminal again."""
+        self.suspend_application_mode()
+        if pid is not None:
+            os.kill(pid, signal.SIGTSTP)  # the kernel drops it where no shell could continue jobtop
+        self.resume_application_mode()
+        self._app.refresh()
+
+    def start_application_mode(self) -> None:
+        try:
+            termios.tcdrain(self.fileno)  # in the background, this stops jobtop until `fg`
+        except termios.error:
+            self._end(signal.SIGHUP)
         for number in ENDING_SIGNALS:
-            asyncio.get_running_loop().add_signal_handler(number, self._end, number)
+            self._loop.add_signal_handler(number, self._end, number)
+        self._loop.add_signal_handler(signal.SIGTSTP, self.suspend, os.getpid())
+        self._loop.add_signal_handler(signal.SIGCONT, self.suspend, None)  # a shell has had the terminal
+        super().start_application_mode()  # type: ignore[no-untyped-call]
+        if self._writer_thread:  # a full queue would hold up keys and signals; the app keeps it short
+            self._writer_thread._queue.maxsize = 0
+
+    def close(self) -> None:
+        """From here on signals act as on any process, so that one can end a wait for a dead link."""
+        writer = self._writer_thread
+        if writer and writer.is_alive():
+            writer._queue.put(None)
+            writer.join(PARTING_SECONDS)
+        for number in (*ENDING_SIGNALS, signal.SIGTSTP, signal.SIGCONT):
+            self._loop.remove_signal_handler(number)
+        if writer and writer.is_alive() and not self._signalled:
+            writer.join()
 
     def disable_input(self) -> None:
         os.eventfd_write(self._stop, 1)
@@ -70,4 +142,5 @@ class TerminalDriver(LinuxDriver):
             return b""
 
     def _end(self, number: int) -> None:
+        self._signalled = True
         self._app.exit(return_code=128 + number)
