@@ -102,3 +102,28 @@ def test_it_goes_on_where_nothing_stopped_it_or_nothing_could_continue_it(script
         terminal.wait_for("quit")
         terminal.type("q")
         assert (terminal.wait_for_exit(), terminal.is_restored()) == (0, True)
+
+
+def test_a_crash_restores_the_terminal_and_shows_no_variable(scripted):
+    failing = "def snapshots(secret='hunter' + '2'): raise ValueError('boom')\nfeed.snapshots = snapshots"
+    with scripted(failing) as terminal:
+        assert (terminal.wait_for_exit(), terminal.is_restored()) == (1, True)
+        assert re.search(rb"ValueError.*boom.*\r\n$", terminal.output)
+        assert b"hunter2" not in terminal.output
+
+
+OUT_OF_TASKS = """
+import threading
+start = threading.Thread.start
+def start_one(thread):
+    if threading.active_count() > 1:
+        raise RuntimeError("can't start new thread")
+    start(thread)
+threading.Thread.start = start_one
+"""
+
+
+def test_out_of_tasks_it_restores_the_terminal_and_names_what_still_works(scripted):
+    with scripted(OUT_OF_TASKS) as terminal:
+        assert (terminal.wait_for_exit(), terminal.is_restored()) == (3, True)
+        assert re.search(rb"jobtop: .* out of tasks; .*`jobtop kill`.*\r\n$", terminal.output)

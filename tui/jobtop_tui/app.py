@@ -20,8 +20,9 @@ from textual.message import Message
 from textual.screen import Screen
 from textual.theme import ThemeProvider
 from textual.widgets import Input, OptionList
+from textual.worker import WorkerFailed
 
-from jobtop.errors import BadInputError
+from jobtop.errors import BadInputError, RefusedError
 from jobtop.text import printable
 from jobtop_tui.drawing.glyphs import to_ascii
 from jobtop_tui.terminal import TerminalDriver
@@ -141,4 +142,16 @@ class JobtopApp(App[None]):
             self.run()
         finally:
             root.handlers = handlers
+        error = self._exception.error if isinstance(self._exception, WorkerFailed) else self._exception
+        if str(error) == "can't start new thread":
+            raise RefusedError(
+                "the screen needs threads, and this user or machine is out of tasks;"
+                " `jobtop snapshot` and `jobtop kill` need none"
+            )
+        if error:
+            raise error
         return self.return_code or 0
+
+    def _fatal_error(self) -> None:
+        """Textual's report shows every local, secrets too, and hangs the app if it cannot open a file."""
+        self._close_messages_no_wait()

@@ -96,7 +96,11 @@ class TerminalDriver(LinuxDriver):
             self._loop.add_signal_handler(number, self._end, number)
         self._loop.add_signal_handler(signal.SIGTSTP, self.suspend, os.getpid())
         self._loop.add_signal_handler(signal.SIGCONT, self.suspend, None)  # a shell has had the terminal
-        super().start_application_mode()  # type: ignore[no-untyped-call]
+        try:
+            super().start_application_mode()  # type: ignore[no-untyped-call]
+        except RuntimeError:  # one of its threads did not start
+            self.stop_application_mode()
+            raise
         if self._writer_thread:  # a full queue would hold up keys and signals; the app keeps it short
             self._writer_thread._queue.maxsize = 0
 
