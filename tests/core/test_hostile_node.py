@@ -1,17 +1,21 @@
 """An ordinary user on a shared node, and clocks that misbehave."""
 
+import contextlib
 import json
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from jobtop.sources import users
 from jobtop.sources.procfs import Procfs
 from tests.support.feeds import attached
 from tests.support.needs import needs
-from tests.support.processes import run_jobtop
+from tests.support.processes import run_jobtop, wait_until
 
 NAMELESS = 54321
 # Imports come first, since the interpreter may be in a folder that only root can enter.
@@ -58,6 +62,20 @@ def test_hidepid_leaves_the_users_own_processes(spawn, options):
     own, processes, _ = as_nameless_user("unshare", "-m", "sh", "-c", mount, "sh")
     assert own in processes
     assert other not in processes
+
+
+def test_a_user_has_one_name_everywhere_however_late_the_directory_answers(monkeypatch):
+    """`--user` and `kill --orphans` select processes by comparing names."""
+    answer = threading.Event()
+    monkeypatch.setattr(users, "_names", {})
+    monkeypatch.setattr(users, "PATIENT_SECONDS", 0.01)
+    monkeypatch.setattr("pwd.getpwuid", lambda uid: answer.wait() and SimpleNamespace(pw_name=f"u{uid}"))
+    with contextlib.closing(users.Users()) as listed:
+        assert listed.name(7) == users.user_name(7) == "7"
+        answer.set()
+        assert wait_until(listed.learned) == {7: "7"}
+        monkeypatch.setattr(users, "PATIENT_SECONDS", 30)
+        assert users.user_name(8) == listed.name(8) == "u8"
 
 
 def test_a_home_that_does_not_exist_stops_nothing():

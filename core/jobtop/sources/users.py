@@ -4,18 +4,26 @@ import functools
 import pwd
 
 from jobtop.errors import BadInputError
-from jobtop.sources.background import Background
+from jobtop.sources.background import Background, within
 
 WAIT_SECONDS = 0.1
+PATIENT_SECONDS = 5
+
+_names: dict[int, str] = {}  # the first answer stands, since processes are selected by comparing names
 
 
-@functools.cache
 def user_name(uid: int) -> str:
-    """May block. A user that the system cannot name goes by number."""
+    """A user that the system cannot name, or not within a few seconds, goes by number."""
+    if uid not in _names:
+        within(PATIENT_SECONDS, functools.partial(_look_up, uid))
+    return _names.setdefault(uid, str(uid))
+
+
+def _look_up(uid: int) -> str:
     try:
-        return pwd.getpwuid(uid).pw_name
+        return _names.setdefault(uid, pwd.getpwuid(uid).pw_name)
     except KeyError:
-        return str(uid)
+        return _names.setdefault(uid, str(uid))
 
 
 def find_user(name_or_uid: str) -> str:
@@ -32,20 +40,17 @@ class Users:
     """Names that never keep a tick waiting: a number stands in until the answer comes."""
 
     def __init__(self) -> None:
-        self._names: dict[int, str] = {}
         self._lookups: Background[int, str] = Background()
 
     def name(self, uid: int) -> str:
-        if uid not in self._names:
-            self._names[uid] = str(uid)
-            self._lookups.submit(uid, functools.partial(user_name, uid))
-        return self._names[uid]
+        if name := _names.get(uid):
+            return name
+        self._lookups.submit(uid, functools.partial(_look_up, uid))
+        return str(uid)
 
     def learned(self) -> dict[int, str]:
         """The names that have arrived since the last call."""
-        names = self._lookups.results(WAIT_SECONDS)
-        self._names |= names
-        return names
+        return self._lookups.results(WAIT_SECONDS)
 
     def close(self) -> None:
         self._lookups.close()

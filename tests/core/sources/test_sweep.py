@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -193,7 +194,8 @@ def test_a_command_line_that_blocks_for_good_holds_up_no_other(spawn, monkeypatc
 
 def test_a_user_that_is_slow_to_name_goes_by_number_meanwhile(spawn, monkeypatch):
     release = threading.Event()
-    monkeypatch.setattr("jobtop.sources.users.user_name", lambda uid: release.wait() and "late")
+    monkeypatch.setattr("jobtop.sources.users._names", {})
+    monkeypatch.setattr("pwd.getpwuid", lambda uid: release.wait() and SimpleNamespace(pw_name="late"))
     child = spawn.command("sleep", "60")
     watcher = Watcher(child.pid)
     assert watcher.look()[child.pid].user == str(os.getuid())
