@@ -30,7 +30,7 @@ def parse_size(text: str) -> int:
     match = _SIZE.fullmatch(text)
     if not match:
         raise BadInputError(f"{text!r} is not a size; write it like 512M, 64G or 1.5T")
-    power = _PREFIXES.index(match[2].upper()) + 1 if match[2] else 0
+    power = _PREFIXES.lower().index(match[2].lower()) + 1 if match[2] else 0
     return int(float(match[1]) * (1 << 10 * power))
 
 
