@@ -1,6 +1,8 @@
 """What commands print and ask, outside the screen."""
 
 import json
+import os
+import signal
 import sys
 from typing import Any
 
@@ -9,21 +11,37 @@ import msgspec
 
 from jobtop.actions.gate import Gate
 from jobtop.actions.steps import Plan
+from jobtop.errors import BadInputError
 from jobtop.text import printable
 
 
 def echo(*lines: str, err: bool = False) -> None:
     """Print lines that may hold text from a process or a file."""
-    stream = sys.stderr if err else sys.stdout
-    text = "".join(f"{printable(line)}\n" for line in lines)
-    stream.write(text.encode(stream.encoding, errors="replace").decode(stream.encoding))
-    stream.flush()
+    if stream := sys.stderr if err else sys.stdout:
+        write("".join(f"{printable(line)}\n" for line in lines).encode(stream.encoding, "replace"), err=err)
 
 
 def echo_json(value: object) -> None:
     """One line of ASCII, so that no name can act on a terminal that it is printed to."""
-    sys.stdout.write(json.dumps(msgspec.to_builtins(value), separators=(",", ":")) + "\n")
-    sys.stdout.flush()
+    write(json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode() + b"\n")
+
+
+def write(data: bytes, *, err: bool = False) -> None:
+    """Output that cannot be written ends the command, and never with 1, which would report a finding.
+
+    A message that cannot be written ends nothing: a recorder must outlive its log's disk.
+    """
+    if not (stream := sys.stderr if err else sys.stdout):
+        return
+    try:
+        while data:  # not through Python's buffer, which would fail again at exit
+            data = data[os.write(stream.fileno(), data) :]
+    except OSError as error:
+        if err:
+            return
+        if isinstance(error, BrokenPipeError):
+            sys.exit(128 + signal.SIGPIPE)
+        raise BadInputError(f"standard output: {error.strerror}") from None
 
 
 def confirm(gate: Gate, plan: Plan[Any], question: str) -> None:
