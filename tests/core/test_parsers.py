@@ -11,9 +11,11 @@ from jobtop.config.gc import parse_signal
 from jobtop.errors import BadInputError
 from jobtop.metadata.dates import moment
 from jobtop.remote import hostlist, wire
+from jobtop.sources.cgroups import membership
 from jobtop.sources.kernel_log import KernelLog
 from jobtop.sources.masking import mask
 from jobtop.sources.mounts import Mount, read_mounts
+from jobtop.sources.procfs import Procfs
 from jobtop.sources.tags import tags_in
 from jobtop.units import parse_duration, parse_size
 
@@ -35,6 +37,7 @@ def without(*banned):
 def root(tmp_path_factory):
     folder = tmp_path_factory.mktemp("proc")
     (folder / "self").mkdir()
+    (folder / "7").mkdir()
     return folder
 
 
@@ -103,3 +106,11 @@ def test_no_victims_name_changes_the_figures_of_an_oom_kill(root, name):
     with contextlib.closing(KernelLog(contained=False, path=str(root / "kmsg"))) as log:
         [kill] = log.kills(0)
     assert (kill.pid, kill.name, kill.held) == (7, name.decode(errors="replace"), 2048)
+
+
+@seeded
+@given(without(b"\0", b"\n", b"/"))
+@example(b"x\r0::")
+def test_no_cgroups_name_passes_for_another_cgroup(root, name):
+    (root / "7/cgroup").write_bytes(b"0::/mine/%b/slurm/job_1\n" % name)
+    assert membership(Procfs(str(root)), 7) == (f"/mine/{os.fsdecode(name)}/slurm/job_1",) * 2

@@ -112,6 +112,7 @@ def test_any_name_stays_text_on_another_hosts_screens_and_in_a_replay(hostile, t
 
 PRINTING = ["snapshot --seconds 0", "check --json --seconds 0", "watch --json --interval 0.05", "doctor"]
 PRINTING += ["config", "stale .", "reset a.pid --dry-run --force", "kill {pid} --dry-run", "gc {pid} --json"]
+PRINTING += ["metrics --seconds 0", "gc --hook python"]
 
 
 @pytest.fixture
@@ -136,3 +137,27 @@ def test_a_full_disk_is_one_line_and_a_lost_message_stops_no_recording():
         assert (result.returncode, result.stderr) == (2, "jobtop: standard output: No space left on device\n")
         recorder = run_jobtop("record", "-p", os.getpid(), "--seconds", 0, capture_output=False, stderr=full)
         assert recorder.returncode == 0
+
+
+def test_a_closed_stream_changes_no_status():
+    assert run_jobtop("config", preexec_fn=lambda: os.close(1)).returncode == 0
+    with open("/dev/full", "w") as full:
+        assert run_jobtop("kill", capture_output=False, stderr=full).returncode == 2
+
+
+SLOW_DIRECTORY = """
+import pwd, time
+look_up = pwd.getpwuid
+pwd.getpwuid = lambda uid: time.sleep(1.5) or look_up(uid)
+"""
+
+
+@pytest.mark.isolated
+def test_orphans_are_the_callers_own_though_the_caller_is_slow_to_name(spawn, write_config, tmp_path):
+    write_config("[findings]\norphan_after = 0")
+    (tmp_path / "sitecustomize.py").write_text(SLOW_DIRECTORY)
+    aborted = spawn("stubborn_tree", "worker", "worker")
+    aborted.kill()
+    aborted.wait()
+    result = run_jobtop("kill", "--orphans", "--dry-run", "--json", env={"PYTHONPATH": str(tmp_path)})
+    assert len(json.loads(result.stdout)["targets"]) == 2
