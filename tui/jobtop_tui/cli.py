@@ -2,7 +2,6 @@
 
 import importlib
 import logging
-import os
 import pkgutil
 import signal
 import sys
@@ -10,7 +9,6 @@ import sys
 import click
 
 from jobtop.errors import BadInputError, RefusedError
-from jobtop.text import printable
 from jobtop_tui import commands
 from jobtop_tui.options import SHARED, Options, shared
 
@@ -54,7 +52,6 @@ def main() -> None:
         if sys.platform != "linux":
             raise BadInputError("jobtop reads Linux's /proc, so it runs on Linux only")
         status = jobtop(prog_name="jobtop", standalone_mode=False, obj=Options())
-        sys.stdout.flush()
     except click.ClickException as error:
         status = _fail(error.format_message(), BAD_INPUT)
     except BadInputError as error:
@@ -63,12 +60,11 @@ def main() -> None:
         status = _fail(str(error), REFUSED)
     except click.Abort:
         status = 128 + signal.SIGINT
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit
-        status = 128 + signal.SIGPIPE
     sys.exit(status)
 
 
 def _fail(message: str, status: int) -> int:
-    click.echo(f"jobtop: {printable(message)}", err=True)
+    from jobtop_tui.output import echo
+
+    echo(f"jobtop: {message}", err=True)
     return status

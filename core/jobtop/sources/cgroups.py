@@ -27,7 +27,7 @@ def membership(procfs: Procfs, pid: int, folder: str = "") -> tuple[str | None, 
 @functools.lru_cache(maxsize=1024)
 def _parse_membership(text: bytes) -> tuple[str | None, str | None]:
     paths: dict[str, str] = {}
-    for line in os.fsdecode(text).splitlines():
+    for line in filter(None, os.fsdecode(text).split("\n")):  # a name may hold any other line break
         controllers, _, path = line.partition(":")[2].partition(":")
         paths |= dict.fromkeys(controllers.split(","), path.removesuffix(" (deleted)"))
     memory = paths.get("memory", paths.get(""))

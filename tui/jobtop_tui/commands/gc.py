@@ -8,14 +8,14 @@ from jobtop.actions.gc import GcOutcome, GcRequest
 from jobtop.config.gc import parse_signal
 from jobtop.errors import RefusedError
 from jobtop_tui.options import REMOTE, Options, shared
-from jobtop_tui.output import confirm, echo, echo_json
+from jobtop_tui.output import confirm, echo, echo_json, write
 from jobtop_tui.place import place_of
 from jobtop_tui.values import PID, GivenPid, Parsed
 
 
 def _print_hook(ctx: click.Context, param: click.Parameter, runtime: str | None) -> None:
     if runtime:
-        click.echo(hooks.FILES[runtime].read_bytes(), nl=False)
+        write(hooks.FILES[runtime].read_bytes())
         ctx.exit()
 
 

@@ -115,8 +115,8 @@ def _job(place: Place, given: str) -> tuple[tuple[ProcessId, ...], str]:
 
 def _orphans(place: Place, options: Options, all_users: bool, as_json: bool) -> tuple[ProcessId, ...]:
     """Says so if there are none to take."""
+    caller = None if all_users or options.user else place.caller()  # first, so the snapshot has its name
     snapshot = place.snapshot()  # with --user, it holds only that user's processes
-    caller = None if all_users or options.user else place.caller()
     pids = {pid for finding in snapshot.findings if finding.kind == "orphans" for pid in finding.pids}
     orphans = [process for process in snapshot.processes if process.pid in pids and process.state != "zombie"]
     chosen = tuple(process.id for process in orphans if caller in (None, process.user))

@@ -11,7 +11,7 @@ import click
 
 from jobtop.errors import BadInputError
 from jobtop_tui.options import VIEWING, Options, shared
-from jobtop_tui.output import echo
+from jobtop_tui.output import echo, write
 from jobtop_tui.values import PATH, SECONDS, Parsed
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def command(
         if listen is None and textfile is None:
             registry = CollectorRegistry()
             registry.register(Metrics(feed.settled(seconds)))
-            sys.stdout.buffer.write(generate_latest(registry))
+            write(generate_latest(registry))
             return
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # the ordinary way to stop a service
         end = None if seconds is None else time.monotonic() + seconds
