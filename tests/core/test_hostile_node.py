@@ -101,3 +101,15 @@ def test_a_suspend_is_a_gap_and_no_burst_of_cpu(spawn, monkeypatch):
         after = feed.tick()
     assert after.processes[0].cpu_percent == 0
     assert not [finding for finding in after.findings if finding.pids]
+
+
+def test_a_directory_that_does_not_answer_holds_up_no_choice_of_user(monkeypatch):
+    never = threading.Event()
+    monkeypatch.setattr(users, "PATIENT_SECONDS", 0.05)
+    monkeypatch.setattr(users, "_names", {})
+    for lookup in ("getpwnam", "getpwuid"):
+        monkeypatch.setattr(users.pwd, lookup, lambda _: never.wait() and {}[0])
+    with pytest.raises(ValueError, match="give the uid"):
+        users.find_user("ml")
+    assert users.find_user("4321") == "4321"
+    never.set()

@@ -16,7 +16,7 @@ from jobtop.metadata.look import Look
 from jobtop.metadata.nearby import SEARCH, nearby
 from jobtop.metadata.scan import Scanner, most_urgent_first
 from jobtop.sample import MetadataFile, ProcessId
-from jobtop.sources.background import within
+from jobtop.sources.background import in_time
 
 PATIENCE = 5.0  # seconds for one read that a person waits for
 LOG_LINES, LOG_WIDTH = 100, 500
@@ -90,15 +90,7 @@ class Watcher:
 
 
 def _in_time(path: str, read: Callable[[], T]) -> T:
-    def attempt() -> T | BadInputError:
-        try:
-            return read()
-        except BadInputError as error:
-            return error
-
-    result = within(PATIENCE, attempt)
-    if result is None:
-        raise BadInputError(f"{path}: the file system does not answer")
-    if isinstance(result, BadInputError):
-        raise result
-    return result
+    try:
+        return in_time(PATIENCE, read)
+    except OSError:
+        raise BadInputError(f"{path}: the file system does not answer") from None

@@ -1,5 +1,6 @@
 """Runs reads that can block for good, so that they stop neither a tick nor jobtop's exit."""
 
+import contextlib
 import threading
 import time
 from collections import deque
@@ -94,20 +95,29 @@ class Background(Generic[K, V]):
             return None
 
 
-def within(seconds: float, read: Callable[[], V]) -> V | None:
-    """The result of one read, or None if it fails or is late."""
+def in_time(seconds: float, read: Callable[[], V]) -> V:
+    """The result of one read. Raises what the read raises, or TimeoutError."""
     results: list[V] = []
+    errors: list[Exception] = []
 
     def work() -> None:
         try:
             results.append(read())
-        except OSError:
-            return
+        except Exception as error:  # noqa: BLE001 (raised again in the caller)
+            errors.append(error)
 
     worker = threading.Thread(target=work, name="jobtop-read", daemon=True)
-    try:
+    with contextlib.suppress(RuntimeError):  # the user or the machine is out of tasks
         worker.start()
-    except RuntimeError:  # the user or the machine is out of tasks
+        worker.join(seconds)
+    if results:
+        return results[0]
+    raise errors[0] if errors else TimeoutError
+
+
+def within(seconds: float, read: Callable[[], V]) -> V | None:
+    """The same, but None if the read fails or is late."""
+    try:
+        return in_time(seconds, read)
+    except OSError:
         return None
-    worker.join(seconds)
-    return results[0] if results else None

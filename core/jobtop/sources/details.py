@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from jobtop.errors import BadInputError
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.snapshot import Details, Interpreter
-from jobtop.sources.background import within
+from jobtop.sources.background import in_time, within
 from jobtop.sources.descriptors import open_files
 from jobtop.sources.interpreter import interpreter_of
 from jobtop.sources.launch import read_launch
@@ -36,17 +36,11 @@ def read_details(process: ProcessId, proc: str = "/proc") -> Details:
     unknown: dict[str, str] = {}
 
     def read(field: str, reader: Callable[[], T]) -> T | None:
-        def attempt() -> list[T | None]:
-            try:
-                return [reader()]
-            except PermissionError:
-                unknown[field] = DENIED
-                return [None]
-
-        result = within(READ_SECONDS, attempt)
-        if result is None:
-            unknown[field] = "it could not be read in time"
-        return result[0] if result else None
+        try:
+            return in_time(READ_SECONDS, reader)
+        except OSError as error:
+            unknown[field] = DENIED if isinstance(error, PermissionError) else "it could not be read in time"
+            return None
 
     launched = read("cgroup", lambda: _launched(procfs, process.pid)) or found
     interpreter = read("interpreter", lambda: interpreter_of(procfs, launched))
@@ -67,7 +61,7 @@ def read_details(process: ProcessId, proc: str = "/proc") -> Details:
     )
     if not procfs.current(process):  # all of that may be about the pid's next owner
         raise BadInputError(f"pid {process.pid} has ended")
-    return replace(details, unknown=dict(unknown))
+    return replace(details, unknown=unknown)
 
 
 def _launched(procfs: Procfs, pid: int) -> ProcessSample:

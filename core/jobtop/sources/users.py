@@ -4,7 +4,7 @@ import functools
 import pwd
 
 from jobtop.errors import BadInputError
-from jobtop.sources.background import Background, within
+from jobtop.sources.background import Background, in_time, within
 
 WAIT_SECONDS = 0.1
 PATIENT_SECONDS = 5
@@ -28,11 +28,14 @@ def _look_up(uid: int) -> str:
 
 def find_user(name_or_uid: str) -> str:
     """The name under which this user's processes are listed."""
+    is_number = name_or_uid.isascii() and name_or_uid.isdigit()
     try:
-        return user_name(pwd.getpwnam(name_or_uid).pw_uid)
-    except (KeyError, ValueError):
-        if name_or_uid.isascii() and name_or_uid.isdigit():
+        return user_name(in_time(PATIENT_SECONDS, lambda: pwd.getpwnam(name_or_uid)).pw_uid)
+    except (KeyError, ValueError, TimeoutError) as error:
+        if is_number:
             return user_name(int(name_or_uid))
+        if isinstance(error, TimeoutError):
+            raise BadInputError(f"the lookup of user {name_or_uid!r} got no answer; give the uid") from None
         raise BadInputError(f"no user is named {name_or_uid!r}") from None
 
 

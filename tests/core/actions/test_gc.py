@@ -3,6 +3,7 @@ import json
 import os
 import signal
 import sys
+import threading
 from pathlib import Path
 
 import msgspec
@@ -224,3 +225,12 @@ def test_run_keeps_a_jvms_heap_within_a_limit_that_it_cannot_see(spawn):
     java = [needs_program("java"), WORKLOADS / "Garbage.java", "tidy"]
     job = start(spawn, JOBTOP, "run", "--limit", "400M", "--", *java)
     assert 250 * MIB < int(job.ready[1]) <= 302 * MIB
+
+
+def test_a_process_whose_memory_cannot_be_read_in_time_is_refused(spawn, monkeypatch):
+    process, never = Procfs().find(spawn.command("sleep", 60).pid), threading.Event()
+    monkeypatch.setattr("jobtop.actions.gc.subject.READ_SECONDS", 0.05)
+    monkeypatch.setattr(Subject, "_read_files", lambda self: never.wait())
+    with pytest.raises(RefusedError, match="stuck in the kernel"):
+        Gate(Config()).plan(GcRequest((process,)))
+    never.set()

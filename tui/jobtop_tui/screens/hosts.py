@@ -14,7 +14,7 @@ from jobtop_tui.drawing.overview import Overview
 from jobtop_tui.screens.help import HelpPage
 from jobtop_tui.widgets.canvas import Canvas
 from jobtop_tui.widgets.key_bar import Hint, KeyBar
-from jobtop_tui.widgets.pager import WHEEL_LINES, steps_for
+from jobtop_tui.widgets.pager import steps_for
 
 FRAME_SECONDS = 0.5  # hosts speak at any moment; drawing for each would cost 64 frames a second
 _KEYS = (
@@ -46,7 +46,7 @@ class HostsScreen(Screen[None]):
         super().__init__()
         self._hosts, self._config = hosts, config
         self.overview = Overview(hosts, job, config.read_only)
-        self._canvas, self._key_bar = Canvas(self.overview.draw), KeyBar(self._hints)
+        self._canvas, self._key_bar = Canvas(self.overview.draw, self._move), KeyBar(self._hints)
 
     def compose(self) -> ComposeResult:
         yield from (self._canvas, self._key_bar)
@@ -62,12 +62,6 @@ class HostsScreen(Screen[None]):
             self._canvas.redraw()
             if event.chain == 2:
                 self.action_open()
-
-    def on_mouse_scroll_down(self) -> None:
-        self._move(WHEEL_LINES)
-
-    def on_mouse_scroll_up(self) -> None:
-        self._move(-WHEEL_LINES)
 
     def action_move(self, key: str) -> None:
         self._move(steps_for(key, self.overview.page))

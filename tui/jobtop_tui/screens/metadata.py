@@ -22,7 +22,7 @@ from jobtop_tui.screens.reset import ResetDialog
 from jobtop_tui.threads import in_thread
 from jobtop_tui.widgets.canvas import Canvas
 from jobtop_tui.widgets.key_bar import Hint, KeyBar
-from jobtop_tui.widgets.pager import WHEEL_LINES, steps_for
+from jobtop_tui.widgets.pager import steps_for
 from jobtop_tui.widgets.title_bar import TitleBar
 
 LOG_SECONDS = 2  # between reads of the chosen file's log
@@ -47,7 +47,7 @@ class MetadataScreen(Screen[None]):
     def __init__(self, feed: Feed, snapshot: Snapshot) -> None:
         super().__init__()
         self._feed, self._snapshot = feed, snapshot
-        self._canvas, self._key_bar = Canvas(self._draw), KeyBar(self._hints)
+        self._canvas, self._key_bar = Canvas(self._draw, self._move), KeyBar(self._hints)
         self._title_bar = TitleBar(self._title)
         self._places: dict[str, int] = {}
         self._path: str | None = (
@@ -81,12 +81,6 @@ class MetadataScreen(Screen[None]):
     def on_click(self, event: events.Click) -> None:
         if event.widget is self._canvas and 0 <= (y := event.screen_y - TOP_LINES) < self._page:
             self._go_to(self._first + y)
-
-    def on_mouse_scroll_down(self) -> None:
-        self._move(WHEEL_LINES)
-
-    def on_mouse_scroll_up(self) -> None:
-        self._move(-WHEEL_LINES)
 
     def action_reset(self) -> None:
         tagged = [file for file in self._snapshot.metadata if file.path in self._tags]

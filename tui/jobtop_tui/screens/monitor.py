@@ -23,7 +23,7 @@ from jobtop_tui.screens.keys import MONITOR_KEYS
 from jobtop_tui.threads import pump
 from jobtop_tui.widgets.canvas import Canvas
 from jobtop_tui.widgets.key_bar import Hint, KeyBar
-from jobtop_tui.widgets.pager import WHEEL_LINES, steps_for
+from jobtop_tui.widgets.pager import steps_for
 
 SPANS = (None, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY)
 FIRST_FRAME_SECONDS = 0.4  # to draw in peace, and for CPU% to be more than rounding
@@ -43,7 +43,7 @@ class MonitorScreen(Screen[None]):
         self.feed, self.actions = feed, Actions(feed)
         self.snapshot = first or _NO_SNAPSHOT  # the latest, even while the board is paused on an older one
         self.board = Board(self.snapshot, feed.histories)
-        self.canvas, self.key_bar = Canvas(self._draw), KeyBar(self.hints)
+        self.canvas, self.key_bar = Canvas(self._draw, self._move), KeyBar(self.hints)
         self._paused = self._typing = False
 
     def compose(self) -> ComposeResult:
@@ -121,12 +121,6 @@ class MonitorScreen(Screen[None]):
             elif event.chain == 2:
                 self.action_details()
             self.redraw()
-
-    def on_mouse_scroll_down(self) -> None:
-        self._move(WHEEL_LINES)
-
-    def on_mouse_scroll_up(self) -> None:
-        self._move(-WHEEL_LINES)
 
     def action_move(self, key: str) -> None:
         self._move(steps_for(key, self.board.page))

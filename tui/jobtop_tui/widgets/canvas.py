@@ -13,17 +13,24 @@ from jobtop_tui.drawing.lines import Line, spread, width_of
 
 TONES = ("muted", "faint", "strong", "accent", "key", "good", "warn", "bad", "memory", "gpu")
 BANDS = ("job", "heading", "cursor", "badge", "alarm", "range")  # backgrounds, laid over a tone
+WHEEL_LINES = 3
 _PLAIN = {"", *TONES}
 
 
 class Canvas(Widget):
-    """`draw` is given the width and the height. A canvas has no border or padding of its own."""
+    """`draw` is given the width and the height, and `wheel` how far to move. It has no border or padding."""
 
     COMPONENT_CLASSES: ClassVar[set[str]] = {f"tone--{name}" for name in (*TONES, *BANDS)}
 
-    def __init__(self, draw: Callable[[int, int], list[Line]], *, id: str | None = None) -> None:
+    def __init__(
+        self,
+        draw: Callable[[int, int], list[Line]],
+        wheel: Callable[[int], None] = lambda lines: None,
+        *,
+        id: str | None = None,
+    ) -> None:
         super().__init__(id=id)
-        self._draw = draw
+        self._draw, self._wheel = draw, wheel
         self._drawn_size = Size(0, 0)
         self._strips: dict[int, Strip] = {}
         self._tone_styles: dict[str, Style] = {}
@@ -40,6 +47,12 @@ class Canvas(Widget):
                 regions.append(Region(0, y, _last_change(old, new), 1))
         if regions:
             self.refresh(*regions)
+
+    def on_mouse_scroll_down(self) -> None:
+        self._wheel(WHEEL_LINES)
+
+    def on_mouse_scroll_up(self) -> None:
+        self._wheel(-WHEEL_LINES)
 
     def notify_style_update(self) -> None:
         super().notify_style_update()

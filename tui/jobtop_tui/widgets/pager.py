@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 
-from textual import events
 from textual.geometry import Size
 
 from jobtop.text import counted
 from jobtop_tui.drawing.lines import Line
 from jobtop_tui.widgets.canvas import Canvas
 
-WHEEL_LINES = 3
 FRAME_LINES = 5  # that a dialog needs for its border and buttons
 
 
@@ -23,7 +21,7 @@ class Pager(Canvas):
     """`content` is given the width. It takes no focus, so its screen hands it keys."""
 
     def __init__(self, content: Callable[[int], list[Line]], *, id: str | None = None) -> None:
-        super().__init__(self._page, id=id)
+        super().__init__(self._page, self._move, id=id)
         self._content = content
         self._by_width: dict[int, list[Line]] = {}
         self._first = 0
@@ -37,12 +35,6 @@ class Pager(Canvas):
     def press(self, key: str) -> None:
         if steps := steps_for(key, max(self.size.height - 2, 1)):
             self._move(steps)
-
-    def on_mouse_scroll_down(self, _: events.MouseScrollDown) -> None:
-        self._move(WHEEL_LINES)
-
-    def on_mouse_scroll_up(self, _: events.MouseScrollUp) -> None:
-        self._move(-WHEEL_LINES)
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         return min(len(self._all(width)), max(viewport.height - FRAME_LINES, 1))

@@ -43,8 +43,10 @@ while os.path.exists(path) and time.monotonic() < deadline:
 
 
 def offer(subject: Subject) -> Target | None:
-    process = subject.procfs.stat(subject.pid)
-    found = interpreter_of(subject.procfs, replace(process, launch=read_launch(subject.procfs, process)))
+    procfs, process = subject.procfs, subject.procfs.stat(subject.pid)
+    found = subject.read(
+        lambda: interpreter_of(procfs, replace(process, launch=read_launch(procfs, process)))
+    )
     version = found and found.runtime == "Python" and re.match(r"3\.(\d{1,3})", found.version or "")
     if not version or int(version[1]) < 14:
         return None

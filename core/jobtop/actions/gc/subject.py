@@ -4,13 +4,19 @@ import os
 import re
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from jobtop.actions.gc.outcome import Target, Way
+from jobtop.errors import RefusedError
 from jobtop.sample import ProcessId
+from jobtop.sources.background import in_time
 from jobtop.sources.credentials import read_credentials, shares_our_files
 from jobtop.sources.environment import environment_of
 from jobtop.sources.procfs import Procfs
+
+READ_SECONDS = 5
+
+T = TypeVar("T")
 
 
 class Answer(NamedTuple):
@@ -54,13 +60,23 @@ class Subject:
         if self.procfs.current(self.id) is None:
             raise ProcessLookupError(self.pid)
 
+    def read(self, reader: Callable[[], T]) -> T:
+        """For a read that takes its memory lock or goes to its files, and so can block for good."""
+        try:
+            return in_time(READ_SECONDS, reader)
+        except TimeoutError:
+            raise RefusedError(
+                f"{self} could not be examined in time; it may be stuck in the kernel"
+            ) from None
+
     @cached_property
     def executable(self) -> str:
         return os.readlink(f"{self.folder}/exe")
 
     @cached_property
     def command(self) -> list[str]:
-        return os.fsdecode(self.procfs.read(self.pid, "cmdline", 1 << 20)).rstrip("\0").split("\0")
+        text = self.read(lambda: self.procfs.read(self.pid, "cmdline", 1 << 20))
+        return os.fsdecode(text).rstrip("\0").split("\0")
 
     @cached_property
     def contained(self) -> bool:
@@ -80,10 +96,13 @@ class Subject:
         return False
 
     def has_variable(self, name: str) -> bool:
-        return name in environment_of(self.procfs, self.pid)
+        return name in self.read(lambda: environment_of(self.procfs, self.pid))
 
     @cached_property
     def _files(self) -> list[str]:
+        return self.read(self._read_files)
+
+    def _read_files(self) -> list[str]:
         with open(f"{self.folder}/maps", errors="replace") as lines:
             code = (line for line in lines if "x" in line.split(maxsplit=2)[1] and "/" in line)
             return list(dict.fromkeys(line.rpartition("/")[2].rstrip() for line in code))

@@ -11,7 +11,7 @@ from jobtop.actions.kill.memory import gpu_roles
 from jobtop.actions.kill.outcome import ENDING_SIGNALS, Remaining, Target, ZombieError
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import Launch, ProcessId, ProcessSample
-from jobtop.sources.background import Background, within
+from jobtop.sources.background import Background
 from jobtop.sources.launch import read_launch
 from jobtop.sources.procfs import Procfs
 from jobtop.sources.users import user_name
@@ -36,7 +36,7 @@ def work_out(request: KillRequest) -> KillPlan:
             start_time=process.start_time,
             name=process.name,
             command=launches.get(process.pid, Launch()).command,
-            user=_user(process.uid),
+            user=user_name(process.uid),
             uid=process.uid,
             memory=process.rss,
         )
@@ -82,14 +82,14 @@ def check_family(family: Family) -> None:
 
 def spared_of(family: Family) -> tuple[Remaining, ...]:
     foreign = (
-        Remaining(kin.pid, kin.start_time, kin.name, f"belongs to another user, {_user(kin.uid)}")
+        Remaining(kin.pid, kin.start_time, kin.name, f"belongs to another user, {user_name(kin.uid)}")
         for kin in family.foreign
     )
     return (*family.protected, *foreign)
 
 
 def no_permission(uid: int) -> str:
-    return f"belongs to {_user(uid)}: no permission; run jobtop as that user to kill it"
+    return f"belongs to {user_name(uid)}: no permission; run jobtop as that user to kill it"
 
 
 def is_janitor(target: Target) -> bool:
@@ -104,12 +104,6 @@ def _owners(procfs: Procfs, seeds: list[ProcessSample], *, whole_job: bool) -> s
     guards = Guards(procfs)
     named = {seed.pid: seed for seed in seeds if not guards.objection(seed)}
     return {seed.uid for seed in named.values() if not (whole_job and seed.ppid in named)}
-
-
-@functools.cache
-def _user(uid: int) -> str:
-    """A directory server that hangs must not hold up a kill."""
-    return within(READ_SECONDS, functools.partial(user_name, uid)) or str(uid)
 
 
 def _launches(procfs: Procfs, members: list[ProcessSample]) -> dict[int, Launch]:
@@ -151,7 +145,7 @@ def _notes(
     if denied := [process for process in members if not may_signal(process)]:
         yield (
             f"No permission to signal {counted(len(denied), 'process')}, "
-            f"such as pid {denied[0].pid} of {_user(denied[0].uid)}."
+            f"such as pid {denied[0].pid} of {user_name(denied[0].uid)}."
         )
     if family.foreign:
         yield "`jobtop kill --all-users` takes other users' processes too."
