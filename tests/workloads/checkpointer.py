@@ -16,4 +16,5 @@ if not os.fork():
     os.setpgid(0, 0)
     signal.signal(signal.SIGTERM, save)
     print(os.getpid(), flush=True)
-time.sleep(120)
+for _ in range(2400):  # Python misses a signal that comes just before a sleep until that sleep ends
+    time.sleep(0.05)

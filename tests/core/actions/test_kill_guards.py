@@ -215,7 +215,7 @@ def test_a_foreground_job_keeps_its_terminal_while_it_ends(spawn):
 
 
 HOLD = """
-import sys
+import sys, time
 from jobtop.actions.kill.family import Family
 from jobtop.actions.kill.stopping import Stopper
 from jobtop.sources.procfs import Procfs
@@ -223,7 +223,8 @@ procfs = Procfs()
 family = Family(procfs, [procfs.stat(int(sys.argv[1]))], tree=True, owners=None)
 with Stopper(procfs, family) as stopper, stopper.held(forking=False):
     print(flush=True)
-    input()
+    while True:  # Python misses a signal that comes just before a wait until that wait ends
+        time.sleep(0.05)
 """
 
 

@@ -3,6 +3,7 @@ import threading
 import pytest
 from msgspec.structs import replace
 from rich.cells import cell_len
+from textual import events
 
 from jobtop.errors import BadInputError
 from jobtop.snapshot import Ending, Finding, Forecast, Gpu, Limit
@@ -315,3 +316,10 @@ async def test_g_and_r_open_their_screens():
         await ui.wait_for("Collect garbage in alpha 101")
         await ui.press("escape", "r")
         await ui.wait_for("No metadata files")
+
+
+async def test_the_wheel_moves_the_cursor():
+    async with driven(THREE) as ui:
+        await ui.press("down")
+        ui.monitor.canvas.post_message(events.MouseScrollDown(None, 1, 1, 0, 0, 0, False, False, False))
+        await ui.until(lambda: ui.monitor.board.cursor.row_index == 3)
