@@ -20,7 +20,7 @@ from jobtop.units import MIB
 FULL_ROUND_SECONDS, LARGE_ROUND_SECONDS = 90, 5
 LARGE = 64 * MIB
 RELAUNCH_SECONDS = 30  # one that runs can retitle itself or change its limits; young ones are read sooner
-IO_SECONDS = 5
+IO_SECONDS, IO_STEP = 5, MIB  # I/O is read sooner when RSS moves this far, to tell loading from leaking
 FIRST_WAIT_SECONDS, WAIT_SECONDS = 5, 0.25  # for command lines; late ones come with a later sample
 
 _IO = re.compile(rb"rchar: (\d+)\nwchar: (\d+)")
@@ -116,7 +116,9 @@ class Sweep:
         if execed:
             self._launch_due[process.pid] = now
         if execed or process.rss != before.rss:
-            process = self._with_io(self._with_status(process), now)
+            process = self._with_status(process)
+        if execed or abs(process.rss - before.rss) >= IO_STEP:
+            process = self._with_io(process, now)
         self.store(process)
 
     def _roll(self, now: float) -> None:
