@@ -79,6 +79,14 @@ class JobtopApp(App[None]):
             )
         few_colours = self.console.color_system in (None, "standard") and theme == JOBTOP.name
         self.theme = TERMINAL_COLOURS if self.no_color or few_colours else theme
+        self.stylesheet.set_variables(self.get_css_variables())
+        self._styled_for = self.theme
+
+    def refresh_css(self, animate: bool = True) -> None:
+        """Textual asks for this as it starts too, and would parse every style twice."""
+        if self._styled_for != self.theme:
+            self._styled_for = self.theme
+            super().refresh_css(animate)
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Resize) and event.size.width < NARROWEST:

@@ -19,6 +19,8 @@ def show(options: Options) -> int:
         from jobtop_tui import hosts
 
         return hosts.show(options)
+    if has_terminal():
+        gc.disable()  # until `run_screen` has started
     with options.feed() as feed:
         return open_screen(feed, options)
 

@@ -92,8 +92,8 @@ class TerminalDriver(LinuxDriver):
             termios.tcdrain(self.fileno)  # in the background, this stops jobtop until `fg`
         except termios.error:
             self._end(signal.SIGHUP)
-        for number in ENDING_SIGNALS:
-            self._loop.add_signal_handler(number, self._end, number)
+        for number in ENDING_SIGNALS:  # the loop's own way checks all signals anew for each
+            signal.signal(number, lambda number, _: self._loop.call_soon_threadsafe(self._end, number))
         self._loop.add_signal_handler(signal.SIGTSTP, self.suspend, os.getpid())
         self._loop.add_signal_handler(signal.SIGCONT, self.suspend, None)  # a shell has had the terminal
         try:
@@ -110,7 +110,9 @@ class TerminalDriver(LinuxDriver):
         if writer and writer.is_alive():
             writer._queue.put(None)
             writer.join(PARTING_SECONDS)
-        for number in (*ENDING_SIGNALS, signal.SIGTSTP, signal.SIGCONT):
+        for number in ENDING_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        for number in (signal.SIGTSTP, signal.SIGCONT):
             self._loop.remove_signal_handler(number)
         if writer and writer.is_alive() and not self._signalled:
             writer.join()
