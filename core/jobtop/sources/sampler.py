@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from jobtop.config import Config
 from jobtop.sample import ProcessId, Sample
-from jobtop.sources.attachment import Attachment
 from jobtop.sources.cgroups import Cgroups, membership
 from jobtop.sources.host import read_host
 from jobtop.sources.kernel_log import KernelLog
@@ -19,6 +18,7 @@ from jobtop.sources.visibility import hides_processes, is_contained
 
 if TYPE_CHECKING:
     from jobtop.metadata.watcher import Watcher
+    from jobtop.sources.attachment import Attachment
 
 PSS_WAIT_SECONDS = 0.1
 PATIENT_SECONDS = 5  # a driver that has not answered by then counts as unavailable
@@ -31,7 +31,11 @@ class Sampler:
         self, config: Config, attach: ProcessId | None = None, *, adopted: bool = False, proc: str = "/proc"
     ) -> None:
         self._procfs = Procfs(proc)
-        self._attachment = Attachment(self._procfs, attach, adopted) if attach else None
+        self._attachment: Attachment | None = None
+        if attach:
+            from jobtop.sources import attachment  # it loads ctypes
+
+            self._attachment = attachment.Attachment(self._procfs, attach, adopted)
         self._nvml = Nvml(config.interval)
         self._sweep = Sweep(self._procfs, self._attachment)
         self._pss = Pss(self._procfs, attached=bool(attach)) if config.pss else None

@@ -3,18 +3,21 @@
 import functools
 import re
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from jobtop.sample import Launch, ProcessId, ProcessSample
 from jobtop.sources.activity import Activity
-from jobtop.sources.attachment import Attachment
 from jobtop.sources.background import Background
 from jobtop.sources.cgroups import membership
 from jobtop.sources.launch import read_launch
 from jobtop.sources.procfs import Procfs
 from jobtop.sources.users import Users
 from jobtop.units import MIB
+
+if TYPE_CHECKING:
+    from jobtop.sources.attachment import Attachment
 
 # A process that never runs can still lose pages or be moved to another cgroup. That matters for large ones.
 FULL_ROUND_SECONDS, LARGE_ROUND_SECONDS = 90, 5
@@ -48,7 +51,7 @@ class _Round:
 class Sweep:
     """After `refresh`, `changed`, `ended` and `ran` describe the step from the table before."""
 
-    def __init__(self, procfs: Procfs, attachment: Attachment | None = None) -> None:
+    def __init__(self, procfs: Procfs, attachment: "Attachment | None" = None) -> None:
         self.processes: dict[int, ProcessSample] = {}
         self.changed: dict[int, ProcessSample] = {}
         self.ended: dict[int, ProcessSample] = {}

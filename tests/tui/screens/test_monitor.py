@@ -252,6 +252,13 @@ async def test_help_and_the_palette_come_from_the_keys_and_a_theme_can_be_set():
         await ui.until(lambda: ui.monitor.board.outline.view.flat)
 
 
+async def test_the_screen_takes_its_themes_colours_at_the_start_and_after_a_change():
+    async with driven(THREE, theme="nord") as ui:
+        assert ui.monitor.styles.background.hex == ui.app.get_theme("nord").background.upper()
+        ui.app.theme = "jobtop"
+        await ui.until(lambda: ui.monitor.styles.background.hex == "#121212")
+
+
 async def test_enters_that_arrive_together_run_a_palette_command_once():
     async with driven(THREE) as ui:
         await ui.press("ctrl+p", *"flat list")
