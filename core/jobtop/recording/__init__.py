@@ -1,1 +1,1 @@
-"""The flight recorder: its file, its player and the post-mortem. docs/recording.md gives the format."""
+"""The flight recorder: its file, its player and the post-mortem. docs/formats.md gives the format."""
