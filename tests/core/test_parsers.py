@@ -1,17 +1,23 @@
 """Whatever a person types or a process says of itself is read as meant, or refused, and never a crash."""
 
 import contextlib
+import json
 import os
 
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from jobtop import config
 from jobtop.config.gc import parse_signal
+from jobtop.config.metadata import MetadataConfig
+from jobtop.config.template import as_toml
 from jobtop.errors import BadInputError
 from jobtop.metadata.dates import moment
 from jobtop.remote import hostlist, wire
 from jobtop.sources.cgroups import membership
+from jobtop.sources.credentials import read_credentials
+from jobtop.sources.gc_advert import Hook
 from jobtop.sources.kernel_log import KernelLog
 from jobtop.sources.masking import mask
 from jobtop.sources.mounts import Mount, read_mounts
@@ -114,3 +120,47 @@ def test_no_victims_name_changes_the_figures_of_an_oom_kill(root, name):
 def test_no_cgroups_name_passes_for_another_cgroup(root, name):
     (root / "7/cgroup").write_bytes(b"0::/mine/%b/slurm/job_1\n" % name)
     assert membership(Procfs(str(root)), 7) == (f"/mine/{os.fsdecode(name)}/slurm/job_1",) * 2
+
+
+@seeded
+@given(
+    st.sampled_from(["interval", "pss", "theme", "findings.oom_horizon", "gc.rules", "metadata.paths"]),
+    texts("1", "-", "nan", "inf", '"', '"1h"', "[", "]", "{}", "true", "2026-01-02", "\n"),
+)
+@example("interval", "9" * 400)
+@example("interval", "9" * 5000)
+@example("theme", "[" * 5000)
+def test_a_config_file_gives_settings_or_is_refused_by_name(root, key, value):
+    (file := root / "config.toml").write_text(f"{key} = {value}\n")
+    try:
+        outcome = config.load(site_file=file)
+    except BadInputError as error:
+        outcome = str(error)
+    assert isinstance(outcome, config.Config) or outcome.startswith(f"{file}: ")
+
+
+@seeded
+@given(texts("/", '"', "\\", "\n", "\x7f", "\x1b", "\U0001f600", "#"), st.floats(0.05, 3600))
+def test_the_printed_config_reads_back_as_the_same_settings(root, path, interval):
+    settings = config.Config(interval=config.Duration(interval), metadata=MetadataConfig(paths=(path,)))
+    (file := root / "config.toml").write_text("\n".join(as_toml(settings)))
+    assert config.load(site_file=file) == settings
+
+
+@seeded
+@given(
+    st.sampled_from(["protocol", "runtime", "pid", "trigger", "inode", "started", "seconds"]),
+    st.none() | st.integers() | st.floats() | texts("../", "0", "Python"),
+)
+def test_an_advert_names_only_its_holder_and_a_plain_descriptor_or_is_ignored(key, value):
+    fields = {"protocol": 1, "runtime": "Python", "pid": os.getpid()}
+    fields |= {"trigger": 5, "inode": 6, "started": 0, "finished": 0}
+
+    def read(written):
+        with open(os.memfd_create("advert"), "w") as file:
+            print(json.dumps(written), file=file, flush=True)
+            return Hook("/proc/self/fd", str(file.fileno()), read_credentials(Procfs(), os.getpid())).read()
+
+    assert read(fields).trigger == 5
+    if advert := read(fields | {key: value}):
+        assert (advert.pid, str(advert.trigger).isdecimal()) == (os.getpid(), True)

@@ -89,7 +89,7 @@ def _read(file: Path, kind: type[Settings]) -> dict[str, Any]:
         with file.open(encoding="utf-8-sig") as stream:
             text = stream.read(LARGEST_FILE + 1)
         if len(text) > LARGEST_FILE:
-            raise BadInputError(f"{file}: larger than {format_size(LARGEST_FILE)}")
+            raise BadInputError(f"larger than {format_size(LARGEST_FILE)}")
         settings: dict[str, Any] = msgspec.toml.decode(text)
         msgspec.convert(settings, kind, dec_hook=decode)
     except FileNotFoundError:
@@ -98,7 +98,9 @@ def _read(file: Path, kind: type[Settings]) -> dict[str, Any]:
         raise BadInputError(f"{file}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise BadInputError(f"{file}: not UTF-8 text; save it as UTF-8") from None
-    except msgspec.DecodeError as error:
+    except RecursionError:
+        raise BadInputError(f"{file}: nested too deeply") from None
+    except (msgspec.DecodeError, ValueError, OverflowError) as error:
         raise BadInputError(f"{file}: {_plain(error)}") from None
     return settings
 

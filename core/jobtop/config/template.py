@@ -39,4 +39,4 @@ def _value(value: object) -> str:
         value = text
     text = json.dumps(value, ensure_ascii=False)
     # Escaped, so that the file says the same in any locale.
-    return "".join(c if c.isascii() else f"\\U{ord(c):08x}" for c in text)
+    return "".join(c if c <= "~" else f"\\U{ord(c):08x}" for c in text)

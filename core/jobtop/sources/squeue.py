@@ -17,6 +17,7 @@ MOST_JOBS = 500
 
 # In any other state the job runs, or will run again under the same id.
 _ENDED = re.compile("BOOT_FAIL|CANCELLED|COMPLET|DEADLINE|FAILED|NODE_FAIL|OUT_OF_MEMORY|PREEMPTED|TIMEOUT")
+_ROW = re.compile(r" *[0-9]+ +[A-Z_]+ +\S+ *")
 
 
 class Squeue:
@@ -103,5 +104,6 @@ class Squeue:
                 return None
         if running.returncode:
             return [] if "Invalid job id specified" in complaint else None
-        rows = [line.split() for line in output.splitlines()]
-        return rows if all(len(row) == 3 for row in rows) else None
+        # A job with no row counts as ended, so what a site's wrapper prints must not pass for rows.
+        lines = output.splitlines()
+        return [line.split() for line in lines] if all(map(_ROW.fullmatch, lines)) else None

@@ -32,6 +32,9 @@ def squeue(tmp_path, monkeypatch):
         ("echo 'slurm_load_jobs error: Invalid job id specified' >&2; exit 1", {"7": SlurmJob(True)}),
         ("echo 'slurm_load_jobs error: Unable to contact slurm controller' >&2; exit 1", {}),
         ("echo a site wrapper with a table of its own", {}),
+        ("echo Slurm is down", {}),
+        ("echo 7_1 RUNNING NONE", {}),
+        ("echo 3 jobs running", {}),
         ('[ "$SQUEUE_USERS" ] || echo 7 RUNNING NONE', {"7": SlurmJob(False)}),
     ],
 )
