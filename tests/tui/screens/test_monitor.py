@@ -315,6 +315,19 @@ async def test_any_text_at_any_size_stays_text_on_every_screen(ascii):
                 await ui.press("escape")
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [lambda pid: {"ppid": 1}, lambda pid: {"ppid": pid - 1}, lambda pid: {"job": f"job{pid}"}],
+    ids=["wide", "deep", "a job each"],
+)
+async def test_the_last_process_of_any_shape_of_tree_can_be_reached_and_is_the_only_target(fields):
+    family = [process(pid, f"rank{pid}", rss=(3000 - pid) * MIB, **fields(pid)) for pid in range(2, 2501)]
+    async with driven(snapshot(process(1), *family, process(2501, "last", rss=1, **fields(2501)))) as ui:
+        await ui.press("end")
+        assert "2501" in ui.line_with("last")
+        assert await targets_of_k(ui) == [2501]
+
+
 async def test_g_and_r_open_their_screens():
     feed = ScriptedFeed(THREE)
     feed.plan = lambda request: threading.Event().wait()
