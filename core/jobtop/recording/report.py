@@ -71,7 +71,7 @@ class PostMortem:
         self._seen = bool(witness.peak) or not self._attached  # alive, in at least one sample
         self._grown = (kill.grown if kill else witness.grown()) if self._seen else None
         self._warning = next(filter(self._is_warning, notes), None)
-        self.by_limit = not self._attached or self._goes_by_cgroup()
+        self.by_limit = not self._attached or self._goes_by_limit()
 
     @property
     def went_badly(self) -> bool:
@@ -120,9 +120,11 @@ class PostMortem:
     def time_of(self, clock: float) -> float:
         return self.witness.last.time - (self.witness.last.clock - clock)
 
-    def _goes_by_cgroup(self) -> bool:
+    def _goes_by_limit(self) -> bool:
         """Only a cgroup's own figure includes tmpfs files, but it may include other jobs too."""
         course = self.limit
+        if course and course.limit.kind == "slurm":  # what to ask Slurm for must be counted in its way
+            return True
         if not course or course.limit.kind != "cgroup":
             return False
         if self._kill or self._outgrown():
@@ -268,6 +270,8 @@ class PostMortem:
         if self.peak is None:
             return
         yield f"Peak: {self._peak_phrase()}. It may have been higher between two samples."
+        if self.limit and self.limit.limit.kind == "slurm":
+            yield "That is summed RSS, as Slurm counts it: a page that processes share counts in each."
         if self.limit and len(self.limit.limit.name) > LONGEST_PATH:
             yield f"That cgroup is {self.limit.limit.name}"
         if self._grown:

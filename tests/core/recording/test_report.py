@@ -384,3 +384,15 @@ def test_a_kill_between_the_first_samples_counter_and_its_log_is_the_jobs():
     witness = Witness(opening, analyser.analyse(opening))
     witness.add(first, analyser.analyse(first))
     assert [event.kill.logged for event in witness.kills] == [kill]
+
+
+def test_without_a_cgroup_the_peak_and_the_advice_go_by_summed_rss_as_slurm_does(job):
+    for pid, process in job.machine.processes.items():
+        launch = replace(process.launch, cgroup=None, owner_cgroup=None, tags={"SLURM_JOB_ID": "7"})
+        job.machine.set(pid, rss=GIB, overlap=Overlap(GIB // 2, GIB // 2), rss_limit=4 * GIB, launch=launch)
+    job.edit = lambda sample: replace(sample, cgroups=())
+    job.run(5)
+    report = job.end(0)
+    assert job.box.peak == report.peak_memory == 3 * GIB
+    assert (report.limit, report.suggested_memory) == (4 * GIB, 4 * GIB)
+    assert "summed RSS" in report.evidence["Memory"][1]
