@@ -183,8 +183,8 @@ def test_no_permission_refuses_a_kill_or_explains_a_survivor(spawn):
     os.setresuid(65534, 65534, 0)
     try:
         with pytest.raises(RefusedError, match="belongs to root"):
-            plan_kill(tree.pid, tree=False)
-        outcome = kill(tree.pid)
+            plan_kill(tree.pid)
+        outcome = kill(tree.pid, own, job="tree:1")
     finally:
         os.setresuid(0, 0, 0)
     assert pids_of(outcome.ended) == {own}

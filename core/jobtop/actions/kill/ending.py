@@ -29,7 +29,7 @@ def carry_out(plan: KillPlan) -> KillOutcome:
         seeds = find_seeds(procfs, [target.id for target in plan.targets])
         owners = None if plan.all_users else {target.uid for target in plan.targets}
         family = Family(procfs, seeds, tree=plan.tree, owners=owners)
-        check_family(family)
+        check_family(family, seeds)
         ending = _Ending(plan, family)
         if plan.signal not in ENDING_SIGNALS:
             ending.send_once()

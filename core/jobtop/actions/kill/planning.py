@@ -27,7 +27,7 @@ def work_out(request: KillRequest) -> KillPlan:
         raise _zombie_error(procfs, seeds[0])
     owners = None if request.all_users else _owners(procfs, seeds, whole_job=request.job is not None)
     family = Family(procfs, seeds, tree=request.tree, owners=owners)
-    check_family(family)
+    check_family(family, seeds)
     members = family.living()
     launches = _launches(procfs, members)
     targets = tuple(
@@ -68,9 +68,10 @@ def find_seeds(procfs: Procfs, processes: Iterable[ProcessId]) -> list[ProcessSa
     return seeds
 
 
-def check_family(family: Family) -> None:
-    """Refuse unless there is a member that may be signalled."""
-    members = family.living()
+def check_family(family: Family, seeds: Iterable[ProcessSample]) -> None:
+    """Refuse unless one that was named may be signalled: the caller's login lies below root's sshd too."""
+    named, living = {seed.id for seed in seeds}, family.living()
+    members = [member for member in living if member.id in named] or living
     if any(map(may_signal, members)):
         return
     if members:
