@@ -23,6 +23,9 @@ def test_json_is_one_object_and_a_dry_run_signals_nothing(spawn):
     real = run_jobtop("kill", tree.pid, "--yes", "--json", "--grace", "0.1")
     assert real.returncode == 0
     assert [json.loads(real.stdout)[key] for key in ("targets", "ended", "survivors")] == [pids, pids, []]
+    assert json.loads(real.stdout).keys() == {
+        "targets", "ended", "survivors", "spared", "reasons", "freed", "gpu_freed", "notes",
+    }  # fmt: skip
     assert not any(map(is_alive, pids))
 
 
@@ -118,3 +121,14 @@ def test_orphans_are_the_callers_own_unless_told_otherwise(spawn, write_config):
     assert ended("--all-users") == theirs
     assert run_jobtop("kill", "--orphans").stdout == "No orphans.\n"
     assert all(map(is_alive, [healthy.pid, *children_of(healthy)]))
+
+
+def test_workers_that_still_have_time_to_end_are_left_but_not_called_no_orphans(spawn, write_config):
+    write_config("[findings]\norphan_after = 600")
+    aborted = spawn("stubborn_tree", "worker")
+    aborted.kill()
+    aborted.wait()
+    assert run_jobtop("kill", "--orphans", "--yes").stdout.startswith(
+        "No orphans yet.\nSome workers have lost"
+    )
+    assert all(map(is_alive, children_of(aborted)))

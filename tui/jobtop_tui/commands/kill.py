@@ -120,11 +120,18 @@ def _orphans(place: Place, options: Options, all_users: bool, as_json: bool) -> 
     pids = {pid for finding in snapshot.findings if finding.kind == "orphans" for pid in finding.pids}
     orphans = [process for process in snapshot.processes if process.pid in pids and process.state != "zombie"]
     chosen = tuple(process.id for process in orphans if caller in (None, process.user))
+    waiting = "orphans" in snapshot.unchecked
     if not orphans:
-        echo(f"No orphans of {options.user}." if options.user else "No orphans.", err=as_json)
+        echo(f"No orphans{f' of {options.user}' if options.user else ''}{' yet' * waiting}.", err=as_json)
     elif not chosen:
         owners = ", ".join(sorted({process.user for process in orphans}))
         echo(f"No orphans of yours; --all-users takes the {len(orphans):,} of {owners}.", err=as_json)
+    if waiting:
+        echo(
+            "Some workers have lost their parent, but still have time to end by themselves "
+            "(findings.orphan_after). Try again shortly.",
+            err=as_json,
+        )
     return chosen
 
 

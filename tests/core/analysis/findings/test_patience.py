@@ -23,8 +23,13 @@ def test_workers_get_time_to_notice_that_their_parent_died():
     machine, left = Machine(), replace(WORKER, ppid=1)
     machine.tick(INIT, TRAINER, WORKER)
     machine.tick(INIT, left)
-    assert not machine.tick(INIT, left, seconds=19).findings
-    (finding,) = machine.tick(INIT, left).findings
+    waiting, overdue = machine.tick(INIT, left, seconds=19), machine.tick(INIT, left)
+    assert (waiting.findings, "orphans" in waiting.unchecked, "orphans" in overdue.unchecked) == (
+        (),
+        True,
+        False,
+    )
+    (finding,) = overdue.findings
     assert (finding.kind, finding.pids, finding.job) == ("orphans", (11,), "orphans:11")
     assert "python 10, ended 20s ago" in finding.evidence[0]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from jobtop.analysis.findings.orphans.clearml import EndedTasks
 from jobtop.analysis.findings.orphans.gpu import dead_memory, gpu_holders
-from jobtop.analysis.findings.orphans.remains import Remains, family
+from jobtop.analysis.findings.orphans.remains import Grace, Remains, family
 from jobtop.analysis.findings.orphans.slurm import ended_slurm_jobs
 from jobtop.analysis.findings.orphans.workers import abandoned_workers
 from jobtop.analysis.scene import Rule, Scene
@@ -21,19 +21,24 @@ class Orphans(Rule):
     def __init__(self, config: FindingsConfig) -> None:
         super().__init__(config)
         self._tasks = EndedTasks()
+        self._waiting = False
 
     def check(self, scene: Scene) -> Iterator[Finding]:
-        grace = self.config.orphan_after
+        grace = Grace(scene, self.config.orphan_after)
         found = (
             *ended_slurm_jobs(scene),
             *self._tasks.find(scene, grace),
             *abandoned_workers(scene, grace),
             *gpu_holders(scene, grace),
         )
+        self._waiting = grace.given
         reported: set[int] = set()
         for remains in found:
             if members := family(scene, remains.heads, reported):
                 yield self._finding(scene, remains, members)
+
+    def lacks_history(self, scene: Scene) -> bool:
+        return self._waiting
 
     def _finding(self, scene: Scene, remains: Remains, members: list[ProcessSample]) -> Finding:
         shown = [scene.processes[member.pid] for member in members]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from jobtop.analysis.findings.orphans.remains import Remains, heads_of, is_overdue
+from jobtop.analysis.findings.orphans.remains import Grace, Remains, heads_of
 from jobtop.analysis.jobs.marks import tag
 from jobtop.analysis.jobs.programs import program_of
 from jobtop.analysis.scene import Scene
@@ -15,7 +15,7 @@ class EndedTasks:
     def __init__(self) -> None:
         self._proofs: dict[str, str] = {}  # by job; the process that gave one may end before the others
 
-    def find(self, scene: Scene, grace: float) -> Iterator[Remains]:
+    def find(self, scene: Scene, grace: Grace) -> Iterator[Remains]:
         proofs, self._proofs = self._proofs, {}
         for job in scene.grouping.tasks:
             heads = heads_of(scene, job)
@@ -24,7 +24,7 @@ class EndedTasks:
             proof = proofs.get(job) or next(filter(None, (_proof(scene, job, head) for head in heads)), None)
             if proof:
                 self._proofs[job] = proof
-                overdue = [head for head in heads if is_overdue(scene, head, grace)]
+                overdue = [head for head in heads if grace.is_over(head)]
                 yield Remains(job, overdue, (proof,), outlived=job)
 
 

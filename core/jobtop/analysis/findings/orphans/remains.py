@@ -41,7 +41,16 @@ def heads_of(scene: Scene, job: str) -> list[ProcessSample]:
     return [process for process in members if job_of.get(process.ppid) != job and process.state != "zombie"]
 
 
-def is_overdue(scene: Scene, process: ProcessSample, grace: float) -> bool:
-    """Whether it has had time to end by itself. If jobtop did not see its parent die, its age has to do."""
-    loss = scene.grouping.parentage.losses.get(process.pid)
-    return scene.sample.clock - (loss.clock if loss else process.start_time) >= grace
+class Grace:
+    """The time that a process gets to end by itself, as one tick sees it."""
+
+    def __init__(self, scene: Scene, seconds: float) -> None:
+        self._scene, self._seconds = scene, seconds
+        self.given = False  # some process that was asked about still has time
+
+    def is_over(self, process: ProcessSample) -> bool:
+        """If jobtop did not see its parent die, its age has to do."""
+        loss = self._scene.grouping.parentage.losses.get(process.pid)
+        over = self._scene.sample.clock - (loss.clock if loss else process.start_time) >= self._seconds
+        self.given |= not over
+        return over

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from jobtop.analysis.findings.orphans.remains import Remains, is_overdue
+from jobtop.analysis.findings.orphans.remains import Grace, Remains
 from jobtop.analysis.jobs.broods import Stray
 from jobtop.analysis.scene import Scene
 from jobtop.sample import ProcessSample
@@ -15,10 +15,10 @@ _WHY: dict[Stray, str] = {
 }
 
 
-def abandoned_workers(scene: Scene, grace: float) -> Iterator[Remains]:
+def abandoned_workers(scene: Scene, grace: Grace) -> Iterator[Remains]:
     for brood in scene.grouping.broods.all.values():
         heads = [scene.tree.processes[pid] for pid in brood.heads]
-        workers = [p for p in heads if brood.heads[p.pid] != "tracker" and is_overdue(scene, p, grace)]
+        workers = [p for p in heads if brood.heads[p.pid] != "tracker" and grace.is_over(p)]
         if not workers:
             continue
         first, stray = workers[0], brood.heads[workers[0].pid]
