@@ -14,6 +14,7 @@ from jobtop.metadata.look import DeathWatch, Look
 from jobtop.metadata.machine import Machine
 from jobtop.metadata.scan import Scanner, sendable
 from jobtop.sample import MetadataFile
+from jobtop.text import printable
 from jobtop.units import format_duration
 
 RECHECK = 3.0  # seconds between looks at unfinished files, whose verdicts age and whose owners die
@@ -70,6 +71,16 @@ class FolderWatch:
         return answered is not None and time.monotonic() - answered > HUNG
 
     def _run(self) -> None:
+        try:
+            self._watch()
+        except Exception as error:  # noqa: BLE001 (or its last verdicts would stand for ever)
+            self._troubles = [
+                _trouble(self.root, printable(f"a fault in jobtop ended the watch: {error!r:.200}"))
+            ]
+            self._files = {}
+            self._publish()
+
+    def _watch(self) -> None:
         self._walk()
         # The pause spares a command that prints once from setting up watches.
         while not self._stop.wait(0.5):

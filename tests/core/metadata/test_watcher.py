@@ -138,3 +138,13 @@ def test_a_user_who_is_out_of_tasks_gets_a_report_and_no_crash(tmp_path, watchin
         watched = watching(tmp_path)
         assert watched.near((job,)) == {}
     assert "could not start a thread" in watched.files()[0].evidence[0]
+
+
+def test_a_watch_that_fails_says_so_and_withdraws_its_verdicts(tmp_path, watching, monkeypatch):
+    monkeypatch.setattr(folder_watch, "RECHECK", 0)
+    sacred_run(tmp_path)
+    watched = watching(tmp_path)
+    assert verdicts(watched) == ["stale"]
+    monkeypatch.setattr(folder_watch.Scanner, "read", lambda *_: {}["status"])
+    wait_until(lambda: verdicts(watched) == ["unreadable"])
+    assert watched.files()[0].evidence == ("a fault in jobtop ended the watch: KeyError('status')",)
