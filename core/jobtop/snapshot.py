@@ -3,6 +3,7 @@
 Sizes are bytes, times are seconds, growth is bytes a second, and unknown is None.
 """
 
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -69,7 +70,7 @@ class Job(Struct, frozen=True):
     pids: tuple[int, ...]
     memory: int
     memory_source: Literal["cgroup", "pss", "rss"]  # "rss" counts some shared pages twice: an upper bound
-    limit: int | None = None  # the lowest on its memory that applies to this job alone
+    limit: int | None = None  # the lowest on its memory that applies to all of this job and to no other
     cpu_percent: float | None = None
     gpu_memory: int | None = None
     oom_seconds: float | None = None
@@ -192,3 +193,14 @@ class Details(Struct, frozen=True):
     waits_on: str | None = None
     stack: str | None = None
     unknown: dict[str, str] = {}  # why a field here, or `pss` or `gpu_memory`, has no value
+
+
+def is_upper_bound(job: Job) -> bool:
+    """Whether its `memory` may count a shared page twice."""
+    return job.memory_source == "rss" and len(job.pids) > 1
+
+
+def gpu_memory_of(processes: Iterable[Process]) -> int | None:
+    """Unknown if any part is, since the rest would pass for the whole."""
+    sizes = [p.gpu_memory for p in processes if p.gpu_memory != 0 and p.state != "zombie"]
+    return None if None in sizes else sum(filter(None, sizes))

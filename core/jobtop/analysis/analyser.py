@@ -15,6 +15,8 @@ from jobtop.config import Config
 from jobtop.sample import CgroupSample, HostSample, ProcessSample, Sample
 from jobtop.snapshot import Ending, Job, Limit, Node, Process, Snapshot
 
+_JobInputs = dict[str, tuple[CgroupSample | None, list[tuple[Limit, bool]]]]
+
 
 class Analyser:
     def __init__(self, config: Config, limit: int | None = None, user: str | None = None) -> None:
@@ -31,7 +33,7 @@ class Analyser:
         self._jobs: dict[str, Job] = {}
         self._cpu: dict[int, float] = {}  # of those that used any in the last tick
         self._soonest: dict[int, tuple[float, str]] = {}
-        self._job_inputs: dict[str, tuple[CgroupSample | None, list[Limit]]] = {}
+        self._job_inputs: _JobInputs = {}
         self._first_clock: float | None = None
         self._last: Sample | None = None
         self._root: ProcessSample | None = None
@@ -131,11 +133,14 @@ class Analyser:
 
     def _update_jobs(self, changed: set[str], sample: Sample, limits: tuple[Limit, ...]) -> None:
         cgroups = {cgroup.path: cgroup for cgroup in sample.cgroups}
-        inputs: dict[str, tuple[CgroupSample | None, list[Limit]]]
-        inputs = {job: (cgroups.get(path), []) for job, path in self._job_cgroups.measures.items()}
+        inputs: _JobInputs = {
+            job: (cgroups.get(path), []) for job, path in self._job_cgroups.measures.items()
+        }
         for limit in limits:
             if limit.job:
-                inputs.setdefault(limit.job, (None, []))[1].append(limit)
+                inputs.setdefault(limit.job, (None, []))[1].append(
+                    (limit, self._job_cgroups.binds_whole_job(limit))
+                )
         before, self._job_inputs = self._job_inputs, inputs
         changed |= {job for job in before.keys() | inputs.keys() if before.get(job) != inputs.get(job)}
         for job in sorted(changed):

@@ -7,7 +7,7 @@ from jobtop.analysis.jobs import Group, Grouping
 from jobtop.analysis.tree import ProcessTree
 from jobtop.cgroup_paths import is_within, lineage
 from jobtop.sample import CgroupSample, Sample
-from jobtop.snapshot import Job, Limit, Process
+from jobtop.snapshot import Job, Limit, Process, gpu_memory_of
 
 UNREAD_SHARE = 0.02  # a total is still PSS while a few short-lived processes have not been read
 
@@ -38,6 +38,13 @@ class JobCgroups:
         if stale:
             self._assign(sample.own_cgroup)
 
+    def binds_whole_job(self, limit: Limit) -> bool:
+        """A cgroup that only one job uses may still hold just a part of it."""
+        leaves = self._paths.get(limit.job or "", ())
+        if limit.kind == "cgroup":
+            return all(is_within(leaf, limit.name) for leaf in leaves if leaf)
+        return limit.kind in {"slurm", "manual"}
+
     def _assign(self, own_cgroup: str | None) -> None:
         owners: dict[str, str | None] = {path: None for leaf in self._outside for path in lineage(leaf)}
         for job, leaves in self._paths.items():
@@ -52,17 +59,19 @@ class JobCgroups:
 
 
 def total(
-    group: Group, processes: Mapping[int, Process], cgroup: CgroupSample | None, limits: Iterable[Limit]
+    group: Group,
+    processes: Mapping[int, Process],
+    cgroup: CgroupSample | None,
+    limits: Iterable[tuple[Limit, bool]],
 ) -> Job:
-    """`cgroup` holds this job alone, and `limits` apply to it alone."""
+    """`cgroup` holds this job alone. `limits` apply to it alone, each with whether it binds all of it."""
     members = list(map(processes.__getitem__, group.pids))
     unread = sum([process.rss for process in members if process.pss is None])
     memory = unread + sum([process.pss for process in members if process.pss])
     cpu = [process.cpu_percent for process in members if process.cpu_percent != 0]
-    gpu = [process.gpu_memory for process in members if process.gpu_memory != 0]
     rising = [process for process in members if process.growth or process.oom_seconds is not None]
     forecasts = [process.oom_seconds for process in rising if process.oom_seconds is not None]
-    forecasts += [limit.forecast.seconds for limit in limits if limit.forecast]
+    forecasts += [limit.forecast.seconds for limit, _ in limits if limit.forecast]
     summed: Literal["pss", "rss"] = "pss" if unread <= UNREAD_SHARE * memory else "rss"
     measured = cgroup.held + cgroup.swap if cgroup and cgroup.held is not None else None
     return Job(
@@ -74,11 +83,9 @@ def total(
         pids=tuple(group.pids),
         memory=memory if measured is None else measured,
         memory_source=summed if measured is None else "cgroup",
-        limit=min(
-            (limit.limit for limit in limits if limit.kind in {"cgroup", "slurm", "manual"}), default=None
-        ),
+        limit=min((limit.limit for limit, whole in limits if whole), default=None),
         cpu_percent=None if len(members) == cpu.count(None) else round(float(sum(filter(None, cpu))), 1),
-        gpu_memory=sum(filter(None, gpu)) or (None if gpu else 0),
+        gpu_memory=gpu_memory_of(members),
         oom_seconds=min(forecasts, default=None),
         growth=sum(process.growth or 0 for process in rising) or None,
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from jobtop.recording.witness import Witness
 from jobtop.recording.wording import listed, moment, named
+from jobtop.snapshot import is_upper_bound
 from jobtop.text import command_line, counted
 from jobtop.units import format_duration, format_size
 
@@ -43,7 +44,7 @@ def leftovers(witness: Witness) -> Iterator[str]:
 
 def largest_jobs(witness: Witness) -> Iterator[str]:
     for job in witness.largest_jobs(LARGEST_JOBS):
-        peak = "up to " * (job.memory_source == "rss") + format_size(job.memory)
+        peak = "up to " * is_upper_bound(job) + format_size(job.memory)
         yield f"{job.name} ({job.id}, {job.user}): {peak} at its peak"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from jobtop.snapshot import Forecast, Job, Snapshot
+from jobtop.snapshot import Forecast, Job, Snapshot, is_upper_bound
 
 MOST_FINDINGS, MOST_JOBS = 4, 8  # a summary must stay small on any host; opening it shows the rest
 LONGEST_TEXT = 240
@@ -94,7 +94,7 @@ def _share(job: Job) -> Share:
         job.name[:LONGEST_TEXT],
         len(job.pids),
         job.memory,
-        upper_bound=job.memory_source == "rss" and len(job.pids) > 1,
+        upper_bound=is_upper_bound(job),
         limit=job.limit,
         gpu_memory=job.gpu_memory,
         oom_seconds=job.oom_seconds,

@@ -4,9 +4,10 @@ import pytest
 
 from jobtop.config import Config
 from jobtop.config.findings import FindingsConfig
-from jobtop.sample import CgroupSample, Overlap, SlurmJob, Traces
+from jobtop.sample import CgroupSample, GpuProcess, GpuReading, GpuSample, Overlap, SlurmJob, Traces
 from jobtop.units import GIB, MIB, format_growth
 from tests.support.samples import START, Machine, by_pid, findings_of, limit_of, process
+from tests.support.typed import INIT, started
 
 RATE = 10 * MIB
 
@@ -203,3 +204,31 @@ def test_a_job_is_measured_by_its_own_cgroup_then_pss_then_rss():
         (1200, "pss"),
         (2000, "rss"),
     ]
+
+
+def test_a_job_has_the_limit_of_a_cgroup_only_while_all_of_it_is_in_there():
+    machine, cgroups = Machine(), (CgroupSample("/box", GIB, held=MIB),)
+    worker = process(11, 10, rss=MIB, cgroup="/box")
+    parents = [process(10, rss=2 * GIB, cgroup=path) for path in ("/free", "/box", "/free")]
+    limits = [machine.tick(parent, worker, cgroups=cgroups).jobs[0].limit for parent in parents]
+    assert limits == [None, GIB, None]
+
+
+def test_the_job_of_another_jobtop_run_has_the_limit_of_the_cgroup_that_they_are_in():
+    runner = started(10, 1, "python /bin/jobtop run -- python train.py", cgroup="/box")
+    job = started(12, runner, "python train.py", cgroup="/box", tags={"JOBTOP_RUN": "10"})
+    others = INIT, runner, started(11, runner, "cat", cgroup="/box")
+    snapshot = Machine().tick(*others, job, cgroups=(CgroupSample("/box", GIB, held=MIB),))
+    assert {job.id: job.limit for job in snapshot.jobs if job.limit} == {"run:10": GIB}
+
+
+@pytest.mark.parametrize(("second", "whole"), [(GIB, 3 * GIB), (None, None)])
+def test_a_part_of_a_jobs_gpu_memory_does_not_pass_for_the_whole(second, whole):
+    gpu = GpuSample(0, "a", "A100", processes=(GpuProcess(10, 2 * GIB), GpuProcess(11, second)))
+    assert Machine().tick(process(10), process(11, 10), gpus=GpuReading((gpu,))).jobs[0].gpu_memory == whole
+
+
+@pytest.mark.parametrize(("name", "action"), [("python", "gc"), ("julia", "gc"), ("lammps", "kill")])
+def test_a_gc_is_offered_only_for_a_runtime_that_has_one(name, action):
+    (finding,) = findings_of(leak(name=name), "oom-soon")
+    assert (finding.action, "GC" in finding.remedy) == (action, action == "gc")

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from jobtop.snapshot import Job, Process
+from jobtop.snapshot import Job, Process, gpu_memory_of, is_upper_bound
 
 NumberT = TypeVar("NumberT", int, float)
 
@@ -37,7 +37,7 @@ def of_job(job: Job) -> Figures:
     return Figures(
         None, job.name, job.user, None, job.start_time, job.cpu_percent, job.memory, job.gpu_memory,
         job.oom_seconds, job.growth, limit=job.limit,
-        upper_bound=job.memory_source == "rss" and len(job.pids) > 1,
+        upper_bound=is_upper_bound(job),
     )  # fmt: skip
 
 
@@ -56,7 +56,7 @@ def of_processes(processes: Sequence[Process]) -> Figures:
         start_time=min(p.start_time for p in processes),
         cpu_percent=_sum(p.cpu_percent for p in processes),
         memory=sum(p.rss if p.pss is None else p.pss for p in processes),
-        gpu_memory=_sum(p.gpu_memory for p in processes),
+        gpu_memory=gpu_memory_of(processes),
         oom_seconds=soonest.oom_seconds,
         growth=_sum(p.growth for p in processes),
         oom_limit=soonest.oom_limit,

@@ -61,14 +61,15 @@ class OomSoon(Rule):
         if is_past := (limit.used or 0) > limit.limit:
             summary = f"{_subject(scene, limit, 'is past')}: it holds {format_size(limit.used or 0)}"
         jobs = {scene.processes[pid].job for pid in limit.growing}
+        collects = any(scene.grouping.programs[pid].collects for pid in limit.growing)
         return Finding(
             self.kind,
             limit.growing,
             summary,
             id=f"{self.kind}:{limit.name}",
             evidence=tuple(_evidence(scene, limit)),
-            remedy="Restart the job with more memory." if is_past else _remedy(limit),
-            action="gc" if limit.growing else None,
+            remedy="Restart the job with more memory." if is_past else _remedy(limit, collects),
+            action="gc" if collects else "kill" if limit.growing else None,
             job=limit.job or (jobs.pop() if len(jobs) == 1 else None),
         )
 
@@ -149,9 +150,11 @@ def _cause(scene: Scene, limit: Limit) -> str:
     return f"{what} {format_growth(rate if limit.kind == 'host' else whole)}"
 
 
-def _remedy(limit: Limit) -> str:
+def _remedy(limit: Limit, collects: bool) -> str:
     if limit.growing:
-        return "Force a GC or kill what grows, or restart the job with more memory."
+        return (
+            f"{'Force a GC or kill' if collects else 'Kill'} what grows, or restart the job with more memory."
+        )
     hint = " Look for files in a tmpfs such as /dev/shm." if _shared_growth(limit) else ""
     return f"No visible process explains the growth.{hint}"
 

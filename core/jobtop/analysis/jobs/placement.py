@@ -58,7 +58,7 @@ class Placement:
         seat = (
             self._guest(process, program, parent)
             or self._scheduled(process, program, parent)
-            or self._plain(process, program, parent)
+            or self._plain(process, program, parent)._replace(guest=self._is_runner(program, parent))
         )
         if process.pid == self._root and not self._root_seat:
             self._root_seat = seat
@@ -70,6 +70,11 @@ class Placement:
         if process.pid == self._own_pid and program.role == "wrapper":
             return Seat(_tree_of(process), guest=True)
         return self._seats[parent.pid] if parent and process.name == "jobtop-nvml" else None
+
+    def _is_runner(self, program: Program, parent: ProcessSample | None) -> bool:
+        """Another `jobtop run` or its idle `cat`, which are no second job in their job's cgroup."""
+        titles = program.title, parent and program.title == "cat" and self._programs[parent.pid].title
+        return program.role == "wrapper" and "jobtop" in titles
 
     def _scheduled(
         self, process: ProcessSample, program: Program, parent: ProcessSample | None

@@ -60,6 +60,7 @@ class Program(NamedTuple):
     role: Role
     title: str  # its script or module if it has one
     python: bool = False
+    collects: bool = False  # its runtime has a garbage collector
     shell: bool = False
     prompt: bool = False  # an interpreter that waits for a person
     daemon: bool = False  # part of the operating system, if a system user runs it
@@ -92,7 +93,7 @@ def _program(
         return _python(role, name, first, arguments, forked)
     if _INTERPRETER.match(first):
         script = _script_among(arguments)
-        return Program("work", script or first, prompt=terminal and not script)
+        return Program("work", script or first, collects=True, prompt=terminal and not script)
     daemon = bool(_DAEMON.match(name)) or (executable or path).startswith(_DAEMON_FOLDERS)
     role = role or _ROLES.get(first, "work")
     title = first if first.startswith(name) and " " not in first else name.partition(":")[0] or name
@@ -120,7 +121,7 @@ def _python(role: Role | None, name: str, first: str, arguments: Sequence[str], 
     elif role == "torchrun":
         title = _script_among(arguments[arguments.index(operand) + 1 :] if operand else ()) or title
     prompt = not operand or "i" in flags or title.startswith(("ipykernel", "ipython"))
-    return Program(role, title, python=True, prompt=prompt, daemon=bool(_DAEMON.match(name)))
+    return Program(role, title, python=True, collects=True, prompt=prompt, daemon=bool(_DAEMON.match(name)))
 
 
 def _operand(arguments: Sequence[str]) -> tuple[str, str | None]:
