@@ -34,6 +34,8 @@ class Gauge(NamedTuple):
         """What is wrong with it, in ever shorter words."""
         if self.gpu and self.gpu.fault:
             return [[(printable(self.gpu.fault), "bad")], [("FAULT", "bad")]]
+        if self.limit and self.limit.forecast and (self.limit.used or 0) > self.limit.limit:
+            return [[(text, "bad strong")] for text in ("past its limit", "past")]
         if self.limit and (forecast := self.limit.forecast):
             texts = f"OOM {format_forecast(forecast)}", f"OOM ~{format_duration(forecast.seconds)}"
             return [[(text, f"{self.tone} strong")] for text in texts]
@@ -55,6 +57,8 @@ class Gauge(NamedTuple):
 
 
 def format_forecast(forecast: Forecast) -> str:
+    if forecast.latest == 0:  # it has been reached, and a range says nothing
+        return "0s"
     return f"~{format_duration(forecast.seconds)} ({format_range(forecast.earliest, forecast.latest)})"
 
 
