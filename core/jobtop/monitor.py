@@ -32,6 +32,8 @@ class Monitor:
         size = parse_size(limit) if isinstance(limit, str) else limit
         if size is not None and not 1 <= size < math.inf:
             raise BadInputError(f"{limit!r} is no limit; it must be more than 0")
+        if not isinstance(user, str | None):
+            raise BadInputError(f"user must be a name as a str, not {user!r}")
         self._feed = LiveFeed(config.load(), Scope(_find(attach), size and int(size), user))
         self._sampled: float | None = None
         self._closed = False

@@ -36,10 +36,17 @@ def test_attaching_to_no_process_is_a_value_error():
         jobtop.Monitor(attach=99999999)
 
 
-@pytest.mark.parametrize(("attach", "limit", "said"), [("1", None, "as an int"), (1, math.nan, "no limit")])
-def test_a_value_of_the_wrong_kind_is_named(attach, limit, said):
+@pytest.mark.parametrize(
+    ("given", "said"),
+    [
+        ({"attach": "1"}, "as an int"),
+        ({"attach": 1, "limit": math.nan}, "no limit"),
+        ({"user": 0}, "as a str"),
+    ],
+)
+def test_a_value_of_the_wrong_kind_is_named(given, said):
     with pytest.raises(ValueError, match=said):
-        jobtop.Monitor(attach, limit=limit)
+        jobtop.Monitor(**given)
 
 
 def test_the_library_imports_no_terminal_toolkit():

@@ -3,6 +3,8 @@
 from jobtop.errors import BadInputError
 from jobtop.snapshot import Job, Snapshot
 
+MOST_LISTED, LONGEST_NAME = 10, 40
+
 
 def find_job(snapshot: Snapshot, given: str) -> Job:
     """A bare number is a Slurm job's."""
@@ -10,7 +12,10 @@ def find_job(snapshot: Snapshot, given: str) -> Job:
     for job in snapshot.jobs:
         if job.id in (given, f"slurm:{given}"):
             return job
-    known = ", ".join(job.id for job in snapshot.jobs if job.kind != "system")
+    jobs = sorted((job for job in snapshot.jobs if job.kind != "system"), key=lambda job: job.name != given)
+    known = ", ".join(f"{job.id} ({job.name[:LONGEST_NAME]})" for job in jobs[:MOST_LISTED])
+    if len(jobs) > MOST_LISTED:
+        known += f" and {len(jobs) - MOST_LISTED:,} more"
     raise BadInputError(
-        f"no job {given!r}; {f'the jobs here are {known}' if known else 'there are no jobs here'}"
+        f"no job has the id {given!r}; {f'the jobs here are {known}' if known else 'there are no jobs here'}"
     )

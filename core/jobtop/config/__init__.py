@@ -91,6 +91,8 @@ def _read(file: Path, kind: type[Settings]) -> dict[str, Any]:
         if len(text) > LARGEST_FILE:
             raise BadInputError(f"larger than {format_size(LARGEST_FILE)}")
         settings: dict[str, Any] = msgspec.toml.decode(text)
+        if "read_only_except" in settings and kind is not SiteSettings:
+            raise BadInputError(f"`read_only_except` belongs in the site's file, {SITE_FILE}")
         msgspec.convert(settings, kind, dec_hook=decode)
     except FileNotFoundError:
         return {}

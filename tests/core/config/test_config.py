@@ -41,7 +41,7 @@ def test_a_file_saved_on_windows_reads_the_same(write_config):
         ("interval = nan", "interval"),
         ('read_only = "maybe"', "read_only"),
         ('[findings]\noom_horizon = "soon"', "findings.oom_horizon"),
-        ('read_only_except = ["me"]', "read_only_except"),
+        ('read_only_except = ["me"]', "belongs in the site's file"),
         ("interval = = 2", "line 1"),
         pytest.param("#" * (2 << 20), "larger than", id="huge"),
     ],
