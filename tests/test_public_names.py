@@ -10,6 +10,9 @@ import click
 from msgspec import inspect as types
 
 import jobtop
+from jobtop.actions.gc import GcOutcome, GcPlan, GcRequest
+from jobtop.actions.kill import KillOutcome, KillPlan, KillRequest
+from jobtop.actions.reset import ResetOutcome, ResetPlan, ResetRequest
 from jobtop.config import SiteSettings
 from jobtop.metrics import Metrics
 from jobtop.recording.report import Report
@@ -17,6 +20,11 @@ from jobtop_tui import cli
 from tests.core.test_metrics import BUSY
 
 KEPT = Path(__file__).with_name("public_names.txt")
+AUDITED = {
+    "kill": (KillRequest, KillPlan, KillOutcome),
+    "gc": (GcRequest, GcPlan, GcOutcome),
+    "reset": (ResetRequest, ResetPlan, ResetOutcome),
+}
 
 
 def command_line():
@@ -73,6 +81,10 @@ def parameters(path, function):
 
 def public_names():
     structs = {"snapshot": jobtop.Snapshot, "report": Report, "config": SiteSettings}
+    for action, steps in AUDITED.items():
+        structs |= zip(
+            (f"audit {action} {step}" for step in ("request", "plan", "outcome")), steps, strict=True
+        )
     stored = (line for path, struct in structs.items() for line in fields(path, types.type_info(struct)))
     return {*command_line(), *stored, *metrics(), *python()}
 

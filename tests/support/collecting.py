@@ -33,7 +33,9 @@ def start_garbage(spawn, *arguments, interpreter=sys.executable, **options):
 def gc(pid, *flags, **options):
     """What `jobtop gc --json` prints, with its exit status."""
     result = run_jobtop("gc", pid, "--json", *flags, **options)
-    return json.loads(result.stdout) | {"status": result.returncode}
+    answer = json.loads(result.stdout)
+    assert answer.keys() == {"outcome", "freed", "reason"}
+    return answer | {"status": result.returncode}
 
 
 def is_well(process):

@@ -26,6 +26,7 @@ def test_reset_and_undo_report_in_json(tmp_path):
     record = Tao(tmp_path).logged().record
     original = record.read_bytes()
     done = json.loads(run_jobtop("reset", "--yes", "--json", record.name, cwd=record.parent).stdout)
+    assert done.keys() == {"path", "outcome", "changes", "backups"}
     assert done["outcome"] == "reset"
     assert done["changes"][0]["values"][0] == {"key": "status", "old": '"Running"', "new": '"Error"'}
     assert [data for path, data in contents(tmp_path).items() if str(path) in done["backups"]] == [original]
