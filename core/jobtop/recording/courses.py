@@ -81,10 +81,13 @@ class ProcessCourse:
     process: ProcessSample
     held: History = field(default_factory=History)
     overlap: History = field(default_factory=History)
+    inherited: int = 0  # a fork's share of its parent's pages, which moved to it and did not grow
 
     def add(self, process: ProcessSample, clock: float) -> None:
         self.process = process
         if process.overlap:
+            if process.forked and self.overlap.start is None:
+                self.inherited = min(process.held, process.overlap.held)
             self.overlap.add(clock, process.overlap.held)
         if process.overlap or not process.forked:  # without PSS, a fork seems to hold all of its parent
             self.held.add(clock, process.held)
@@ -92,6 +95,9 @@ class ProcessCourse:
     def at_peak(self, since: float, until: float) -> ProcessSample:
         """Its last sample may have caught it giving its memory back as it died."""
         return replace(self.process, rss=max(self.process.rss, _peak(self.held, since, until)))
+
+    def rise(self, since: float, until: float) -> int:
+        return _peak(self.held, since, until) - (_peak(self.held, since, since) or self.inherited)
 
     def copied(self, since: float, until: float) -> int:
         """How much its share has grown of pages that it mapped already."""
@@ -133,7 +139,7 @@ def grown(
             ("heap", min(rise_of(limit.heap, since, until) - copies, rise)),
             (SHARED, min(rise_of(limit.shared, since, until), rise)),
         ]
-    rises = [(course.process, rise_of(course.held, since, until)) for course in courses]
+    rises = [(course.process, course.rise(since, until)) for course in courses]
     fastest = max((size for _, size in rises), default=0)
     rises = [(process, size) for process, size in rises if size >= max(MIB, NAMED_SHARE * fastest)]
     return Grown(

@@ -24,6 +24,7 @@ from jobtop.recording.witness import Witness
 from jobtop.sample import Exit, GpuProcess, GpuReading, GpuSample, Launch, OomKill, Overlap
 from jobtop.snapshot import Finding
 from jobtop.units import GIB, MIB
+from tests.support.processes import run_jobtop
 from tests.support.recordings import FIRST_PID, LIMIT, Machine, record, report_of
 
 WORKER = FIRST_PID + 1
@@ -386,7 +387,7 @@ def test_a_kill_between_the_first_samples_counter_and_its_log_is_the_jobs():
     assert [event.kill.logged for event in witness.kills] == [kill]
 
 
-def test_without_a_cgroup_the_peak_and_the_advice_go_by_summed_rss_as_slurm_does(job):
+def test_without_a_cgroup_the_peak_and_the_advice_go_by_summed_rss_as_slurm_does(job, tmp_path):
     for pid, process in job.machine.processes.items():
         launch = replace(process.launch, cgroup=None, owner_cgroup=None, tags={"SLURM_JOB_ID": "7"})
         job.machine.set(pid, rss=GIB, overlap=Overlap(GIB // 2, GIB // 2), rss_limit=4 * GIB, launch=launch)
@@ -396,3 +397,15 @@ def test_without_a_cgroup_the_peak_and_the_advice_go_by_summed_rss_as_slurm_does
     assert job.box.peak == report.peak_memory == 3 * GIB
     assert (report.limit, report.suggested_memory) == (4 * GIB, 4 * GIB)
     assert "summed RSS" in report.evidence["Memory"][1]
+    assert "Memory in use: slurm:7 " in run_jobtop("report", tmp_path / "job.jobtop").stdout
+
+
+def test_a_new_forks_share_of_its_parent_is_not_growth(job):
+    job.machine.set(FIRST_PID, rss=20 * GIB, overlap=Overlap(0, 0))
+    job.run(3)
+    half = Overlap(10 * GIB, 10 * GIB)
+    job.machine.set(FIRST_PID, overlap=half)
+    job.machine.set(FIRST_PID + 3, rss=20 * GIB, overlap=half, forked=True)
+    job.machine.set(FIRST_PID + 4, rss=2 * GIB, overlap=Overlap(0, 0), forked=True)
+    job.run(20)
+    assert job.end(0).evidence["Memory"][1].endswith(" It grew in pt_data_worker 1004 (+2G).")

@@ -40,7 +40,7 @@ def plots(post_mortem: PostMortem) -> list[Plot]:
         return []
     limit = course.limit.limit if course else None
     if course and post_mortem.by_limit:
-        name = course.limit.name if course.limit.kind == "host" else cgroup_phrase(course.limit.name)
+        name = cgroup_phrase(course.limit.name) if course.limit.kind == "cgroup" else course.limit.name
         found = [Plot(f"Memory in use: {name}", course.used, limit, *span, course.shared)]
     else:
         found = [Plot("Memory of the job", witness.memory, limit, *span)]
