@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import termios
+import time
 
 import pytest
 
@@ -25,13 +26,13 @@ def opened(process, *options, **settings):
 
 
 def test_an_operator_sees_a_leak_and_when_it_will_die_and_kills_it(spawn):
-    leak = spawn("leak", 2)
+    leak = spawn("leak", 5)
     with opened(leak, "--limit", "600M", "--interval", 0.25) as terminal:
         terminal.wait_for(rf"{leak.pid} .* ~\d+[ms] ", seconds=90)
         terminal.type("k")
         terminal.wait_for("Kill 1 ")
         terminal.type(RIGHT)
-        terminal.read(0.3)
+        time.sleep(0.3)  # a read would wait for a silence, and this screen redraws more often than that
         terminal.type(ENTER)
         terminal.wait_for("1 process ended")
         assert not is_alive(leak.pid)
