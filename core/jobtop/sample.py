@@ -7,6 +7,23 @@ from msgspec import Struct
 State = Literal["running", "sleeping", "disk-wait", "stopped", "zombie", "idle"]
 GpuRole = Literal["compute", "graphics", "mps"]
 Verdict = Literal["stale", "blocked", "live", "unknown", "finished", "unreadable"]
+Awaited = Literal[
+    "listener",  # a socket on which anyone may call
+    "input",  # a terminal, a FIFO, inotify, or a pipe from a process that was not read
+    "connection",  # a socket whose other end no process that was read holds
+    "timer",
+    "event-timer",  # an event loop's timeout, with nothing else to wake it
+    "signal",
+    "process",  # a child, or the other end of a pipe or a socket
+    "file-lock",
+    "lock",
+    "timed-lock",
+    "shared-lock",  # which another process can release
+    "some-lock",  # the kernel does not say which of those three
+    "itself",  # a pipe or an event loop that only its own threads can wake
+    "other",
+    "unknown",
+]
 
 
 class ProcessId(NamedTuple):
@@ -173,6 +190,10 @@ class ShmFile(Struct, frozen=True, omit_defaults=True):
     uid: int
     modified: float
     held: bool | None  # open or mapped in a visible process; None if that cannot be told
+    accessed: float | None = None  # under relatime, the first read since it was written, or in a day
+    changed: float | None = None  # ctime, which a copy cannot carry over as it can `modified`
+    opened: bool = False  # jobtop saw it opened lately
+    named: bool = False  # a process has it or its folder in its command line, its environment or its cwd
 
 
 class SlurmJob(Struct, frozen=True, omit_defaults=True):
@@ -189,6 +210,16 @@ class RestingThread(Struct, frozen=True, gc=False, array_like=True):
     moved_bytes: int  # read and written
 
 
+class Wait(Struct, frozen=True, gc=False, omit_defaults=True):
+    """One thing that a thread is blocked on. One that polls has several."""
+
+    process: ProcessId
+    on: Awaited
+    others: tuple[int, ...] = ()  # the pids that can end it; for a listener, those connected to the process
+    leading: bool = True  # the main thread, the one that it joins, or the one that has used most CPU
+    early: bool = False  # the thread was there while the main thread did most of the process's work
+
+
 class Traces(Struct, frozen=True, omit_defaults=True):
     """What dead jobs leave behind. It is slow to read, so it is read seldom and is None until then."""
 
@@ -197,6 +228,9 @@ class Traces(Struct, frozen=True, omit_defaults=True):
     shm_files: tuple[ShmFile, ...] | None = None
     slurm_jobs: dict[str, SlurmJob] | None = None  # by job id
     resting: tuple[RestingThread, ...] | None = None  # read once, at the start
+    waits: tuple[Wait, ...] | None = None  # of processes that worked and are quiet, and of their relatives
+    parent_waits: tuple[Wait, ...] | None = None  # of the parents of zombies
+    unconnected: tuple[ProcessId, ...] | None = None  # launchers with no child and no TCP connection
 
 
 class MetadataFile(Struct, frozen=True, omit_defaults=True):
