@@ -239,6 +239,7 @@ class MetadataFile(Struct, frozen=True, omit_defaults=True):
     verdict: Verdict
     evidence: tuple[str, ...]
     owners: tuple[ProcessId, ...] = ()  # the processes here that run its job, or that jobtop saw die
+    unread: bool = False  # a file or a folder that was denied, missing or too slow, and may hide a stale job
 
 
 class Sample(Struct, frozen=True, omit_defaults=True):

@@ -133,6 +133,7 @@ class Finding(Struct, frozen=True):
     job: str | None = None
     memory: int | None = None  # what its processes or files hold
     gpu_memory: int | None = None
+    subjects: tuple[str, ...] = ()  # if it gathers several wrong things, such as files: a name for each
 
 
 class Node(Struct, frozen=True):
