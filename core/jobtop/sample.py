@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 State = Literal["running", "sleeping", "disk-wait", "stopped", "zombie", "idle"]
+ThreadState = Literal["running", "stopped", "reading", "writing", "lock", "own-lock", "child", "other"]
 GpuRole = Literal["compute", "graphics", "mps"]
 Verdict = Literal["stale", "blocked", "live", "unknown", "finished", "unreadable"]
 Awaited = Literal[
@@ -220,6 +221,24 @@ class Wait(Struct, frozen=True, gc=False, omit_defaults=True):
     early: bool = False  # the thread was there while the main thread did most of the process's work
 
 
+class OrphanEvidence(Struct, frozen=True, omit_defaults=True):
+    """What a process that may be an orphan waits on, and what it has to show for its life."""
+
+    process: ProcessId
+    threads: frozenset[ThreadState] = frozenset()  # empty if they may not be read
+    peers: frozenset[int] = frozenset()  # the pids at the other end of what its threads are blocked on
+    last_ran: float | None = None  # on the scale of `clock`
+    slept: float | None = None  # the time that its main thread spent asleep before it last ran
+    wrote: bool = False  # through any descriptor
+    writes_files: bool = False  # it has written to storage, or writes with a file of its own open
+    writing: bool = False  # while jobtop looked
+    listens: bool = False
+    listens_to_job: bool = False  # on one of multiprocessing's own sockets, as a Manager does
+    connected: bool = False  # to the network
+    pipes: int = 0  # besides its standard streams
+    semaphores: int = 0  # POSIX ones, on which multiprocessing builds its queues and locks
+
+
 class Traces(Struct, frozen=True, omit_defaults=True):
     """What dead jobs leave behind. It is slow to read, so it is read seldom and is None until then."""
 
@@ -231,6 +250,7 @@ class Traces(Struct, frozen=True, omit_defaults=True):
     waits: tuple[Wait, ...] | None = None  # of processes that worked and are quiet, and of their relatives
     parent_waits: tuple[Wait, ...] | None = None  # of the parents of zombies
     unconnected: tuple[ProcessId, ...] | None = None  # launchers with no child and no TCP connection
+    orphan_evidence: tuple[OrphanEvidence, ...] | None = None  # of those that the analysis asked about
 
 
 class MetadataFile(Struct, frozen=True, omit_defaults=True):

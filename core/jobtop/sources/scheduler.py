@@ -18,7 +18,7 @@ def resting_threads(
     procfs: Procfs, processes: Collection[ProcessSample], seconds: float
 ) -> tuple[RestingThread, ...]:
     """The threads of busy processes whose main thread has not run for this long, and of their sessions."""
-    scheduler, long_ago = _Scheduler(procfs), procfs.clock() - seconds
+    scheduler, long_ago = Scheduler(procfs), procfs.clock() - seconds
     old = [process for process in processes if process.start_time <= long_ago and process.state == "sleeping"]
     sessions = {
         process.session
@@ -30,7 +30,7 @@ def resting_threads(
     return tuple(t for process in old if process.session in sessions for t in scheduler.threads(process))
 
 
-class _Scheduler:
+class Scheduler:
     def __init__(self, procfs: Procfs) -> None:
         self._procfs = procfs
         self._offsets: dict[int, float] = {}
