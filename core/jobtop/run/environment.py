@@ -7,6 +7,7 @@ from pathlib import Path
 
 from jobtop import hooks
 from jobtop.run import julia, jvm
+from jobtop.run.room import Room
 
 _LOCAL_RANKS = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE")
 
@@ -20,13 +21,18 @@ def add_hooks(variables: dict[str, str]) -> None:
     julia.add_hook(variables)
 
 
+def limited(command: Sequence[str], variables: dict[str, str], room: Room) -> Sequence[str]:
+    """Tells Julia and the JVM the limit, and returns the command to run. A size that the user set stays."""
+    if not room.limit:
+        return command
+    ranks = _count(next((variables[name] for name in _LOCAL_RANKS if name in variables), ""))
+    julia.add_limit(variables, command, room.limit, ranks)
+    return jvm.limited(command, variables, room.limit, ranks, room.seen_by_jvm)
+
+
 def add_heap_hints(
     variables: dict[str, str], command: Sequence[str], limit: int, seen: int | None = None
 ) -> None:
-    """A hint that the user has set stays, and one on a command line wins over these by itself.
-
-    `seen` is the limit that a JVM finds unaided. It announces its options, so it gets none needlessly.
-    """
     ranks = _count(next((variables[name] for name in _LOCAL_RANKS if name in variables), ""))
     julia.add_limit(variables, command, limit, ranks)
     jvm.add_limit(variables, command, limit // ranks, seen)

@@ -1,8 +1,61 @@
-"""The variable that tells a job's JVMs the limit."""
+"""The flags that keep a JVM's heap within a limit that it cannot see.
+
+They go on the command line of a `java` that is the job's command, and nowhere else. A JVM announces any
+variable of options on standard error, which breaks the many scripts that read `java -version`.
+"""
 
 import os
 import re
-from collections.abc import Sequence
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+
+from jobtop.sources.heap_limit import jvm_sees_parent_limits
+from jobtop.units import MIB, parse_size
+
+DEFAULT_HEAP = 0.25  # of the memory that a JVM sees
+# The least that a JVM needs beside its heap. With more set aside, a job that fits would run out of heap.
+OWN_BYTES, OWN_SHARE = 32 * MIB, 0.03
+SMALLEST_HEAP = 64 * MIB
+# A small young generation keeps garbage from filling the heap, and leaves the old one room for large arrays.
+# This much is a third of the default heap, which is what a JVM that saw the limit would choose.
+YOUNG_SHARE = 1 / 12
+
+_VARIABLES = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS")
+_SIZING = re.compile(  # or a file of options, which may do it
+    r"@|-X?m[xn]|-XX:(?:\w*(?:HeapSize|RAM|NewSize|NewRatio|OldSize)\w*=|\+AggressiveHeap|Flags=|VMOptionsFile=)"
+)
+_INITIAL = re.compile(r"-X?ms([0-9]{1,15}[kmgtKMGT]?)")
+
+
+def limited(
+    command: Sequence[str],
+    variables: Mapping[str, str],
+    limit: int,
+    ranks: int,
+    seen: Callable[[bool], int | None],
+) -> Sequence[str]:
+    """`seen` gives the limit that a JVM finds unaided, by whether it looks at parent cgroups."""
+    java = os.path.basename(command[0]) == "java" and shutil.which(command[0], path=variables.get("PATH"))
+    if not java:
+        return command
+    # Ranks are seldom equal, so each may hold the whole. Only their garbage is kept to a share.
+    heap = max(int(limit * (1 - OWN_SHARE)) - OWN_BYTES, SMALLEST_HEAP)
+    young = max(limit // ranks, SMALLEST_HEAP) * YOUNG_SHARE
+    home = os.path.dirname(os.path.dirname(os.path.realpath(java)))
+    host = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    default = min(host, seen(jvm_sees_parent_limits(home)) or host) * DEFAULT_HEAP
+    inherited = (word.strip("'\"") for name in _VARIABLES for word in variables.get(name, "").split())
+    if default * ranks <= heap or any(_sizes_heap(word, heap) for word in (*inherited, *command[1:])):
+        return command
+    # Unlike -Xmx, the first flag only ever lowers the default.
+    flags = f"-XX:ErgoHeapSizeLimit={heap // MIB}m", f"-XX:MaxNewSize={int(young) // MIB}m"
+    return [command[0], *flags, *command[1:]]
+
+
+def _sizes_heap(option: str, heap: int) -> bool:
+    initial = _INITIAL.fullmatch(option)
+    return parse_size(initial[1]) > heap if initial else bool(_SIZING.match(option))
+
 
 JVM_HEAP_PERCENT = 75  # the rest is for classes, compiled code and stacks
 JVM_DEFAULT_HEAP = 0.25  # of the memory that it sees

@@ -19,7 +19,7 @@ class Room:
     def __init__(self, given: int | None) -> None:
         cgroups, path = Cgroups(), membership(Procfs(), os.getpid())[0]
         self.cgroup = cgroups.read(path, swap=False) if path else None  # a job may die before any sample
-        self._enforced = cgroups.room(os.getpid())
+        self._enforced, self._v1 = cgroups.room(os.getpid()), cgroups.version == 1
         limits = [given, self._enforced]
         if "SLURM_JOB_ID" in os.environ:  # where Slurm has no cgroups, it states the allocation here
             limits.append(resource.getrlimit(resource.RLIMIT_RSS)[0])
@@ -28,6 +28,12 @@ class Room:
     @property
     def own_limit(self) -> int | None:
         """That of the job's own cgroup, which a runtime finds by itself."""
+        return self.cgroup.limit if self.cgroup else None
+
+    def seen_by_jvm(self, sees_parents: bool) -> int | None:
+        """The limit that a JVM finds unaided. Cgroup v1 tells every JVM of a parent's limit."""
+        if sees_parents or self._v1:
+            return self._enforced
         return self.cgroup.limit if self.cgroup else None
 
     def rank_below_job(self) -> Callable[[], None]:

@@ -2,17 +2,15 @@
 
 import os
 import re
-import stat
 
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import Interpreter
 from jobtop.sources.environment import environment_of
-from jobtop.sources.procfs import Procfs, read_file
+from jobtop.sources.procfs import Procfs
+from jobtop.sources.versions import java_version, julia_version, small_file
 
 _PYTHON = re.compile(r"(?:python|pypy)(\d+\.\d+)?[\dmt]?")
 _VENV_VERSION = re.compile(r"^version(?:_info)?\s*=\s*(\d+\.\d+(?:\.\d+)?)", re.MULTILINE)
-_JAVA_VERSION = re.compile(r'^JAVA_VERSION="([\w.+-]+)"', re.MULTILINE)
-_JULIA_LIBRARY = re.compile(r"libjulia\.so\.(\d+\.\d+(?:\.\d+)?)")
 
 
 def interpreter_of(procfs: Procfs, process: ProcessSample) -> Interpreter | None:
@@ -25,18 +23,16 @@ def interpreter_of(procfs: Procfs, process: ProcessSample) -> Interpreter | None
     home = os.path.dirname(os.path.dirname(path))
     if python := _PYTHON.fullmatch(name):
         venv = os.path.dirname(os.path.dirname(_as_started(procfs, process) or path))
-        if settings := _small_file(f"{root}{venv}/pyvenv.cfg"):
+        if settings := small_file(f"{root}{venv}/pyvenv.cfg"):
             stated = _VENV_VERSION.search(settings)
             # The file is written once, and the interpreter that it links to may have been replaced since.
             agrees = stated and f"{stated[1]}.".startswith(f"{python[1]}." if python[1] else "")
             return Interpreter(path, "Python", stated[1] if stated and agrees else python[1], venv, "venv")
         runtime, version = "Python", python[1]
     elif name == "julia":
-        found = filter(None, map(_JULIA_LIBRARY.fullmatch, _listing(f"{root}{home}/lib")))
-        runtime, version = "Julia", max((library[1] for library in found), key=len, default=None)
+        runtime, version = "Julia", julia_version(f"{root}{home}")
     elif name == "java":
-        release = _JAVA_VERSION.search(_small_file(f"{root}{home}/release"))
-        runtime, version = "Java", release[1] if release else None
+        runtime, version = "Java", java_version(f"{root}{home}")
     else:
         return None
     if home and os.path.isdir(f"{root}{home}/conda-meta"):
@@ -59,17 +55,3 @@ def _as_started(procfs: Procfs, process: ProcessSample) -> str | None:
     except OSError:
         return None
     return None
-
-
-def _small_file(path: str) -> str:
-    try:
-        return read_file(path).decode(errors="replace") if stat.S_ISREG(os.lstat(path).st_mode) else ""
-    except OSError:
-        return ""
-
-
-def _listing(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []
