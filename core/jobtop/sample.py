@@ -68,6 +68,7 @@ class ProcessSample(Struct, frozen=True, gc=False, omit_defaults=True):
     terminal: int = 0  # 0 without a controlling terminal
     kernel: bool = False
     forked: bool = False  # never called exec
+    background: bool = False  # ignores SIGINT and SIGQUIT, as what a script starts with `&` does
     stack: int = 0  # where its stack starts: the same across fork, and 0 where access is denied
     threads: int = 1
     cpu_seconds: float = 0.0
