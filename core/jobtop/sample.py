@@ -230,12 +230,14 @@ class OrphanEvidence(Struct, frozen=True, omit_defaults=True):
     peers: frozenset[int] = frozenset()  # the pids at the other end of what its threads are blocked on
     last_ran: float | None = None  # on the scale of `clock`
     slept: float | None = None  # the time that its main thread spent asleep before it last ran
+    wakes: float | None = None  # when its main thread's sleep ends, if that can be read
     wrote: bool = False  # through any descriptor
     writes_files: bool = False  # it has written to storage, or writes with a file of its own open
     writing: bool = False  # while jobtop looked
     listens: bool = False
     listens_to_job: bool = False  # on one of multiprocessing's own sockets, as a Manager does
     connected: bool = False  # to the network
+    multiprocessing: bool = False  # it has the descriptors that this module gives to each of its children
     pipes: int = 0  # besides its standard streams
     semaphores: int = 0  # POSIX ones, on which multiprocessing builds its queues and locks
 
