@@ -45,6 +45,8 @@ class Launch(Struct, frozen=True, gc=False, omit_defaults=True):
     address_limit: int | None = None  # RLIMIT_AS
     oom_adjust: int = 0
     own_heap_limit: bool | None = None  # whether Julia or a JVM was told how large its heap may grow
+    heap_size: int | None = None  # that size, if it was told in bytes
+    sees_parent_limits: bool | None = None  # whether a JVM finds the limit of a parent cgroup on v2
     uses_mpi: bool | None = None  # of a rank of mpirun, which can start any program
 
 

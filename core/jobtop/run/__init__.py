@@ -21,14 +21,14 @@ def run(command: Sequence[str], config: Config, options: WatchOptions, *, clean_
     with optional("the GC hooks could not be set up"):
         environment.add_hooks(variables)
     room = before_exec = None
+    arguments = command
     with optional("the memory limit could not be read"):
         room = Room(options.limit)
-        if room.limit:
-            environment.add_heap_hints(variables, command, room.limit, room.own_limit)
+        arguments = environment.limited(command, variables, room)
         before_exec = room.rank_below_job()
     started = time.monotonic()
     try:
-        supervisor = Supervisor(environment.hooked(command, variables), variables, before_exec)
+        supervisor = Supervisor(environment.hooked(arguments, variables), variables, before_exec)
     except FileNotFoundError:
         say(f"{command[0]}: command not found")
         return NOT_FOUND

@@ -8,7 +8,7 @@ import sys
 
 from jobtop.sample import Launch, ProcessSample
 from jobtop.sources.cgroups import membership
-from jobtop.sources.heap_limit import own_heap_limit
+from jobtop.sources.heap_limit import read_heap_limit
 from jobtop.sources.masking import mask
 from jobtop.sources.procfs import Procfs
 from jobtop.sources.tags import tags_in
@@ -33,6 +33,7 @@ def read_launch(procfs: Procfs, process: ProcessSample) -> Launch:
     cgroup, owner_cgroup = membership(procfs, pid, folder)
     command = mask(cmdline.rstrip(b"\0").decode(errors="replace").split("\0")) if cmdline else ()
     tags = None if environ is None else tags_in(environ)
+    heap = read_heap_limit(f"{procfs.root}/{pid}/{folder}root", executable, cmdline, environ)
     return Launch(
         command=tuple(map(sys.intern, command)),
         executable=executable,
@@ -41,7 +42,9 @@ def read_launch(procfs: Procfs, process: ProcessSample) -> Launch:
         owner_cgroup=owner_cgroup,
         address_limit=_address_limit(procfs, pid),
         oom_adjust=int(procfs.read(pid, "oom_score_adj") or 0),
-        own_heap_limit=own_heap_limit(executable, cmdline, environ),
+        own_heap_limit=heap.own,
+        heap_size=heap.size,
+        sees_parent_limits=heap.sees_parents,
         uses_mpi=_maps_mpi(procfs, pid) if tags and "OMPI_COMM_WORLD_LOCAL_RANK" in tags else None,
     )
 

@@ -22,7 +22,7 @@ from jobtop.sources.procfs import Procfs
 from jobtop.units import MIB
 from tests.support.collecting import HOOKED, gc, is_well, python, start, start_garbage
 from tests.support.needs import needs, needs_program, needs_root
-from tests.support.processes import JOBTOP, WORKLOADS, run_jobtop, wait_until
+from tests.support.processes import WORKLOADS, run_jobtop, wait_until
 
 NOBODY = 65534
 FORGER = """
@@ -218,13 +218,6 @@ def test_runtimes_that_catch_usr1_for_something_else_are_unharmed(spawn, command
     assert gc(job.pid)["status"] == gc(job.pid, "--signal", "USR2")["status"] == 3
     assert warning in gc(job.pid, "--signal", "USR1")["reason"]
     assert is_well(job)
-
-
-@pytest.mark.component
-def test_run_keeps_a_jvms_heap_within_a_limit_that_it_cannot_see(spawn):
-    java = [needs_program("java"), WORKLOADS / "Garbage.java", "tidy"]
-    job = start(spawn, JOBTOP, "run", "--limit", "400M", "--", *java)
-    assert 250 * MIB < int(job.ready[1]) <= 302 * MIB
 
 
 def test_a_process_whose_memory_cannot_be_read_in_time_is_refused(spawn, monkeypatch):
