@@ -14,19 +14,36 @@ class Credentials(Struct, frozen=True):
     set_id: bool  # its real, effective and saved ids differ
     capabilities: int
     inner_pid: int  # in its own pid namespace
-    caught: int
-    pending: int
+    # Sets of signals, as bits. gVisor shows none of them.
+    caught: int | None
+    ignored: int | None
+    blocked: int | None  # by its main thread
+    pending: int | None
 
     def catches(self, signal: int) -> bool:
-        return bool(self.caught >> signal - 1 & 1)
+        return _has(self.caught, signal)
+
+    def ignores(self, signal: int) -> bool:
+        return _has(self.ignored, signal)
+
+    def blocks(self, signal: int) -> bool:
+        return _has(self.blocked, signal)
 
     def has_pending(self, signal: int) -> bool:
-        return bool(self.pending >> signal - 1 & 1)
+        return _has(self.pending, signal)
+
+
+def _has(signals: int | None, signal: int) -> bool:
+    return bool((signals or 0) >> signal - 1 & 1)
 
 
 def read_credentials(procfs: Procfs, pid: int) -> Credentials:
     lines = (line.partition(b":") for line in procfs.status(pid).split(b"\n"))
     fields = {name: value.split() for name, _, value in lines}
+
+    def signals(name: bytes) -> int | None:
+        return int(fields[name][0], 16) if name in fields else None
+
     return Credentials(
         uid=int(fields[b"Uid"][0]),
         gid=int(fields[b"Gid"][0]),
@@ -34,8 +51,10 @@ def read_credentials(procfs: Procfs, pid: int) -> Credentials:
         set_id=len(set(fields[b"Uid"])) > 1 or len(set(fields[b"Gid"])) > 1,
         capabilities=int(fields[b"CapPrm"][0], 16),
         inner_pid=int(fields.get(b"NSpid", [pid])[-1]),
-        caught=int(fields[b"SigCgt"][0], 16),
-        pending=int(fields[b"ShdPnd"][0], 16),
+        caught=signals(b"SigCgt"),
+        ignored=signals(b"SigIgn"),
+        blocked=signals(b"SigBlk"),
+        pending=signals(b"ShdPnd"),
     )
 
 

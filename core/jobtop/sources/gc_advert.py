@@ -27,6 +27,7 @@ class Advert(Struct, frozen=True):
     finished: _Count
     seconds: Annotated[float, Meta(ge=0)] | None = None  # that the last collection took
     cuda_freed: _Count | None = None  # by it
+    deferred: _Count = 0  # requests that came at a bad moment, and must be made again
 
 
 class Hook:
@@ -39,7 +40,7 @@ class Hook:
         """None once the hook has gone. A forked child that did not arm itself holds its parent's advert."""
         try:
             descriptor = self._reopen(
-                self._number, os.O_RDONLY, lambda file, _: stat.S_ISREG(file.st_mode) and not file.st_nlink
+                self._number, os.O_RDONLY, lambda file, link: stat.S_ISREG(file.st_mode) and link == _LINK
             )
             with open(descriptor, "rb", buffering=0) as stream:
                 advert = msgspec.json.decode(stream.read(_SIZE) or b"", type=Advert)

@@ -1,11 +1,18 @@
+import contextlib
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
+from unittest import mock
 
 import psutil
 import pytest
 
+from jobtop.actions.gate import Gate
+from jobtop.actions.gc import GcRequest, collecting
+from jobtop.config import Config
+from jobtop.sources.procfs import Procfs
 from jobtop.units import MIB
 from tests.support.collecting import HOOKED, gc, is_well, python, start, start_garbage
 from tests.support.processes import JOBTOP, WORKLOADS, run_jobtop, wait_until
@@ -15,6 +22,13 @@ def run_hooked(code, *flags, path=None):
     variables = {"PYTHONPATH": os.pathsep.join(filter(None, [HOOKED["PYTHONPATH"], path]))}
     command = [sys.executable, *flags, "-c", code]
     return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, check=False)
+
+
+def collect(pid, wait=0.5):
+    """One automatic collection, which is given less time to answer than a real one has."""
+    gate = Gate(Config())
+    with mock.patch.object(collecting, "AUTOMATIC_PATIENCE", wait):
+        return gate.apply(gate.plan(GcRequest((Procfs().find(pid),), automatic=True))).collections[0]
 
 
 def test_memory_really_returns_to_the_system(spawn):
@@ -41,14 +55,104 @@ def test_finalizers_run_on_a_main_thread_that_is_at_work(spawn):
     assert job.stdout.readline() == "finalized on main\n"
 
 
-def test_a_job_whose_work_is_on_threads_does_not_wait_for_its_main_thread(spawn):
-    code = """
-import gc, os, sys, threading
-sys.modules["jobtop_gc"]._PATIENCE = 600
-threading.Thread(target=input).start()
-print(os.getpid(), flush=True)
+SQLITE_GARBAGE = """
+import gc, os, sqlite3, sys, threading, time
+gc.disable()
+class Batch:
+    def __init__(self):
+        self.itself, self.db = self, sqlite3.connect("rows.db")
+        self.db.execute("create table rows (n)")
+        self.db.executemany("insert into rows values (?)", [(n,) for n in range(100)])
+    def __del__(self):
+        self.db.commit()
+def work():
+    Batch()
+    print(os.getpid(), flush=True)
+    input()
+    gc.collect()
 """
-    assert gc(start(spawn, sys.executable, "-c", code, env=HOOKED).pid)["outcome"] == "nothing"
+
+
+@pytest.mark.parametrize(
+    ("call", "outcome"),
+    [("work()", "nothing"), ("(t := threading.Thread(target=work)).start(); t.join()", "pending")],
+    ids=["on the main thread", "on a thread that the main one waits for"],
+)
+def test_a_finalizer_that_is_bound_to_its_thread_loses_nothing(spawn, tmp_path, call, outcome):
+    job = start(spawn, sys.executable, "-c", SQLITE_GARBAGE + call, env=HOOKED, cwd=tmp_path)
+    assert collect(job.pid, wait=0.5 if outcome == "pending" else 30).outcome == outcome
+    job.communicate("\n")
+    with contextlib.closing(sqlite3.connect(tmp_path / "rows.db")) as db:
+        assert db.execute("select count(*) from rows").fetchone() == (100,)
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "time.sleep(600)",
+        "subprocess.run(['cat'])",
+        "threading.Event().wait()",
+        "asyncio.run(asyncio.sleep(600))",
+    ],
+)
+def test_a_main_thread_that_waits_in_python_collects_and_waits_on(spawn, wait):
+    code = (
+        f"import asyncio, os, subprocess, threading, time; print(os.getpid(), flush=True); {wait}; print(1)"
+    )
+    job = start(spawn, sys.executable, "-uc", code, env=HOOKED)
+    wait_until(lambda: psutil.Process(job.pid).status() == "sleeping")
+    assert collect(job.pid, wait=30).finished
+    wait_until(lambda: psutil.Process(job.pid).status() == "sleeping")
+    assert job.poll() is None
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "libc.sleep(600)",
+        "libc.read(0, ctypes.create_string_buffer(1), 1)",
+        "libc.poll(0, 0, -1)",
+        "signal.pause()",
+        "signal.pthread_sigmask(0, signal.valid_signals()); signal.sigwait(signal.valid_signals())",
+    ],
+)
+def test_a_wait_that_a_signal_would_end_is_left_alone(spawn, wait):
+    code = f"import ctypes, os, signal; libc = ctypes.CDLL(None); print(os.getpid(), flush=True); {wait}"
+    job = start(spawn, sys.executable, "-c", code, env=HOOKED)
+    process = psutil.Process(job.pid)
+    wait_until(lambda: process.status() == "sleeping")
+    before = process.num_ctx_switches().voluntary
+    collection = collect(job.pid)
+    assert (collection.outcome, process.num_ctx_switches().voluntary) == ("pending", before)
+    assert "did not come round" in collection.reason
+
+
+def test_a_job_that_takes_every_signal_for_itself_is_not_sent_one(spawn):
+    code = """
+import os, signal
+before = [signal.signal(n, lambda *_: os._exit(9)) for n in signal.valid_signals() - {9, 19}]
+print(os.getpid(), flush=True)
+while True: print(input(), flush=True)
+"""
+    job = start(spawn, sys.executable, "-c", code, env=HOOKED)
+    assert gc(job.pid)["status"] == 3
+    assert is_well(job)
+
+
+def test_a_finalizer_can_print_although_the_job_was_blocked_in_a_print(spawn):
+    code = """
+import gc, os
+gc.disable()
+class Loud:
+    def __del__(self): print("finalized")
+loud = Loud(); loud.itself = loud; del loud
+print(os.getpid(), flush=True)
+print("x" * (1 << 20)); input(); gc.collect()
+"""
+    job = start(spawn, sys.executable, "-c", code, env=HOOKED | {"PYTHONUNBUFFERED": ""})
+    wait_until(lambda: psutil.Process(job.pid).status() == "sleeping")
+    assert collect(job.pid).outcome == "pending"
+    assert job.communicate("\n")[0].endswith("x\nfinalized\n")
 
 
 def test_a_forked_child_collects_for_itself(spawn):
@@ -57,36 +161,11 @@ def test_a_forked_child_collects_for_itself(spawn):
     assert gc(job.job)["freed"] > 90 * MIB
 
 
-def test_a_fork_prints_no_warning_about_the_hooks_thread():
-    result = run_hooked("import os\nif os.fork(): os.wait()", "-W", "always")
-    assert (result.returncode, result.stderr) == (0, "")
-
-
 def test_an_existing_sitecustomize_still_runs(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("print('mine')\nVALUE = 4")
     code = "import sitecustomize, sys; print(sitecustomize.VALUE, any('hooks' in p for p in sys.path))"
     result = run_hooked(code, path=str(tmp_path))
     assert (result.stdout, result.stderr) == ("mine\n4 False\n", "")
-
-
-def test_the_job_sees_no_thread_or_descriptor_of_the_hooks():
-    code = "import os, threading; print(threading.active_count(), os.open('/', 0))"
-    assert run_hooked(code).stdout == "1 3\n"
-
-
-def test_a_hook_that_cannot_arm_leaves_the_job_alone():
-    command = ["sh", "-c", 'ulimit -n 20; exec "$0" -c "print(1)"', sys.executable]
-    result = subprocess.run(command, env=os.environ | HOOKED, capture_output=True, text=True, check=False)
-    assert (result.returncode, result.stdout, result.stderr) == (0, "1\n", "")
-
-
-def test_an_idle_hook_never_wakes(spawn):
-    job = start_garbage(spawn, "tidy", env=HOOKED)
-    [thread] = [psutil.Process(t.id) for t in psutil.Process(job.pid).threads() if t.id != job.pid]
-    wait_until(lambda: "pipe" in open(f"/proc/{thread.pid}/wchan").read())  # noqa: SIM115
-    before = thread.num_ctx_switches()
-    assert all(is_well(job) for _ in range(200))
-    assert thread.num_ctx_switches() == before
 
 
 def test_a_job_that_reuses_the_hooks_descriptors_is_not_written_to(spawn):

@@ -19,6 +19,7 @@ QUIET = 0.3  # memory that has stopped falling for this long has settled
 AUTOMATIC_PATIENCE = 30.0  # a large heap takes many seconds, and they must count against auto-GC's share
 
 _SIZES = re.compile(rb"\n(?:RssAnon|RssShmem|VmSwap):\s+(\d+)")
+_RSS = re.compile(rb"\nVmRSS:\s+(\d+)")  # all that gVisor gives
 _WAYS: dict[Way, Callable[[Subject, Target, bool], Asked]] = {
     "hook": hook.ask,
     "jcmd": jvm.ask,
@@ -76,14 +77,17 @@ class _Measurement:
         except ProcessLookupError:
             return self._collection("nothing", "it ended meanwhile", ended=True)
         if not self._answer:
-            late = "it is stopped, and collects when continued" if self._subject.stopped else self.asked.late
-            return self._collection("pending", f"pending: {late}") if now >= self._deadline else None
+            return self._collection("pending", f"pending: {self._late()}") if now >= self._deadline else None
         if self._answer.failure:
             return self._collection("refused", self._answer.failure)
         if self.asked.settling and held < self._lowest - NOTHING:
             self._deadline = min(max(self._deadline, now + QUIET), self._start + 2 * self.asked.patience)
         self._lowest = min(self._lowest, held)
         return self._measured(self._answer) if now >= self._deadline else None
+
+    def _late(self) -> str:
+        late = "it is stopped, and collects when continued" if self._subject.stopped else self.asked.late
+        return self.asked.unsent() or late
 
     def _measured(self, answer: Answer) -> Collection:
         freed = self._before - self._lowest
@@ -108,7 +112,8 @@ class _Measurement:
     def _held(self) -> int:
         """What cannot be reclaimed. An exiting process gives all of it back, but not by collecting."""
         procfs, pid = self._subject.procfs, self._subject.pid
-        sizes = _SIZES.findall(procfs.status(pid))
+        status = procfs.status(pid)
+        sizes = _SIZES.findall(status) or _RSS.findall(status)
         if not sizes or procfs.current(self.target.process) is None:
             raise ProcessLookupError(pid)
         return sum(map(int, sizes)) * KIB

@@ -15,6 +15,8 @@ SETTLING = 2.0  # nothing tells when a handler has finished
 
 def offer(subject: Subject, signal: int) -> Target:
     name = signal_name(signal)
+    if subject.credentials.caught is None:
+        raise RefusedError(f"this kernel does not say whether {subject} catches {name}; nothing was sent")
     if not subject.credentials.catches(signal):
         raise RefusedError(f"{subject} does not catch {name}, so that could only harm it; nothing was sent")
     if signal == SIGUSR2 and subject.mapped(jvm.LIBRARY):

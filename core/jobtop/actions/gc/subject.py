@@ -35,6 +35,7 @@ class Asked(NamedTuple):
     patience: float = 5.0  # seconds to wait for the answer
     settling: float = 0.0  # seconds after it in which memory may begin to fall
     close: Callable[[], None] = lambda: None
+    unsent: Callable[[], str | None] = lambda: None  # why it has not reached the process, if so
 
 
 class Subject:

@@ -1,23 +1,19 @@
-"""Lets `jobtop gc` collect this process's garbage. Importing it is all that it takes; CPython 3.8 or newer.
+"""Lets `jobtop gc` collect this process's garbage. Import it on the main thread of CPython 3.8 or newer.
 
-It advertises itself in a memfd named jobtop-gc, and one thread sleeps on a pipe until jobtop writes to it.
+It advertises a pipe in a memfd named jobtop-gc. When jobtop writes to that pipe, the kernel sends SIGURG to
+the main thread, which collects. The hook has no thread, and SIGURG is ignored wherever the hook is gone.
 """
 
-from __future__ import annotations
-
+import errno
 import gc
+import io
 import os
 import sys
 import time
-from _thread import allocate_lock, start_new_thread  # bound now, before gevent can replace them
-
-_signal = __import__("_signal")  # `signal` would add `enum` to the start of every Python
 
 _ADVERT_SIZE = 256
 _LOWEST_DESCRIPTOR = 100  # clear of the numbers that programs assume are theirs
-_PATIENCE = 1.0  # seconds for which the main thread must sleep before the hook collects in its place
-_PATIENCE_WITH_THREADS = 0.05  # they go on allocating meanwhile, and Python itself collects on any of them
-_FORK_WARNING = r"This process \(pid=\d+\) is multi-threaded, use of fork"
+_F_SETSIG, _F_SETOWN_EX, _F_OWNER_TID = 10, 15, 0
 
 
 class _Descriptor:
@@ -35,148 +31,153 @@ class _Descriptor:
     def is_open(self) -> bool:
         try:
             return os.path.samestat(self.stat, os.fstat(self.number))
-        except OSError:
+        except OSError as error:
+            if error.errno != errno.EBADF:  # a signal handler of the job's has raised it
+                raise
             return False
 
 
 class _Hook:
-    def __init__(self) -> None:
-        self._held: list[_Descriptor] = []
-        self._fork_filter: object = None
+    """The job's own signal handlers can raise at any line here, so nothing catches broadly."""
 
-    def arm(self) -> None:
-        """Also runs in a forked child, which has its parent's descriptors and not its thread."""
+    def __init__(self, signal: int) -> None:
+        self._signal = signal
+        self._held: list[_Descriptor] = []
+        self._collecting = self._retired = False
+
+    def arm(self) -> bool:
+        """Opens the pipe and the advert. A forked child, which has its parent's, does so again."""
         self._disarm()
-        self._wanted, self._done = allocate_lock(), allocate_lock()
-        self._wanted.acquire()
-        self._done.acquire()
-        self._started = self._finished = 0
+        if self._retired:
+            return False
+        self._started = self._finished = self._deferred = 0
         self._seconds = 0.0
-        self._queued = self._cuda = False
         self._cuda_freed: int | None = None
-        # The thread inherits this mask, so it never takes a signal that is meant for the job.
-        mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
         try:
             for number in os.pipe():
                 self._held.append(_Descriptor(number))
+            _signal_on_write(self._held[0].number, self._signal)
             self._held.append(_Descriptor(_memfd()))
             self._advertise()
-            start_new_thread(self._serve, ())
-        except (OSError, RuntimeError, ImportError, AttributeError):  # out of threads, say, or no memfds
+        except (OSError, ImportError, AttributeError):  # out of descriptors, say, or no memfds
             self._disarm()
+        return bool(self._held)
+
+    def retire(self) -> None:
+        self._retired = True
+        self._disarm()
+
+    def answer(self, interrupted_file: str) -> None:
+        if not (requests := self._requests()):
+            return
+        if self._collecting or interrupted_file.startswith("<frozen importlib") or _is_printing():
+            self._deferred += 1  # jobtop asks again
+            self._advertise()
+            return
+        try:
+            self._collecting = True
+            self._started += 1
+            self._advertise()
+            start = time.monotonic()
+            gc.collect()
+            self._cuda_freed = _empty_cuda_cache() if b"c" in requests else None
+            _trim_heap()
+            self._seconds = time.monotonic() - start
         finally:
-            _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
+            self._collecting = False
+            self._finished = self._started
+            self._advertise()
 
-    def hide_fork_warning(self) -> None:
-        """Python 3.12 warns of a fork beside any thread. Let it warn only of the job's own."""
-        import warnings
-
-        filters: list[object] = warnings.filters  # type: ignore[assignment]
-        if self._fork_filter in filters:
-            filters.remove(self._fork_filter)
-        if self._held and os.path.isdir("/proc/self/task") and len(os.listdir("/proc/self/task")) == 2:
-            warnings.filterwarnings("ignore", _FORK_WARNING, DeprecationWarning)
-            self._fork_filter = filters[0]
-
-    def __bool__(self) -> bool:
-        """The main thread comes here through PyObject_IsTrue, which has the signature of a pending call.
-
-        A ctypes callback would swallow the KeyboardInterrupt of a Ctrl-C that arrives meanwhile.
-        """
-        self._queued = False
-        self._collect()
-        return False
+    def _requests(self) -> bytes:
+        try:
+            return os.read(self._held[0].number, 1 << 16) if self._held and self._held[0].is_open() else b""
+        except BlockingIOError:  # somebody else sent the signal
+            return b""
 
     def _disarm(self) -> None:
+        # The reader goes first, since the kernel signals a reader whose last writer closes.
         while self._held:
-            descriptor = self._held.pop()
+            descriptor = self._held.pop(0)
             if descriptor.is_open():
                 os.close(descriptor.number)
 
     def _advertise(self) -> None:
+        if not self._held or not self._held[2].is_open():
+            return
         trigger, _, advert = self._held
         text = (
             f'{{"protocol":1,"runtime":"Python","pid":{os.getpid()},"trigger":{trigger.number},'
             f'"inode":{trigger.stat.st_ino},"started":{self._started},"finished":{self._finished},'
-            f'"seconds":{self._seconds:.4f},'
+            f'"deferred":{self._deferred},"seconds":{self._seconds:.4f},'
             f'"cuda_freed":{"null" if self._cuda_freed is None else self._cuda_freed}}}'
         )
-        if advert.is_open():
-            os.pwrite(advert.number, text.ljust(_ADVERT_SIZE).encode(), 0)
+        os.pwrite(advert.number, text.ljust(_ADVERT_SIZE).encode(), 0)
 
-    def _serve(self) -> None:
-        trigger = self._held[0]
+
+class _Handler(int):
+    """The signal handler. It equals 0, so `signal.getsignal` and `signal.signal` give SIG_DFL in its place.
+
+    The job thus never holds it, and it is deleted the moment that the job takes the signal for itself.
+    """
+
+    hook: _Hook
+
+    def __call__(self, number: int, frame: object) -> None:
+        self.hook.answer(getattr(getattr(frame, "f_code", None), "co_filename", ""))
+
+    def __del__(self) -> None:
+        if not sys.is_finalizing():
+            self.hook.retire()
+
+
+def _signal_on_write(reader: int, signal: int) -> None:
+    import fcntl
+
+    main_thread = b"".join(field.to_bytes(4, sys.byteorder) for field in (_F_OWNER_TID, os.getpid()))
+    fcntl.fcntl(reader, _F_SETSIG, signal)
+    fcntl.fcntl(reader, _F_SETOWN_EX, main_thread)
+    fcntl.fcntl(reader, fcntl.F_SETFL, os.O_NONBLOCK | os.O_ASYNC)
+
+
+def _is_printing() -> bool:
+    """Whether the signal came inside a write to a standard stream, where a finalizer's print would fail."""
+    for stream in (sys.__stdout__, sys.__stderr__):
+        buffer = getattr(stream, "buffer", None)
         try:
-            while trigger.is_open():
-                requests = os.read(trigger.number, 4096)
-                if not requests:
-                    break
-                self._answer(cuda=b"c" in requests)
-        except Exception as error:  # noqa: BLE001
-            print(f"jobtop: the GC hook of pid {os.getpid()} has stopped: {error!r}", file=sys.stderr)
-        self._disarm()
-
-    def _answer(self, cuda: bool) -> None:
-        import ctypes
-
-        self._started += 1
-        self._cuda, self._cuda_freed = cuda, None
-        self._advertise()
-        self._wanted.release()
-        while True:
-            before, threads = _main_thread(), len(sys._current_frames())  # this one included
-            if not self._queued:
-                self._queued = True
-                if ctypes.pythonapi.Py_AddPendingCall(
-                    ctypes.pythonapi.PyObject_IsTrue, ctypes.py_object(self)
-                ):
-                    self._queued = False  # the queue is full
-            if self._done.acquire(timeout=_PATIENCE_WITH_THREADS if threads > 2 else _PATIENCE):
-                break
-            if before[0] == b"S" and _main_thread() == before and not self._needs_main_thread():
-                self._collect()
-        trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # glibc's alone
-        if trim:
-            start = time.monotonic()
-            trim(0)
-            self._seconds += time.monotonic() - start
-        self._finished += 1
-        self._advertise()
-
-    def _needs_main_thread(self) -> bool:
-        """CUDA's current device is per thread, and a window toolkit aborts if another thread frees it."""
-        toolkits = ("_tkinter", "PyQt5", "PyQt6", "PySide2", "PySide6", "wx", "gi")
-        return self._cuda or any(name in sys.modules for name in toolkits)
-
-    def _collect(self) -> None:
-        if not self._wanted.acquire(False):  # the other thread came first
-            return
-        try:
-            start = time.monotonic()
-            gc.collect()
-            self._seconds = time.monotonic() - start
-            if self._cuda:
-                self._cuda_freed = _empty_cuda_cache()
-        finally:
-            self._done.release()
+            if isinstance(buffer, io.BufferedWriter) and buffer.raw is not None and not buffer.closed:
+                buffer.write(b"")
+        except RuntimeError as error:
+            if "reentrant" not in str(error):
+                raise
+            return True
+    return False
 
 
 def _memfd() -> int:
     if hasattr(os, "memfd_create"):
         return os.memfd_create("jobtop-gc")
-    import ctypes  # builds for an old glibc, such as conda's, leave it out of `os`
-
-    return int(ctypes.CDLL(None).memfd_create(b"jobtop-gc", 1))
+    return _call_libc("memfd_create", b"jobtop-gc", 1)  # builds for an old glibc, such as conda's, lack it
 
 
-def _main_thread() -> tuple[bytes, ...]:
-    """Its state and its CPU time."""
-    with open(f"/proc/self/task/{os.readlink('/proc/self')}/stat", "rb") as file:
-        fields = file.read().rpartition(b")")[2].split()
-    return fields[0], fields[11], fields[12]
+def _trim_heap() -> None:
+    _call_libc("malloc_trim", 0)  # only glibc has it
 
 
-def _empty_cuda_cache() -> int | None:
+def _call_libc(name: str, *arguments: object) -> int:
+    """Returns -1 if there is no such function. `ctypes` would import modules that a job's own can hide."""
+    try:
+        ffi = __import__("_ctypes")
+        function = ffi.dlsym(ffi.dlopen(None), name)
+    except ImportError:
+        return -1
+    except OSError as error:
+        if type(error) is not OSError:
+            raise
+        return -1
+    return int(ffi.call_function(function, arguments))
+
+
+def _empty_cuda_cache() -> "int | None":
     """Never imports PyTorch or starts CUDA."""
     try:
         cuda = sys.modules["torch"].cuda
@@ -191,22 +192,28 @@ def _empty_cuda_cache() -> int | None:
 
 
 def _is_hooked() -> bool:
-    """By another copy of this file, by Julia's hook, or in the main interpreter if this is not it."""
+    """Whether another copy of this file, or Julia's hook, has an advert in this process."""
     links = (os.path.realpath(f"/proc/self/fd/{number}") for number in os.listdir("/proc/self/fd"))
     return any(link.startswith("/memfd:jobtop-gc") for link in links)
 
 
 def _install() -> None:
-    real_threads = isinstance(start_new_thread, type(len))  # gevent's would block the job
-    if sys.implementation.name != "cpython" or not real_threads:
+    # A program that embeds Python and keeps signals to itself has not loaded it.
+    signals = sys.modules.get("_signal")
+    if sys.implementation.name != "cpython" or not signals or signals.getsignal(signals.SIGURG) != 0:
         return
     if not os.path.isdir("/proc/self/fd") or _is_hooked():
         return
-    _HOOK.arm()
-    os.register_at_fork(after_in_child=_HOOK.arm)
-    if sys.hexversion >= 0x030C0000:
-        os.register_at_fork(before=_HOOK.hide_fork_warning)
+    handler = _Handler()
+    handler.hook = hook = _Hook(signals.SIGURG)
+    try:
+        signals.signal(signals.SIGURG, handler)
+    except ValueError:  # this is not the main thread of the main interpreter
+        return
+    if hook.arm():
+        os.register_at_fork(after_in_child=hook.arm)
+    else:
+        signals.signal(signals.SIGURG, signals.SIG_DFL)
 
 
-_HOOK = _Hook()  # a queued call holds no reference to it, so it lives for good
 _install()
