@@ -1,6 +1,8 @@
 """`jobtop run`: starts a job with GC hooks, stands in for it, cleans up after it and explains its end."""
 
 import os
+import shutil
+import sys
 import time
 from collections.abc import Sequence
 
@@ -18,6 +20,8 @@ NOT_EXECUTABLE, NOT_FOUND = 126, 127  # as a shell has them
 def run(command: Sequence[str], config: Config, options: WatchOptions, *, clean_up: bool) -> int:
     """Returns the status to exit with. It takes over this process's signals and streams for good."""
     variables = own_environment() | {"JOBTOP_RUN": str(os.getpid())}
+    if variables.get("_") == sys.argv[0]:  # where a shell names the program that it starts
+        variables["_"] = shutil.which(command[0]) or command[0]
     with optional("the GC hooks could not be set up"):
         environment.add_hooks(variables)
     room = before_exec = None

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from jobtop import hooks
 from jobtop.run import julia, jvm
@@ -17,7 +16,7 @@ def hooked(command: Sequence[str], variables: dict[str, str]) -> list[str]:
 
 
 def add_hooks(variables: dict[str, str]) -> None:
-    _prepend(variables, "PYTHONPATH", hooks.FOLDER / "python")
+    _add_python_hook(variables)
     julia.add_hook(variables)
 
 
@@ -38,9 +37,12 @@ def add_heap_hints(
     jvm.add_limit(variables, command, limit // ranks, seen)
 
 
-def _prepend(variables: dict[str, str], name: str, folder: Path) -> None:
-    # An empty entry would stand for the working folder.
-    variables[name] = os.pathsep.join(filter(None, [str(folder), variables.get(name)]))
+def _add_python_hook(variables: dict[str, str]) -> None:
+    folder, path = str(hooks.FOLDER / "python"), variables.get("PYTHONPATH")
+    if not path:
+        variables["PYTHONPATH"] = f"{folder}/"  # the slash tells sitecustomize that it was empty
+    elif folder not in map(os.path.normpath, path.split(os.pathsep)):  # a run within a run has it
+        variables["PYTHONPATH"] = f"{folder}{os.pathsep}{path}"
 
 
 def _count(text: str) -> int:

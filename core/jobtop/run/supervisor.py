@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from signal import SIGCHLD, SIGCONT, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH
 
+from jobtop.run.ignored_signals import ignored_by_caller
 from jobtop.run.signal_witness import SignalWitness
 from jobtop.sample import ProcessId
 from jobtop.sources.procfs import Procfs
@@ -35,7 +36,9 @@ class Supervisor:
         """Raises OSError if the command cannot be run."""
         self._inherited = set(self._children())  # a shell's `> >(tee log)` is one, and is not the job's
         ctypes.CDLL(None).prctl(*map(ctypes.c_ulong, (_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)))
-        signal.signal(SIGCHLD, signal.SIG_DFL)  # if it were ignored, the exit status would be lost
+        ignored = ignored_by_caller()
+        if signal.signal(SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN:  # jobtop would lose the exit status
+            ignored.add(SIGCHLD)
         # Blocked and never handled, so that the job inherits what jobtop did, such as nohup's SIGHUP.
         self._signals = signal.valid_signals()
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, self._signals)
@@ -43,6 +46,8 @@ class Supervisor:
         def prepare() -> None:
             if before_exec:
                 before_exec()
+            for number in ignored:
+                signal.signal(number, signal.SIG_IGN)
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
         self._job = _start(command, variables, prepare)
@@ -104,8 +109,9 @@ class Supervisor:
             number = info.si_signo
             if number in _STOPS or number == SIGCONT:
                 self._stop = None if number == SIGCONT else number
-            # jobtop's own SIGPIPE is not the job's, nor is what the job sends to its parent.
-            if number in delivered or number == SIGCHLD or info.si_pid in (os.getpid(), self.pid):
+            # jobtop's own SIGPIPE or SIGXCPU is not the job's, nor is what the job sends to its parent.
+            own = number == SIGCHLD or (number == signal.SIGXCPU and info.si_code == _SI_KERNEL)
+            if own or number in delivered or info.si_pid in (os.getpid(), self.pid):
                 continue
             with contextlib.suppress(PermissionError):  # it has become another user, as sudo does
                 os.kill(self.pid, number)

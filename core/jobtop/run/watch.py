@@ -1,6 +1,7 @@
 """Monitors the job on a thread of its own, so that no failure or hang here can touch it."""
 
 import contextlib
+import errno
 import threading
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from jobtop.config import Config
-from jobtop.run.messages import optional, say
+from jobtop.run.messages import say
 from jobtop.run.room import Room
 from jobtop.run.supervisor import Supervisor
 from jobtop.sources.procfs import Procfs
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from jobtop.recording.black_box import BlackBox
 
 LAST_LOOK = 10.0  # seconds for which the job's exit status may wait for the verdict
+_PASSING = (errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.ENOMEM)  # a job at its limit causes these
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Watch:
         self._config = replace(config, read_only=False)  # its own children are run's to look after
         self._thread = threading.Thread(target=self._guarded, name="watch", daemon=True)
         self._ended = threading.Event()
+        self._left_behind = False  # nobody waits for this any more, and the job may have been reaped
         self._status = 0
         self._box: BlackBox | None = None
         self.auto_gc: AutoGc | None = None
@@ -57,10 +60,17 @@ class Watch:
         # A job that succeeded before the first sample leaves nothing to explain, and need not wait.
         if self._thread.is_alive() and (wait_status or self.peak or self._options.record):
             self._thread.join(LAST_LOOK)
+        self._left_behind = True
 
     def _guarded(self) -> None:
-        with optional("monitoring has stopped, and the job goes on"):
+        try:
             self._watch()
+        except Exception as error:  # noqa: BLE001
+            cause = str(error) or type(error).__name__
+            if not self._ended.is_set():
+                say(f"monitoring has stopped, and the job goes on: {cause}")
+            elif not self._left_behind:
+                say(f"the job's end could not be examined: {cause}")
 
     def _watch(self) -> None:
         from jobtop.live import LiveFeed, Scope
@@ -84,7 +94,12 @@ class Watch:
     def _look(self, feed: "LiveFeed") -> float:
         """Returns the seconds until the next look."""
         feed.sampler.bystanders = self._supervisor.bystanders()
-        snapshot = feed.tick()
+        try:
+            snapshot = feed.tick()
+        except OSError as error:
+            if error.errno not in _PASSING:
+                raise
+            return self._config.interval
         if not self.auto_gc:
             return self._config.interval
         self.auto_gc.offer(snapshot)

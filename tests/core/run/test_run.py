@@ -161,6 +161,39 @@ def test_the_job_and_its_status_outlive_a_broken_monitor(spawn, fault):
     assert (job.communicate("on\n")[0], job.returncode) == ("on\n", 6)
 
 
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [
+        ("1 / 0", "monitoring has stopped"),
+        ("once.pop() or open('/proc/self/mem', opener=out_of_files) if once else 0", None),
+    ],
+    ids=["for good", "for one tick"],
+)
+def test_monitoring_is_said_to_have_stopped_only_if_it_has(spawn, fault, said):
+    code = f"""
+import errno, sys, jobtop.live, jobtop_tui.cli
+def out_of_files(*_): raise OSError(errno.EMFILE, "")
+once, tick = [0], jobtop.live.LiveFeed.tick
+jobtop.live.LiveFeed.tick = lambda feed: ({fault}, print("tick", file=sys.stderr), tick(feed))[-1]
+jobtop_tui.cli.main()
+"""
+    job = spawn.command(sys.executable, "-c", code, "run", "--interval", 0.1, "cat", stderr=subprocess.PIPE)
+    assert (said or "tick") in job.stderr.readline()
+
+
+def test_a_job_that_ends_before_the_first_sample_is_not_said_to_be_unwatched():
+    code = """
+import time, jobtop.run, jobtop_tui.cli
+from jobtop.run.watch import Watch
+watch, lines = Watch._watch, jobtop.run.summary.lines
+Watch._watch = lambda self: (self._ended.wait(), time.sleep(0.2), watch(self))
+jobtop.run.summary.lines = lambda *facts: (facts[3]._thread.join(), lines(*facts))[1]
+jobtop_tui.cli.main()
+"""
+    said = subprocess.check_output([sys.executable, "-c", code, "run", "true"], stderr=subprocess.STDOUT)
+    assert said == b"jobtop: true exited with code 0 after 0s; no leftovers\n"
+
+
 def test_a_broken_config_does_not_stop_the_job(write_config):
     write_config("interval = [")
     result = run("--", "echo", "ran")
