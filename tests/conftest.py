@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -8,6 +9,12 @@ from tests.support.needs import CACHE_HOME
 from tests.support.processes import Spawner
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start jobtop hundreds of times
+
+# A background shell or nohup ignores these, and every program that a test starts would inherit that. A
+# handler that does nothing protects pytest just as well, and is not inherited.
+for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
