@@ -36,11 +36,29 @@ def log(action: str, event: str, **facts: object) -> None:
         file = path()
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Under sudo the folder may be another user's, who could point a link at any file.
-        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
-        with open(os.open(file, flags, 0o600), "wb", buffering=0) as stream:
-            stream.write(line.encode())
+        flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
+        descriptor = os.open(file, flags, 0o600)
+        try:
+            _append(descriptor, line.encode())
+        finally:
+            os.close(descriptor)
     except (OSError, RuntimeError) as error:  # RuntimeError: the user has no home
         _warn(str(error))
+
+
+def _append(descriptor: int, line: bytes) -> None:
+    """All of it or none, and on a line of its own even if a crash has left the last one unfinished."""
+    size = os.fstat(descriptor).st_size
+    if size and os.pread(descriptor, 1, size - 1) != b"\n":
+        line = b"\n" + line
+    written = 0
+    try:
+        while written < len(line):  # a full disk takes a part, and refuses only the next write
+            written += os.write(descriptor, line[written:])
+    except OSError:
+        if written and os.fstat(descriptor).st_size == size + written:  # no other jobtop has added to it
+            os.ftruncate(descriptor, size)
+        raise
 
 
 @functools.cache  # once, since auto-GC may act for days

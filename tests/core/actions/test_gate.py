@@ -4,6 +4,8 @@ import json
 import os
 import pwd
 import stat
+import subprocess
+import sys
 
 import pytest
 
@@ -96,6 +98,28 @@ def test_a_home_that_cannot_be_written_does_not_stop_an_action(load, tmp_path, m
     Gate(load()).apply(TouchPlan(str(tmp_path / "touched")))
     assert (tmp_path / "touched").exists()
     assert caplog.text.count("audit log was not written") == 1
+
+
+def test_a_torn_line_does_not_swallow_the_next_entry():
+    audit.path().parent.mkdir(parents=True)
+    audit.path().write_text('{"format": 1, "ti')
+    audit.log("kill", "started")
+    torn, entry = audit.path().read_text().splitlines()
+    assert (torn, json.loads(entry)["event"]) == ('{"format": 1, "ti', "started")
+
+
+def test_an_entry_that_does_not_fit_is_reported_and_leaves_nothing():
+    audit.log("kill", "first")
+    room = audit.path().stat().st_size + 20
+    code = f"""
+import resource
+from jobtop.actions import audit
+resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))
+audit.log("kill", "lost")"""
+    result = subprocess.run([sys.executable, "-B", "-c", code], capture_output=True, text=True, check=True)
+    assert "audit log was not written" in result.stderr
+    audit.log("kill", "last")
+    assert [entry["event"] for entry in logged()] == ["first", "last"]
 
 
 def test_the_log_does_not_follow_a_link(load, tmp_path):
