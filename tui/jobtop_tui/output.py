@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import signal
+import stat
 import sys
 from typing import Any
 
@@ -13,6 +15,8 @@ from jobtop.actions.gate import Gate
 from jobtop.actions.steps import Plan
 from jobtop.errors import BadInputError
 from jobtop.text import printable
+
+HEAD = 4096  # bytes; enough to tell what wrote a file
 
 
 def echo(*lines: str, err: bool = False) -> None:
@@ -42,6 +46,27 @@ def write(data: bytes, *, err: bool = False) -> None:
         if isinstance(error, BrokenPipeError):
             sys.exit(128 + signal.SIGPIPE)
         raise BadInputError(f"standard output: {error.strerror}") from None
+
+
+def check_replaceable(option: str, path: str, kind: str, start: bytes) -> None:
+    """Raises BadInputError if writing to `path` would destroy anything but earlier output of this kind.
+
+    `start` is a regular expression for how such output begins.
+    """
+    try:
+        mode = os.stat(path).st_mode
+        if not (stat.S_ISREG(mode) or stat.S_ISBLK(mode)):  # a terminal or a pipe holds nothing
+            return
+        with open(path, "rb") as file:
+            head = file.read(HEAD)
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise BadInputError(f"{option} {path}: {error.strerror}") from None
+    if head and not re.match(start, head, re.DOTALL):
+        raise BadInputError(
+            f"{option} {path} would overwrite a file that is not {kind}; give another name, or remove it"
+        )
 
 
 def confirm(gate: Gate, plan: Plan[Any], question: str) -> None:

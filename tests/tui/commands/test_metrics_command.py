@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import urllib.error
@@ -80,6 +81,20 @@ def test_seconds_ends_it_and_leaves_only_the_file(tmp_path):
     result = run_jobtop("metrics", *ONLY_PYTEST, "--textfile", tmp_path / "a.prom", "--seconds", 0)
     assert result.returncode == 0
     assert [file.name for file in tmp_path.iterdir()] == ["a.prom"]
+
+
+def test_a_textfile_replaces_only_earlier_metrics(tmp_path):
+    recording, others, own = tmp_path / "a.jobtop", tmp_path / "backup.prom", tmp_path / "jobtop.prom"
+    shutil.copy(Path(__file__).parents[2] / "recordings/format-1.jobtop", recording)
+    others.write_text("# HELP backup_age_seconds Of the last backup.\n")
+    for file in recording, others:
+        before = file.read_bytes()
+        result = run_jobtop("metrics", *ONLY_PYTEST, "--textfile", file, "--seconds", 0)
+        assert (result.returncode, file.read_bytes()) == (2, before)
+        assert "would overwrite a file that is not jobtop's metrics" in result.stderr
+    own.touch()
+    for _ in "empty", "its own":
+        assert run_jobtop("metrics", *ONLY_PYTEST, "--textfile", own, "--seconds", 0).returncode == 0
 
 
 def test_a_place_that_cannot_be_used_is_one_line_of_error(tmp_path):

@@ -11,7 +11,7 @@ import click
 
 from jobtop.errors import BadInputError
 from jobtop_tui.options import VIEWING, Options, shared
-from jobtop_tui.output import echo, write
+from jobtop_tui.output import check_replaceable, echo, write
 from jobtop_tui.values import PATH, SECONDS, Parsed
 
 if TYPE_CHECKING:
@@ -71,6 +71,7 @@ def _write(file: str, registry: "CollectorRegistry") -> None:
 
     if os.path.exists(file) and not os.path.isfile(file):  # the rename would replace a device
         raise BadInputError(f"--textfile {file}: not a regular file; name one that ends in .prom")
+    check_replaceable("--textfile", file, "jobtop's metrics", rb"# HELP jobtop_")
     try:
         write_to_textfile(file, registry)
     except OSError as error:
