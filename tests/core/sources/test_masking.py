@@ -1,8 +1,13 @@
 import shlex
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from jobtop.sources.masking import mask
+from jobtop.sources.launch import LONGEST_COMMAND, read_launch
+from jobtop.sources.masking import mask, mask_text
+from jobtop.sources.procfs import Procfs
+from tests.support.commands import example, examples
 from tests.support.processes import run_jobtop
 
 
@@ -45,6 +50,81 @@ def test_secrets_are_masked(command, masked):
 )
 def test_what_only_resembles_a_secret_is_kept(command):
     assert mask(shlex.split(command)) == tuple(shlex.split(command))
+
+
+def test_no_secret_in_the_table_is_left():
+    assert [e.line for e in examples("secrets") if e.leaked_in("\0".join(mask(e.command)))] == []
+
+
+def test_no_secret_in_the_table_is_left_inside_a_script():
+    for wrap in (lambda c: ["sh", "-c", f"cd /a && {shlex.join(c)}"], lambda c: ["ssh", "a", shlex.join(c)]):
+        assert [e.line for e in examples("secrets") if e.leaked_in("\0".join(mask(wrap(e.command))))] == []
+
+
+def test_nothing_in_the_table_of_readable_commands_is_masked():
+    assert [e.line for e in examples("readable") if mask(e.command) != e.command] == []
+    scripts = [("sh", "-c", shlex.join(e.command)) for e in examples("readable")]
+    assert [script for script in scripts if mask(script) != script] == []
+
+
+def test_masking_again_changes_nothing():
+    masked = [mask(e.command) for e in examples("secrets")]
+    assert [command for command in masked if mask(command) != command] == []
+
+
+def test_a_cut_shows_no_part_of_a_secret():
+    for e in examples("secrets"):
+        middle = "\0".join(e.command).index(e.secrets[-1]) + len(e.secrets[-1]) * 3 // 4
+        assert not e.leaked_in("\0".join(mask(e.command, middle))), e.line
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "train --db postgres://ml:«swordf»",
+        "train hf_«aB3xQ9z»",
+        "sh -c 'train --password \"«two wor»'",
+        """train '{"token": "«two wor»'""",
+        "train '-----BEGIN PRIVATE KEY-----«MIIEvQ»'",
+    ],
+)
+def test_a_secret_that_was_already_cut_short_is_masked(line):
+    cut = example(line)
+    assert not cut.leaked_in("\0".join(mask(cut.command)))
+
+
+def test_a_long_command_line_is_masked_before_it_is_cut(spawn):
+    start = ["sh", "-c", "echo; read _"]
+    padding = "x" * (LONGEST_COMMAND - len(" ".join([*start, "", "ml:swordf"])))
+    child = spawn.command(*start, padding, "ml:swordfish@proxy.example", "more")
+    child.stdout.readline()
+    assert read_launch(Procfs(), Procfs().stat(child.pid)).command == (*start, padding, "ml:***")
+
+
+PIECES = [
+    *"\"'\\ \n=:;|&(){}[],@/?$<>-ü",
+    "token",
+    "key",
+    "--password",
+    "mysql",
+    "-p",
+    "://",
+    "aB3x",
+    "login",
+]
+
+
+@given(st.lists(st.lists(st.sampled_from(PIECES)).map("".join), min_size=1))
+def test_any_text_keeps_its_arguments(command):
+    assert len(mask(command)) == len(command)
+
+
+@pytest.mark.parametrize(
+    "unit",
+    ["a", "aB3.", "key=", 'token=\\"', "://a:", "a:b@", "$(a ", "eyJaaaaaaaaa-", 'sh -c "', "-k ", "?a="],
+)
+def test_hostile_text_is_masked_to_its_end(unit):
+    assert mask_text(f"{unit * (20_000 // len(unit))} hf_{'aB3' * 11}").endswith("***")
 
 
 def test_no_secret_reaches_a_snapshot(spawn):
