@@ -1,8 +1,6 @@
 """Reads more about one process than a tick can afford. Each part may be denied, or may hang."""
 
 import os
-import shutil
-import subprocess
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -11,16 +9,17 @@ from msgspec.structs import replace
 from jobtop.errors import BadInputError
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.snapshot import Details, Interpreter
-from jobtop.sources.background import in_time, within
+from jobtop.sources.background import in_time
 from jobtop.sources.descriptors import open_files
 from jobtop.sources.interpreter import interpreter_of
 from jobtop.sources.launch import read_launch
+from jobtop.sources.masking import mask_text
 from jobtop.sources.procfs import Procfs
+from jobtop.sources.stacks import StackError, python_stack
 
 T = TypeVar("T")
 
 READ_SECONDS = 2
-STACK_SECONDS = 5
 MOST_FILES = 500
 DENIED = "only its owner and root may read this"
 
@@ -44,7 +43,7 @@ def read_details(process: ProcessId, proc: str = "/proc") -> Details:
 
     launched = read("cgroup", lambda: _launched(procfs, process.pid)) or found
     interpreter = read("interpreter", lambda: interpreter_of(procfs, launched))
-    folder = read("folder", lambda: os.readlink(f"{procfs.root}/{process.pid}/cwd"))
+    folder = read("folder", lambda: mask_text(os.readlink(f"{procfs.root}/{process.pid}/cwd")))
     python, denied = interpreter and interpreter.runtime == "Python", unknown.get("folder") == DENIED
     if interpreter and denied:  # as are the files that tell of its environment, and its memory
         unknown.update(dict.fromkeys(("interpreter", "stack") if python else ("interpreter",), DENIED))
@@ -84,7 +83,7 @@ def _launcher(
 
 def _open_files(procfs: Procfs, pid: int) -> tuple[str, ...]:
     paths = dict.fromkeys(path for _, path in open_files(procfs, pid) if path.startswith("/"))
-    return tuple(paths)[:MOST_FILES]
+    return tuple(map(mask_text, list(paths)[:MOST_FILES]))  # wget names a file for its URL, query and all
 
 
 def _waits_on(procfs: Procfs, process: ProcessSample) -> str | None:
@@ -115,19 +114,8 @@ def _waits_on(procfs: Procfs, process: ProcessSample) -> str | None:
 
 
 def _python_stack(pid: int, unknown: dict[str, str]) -> str | None:
-    if not (py_spy := shutil.which("py-spy")):
-        unknown["stack"] = "install py-spy to see it"
+    try:
+        return python_stack(pid)
+    except StackError as error:
+        unknown["stack"] = str(error)
         return None
-    command = [py_spy, "dump", "--nonblocking", "--pid", str(pid)]
-    dump = within(
-        STACK_SECONDS,
-        lambda: subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", check=False
-        ),
-    )
-    if not dump or dump.returncode:
-        reason = dump.stderr.strip().partition("\n")[0] if dump else "no answer in time"
-        unknown["stack"] = f"py-spy failed: {reason}"
-        return None
-    # Its heading repeats the command line, secrets and all.
-    return "".join(dump.stdout.rpartition("\nPython v")[2].partition("Thread ")[1:]).rstrip()

@@ -7,12 +7,13 @@ import venv
 import pytest
 
 from jobtop.errors import BadInputError
+from jobtop.sources import stacks
 from jobtop.sources.details import read_details
 from jobtop.sources.procfs import Procfs
 from tests.support.feeds import attached
 from tests.support.namespaces import unshare_command
 from tests.support.needs import needs, needs_program, needs_root
-from tests.support.processes import wait_until
+from tests.support.processes import is_alive, wait_until
 
 WAIT = "f = open('log', 'w'); print(flush=True); input()"
 
@@ -79,6 +80,44 @@ def test_details_list_the_tightest_limit_first(spawn):
     child = spawn.command("sleep", "60")
     with attached(child.pid, limit=50 << 20) as feed:
         assert feed.details(feed.tick().processes[0].id).limits[0] == "--limit"
+
+
+@pytest.fixture
+def hanging_py_spy(tmp_path, monkeypatch):
+    """A wrapper that ignores SIGTERM and waits for its child. Returns a function that gives both pids."""
+    pids = tmp_path / "pids"
+    (tmp_path / "py-spy").write_text(f"#!/bin/sh\ntrap '' TERM\nsleep 100 &\necho $$ $! > {pids}\nwait\n")
+    (tmp_path / "py-spy").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    return lambda: list(map(int, pids.read_text().split())) if pids.exists() else []
+
+
+def test_a_py_spy_that_hangs_is_ended(spawn, monkeypatch, hanging_py_spy):
+    monkeypatch.setattr(stacks, "STACK_SECONDS", 1)
+    child = spawn.command(sys.executable, "-c", "print(flush=True); input()")
+    child.stdout.readline()
+    assert read_details(Procfs().find(child.pid)).unknown["stack"] == "py-spy failed: no answer in time"
+    pids = wait_until(hanging_py_spy)
+    wait_until(lambda: not any(map(is_alive, pids)))
+
+
+def test_a_py_spy_that_hangs_does_not_outlive_jobtop(spawn, hanging_py_spy):
+    code = """
+import os, threading
+from jobtop.sources import stacks
+stacks.STACK_SECONDS = 100
+threading.Thread(target=stacks.python_stack, args=[os.getpid()], daemon=True).start()
+input()"""
+    jobtop = spawn.command(sys.executable, "-c", code)
+    pids = wait_until(hanging_py_spy)
+    jobtop.communicate("\n")
+    wait_until(lambda: not any(map(is_alive, pids)))
+
+
+def test_a_file_named_for_its_url_shows_no_secret(spawn, tmp_path):
+    with open(tmp_path / "a.tar?token=s3cret", "w") as download:
+        child = spawn.command("sleep", "60", stdout=download)
+    assert f"{tmp_path}/a.tar?token=***" in read_details(Procfs().find(child.pid)).open_files
 
 
 @pytest.mark.component
