@@ -78,6 +78,7 @@ class ProcessSample(Struct, frozen=True, gc=False, omit_defaults=True):
     rss: int = 0
     cache: int = 0  # the part of RSS that files back, which the kernel can reclaim
     shared: int = 0  # the part of RSS that is shared memory
+    lazy: int = 0  # the part of RSS that it has given up with MADV_FREE, as last read
     swap: int = 0
     virtual: int = 0
     rss_limit: int | None = None  # the kernel ignores it, but Slurm states an allocation there
@@ -99,7 +100,8 @@ class ProcessSample(Struct, frozen=True, gc=False, omit_defaults=True):
     @property
     def held(self) -> int:
         """Its share of what cannot be reclaimed, swap included; without PSS, an upper bound."""
-        return max(0, self.rss - self.cache - (self.overlap.held if self.overlap else 0)) + self.swap
+        others = self.overlap.held if self.overlap else 0
+        return max(0, self.rss - self.cache - self.lazy - others) + self.swap
 
 
 class HostSample(Struct, frozen=True, omit_defaults=True):
@@ -118,6 +120,7 @@ class HostSample(Struct, frozen=True, omit_defaults=True):
     shm_total: int | None = None
     stalled_percent: float | None = None  # of the last 10 s, in which all work waited for memory
     oom_kills: int | None = None
+    lazy: int = 0  # given up with MADV_FREE, and so in neither `heap` nor `cache`
 
 
 class CgroupSample(Struct, frozen=True, omit_defaults=True):
@@ -133,6 +136,8 @@ class CgroupSample(Struct, frozen=True, omit_defaults=True):
     throttles: int | None = None
     stalled_percent: float | None = None
     oom_kills: int | None = None  # v2 includes the cgroups below it, and v1 does not
+    lazy: int = 0  # given up with MADV_FREE, and so in none of the figures above
+    combined_limit: int | None = None  # v1's memsw, on memory and swap together
 
 
 class GpuProcess(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -172,11 +177,19 @@ class OomKill(Struct, frozen=True, omit_defaults=True):
 
     clock: float
     pid: int | None  # None if jobtop is in another pid namespace than the log
-    name: str
+    name: str  # empty if the victim may be outside the attached tree
     uid: int | None = None
     held: int | None = None
     cgroup: str | None = None  # the victim's
     limit_cgroup: str | None = None  # None if the host ran out
+    foreign: bool = False  # a neighbour in the attached tree's cgroup, kept only to explain its counter
+
+
+class Peak(Struct, frozen=True):
+    """The most memory that the attached tree has held so far, by the peaks that the kernel keeps."""
+
+    least: int  # it reached this
+    most: int  # if the peaks of its processes came at the same moment
 
 
 class Exit(Struct, frozen=True, omit_defaults=True):
@@ -289,5 +302,6 @@ class Sample(Struct, frozen=True, omit_defaults=True):
     oom_kills: tuple[OomKill, ...] = ()  # new since the sample before
     log_closed: bool = False  # the kernel's log cannot be read, so `oom_kills` stays empty
     exit: Exit | None = None
+    peak: Peak | None = None
     traces: Traces = Traces()
     metadata: tuple[MetadataFile, ...] = ()

@@ -72,4 +72,4 @@ def _hit(kill: Kill, root: ProcessSample, number: int | None) -> bool:
         return kill.logged.pid == root.pid
     if kill.deaths >= kill.count:  # others died first, and account for it
         return False
-    return number is not None and (kill.logged is None or kill.logged.name == root.name)
+    return number is not None and (kill.logged is None or kill.logged.name in {"", root.name})

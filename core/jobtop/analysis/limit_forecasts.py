@@ -137,7 +137,7 @@ class LimitForecasts:
 
 
 def _sizes(process: ProcessSample) -> tuple[object, ...]:
-    return process.rss, process.swap, process.overlap
+    return process.rss, process.swap, process.overlap, process.lazy
 
 
 def _is_shielded(limit: Limit, limits: list[Limit]) -> bool:

@@ -55,10 +55,13 @@ class Limits:
             above = filter(None, map(by_path.get, lineage(cgroup.path)))
             swap_rooms = [max(0, c.swap_limit - c.swap) for c in above if c.swap_limit is not None]
             swap = cgroup.swap + min([sample.host.swap_free, *swap_rooms]) if cgroup.limit else 0
+            counts_swap = swap > 0
+            if cgroup.limit and cgroup.combined_limit:
+                swap = min(swap, max(0, cgroup.combined_limit - size))
             limit = Limit(
                 "cgroup",
                 cgroup.path,
-                used=None if cgroup.held is None else cgroup.held + (cgroup.swap if swap else 0),
+                used=None if cgroup.held is None else cgroup.held + (cgroup.swap if counts_swap else 0),
                 limit=size + swap,
                 job=self._cgroups.sole_job.get(cgroup.path),
                 heap=cgroup.heap,

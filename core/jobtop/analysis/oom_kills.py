@@ -1,9 +1,10 @@
 """Collects the kernel's evidence of OOM kills: its counters and, where it can be read, its log."""
 
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, field
 
 from jobtop.analysis.tree import Change
-from jobtop.cgroup_paths import is_within
+from jobtop.cgroup_paths import is_within, lineage
 from jobtop.sample import OomKill, Sample
 from jobtop.units import MINUTE
 
@@ -19,27 +20,41 @@ class Kill:
     count: int = 1
     logged: OomKill | None = None
     deaths: int = 0  # seen in its cgroup since then, while the attached process lived on
+    number: int = 0  # one more than that of the kill before
+    counted: dict[str | None, int] = field(default_factory=dict)  # how much of it each counter has shown
 
 
 class OomKills:
     def __init__(self) -> None:
         self.recent: list[Kill] = []
         self._counts: dict[str | None, int] = {}
+        self._foreign: list[Kill] = []  # neighbours of the attached tree, which its cgroup counts too
+        self._homes: set[str] = set()  # the cgroups in which the attached tree has run
+        self._numbers = itertools.count(1)
 
     def update(self, sample: Sample) -> None:
         paths = {cgroup.path for cgroup in sample.cgroups}
-        rises = self._rises(sample)
+        if sample.attached:
+            self._homes |= {process.launch.cgroup for process in sample.changed if process.launch.cgroup}
         for logged in sample.oom_kills:
             # The log covers the whole host, and may hide a victim's cgroup behind its rate limit.
             ours = logged.cgroup in paths or logged.limit_cgroup in paths
+            if self._homes:
+                ours = logged.cgroup in self._homes
             if sample.complete or ours:
-                self.recent.append(Kill(logged.clock, logged.cgroup, logged=logged))
-        for path, rise in rises.items():
-            if not any(self._is_same(kill, path, sample.clock) for kill in self.recent):
-                self.recent.append(Kill(sample.clock, path, rise))
-        self.recent = [kill for kill in self.recent if sample.clock - kill.clock < RECENT_SECONDS][
-            -MOST_KILLS:
-        ]
+                kill = Kill(logged.clock, logged.cgroup, logged=logged, number=next(self._numbers))
+                (self._foreign if logged.foreign else self.recent).append(kill)
+        for path, rise in self._rises(sample).items():
+            if self._speaks_for_tree(path) and (new := self._unexplained(path, rise, sample.clock)):
+                self.recent.append(
+                    Kill(sample.clock, path, new, number=next(self._numbers), counted={path: new})
+                )
+        self.recent, self._foreign = (
+            [kill for kill in kills if sample.clock - kill.clock < RECENT_SECONDS][-MOST_KILLS:]
+            for kills in (self.recent, self._foreign)
+        )
+        if not self._homes.isdisjoint(paths):
+            self._homes &= paths
 
     def count_deaths(self, sample: Sample, change: Change) -> None:
         if sample.exit or not self.recent:
@@ -59,10 +74,19 @@ class OomKills:
         risen.sort(key=lambda path: -len(path or ""))
         return {path: self._counts[path] - before[path] for path in risen}
 
-    @staticmethod
-    def _is_same(kill: Kill, path: str | None, clock: float) -> bool:
-        """Whether a counter's rise is explained by a kill that is known already."""
-        if kill.logged is None and kill.cgroup == path:
-            return False
-        inside = path is None or kill.cgroup is None or is_within(kill.cgroup, path)
-        return inside and clock - kill.clock <= SAME_KILL_SECONDS
+    def _speaks_for_tree(self, path: str | None) -> bool:
+        """An ancestor counts other jobs' kills too, so it stands in only for a cgroup with no counter."""
+        return not self._homes or any(
+            path == next((above for above in lineage(home) if above in self._counts), None)
+            for home in self._homes
+        )
+
+    def _unexplained(self, path: str | None, rise: int, clock: float) -> int:
+        """How much of a counter's rise is news. A known kill explains each counter's rise only once."""
+        for kill in (*self._foreign, *self.recent):
+            inside = path is None or kill.cgroup is None or is_within(kill.cgroup, path)
+            if inside and clock - kill.clock <= SAME_KILL_SECONDS:
+                share = min(rise, kill.count - kill.counted.get(path, 0))
+                kill.counted[path] = kill.counted.get(path, 0) + share
+                rise -= share
+        return rise

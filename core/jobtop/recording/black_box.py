@@ -22,7 +22,7 @@ class BlackBox:
         """A file that is refused costs one line to `say`, and nothing else."""
         self._say = say
         self._witness: Witness | None = None
-        self._final_peak: int | None = None
+        self.final_peak: int | None = None
         self._warnings = Warnings()
         self._recorder: Recorder | None = None
         self.told_ending = False
@@ -38,7 +38,7 @@ class BlackBox:
     @property
     def peak(self) -> int:
         """Of the job's memory; once closed, as its report has it. 0 if it was never seen alive."""
-        return self._final_peak or (self._witness.peak if self._witness else 0)
+        return self.final_peak or (self._witness.peak if self._witness else 0)
 
     def add(self, sample: Sample, snapshot: Snapshot) -> None:
         if self._recorder:
@@ -53,7 +53,7 @@ class BlackBox:
     def close(self) -> None:
         """Give the verdict first, since the disk may hang."""
         post_mortem = PostMortem(self._witness, (), "closed") if self._witness else None
-        self._final_peak = post_mortem.peak if post_mortem else None
+        self.final_peak = post_mortem.peak if post_mortem and post_mortem.witness.last.exit else None
         went_badly = post_mortem is not None and post_mortem.went_badly
         if post_mortem and went_badly:
             for line in post_mortem.report().verdict:

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import accumulate, pairwise
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from jobtop.analysis.history import History
+from jobtop.analysis.loading import LEAST_READ, LOADING_SECONDS, MOST_READ
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import Limit
 from jobtop.units import MIB
@@ -17,8 +19,13 @@ LEAST_RISE = 4 * MIB
 LATE_SHARE = 0.1  # of its peak that a job must gain in its later half, or what grew is its start-up
 NAMED_SHARE = 0.15  # of the largest rise; smaller ones explain nothing
 TREND_SHARE = 0.5  # of a rise that a trend must explain; with less, the rise was a leap
+LEAP_SHARE = 0.6  # of a rise; with that much in one step it has no rate
+ONGOING_SHARE = 0.2  # of a rise that must lie in its later half, or it has levelled off
 DYING_SECONDS = 3  # from a job's workers going to its main process being reaped
 SHARED = "shared memory or tmpfs files"
+COPIES = "workers' copies of their parent's memory"
+
+Shape = Literal["growing", "leap", "levelled"]
 
 
 @dataclass
@@ -99,6 +106,13 @@ class ProcessCourse:
     def rise(self, since: float, until: float) -> int:
         return _peak(self.held, since, until) - (_peak(self.held, since, since) or self.inherited)
 
+    def is_loading(self, since: float, until: float) -> bool:
+        """Whether it is young and holds about what it has read."""
+        process = self.process
+        has_read, holds = (process.read_bytes or 0) + process.cache, _peak(self.held, since, until)
+        is_young = until - process.start_time < LOADING_SECONDS
+        return is_young and LEAST_READ * holds <= has_read <= MOST_READ * holds
+
     def copied(self, since: float, until: float) -> int:
         """How much its share has grown of pages that it mapped already."""
         overlap = self.process.overlap
@@ -111,29 +125,36 @@ class Grown(NamedTuple):
     kinds: list[tuple[str, int]]  # the largest first
     processes: list[tuple[ProcessSample, int]]  # likewise
     steady: float | None  # the forecaster's rate, which a stall at the limit does not dilute
+    shape: Shape
+    bounded: bool  # it is data being loaded or pages being copied, and so has an end
 
     @property
-    def rate(self) -> float:
-        return self.steady or self.total / self.seconds
+    def rate(self) -> float | None:
+        return (self.steady or self.total / self.seconds) if self.shape == "growing" else None
 
 
 def grown(
     total: History, limit: LimitCourse | None, processes: Iterable[ProcessCourse], until: float
 ) -> Grown | None:
-    """What `total` gained in its later half, or else from its start. `limit` splits that by kind."""
+    """What `total` gained and kept in its later half, or else from its start. `limit` splits that by kind."""
     start = total.start
     if start is None or until <= start:
         return None
     since = (start + until) / 2
-    if rise_of(total, since, until) < max(LEAST_RISE, LATE_SHARE * _peak(total, start, until)):
+    trend = limit.limit.growth if limit else None
+    # Without a trend, a peak that has passed was a spike. With one, it is the last tooth of a rising saw.
+    last = since if trend else max(start, until - DYING_SECONDS)
+    top = _peak(total, last, until)
+    if top - _peak(total, since, since) < max(LEAST_RISE, LATE_SHARE * top):
         since = start
-    if (rise := rise_of(total, since, until)) < LEAST_RISE:
+    if (rise := top - _peak(total, since, since)) < LEAST_RISE:
         return None
+    steady = trend if _explains(trend, rise, until - since) else None
     courses = list(processes)
     workers = [c.process for c in courses if c.process.forked and c.copied(since, until) >= MIB]
     family = {pid for worker in workers for pid in (worker.pid, worker.ppid)}
     copies = sum(course.copied(since, until) for course in courses if course.process.pid in family)
-    kinds = [("workers' copies of their parent's memory", min(copies, rise))]
+    kinds = [(COPIES, min(copies, rise))]
     if limit:
         kinds += [
             ("heap", min(rise_of(limit.heap, since, until) - copies, rise)),
@@ -142,13 +163,23 @@ def grown(
     rises = [(course.process, course.rise(since, until)) for course in courses]
     fastest = max((size for _, size in rises), default=0)
     rises = [(process, size) for process, size in rises if size >= max(MIB, NAMED_SHARE * fastest)]
-    return Grown(
-        until - since,
-        rise,
-        sorted((kind for kind in kinds if kind[1] >= NAMED_SHARE * rise), key=lambda kind: -kind[1]),
-        sorted(rises, key=lambda pair: -pair[1]) if sum(s for _, s in rises) >= NAMED_SHARE * rise else [],
-        limit.limit.growth if limit and _explains(limit.limit.growth, rise, until - since) else None,
-    )
+    rises = sorted(rises, key=lambda pair: -pair[1]) if sum(s for _, s in rises) >= NAMED_SHARE * rise else []
+    kinds = sorted((kind for kind in kinds if kind[1] >= NAMED_SHARE * rise), key=lambda kind: -kind[1])
+    named = {process.pid for process, _ in rises}
+    loads = [course.is_loading(since, until) for course in courses if course.process.pid in named]
+    bounded = bool(loads and all(loads)) or bool(kinds and kinds[0][0] == COPIES)
+    shape = "growing" if steady else _shape(total, since, until, top)
+    return Grown(until - since, rise, kinds, rises, steady, shape, bounded)
+
+
+def _shape(total: History, since: float, until: float, top: int) -> Shape:
+    points, base = total.points, _peak(total, since, since)
+    values = [value for clock, value in zip(points[::2], points[1::2], strict=True) if since < clock <= until]
+    highs = accumulate([base, *(min(value, top) for value in values)], max)
+    if top - _peak(total, since, (since + until) / 2) < ONGOING_SHARE * (top - base):
+        return "levelled"
+    step = max((later - earlier for earlier, later in pairwise(highs)), default=0)
+    return "leap" if step >= LEAP_SHARE * (top - base) else "growing"
 
 
 def _explains(trend: float | None, rise: int, seconds: float) -> bool:

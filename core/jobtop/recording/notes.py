@@ -84,9 +84,13 @@ class NewActions:
         names = [
             f"{p.name} {p.pid}" for p, target in known if p and abs(p.start_time - target.start_time) < 2
         ]
+        # An outcome may tell of every target, so one job's recording takes only one that is all its own.
+        if sample.attached and (not names or len(names) < len(entry.plan.targets)):
+            self._awaited.discard(entry.action)
+        else:
+            self._awaited.add(entry.action)
         if sample.attached and not names:
             return None
-        self._awaited.add(entry.action)
         more = f" and {len(names) - NAMED_TARGETS} more" if len(names) > NAMED_TARGETS else ""
         whom = f" of {', '.join(names[:NAMED_TARGETS])}{more}" if names else ""
         if entry.plan.automatic:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from jobtop.recording import places
 from jobtop.recording.format import Origin, has_writer
 from jobtop.recording.notes import NewActions, NewFindings
+from jobtop.recording.own_metadata import OwnMetadata
 from jobtop.recording.store import Store
 from jobtop.sample import Sample
 from jobtop.snapshot import Snapshot
@@ -25,6 +26,7 @@ class Recorder:
         self.failed = False
         self._store = Store(path, origin)
         self._findings, self._actions = NewFindings(), NewActions()
+        self._metadata = OwnMetadata()
         self._ticks: queue.SimpleQueue[tuple[Sample, Snapshot] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="recorder", daemon=True)
         self._thread.start()
@@ -63,6 +65,8 @@ class Recorder:
             self._store.close()
 
     def _take(self, sample: Sample, snapshot: Snapshot) -> None:
+        if sample.attached and sample.metadata:
+            sample, snapshot = self._metadata.only(sample, snapshot)
         for note in (*self._actions.notes(sample, self._store.processes), *self._findings.notes(snapshot)):
             self._store.note(note)
         self._store.add(sample, snapshot)

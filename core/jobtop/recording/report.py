@@ -24,8 +24,9 @@ from jobtop.recording.wording import (
 from jobtop.units import GIB, HOUR, MIB, format_duration, format_size
 
 MARGIN = 1.2  # over a peak, for what samples miss and for the page cache
+OWN_MEMORY = 32 * MIB  # `jobtop run` and a shell, which the same limit must hold
 RETRY_MARGIN = 1.5  # over a limit that was too low by an unknown amount
-LASTING_SECONDS = 60  # a shorter rise is as likely to be loading, and says nothing of the next hour
+LASTING_SECONDS = 60  # a shorter rise says nothing of the next hour
 FULL_SHARE = 0.95  # of a GPU, /dev/shm or an rlimit, which fail an allocation and kill nothing
 
 Cause = Literal["exited", "oom-killed", "signalled", "unknown"]
@@ -64,8 +65,9 @@ class PostMortem:
         self.witness, self.notes, self._stop = witness, notes, stop
         self._attached = witness.first.attached is not None
         self._ending = ending = witness.snapshot.ending
-        self._kill = kill = witness.kills[-1] if witness.kills else None
         self._succeeded = ending is not None and ending.exit_code == 0
+        kills = [event for event in witness.kills if not (event.doubtful and self._succeeded)]
+        self._kill = kill = kills[-1] if kills else None
         self.limit = kill.limit if kill and kill.limit else witness.tightest()
         self._near = self.limit is not None and self.limit.is_near
         self._seen = bool(witness.peak) or not self._attached  # alive, in at least one sample
@@ -79,9 +81,28 @@ class PostMortem:
 
     @property
     def peak(self) -> int | None:
-        logged = self._kill.kill.logged if self._kill else None
-        peak = self.limit.peak if self.by_limit and self.limit and self._seen else self.witness.peak
-        return max(peak, (logged.held or 0) if logged else 0) or None
+        logged, kept = self._kill.kill.logged if self._kill else None, self.witness.last.peak
+        return max(self._sampled_peak, kept.least if kept else 0, (logged.held or 0) if logged else 0) or None
+
+    @property
+    def peak_was_missed(self) -> bool:
+        """Whether it came between two samples, so that no chart shows it."""
+        return (self.peak or 0) > MARGIN * self._sampled_peak + LEAST_RISE
+
+    @property
+    def _sampled_peak(self) -> int:
+        return self.limit.peak if self.by_limit and self.limit and self._seen else self.witness.peak
+
+    @property
+    def _highest(self) -> int:
+        """What the job may have needed, where the kernel's peaks leave that open."""
+        kept = self.witness.last.peak
+        return max(self.peak or 0, kept.most if kept else 0)
+
+    @property
+    def _is_unbounded(self) -> bool:
+        """Whether it was growing to the end, with nothing to show that it would stop."""
+        return bool(self._grown and self._grown.rate and not self._grown.bounded)
 
     def report(self) -> Report:
         witness, ending = self.witness, self._ending
@@ -206,10 +227,14 @@ class PostMortem:
             yield f"Its memory peaked at {self._peak_phrase()}."
             return
         in_use = f"{share_of(limit.used or 0, limit)} was in use at the last sample"
+        if self.peak_was_missed:
+            in_use += f", after a peak of {format_size(self.peak)}"
         if self._near:
             how = "near" if self.limit.share >= NEAR_SHARE else "heading for"
             yield f"Memory was {how} its limit: {in_use}."
-        elif self.limit.reach < FAR_SHARE:
+        elif self.limit.reach < FAR_SHARE and not (
+            self.peak_was_missed and self.peak >= FAR_SHARE * limit.limit
+        ):
             yield f"Memory was nowhere near its limit: {in_use}."
         else:
             yield f"Memory had not reached its limit: {in_use}."
@@ -247,29 +272,58 @@ class PostMortem:
     def _suggestion(self) -> int | None:
         peak = self.peak
         if limit := self._outgrown():
-            return _rounded_up(RETRY_MARGIN * limit.limit.limit) if limit.limit.kind != "host" else None
+            unknowable = limit.limit.kind == "host" or self._is_unbounded
+            return None if unknowable else _rounded_up(RETRY_MARGIN * limit.limit.limit)
         # A job that failed, or that was still climbing, has not shown what it needs.
         settled = self._succeeded if self._ending else not (self.limit and self.limit.limit.growth)
         if not peak or self._kill or not self._attached or not settled:
             return None
-        return _rounded_up(MARGIN * peak)
+        return _rounded_up(MARGIN * self._highest + OWN_MEMORY)
 
     def _advice(self) -> str | None:
         size, limit = self._suggestion(), self._outgrown()
+        if limit and self._is_unbounded:
+            return (
+                "It was growing to the end, so no size is known to be enough. If that is a leak, more memory"
+                f" only puts off the kill.{self._hourly()}"
+            )
         if not size:
             return None
-        if not limit:
-            so_far = "" if self._succeeded else " so far"
-            return f"Ask for {format_size(size)} next time: its peak{so_far} and a fifth more, rounded up."
-        advice = f"Ask for {format_size(size)} or more next time; how much it needs in all was not seen."
-        if (grown := self._grown) and grown.steady and grown.seconds >= LASTING_SECONDS:
-            return f"{advice} At that rate each further hour takes {format_size(grown.steady * HOUR)}."
+        if limit:
+            return f"Ask for {format_size(size)} or more next time; how much it needs in all was not seen."
+        basis = f"its peak{'' if self._succeeded else ' so far'}"
+        if self._is_open:
+            basis = f"the {format_size(self._highest)} that it may have reached"
+        advice = f"Ask for {format_size(size)} next time: {basis} and a fifth more, with room for jobtop."
+        if self._is_unbounded:
+            return f"{advice} It was still growing, so a longer run needs more.{self._hourly()}"
         return advice
+
+    @property
+    def _is_open(self) -> bool:
+        return self._highest > 1.05 * (self.peak or 0) + LEAST_RISE
+
+    def _hourly(self) -> str:
+        grown = self._grown
+        if grown and grown.steady and grown.seconds >= LASTING_SECONDS:
+            return f" At that rate each further hour takes {format_size(grown.steady * HOUR)}."
+        return ""
+
+    def _peak_note(self) -> str:
+        if not self.witness.last.peak:
+            return " It may have been higher between two samples."
+        missed = " It came between two samples, so it is the kernel's figure, which can count mapped files."
+        note = missed * self.peak_was_missed
+        if self._is_open:
+            return (
+                f"{note} If brief peaks of its processes coincided, it reached {format_size(self._highest)}."
+            )
+        return note
 
     def _memory(self) -> Iterator[str]:
         if self.peak is None:
             return
-        yield f"Peak: {self._peak_phrase()}. It may have been higher between two samples."
+        yield f"Peak: {self._peak_phrase()}.{self._peak_note()}"
         if self.limit and self.limit.limit.kind == "slurm":
             yield "That is summed RSS, as Slurm counts it: a page that processes share counts in each."
         if self.limit and len(self.limit.limit.name) > LONGEST_PATH:

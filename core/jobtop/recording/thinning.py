@@ -1,17 +1,19 @@
 """Sums up each stretch of samples as one, in which every job, cgroup and GPU is as it was at its peak."""
 
+import heapq
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from jobtop.recording.footprint import footprint
+from jobtop.footprint import footprint
 from jobtop.recording.format import FACTOR, LEVELS
 from jobtop.sample import CgroupSample, GpuSample, HostSample, OomKill, ProcessSample, Sample
 from jobtop.snapshot import Job, Snapshot
 
 MOST_KILLS = 100  # in one stretch
+MOST_ENDED = 32  # jobs in one stretch, and cgroups; the rest are smaller, and only finer levels show them
 
 
 class _Peak(NamedTuple):
@@ -54,7 +56,19 @@ class _Stretch:
                 self._gpus[gpu.uuid] = gpu
             if gpu.utilization is not None:
                 self._utilization.setdefault(gpu.uuid, []).append(gpu.utilization)
-        self._kills += sample.oom_kills
+        self._kills = [*self._kills, *sample.oom_kills][-MOST_KILLS:]
+
+    def forget_ended(self, jobs: Collection[str], cgroups: Collection[str]) -> None:
+        """Keep, besides these, only the largest, and the cgroups in which the kernel has killed."""
+        ended = [job for job in self.jobs if job not in jobs]
+        for job in heapq.nsmallest(len(ended) - MOST_ENDED, ended, key=lambda job: self.jobs[job].rank[1]):
+            del self.jobs[job]
+        removed = [path for path in self._cgroups if path not in cgroups]
+        for path in heapq.nsmallest(len(removed) - MOST_ENDED, removed, key=self._importance):
+            del self._cgroups[path], self._latest_cgroups[path]
+
+    def _importance(self, path: str) -> tuple[bool, int]:
+        return bool(self._latest_cgroups[path].oom_kills), self._cgroups[path].held or 0
 
     def summed_up(self, last: Sample, processes: Mapping[int, ProcessSample]) -> Sample:
         """It lists every process. Counters are those of the last sample, so that rates stay true."""
@@ -82,7 +96,7 @@ class _Stretch:
             ended=(),
             cgroups=tuple(self._cgroups.values()),
             gpus=replace(last.gpus, gpus=tuple(self._gpu(gpu.uuid) for gpu in last.gpus.gpus)),
-            oom_kills=tuple(self._kills[-MOST_KILLS:]),
+            oom_kills=tuple(self._kills),
         )
 
     def _gpu(self, uuid: str) -> GpuSample:
@@ -104,8 +118,10 @@ class Thinner:
             yield from ((level, sample) for level in self._stretches)
             return
         self._offer_jobs(self._stretches[1], sample, snapshot, processes)
+        jobs, cgroups = {"", *(job.id for job in snapshot.jobs)}, {cgroup.path for cgroup in sample.cgroups}
         for level, stretch in self._stretches.items():
             stretch.add(sample)
+            stretch.forget_ended(jobs, cgroups)
             if stretch.count < FACTOR:
                 return
             sample = stretch.summed_up(sample, processes)

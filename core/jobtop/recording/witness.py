@@ -8,8 +8,8 @@ from signal import SIGKILL
 from jobtop.analysis.history import History
 from jobtop.analysis.oom_kills import Kill, OomKills
 from jobtop.cgroup_paths import is_within
+from jobtop.footprint import footprint
 from jobtop.recording.courses import NEAR_SHARE, Grown, LimitCourse, ProcessCourse, grown
-from jobtop.recording.footprint import footprint
 from jobtop.sample import ProcessSample, Sample
 from jobtop.snapshot import Gpu, Job, Snapshot
 
@@ -28,6 +28,12 @@ class OomEvent:
     grown: Grown | None
     ended: list[ProcessSample] = field(default_factory=list)  # under that cgroup, at about that moment
     within: float = 0.0  # seconds of it, which is long where samples have been thinned
+    shared: bool = False  # other processes than the attached tree's run in that cgroup
+
+    @property
+    def doubtful(self) -> bool:
+        """Whether nothing shows that the victim was the attached tree's."""
+        return self.shared and not self.ended and not (self.kill.logged and self.kill.logged.name)
 
 
 @dataclass
@@ -101,7 +107,10 @@ class Witness:
             course = self.limits[limit.name]
             fell = (limit.used or 0) < (course.limit.used or 0)
             course.add(limit, sample.clock, running=not (fell and (kills or sample.exit)))
-        self.kills.extend(self._event(kill, sample.clock) for kill in kills)
+        for kill in kills:
+            self.kills.append(event := self._event(kill, sample.clock))
+            fatal = snapshot.ending is not None and snapshot.ending.cause == "oom-killed"
+            event.shared = bool(sample.attached) and kill.cgroup in sample.outside_cgroups and not fatal
         if not sample.exit and len(self.limits) > len(snapshot.limits):
             self.limits = {limit.name: self.limits[limit.name] for limit in snapshot.limits}
 

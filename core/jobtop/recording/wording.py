@@ -46,7 +46,8 @@ def share_of(used: int, limit: Limit) -> str:
 def kill_sentence(event: OomEvent, lead: str = "The", victim: ProcessSample | None = None) -> str:
     """`victim` is for one that is known by other evidence."""
     limit, logged = event.limit, event.kill.logged
-    killed = f"{lead} kernel OOM-killed {named(victim) if victim and not logged else _victim(event)}"
+    who = named(victim) if victim and not (logged and logged.name) else _victim(event)
+    killed = f"{lead} kernel OOM-killed {who}"
     if limit and event.proven:
         return f"{killed} at {limit_phrase(limit.limit)}."
     if logged and logged.limit_cgroup:
@@ -64,8 +65,12 @@ def growth_sentence(grown: Grown) -> str:
     who = listed([f"{named(process)} (+{format_size(size)})" for process, size in grown.processes])
     span = f"{format_size(grown.total)} in the last {format_duration(max(grown.seconds, 1))}"
     where = f" It grew in {who}." if who else ""
+    parts = f": {kinds}" if kinds else ""
+    if not grown.rate:
+        how = ", most of it in one step" if grown.shape == "leap" else ", and had stopped rising"
+        return f"Memory rose by {span}{how}{parts}.{where.replace('grew', 'rose', 1)}"
     rate = f"{format_growth(grown.rate)}{'' if grown.steady else ' on average'}"
-    return f"Memory was growing {rate}, and rose by {span}{f': {kinds}' if kinds else ''}.{where}"
+    return f"Memory was growing {rate}, and rose by {span}{parts}.{where}"
 
 
 def cgroup_phrase(path: str) -> str:
@@ -78,12 +83,14 @@ def cgroup_phrase(path: str) -> str:
 
 def _victim(event: OomEvent) -> str:
     logged, ended = event.kill.logged, event.ended
-    if logged:
+    if logged and logged.name:
         alike = [process.pid for process in ended if process.name == logged.name]
         pid = logged.pid or (alike[0] if len(alike) == 1 else None)
         held = f", which held {format_size(logged.held)}," if logged.held and event.proven else ""
         return f"{logged.name} {pid}{held}" if pid else f"a process named {logged.name}{held}"
     count = "a process" if event.kill.count == 1 else counted(event.kill.count, "process")
+    if event.doubtful:
+        return f"{count} (perhaps not the job's, since others run in its cgroup)"
     largest_first = sorted(ended, key=lambda process: -process.rss)
     when = "just then" if event.within <= JUST_THEN else f"within {format_duration(2 * event.within)} of it"
     return f"{count} ({listed(list(map(named, largest_first)))} ended {when})" if ended else count

@@ -3,10 +3,11 @@
 import functools
 import os
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from jobtop.cgroup_paths import lineage
 from jobtop.sample import CgroupSample
-from jobtop.sources.host import stalled_percent
+from jobtop.sources.host import lazily_freed, stalled_percent
 from jobtop.sources.mounts import read_mounts
 from jobtop.sources.procfs import UNLIMITED, Procfs, read_file
 
@@ -14,6 +15,13 @@ QUIET_SECONDS = 3  # between reads of a cgroup in which nothing ran; its figures
 LINGER_SECONDS = 30  # an emptied cgroup may yet tell why its last process died
 
 _V2_KERNEL = (b"slab_unreclaimable", b"pagetables", b"kernel_stack", b"sock")
+
+
+class Usage(NamedTuple):
+    """All that is charged to a cgroup, page cache included."""
+
+    now: int
+    peak: int
 
 
 def membership(procfs: Procfs, pid: int, folder: str = "") -> tuple[str | None, str | None]:
@@ -69,14 +77,25 @@ class Cgroups:
 
     def read(self, path: str, swap: bool) -> CgroupSample | None:
         """None if it is out of sight, gone, without the controller, or the machine's root."""
+        if not (folder := self._folder(path)):
+            return None
+        return self._read_v1(path, folder, swap) if self._v1 else self._read_v2(path, folder, swap)
+
+    def usage(self, path: str) -> Usage | None:
+        """None where `read` gives none, and on v2 before Linux 5.19."""
+        if not (folder := self._folder(path)):
+            return None
+        names = ("usage_in_bytes", "max_usage_in_bytes") if self._v1 else ("current", "peak")
+        now, peak = (_number(f"{folder}/memory.{name}") for name in names)
+        return Usage(now, peak) if now is not None and peak else None
+
+    def _folder(self, path: str) -> str | None:
         if self._mount is None or self._root not in lineage(path):
             return None
         folder = f"{self._mount}/{path[len(self._root) :].lstrip('/')}"
-        if not self._v1:
-            return self._read_v2(path, folder, swap)
-        if path == self._root and os.path.exists(f"{folder}/release_agent"):
-            return None
-        return self._read_v1(path, folder, swap)
+        return (
+            None if self._v1 and path == self._root and os.path.exists(f"{folder}/release_agent") else folder
+        )
 
     def _read_v1(self, path: str, folder: str, swap: bool) -> CgroupSample | None:
         stat, limit = _table(f"{folder}/memory.stat"), _number(f"{folder}/memory.limit_in_bytes")
@@ -84,12 +103,12 @@ class Cgroups:
             return None
         if path == self._root:  # its ancestors are out of sight, but their limits still bind
             limit = _finite(stat.get(b"hierarchical_memory_limit")) or limit
-        swap_limit = None
+        swap_limit = with_swap = None
         if swap:
             with_swap = _finite(stat.get(b"hierarchical_memsw_limit"))
             swap_limit = max(0, with_swap - limit) if with_swap and limit else None
             swap_limit = 0 if _number(f"{folder}/memory.swappiness") == 0 else swap_limit
-        held, heap, shared, cache = _split(stat, b"total_rss", b"total_cache", b"total_")
+        held, heap, shared, cache, lazy = _split(stat, b"total_rss", b"total_cache", b"total_")
         return CgroupSample(
             path,
             limit=limit,
@@ -100,6 +119,8 @@ class Cgroups:
             swap=int(stat.get(b"total_swap", 0)),
             swap_limit=swap_limit,
             oom_kills=_finite(_table(f"{folder}/memory.oom_control").get(b"oom_kill")),
+            lazy=lazy,
+            combined_limit=with_swap,
         )
 
     def _read_v2(self, path: str, folder: str, swap: bool) -> CgroupSample | None:
@@ -113,7 +134,7 @@ class Cgroups:
         if swap:
             never = _number(f"{self._proc}/sys/vm/swappiness") == 0
             swap_limit = 0 if never else _number(f"{folder}/memory.swap.max")
-        held, heap, shared, cache = _split(stat, b"anon", b"file", b"")
+        held, heap, shared, cache, lazy = _split(stat, b"anon", b"file", b"")
         return CgroupSample(
             path,
             limit=limit,
@@ -127,21 +148,23 @@ class Cgroups:
             throttles=_finite(events.get(b"high")),
             stalled_percent=stalled_percent(f"{folder}/memory.pressure") if limit or high else None,
             oom_kills=_finite(events.get(b"oom_kill")),
+            lazy=lazy,
         )
 
 
 def _split(
     stat: dict[bytes, bytes], heap_key: bytes, file_key: bytes, prefix: bytes
-) -> tuple[int, int, int, int] | tuple[None, None, None, None]:
-    """Held, heap, shared memory and cache, all from one read, so that cache in motion cannot skew them."""
+) -> tuple[int, int, int, int, int] | tuple[None, None, None, None, int]:
+    """Held, heap, shared memory, cache and lazily freed pages, from one read so that they add up."""
     if heap_key not in stat:
-        return None, None, None, None
+        return None, None, None, None, 0
     heap, files = int(stat[heap_key]), int(stat.get(file_key, 0))
     shared, active, inactive, locked = (
         int(stat.get(prefix + key, 0)) for key in (b"shmem", b"active_file", b"inactive_file", b"unevictable")
     )
     locked_files = min(locked, max(0, files - shared - active - inactive))
-    return heap + shared + locked_files, heap, shared, active + inactive
+    lazy = lazily_freed(heap, active + inactive, files - shared) if file_key in stat else 0
+    return heap - lazy + shared + locked_files, heap - lazy, shared, active + inactive - lazy, lazy
 
 
 def _find_mount(proc: str) -> tuple[bool, str, str | None]:

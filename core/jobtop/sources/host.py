@@ -6,7 +6,9 @@ import re
 from jobtop.sample import HostSample
 from jobtop.sources.procfs import TICKS, read_file
 
-_MEMORY = re.compile(rb"^(Mem\w+|Swap\w+|AnonPages|Shmem|(?:A|Ina)ctive\(file\)): +(\d+)", re.MULTILINE)
+_MEMORY = re.compile(
+    rb"^(Mem\w+|Swap\w+|Buffers|Cached|AnonPages|Shmem|(?:A|Ina)ctive\(file\)): +(\d+)", re.MULTILINE
+)
 _STALLED = re.compile(rb"full avg10=([\d.]+)")
 _OOM_KILLS = re.compile(rb"\noom_kill (\d+)")
 
@@ -17,6 +19,9 @@ def read_host(proc: str = "/proc", shm: str = "/dev/shm") -> HostSample:
     ticks = [int(field) for field in _text(f"{proc}/stat", 256).split()[1:9]]
     kills = _OOM_KILLS.search(_text(f"{proc}/vmstat"))
     shm_used, shm_total = _shm(shm)
+    heap, listed = memory.get(b"AnonPages"), memory.get(b"Active(file)", 0) + memory.get(b"Inactive(file)", 0)
+    files = memory.get(b"Cached", 0) + memory.get(b"Buffers", 0) - memory.get(b"Shmem", 0)
+    lazy = lazily_freed(heap or 0, listed, files) if b"Cached" in memory else 0
     return HostSample(
         name=os.uname().nodename,
         cpus=os.cpu_count() or 1,
@@ -24,16 +29,22 @@ def read_host(proc: str = "/proc", shm: str = "/dev/shm") -> HostSample:
         cpu_total=sum(ticks) / TICKS if ticks else None,
         memory_total=memory.get(b"MemTotal"),
         memory_available=memory.get(b"MemAvailable"),
-        heap=memory.get(b"AnonPages"),
+        heap=heap and heap - lazy,
         shared=memory.get(b"Shmem"),
-        cache=memory.get(b"Active(file)", 0) + memory.get(b"Inactive(file)", 0) if memory else None,
+        cache=listed - lazy if memory else None,
         swap_total=memory.get(b"SwapTotal", 0),
         swap_free=memory.get(b"SwapFree", 0),
         shm_used=shm_used,
         shm_total=shm_total,
         stalled_percent=stalled_percent(f"{proc}/pressure/memory"),
         oom_kills=int(kills[1]) if kills else None,
+        lazy=lazy,
     )
+
+
+def lazily_freed(heap: int, listed: int, files: int) -> int:
+    """Pages given up with MADV_FREE still count as heap, but are listed with the files for reclaim."""
+    return max(0, min(heap, listed - files))
 
 
 def stalled_percent(pressure_file: str) -> float | None:

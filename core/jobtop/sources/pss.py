@@ -3,12 +3,14 @@
 import functools
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from jobtop.sample import Overlap, ProcessId, ProcessSample
+from jobtop.cgroup_paths import lineage
+from jobtop.sample import CgroupSample, HostSample, Overlap, ProcessId, ProcessSample
 from jobtop.sources.background import Background
 from jobtop.sources.procfs import PAGE, Procfs
 from jobtop.units import GIB, MIB
@@ -17,8 +19,9 @@ TARGET_SHARE = 0.004  # of a process's time that reads may stall it for
 LARGE = 64 * MIB  # smaller processes cannot move a job's total much, so they get what time is left
 SECONDS_PER_GIB, SECONDS_PER_READ = 0.008, 0.0001  # a first guess; then each process's own cost is used
 DRIFT_SHARE, DRIFT_FLOOR = 0.002, MIB // 2  # how far a figure may be off before it is read again
+LEAST_LAZY = 8 * MIB  # in a cgroup or on the host; less is the noise of their counters
 
-_FIELDS = re.compile(rb"\n(Rss|Pss|Pss_Anon|Pss_Shmem|Pss_File):\s+(\d+)")
+_FIELDS = re.compile(rb"\n(Rss|Pss|Pss_Anon|Pss_Shmem|Pss_File|LazyFree):\s+(\d+)")
 
 
 @dataclass
@@ -40,6 +43,14 @@ class _Read:
     process: ProcessSample  # as it was then
     clock: float
     cost: float
+    heap: int = 0  # its share at the last reading, without what it had freed lazily
+
+
+class _Reading(NamedTuple):
+    overlap: Overlap
+    lazy: int
+    heap: int
+    cost: float
 
 
 class Pss:
@@ -50,13 +61,36 @@ class Pss:
         self._small = _Lane(0.005, 0.1) if attached else _Lane(0.0003, 0.01, least=0.002)
         self._large_pids: set[int] = set()
         self._reads: dict[int, _Read] = {}
-        self._background: Background[ProcessId, tuple[Overlap, float]] = Background()
+        self._background: Background[ProcessId, _Reading] = Background()
         self._now: float | None = None
 
     def grant(self, seconds: float) -> None:
         """Extra time, for a command that looks once and then ends."""
         self._large.seconds += seconds
         self._small.seconds += seconds
+
+    def look_for_lazy(
+        self, host: HostSample, cgroups: Iterable[CgroupSample], ran: Iterable[ProcessSample]
+    ) -> None:
+        """Freeing a page lazily, or using it again, shows in no figure of a process but this one."""
+        lazy = {cgroup.path: cgroup.lazy for cgroup in cgroups}
+        if max([host.lazy, *lazy.values()]) < LEAST_LAZY:
+            return
+        for process in ran:
+            suspect = lazy.get(process.launch.cgroup or "", host.lazy) >= LEAST_LAZY
+            if suspect and process.pid in self._reads and process.rss - process.cache >= LEAST_LAZY:
+                self._lane(process.pid).waiting[process.pid] = None
+
+    def with_reused(
+        self, cgroups: tuple[CgroupSample, ...], processes: Mapping[int, ProcessSample]
+    ) -> tuple[CgroupSample, ...]:
+        """A cgroup lists a page as lazily freed even once it is in use again. Its processes know better."""
+        heaps = {cgroup.path: 0 for cgroup in cgroups if cgroup.lazy >= LEAST_LAZY}
+        for pid, read in self._reads.items() if heaps else ():
+            process = processes[pid]
+            for path in heaps.keys() & lineage(process.launch.cgroup or "/"):
+                heaps[path] += min(read.heap, process.rss - process.cache)
+        return tuple(_with_heap(cgroup, heaps.get(cgroup.path, 0)) for cgroup in cgroups)
 
     def refresh(
         self,
@@ -75,12 +109,12 @@ class Pss:
             self._submit(lane, now, processes)
         self._now = now
         updated = []
-        for (pid, start_time), (overlap, cost) in self._background.results(wait).items():
+        for (pid, start_time), (overlap, lazy, heap, cost) in self._background.results(wait).items():
             if (process := processes.get(pid)) and process.start_time == start_time:
                 read = self._reads[pid]
                 self._lane(pid).seconds += read.cost - cost
-                read.cost = cost
-                updated.append(replace(process, overlap=overlap))
+                read.cost, read.heap = cost, heap
+                updated.append(replace(process, overlap=overlap, lazy=lazy))
         return updated
 
     def close(self) -> None:
@@ -116,7 +150,7 @@ class Pss:
         if process.launch.executable is None or not process.rss:  # it denies access, or is a zombie
             return False
         read = self._reads.get(process.pid)
-        if not read or process.stack != read.process.stack:
+        if not read or process.stack != read.process.stack or process.lazy:
             return True
         then, grown = read.process, process.rss - read.process.rss
         mapped = abs(process.cache - then.cache) + abs(process.shared - then.shared)
@@ -137,13 +171,13 @@ class Pss:
                 continue
             cost = read.cost if read else SECONDS_PER_READ + SECONDS_PER_GIB * process.rss / GIB
             del lane.waiting[pid]
-            self._reads[pid] = _Read(process, now, cost)
+            self._reads[pid] = _Read(process, now, cost, read.heap if read else 0)
             self._background.submit(process.id, functools.partial(self._read, process))
             lane.seconds -= cost
             if lane.seconds <= 0:
                 return
 
-    def _read(self, process: ProcessSample) -> tuple[Overlap, float]:
+    def _read(self, process: ProcessSample) -> _Reading:
         started = time.thread_time()
         text = self._procfs.read(process.pid, "smaps_rollup")
         sizes = {name: int(kib) << 10 for name, kib in _FIELDS.findall(text)}
@@ -153,4 +187,13 @@ class Pss:
         total = int((sizes[b"Rss"] - sizes[b"Pss"]) * min(1, process.rss / sizes[b"Rss"]))
         # Kernels before 5.3 do not split PSS by kind; there, take mapped files to be all its own.
         in_files = max(0, process.cache - sizes.get(b"Pss_File", process.cache))
-        return Overlap(total, max(0, total - in_files)), time.thread_time() - started
+        lazy = sizes.get(b"LazyFree", 0)
+        heap = max(0, sizes.get(b"Pss_Anon", sizes[b"Pss"] - process.cache - process.shared) - lazy)
+        return _Reading(Overlap(total, max(0, total - in_files)), lazy, heap, time.thread_time() - started)
+
+
+def _with_heap(cgroup: CgroupSample, least: int) -> CgroupSample:
+    if cgroup.held is None or cgroup.heap is None or least <= cgroup.heap:
+        return cgroup
+    reused = min(cgroup.lazy, least - cgroup.heap)
+    return replace(cgroup, held=cgroup.held + reused, heap=cgroup.heap + reused, lazy=cgroup.lazy - reused)

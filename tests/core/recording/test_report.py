@@ -21,7 +21,7 @@ from jobtop.recording.opening import with_opening
 from jobtop.recording.recorder import Recorder
 from jobtop.recording.store import Store
 from jobtop.recording.witness import Witness
-from jobtop.sample import Exit, GpuProcess, GpuReading, GpuSample, Launch, OomKill, Overlap
+from jobtop.sample import Exit, GpuProcess, GpuReading, GpuSample, Launch, OomKill, Overlap, Peak
 from jobtop.snapshot import Finding
 from jobtop.units import GIB, MIB
 from tests.support.processes import run_jobtop
@@ -84,7 +84,8 @@ def test_an_oom_kill_names_the_limit_the_victim_what_grew_and_when_it_was_forese
     assert "of heap. It grew in python 1000" in report.summary
     assert report.growth == pytest.approx(GIB / 2, rel=0.1)
     assert report.start_time < report.first_warning < report.end_time - 30
-    assert report.suggested_memory > LIMIT
+    assert report.suggested_memory is None
+    assert "Ask for" not in report.summary
     assert "each further hour takes 1.8T" in report.summary
     assert report.evidence["Leftovers"][0].startswith("2 processes still ran")
     assert len(report.evidence["OOM kills"]) == 1
@@ -113,8 +114,63 @@ def test_a_slow_trend_is_not_given_as_the_rate_of_a_leap(job):
     assert job.said[-1].endswith("is in use; it rose by 58G since the sample before")
     job.machine.oom_kills += 1
     report = job.end(signal.SIGKILL)
-    assert report.growth > 100 * MIB
+    assert (report.growth, report.suggested_memory) == (None, 96 * GIB)
+    assert "most of it in one step" in report.summary
     assert "each further hour" not in report.summary
+
+
+@pytest.mark.parametrize("rest", [1, 30])
+def test_a_spike_is_not_growth(job, rest):
+    job.run(60)
+    job.run(growth=9 * GIB)
+    job.run(growth=-9 * GIB)
+    job.run(rest)
+    report = job.end(0)
+    assert (report.growth, report.suggested_memory) == (None, 13 * GIB)
+    assert "growing" not in str(report)
+
+
+def test_a_load_that_has_ended_is_not_growth(job):
+    job.run(10, growth=GIB)
+    job.run(60)
+    assert job.end(0).growth is None
+
+
+def test_a_job_that_leaked_and_finished_is_told_that_a_longer_run_needs_more(job):
+    job.run(60, growth=100 * MIB)
+    report = job.end(0)
+    assert report.growth == pytest.approx(100 * MIB, rel=0.1)
+    assert report.verdict[-1].startswith("Ask for 9G")
+    assert "a longer run needs more" in report.verdict[-1]
+
+
+def test_a_job_that_is_killed_as_it_loads_is_told_to_ask_for_more(job):
+    for _ in range(124):
+        job.machine.set(FIRST_PID, read_bytes=job.machine.processes[FIRST_PID].rss)
+        job.run(growth=GIB // 2)
+    job.machine.oom_kills += 1
+    assert job.end(signal.SIGKILL).suggested_memory == 96 * GIB
+
+
+def test_the_kernels_peak_is_the_reports_and_the_advice_covers_peaks_that_may_have_coincided(job, tmp_path):
+    job.run(5)
+    job.edit = lambda sample: replace(sample, peak=Peak(10 * GIB, 20 * GIB))
+    job.run(5)
+    report = job.end(0)
+    assert (job.box.peak, report.peak_memory, report.suggested_memory) == (10 * GIB, 10 * GIB, 25 * GIB)
+    page = run_jobtop("report", tmp_path / "job.jobtop", "--html", "-").stdout
+    assert "<dt>Peak memory</dt><dd>10G</dd>" in page
+    assert "without its peak of 10G" in page
+
+
+def test_a_kill_in_a_shared_cgroup_that_cost_the_job_nothing_is_not_its_verdict(job):
+    job.edit = lambda sample: replace(sample, outside_cgroups=frozenset({sample.cgroups[0].path}))
+    job.run(5)
+    job.machine.oom_kills += 1
+    job.run(70, growth=1)
+    report = job.end(0)
+    assert ("OOM" in report.summary, job.said) == (False, [])
+    assert "perhaps not the job's" in report.evidence["OOM kills"][0]
 
 
 def test_the_command_that_run_suggests_can_be_pasted(tmp_path):
@@ -408,4 +464,4 @@ def test_a_new_forks_share_of_its_parent_is_not_growth(job):
     job.machine.set(FIRST_PID + 3, rss=20 * GIB, overlap=half, forked=True)
     job.machine.set(FIRST_PID + 4, rss=2 * GIB, overlap=Overlap(0, 0), forked=True)
     job.run(20)
-    assert job.end(0).evidence["Memory"][1].endswith(" It grew in pt_data_worker 1004 (+2G).")
+    assert job.end(0).evidence["Memory"][1].endswith(" It rose in pt_data_worker 1004 (+2G).")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from jobtop.analysis.history import History
 from jobtop.recording.report import PostMortem
 from jobtop.recording.wording import cgroup_phrase
-from jobtop.units import MIB
+from jobtop.units import MIB, format_size
 from jobtop_tui.drawing.chart import FAR_BELOW
 
 
@@ -44,6 +44,9 @@ def plots(post_mortem: PostMortem) -> list[Plot]:
         found = [Plot(f"Memory in use: {name}", course.used, limit, *span, course.shared)]
     else:
         found = [Plot("Memory of the job", witness.memory, limit, *span)]
+    if post_mortem.peak_was_missed:
+        missed = f"at each sample, without its peak of {format_size(post_mortem.peak or 0)}"
+        found[0] = found[0]._replace(title=f"{found[0].title}, {missed}")
     for label, gpu in witness.gpus.items():
         if gpu.in_use and (memory := witness.limits.get(label)):
             found.append(Plot(f"Memory of {label}", memory.used, memory.limit.limit, *span))

@@ -34,8 +34,8 @@ class OomKilled(Rule):
             yield Finding(
                 self.kind,
                 (),  # a victim's pid may be another process's by now
-                f"The kernel OOM-killed {who}{where}, {ago} ago",
-                id=f"{self.kind}:{cgroup}:{kills[0].clock:.0f}",
+                f"The kernel OOM-killed {who}{where}, {'the last ' * (count > 1)}{ago} ago",
+                id=f"{self.kind}:{cgroup}:{last.clock:.0f}:{last.number}",  # each kill is news
                 evidence=tuple(map(_evidence, kills[-5:])),
                 remedy="Ask for more memory, or find what grows: `jobtop run --record` keeps the history.",
                 job=job,
@@ -48,7 +48,7 @@ class OomKilled(Rule):
 
 
 def _victim(kill: Kill) -> str:
-    if not kill.logged:
+    if not kill.logged or not kill.logged.name:
         return "a process"
     return kill.logged.name if kill.logged.pid is None else f"{kill.logged.name} {kill.logged.pid}"
 

@@ -1,0 +1,88 @@
+"""Takes out of an attached tree's sample what is about anyone else, since its recording gets passed on."""
+
+from collections import OrderedDict
+from collections.abc import Collection, Iterator, Mapping
+
+from msgspec.structs import replace
+
+from jobtop.cgroup_paths import lineage
+from jobtop.sample import CgroupSample, GpuReading, OomKill, ProcessSample, Sample
+
+REMEMBERED = 1000  # processes that have ended; the log names a victim before it is gone, or just after
+
+
+class OwnJob:
+    def __init__(self) -> None:
+        self._before: CgroupSample | None = None
+        self._known: dict[int, ProcessSample] = {}
+        self._ended: OrderedDict[int, None] = OrderedDict()
+        self._homes: set[str] = set()  # the cgroups in which the tree has run
+        self._first = True
+
+    def begin(self, cgroup: CgroupSample) -> None:
+        """Tell it how the tree's cgroup stood before the tree was started there."""
+        self._before = cgroup
+        self._homes.add(cgroup.path)
+
+    def only(self, sample: Sample, outside: Collection[int]) -> Sample:
+        """`outside` are the pids that are known not to be the tree's."""
+        self._follow(sample)
+        paths = {path for home in self._homes for path in lineage(home)}
+        shared = frozenset(_nearest(path, paths) for path in sample.outside_cgroups) - {""}
+        kills = tuple(self._kills(sample, outside, shared))
+        self._first = False
+        if alive := self._homes & {cgroup.path for cgroup in sample.cgroups}:
+            self._homes = alive
+        elif sample.changed:
+            self._homes = {p.launch.cgroup for p in self._known.values() if p.launch.cgroup} or self._homes
+        return replace(
+            sample, outside_cgroups=shared, gpus=_own_use(sample.gpus, self._known), oom_kills=kills
+        )
+
+    def _follow(self, sample: Sample) -> None:
+        for pid in sample.ended:
+            self._known.pop(pid, None)
+            self._ended[pid] = None
+        while len(self._ended) > REMEMBERED + len(sample.ended):
+            self._ended.popitem(last=False)
+        self._known.update({process.pid: process for process in sample.changed})
+        self._homes |= {process.launch.cgroup for process in sample.changed if process.launch.cgroup}
+
+    def _kills(self, sample: Sample, outside: Collection[int], shared: Collection[str]) -> Iterator[OomKill]:
+        here = [k for k in sample.oom_kills if k.cgroup in self._homes or (not k.cgroup and self._has(k))]
+        for kill in self._since_start(here, sample) if self._first else here:
+            if kill.pid in outside and kill.pid not in self._known:
+                yield OomKill(kill.clock, None, "", cgroup=kill.cgroup, foreign=True)
+            elif self._has(kill) or kill.cgroup not in shared:
+                yield kill
+            else:  # it was in no sample, so it may have been the tree's or a neighbour's
+                yield OomKill(kill.clock, None, "", cgroup=kill.cgroup, limit_cgroup=kill.limit_cgroup)
+
+    def _has(self, kill: OomKill) -> bool:
+        return kill.pid in self._known or kill.pid in self._ended
+
+    def _since_start(self, kills: list[OomKill], first: Sample) -> list[OomKill]:
+        """The log dates past kills only roughly, but the counter shows how many came after the start."""
+        past, before = [kill for kill in kills if kill.clock < first.clock], self._before
+        now = next((c for c in first.cgroups if before and c.path == before.path), None)
+        if before and now and before.oom_kills is not None and now.oom_kills is not None:
+            past = past[::-1][: now.oom_kills - before.oom_kills][::-1]
+        else:
+            past = [kill for kill in past if first.attached and kill.clock >= first.attached.start_time]
+        return past + [kill for kill in kills if kill.clock >= first.clock]
+
+
+def _nearest(path: str, among: Collection[str]) -> str:
+    """Another job's cgroup is named for its user and its id. Only where it meets the tree's matters."""
+    return next((above for above in lineage(path) if above in among), "")
+
+
+def _own_use(reading: GpuReading, own: Mapping[int, ProcessSample]) -> GpuReading:
+    """A use with no pid stays: in a container it may be the tree's."""
+    gpus = tuple(
+        replace(gpu, processes=tuple(use for use in gpu.processes if use.pid is None or use.pid in own))
+        if gpu.processes
+        else gpu
+        for gpu in reading.gpus
+    )
+    return reading if gpus == reading.gpus else replace(reading, gpus=gpus)
