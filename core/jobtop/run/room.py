@@ -19,6 +19,7 @@ class Room:
     def __init__(self, given: int | None) -> None:
         cgroups, path = Cgroups(), membership(Procfs(), os.getpid())[0]
         self.cgroup = cgroups.read(path, swap=False) if path else None  # a job may die before any sample
+        self.usage = cgroups.usage(path) if path else None
         self._enforced, self._v1 = cgroups.room(os.getpid()), cgroups.version == 1
         limits = [given, self._enforced]
         if "SLURM_JOB_ID" in os.environ:  # where Slurm has no cgroups, it states the allocation here

@@ -4,9 +4,11 @@ import os
 import time
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from jobtop.config import Config
-from jobtop.sample import ProcessId, Sample
-from jobtop.sources.cgroups import Cgroups, membership
+from jobtop.sample import CgroupSample, ProcessId, Sample
+from jobtop.sources.cgroups import Cgroups, Usage, membership
 from jobtop.sources.host import read_host
 from jobtop.sources.kernel_log import KernelLog
 from jobtop.sources.nvml import Nvml
@@ -19,6 +21,8 @@ from jobtop.sources.visibility import hides_processes, is_contained
 if TYPE_CHECKING:
     from jobtop.metadata.watcher import Watcher
     from jobtop.sources.attachment import Attachment
+    from jobtop.sources.own_job import OwnJob
+    from jobtop.sources.peaks import Peaks, Reaped
 
 PSS_WAIT_SECONDS = 0.1
 PATIENT_SECONDS = 5  # a driver that has not answered by then counts as unavailable
@@ -41,6 +45,12 @@ class Sampler:
         self._pss = Pss(self._procfs, attached=bool(attach)) if config.pss else None
         self._traces = TraceReader(self._procfs, config.findings, attached=bool(attach))
         self._cgroups = Cgroups(proc)
+        self._peaks: Peaks | None = None
+        self._own_job: OwnJob | None = None
+        if attach:
+            from jobtop.sources import own_job, peaks
+
+            self._peaks, self._own_job = peaks.Peaks(self._procfs, self._cgroups), own_job.OwnJob()
         self._contained = is_contained(proc)
         self._complete = not (attach or self._contained or hides_processes(proc))
         self._kernel_log = KernelLog(self._contained)
@@ -70,8 +80,27 @@ class Sampler:
         if self._attachment:
             self._attachment.exited(wait_status)
 
+    def started_in(self, cgroup: CgroupSample, usage: Usage | None) -> None:
+        """Tell it how the attached tree's cgroup stood before that tree was started; for its parent."""
+        if self._peaks and self._own_job:
+            self._own_job.begin(cgroup)
+            if usage:
+                self._peaks.begin(cgroup, usage)
+
+    def reaped(self, reaped: "Reaped") -> None:
+        """Tell it what the kernel said of the attached tree's use; for its parent."""
+        if self._peaks:
+            self._peaks.reaped(reaped)
+
     def sample(self, patient: bool = False) -> Sample:
         """With `patient`, wait for the slow sources, as a command that looks only once must."""
+        sample, sweep = self._sample(patient), self._sweep
+        if not (self._peaks and self._own_job):
+            return sample
+        sample = replace(sample, peak=self._peaks.read(sample, sweep.processes, sweep.ran))
+        return self._own_job.only(sample, sweep.outside)
+
+    def _sample(self, patient: bool) -> Sample:
         procfs, sweep, attachment = self._procfs, self._sweep, self._attachment
         gpus = self._nvml.reading(PATIENT_SECONDS if patient else 0)
         metadata = self._watcher.files(PATIENT_METADATA_SECONDS if patient else 0) if self._watcher else ()
@@ -87,7 +116,10 @@ class Sampler:
             used.add(self._own_cgroup)
         active = self._active() | used if attachment else self._active()
         cgroups = self._cgroups.sample(now, used, active, host.swap_total > 0)
-        self._read_pss(now, patient)
+        if self._pss:
+            self._pss.look_for_lazy(host, cgroups, filter(None, map(sweep.processes.get, sweep.ran)))
+            self._read_pss(now, patient)
+            cgroups = self._pss.with_reused(cgroups, sweep.processes)
         ours = self._own_line | self.helper_pids | self.bystanders
         return Sample(
             time=time.time(),
