@@ -134,6 +134,7 @@ class Finding(Struct, frozen=True):
     memory: int | None = None  # what its processes or files hold
     gpu_memory: int | None = None
     subjects: tuple[str, ...] = ()  # if it gathers several wrong things, such as files: a name for each
+    suspected: bool = False  # it is likely but not proven, so no rule acts on it
 
 
 class Node(Struct, frozen=True):

@@ -12,7 +12,7 @@ from jobtop.analysis.scene import Scene
 from jobtop.analysis.totals import JobCgroups, total
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.config import Config
-from jobtop.sample import CgroupSample, HostSample, ProcessSample, Sample
+from jobtop.sample import CgroupSample, HostSample, ProcessId, ProcessSample, Sample
 from jobtop.snapshot import Ending, Job, Limit, Node, Process, Snapshot
 
 _JobInputs = dict[str, tuple[CgroupSample | None, list[tuple[Limit, bool]]]]
@@ -22,7 +22,7 @@ class Analyser:
     def __init__(self, config: Config, limit: int | None = None, user: str | None = None) -> None:
         self._config, self._user = config, user
         self._tree = tree = ProcessTree()
-        self._grouping = grouping = Grouping(tree)
+        self._grouping = grouping = Grouping(tree, config.findings.orphan_after)
         self._job_cgroups = JobCgroups(tree, grouping)
         self._gpus = GpuUse()
         self._limits = Limits(tree, grouping, self._job_cgroups, self._gpus, limit)
@@ -60,6 +60,11 @@ class Analyser:
         snapshot = self._snapshot(sample, change, limits, sample.clock - self._first_clock)
         self._last = sample
         return only_user(snapshot, self._user) if self._user else snapshot
+
+    @property
+    def suspects(self) -> set[ProcessId]:
+        """The processes that may be orphans, on which the next sample should have evidence."""
+        return self._grouping.judge.asked
 
     def limits_over(self, pid: int) -> tuple[str, ...]:
         """The names of those that applied to a process in the last sample, the least room first."""

@@ -13,11 +13,13 @@ from jobtop.sample import ProcessSample, SlurmJob
 SOONEST_SECONDS = 30  # between questions, even after a job has come or gone
 ROUTINE_SECONDS = 10 * 60  # while nothing here changes, only a job's time limit can
 TIMEOUT_SECONDS = 20
+SHOWN_ID_SECONDS = 3  # a person is waiting for a plan
 MOST_JOBS = 500
 
 # In any other state the job runs, or will run again under the same id.
 _ENDED = re.compile("BOOT_FAIL|CANCELLED|COMPLET|DEADLINE|FAILED|NODE_FAIL|OUT_OF_MEMORY|PREEMPTED|TIMEOUT")
 _ROW = re.compile(r" *[0-9]+ +[A-Z_]+ +\S+ *")
+_ID_ROW = re.compile(r" *[0-9]+ +[0-9]\S* *")
 
 
 class Squeue:
@@ -61,7 +63,7 @@ class Squeue:
 
     def _ask(self, jobs: list[str]) -> dict[str, SlurmJob]:
         """With no answer nothing is known, and an old answer is not kept: the job may have been requeued."""
-        rows = self._rows(jobs)
+        rows = self._rows(jobs, "%A %T %e", _ROW, TIMEOUT_SECONDS)
         self._answers = {}
         if rows is not None:
             told = {
@@ -72,11 +74,19 @@ class Squeue:
             self._answers = {job: told.get(job, SlurmJob(ended=True)) for job in jobs}
         return self._answers
 
-    def _rows(self, jobs: list[str]) -> list[list[str]] | None:
+    def shown_id(self, job: str) -> str | None:
+        """The id that squeue shows for a job, such as 48213_7 for a task of an array."""
+        rows = self._rows([job], "%A %i", _ID_ROW, SHOWN_ID_SECONDS) or ()
+        return next((shown for number, shown in rows if number == job), None)
+
+    def _rows(
+        self, jobs: list[str], columns: str, row: re.Pattern[str], seconds: float
+    ) -> list[list[str]] | None:
         if not (squeue := shutil.which("squeue")):
             return None
-        # A user's own filters, such as SQUEUE_USERS, would hide a running job.
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
+        # A user's own filters, such as SQUEUE_USERS, or another cluster would hide a running job.
+        hiding = "SQUEUE_", "SLURM_CLUSTERS"
+        environment = {name: value for name, value in os.environ.items() if not name.startswith(hiding)}
         try:
             self._running = running = subprocess.Popen(
                 [
@@ -84,7 +94,7 @@ class Squeue:
                     "--noheader",
                     "--all",
                     "--states=all",
-                    "--format=%A %T %e",
+                    f"--format={columns}",
                     f"--jobs={','.join(jobs)}",
                 ],
                 env=environment | {"SLURM_TIME_FORMAT": "%s"},
@@ -98,7 +108,7 @@ class Squeue:
             return None
         with running:
             try:
-                output, complaint = running.communicate(timeout=TIMEOUT_SECONDS)
+                output, complaint = running.communicate(timeout=seconds)
             except subprocess.TimeoutExpired:
                 running.kill()
                 return None
@@ -106,4 +116,4 @@ class Squeue:
             return [] if "Invalid job id specified" in complaint else None
         # A job with no row counts as ended, so what a site's wrapper prints must not pass for rows.
         lines = output.splitlines()
-        return [line.split() for line in lines] if all(map(_ROW.fullmatch, lines)) else None
+        return [line.split() for line in lines] if all(map(row.fullmatch, lines)) else None

@@ -6,6 +6,9 @@ NAMES = (
     "SLURM_JOB_ID",
     "SLURM_JOB_NAME",
     "SLURM_JOB_END_TIME",
+    "SLURM_ARRAY_JOB_ID",  # these three tell what `scancel` would take a job's id to mean
+    "SLURM_ARRAY_TASK_ID",
+    "SLURM_HET_SIZE",
     "SLURMD_NODENAME",  # Slurm itself started it, which is not so below salloc's shell
     "SLURM_SCRIPT_CONTEXT",  # a prolog or an epilog, which names a job and is no part of it
     "CLEARML_TASK_ID",
@@ -17,7 +20,7 @@ NAMES = (
     "MASTER_PORT",  # tells one torchrun's ranks from another's
     "LOCAL_RANK",
     "LOCAL_WORLD_SIZE",
-    "PBS_JOBID",  # under these two, mpirun's ranks are not its children
+    "PBS_JOBID",  # these two name a job, and under them mpirun's ranks are not its children
     "LSB_JOBID",
     "JOBTOP_RUN",
 )

@@ -140,7 +140,9 @@ def test_a_process_that_the_kernel_holds_is_reported_as_a_survivor(spawn):
 
 
 def test_plan_and_outcome_cross_to_another_host_without_secrets(spawn):
-    job = spawn.command(sys.executable, "-c", "print(flush=True); input()", "--token=hunter2")
+    job = spawn.command(
+        sys.executable, "-c", "print(flush=True); input()", "--token=hunter2", env={"SLURM_JOB_ID": "48213"}
+    )
     job.stdout.readline()
     sent = msgspec.json.encode(plan_kill(job.pid, job="slurm:48213", signal=signal.SIGKILL))
     assert b"--token" in sent

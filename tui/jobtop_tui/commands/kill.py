@@ -27,7 +27,7 @@ _NOTHING = KillOutcome(signal=int(SIGTERM), targets=(), ended=())
 @click.command("kill")
 @click.argument("pid", type=PID, required=False)
 @click.option("--job", metavar="ID", help="Every process of this job, such as slurm:48213.")
-@click.option("--orphans", is_flag=True, help="Your workers that outlived their jobs.")
+@click.option("--orphans", is_flag=True, help="Your workers that outlived their jobs, where that is proven.")
 @click.option("--all-users", is_flag=True, help="Other users' orphans and descendants too.")
 @click.option(
     "--grace", type=SECONDS, default=GRACE, help=f"Time between SIGTERM and SIGKILL.  [default: {GRACE:g}]"
@@ -117,15 +117,24 @@ def _orphans(place: Place, options: Options, all_users: bool, as_json: bool) -> 
     """Says so if there are none to take."""
     caller = None if all_users or options.user else place.caller()  # first, so the snapshot has its name
     snapshot = place.snapshot()  # with --user, it holds only that user's processes
-    pids = {pid for finding in snapshot.findings if finding.kind == "orphans" for pid in finding.pids}
-    orphans = [process for process in snapshot.processes if process.pid in pids and process.state != "zombie"]
+    found = {pid: f for f in snapshot.findings if f.kind == "orphans" for pid in f.pids}
+    living = [process for process in snapshot.processes if process.pid in found and process.state != "zombie"]
+    orphans = [process for process in living if not found[process.pid].suspected]
+    suspected = [p for p in living if found[p.pid].suspected and caller in (None, p.user)]
     chosen = tuple(process.id for process in orphans if caller in (None, process.user))
     waiting = "orphans" in snapshot.unchecked
     if not orphans:
-        echo(f"No orphans{f' of {options.user}' if options.user else ''}{' yet' * waiting}.", err=as_json)
+        which = "proven orphans" if suspected else "orphans"
+        echo(f"No {which}{f' of {options.user}' if options.user else ''}{' yet' * waiting}.", err=as_json)
     elif not chosen:
         owners = ", ".join(sorted({process.user for process in orphans}))
         echo(f"No orphans of yours; --all-users takes the {len(orphans):,} of {owners}.", err=as_json)
+    for process in suspected:
+        echo(
+            f"Left alone, since it is only suspected: pid {process.pid} ({process.name}). "
+            f"To end it: {place.jobtop} kill {process.pid}@{process.start_time}",
+            err=as_json,
+        )
     if waiting:
         echo(
             "Some workers have lost their parent, but still have time to end by themselves "

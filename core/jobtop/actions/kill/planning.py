@@ -9,6 +9,7 @@ from jobtop.actions.kill.family import Family, may_signal
 from jobtop.actions.kill.guards import MPS, Guards
 from jobtop.actions.kill.memory import gpu_roles
 from jobtop.actions.kill.outcome import ENDING_SIGNALS, Remaining, Target, ZombieError
+from jobtop.actions.kill.schedulers import check_one_job, scheduler_notes
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import Launch, ProcessId, ProcessSample
 from jobtop.sources.background import Background
@@ -29,7 +30,9 @@ def work_out(request: KillRequest) -> KillPlan:
     family = Family(procfs, seeds, tree=request.tree, owners=owners)
     check_family(family, seeds)
     members = family.living()
-    launches = _launches(procfs, members)
+    launches = _launches(procfs, [*members, *family.foreign])
+    if request.job:
+        check_one_job(request.job, set(request.processes), [*members, *family.foreign], launches)
     targets = tuple(
         Target(
             pid=process.pid,
@@ -45,7 +48,7 @@ def work_out(request: KillRequest) -> KillPlan:
     return KillPlan(
         targets=targets,
         spared=spared_of(family),
-        notes=(*_scheduler_notes(request.job), *_notes(procfs, request, family, targets)),
+        notes=(*scheduler_notes(request.job, launches.values()), *_notes(procfs, request, family, targets)),
         tree=request.tree,
         signal=int(request.signal),
         grace=request.grace,
@@ -129,14 +132,6 @@ def _zombie_error(procfs: Procfs, zombie: ProcessSample) -> ZombieError:
     if not may_signal(parent):
         return ZombieError(f"{fact}, which {no_permission(parent.uid)}")
     return ZombieError(fact, parent.id)
-
-
-def _scheduler_notes(job: str | None) -> Iterator[str]:
-    kind, _, name = (job or "").partition(":")
-    if kind == "slurm":
-        yield f"If Slurm still runs this job, `scancel {name}` ends it on every node and records why."
-    elif kind == "pod":
-        yield f"Kubernetes may start these again. To end the pod with uid {name}: `kubectl delete pod NAME`."
 
 
 def _notes(

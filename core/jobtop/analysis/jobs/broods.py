@@ -3,16 +3,13 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
 
 from jobtop.analysis.jobs.marks import rank_of
 from jobtop.analysis.jobs.parentage import Parentage
 from jobtop.analysis.jobs.programs import HOSTS, LAUNCHERS, Program, program_of, script_of
+from jobtop.analysis.jobs.verdicts import Judge, Stray, Verdict
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.sample import ProcessId, ProcessSample
-
-# A fork is a worker only as one of a pool, and a tracker is an orphan only beside workers.
-Stray = Literal["worker", "rank", "fork", "tracker"]
 
 DAEMONISING_SECONDS = 5  # a parent that means to leave its child behind does so at once
 
@@ -23,18 +20,22 @@ class Brood:
     key: Hashable
     script: str | None  # that the dead job ran
     heads: dict[int, Stray] = field(default_factory=dict)  # their descendants belong to it too
+    verdicts: dict[int, Verdict] = field(default_factory=dict)  # by the pid of a head
+    abandoned: set[int] = field(default_factory=set)  # the heads that are not at work
 
 
 class Broods:
-    def __init__(self, tree: ProcessTree, parentage: Parentage, programs: Mapping[int, Program]) -> None:
-        self._tree, self._parentage, self._programs = tree, parentage, programs
+    def __init__(
+        self, tree: ProcessTree, parentage: Parentage, programs: Mapping[int, Program], judge: Judge
+    ) -> None:
+        self._tree, self._parentage, self._programs, self._judge = tree, parentage, programs, judge
         self.all: dict[Hashable, Brood] = {}
         self.of: dict[int, Brood] = {}  # by the pid of a head
         self._undecided: dict[int, Stray] = {}
         self._origins: set[int] = set()  # live processes whose end would make some forks a brood
 
     def update(self, change: Change, altered: Iterable[ProcessSample]) -> set[int]:
-        """Returns the pids that joined a brood."""
+        """Returns the pids that became orphans, or turned out to be at work."""
         for pid in change.ended:
             self._forget(pid)
         stale = not self._origins.isdisjoint(change.ended)
@@ -45,7 +46,20 @@ class Broods:
                 self._forget(process.pid)
             elif process.pid not in self.of:
                 self._undecided[process.pid], stale = stray, True
-        return self._gather() if stale else set()
+        if stale:
+            self._gather()
+        return {pid for brood in self.all.values() for pid in self._review(brood)}
+
+    def _review(self, brood: Brood) -> set[int]:
+        losses = filter(None, map(self._parentage.losses.get, brood.heads))
+        launcher_died = any(program_of(loss.parent).role in LAUNCHERS for loss in losses)
+        brood.verdicts, before = self._judge.verdicts(brood.heads, launcher_died), brood.abandoned
+        brood.abandoned = {
+            pid
+            for pid, verdict in brood.verdicts.items()
+            if verdict.state in {"proven", "suspected"} or (verdict.state == "undecided" and pid in before)
+        }
+        return (before ^ brood.abandoned) & brood.heads.keys()
 
     def _classify(self, process: ProcessSample) -> Stray | None:
         program = self._programs[process.pid]
@@ -88,10 +102,9 @@ class Broods:
             for other in self._tree.processes.values()
         )
 
-    def _gather(self) -> set[int]:
+    def _gather(self) -> None:
         strays = sorted(map(self._tree.processes.__getitem__, self._undecided), key=lambda p: p.id[::-1])
         pooled = self._pooled([process for process in strays if self._undecided[process.pid] == "fork"])
-        joined = set()
         for process in sorted(strays, key=lambda p: self._undecided[p.pid] == "tracker"):
             stray = self._undecided[process.pid]
             origin = process.launch.command if stray == "rank" else (process.session, process.group)
@@ -102,8 +115,6 @@ class Broods:
                 continue
             brood = self.of[process.pid] = self.all[key]
             brood.heads[process.pid] = self._undecided.pop(process.pid)
-            joined.add(process.pid)
-        return joined
 
     def _script(self, process: ProcessSample) -> str | None:
         """A spawned worker's command does not name it, but that of the parent that jobtop saw end does."""

@@ -9,6 +9,7 @@ from jobtop.analysis.jobs.group import Claim, Group
 from jobtop.analysis.jobs.parentage import Parentage
 from jobtop.analysis.jobs.placement import Placement, Seat
 from jobtop.analysis.jobs.programs import HOSTS, LAUNCHERS, Program, program_of
+from jobtop.analysis.jobs.verdicts import Judge
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.sample import ProcessSample, Sample
 
@@ -16,7 +17,7 @@ _NOTABLE = HOSTS | LAUNCHERS
 
 
 class Grouping:
-    def __init__(self, tree: ProcessTree) -> None:
+    def __init__(self, tree: ProcessTree, orphan_after: float) -> None:
         self.groups: dict[str, Group] = {}
         self.job_of: dict[int, str] = {}
         self.guests: set[int] = set()  # may lie in the cgroup of a job that they are no part of
@@ -25,7 +26,8 @@ class Grouping:
         self.tasks: set[str] = set()  # the ids of ClearML's jobs
         self.seats: dict[int, Seat] = {}
         self.parentage = Parentage(tree)
-        self.broods = Broods(tree, self.parentage, self.programs)
+        self.judge = Judge(tree, self.programs, orphan_after)
+        self.broods = Broods(tree, self.parentage, self.programs, self.judge)
         self._tree = tree
         self._claimed: dict[Claim, Group] = {}
         self._placement = Placement(
@@ -52,6 +54,7 @@ class Grouping:
         stale |= {child.pid: child for process in altered for child in self._tree.children(process.pid)}
         if sample.own_pid != self._own_pid:  # a recorder's history gives way to this jobtop's own samples
             self._own_pid, stale = sample.own_pid, self._tree.processes
+        self.judge.update(sample)
         joined = self.broods.update(change, stale.values())
         if stale or joined:
             self._placement.update(sample)

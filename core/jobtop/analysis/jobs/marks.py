@@ -28,6 +28,12 @@ def tagged_job(process: ProcessSample, kind: str) -> str | None:
     return f"{kind}:{value}"
 
 
+def batch_job(process: ProcessSample) -> str | None:
+    """The id of the PBS or LSF job that its tags name."""
+    values = (("pbs", tag(process, "PBS_JOBID")), ("lsf", tag(process, "LSB_JOBID")))
+    return next((f"{scheduler}:{value}" for scheduler, value in values if value), None)
+
+
 def stepped_job(process: ProcessSample) -> str | None:
     """The job that a slurmstepd serves. Anyone can take its title, so only root's counts."""
     if process.name != "slurmstepd" or process.uid or not process.launch.command:

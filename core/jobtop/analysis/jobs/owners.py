@@ -1,4 +1,4 @@
-"""The Slurm job, pod, container or service that a cgroup's path names."""
+"""The Slurm or PBS job, pod, container or service that a cgroup's path names."""
 
 import functools
 import re
@@ -7,12 +7,14 @@ from typing import NamedTuple
 from jobtop.snapshot import JobKind
 
 _SLURM = re.compile(r"/(?:slurm[^/]*/uid_\d+|[^/]*slurmstepd\.scope)/job_(\d+)(?:/|$)")
+_PBS = re.compile(r"/(?:pbs\w*\.service/job(?:id|s)|pbspro|torque)/(\d[\w.\[\]-]*)(?:/|$)")
 _POD = re.compile(r"[/-]pod([0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12})[^/]*(?:/[^/]+)?")
 _CONTAINER = re.compile(r"/(docker[-/]|libpod-)([0-9a-f]{12})[0-9a-f]{52}")
 _SERVICE = re.compile(r".*/([^/]+)\.service(?:/(?!.*\.scope)|$)")
 # Whatever people start through one of these lies in its cgroup.
 _WAYS_IN = re.compile(
     r"(sshd?|crond?|atd|slurmd|containerd|docker|user|(\w+-)?getty|tmux|rc-local)(@|$)|jupyter|.*terminal"
+    r"|(pbs|pbs_mom|pbs_jobs|lsfd|sgeexecd|gridengine-exec|condor)(\.|$)"
 )
 
 
@@ -28,6 +30,8 @@ def owner_of(cgroup: str | None) -> Owner | None:
     path = cgroup or ""
     if slurm := _SLURM.search(path):
         return Owner(f"slurm:{slurm[1]}", "slurm", "")
+    if pbs := _PBS.search(path):
+        return Owner(f"pbs:{pbs[1]}", "tree", "")
     found = {
         match.end(): Owner(f"{'podman' if match[1] == 'libpod-' else 'docker'}:{match[2]}", "container", "")
         for match in _CONTAINER.finditer(path)
@@ -37,5 +41,9 @@ def owner_of(cgroup: str | None) -> Owner | None:
     if found:
         return found[max(found)]
     if (service := _SERVICE.match(path)) and not _WAYS_IN.match(service[1]):
+        # A scheduler gives each of its jobs a numbered cgroup below its own.
+        below = path[service.end() :]
+        if any(map(str.isdigit, below)):
+            return Owner(f"service:{service[1]}/{below}", "service", path)
         return Owner(f"service:{service[1]}", "service", path[: service.end(1)])
     return None

@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 from jobtop.analysis.jobs.broods import Broods
 from jobtop.analysis.jobs.group import Claim, Group
-from jobtop.analysis.jobs.marks import stepped_job, tagged_job
+from jobtop.analysis.jobs.marks import batch_job, stepped_job, tagged_job
 from jobtop.analysis.jobs.owners import Owner, owner_of
 from jobtop.analysis.jobs.parentage import Parentage
-from jobtop.analysis.jobs.programs import HOSTS, LAUNCHERS, Program, is_system
+from jobtop.analysis.jobs.programs import FIRST_HUMAN_UID, HOSTS, LAUNCHERS, Program, is_system
 from jobtop.analysis.tree import ProcessTree
 from jobtop.sample import ProcessSample, Sample
 from jobtop.snapshot import JobKind
 
 SYSTEM = Claim("system", "system", name="system")
+NOBODY = 65534  # the uid to which a program drops its rights, and no person's
 _NAMED = frozenset({"slurm", "clearml"})  # say more than the container that they run in
 _SCHEDULED = _NAMED | {"pod", "container", "run"}  # they keep their orphans
 
@@ -134,7 +135,7 @@ class Placement:
         return seat
 
     def _plain(self, process: ProcessSample, program: Program, parent: ProcessSample | None) -> Seat:
-        if brood := self._broods.of.get(process.pid):
+        if (brood := self._broods.of.get(process.pid)) and process.pid in brood.abandoned:
             name = f"orphans of {brood.script}" if brood.script else "orphans"
             return Seat(Claim(f"orphans:{brood.first.pid}", "orphans", brood.first.start_time, name))
         if program.role in HOSTS:
@@ -142,7 +143,8 @@ class Placement:
         above = self._seats[parent.pid] if parent and not self._starts_trees(parent, process) else None
         if program.role in LAUNCHERS and not (above and (self._root or above.claim.kind == "launch")):
             return Seat(Claim(f"{program.role}:{process.pid}", "launch", process.start_time))
-        if process.pid in self._parentage.losses and (kept := self._kept(process, parent)):
+        kept = self._kept(process, parent) if process.pid in self._parentage.losses else None
+        if kept and not (brood and kept.claim.kind == "orphans"):
             return kept
         service = self._service(process, parent)
         if above and not service:
@@ -162,7 +164,21 @@ class Placement:
     def _starts_trees(self, parent: ProcessSample, child: ProcessSample) -> bool:
         if self._programs[parent.pid].role in HOSTS:
             return True
-        return parent.pid in self._own_line and (child.pid not in self._own_line or parent.pid == 1)
+        if parent.pid in self._own_line and (child.pid not in self._own_line or parent.pid == 1):
+            return True
+        return not self._root and self._runs_for_another(parent, child)
+
+    def _runs_for_another(self, parent: ProcessSample, child: ProcessSample) -> bool:
+        """Whether a daemon has started a job: one with a job's id or a person's uid that it lacks itself."""
+        if self._programs[parent.pid].role != "work" or not (child.launch.command and parent.launch.command):
+            return False
+        is_daemon = self._seats[parent.pid].claim.kind in {"service", "system"}
+        if batch_job(child) not in {None, batch_job(parent)}:
+            return parent.launch.tags is not None
+        as_person = parent.uid < FIRST_HUMAN_UID <= child.uid and child.uid != NOBODY
+        own_session = child.session == child.pid
+        # A server's workers change user too, but are forks of it.
+        return as_person and not child.forked and (is_daemon or own_session)
 
     def _is_init(self, parent: ProcessSample) -> bool:
         return parent.pid == 1 or self._seats[parent.pid].claim == SYSTEM
@@ -172,7 +188,12 @@ class Placement:
         owner = owner_of(process.launch.owner_cgroup)
         if not owner or owner.kind != "service" or owner == self._own_owner or self._root:
             return None
-        return None if parent and owner_of(parent.launch.owner_cgroup) == owner else Claim(*owner)
+        if parent and owner_of(parent.launch.owner_cgroup) == owner:
+            return None
+        # What a job of the service has left behind lies at the top too.
+        group = self._groups.get(Claim(*owner))
+        is_job = group and group.uid != process.uid and process.uid >= FIRST_HUMAN_UID
+        return None if is_job or batch_job(process) else Claim(*owner)
 
     def _joined(self, process: ProcessSample, parent: ProcessSample | None) -> Claim | None:
         """The job of the rest of its pipeline, or of the script that put it in the background."""
@@ -184,6 +205,8 @@ class Placement:
         leader = self._tree.processes.get(process.group)
         if not leader or leader.pid not in self._seats:
             return before.claim if before and before.claim.id == f"tree:{process.group}" else None
+        if batch_job(leader) != batch_job(process):
+            return None
         if leader.uid != process.uid or leader.pid == 1 or self._starts_trees(leader, process):
             return None
         claim = self._seats[leader.pid].claim

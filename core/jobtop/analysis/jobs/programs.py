@@ -30,7 +30,8 @@ _NAMES: dict[Role, str] = {
     "terminal": "tmux screen SCREEN zellij salloc mosh-server jupyter jupyter-lab jupyter-notebook "
     "jupyter-server jupyterhub-singleuser jupyterlab jupyter_server notebook",
     "supervisor": "systemd init tini docker-init dumb-init catatonit s6-svscan s6-supervise runsvdir runsv "
-    "supervisord sshd sshd-session dropbear login cron crond atd slurmd pbs_mom sge_execd condor_starter "
+    "supervisord sshd sshd-session dropbear login cron crond atd slurmd pbs_mom sge_execd sge_shepherd "
+    "sbatchd condor_master condor_startd condor_starter "
     "containerd-shim conmon jupyterhub Runner.Listener gitlab-runner jobtop-demo",
     "agent": "clearml-agent clearml_agent trains-agent",
     "shared": "slurmstepd nvidia-cuda-mps",

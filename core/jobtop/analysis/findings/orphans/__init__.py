@@ -1,4 +1,4 @@
-"""Processes that outlived their job. `kill --orphans` ends them, so each needs proof."""
+"""Processes that outlived their job. `kill --orphans` ends the proven, and names the suspected."""
 
 from collections.abc import Iterator
 
@@ -13,6 +13,8 @@ from jobtop.sample import ProcessSample
 from jobtop.snapshot import Finding
 from jobtop.text import counted
 from jobtop.units import format_size
+
+MOST_COMMANDS = 4
 
 
 class Orphans(Rule):
@@ -33,7 +35,7 @@ class Orphans(Rule):
         )
         self._waiting = grace.given
         reported: set[int] = set()
-        for remains in found:
+        for remains in sorted(found, key=lambda remains: not remains.proven):
             if members := family(scene, remains.heads, reported):
                 yield self._finding(scene, remains, members)
 
@@ -60,12 +62,19 @@ class Orphans(Rule):
             self.kind,
             tuple(process.pid for process in shown),
             f"{counted(count, remains.noun)} outlived {remains.outlived or f'{their} job'} "
-            f"and {hold} {about}{format_size(memory)}{gpus}",
-            id=f"{self.kind}:{remains.id}",
+            f"and {hold} {about}{format_size(memory)}{gpus}{'' if remains.proven else ' (suspected)'}",
+            id=f"{self.kind}:{remains.id}{'' if remains.proven else ':suspected'}",
             evidence=tuple(evidence),
-            remedy="Kill them: `jobtop kill --orphans`.",
+            remedy="Kill them: `jobtop kill --orphans`." if remains.proven else _by_pid(remains),
             action="kill",
             job=shown[0].job,
             memory=memory,
             gpu_memory=gpu_memory or None,
+            suspected=not remains.proven,
         )
+
+
+def _by_pid(remains: Remains) -> str:
+    commands = [f"`jobtop kill {head.pid}@{head.start_time}`" for head in remains.heads[:MOST_COMMANDS]]
+    more = ", and so on" if len(remains.heads) > MOST_COMMANDS else ""
+    return f"`--orphans` leaves them alone. If they are of no use: {', '.join(commands)}{more}."

@@ -24,8 +24,8 @@ class EndedTasks:
             proof = proofs.get(job) or next(filter(None, (_proof(scene, job, head) for head in heads)), None)
             if proof:
                 self._proofs[job] = proof
-                overdue = [head for head in heads if grace.is_over(head)]
-                yield Remains(job, overdue, (proof,), outlived=job)
+                for proven, overdue, reasons in grace.members(heads):
+                    yield Remains(job, overdue, (proof, *reasons), outlived=job, proven=proven)
 
 
 def _may_be_main(scene: Scene, head: ProcessSample) -> bool:

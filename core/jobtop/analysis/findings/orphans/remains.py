@@ -1,9 +1,10 @@
 """What one dead job left behind."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from jobtop.analysis.jobs.programs import HOSTS
+from jobtop.analysis.jobs.verdicts import Verdict
 from jobtop.analysis.scene import Scene
 from jobtop.sample import ProcessSample
 
@@ -15,6 +16,7 @@ class Remains(NamedTuple):
     outlived: str | None = None
     noun: str = "process"
     number: int | None = None  # of what the noun names, if that is not every process
+    proven: bool = True
 
 
 def family(scene: Scene, heads: Iterable[ProcessSample], seen: set[int]) -> list[ProcessSample]:
@@ -54,3 +56,25 @@ class Grace:
         over = self._scene.sample.clock - (loss.clock if loss else process.start_time) >= self._seconds
         self.given |= not over
         return over
+
+    def sorted_out(
+        self, verdicts: Mapping[int, Verdict], helpers: Collection[int] = ()
+    ) -> Iterator[tuple[bool, list[ProcessSample], list[str]]]:
+        """The overdue that are proven and then those that are not, each lot with its reasons."""
+        processes = self._scene.tree.processes
+        lots: dict[str, list[int]] = {"proven": [], "suspected": [], "undecided": []}
+        for pid, verdict in verdicts.items():
+            if pid not in helpers and verdict.state != "working":
+                lots[verdict.state if self.is_over(processes[pid]) else "undecided"].append(pid)
+        self.given |= bool(lots["undecided"])
+        for state in ("proven", "suspected"):
+            if pids := lots[state]:
+                reasons = list(dict.fromkeys(verdicts[pid].reason for pid in pids))
+                pids += [pid for pid in helpers if verdicts[pid].state == state and not lots["undecided"]]
+                yield state == "proven", [processes[pid] for pid in pids], reasons
+
+    def members(
+        self, heads: Iterable[ProcessSample]
+    ) -> Iterator[tuple[bool, list[ProcessSample], list[str]]]:
+        """The same, for what belonged to something that has ended."""
+        return self.sorted_out(self._scene.grouping.judge.verdicts({head.pid: "member" for head in heads}))

@@ -1,0 +1,141 @@
+"""`kill --orphans` takes what is proven useless, and leaves what works after its parent has gone."""
+
+import json
+import os
+import sys
+
+import psutil
+import pytest
+from msgspec.structs import replace
+
+from jobtop.sample import OrphanEvidence, Traces
+from tests.support.needs import needs
+from tests.support.processes import WORKLOADS, is_alive, run_jobtop
+from tests.support.samples import START, Machine
+from tests.support.stage import private_shm
+from tests.support.typed import INIT, started
+
+CASES = {
+    "os computes": None,
+    "os writes_now_and_then": None,
+    "os ticks": None,
+    "os accepts": None,
+    "os polls": None,
+    "os reads_its_input": None,
+    "os reads_a_fifo": None,
+    "os live_pipe": None,
+    "fork writes_now_and_then": None,
+    "fork accepts": None,
+    "forkserver ticks": None,
+    "fork starts_soon": None,
+    "fork fed_queue": None,
+    "os sleeps": "suspected",
+    "fork pool_writes": "suspected",
+    "os dead_pipe": "proven",
+    "os dead_socket": "proven",
+    "fork queue": "proven",
+    "fork executor": "proven",
+    "fork pool_in_task": "proven",
+    "spawn manager": "proven",
+}
+
+
+def reads_system_calls(spawn):
+    return spawn.command("cat", f"/proc/{os.getpid()}/syscall").wait() == 0
+
+
+@pytest.mark.isolated
+def test_only_the_proven_are_killed_and_those_that_work_have_no_finding(spawn, tmp_path, write_config):
+    needs(os.path.exists("/proc/self/sched"), "a kernel with /proc/PID/sched")
+    private_shm()
+    needs(reads_system_calls(spawn), "the right to trace other processes")
+    write_config("[findings]\norphan_after = 0")
+    program = sys.executable, WORKLOADS / "outlivers.py"
+    parents = {spawn.command(*program, *case.split(), cwd=tmp_path): case for case in CASES}
+    assert not any(parent.wait(100) for parent in parents)
+    sessions = {parent.pid: case for parent, case in parents.items()}
+    cases = {pid: sessions[os.getsid(pid)] for pid in psutil.pids() if os.getsid(pid) in sessions}
+    assert set(cases.values()) == CASES.keys()
+
+    snapshot = json.loads(run_jobtop("check", "--kind", "orphans", "--json").stdout)
+    result = run_jobtop("kill", "--orphans", "--yes")
+
+    found = {
+        cases[pid]: "suspected" if finding["suspected"] else "proven"
+        for finding in snapshot["findings"]
+        for pid in finding["pids"]
+    }
+    assert {case: found.get(case) for case in CASES} == CASES
+    named = {cases[pid] for job in snapshot["jobs"] if job["kind"] == "orphans" for pid in job["pids"]}
+    assert named == found.keys()
+    for pid, case in cases.items():
+        assert is_alive(pid) == (CASES[case] != "proven"), case
+        assert (f"jobtop kill {pid}@" in result.stdout) == (CASES[case] == "suspected"), case
+
+
+def verdict(*processes, **facts):
+    facts = {"threads": frozenset({"other"}), "last_ran": START - 3600, "slept": 0.0} | facts
+    facts.setdefault("wakes", START + 3600)
+    traces = Traces(orphan_evidence=tuple(OrphanEvidence(process.id, **facts) for process in processes))
+    findings = Machine().tick(INIT, *processes, traces=traces).findings
+    return next(("suspected" if finding.suspected else "proven" for finding in findings), None)
+
+
+FORKS = [started(pid, 1, "python a.py", forked=True, stack=10, session=10, group=10) for pid in (11, 12)]
+
+
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    [
+        ({}, "proven"),
+        ({"wakes": START + 60}, None),
+        ({"last_ran": START - 5}, None),
+        ({"slept": 600.0}, "suspected"),
+        ({"slept": 600.0, "wrote": True}, None),
+        ({"wakes": None}, "suspected"),
+        ({"last_ran": None}, "suspected"),
+        ({"connected": True}, "suspected"),
+        ({"threads": frozenset()}, "suspected"),
+        ({"threads": frozenset({"reading"}), "peers": frozenset({11, 12}), "writes_files": True}, "proven"),
+        ({"threads": frozenset({"reading"}), "peers": frozenset({11, 12, 99})}, None),
+        ({"threads": frozenset({"lock"}), "writes_files": True}, None),
+        ({"threads": frozenset({"stopped"}), "writes_files": True}, "suspected"),
+    ],
+)
+def test_a_multiprocessing_child_is_proven_only_if_nothing_suggests_work(facts, expected):
+    assert verdict(*FORKS, multiprocessing=True, **facts) == expected
+
+
+def test_nothing_is_said_before_the_evidence_has_been_read():
+    snapshot = Machine().tick(INIT, *FORKS, traces=Traces(orphan_evidence=()))
+    assert (snapshot.findings, "orphans" in snapshot.unchecked) == ((), True)
+
+
+def rank(pid, number, line):
+    tags = {"TORCHELASTIC_RESTART_COUNT": "0", "LOCAL_RANK": str(number), "LOCAL_WORLD_SIZE": "2"}
+    return started(pid, 1, line, tags=tags)
+
+
+def test_what_a_rank_has_detached_is_no_rank():
+    ranks = rank(11, 0, "python -u train.py"), rank(12, 1, "python -u train.py")
+    assert verdict(*ranks, writes_files=True) == "proven"
+    assert verdict(ranks[0], threads=frozenset({"running"})) == "proven"
+    assert verdict(rank(11, 0, "python -u upload.py"), writes_files=True) == "suspected"
+    assert verdict(rank(11, 0, "python upload.py"), writes_files=True) is None
+
+
+def test_what_an_ended_task_has_left_at_work_is_no_orphan():
+    left = started(11, 1, "python upload.py", tags={"CLEARML_TASK_ID": "a", "CLEARML_PROC_MASTER_ID": "9:a"})
+    assert (verdict(left), verdict(left, writes_files=True), verdict(left, listens=True)) == (
+        "proven",
+        None,
+        None,
+    )
+
+
+def test_a_worker_is_not_killed_by_rule_while_a_shell_runs_below_it():
+    worker = replace(FORKS[0], name="pt_data_worker")
+    assert (verdict(worker), verdict(worker, started(13, worker, "bash", terminal=1))) == (
+        "proven",
+        "suspected",
+    )
