@@ -51,7 +51,7 @@ def run(command: Sequence[str], config: Config, options: WatchOptions, *, clean_
     largest = supervisor.reap()
     left = None
     with optional("leftovers could not be cleaned up"):
-        left = leftovers.deal_with(supervisor, config, clean_up=clean_up)
+        left = leftovers.deal_with(supervisor, config, clean_up=clean_up, succeeded=status == 0)
     with optional("there is no summary"):
         say(*summary.lines(command, status, seconds, watch, room.limit if room else None, largest, left))
     return supervisor.exit_status(status)

@@ -1,46 +1,86 @@
-"""Ends what a job has left running."""
+"""Ends the workers that a job has left behind, and leaves alone what still has work to do."""
 
 import time
 from collections import Counter
+from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
 from jobtop.config import Config
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.run.supervisor import Supervisor
+from jobtop.sample import ProcessId, ProcessSample
 from jobtop.text import counted
 
-LINGER = 1.0  # seconds in which a `tee` or a resource tracker finishes by itself
+LINGER = 1.0  # seconds after a crash in which a worker or a resource tracker ends by itself
 GRACE = 5.0  # well within the 30 s that Slurm and Kubernetes allow the whole job after their SIGTERM
+DRAIN = 2.0  # seconds that a reader of a crashed job's output gets, to show that it works on
 ROUNDS = 3  # a daemon that forks as it is ended leaves a new orphan
+POLL = 0.05
+MOST_NAMES, MOST_PIDS = 4, 8
 
 
-def deal_with(supervisor: Supervisor, config: Config, *, clean_up: bool) -> list[str]:
+def deal_with(supervisor: Supervisor, config: Config, *, clean_up: bool, succeeded: bool) -> list[str]:
     """Lines that say what was left and what became of it."""
     deadline = time.monotonic() + LINGER
-    while clean_up and supervisor.orphans() and time.monotonic() < deadline:
-        time.sleep(0.05)
-    lines: list[str] = []
-    for _ in range(ROUNDS):
-        if not (orphans := supervisor.orphans()):
-            break
-        from jobtop.actions.gate import Gate
-        from jobtop.actions.kill import KillRequest
+    while clean_up and not succeeded and supervisor.orphans() and time.monotonic() < deadline:
+        time.sleep(POLL)
+    if not supervisor.orphans():
+        return []
+    from jobtop.run.survey import Survey
 
-        gate = Gate(replace(config, read_only=False))  # its own children are run's to look after
-        try:
-            plan = gate.plan(KillRequest(tuple(orphans), grace=GRACE))
-            names = Counter(target.name for target in plan.targets)
-            kinds = ", ".join(name if n == 1 else f"{n} {name}" for name, n in names.most_common(4))
-            left = f"{counted(len(plan.targets), 'leftover process')} ({kinds}{', ...' * (len(names) > 4)})"
-            if not clean_up:
-                return [f"left running: {left}, under pid {', '.join(str(each.pid) for each in orphans[:8])}"]
-            outcome = gate.apply(plan)
-        except BadInputError:  # they have ended
-            continue
-        except RefusedError as refusal:
-            return [*lines, f"leftovers are still running: {refusal}"]
-        lines.append(f"cleaned up {left}: {outcome.summary()}")
-        if remaining := (*outcome.survivors, *outcome.spared):
-            return [*lines, *map(str, remaining[:8])]
+    lines: list[str] = []
+    if clean_up and succeeded:
+        lines += _end(Survey(supervisor).proven_orphans(), config, tree=True)
+    elif clean_up:
+        lines += _after_crash(supervisor, config)
+    if left := Survey(supervisor).without_trackers():
+        pids = {process.pid for process in left}
+        tops = ", ".join([str(process.pid) for process in left if process.ppid not in pids][:MOST_PIDS])
+        lines.append(f"left running: {_described([process.name for process in left])}, under pid {tops}")
     return lines
+
+
+def _after_crash(supervisor: Supervisor, config: Config) -> Iterator[str]:
+    """Workers go first, since a reader of the job's output finishes only when no writer is left."""
+    from jobtop.run.survey import Survey
+
+    for _ in range(ROUNDS):
+        survey = Survey(supervisor)
+        kept = survey.daemons() | survey.readers()
+        if not (workers := survey.others(kept)):
+            break
+        yield from (lines := _end(workers, config, tree=not kept))
+        if len(lines) > 1:  # some survived, and another round would only wait for them again
+            return
+    before, deadline = Survey(supervisor), time.monotonic() + DRAIN
+    if not (readers := before.readers() - before.daemons()):
+        return
+    while before.any_alive(readers) and time.monotonic() < deadline:
+        time.sleep(POLL)
+    yield from _end(Survey(supervisor).idle_readers(readers, before), config, tree=False)
+
+
+def _end(processes: Collection[ProcessSample], config: Config, *, tree: bool) -> list[str]:
+    if not processes:
+        return []
+    from jobtop.actions.gate import Gate
+    from jobtop.actions.kill import KillRequest
+
+    gate = Gate(replace(config, read_only=False))  # its own children are run's to look after
+    targets: tuple[ProcessId, ...] = tuple(process.id for process in processes)
+    try:
+        plan = gate.plan(KillRequest(targets, tree=tree, grace=GRACE))
+        outcome = gate.apply(plan)
+    except BadInputError:  # they have ended
+        return []
+    except RefusedError as refusal:
+        return ["leftovers could not be ended:", str(refusal)]
+    ended = f"cleaned up {_described([target.name for target in plan.targets])}: {outcome.summary()}"
+    return [ended, *map(str, (*outcome.survivors, *outcome.spared)[:MOST_PIDS])]
+
+
+def _described(names: list[str]) -> str:
+    counts = Counter(names)
+    kinds = ", ".join(name if n == 1 else f"{n} {name}" for name, n in counts.most_common(MOST_NAMES))
+    return f"{counted(len(names), 'leftover process')} ({kinds}{', ...' * (len(counts) > MOST_NAMES)})"

@@ -52,6 +52,9 @@ class Supervisor:
 
         self._job = _start(command, variables, prepare)
         self.pid = self._job.pid
+        self.input: int | None = None  # the inode of the job's standard input
+        with contextlib.suppress(OSError):
+            self.input = os.fstat(0).st_ino
         _release_streams()
         self._witness = SignalWitness()
         self._stop: int | None = None
