@@ -20,6 +20,7 @@ from jobtop.recording.opening import with_opening
 from jobtop.sample import CgroupSample, MetadataFile, ProcessId, Sample
 from jobtop.snapshot import Details, Snapshot
 from jobtop.sources.background import within
+from jobtop.sources.orphan_evidence import EvidenceReader
 from jobtop.sources.sampler import Sampler
 from jobtop.sources.users import find_user
 
@@ -54,6 +55,7 @@ class LiveFeed:
         self.histories = Histories()
         self._analyser = Analyser(config, scope.limit, None if scope.user is None else find_user(scope.user))
         self.sampler = Sampler(config, scope.attach, adopted=scope.adopted)
+        self._evidence = EvidenceReader()
         self._gate = Gate(config)
         self.listener = listener
         self._handover: Handover | None = None
@@ -75,7 +77,9 @@ class LiveFeed:
             with self._ticking:
                 if self._closed.is_set() and self._latest:
                     return self._latest
+                evidence = self._evidence.read(self._analyser.suspects, patient)
                 sample = self.sampler.sample(patient)
+                sample = replace(sample, traces=replace(sample.traces, orphan_evidence=evidence))
                 if not self._latest:
                     sample = self._look_back(sample)
                 if self._handover:
@@ -94,7 +98,9 @@ class LiveFeed:
             time.sleep(self.config.interval)
             self.tick()
         time.sleep(max(left, CPU_SECONDS / 2 if seconds is None else 0))
-        return self.tick(patient=True)
+        suspects, snapshot = self._analyser.suspects, self.tick(patient=True)
+        # A slow source may only now have shown who else could be an orphan.
+        return snapshot if suspects >= self._analyser.suspects else self.tick(patient=True)
 
     def warm_up(self) -> None:
         """Make the next snapshot one with GPUs and CPU%."""
@@ -141,6 +147,7 @@ class LiveFeed:
         if self._ticking.acquire(blocking=False):
             try:
                 self.sampler.close()
+                self._evidence.close()
             finally:
                 self._ticking.release()
 
