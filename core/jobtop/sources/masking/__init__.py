@@ -22,6 +22,7 @@ def mask(command: Sequence[str], longest: int | None = None) -> tuple[str, ...]:
     return tuple(_hide(text, _secrets(text, command), longest).split("\0")) if command else ()
 
 
+@functools.lru_cache(maxsize=1024)  # names and evidence repeat
 def mask_text(text: str) -> str:
     """The same for a title, a script or a message, which may quote a command."""
     return _hide(text, _secrets(text, [text]), None)

@@ -8,16 +8,15 @@ from jobtop.sample import Launch, MetadataFile, ProcessSample, Sample
 from jobtop.snapshot import Snapshot
 from jobtop.sources.masking import mask, mask_tags, mask_text
 
-# A recording repeats these in sample after sample.
+# A recording repeats its commands in sample after sample.
 _command = functools.lru_cache(maxsize=4096)(mask)
-_text = functools.lru_cache(maxsize=4096)(mask_text)
 
 
 def masked_sample(sample: Sample) -> Sample:
     return replace(
         sample,
         changed=tuple([_process(process) for process in sample.changed]),
-        oom_kills=tuple([replace(kill, name=_text(kill.name)) for kill in sample.oom_kills]),
+        oom_kills=tuple([replace(kill, name=mask_text(kill.name)) for kill in sample.oom_kills]),
         metadata=tuple(map(_file, sample.metadata)),
     )
 
@@ -26,15 +25,15 @@ def masked_snapshot(snapshot: Snapshot) -> Snapshot:
     return replace(
         snapshot,
         processes=tuple(
-            [replace(p, name=_text(p.name), command=_command(p.command)) for p in snapshot.processes]
+            [replace(p, name=mask_text(p.name), command=_command(p.command)) for p in snapshot.processes]
         ),
-        jobs=tuple([replace(job, name=_text(job.name)) for job in snapshot.jobs]),
+        jobs=tuple([replace(job, name=mask_text(job.name)) for job in snapshot.jobs]),
         metadata=tuple(map(_file, snapshot.metadata)),
     )
 
 
 def _process(process: ProcessSample) -> ProcessSample:
-    name, launch = _text(process.name), _launch(process.launch)
+    name, launch = mask_text(process.name), _launch(process.launch)
     return (
         process
         if name == process.name and launch is process.launch
@@ -53,4 +52,4 @@ def _launch(launch: Launch) -> Launch:
 
 
 def _file(file: MetadataFile) -> MetadataFile:
-    return replace(file, evidence=tuple(map(_text, file.evidence)))
+    return replace(file, evidence=tuple(map(mask_text, file.evidence)))
