@@ -108,11 +108,6 @@ def check_header(descriptor: int, path: str) -> str | None:
     return f"truncated ({format_size(size)} of {format_size(whole)})" if size < whole else None
 
 
-def is_database(path: str) -> bool:
-    with open(path, "rb") as file:
-        return file.read(len(_MAGIC)) == _MAGIC
-
-
 def lock_for_writing(descriptor: int) -> None:
     """Held until the file is closed. Raises BlockingIOError if another recorder has it."""
     fcntl.fcntl(descriptor, _F_OFD_SETLK, _WRITER_LOCK)

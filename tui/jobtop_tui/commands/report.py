@@ -1,7 +1,6 @@
 """`jobtop report`"""
 
 import contextlib
-import os
 import shutil
 from typing import TYPE_CHECKING
 
@@ -11,7 +10,7 @@ from msgspec.structs import replace
 from jobtop.errors import BadInputError
 from jobtop.text import counted
 from jobtop_tui.options import Options, shared
-from jobtop_tui.output import echo, echo_json
+from jobtop_tui.output import check_replaceable, echo, echo_json
 from jobtop_tui.values import PATH
 
 if TYPE_CHECKING:
@@ -97,11 +96,9 @@ def _glance(recording: "Recording", part: "Part", config: "Config") -> str:
 
 
 def _write(path: str, html: str) -> None:
-    from jobtop.recording.format import is_database
-
+    if path != "-":
+        check_replaceable("--html", path, "a page of jobtop's", rb"<!doctype html>.*<title>jobtop report")
     try:
-        if path != "-" and os.path.isfile(path) and is_database(path):
-            raise BadInputError(f"--html {path} would overwrite a database; give another name")
         with click.open_file(path, "wb") as out:
             out.write(html.encode())
     except OSError as error:
