@@ -14,6 +14,7 @@ from jobtop.metadata.formats import custom
 from jobtop.metadata.look import Look
 from jobtop.metadata.walk import Folder, Walker
 from jobtop.sample import MetadataFile, Verdict
+from jobtop.sources.masking import mask_text
 from jobtop.text import printable
 
 URGENCY: tuple[Verdict, ...] = ("stale", "blocked", "unknown", "unreadable", "live", "finished")
@@ -88,5 +89,8 @@ def unknown_format(path: str) -> BadInputError:
 
 
 def _showable(reading: Reading) -> Reading:
-    evidence = tuple(printable(line[:LONGEST_EVIDENCE]) for line in reading.judgement.evidence)
+    evidence = tuple(
+        printable(mask_text(line[: 2 * LONGEST_EVIDENCE])[:LONGEST_EVIDENCE])
+        for line in reading.judgement.evidence
+    )
     return reading._replace(judgement=reading.judgement._replace(evidence=evidence))

@@ -17,6 +17,7 @@ from jobtop.metadata.nearby import SEARCH, nearby
 from jobtop.metadata.scan import Scanner, most_urgent_first
 from jobtop.sample import MetadataFile, ProcessId
 from jobtop.sources.background import in_time
+from jobtop.sources.masking import mask_text
 
 PATIENCE = 5.0  # seconds for one read that a person waits for
 LOG_LINES, LOG_WIDTH = 100, 500
@@ -62,7 +63,7 @@ class Watcher:
             if not found or not (log := found[1].log):
                 return ()
             try:
-                return tuple(line[:LOG_WIDTH] for line in signs.log_lines(log, LOG_LINES)[0])
+                return tuple(mask_text(line)[:LOG_WIDTH] for line in signs.log_lines(log, LOG_LINES)[0])
             except (OSError, files.UnreadableError) as error:
                 raise BadInputError(f"{log.path}: {files.cause(error)}") from None
 
