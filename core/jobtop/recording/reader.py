@@ -24,6 +24,7 @@ from jobtop.recording.format import (
 )
 from jobtop.recording.salvage import Progress, is_sound, salvage
 from jobtop.sample import Sample
+from jobtop.sources.masking import mask_text
 
 BUSY_SECONDS = 5
 EFFORT = 80_000  # stored bytes for each level; all of them take a few tenths of a second
@@ -123,7 +124,8 @@ class Recording:
         notes = []
         for (note,) in self._all("SELECT note FROM notes WHERE part = ? ORDER BY id", part.id):
             with contextlib.suppress(TypeError, ValueError, msgspec.DecodeError):  # damaged, or a later kind
-                notes.append(msgspec.json.decode(note, type=Note))
+                found = msgspec.json.decode(note, type=Note)
+                notes.append(msgspec.structs.replace(found, summary=mask_text(found.summary)))
         return notes
 
     def neighbour(self, part: Part, clock: float, later: bool) -> float | None:
