@@ -15,6 +15,8 @@ import msgspec
 from jobtop.analysis.news import News
 from jobtop.errors import BadInputError
 from jobtop.snapshot import Finding, Snapshot
+from jobtop.sources.masking import mask
+from jobtop.text import command_line
 from jobtop.units import MINUTE
 
 COMMAND_SECONDS = MINUTE  # a command that hangs must not hold up later findings for good
@@ -48,7 +50,10 @@ class Announcer:
                 subprocess.run(
                     command, input=self._inputs.get(), stdout=sys.stderr, timeout=COMMAND_SECONDS, check=True
                 )
-            except (OSError, subprocess.SubprocessError) as error:
+            except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
+                error.cmd = command_line(mask(command))  # it often holds a webhook's URL
+                _log.warning("--on-finding: %s", error)
+            except OSError as error:
                 _log.warning("--on-finding: %s", error)
             finally:
                 self._inputs.task_done()
@@ -60,5 +65,5 @@ def _parse(text: str) -> list[str]:
     except ValueError as error:
         raise BadInputError(f"--on-finding: {error}") from None
     if not (command and shutil.which(command[0])):
-        raise BadInputError(f"--on-finding: {command[0] if command else text!r} is not a command")
+        raise BadInputError(f"--on-finding: {mask(command)[0] if command else text!r} is not a command")
     return command
