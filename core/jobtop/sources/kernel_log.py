@@ -5,6 +5,7 @@ import re
 import time
 
 from jobtop.sample import OomKill
+from jobtop.sources.masking import mask_text
 
 _CONTEXT = re.compile(r"oom-kill:.*?(?:oom_memcg=(.*)|global_oom),task_memcg=(.*),task=.*,pid=(\d+),uid=")
 _KILLED = re.compile(
@@ -73,7 +74,7 @@ class KernelLog:
         return OomKill(
             clock=now - age,
             pid=None if self._contained else int(killed[1]),
-            name=killed[2],
+            name=mask_text(killed[2]),
             uid=int(killed[5]) if killed[5] else None,
             held=(int(killed[3]) + int(killed[4] or 0)) << 10,
             cgroup=context[2] if context else None,

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from jobtop.errors import BadInputError
 from jobtop.sample import ProcessId, ProcessSample, State
+from jobtop.sources.masking import mask_name
 
 TICKS = os.sysconf("SC_CLK_TCK")
 PAGE = os.sysconf("SC_PAGE_SIZE")
@@ -91,7 +92,7 @@ class Procfs:
             pid=pid,
             start_time=start_time,
             ppid=int(fields[1]),
-            name=name.decode(errors="replace"),
+            name=mask_name(name),
             state=_STATES.get(fields[0], "sleeping"),
             group=int(fields[2]),
             session=int(fields[3]),
