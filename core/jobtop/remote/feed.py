@@ -14,6 +14,7 @@ from jobtop.remote.gate import RemoteGate
 from jobtop.remote.host import Host
 from jobtop.sample import MetadataFile, ProcessId
 from jobtop.snapshot import Details, Snapshot
+from jobtop.sources.masking.stored import masked_snapshot
 
 
 def as_seen(snapshot: Snapshot, host: Host) -> Snapshot:
@@ -35,9 +36,9 @@ def follow(
     def receive(tick: wire.Tick) -> None:
         nonlocal latest
         if tick.delta and tick.delta.whole:
-            latest = tick.delta.changed
+            latest = masked_snapshot(tick.delta.changed)  # its jobtop may be an earlier one
         elif tick.delta and latest:
-            latest = patched(latest, tick.delta)
+            latest = patched(latest, replace(tick.delta, changed=masked_snapshot(tick.delta.changed)))
         else:
             return  # it was on its way before this was asked for
         show(as_seen(latest, host), tick)

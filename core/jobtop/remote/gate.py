@@ -3,13 +3,17 @@
 import logging
 from typing import Any, cast
 
+from msgspec.structs import replace
+
 from jobtop.actions import audit
 from jobtop.actions.gate import Gate
+from jobtop.actions.kill import KillPlan
 from jobtop.actions.steps import OutcomeT, Plan, PlanT, Request
 from jobtop.config import Config
 from jobtop.errors import RefusedError
 from jobtop.remote.host import Host, LostAnswerError
 from jobtop.remote.questions import NEXT_STEP, Admit, CarryOut, WorkOut
+from jobtop.sources.masking import mask
 
 _log = logging.getLogger(__name__)
 
@@ -31,7 +35,10 @@ class RemoteGate(Gate):
 
     def plan(self, request: Request[PlanT]) -> PlanT:
         super().admit(request.action)
-        return cast("PlanT", self._host.ask(WorkOut(cast("Any", request)), NEXT_STEP[type(request)]))
+        plan: object = self._host.ask(WorkOut(cast("Any", request)), NEXT_STEP[type(request)])
+        if isinstance(plan, KillPlan):  # that side's jobtop may be an earlier one
+            plan = replace(plan, targets=tuple(replace(t, command=mask(t.command)) for t in plan.targets))
+        return cast("PlanT", plan)
 
     def apply(self, plan: Plan[OutcomeT]) -> OutcomeT:
         super().admit(plan.action)

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 
 from jobtop.remote import wire
 from jobtop.remote.ways import Way
+from jobtop.sources.masking import mask_text
 from jobtop.text import printable
 
 NO_LOGIN = "needs a password or key"
@@ -170,4 +171,6 @@ class Link:
 
 
 def _text(line: bytes | bytearray) -> str:
-    return printable(line[:LONGEST_NOISE].decode(errors="replace")).strip()
+    """A way in that fails may repeat its own command line."""
+    text = mask_text(line[: 2 * LONGEST_NOISE].decode(errors="replace"))
+    return printable(text[:LONGEST_NOISE]).strip()
