@@ -4,13 +4,14 @@ import contextlib
 import os
 from collections.abc import Iterator
 
+from jobtop.sources.masking import mask_text
 from jobtop.text import printable
 
 
 def say(*lines: str) -> None:
     """One write, so that lines stay whole among the job's own. A closed or full stream loses only them."""
     with contextlib.suppress(OSError):
-        os.write(2, os.fsencode("".join(f"jobtop: {printable(line)}\n" for line in lines)))
+        os.write(2, os.fsencode("".join(f"jobtop: {printable(mask_text(line))}\n" for line in lines)))
 
 
 @contextlib.contextmanager
