@@ -14,11 +14,8 @@ from typing import Any
 from textual._xterm_parser import XTermParser
 from textual.drivers.linux_driver import LinuxDriver
 
-# Those that end a process, such as Slurm's SIGUSR1 or a login node's SIGXCPU. A fault cannot be put off.
-ENDING_SIGNALS = signal.valid_signals() - {
-    signal.Signals[f"SIG{name}"]
-    for name in "KILL STOP TSTP TTIN TTOU CONT CHLD URG WINCH PIPE XFSZ SEGV BUS FPE ILL".split()  # noqa: SIM905
-}
+from jobtop.actions.finishing import EXIT_SIGNALS, under_way
+
 # The parser needs a nudge to tell Escape from the start of a sequence, but only shortly after input.
 NUDGE_MS, NUDGES = 25, 12
 MOST_UNSENT = 2048  # characters; more than an ordinary tick draws
@@ -50,6 +47,7 @@ class _Link:
 
 class TerminalDriver(LinuxDriver):
     def __init__(self, *args: Any, **settings: Any) -> None:
+        self._handlers = {number: signal.getsignal(number) for number in (*EXIT_SIGNALS, signal.SIGTSTP)}
         super().__init__(*args, **settings)
         assert sys.__stdout__
         # Textual draws on standard error, which `2>log` takes away.
@@ -81,8 +79,12 @@ class TerminalDriver(LinuxDriver):
 
     def suspend(self, pid: int | None) -> None:
         """Give the terminal back, stop `pid` (0 is jobtop's process group), and take the terminal again."""
+        if pid is not None and (actions := under_way()):
+            self._app.notify(f"jobtop cannot be suspended until the {actions[0].action} has finished.")
+            return
         self.suspend_application_mode()
         if pid is not None:
+            signal.signal(signal.SIGTSTP, signal.SIG_DFL)
             os.kill(pid, signal.SIGTSTP)  # the kernel drops it where no shell could continue jobtop
         self.resume_application_mode()
         self._app.refresh()
@@ -92,7 +94,7 @@ class TerminalDriver(LinuxDriver):
             termios.tcdrain(self.fileno)  # in the background, this stops jobtop until `fg`
         except termios.error:
             self._end(signal.SIGHUP)
-        for number in ENDING_SIGNALS:  # the loop's own way checks all signals anew for each
+        for number in EXIT_SIGNALS:  # the loop's own way checks all signals anew for each
             signal.signal(number, lambda number, _: self._loop.call_soon_threadsafe(self._end, number))
         self._loop.add_signal_handler(signal.SIGTSTP, self.suspend, os.getpid())
         self._loop.add_signal_handler(signal.SIGCONT, self.suspend, None)  # a shell has had the terminal
@@ -105,15 +107,15 @@ class TerminalDriver(LinuxDriver):
             self._writer_thread._queue.maxsize = 0
 
     def close(self) -> None:
-        """From here on signals act as on any process, so that one can end a wait for a dead link."""
+        """From here on signals act as before the screen, so that one can end a wait for a dead link."""
         writer = self._writer_thread
         if writer and writer.is_alive():
             writer._queue.put(None)
             writer.join(PARTING_SECONDS)
-        for number in ENDING_SIGNALS:
-            signal.signal(number, signal.SIG_DFL)
         for number in (signal.SIGTSTP, signal.SIGCONT):
             self._loop.remove_signal_handler(number)
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler or signal.SIG_DFL)
         if writer and writer.is_alive() and not self._signalled:
             writer.join()
 

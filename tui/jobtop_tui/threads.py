@@ -1,4 +1,4 @@
-"""Calls a feed from daemon threads, so that neither the screen nor quitting ever waits for it."""
+"""Calls a feed from daemon threads, so that a call that hangs holds up neither the screen nor quitting."""
 
 import asyncio
 import threading
@@ -13,16 +13,15 @@ from jobtop.snapshot import Snapshot
 T = TypeVar("T")
 
 
-async def in_thread(call: Callable[[], T]) -> T:
-    """Like `asyncio.to_thread`, whose threads Python waits for at exit."""
+def in_thread(call: Callable[[], T]) -> "asyncio.Future[T]":
+    """Like `asyncio.to_thread`, but it starts at once, and Python does not wait for it at exit."""
     try:
-        result = _start(call)
+        return _start(call)
     except RuntimeError:  # a runaway forker has used up the tasks, which is when a kill is needed most
-        return call()
-    return await result
+        return _start(call, here=True)
 
 
-def _start(call: Callable[[], T]) -> "asyncio.Future[T]":
+def _start(call: Callable[[], T], *, here: bool = False) -> "asyncio.Future[T]":
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 
@@ -32,7 +31,10 @@ def _start(call: Callable[[], T]) -> "asyncio.Future[T]":
         except Exception as error:  # noqa: BLE001 (raised again in the caller)
             future.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    if here:
+        run()
+    else:
+        threading.Thread(target=run, daemon=True).start()
     return asyncio.wrap_future(future)
 
 

@@ -19,7 +19,7 @@ from jobtop.analysis.history import History
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.remote import wire
 from jobtop.remote.link import NO_LOGIN, Link, LinkError
-from jobtop.remote.questions import Question
+from jobtop.remote.questions import CarryOut, Question
 from jobtop.remote.summary import Summary
 from jobtop.remote.ways import Way
 from jobtop.sources.masking import mask
@@ -100,6 +100,8 @@ class Host:
             if not self._link:
                 raise UnreachableError(f"{self.name}: {self.fault or 'not connected yet'}")
             self._waiting[number := next(self._numbers)] = answer
+            if isinstance(question, CarryOut):
+                self._link.actions.add(number)
             self._link.send(wire.Ask(number, msgspec.to_builtins(question)))
         done = threading.Event()
         answer.add_done_callback(lambda _: done.set())
@@ -199,6 +201,7 @@ class Host:
             case wire.Answer(number):
                 with self._lock:
                     answer = self._waiting.pop(number, None)
+                    link.actions.discard(number)
                 if answer:
                     answer.set_result(message)
 

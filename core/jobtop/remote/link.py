@@ -61,6 +61,7 @@ class Link:
         self._sending = threading.Lock()
         self._noise: deque[str] = deque(maxlen=4)
         self._greeted = False
+        self.actions: set[int] = set()  # the questions that sent an action, until they are answered
         self.banner = ""  # the first line that came before the far side's own
 
     def send(self, message: wire.Message | None = None) -> None:
@@ -109,12 +110,15 @@ class Link:
         return next((text for text in reversed([*self._noise, *unfinished]) if text), "")
 
     def close(self) -> None:
-        """Ends the way in and all that it started here."""
+        """Ends the way in and all that it started here, unless the far side may still be acting.
+
+        Under srun, for one, the far side would end with it. Both end by themselves after the action.
+        """
         self.hang_up()
         if self._greeted:
             self._await_end()
         # It is reaped only after this, so its pid cannot have gone to another process group.
-        for number in (signal.SIGTERM, signal.SIGKILL):
+        for number in () if self.actions else (signal.SIGTERM, signal.SIGKILL):
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, number)
             self._await_end()

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
+from jobtop.actions.finishing import Confirmed, finishing
 from jobtop.actions.kill import ZombieError
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.live import LiveFeed
@@ -20,6 +21,7 @@ from jobtop.remote.summary import summarise
 from jobtop.snapshot import Snapshot
 
 SILENCE_SECONDS = 60  # a cut network closes no pipe, so silence is the only sign of it
+ANSWER_SECONDS = 1  # for an outcome to be sent before the far side may end
 
 
 def serve(make_feed: Callable[[wire.Start], LiveFeed], silence: float = SILENCE_SECONDS) -> None:
@@ -32,7 +34,7 @@ def serve(make_feed: Callable[[wire.Start], LiveFeed], silence: float = SILENCE_
         raise BadInputError(
             "nothing came from the viewer; the way in must pass on standard input, as -i does"
         )
-    with make_feed(start) as feed:
+    with make_feed(start) as feed, finishing():
         for folder in start.folders:
             with contextlib.suppress(BadInputError):
                 feed.watch_metadata(folder)
@@ -45,10 +47,12 @@ class _Server:
 
     def __init__(self, feed: LiveFeed, job: str | None) -> None:
         self._feed, self._job = feed, job
-        self._outbox: queue.SimpleQueue[wire.Answer | wire.Want | None] = queue.SimpleQueue()  # None: a tick
+        # None is a tick, and an event is set once all before it has been sent.
+        self._outbox: queue.SimpleQueue[wire.Answer | wire.Want | threading.Event | None] = (
+            queue.SimpleQueue()
+        )
         self._latest: Snapshot | None = None
         self._ticking = False
-        self._actions: list[threading.Thread] = []
 
     def run(self, messages: Iterator[wire.Message]) -> None:
         _vital(self._speak)
@@ -60,8 +64,6 @@ class _Server:
                 if message.detail != "nothing" and not self._ticking:
                     self._ticking = True
                     _vital(self._tick)
-        for action in self._actions:  # half a kill is worse than a late end
-            action.join()
 
     def _take(self, ask: wire.Ask) -> None:
         try:
@@ -69,16 +71,19 @@ class _Server:
         except RefusedError as refusal:
             self._outbox.put(wire.Answer(ask.id, str(refusal), "refused"))
             return
-        thread = threading.Thread(
-            target=lambda: self._outbox.put(self._answer(ask.id, question)), daemon=True
-        )
-        try:
-            thread.start()
-        except RuntimeError:  # a runaway forker has used up the tasks, and this may be its kill
+        confirmed = Confirmed(question.plan) if isinstance(question, CarryOut) else None
+
+        def answer() -> None:
             self._outbox.put(self._answer(ask.id, question))
-            return
-        if isinstance(question, CarryOut):
-            self._actions = [*filter(threading.Thread.is_alive, self._actions), thread]
+            if confirmed:
+                self._outbox.put(sent := threading.Event())
+                sent.wait(ANSWER_SECONDS)
+                confirmed.end()
+
+        try:
+            threading.Thread(target=answer, daemon=True).start()
+        except RuntimeError:  # a runaway forker has used up the tasks, and this may be its kill
+            answer()
 
     def _answer(self, number: int, question: Question) -> wire.Answer:
         try:
@@ -110,6 +115,9 @@ class _Server:
                 continue
             if isinstance(item, wire.Answer):
                 _write(item)
+                continue
+            if isinstance(item, threading.Event):
+                item.set()
                 continue
             if item:
                 detail, sent = item.detail, None
