@@ -55,6 +55,11 @@ class Terminal:
         self._stream.feed(_UNKNOWN_TO_PYTE.sub(b"", data))
         return "\n".join(self.screen.display)
 
+    def discard(self):
+        """Take in output without the cost of showing it."""
+        while select.select([self._master], [], [], 0)[0]:
+            os.read(self._master, 1 << 16)
+
     def wait_for(self, pattern, seconds=30):
         try:
             return wait_until(lambda: re.search(pattern, self.read()), seconds)

@@ -67,6 +67,22 @@ def test_a_link_that_stalled_gets_the_latest_picture_and_no_backlog_and_keys_wor
     assert (stalled.wait_for_exit(), stalled.is_restored()) == (0, True)
 
 
+CAUGHT_UP_MEANWHILE = """
+import itertools
+answers = itertools.cycle([True, False])
+terminal.TerminalDriver.is_behind = property(lambda _: next(answers))
+async def at_once(_): pass
+terminal.TerminalDriver.catch_up = at_once
+"""
+
+
+def test_a_link_may_catch_up_just_after_it_was_seen_to_be_behind(scripted):
+    with scripted(CAUGHT_UP_MEANWHILE) as terminal:
+        terminal.wait_for("quit")
+        terminal.type("q")
+        assert terminal.wait_for_exit() == 0
+
+
 def test_a_signal_ends_it_though_the_link_takes_nothing(stalled):
     stalled.process.terminate()
     assert stalled.process.wait(30) == 143

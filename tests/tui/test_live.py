@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import termios
-import time
 
 import pytest
 
@@ -31,9 +30,7 @@ def test_an_operator_sees_a_leak_and_when_it_will_die_and_kills_it(spawn):
         terminal.wait_for(rf"{leak.pid} .* ~\d+[ms] ", seconds=90)
         terminal.type("k")
         terminal.wait_for("Kill 1 ")
-        terminal.type(RIGHT)
-        time.sleep(0.3)  # a read would wait for a silence, and this screen redraws more often than that
-        terminal.type(ENTER)
+        terminal.type(RIGHT + ENTER)
         terminal.wait_for("1 process ended")
         assert not is_alive(leak.pid)
 

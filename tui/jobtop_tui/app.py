@@ -1,5 +1,6 @@
 """Wires a first screen to the terminal."""
 
+import asyncio
 import logging
 import os
 from collections.abc import Iterable, Sequence
@@ -8,7 +9,7 @@ from typing import Any, ClassVar
 
 from rich.console import RenderableType
 from rich.segment import Segment
-from textual import events, on
+from textual import events
 from textual._compositor import ChopsUpdate
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
@@ -16,15 +17,18 @@ from textual.color import Color
 from textual.command import CommandPalette
 from textual.filter import LineFilter
 from textual.geometry import Region
-from textual.message import Message
 from textual.screen import Screen
 from textual.theme import ThemeProvider
-from textual.widgets import Input, OptionList
+from textual.widgets import OptionList
 from textual.worker import WorkerFailed
 
+from jobtop.actions.finishing import finishing
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.text import printable
 from jobtop_tui.drawing.glyphs import to_ascii
+from jobtop_tui.input_queue import InputQueue
+from jobtop_tui.leaving import say
+from jobtop_tui.screens.closable import Closable
 from jobtop_tui.terminal import TerminalDriver
 from jobtop_tui.themes import JOBTOP, TERMINAL_COLOURS
 
@@ -36,13 +40,8 @@ class _Ascii(LineFilter):
         return [Segment(to_ascii(text), style) for text, style, _ in segments]
 
 
-class _Palette(CommandPalette):
-    @on(Input.Submitted)
-    @on(OptionList.OptionSelected)
-    def choose_once(self, event: Message) -> None:
-        """Given two Enters at once, Textual's would close twice, and the app would die of it."""
-        if not self.is_active:
-            event.prevent_default()
+class _Palette(CommandPalette, Closable[None]):
+    pass
 
 
 class _Toasts(logging.Handler):
@@ -71,6 +70,7 @@ class JobtopApp(App[None]):
         self._first = first
         self._ascii = [_Ascii()] if ascii else []
         self._unsent: set[Region] | None = None
+        self._input = InputQueue(self)
         self.animation_level = "none"
         self.register_theme(JOBTOP)
         if theme not in self.available_themes:
@@ -88,10 +88,25 @@ class JobtopApp(App[None]):
             self._styled_for = self.theme
             super().refresh_css(animate)
 
+    def on_load(self) -> None:
+        """From Python 3.12 on, Textual would run each new task inside the call that makes it."""
+        asyncio.get_running_loop().set_task_factory(None)
+
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Resize) and event.size.width < NARROWEST:
             event.size = event.virtual_size = event.container_size = event.size.with_width(NARROWEST)
-        await super().on_event(event)
+        if self._input.admit(event):
+            await super().on_event(event)
+
+    async def _check_bindings(self, key: str, priority: bool = False) -> bool:
+        """Textual's lists fail to page while they have no room, or have yet to be laid out."""
+        lists = self.screen.query(OptionList) if key in ("pageup", "pagedown") else ()
+        return all(it.scrollable_content_region for it in lists) and await super()._check_bindings(
+            key, priority
+        )
+
+    def on_plan_shown(self) -> None:
+        self._input.drop_presses()
 
     def _display(self, screen: Screen[Any], renderable: RenderableType | None) -> None:
         """On a slow link, what changes while one frame is under way is sent as one frame after it."""
@@ -100,7 +115,7 @@ class JobtopApp(App[None]):
             return
         if self._unsent is None:
             self._unsent = set()
-            self.run_worker(self._catch_up(self._driver, self._unsent))
+            self.run_worker(partial(self._catch_up, self._driver, self._unsent))
         if isinstance(renderable, ChopsUpdate):
             self._unsent.update(Region(x, y, end - x, 1) for y, x, end in renderable.spans)
         else:
@@ -147,7 +162,8 @@ class JobtopApp(App[None]):
         root = logging.getLogger()
         handlers, root.handlers = root.handlers, [_Toasts(self)]
         try:
-            self.run()
+            with finishing(say):
+                self.run()
         finally:
             root.handlers = handlers
         error = self._exception.error if isinstance(self._exception, WorkerFailed) else self._exception

@@ -99,6 +99,27 @@ async def test_the_second_click_of_a_double_click_applies_nothing():
         await ui.wait_for("2 processes ended")
 
 
+def type_at_once(ui, *keys):
+    for key in keys:
+        ui.app.simulate_key(key)
+
+
+async def test_keys_typed_before_the_plan_was_shown_are_no_consent():
+    async with driven(TWO) as ui:
+        type_at_once(ui, "k", *["f2"] * 200, "right", "enter")
+        await ui.until(lambda: ui.app.focused and ui.app.focused.id == "apply")
+        await ui.press("s")
+        await ui.wait_for("SIGKILL to 2 processes")
+        assert not ui.feed.applied
+
+
+async def test_each_key_of_a_burst_goes_to_the_screen_that_the_one_before_left():
+    async with driven(TWO) as ui:
+        type_at_once(ui, "f6", "enter", "k", "escape", "ctrl+p", *"limit", "enter", "escape", "k", "s")
+        await ui.wait_for("SIGKILL to 2 processes")
+        assert len(ui.app.screen_stack) == 2
+
+
 async def test_an_outcome_is_reported_after_its_dialog_was_closed():
     feed, go_on = ScriptedFeed(TWO), threading.Event()
     apply, feed.apply = feed.apply, lambda plan: go_on.wait() and apply(plan)

@@ -29,6 +29,15 @@ async def targets_of_k(ui):
     return [target.pid for target in ui.feed.requests[-1].processes]
 
 
+@pytest.mark.parametrize("opener", ["f6", "ctrl+p"])
+async def test_a_list_with_no_room_can_be_paged_and_left(opener):
+    async with driven(snapshot(process(101)), size=(80, 2)) as ui:
+        await ui.press(opener, "pagedown", "pageup")
+        assert ui.app.screen is not ui.monitor
+        await ui.press("escape")
+        assert ui.app.screen is ui.monitor
+
+
 async def test_a_row_shows_a_forecast_or_else_growth_and_names_zombies():
     doomed, growing = replace(ALPHA, oom_seconds=2520, growth=1.0), replace(BETA, growth=410 * MIB / 60)
     job = {"train": {"limit": 64 * GIB, "memory": 47 * GIB, "memory_source": "rss", "oom_seconds": 2520}}

@@ -1,13 +1,16 @@
 """A dialog that shows a request's plan, applies exactly that plan when told to, and shows the outcome."""
 
+from collections.abc import Awaitable
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+from jobtop.actions.finishing import Confirmed
 from jobtop.actions.steps import Outcome, Plan, Request
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import Feed
 from jobtop.text import printable
 from jobtop_tui.drawing.lines import Line, inset
+from jobtop_tui.input_queue import PlanShown
 from jobtop_tui.screens.dialog import Dialog
 from jobtop_tui.threads import in_thread
 
@@ -22,6 +25,7 @@ class ActionDialog(Dialog[None], Generic[RequestT]):
         self.feed, self.request = feed, request
         self.shown: Plan[Any] | Outcome | Exception | str = ""
         self.started = False
+        self._destructive = destructive
 
     def labels(self) -> dict[str, str | None]:
         """For each button by its action, given what is shown. None hides one."""
@@ -52,7 +56,7 @@ class ActionDialog(Dialog[None], Generic[RequestT]):
         if not self.started:
             self.request = request
             self.present("Finding the targets…")
-            self.run_worker(self._plan(request), exclusive=True)
+            self.run_worker(partial(self._plan, request), exclusive=True)
 
     def present(self, shown: Plan[Any] | Outcome | Exception | str) -> None:
         self.shown = shown
@@ -62,24 +66,37 @@ class ActionDialog(Dialog[None], Generic[RequestT]):
         if isinstance(plan := self.shown, Plan) and not self.started:
             self.started = True
             self.present(self.progress(plan))
-            self.app.run_worker(self._apply(plan))  # the app's, so that it outlives this dialog
+            # It starts here, since a quit would cancel a worker that has yet to run.
+            confirmed = Confirmed(plan) if self._destructive else None
+            result = in_thread(partial(self._apply, plan, confirmed))
+            self.app.run_worker(partial(self._report, result))  # the app's, so that it outlives this dialog
 
     async def _plan(self, request: RequestT) -> None:
         try:
             self.present(await in_thread(partial(self.work_out, request)))
+            self.app.post_message(PlanShown())
         except (RefusedError, BadInputError) as error:
             self.present(error)
 
-    async def _apply(self, plan: Plan[Any]) -> None:
-        app = self.app
-        result: Outcome | Exception
+    def _apply(self, plan: Plan[Any], confirmed: Confirmed | None) -> Outcome | Exception:
+        result: Outcome | Exception | str = ""
         try:
-            result = await in_thread(partial(self.carry_out, plan))
+            result = self.carry_out(plan)
         except (RefusedError, BadInputError) as error:
             result = error
+        finally:
+            if confirmed:
+                confirmed.end(_summary(result))
+        return result
+
+    async def _report(self, coming: Awaitable[Outcome | Exception]) -> None:
+        app = self.app
+        result = await coming
         if self in app.screen_stack:
             self.present(result)
         else:
-            app.notify(
-                printable(result.summary() if isinstance(result, Outcome) else str(result)), markup=False
-            )
+            app.notify(printable(_summary(result)), markup=False)
+
+
+def _summary(result: Outcome | Exception | str) -> str:
+    return result.summary() if isinstance(result, Outcome) else str(result)

@@ -10,9 +10,10 @@ from textual.screen import ModalScreen
 from textual.widgets import OptionList
 
 from jobtop.text import printable
+from jobtop_tui.screens.closable import Closable
 
 
-class ChoiceDialog(ModalScreen[int]):
+class ChoiceDialog(ModalScreen[int], Closable[int]):
     """Its result is the index of the choice."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "dismiss", show=False)]
@@ -27,5 +28,4 @@ class ChoiceDialog(ModalScreen[int]):
         yield options
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        if self.is_active:
-            self.dismiss(event.option_index)
+        self.dismiss(event.option_index)

@@ -104,7 +104,7 @@ class DetailsScreen(Page):
         due = self._read_at is None or abs(clock - self._read_at) >= REREAD_SECONDS
         if due and not self._reading and (process := self._main_process()):
             self._read_at, self._reading = clock, True
-            self.run_worker(self._fetch(process.id))
+            self.run_worker(partial(self._fetch, process.id))
 
     async def _fetch(self, process: ProcessId) -> None:
         try:

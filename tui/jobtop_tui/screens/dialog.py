@@ -13,6 +13,7 @@ from textual.widgets import Button
 
 from jobtop.text import printable
 from jobtop_tui.drawing.lines import Line
+from jobtop_tui.screens.closable import Closable
 from jobtop_tui.widgets.pager import Pager
 
 ResultT = TypeVar("ResultT")
@@ -30,7 +31,7 @@ def button(label: str, action: str, *, danger: bool = False) -> Button:
     return _Button(Content(label), id=action, classes="danger" if danger else "", compact=True)
 
 
-class Dialog(ModalScreen[ResultT | None]):
+class Dialog(ModalScreen[ResultT | None], Closable[ResultT | None]):
     """A subclass gives `lines` and `buttons`, and calls `reload` when its state has changed."""
 
     AUTO_FOCUS = "#cancel"
@@ -86,5 +87,4 @@ class Dialog(ModalScreen[ResultT | None]):
         self.body.press(event.key)
 
     def action_cancel(self) -> None:
-        if self.is_active:
-            self.dismiss(None)
+        self.dismiss(None)

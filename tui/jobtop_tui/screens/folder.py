@@ -14,10 +14,11 @@ from textual.widgets import Input, Label, OptionList
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import Feed
 from jobtop.text import counted, printable
+from jobtop_tui.screens.closable import Closable
 from jobtop_tui.threads import in_thread
 
 
-class FolderDialog(ModalScreen[str]):
+class FolderDialog(ModalScreen[str], Closable[str]):
     """Its result is the folder, once the feed watches it."""
 
     CSS_PATH = "folder.tcss"
@@ -44,10 +45,10 @@ class FolderDialog(ModalScreen[str]):
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if folder := event.value.strip():
-            self.run_worker(self._add(folder), exclusive=True)
+            self.run_worker(partial(self._add, folder), exclusive=True)
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        self.run_worker(self._add(list(self._suggestions)[event.option_index]), exclusive=True)
+        self.run_worker(partial(self._add, list(self._suggestions)[event.option_index]), exclusive=True)
 
     async def _add(self, folder: str) -> None:
         try:
@@ -55,5 +56,4 @@ class FolderDialog(ModalScreen[str]):
         except (BadInputError, RefusedError) as error:
             self.query_one("#error", Label).update(printable(str(error)))
         else:
-            if self.is_active:
-                self.dismiss(folder)
+            self.dismiss(folder)

@@ -7,7 +7,6 @@ from typing import ClassVar
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.screen import Screen
 
 from jobtop.actions.reset import ResetRequest
 from jobtop.errors import BadInputError, RefusedError
@@ -17,6 +16,7 @@ from jobtop.snapshot import Snapshot
 from jobtop.text import counted, printable
 from jobtop_tui.drawing import metadata as drawing
 from jobtop_tui.drawing.lines import Line, banded, clip, inset, joined
+from jobtop_tui.screens.closable import Closable
 from jobtop_tui.screens.folder import FolderDialog
 from jobtop_tui.screens.reset import ResetDialog
 from jobtop_tui.threads import in_thread
@@ -33,7 +33,7 @@ NOTHING = (
 )
 
 
-class MetadataScreen(Screen[None]):
+class MetadataScreen(Closable[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("r,enter", "reset", "Reset, after showing the change", key_display="r"),
         Binding("u", "undo", "Undo the reset of this file", key_display="u"),
@@ -41,7 +41,7 @@ class MetadataScreen(Screen[None]):
         Binding("asterisk", "tag_stale", "Tag every stale file", key_display="*"),
         Binding("U", "untag", "Untag all", key_display="U"),
         Binding("a", "add", "Watch another folder", key_display="a"),
-        Binding("escape,q", "close", show=False),
+        Binding("escape,q", "dismiss", show=False),
     ]
 
     def __init__(self, feed: Feed, snapshot: Snapshot) -> None:
@@ -66,7 +66,7 @@ class MetadataScreen(Screen[None]):
     def on_mount(self) -> None:
         self._follow_log()
         self.set_interval(LOG_SECONDS, self._follow_log)
-        self.run_worker(self._look_nearby())
+        self.run_worker(self._look_nearby)
 
     def show(self, snapshot: Snapshot) -> None:
         before, self._snapshot = self._snapshot, snapshot
@@ -112,10 +112,6 @@ class MetadataScreen(Screen[None]):
 
         self.app.push_screen(FolderDialog(self._feed, self._suggestions()), added)
 
-    def action_close(self) -> None:
-        if self.is_active:
-            self.dismiss()
-
     def _act(self, requests: Iterable[ResetRequest]) -> None:
         if self._snapshot.read_only:
             self._key_bar.say("jobtop is read-only, so it changes no file")
@@ -144,7 +140,7 @@ class MetadataScreen(Screen[None]):
     def _follow_log(self) -> None:
         if not self._reading_log and self._chosen():
             self._reading_log = True
-            self.run_worker(self._read_log())
+            self.run_worker(self._read_log)
 
     async def _read_log(self) -> None:
         """One read at a time, however fast the cursor moves."""

@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.screen import Screen
 
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import Feed
@@ -19,6 +18,7 @@ from jobtop_tui.drawing.cursor import Gone, key_of
 from jobtop_tui.drawing.lines import Line
 from jobtop_tui.drawing.outline import Row, View
 from jobtop_tui.screens.acting import Actions, action_hints
+from jobtop_tui.screens.closable import Closable
 from jobtop_tui.screens.keys import MONITOR_KEYS
 from jobtop_tui.threads import pump
 from jobtop_tui.widgets.canvas import Canvas
@@ -31,7 +31,7 @@ LONGEST_FILTER = 200
 _NO_SNAPSHOT = Snapshot(time=0, clock=0, host="", node=Node(cpus=0))
 
 
-class MonitorScreen(Screen[None]):
+class MonitorScreen(Closable[None]):
     """A subclass may add BINDINGS, and extend `compose`, `show`, `badges` and `hints`."""
 
     AUTO_FOCUS = ""
@@ -50,7 +50,7 @@ class MonitorScreen(Screen[None]):
         yield from (self.canvas, self.key_bar)
 
     def on_mount(self) -> None:
-        self.run_worker(self._pump())
+        self.run_worker(self._pump)
 
     def show(self, snapshot: Snapshot) -> None:
         before, self.snapshot = self.snapshot, snapshot

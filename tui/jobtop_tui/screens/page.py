@@ -5,18 +5,18 @@ from typing import ClassVar
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.screen import Screen
 
 from jobtop_tui.drawing.lines import Line
+from jobtop_tui.screens.closable import Closable
 from jobtop_tui.widgets.key_bar import Hint, KeyBar
 from jobtop_tui.widgets.pager import Pager
 from jobtop_tui.widgets.title_bar import TitleBar
 
 
-class Page(Screen[None]):
+class Page(Closable[None]):
     """A subclass gives `heading` and `lines`, and calls `reload` when they have changed."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "close", show=False)]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "dismiss", show=False)]
 
     def __init__(self) -> None:
         super().__init__()
@@ -44,7 +44,3 @@ class Page(Screen[None]):
     def on_key(self, event: events.Key) -> None:
         self.key_bar.say("")
         self.body.press(event.key)
-
-    def action_close(self) -> None:
-        if self.is_active:
-            self.dismiss()

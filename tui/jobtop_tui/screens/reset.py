@@ -33,6 +33,8 @@ class _Outcomes(Outcome, frozen=True):
 
 
 class _Plans(Plan[_Outcomes], frozen=True):
+    action: ClassVar[str] = "reset"
+
     each: tuple[ResetPlan, ...]
     refusals: tuple[str, ...]
     forced: bool = False

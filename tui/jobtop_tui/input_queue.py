@@ -1,0 +1,81 @@
+"""Gives the app one key or click at a time, each once the one before has had its effect.
+
+Textual routes a whole burst by the screen and the focus of that moment. So later keys would go to a dialog
+that has closed, or to one that has no widgets yet.
+"""
+
+import asyncio
+import time
+from collections import deque
+
+from textual import events
+from textual.app import App
+from textual.command import CommandPalette
+from textual.message import Message
+from textual.widget import Widget
+
+QUIET_TURNS = 3  # of the event loop; a handler that is under way may take a turn or two to post its message
+LONGEST_WAIT = 2  # seconds, so that a widget that never rests cannot lock the keyboard
+
+
+class PlanShown(Message):
+    """A plan has just come up, so no key or click that is already waiting can be consent to it."""
+
+
+class InputQueue:
+    def __init__(self, app: App[None]) -> None:
+        self._app = app
+        self._waiting: deque[events.Event] = deque()
+        self._released: events.Event | None = None
+        self._busy = False
+
+    def admit(self, event: events.Event) -> bool:
+        """Whether to handle it now. If not, it is posted again when its turn has come."""
+        if event.is_forwarded or not isinstance(event, events.InputEvent | events.Paste):
+            return True
+        if event is self._released:
+            return True
+        self._waiting.append(event)
+        if not self._busy:
+            self._busy = True
+            self._app.run_worker(self._release_all)
+        return False
+
+    def drop_presses(self) -> None:
+        self._waiting = deque(event for event in self._waiting if not _is_press(event))
+
+    async def _release_all(self) -> None:
+        while self._waiting:
+            await self._settle()
+            if self._waiting:
+                self._released = self._waiting.popleft()
+                self._app.post_message(self._released)
+        self._busy = False
+
+    async def _settle(self) -> None:
+        deadline, quiet = time.monotonic() + LONGEST_WAIT, 0
+        while quiet < QUIET_TURNS and time.monotonic() < deadline:
+            await asyncio.sleep(0.005 if (searching := self._awaits_search()) else 0)
+            quiet = 0 if searching or self._has_work() else quiet + 1
+
+    def _has_work(self) -> bool:
+        app = self._app
+        widgets = *app.screen_stack, *app.screen.walk_children(Widget)
+        return bool(app.message_queue_size) or any(
+            it.message_queue_size or not it.is_mounted for it in widgets
+        )
+
+    def _awaits_search(self) -> bool:
+        """Enter in the palette must choose among the matches for all that was typed before it."""
+        screen = self._app.screen
+        return (
+            isinstance(screen, CommandPalette)
+            and bool(self._waiting and _is_press(self._waiting[0]))
+            and any(worker.node is screen and not worker.is_finished for worker in self._app.workers)
+        )
+
+
+def _is_press(event: events.Event) -> bool:
+    return isinstance(event, events.MouseDown | events.MouseUp) or (
+        isinstance(event, events.Key) and event.key == "enter"
+    )

@@ -1,0 +1,18 @@
+"""A screen that closes once, and leaves no work behind."""
+
+from typing import TypeVar
+
+from textual.await_complete import AwaitComplete
+from textual.screen import Screen
+
+ResultT = TypeVar("ResultT")
+
+
+class Closable(Screen[ResultT]):
+    """Textual's `dismiss` closes whichever screen is on top, and lets workers outlive the widgets."""
+
+    def dismiss(self, result: ResultT | None = None) -> AwaitComplete:
+        if not self.is_active:
+            return AwaitComplete()
+        self.workers.cancel_node(self)
+        return super().dismiss(result)
