@@ -48,7 +48,7 @@ def run(command: Sequence[str], config: Config, options: WatchOptions, *, clean_
 
     with optional("the job's end could not be examined"):
         watch.finish(status)
-    largest = supervisor.reap()
+    largest = supervisor.reap().largest
     left = None
     with optional("leftovers could not be cleaned up"):
         left = leftovers.deal_with(supervisor, config, clean_up=clean_up, succeeded=status == 0)

@@ -7,8 +7,6 @@ from jobtop.run.watch import Watch
 from jobtop.text import counted, signal_name
 from jobtop.units import format_duration, format_size
 
-MISSED = 2  # RSS counts mapped files too, so only this many times the sampled peak proves a higher one
-
 
 def lines(
     command: Sequence[str],
@@ -16,12 +14,12 @@ def lines(
     seconds: float,
     watch: Watch,
     limit: int | None,
-    largest: int | None,
+    largest: int,
     leftovers: list[str] | None,
 ) -> list[str]:
     """`leftovers` is None if they could not be looked for."""
     facts = [] if watch.told_ending else [f"{_ending(command, status)} after {format_duration(seconds)}"]
-    facts += [*_memory(watch.peak, largest, limit), *_collections(watch, seconds)]
+    facts += [*_memory(watch, largest, limit), *_collections(watch, seconds)]
     if leftovers == []:
         facts.append("no leftovers")
     return [*(["; ".join(facts)] if facts else []), *(leftovers or ())]
@@ -34,13 +32,13 @@ def _ending(command: Sequence[str], status: int) -> str:
     return f"{name} was killed by {signal_name(-code)}"
 
 
-def _memory(peak: int, largest: int | None, limit: int | None) -> Iterator[str]:
-    """Samples miss a brief peak. The kernel keeps one, but only of a single process's RSS."""
+def _memory(watch: Watch, largest: int, limit: int | None) -> Iterator[str]:
+    """Of a job that was over before jobtop had looked, only the RSS of its largest process is known."""
     against = f" of its {format_size(limit)} limit" if limit else ""
-    if largest and largest > MISSED * peak:
+    if not watch.final_peak and largest > watch.peak:
         yield f"peak RSS {format_size(largest)}{against}"
-    elif peak:
-        yield f"peak {format_size(peak)}{against}"
+    elif watch.peak:
+        yield f"peak {format_size(watch.peak)}{against}"
 
 
 def _collections(watch: Watch, seconds: float) -> Iterator[str]:

@@ -5,9 +5,9 @@ import ctypes
 import errno
 import itertools
 import os
-import resource
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from signal import SIGCHLD, SIGCONT, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH
@@ -15,12 +15,15 @@ from signal import SIGCHLD, SIGCONT, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU,
 from jobtop.run.ignored_signals import ignored_by_caller
 from jobtop.run.signal_witness import SignalWitness
 from jobtop.sample import ProcessId
+from jobtop.sources.peaks import Reaped, peak_rss
 from jobtop.sources.procfs import Procfs
+from jobtop.units import KIB, MIB
 
 SPREAD = 0.05  # seconds in which a sender that goes through a list of processes reaches them all
 
 _PR_SET_CHILD_SUBREAPER = 36
 _SI_KERNEL = 0x80
+_BLOCK = 512
 _OWN_THREAD = 0x20000000  # __WNOTHREAD: the monitor's helpers are another thread's children
 _PEEK = os.WNOHANG | os.WNOWAIT | _OWN_THREAD
 _STOPS = {SIGTSTP, SIGTTIN, SIGTTOU}
@@ -55,6 +58,11 @@ class Supervisor:
         self.input: int | None = None  # the inode of the job's standard input
         with contextlib.suppress(OSError):
             self.input = os.fstat(0).st_ino
+        # A peak RSS outlasts exec, so the job's is at least that of jobtop, from which it was forked.
+        self._own_size = 0
+        with contextlib.suppress(OSError):
+            self._own_size = peak_rss(Procfs(), os.getpid())
+        self._reaped, self._reaping = Reaped(largest=0, io=0), threading.Lock()
         _release_streams()
         self._witness = SignalWitness()
         self._stop: int | None = None
@@ -72,14 +80,12 @@ class Supervisor:
         self._witness.close()
         return status
 
-    def reap(self) -> int | None:
-        """The peak RSS of the job's largest process, where it is above that of jobtop, which forked it."""
-        _, self._job.returncode, usage = os.wait4(self.pid, 0)
-        return (
-            usage.ru_maxrss * 1024
-            if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-            else None
-        )
+    def reap(self) -> Reaped:
+        """What the kernel says that the job used. Any thread may ask, and more than once."""
+        with self._reaping:
+            if self._job.returncode is None:
+                self._job.returncode = self._wait_for(self.pid)
+            return self._reaped
 
     def bystanders(self) -> set[int]:
         """The children of jobtop that are not the job's. Any thread may ask."""
@@ -134,8 +140,19 @@ class Supervisor:
             while child := os.waitid(os.P_ALL, 0, os.WEXITED | _PEEK):
                 if child.si_pid == self.pid and self._job.returncode is None:
                     return child.si_status << 8 if child.si_code == os.CLD_EXITED else child.si_status
-                os.waitpid(child.si_pid, 0)
+                if child.si_pid in self.bystanders():
+                    os.waitpid(child.si_pid, 0)
+                else:
+                    self._wait_for(child.si_pid)
         return None
+
+    def _wait_for(self, pid: int) -> int:
+        """Reap a process of the job, and add up what it used. Returns its wait status."""
+        _, status, usage = os.wait4(pid, 0)
+        largest = usage.ru_maxrss * KIB if usage.ru_maxrss * KIB > self._own_size + MIB else 0
+        io = (usage.ru_inblock + usage.ru_oublock) * _BLOCK
+        self._reaped = Reaped(max(largest, self._reaped.largest), io + self._reaped.io)
+        return status
 
     def _children(self) -> list[ProcessId]:
         if not _has_child(os.P_ALL, 0):

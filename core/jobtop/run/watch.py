@@ -48,6 +48,11 @@ class Watch:
         return self._box.peak if self._box else 0
 
     @property
+    def final_peak(self) -> int | None:
+        """With what the kernel told of the job's end; None if that has not been examined."""
+        return self._box.final_peak if self._box else None
+
+    @property
     def told_ending(self) -> bool:
         return self._box is not None and self._box.told_ending
 
@@ -80,6 +85,8 @@ class Watch:
         scope = Scope(attach=job, limit=self._options.limit, adopted=True, cgroup_before=before)
         box = self._box = BlackBox(self._config, scope, self._options.record, say)
         with contextlib.closing(box), LiveFeed(self._config, scope, listener=box.add) as feed:
+            if self._room and before:
+                feed.sampler.started_in(before, self._room.usage)
             if self._options.auto_gc:
                 from jobtop.actions.gc.auto import AutoGc
 
@@ -87,6 +94,8 @@ class Watch:
             while not self._ended.wait(self._look(feed)):
                 pass
             feed.sampler.exited(self._status)
+            feed.tick()
+            feed.sampler.reaped(self._supervisor.reap())  # only now, since a zombie can still be read
             feed.tick()
             if self.auto_gc:
                 self.auto_gc.wait(1)
