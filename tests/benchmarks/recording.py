@@ -1,10 +1,12 @@
-"""What a recording costs. From the top folder: python -m tests.benchmarks.recording size|cpu
+"""What a recording costs. From the top folder: python -m tests.benchmarks.recording size|cpu|memory
 
 size  records made-up samples, then times seeks, the report and the start of a live feed's history.
 cpu   runs a recording and a plain monitor side by side on real processes; use a PID namespace of its own.
+memory  runs a node's recorder under a stream of short jobs, and compares its size late and early; likewise.
 """
 
 import argparse
+import collections
 import contextlib
 import os
 import random
@@ -13,6 +15,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+import psutil
 
 from jobtop.analysis.analyser import Analyser
 from jobtop.analysis.history import Histories
@@ -121,12 +125,28 @@ def cpu(folder, seconds=70):
         load.wait()
 
 
+def memory(folder, jobs=20_000):
+    env = os.environ | {"XDG_STATE_HOME": str(folder)}
+    recorder = subprocess.Popen([JOBTOP, "record", folder / "node.jobtop", "--interval", "0.1"], env=env)
+    running, sizes = collections.deque(), []
+    for number in range(1, jobs + 1):
+        running.append(subprocess.Popen(["sleep", "0.2"], start_new_session=True))
+        if len(running) > 50:
+            running.popleft().wait()
+        if number % (jobs // 4) == 0:
+            sizes.append(psutil.Process(recorder.pid).memory_info().rss)
+            print(f"{number} jobs: {sizes[-1] / MIB:.1f}M, ratio {sizes[-1] / sizes[0]:.2f}", flush=True)
+    recorder.terminate()
+    for process in recorder, *running:
+        process.wait()
+
+
 def cpu_seconds(process):
     return time.clock_gettime((~process.pid << 3) | 2)  # as clock_getcpuclockid(3) makes it
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=["size", "cpu"])
+    parser.add_argument("what", choices=["size", "cpu", "memory"])
     with tempfile.TemporaryDirectory() as temporary:
-        {"size": size, "cpu": cpu}[parser.parse_args().what](Path(temporary))
+        {"size": size, "cpu": cpu, "memory": memory}[parser.parse_args().what](Path(temporary))

@@ -145,4 +145,4 @@ def test_cgroup_v2_in_a_virtual_machine():
     guest = [sys.executable, "-m", "tests.support.cgroup2_guest"]
     options = {"cwd": Path(__file__).parents[2], "env": os.environ | {"VM_TIMEOUT": "400"}, "text": True}
     result = subprocess.run([RIGS / "in-cgroup2-vm", *guest], capture_output=True, check=False, **options)
-    assert result.stdout.split() == ["killed", "throttled", "contained"], result.stderr
+    assert result.stdout.split() == ["killed", "throttled", "lazy", "peaked", "contained"], result.stderr

@@ -40,6 +40,25 @@ def throttled(spawn):
     leak.kill()
 
 
+def lazy(spawn):
+    job = spawn("lazy_free", 10_000, 96, preexec_fn=make("lazy", memory_max=150 * MIB))
+    job.stdout.readline()
+    with attached(job.pid, interval=0.5) as feed:
+        snapshot = snapshot_where(feed, lambda s: limit_of(s, "cgroup").used < 20 * MIB)
+    assert snapshot.processes[0].rss > 96 * MIB, snapshot
+    job.kill()
+
+
+def peaked(spawn):
+    job = spawn("spike", "tmpfs", 100, 0, preexec_fn=make("spike"))
+    with attached(job.pid) as feed:
+        feed.tick()
+        print(file=job.stdin, flush=True)
+        job.stdout.readline()
+        peak = feed.sampler.sample().peak
+    assert 90 * MIB < peak.least < 120 * MIB, peak
+
+
 def contained(spawn):
     remount = 'umount /sys/fs/cgroup && mount -t cgroup2 none /sys/fs/cgroup && exec "$@"'
     command = ["unshare", "-Cpf", "--mount-proc", "sh", "-c", remount, "sh", JOBTOP, "snapshot", "--json"]
@@ -50,6 +69,6 @@ def contained(spawn):
 
 if __name__ == "__main__":
     assert Path("/dev/.io").is_dir(), "only for the virtual machine"
-    for check in (killed, throttled, contained):
+    for check in (killed, throttled, lazy, peaked, contained):
         check(Spawner())
         print(check.__name__, flush=True)

@@ -1,6 +1,5 @@
 """Takes out of an attached tree's sample what is about anyone else, since its recording gets passed on."""
 
-from collections import OrderedDict
 from collections.abc import Collection, Iterator, Mapping
 
 from msgspec.structs import replace
@@ -8,14 +7,11 @@ from msgspec.structs import replace
 from jobtop.cgroup_paths import lineage
 from jobtop.sample import CgroupSample, GpuReading, OomKill, ProcessSample, Sample
 
-REMEMBERED = 1000  # processes that have ended; the log names a victim before it is gone, or just after
-
 
 class OwnJob:
     def __init__(self) -> None:
         self._before: CgroupSample | None = None
         self._known: dict[int, ProcessSample] = {}
-        self._ended: OrderedDict[int, None] = OrderedDict()
         self._homes: set[str] = set()  # the cgroups in which the tree has run
         self._first = True
 
@@ -42,24 +38,19 @@ class OwnJob:
     def _follow(self, sample: Sample) -> None:
         for pid in sample.ended:
             self._known.pop(pid, None)
-            self._ended[pid] = None
-        while len(self._ended) > REMEMBERED + len(sample.ended):
-            self._ended.popitem(last=False)
         self._known.update({process.pid: process for process in sample.changed})
         self._homes |= {process.launch.cgroup for process in sample.changed if process.launch.cgroup}
 
     def _kills(self, sample: Sample, outside: Collection[int], shared: Collection[str]) -> Iterator[OomKill]:
-        here = [k for k in sample.oom_kills if k.cgroup in self._homes or (not k.cgroup and self._has(k))]
+        own = {*self._known, *sample.ended} if sample.oom_kills else set()  # a victim is logged as it dies
+        here = [k for k in sample.oom_kills if k.cgroup in self._homes or (not k.cgroup and k.pid in own)]
         for kill in self._since_start(here, sample) if self._first else here:
-            if kill.pid in outside and kill.pid not in self._known:
+            if kill.pid in outside and kill.pid not in own:
                 yield OomKill(kill.clock, None, "", cgroup=kill.cgroup, foreign=True)
-            elif self._has(kill) or kill.cgroup not in shared:
+            elif kill.pid in own or kill.cgroup not in shared:
                 yield kill
             else:  # it was in no sample, so it may have been the tree's or a neighbour's
                 yield OomKill(kill.clock, None, "", cgroup=kill.cgroup, limit_cgroup=kill.limit_cgroup)
-
-    def _has(self, kill: OomKill) -> bool:
-        return kill.pid in self._known or kill.pid in self._ended
 
     def _since_start(self, kills: list[OomKill], first: Sample) -> list[OomKill]:
         """The log dates past kills only roughly, but the counter shows how many came after the start."""

@@ -232,3 +232,9 @@ def test_a_part_of_a_jobs_gpu_memory_does_not_pass_for_the_whole(second, whole):
 def test_a_gc_is_offered_only_for_a_runtime_that_has_one(name, action):
     (finding,) = findings_of(leak(name=name), "oom-soon")
     assert (finding.action, "GC" in finding.remedy) == (action, action == "gc")
+
+
+def test_v1_swap_in_use_counts_against_the_limit_on_memory_and_swap_together():
+    cgroup = CgroupSample("/job", 10, held=4, swap=3, swap_limit=0, combined_limit=10)
+    limit = limit_of(Machine().tick(cgroups=(cgroup,), host={"swap_total": 9, "swap_free": 5}), "cgroup")
+    assert (limit.used, limit.limit) == (7, 10)

@@ -1,6 +1,7 @@
 import pytest
 
 from jobtop.sources.cgroups import Cgroups, membership
+from jobtop.sources.host import read_host
 from jobtop.sources.procfs import Procfs
 
 V2_STAT = (
@@ -29,6 +30,27 @@ HYBRID = [("/", "unified", "cgroup2 cgroup2 rw"), ("/", "cg", "cgroup cgroup rw,
 def test_v2_counts_heap_shared_and_kernel_memory_but_no_cache(machine):
     cgroup = machine(V2, {"cg/job/memory.stat": V2_STAT, "cg/job/memory.max": "1000\n"}).read("/job", False)
     assert (cgroup.limit, cgroup.held, cgroup.heap, cgroup.shared, cgroup.cache) == (1000, 157, 100, 50, 700)
+
+
+@pytest.mark.parametrize(("mounts", "stat", "kernel"), [(V2, V2_STAT, 7), (HYBRID, V1_STAT, 0)])
+def test_lazily_freed_pages_are_neither_held_nor_cache(machine, mounts, stat, kernel):
+    files = {"cg/job/memory.stat": stat.replace("inactive_file 400", "inactive_file 480")}
+    cgroup = machine(mounts, files).read("/job", False)
+    assert (cgroup.held, cgroup.heap, cgroup.cache, cgroup.lazy) == (70 + kernel, 20, 700, 80)
+
+
+def test_the_hosts_lazily_freed_pages_are_neither_heap_nor_cache(tmp_path):
+    sizes = {
+        "Buffers": 5,
+        "Cached": 50,
+        "Shmem": 15,
+        "AnonPages": 100,
+        "Active(file)": 30,
+        "Inactive(file)": 90,
+    }
+    (tmp_path / "meminfo").write_text("".join(f"{name}:  {kib} kB\n" for name, kib in sizes.items()))
+    host = read_host(str(tmp_path))
+    assert (host.heap, host.cache, host.lazy) == (20 << 10, 40 << 10, 80 << 10)
 
 
 def test_a_hybrid_host_uses_v1_whose_huge_limit_is_none(machine):
@@ -61,6 +83,7 @@ def test_v1_swap_is_what_memsw_allows_beyond_memory(machine):
         "cg/j/memory.limit_in_bytes": "1000",
     }
     assert machine(HYBRID, files).read("/j", swap=True).swap_limit == 500
+    assert machine(HYBRID, files).read("/j", swap=True).combined_limit == 1500
     assert machine(HYBRID, files | {"cg/j/memory.swappiness": "0"}).read("/j", swap=True).swap_limit == 0
 
 

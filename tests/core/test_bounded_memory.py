@@ -1,0 +1,98 @@
+"""Nothing that a long-running jobtop holds grows with the number of processes or jobs that have ended."""
+
+import contextlib
+import gc
+import types
+from collections import deque
+
+import msgspec
+
+from jobtop.analysis.analyser import Analyser
+from jobtop.analysis.history import Histories
+from jobtop.config import Config
+from jobtop.recording.format import Origin
+from jobtop.recording.notes import NewFindings
+from jobtop.recording.store import Store
+from jobtop.recording.thinning import MOST_ENDED
+from jobtop.recording.witness import Witness
+from jobtop.sample import CgroupSample, Sample
+from jobtop.sources.procfs import Procfs
+from jobtop.sources.sampler import Sampler
+from jobtop.units import GIB, MIB
+from tests.support.recordings import read
+from tests.support.samples import HOST, START, process
+
+_CODE = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.FrameType)
+
+
+def entries(*roots):
+    """How many entries all the containers that can be reached from these hold."""
+    seen, unvisited, count = set(), list(roots), 0
+    while unvisited:
+        held = unvisited.pop()
+        if id(held) in seen or isinstance(held, _CODE):
+            continue
+        seen.add(id(held))
+        count += len(held) if isinstance(held, dict | list | set | frozenset | tuple | deque) else 0
+        unvisited += (
+            msgspec.structs.astuple(held) if isinstance(held, msgspec.Struct) else gc.get_referents(held)
+        )
+    return count
+
+
+def short_jobs(ticks, largest=None):
+    """At each tick a job of two processes in a cgroup of its own takes the place of the one before."""
+    for tick in range(ticks):
+        pid, clock, path = 1000 + 2 * tick, START + 10 * tick, f"/slurm/uid_1000/job_{tick}"
+        size = GIB if tick == largest else MIB * (1 + tick % 7)
+        figures = {"cgroup": path, "start_time": clock - 1, "rss": size, "session": pid}
+        yield Sample(
+            clock,
+            clock,
+            HOST,
+            changed=(process(pid, **figures), process(pid + 1, pid, **figures)),
+            ended=(pid - 2, pid - 1) if tick else (),
+            cgroups=(CgroupSample(path, limit=4 * GIB, held=2 * size, oom_kills=0),),
+        )
+
+
+def test_a_nodes_recorder_holds_no_more_after_many_short_jobs_and_keeps_the_largest(tmp_path):
+    analyser, histories, findings, counts = Analyser(Config()), Histories(), NewFindings(), {}
+    with contextlib.closing(Store(str(tmp_path / "node"), Origin())) as store:
+        for tick, sample in enumerate(short_jobs(1600, largest=70)):
+            snapshot = analyser.analyse(sample)
+            histories.add(snapshot)
+            findings.notes(snapshot)
+            store.add(sample, snapshot)
+            if tick in {520, 1544}:  # at the same point in the stretches of every level that has had one
+                store.save()
+                counts[tick] = entries(analyser, histories, findings, store)
+        store.save()
+    assert counts[1544] - counts[520] < 500  # half an entry for each job
+    thinned = read(tmp_path / "node", effort=0)
+    assert max(p.rss for sample in thinned for p in sample.changed) == GIB
+    assert max(len(sample.changed) for sample in thinned) <= 2 * (MOST_ENDED + 1)
+
+
+def test_a_report_holds_no_more_after_many_short_jobs():
+    analyser, samples, counts = Analyser(Config()), short_jobs(1200), []
+    first = next(samples)
+    witness = Witness(first, analyser.analyse(first))
+    for sample in samples:
+        witness.add(sample, analyser.analyse(sample))
+        counts.append(entries(witness) if len(counts) % 20 == 0 else 0)
+    assert max(counts[600:]) <= 1.1 * max(counts[:600])
+
+
+def test_the_sources_forget_the_real_processes_that_have_ended(spawn):
+    shell = spawn.command("sh", "-c", "while read line; do sh -c 'echo; head -n 1; :'; echo; done")
+    sampler, counts = Sampler(Config(), Procfs().find(shell.pid)), []
+    with contextlib.closing(sampler):
+        for _ in range(80):
+            for _ in "started", "ended":
+                print(file=shell.stdin, flush=True)
+                shell.stdout.readline()
+                sampler.sample()
+            # Other processes of the machine come and go, and are listed only every few seconds.
+            counts.append(entries(sampler) - len(sampler._sweep.outside))
+    assert min(counts[60:]) - min(counts[5:25]) < 25
