@@ -15,6 +15,7 @@ from jobtop_tui.commands import reset
 from jobtop_tui.drawing.lines import text_of
 from jobtop_tui.drawing.table import named_command
 from jobtop_tui.jobs import find_job
+from jobtop_tui.leaving import carrying_through
 from jobtop_tui.options import REMOTE, Options, shared
 from jobtop_tui.output import confirm, echo, echo_json
 from jobtop_tui.place import Place, place_of
@@ -75,12 +76,13 @@ def command(
         return _finish(plan, unchanged, as_json=as_json, dry_run=True)
     if not yes:
         confirm(gate, plan, f"Kill {counted(len(plan.targets), 'process')}{place.where}?")
-    # Which files are these processes' own can be told only while they live.
-    metadata = place.metadata_near(tuple(target.id for target in plan.targets))
-    outcome = gate.apply(plan)
-    if not as_json:
-        late = [f"Spared: {process}" for process in outcome.spared if process not in plan.spared]
-        echo(outcome.summary(), *(f"Survived: {process}" for process in outcome.survivors), *late)
+    with carrying_through(plan):
+        # Which files are these processes' own can be told only while they live.
+        metadata = place.metadata_near(tuple(target.id for target in plan.targets))
+        outcome = gate.apply(plan)
+        if not as_json:
+            late = [f"Spared: {process}" for process in outcome.spared if process not in plan.spared]
+            echo(outcome.summary(), *(f"Survived: {process}" for process in outcome.survivors), *late)
     reset.after_kill(place, metadata, outcome.ended, ask=not (yes or as_json))
     return _finish(plan, outcome, as_json=as_json, dry_run=False)
 

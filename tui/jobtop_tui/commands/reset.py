@@ -11,6 +11,7 @@ from jobtop.actions.reset import ResetOutcome, ResetPlan, ResetRequest
 from jobtop.actions.reset.leftovers import leftovers
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import MetadataFile, ProcessId
+from jobtop_tui.leaving import carrying_through
 from jobtop_tui.options import REMOTE, Options, shared
 from jobtop_tui.output import confirm, echo, echo_json
 from jobtop_tui.place import Place, place_of
@@ -40,7 +41,7 @@ def command(
         _show(plan, err=as_json)
     if not (yes or dry_run):
         confirm(gate, plan, f"{'Restore' if undo else 'Reset'} it{place.where}?")
-    outcome = None if dry_run else gate.apply(plan)
+    outcome = None if dry_run else _apply(gate, plan)
     if as_json:
         done = "planned" if outcome is None else "restored" if undo else "reset"
         done = "overwritten" if outcome and not outcome.verified else done
@@ -66,9 +67,14 @@ def after_kill(
         _show(plan)
         try:
             confirm(gate, plan, "Reset it?")
-            _report(place, gate.apply(plan))
+            _report(place, _apply(gate, plan))
         except (RefusedError, BadInputError) as error:
             echo(str(error), err=True)
+
+
+def _apply(gate: Gate, plan: ResetPlan) -> ResetOutcome:
+    with carrying_through(plan):
+        return gate.apply(plan)
 
 
 def _is_plainly_stale(gate: Gate, plan: ResetPlan) -> bool:
