@@ -31,6 +31,7 @@ from jobtop_tui.leaving import say
 from jobtop_tui.screens.closable import Closable
 from jobtop_tui.terminal import TerminalDriver
 from jobtop_tui.themes import JOBTOP, TERMINAL_COLOURS
+from jobtop_tui.workers import start_worker
 
 NARROWEST = 20  # Textual's widgets fail when left no room for text, so a narrower terminal shows a part
 
@@ -115,7 +116,7 @@ class JobtopApp(App[None]):
             return
         if self._unsent is None:
             self._unsent = set()
-            self.run_worker(partial(self._catch_up, self._driver, self._unsent))
+            start_worker(self, partial(self._catch_up, self._driver, self._unsent))
         if isinstance(renderable, ChopsUpdate):
             self._unsent.update(Region(x, y, end - x, 1) for y, x, end in renderable.spans)
         else:

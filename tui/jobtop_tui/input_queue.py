@@ -14,6 +14,8 @@ from textual.command import CommandPalette
 from textual.message import Message
 from textual.widget import Widget
 
+from jobtop_tui.workers import start_worker
+
 QUIET_TURNS = 3  # of the event loop; a handler that is under way may take a turn or two to post its message
 LONGEST_WAIT = 2  # seconds, so that a widget that never rests cannot lock the keyboard
 
@@ -38,7 +40,7 @@ class InputQueue:
         self._waiting.append(event)
         if not self._busy:
             self._busy = True
-            self._app.run_worker(self._release_all)
+            start_worker(self._app, self._release_all)
         return False
 
     def drop_presses(self) -> None:

@@ -13,6 +13,7 @@ from jobtop_tui.drawing.lines import Line, inset
 from jobtop_tui.input_queue import PlanShown
 from jobtop_tui.screens.dialog import Dialog
 from jobtop_tui.threads import in_thread
+from jobtop_tui.workers import start_worker
 
 RequestT = TypeVar("RequestT", bound=Request[Any])
 
@@ -56,7 +57,7 @@ class ActionDialog(Dialog[None], Generic[RequestT]):
         if not self.started:
             self.request = request
             self.present("Finding the targets…")
-            self.run_worker(partial(self._plan, request), exclusive=True)
+            start_worker(self, partial(self._plan, request), exclusive=True)
 
     def present(self, shown: Plan[Any] | Outcome | Exception | str) -> None:
         self.shown = shown
@@ -69,7 +70,9 @@ class ActionDialog(Dialog[None], Generic[RequestT]):
             # It starts here, since a quit would cancel a worker that has yet to run.
             confirmed = Confirmed(plan) if self._destructive else None
             result = in_thread(partial(self._apply, plan, confirmed))
-            self.app.run_worker(partial(self._report, result))  # the app's, so that it outlives this dialog
+            start_worker(
+                self.app, partial(self._report, result)
+            )  # the app's, so that it outlives this dialog
 
     async def _plan(self, request: RequestT) -> None:
         try:

@@ -17,6 +17,7 @@ from jobtop_tui.screens.acting import Actions, action_hints
 from jobtop_tui.screens.page import Page
 from jobtop_tui.threads import in_thread
 from jobtop_tui.widgets.key_bar import Hint
+from jobtop_tui.workers import start_worker
 
 REREAD_SECONDS = 5  # details can take a stack from the process, which is too much for every tick
 
@@ -104,7 +105,7 @@ class DetailsScreen(Page):
         due = self._read_at is None or abs(clock - self._read_at) >= REREAD_SECONDS
         if due and not self._reading and (process := self._main_process()):
             self._read_at, self._reading = clock, True
-            self.run_worker(partial(self._fetch, process.id))
+            start_worker(self, partial(self._fetch, process.id))
 
     async def _fetch(self, process: ProcessId) -> None:
         try:

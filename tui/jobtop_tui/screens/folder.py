@@ -16,6 +16,7 @@ from jobtop.feed import Feed
 from jobtop.text import counted, printable
 from jobtop_tui.screens.closable import Closable
 from jobtop_tui.threads import in_thread
+from jobtop_tui.workers import start_worker
 
 
 class FolderDialog(ModalScreen[str], Closable[str]):
@@ -45,10 +46,10 @@ class FolderDialog(ModalScreen[str], Closable[str]):
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if folder := event.value.strip():
-            self.run_worker(partial(self._add, folder), exclusive=True)
+            start_worker(self, partial(self._add, folder), exclusive=True)
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        self.run_worker(partial(self._add, list(self._suggestions)[event.option_index]), exclusive=True)
+        start_worker(self, partial(self._add, list(self._suggestions)[event.option_index]), exclusive=True)
 
     async def _add(self, folder: str) -> None:
         try:

@@ -24,6 +24,7 @@ from jobtop_tui.widgets.canvas import Canvas
 from jobtop_tui.widgets.key_bar import Hint, KeyBar
 from jobtop_tui.widgets.pager import steps_for
 from jobtop_tui.widgets.title_bar import TitleBar
+from jobtop_tui.workers import start_worker
 
 LOG_SECONDS = 2  # between reads of the chosen file's log
 TOP_LINES = 2  # above the first row
@@ -66,7 +67,7 @@ class MetadataScreen(Closable[None]):
     def on_mount(self) -> None:
         self._follow_log()
         self.set_interval(LOG_SECONDS, self._follow_log)
-        self.run_worker(self._look_nearby)
+        start_worker(self, self._look_nearby)
 
     def show(self, snapshot: Snapshot) -> None:
         before, self._snapshot = self._snapshot, snapshot
@@ -140,7 +141,7 @@ class MetadataScreen(Closable[None]):
     def _follow_log(self) -> None:
         if not self._reading_log and self._chosen():
             self._reading_log = True
-            self.run_worker(self._read_log)
+            start_worker(self, self._read_log)
 
     async def _read_log(self) -> None:
         """One read at a time, however fast the cursor moves."""

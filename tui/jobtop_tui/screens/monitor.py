@@ -24,6 +24,7 @@ from jobtop_tui.threads import pump
 from jobtop_tui.widgets.canvas import Canvas
 from jobtop_tui.widgets.key_bar import Hint, KeyBar
 from jobtop_tui.widgets.pager import steps_for
+from jobtop_tui.workers import start_worker
 
 SPANS = (None, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY)
 FIRST_FRAME_SECONDS = 0.4  # to draw in peace, and for CPU% to be more than rounding
@@ -50,7 +51,7 @@ class MonitorScreen(Closable[None]):
         yield from (self.canvas, self.key_bar)
 
     def on_mount(self) -> None:
-        self.run_worker(self._pump)
+        start_worker(self, self._pump)
 
     def show(self, snapshot: Snapshot) -> None:
         before, self.snapshot = self.snapshot, snapshot
