@@ -157,7 +157,7 @@ def _usages(words: Sequence[str], command: range) -> Iterator[frozenset[str] | N
     usage, in_launcher = None, False
     for number in command:
         word, before = words[number], words[number - 1] if number - 1 in command else ""
-        program = "" if before in _NAME_OPTIONS else _program(word, is_first=not before)
+        program = "" if before in _NAME_OPTIONS else _program(word, is_first=usage is None)
         if program in _PROGRAMS or program in _LAUNCHERS:
             usage, in_launcher = _PROGRAMS.get(program, frozenset()), program in _LAUNCHERS
         elif in_launcher and not word.startswith("-") and not before.startswith("-"):
@@ -172,7 +172,8 @@ def _usages(words: Sequence[str], command: range) -> Iterator[frozenset[str] | N
 def _program(word: str, is_first: bool) -> str:
     """`/var/lib/mysql` is a folder, and `--wrap=mysql` is the start of a script."""
     folder, _, name = word.rpartition("=")[2].rpartition("/")
-    return name if is_first or not folder or folder.endswith(("bin", ".")) else ""
+    may_run = is_first and not folder.startswith(("/var", "/etc", "/run"))
+    return name if may_run or not folder or folder.endswith(("bin", ".")) else ""
 
 
 def _option(words: Sequence[str], number: int, command: range, usage: frozenset[str]) -> Found:
@@ -204,7 +205,7 @@ def _by_custom(words: Sequence[str], number: int, command: range, seen: set[str]
     option, value = words[number - 1] if number - 1 in command else "", words[number]
     if value.startswith("-") or _PORTS.fullmatch(value):
         return
-    if option == "-k" and seen & _TAO_TASKS and "-e" in words[max(0, number - 40) : number + 40]:
+    if option == "-k" and seen & _TAO_TASKS and _may_be_tao(words[max(0, number - 40) : number + 40]):
         yield from _judged(words, number, Odds.CERTAIN)
     elif option == "-k" or (option in ("-p", "-P") and seen & _USERS):
         yield from _judged(words, number, Odds.LIKELY)
@@ -212,6 +213,11 @@ def _by_custom(words: Sequence[str], number: int, command: range, seen: set[str]
         yield from _judged(words, number, Odds.POSSIBLE)
     elif (option in _USERS or option.endswith("-login")) and ":" in value:
         yield from _judged(words, number, Odds.LIKELY, value.find(":") + 1)
+
+
+def _may_be_tao(words: Sequence[str]) -> bool:
+    """Its commands are named for their networks, and take a spec with -e. A plain script is not one."""
+    return "-e" in words or not any(word.endswith(".py") for word in words)
 
 
 def _piped(words: Sequence[str], writer: range, reader: range) -> Found:

@@ -20,14 +20,16 @@ _SHORT_STEM = pattern(r"(?:pat|pin|-ak|-sk)(?![a-z])")
 _WORD = pattern(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # These are often written without a separator: PGPASSWORD, storepass, authtoken.
 _ENDING = pattern(r"(.+?)(password|passwd|passphrase|pass|pwd|secret|token|key|auth)")
-_ORDINARY = _words("bypass compass surpass overpass monkey donkey hockey turkey hotkey whiskey oauth xauth")
+_ORDINARY = _words(
+    "bypass compass surpass overpass monkey donkey hockey turkey hotkey whiskey pkey oauth xauth"
+)
 
 _CERTAIN = _words(
     "password passwords passwd passphrase passcode pass pw pwd pswd passin passout rootpw bindpw secret "
     "token credential credentials cred creds authorization auth cookie cookies bearer jwt psk pat mnemonic "
-    "otp totp"
+    "otp totp secrets"
 )
-_LIKELY = _words("key secrets oauth pin hmac salt sas license licence")
+_LIKELY = _words("key oauth pin hmac salt sas license licence")
 _POSSIBLE = _words(
     "keys tokens sig signature session sessionid jsessionid phpsessid webhook authentication access ak sk "
     "appid wandb"
@@ -38,17 +40,21 @@ _OPENS = _words(
     "api access secret private priv auth license licence account app application client consumer encryption "
     "encrypt enc decryption decrypt crypt signing master admin shared subscription service session deploy "
     "storage sas hmac aes fernet jwt functions unseal activation registration ssh tls wandb openai "
-    "anthropic ngc tao tlt hf aws azure gemini comet neptune kaggle stripe"
+    "anthropic ngc tao tlt hf aws azure gemini comet neptune kaggle stripe google nvidia clearml groq "
+    "cohere mistral together deepseek openrouter pinecone roboflow github"
 )
-# Before `key`, `token` or `pass`, these say that it is about data or a model.
-_OF_DATA = _words(
+# Before `token`, these say that it is a piece of text.
+_OF_TEXT = _words(
     "eos bos pad padding unk sep cls mask stop start end eot eod eol sos blank special placeholder "
     "initializer image img video audio class instance trigger modifier think per max min num n first last "
-    "next top sort group partition primary foreign join index cache label text input output target source "
-    "prompt response answer question content column feature metric data dataset json config state model "
+    "next top task language lang newline assistant prompt response answer text"
+)
+# Before `key`, `token` or `pass`, these say that it is about data or a model.
+_OF_DATA = _OF_TEXT | _words(
+    "sort group partition primary foreign join index cache label input output target source "
+    "question content column feature metric data dataset json config state model "
     "reward obs batch row hash range shard lookup dedup idempotency routing object public pub host meta "
-    "forward backward single multi two second one low high band render compiler parameter tag task language "
-    "lang recv"
+    "forward backward single multi two second one low high band render compiler parameter tag recv exp run"
 )
 _SWITCH = _words("no ask use with without enable disable skip allow show print has is needs")
 # After a secret's word, these name the secret itself.
@@ -96,8 +102,9 @@ def _by_last_word(previous: str, last: str, is_variable: bool) -> Odds | None:
     if (last in ("key", "keys") and previous in _OPENS) or (previous, last) == ("access", "code"):
         return Odds.CERTAIN
     if last in ("key", "keys", "token", "tokens", "pass") and previous in _OF_DATA:
-        # TAO calls the key that encrypts a model its model key.
-        return Odds.POSSIBLE if previous == "model" or last == "token" else Odds.NONE
+        if last in ("token", "pass"):
+            return Odds.POSSIBLE if previous in _OF_TEXT else Odds.LIKELY
+        return Odds.POSSIBLE if previous == "model" else Odds.NONE  # TAO's encrypts the model
     if last in _CERTAIN or (last == "key" and is_variable):
         return Odds.CERTAIN
     return Odds.LIKELY if last in _LIKELY else Odds.POSSIBLE if last in _POSSIBLE else None

@@ -7,11 +7,11 @@ from jobtop.sources.masking.names import may_be_in, odds_of
 from jobtop.sources.masking.patterns import pattern
 from jobtop.sources.masking.values import JUDGED, MASK, Odds, Span, is_secret
 
-_QUOTE = r"""(?:\\{0,15}["'])"""
+_QUOTE = r"""(?:\\{0,15}["']|%22|&quot;)"""
 _PAIR = pattern(
     rf"""(?<![\w.-])(?P<name>[\w.-]+)(?:
         (?P<listed>{_QUOTE}?,[ ]?{_QUOTE}?(?:Parameter)?[Vv]alue{_QUOTE}?[:=][ ]?)
-      | (?P<quoted>{_QUOTE}\]?[ ]{{0,8}}(?:=>|[:=])\s{{0,8}})
+      | (?P<quoted>{_QUOTE}\]?[ ]{{0,8}}(?:=>|[:=]|%3[Aa])\s{{0,8}})
       | (?P<comma>{_QUOTE},[ ]?(?={_QUOTE}))
       | (?P<equals>:?=(?!=)|%3[Dd])
       | (?P<spaced>[ ]{{1,8}}=>?[ ]{{1,8}})
@@ -55,8 +55,8 @@ def secrets(word: str, is_script: bool) -> Iterator[Span]:
 def _odds(pair: re.Match[str]) -> Odds:
     name, kind, text = pair["name"], pair.lastgroup, pair.string
     odds, before = odds_of(name), text[max(0, pair.start() - 3) : pair.start()]
-    if not odds:
-        return odds
+    if not odds or before.endswith("$"):  # a variable that is being read, as in -v $PWD:/work
+        return Odds.NONE
     if kind == "comma":  # ["--token", "x"] and set("token", "x"), but not a list of columns
         return odds if name.startswith("-") or "(" in before else Odds.NONE
     if before.endswith("/") and kind in ("equals", "colon"):  # a volume, an image or a partition of a table
@@ -93,7 +93,7 @@ def _value(text: str, start: int, stop: int, end_of_value: re.Pattern[str]) -> t
         return text[opening.end() : end], min(stop, end + len(opening[1]))
     if text.startswith(('{"', "{'", "{\\", "{ ", "${", "$("), start):  # an object, or a substitution
         end = text.find(")" if text[start + 1] == "(" else "}", start, stop) + 1 or stop
-        return text[start:end] if text[start] == "$" else "", end
+        return text[start:end], end
     closer = _CLOSERS.get(text[start : start + 1])
     inside = text.find(closer, start, stop) + 1 if closer else 0
     found = end_of_value.search(text, inside or start, stop)

@@ -43,7 +43,7 @@ _SEGMENT = pattern(r"/([^/?#;]+)")
 # The first group is the secret. Each is tried only on text that holds its mark, so it is compiled on need.
 _PHRASES = {
     "PRIVATE KEY": r"(?s)-----BEGIN [A-Z ]{0,24}PRIVATE KEY[A-Z ]{0,8}-----([^\0]+?)(?=-----END|\0|\Z)",
-    "earer": r"""\b[Bb]earer[ \0]+(?![a-z]+\b[^\w.-]|[a-z]+$|\$)([\w.~+/=-]{6,})""",
+    "earer": r"""\b(?:Bearer[ \0]+(?!tokens?\b)|bearer[ \0]+(?![a-z]+(?![\w.-])))([\w.~+/=-]{6,})""",
     "@": r"""(?<![^\s\0="'])(?!mailto:)[\w.-]+:(?![/$])([^\s\0="']{1,256})"""
     r"@(?:tcp\(|[A-Za-z][\w-]{0,63}(?:\.\w|:\d{1,5}\b)|(?:\d{1,3}\.){3}\d)",
     "thin:": r"jdbc:oracle:thin:\w+/([^\s\0@]{1,256})",
@@ -122,7 +122,9 @@ def _in_url(text: str, start: int, end: int) -> Iterator[Span]:
     for inner in _UP_TO_SCHEME.finditer(text, start, end):  # a list, or a URL in a query
         yield from _user_in_url(text, *inner.span(), is_last=inner.end() == len(text))
     for field in _QUERY.finditer(text, start, end):
-        if _SIGNS.search(field[1][-32:]) and is_secret(field[2], Odds.LIKELY):
+        if _SIGNS.search(field[1][-32:]) and is_secret(
+            field[2], Odds.CERTAIN if len(field[2]) > 5 else Odds.LIKELY
+        ):
             yield field.span(2)
     hook = _HOOK.search(text, start - 1, end)
     if hook or text.endswith(("http", "https"), 0, start - 3):
@@ -146,7 +148,7 @@ def _user_in_url(text: str, start: int, end: int, is_last: bool) -> Iterator[Spa
             yield start, login.end(1) - 1
     elif user := _USER.match(text, start, end):
         is_web = text.endswith(("http://", "https://"), 0, start)
-        if is_secret(user[1], Odds.LIKELY if is_web and len(user[1]) >= 10 else Odds.POSSIBLE):
+        if is_secret(user[1], Odds.LIKELY if is_web and len(user[1]) >= 7 else Odds.POSSIBLE):
             yield user.span(1)
     elif is_last and not is_image and (cut := _CUT_PASSWORD.fullmatch(text, start, end)):
         yield cut.span(1)

@@ -36,7 +36,9 @@ _WORD = (
 )
 _PLAIN = pattern(rf"{_WORD}|\d{{1,7}}|")
 _SEPARATOR = pattern(r"[-_./:,=@+ ]")
-_CALLS_ITSELF_SECRET = pattern(r"secret|passw", re.I)
+_CALLS_ITSELF_SECRET = pattern(r"secret|passw|nvidia_t(lt|ao)|tlt_encode", re.I)
+_UNSPEAKABLE = pattern(r"[b-df-hj-np-tv-xz]{6}")
+_PASSWORD = pattern(r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?=.*[!#%^&])[^\s/]{8,32}")
 _MEANINGLESS = pattern(r"[A-Za-z\d]{16}|[\da-f]{8}-[\da-f]{4}-")
 _MIXED = pattern(r"\d[A-Za-z]+\d")
 _PIECE = pattern(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
@@ -54,8 +56,9 @@ def is_secret(value: str, odds: Odds) -> bool:
     if _URL.match(value) or value.startswith(("/", "$", "{", "[")):  # other rules look inside these
         return False
     if odds == Odds.LIKELY:
-        return bool(_CALLS_ITSELF_SECRET.search(value)) or not is_plain(value)
-    return bool(_MEANINGLESS.search(value) and _MIXED.search(value)) or is_random(value)
+        return bool(_CALLS_ITSELF_SECRET.search(value) or _UNSPEAKABLE.search(value)) or not is_plain(value)
+    is_meaningless = _MEANINGLESS.search(value) and _MIXED.search(value)
+    return bool(is_meaningless or _PASSWORD.fullmatch(value)) or is_random(value)
 
 
 def _is_path(value: str) -> bool:
