@@ -44,7 +44,9 @@ class MetadataConfig(Section, frozen=True):
     ] = Duration(DAY)
     heartbeat_timeout: Annotated[
         Duration,
-        Meta(description="A heartbeat has stopped after this long. Allow for NFS caches and clock skew."),
+        Meta(
+            description="A heartbeat has stopped after this long; by another machine's clock, three times it."
+        ),
     ] = Duration(5 * MINUTE)
     formats: Annotated[
         tuple[CustomFormat, ...],

@@ -1,6 +1,7 @@
 """Reads files in folders that other people control: no path leads further than its caller allows."""
 
 import contextlib
+import errno
 import os
 import stat
 from collections.abc import Iterator
@@ -28,6 +29,13 @@ class Content(NamedTuple):
 
 def cause(error: OSError | UnreadableError) -> str:
     return (error.strerror or str(error)).lower() if isinstance(error, OSError) else str(error)
+
+
+def hides_content(error: BaseException | None) -> bool:
+    """Whether there is a file that could not be read, unlike a torn one or a link that leads nowhere."""
+    if isinstance(error, UnreadableError):
+        error = error.__context__
+    return isinstance(error, OSError) and error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 def locate(path: str) -> str:

@@ -10,9 +10,9 @@ from typing import TypeVar
 from jobtop.config.metadata import MetadataConfig
 from jobtop.errors import BadInputError
 from jobtop.metadata import files
-from jobtop.metadata.look import DeathWatch, Look
+from jobtop.metadata.look import BeatWatch, DeathWatch, Look
 from jobtop.metadata.machine import Machine
-from jobtop.metadata.scan import Scanner, sendable
+from jobtop.metadata.scan import Scanner, sendable, unread_folder
 from jobtop.sample import MetadataFile
 from jobtop.text import printable
 from jobtop.units import format_duration
@@ -24,6 +24,7 @@ REST = 50  # times as long as the work took, which holds a large tree to 2% of a
 HUNG = 20.0  # without one answer from the file system
 MOST_WATCHES = 2000  # inotify's limit is shared by all that the user runs, and can be as low as 8,192
 MOST_FINISHED = 100  # the newest: thousands would weigh on every snapshot and recording
+MOST_TROUBLES = 100  # folders that cannot be read, for the same reason
 
 T = TypeVar("T")
 
@@ -33,7 +34,7 @@ class FolderWatch:
         self.root = root
         self._scanned = threading.Event()
         self._config, self._stop = config, stop
-        self._scanner, self._deaths = Scanner(config), DeathWatch()
+        self._scanner, self._deaths, self._beats = Scanner(config), DeathWatch(), BeatWatch()
         self._shown: tuple[MetadataFile, ...] = ()
         self._so_far: tuple[MetadataFile, ...] = ()
         self._hung = (_trouble(root, f"the file system has not answered for {format_duration(HUNG)}"),)
@@ -144,7 +145,7 @@ class FolderWatch:
         self._rechecked, self._recheck_cost = time.monotonic(), time.thread_time() - started
 
     def _judge(self, paths: set[str]) -> None:
-        judged = self._scanner.judge(self._paced(paths), Look(self._config, self._deaths))
+        judged = self._scanner.judge(self._paced(paths), Look(self._config, self._deaths, self._beats))
         kept = {
             path: file for path, file in self._files.items() if path in self._states and path not in paths
         }
@@ -157,8 +158,10 @@ class FolderWatch:
         states, folders, self._troubles = {}, [], []
         try:
             for folder in self._paced(self._scanner.folders(files.locate(os.path.expanduser(self.root)))):
-                if not (folder.error or folder.cut_short):
+                if not folder.error:
                     folders.append(folder.path)
+                elif len(self._troubles) < MOST_TROUBLES:
+                    self._troubles.append(_trouble(folder.path, files.cause(folder.error)))
                 for path in self._paced(folder.files):
                     states[path] = _state(path)
         except BadInputError as error:
@@ -200,4 +203,4 @@ def _state(path: str) -> tuple[int, int, int]:
 
 
 def _trouble(root: str, cause: str) -> MetadataFile:
-    return sendable(MetadataFile(root, "folder", "unreadable", (cause,)))
+    return sendable(unread_folder(root, cause))

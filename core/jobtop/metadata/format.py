@@ -35,6 +35,7 @@ class Reading(NamedTuple):
     edits: tuple[Edit, ...] = ()  # the file's own comes first
     log: Log | None = None
     advice: tuple[str, ...] = ()  # what someone who resets it should know
+    unread: bool = False  # the file was denied, or its file system failed
 
 
 class Format:

@@ -1,5 +1,6 @@
 """One look at the machine, by which metadata files are judged, and what earlier looks have seen."""
 
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,12 +18,15 @@ class DeathWatch:
         self._owners = dict(owners or {})
         self._deaths: dict[str, float] = {}
 
+    def ran(self, path: str, process: ProcessId) -> bool:
+        return process in self._owners.get(path, ())
+
     def saw_die(
         self, look: "Look", path: str, running: tuple[ProcessId, ...], active: float
     ) -> tuple[ProcessId, ...]:
         """Those that ran the job, if none is left and nothing has written for it since."""
         known = self._owners.get(path, ())
-        if alive := running or tuple(filter(look.machine.is_running, known)):
+        if alive := tuple(dict.fromkeys((*running, *filter(look.machine.is_running, known)))):
             self._owners[path] = alive
             self._deaths.pop(path, None)
             return ()
@@ -32,15 +36,45 @@ class DeathWatch:
         return known
 
 
+class BeatWatch:
+    """Remembers each file's last heartbeat. One that advances is a sign of life, whatever its clock says."""
+
+    def __init__(self) -> None:
+        self._beats: dict[str, tuple[float, float, float]] = {}
+
+    def since_advance(self, path: str, beat: float) -> float:
+        """At most how many seconds ago it was seen to advance; infinity if it never was."""
+        now = time.monotonic()
+        before, looked, advanced = self._beats.get(path, (beat, now, -math.inf))
+        if beat != before:
+            advanced = looked if beat > before else -math.inf
+        self._beats[path] = beat, now, advanced
+        return now - advanced
+
+
 @dataclass(frozen=True)
 class Look:
     config: MetadataConfig
     deaths: DeathWatch = field(default_factory=DeathWatch)
+    beats: BeatWatch = field(default_factory=BeatWatch)
     machine: Machine = field(default_factory=Machine)
     now: float = field(default_factory=time.time)
+    resetting: bool = False  # jobtop itself has the file open
+
+    @property
+    def clock_skew(self) -> float:
+        """How slow the clock of another machine may be."""
+        return 2 * self.config.heartbeat_timeout
 
     def is_recent(self, moment: float | None) -> bool:
         return moment is not None and self.now - moment < self.config.heartbeat_timeout
+
+    def has_stopped(self, moment: float) -> bool:
+        """Whether a moment is not recent even if it was taken from a slow clock."""
+        return not self.is_recent(moment + self.clock_skew)
+
+    def saw_advance(self, path: str, beat: float) -> bool:
+        return self.beats.since_advance(path, beat) < self.config.heartbeat_timeout
 
     def ago(self, moment: float) -> str:
         """A recent moment gets no figure, or the evidence of a live job would change at every look."""

@@ -4,34 +4,46 @@ import contextlib
 import os
 import re
 import time
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property, partial
 from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
+from jobtop.metadata import locks
 from jobtop.metadata.files import is_inside
 from jobtop.sample import ProcessId, ProcessSample
+from jobtop.sources import visibility
 from jobtop.sources.background import Background, within
 from jobtop.sources.descriptors import open_files
 from jobtop.sources.environment import environment_of
-from jobtop.sources.mounts import read_mounts
+from jobtop.sources.mounts import Mount, read_mounts
 from jobtop.sources.procfs import Procfs
 
 # Any other kind may be shared with other machines, which is the safe thing to assume.
 LOCAL = frozenset({"bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"})
 PATIENCE = 5  # seconds for the command lines of all Python processes
+EXPORTS = "/var/lib/nfs/etab"  # what this machine's NFS server offers
+USUAL_PID_MAX, HIGHEST_PID_MAX = 1 << 15, 1 << 22
+PROMPTLY = 60  # seconds
 
-_LOCK = re.compile(r"^\d+: \S+\s+\S+\s+\S+\s+(-?\d+) ([0-9a-f]+):([0-9a-f]+):(\d+)", re.MULTILINE)
+_PIDS = re.compile(rb"\nNSpid:\t\d+((?:\t\d+)+)\n")
+_FORKS = re.compile(rb"\nprocesses ([1-9]\d*)")
 
 
 class Python(NamedTuple):
     """A running Python process."""
 
-    id: ProcessId
+    process: ProcessSample
     uid: int
-    started: float  # by the wall clock
     folder: str
     arguments: tuple[str, ...]
+
+    @property
+    def id(self) -> ProcessId:
+        return self.process.id
 
     def may_run_as_module(self, script: str) -> bool:
         """After `python -m a.b` a tool records the module's file, which is in no argument."""
@@ -48,11 +60,59 @@ class Machine:
         theirs, ours = host.lower(), os.uname().nodename.lower()
         return ours in (theirs, theirs.partition(".")[0]) or theirs == ours.partition(".")[0]
 
+    def is_unique_name(self, host: str) -> bool:
+        """Every machine that was given no name is `localhost`."""
+        return host.lower().partition(".")[0] not in ("", "localhost")
+
     def file_system(self, path: str) -> str:
-        return next((kind for mount, kind in self._mounts if is_inside(path, mount)), "unknown")
+        mount = self._mount_of(path)
+        return mount.kind if mount else "unknown"
 
     def is_local(self, path: str) -> bool:
-        return self.file_system(path) in LOCAL
+        return self.file_system(path) in LOCAL and not any(is_inside(path, top) for top in self._exports)
+
+    def is_private(self, path: str) -> bool:
+        """Whether it lies in the image of jobtop's container, where no process outside that writes.
+
+        A pid namespace that keeps its parent's files has the parent's /proc beneath its own.
+        """
+        mount, procs = self._mount_of(path), sum(mount.point == "/proc" for mount in self._mounts)
+        return mount is not None and (mount.point, mount.kind, procs) == ("/", "overlay", 1)
+
+    @cached_property
+    def namespace(self) -> int:
+        """jobtop's pid namespace."""
+        return visibility.pid_namespace(self.procfs.root) or visibility.HOST_PID_NAMESPACE
+
+    @property
+    def is_contained(self) -> bool:
+        return self.namespace != visibility.HOST_PID_NAMESPACE
+
+    @cached_property
+    def hides_processes(self) -> bool:
+        return visibility.hides_processes(self.procfs.root)
+
+    @cached_property
+    def container_started(self) -> float:
+        """When its /proc was mounted, by the clock that gives files their times."""
+        return os.stat(self.procfs.root).st_ctime
+
+    @cached_property
+    def highest_pid(self) -> int:
+        """The highest that jobtop's namespace is known to have given out."""
+        with contextlib.suppress(OSError), open(f"{self.procfs.root}/loadavg", "rb") as load:
+            return max(int(load.read().split()[-1]), *self.procfs.pids())
+        return max(self.procfs.pids())
+
+    def may_have_given(self, pid: int) -> bool:
+        """Whether any namespace can have reached this pid since the machine booted."""
+        return pid <= min(USUAL_PID_MAX + self._forks, HIGHEST_PID_MAX)
+
+    def neighbours(self, pid: int) -> tuple[ProcessSample | None, ProcessSample | None]:
+        """The living processes with the next lower and the next higher pid."""
+        processes, pid_of = self._processes, attrgetter("pid")
+        below, above = bisect_left(processes, pid, key=pid_of), bisect_right(processes, pid, key=pid_of)
+        return processes[below - 1] if below else None, processes[above] if above < len(processes) else None
 
     def process(self, pid: int) -> ProcessSample | None:
         """None if it is gone or a zombie. Raises PermissionError if it is there but hidden."""
@@ -76,22 +136,46 @@ class Machine:
         """By the wall clock, as file times are."""
         return time.time() - (self.procfs.clock() - process.start_time)
 
+    def earliest_start(self, process: ProcessSample) -> float:
+        """`started`, less any step forward that the wall clock may have taken since.
+
+        The kernel dates a folder in /proc when it is first looked at. A folder that seems older than its
+        process shows a step, and one that is about as old shows that there was none since.
+        """
+        step = 0.0
+        for start_time, delay in self._first_looks:
+            step = max(step, -delay)
+            if start_time <= process.start_time and delay < PROMPTLY:
+                break
+        return self.started(process) - step
+
     def in_containers(self, pid: int) -> list[ProcessSample]:
         """The processes that know themselves by this pid in a PID namespace below jobtop's."""
         return self._inner_pids.get(pid, [])
 
     def openers(self, path: str, file: os.stat_result) -> list[ProcessSample]:
         """The processes that have a file open, among those that jobtop may inspect."""
-        found = {}
-        for process, link in self._open_files.get(os.path.basename(path), ()):
+        return list({process.pid: process for process, _ in self._descriptors(path, file)}.values())
+
+    def holders(self, path: str, file: os.stat_result) -> list[ProcessSample]:
+        """The processes that hold a lock on a file, the one that took it first."""
+        found, takers = {}, self.lockers(file)
+        for process, link in self._descriptors(path, file):
             with contextlib.suppress(OSError):
-                if os.path.samestat(os.stat(link), file):
+                if locks.holds_lock(link):
                     found[process.pid] = process
-        return list(found.values())
+        # /proc/locks names whoever took it, whose pid may be another's once a child has inherited the lock.
+        holders = list(found.values()) or [p for p in self._among(takers) if not self._is_inspectable(p.pid)]
+        return sorted(holders, key=lambda process: process.pid not in takers)
 
     def lockers(self, file: os.stat_result) -> list[int]:
-        """The other processes' pids that hold a lock on a file; -1 where the kernel names none."""
-        return [pid for pid in self._locks.get((file.st_dev, file.st_ino), ()) if pid != os.getpid()]
+        """The other processes' pids that took a lock which is still held; -1 where the kernel names none."""
+        found = self._locks.get((file.st_dev, file.st_ino), ())
+        return [lock.pid for lock in found if not lock.waiting and lock.pid != os.getpid()]
+
+    def waiters(self, file: os.stat_result) -> list[ProcessSample]:
+        found = self._locks.get((file.st_dev, file.st_ino), ())
+        return self._among([lock.pid for lock in found if lock.waiting])
 
     def folder_of(self, pid: int) -> str:
         return os.readlink(f"{self.procfs.root}/{pid}/cwd")
@@ -111,29 +195,70 @@ class Machine:
                         background.submit(process.pid, partial(self._python, process))
             return list(background.results(wait=PATIENCE).values())
 
+    def _descriptors(self, path: str, file: os.stat_result) -> Iterator[tuple[ProcessSample, str]]:
+        for process, link in self._open_files.get(os.path.basename(path), ()):
+            with contextlib.suppress(OSError):
+                if os.path.samestat(os.stat(link), file):
+                    yield process, link
+
+    def _among(self, pids: list[int]) -> list[ProcessSample]:
+        return [process for process in self._processes if process.pid in pids] if pids else []
+
+    def _is_inspectable(self, pid: int) -> bool:
+        return os.access(f"{self.procfs.root}/{pid}/fd", os.R_OK)
+
+    def _mount_of(self, path: str) -> Mount | None:
+        return next((mount for mount in self._mounts if is_inside(path, mount.point)), None)
+
     def _python(self, process: ProcessSample) -> Python:
         command = os.fsdecode(self.procfs.read(process.pid, "cmdline")).split("\0")
         uid, folder = self.procfs.with_status(process).uid, self.folder_of(process.pid)
-        return Python(process.id, uid, self.started(process), folder, tuple(command[1:]))
+        return Python(process, uid, folder, tuple(command[1:]))
 
     @cached_property
     def _processes(self) -> list[ProcessSample]:
+        """The living ones but jobtop, by pid."""
         others = (process for process in self.procfs.processes() if process.pid != os.getpid())
-        return [process for process in others if not process.kernel and process.state != "zombie"]
+        return sorted((p for p in others if not p.kernel and p.state != "zombie"), key=attrgetter("pid"))
 
     @cached_property
-    def _mounts(self) -> list[tuple[str, str]]:
+    def _first_looks(self) -> list[tuple[float, float]]:
+        """Each start time, the latest first, and how long after it the process's folder is dated."""
+        found = []
+        for process in self.procfs.processes():
+            with contextlib.suppress(OSError):
+                dated = os.stat(f"{self.procfs.root}/{process.pid}").st_ctime
+                found.append((process.start_time, dated - self.started(process)))
+        return sorted(found, reverse=True)
+
+    @cached_property
+    def _forks(self) -> int:
+        """Since the boot, in all namespaces together."""
+        with contextlib.suppress(OSError), open(f"{self.procfs.root}/stat", "rb") as stat:
+            if counted := _FORKS.search(stat.read()):
+                return int(counted[1])
+        return HIGHEST_PID_MAX
+
+    @cached_property
+    def _exports(self) -> list[str]:
+        with contextlib.suppress(OSError), open(EXPORTS, "rb") as lines:
+            folders = (line.partition(b"\t")[0].decode("unicode_escape").encode("latin-1") for line in lines)
+            return [os.fsdecode(folder) for folder in folders if folder.startswith(b"/")]
+        return []
+
+    @cached_property
+    def _mounts(self) -> list[Mount]:
         """The deepest first, and of two at one place the later."""
-        mounts = {mount.point: mount.kind for mount in read_mounts(self.procfs.root)}
-        return sorted(mounts.items(), key=lambda mount: -len(mount[0]))
+        return sorted(read_mounts(self.procfs.root), key=lambda mount: len(mount.point))[::-1]
 
     @cached_property
     def _inner_pids(self) -> dict[int, list[ProcessSample]]:
         found = defaultdict(list)
         for process in self._processes:
             with contextlib.suppress(OSError):
-                if inner := self.procfs.inner_pid(process.pid):
-                    found[inner].append(process)
+                inner = _PIDS.search(self.procfs.status(process.pid))
+                for pid in inner[1].split() if inner else ():
+                    found[int(pid)].append(process)
         return found
 
     @cached_property
@@ -147,9 +272,5 @@ class Machine:
         return found
 
     @cached_property
-    def _locks(self) -> dict[tuple[int, int], list[int]]:
-        found = defaultdict(list)
-        with contextlib.suppress(OSError), open(f"{self.procfs.root}/locks", encoding="ascii") as locks:
-            for pid, major, minor, inode in _LOCK.findall(locks.read()):
-                found[os.makedev(int(major, 16), int(minor, 16)), int(inode)].append(int(pid))
-        return found
+    def _locks(self) -> dict[tuple[int, int], list[locks.Lock]]:
+        return locks.read_locks(self.procfs.root)

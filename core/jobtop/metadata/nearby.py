@@ -32,7 +32,7 @@ def nearby(
     def search(root: str) -> None:
         scanner, look = Scanner(config), Look(config, machine=machine)
         with contextlib.suppress(BadInputError):
-            for folder in scanner.folders(root):
+            for folder in scanner.folders(root, hurried=True):
                 for file in scanner.judge(folder.files, look):
                     if file.verdict not in ("finished", "unreadable"):
                         found[root].append(sendable(file))

@@ -36,9 +36,11 @@ class Scanner:
                 if format.matches(path) and (reading := format.read(path, look)):
                     return format.name, _showable(reading)
             except (OSError, files.UnreadableError) as error:
-                judgement = Judgement("unreadable", (files.cause(error),))
-                unreadable = unreadable or (format.name, _showable(Reading(judgement)))
-        return unreadable if unreadable and os.path.lexists(path) else None
+                reading = Reading(
+                    Judgement("unreadable", (files.cause(error),)), unread=files.hides_content(error)
+                )
+                unreadable = unreadable or (format.name, _showable(reading))
+        return unreadable if unreadable and not files.is_missing(path) else None
 
     def judge(self, paths: Iterable[str], look: Look) -> Iterator[MetadataFile]:
         torn = []
@@ -51,13 +53,13 @@ class Scanner:
             time.sleep(REWRITE_PAUSE)
             yield from self._judge_once(torn, look)
 
-    def folders(self, root: str) -> Iterator[Folder]:
+    def folders(self, root: str, hurried: bool = False) -> Iterator[Folder]:
         """Under a folder or a file from `files.locate`. Raises BadInputError if that cannot be read."""
         try:
             os.lstat(root)
             if os.path.isdir(root):
                 os.scandir(root).close()
-                return self.walker.walk(root)
+                return self.walker.walk(root, hurried)
         except OSError as error:
             raise BadInputError(f"{root}: {files.cause(error)}") from None
         if not self.walker.fits(root):
@@ -67,7 +69,11 @@ class Scanner:
     def _judge_once(self, paths: Iterable[str], look: Look) -> Iterator[MetadataFile]:
         for path in paths:
             if found := self.read(path, look):
-                yield MetadataFile(path, found[0], *found[1].judgement)
+                yield MetadataFile(path, found[0], *found[1].judgement, unread=found[1].unread)
+
+
+def unread_folder(path: str, cause: str) -> MetadataFile:
+    return MetadataFile(path, "folder", "unreadable", (cause,), unread=True)
 
 
 def most_urgent_first(found: Iterable[MetadataFile]) -> tuple[MetadataFile, ...]:

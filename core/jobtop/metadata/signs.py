@@ -1,4 +1,4 @@
-"""The signs of life and of death that several formats share: a log, a pid, an open file."""
+"""The signs of life and of death that several formats share: how a log ends, and how a pid is written."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from jobtop.metadata import files
-from jobtop.metadata.format import Judgement, Log
+from jobtop.metadata.format import Log
 from jobtop.metadata.look import Look
 from jobtop.sample import ProcessId
 
@@ -50,7 +50,7 @@ def log_end(look: Look, log: Log, name: str = "the log") -> LogEnd | str:
         return f"{name} cannot be read: {files.cause(error)} ({log.path})"
     lines = [line for line in lines if not _EOF.fullmatch(line)]
     # While the log still grows, lines after the mark may be those of a job that was resumed.
-    last = lines[-1:] if look.is_recent(stat.st_mtime) else lines
+    last = lines if look.has_stopped(stat.st_mtime) else lines[-1:]
     written = look.ago(stat.st_mtime)
     if marks := _END.findall("\n".join(last)):
         mark = " ".join(marks[-1].split())
@@ -61,40 +61,6 @@ def log_end(look: Look, log: Log, name: str = "the log") -> LogEnd | str:
 
 def parse_pid(text: str) -> int | None:
     return int(text) if _PID.fullmatch(text) else None
-
-
-def by_pid(look: Look, path: str, pid: int, written: float, host: str = "") -> Judgement:
-    """What becomes of a file that names its owner's pid, and perhaps its host."""
-    machine = look.machine
-    if host and not machine.is_named(host):
-        return Judgement("unknown", (f"pid {pid} is on {host}; run jobtop there",))
-    try:
-        process = machine.process(pid)
-    except PermissionError:
-        return Judgement("unknown", (f"pid {pid} exists, but /proc hides it from this user",))
-    if process and machine.started(process) <= written + START_SLACK:
-        look.deaths.saw_die(look, path, (process.id,), written)
-        return Judgement("live", (f"pid {pid} ({process.name}) is running",), (process.id,))
-    gone = f"pid {pid} is now {process.name}, which started after the file was written" if process else None
-    gone = gone or f"pid {pid} is not running here"
-    if not host and not machine.is_local(path):
-        return Judgement("unknown", (f"{gone}, but {may_be_shared(look, path)}",))
-    for inner in machine.in_containers(pid):
-        if machine.started(inner) <= written + START_SLACK:
-            return Judgement(
-                "unknown", (f"{gone}, but {inner.name} ({inner.pid}) has that pid in a container",)
-            )
-    return Judgement("stale", (gone,), look.deaths.saw_die(look, path, (), written))
-
-
-def in_use(look: Look, path: str, stat: os.stat_result, name: str = "it") -> Judgement | None:
-    """`live`, if a process here has the file locked or open."""
-    openers = look.machine.openers(path, stat)
-    owners = tuple(process.id for process in openers)
-    who = f"pid {openers[0].pid} ({openers[0].name})" if openers else "a process"
-    if look.machine.lockers(stat):
-        return Judgement("live", (f"{name} is locked, and {who} has it open",), owners)
-    return Judgement("live", (f"{who} has {name} open",), owners) if openers else None
 
 
 def may_be_shared(look: Look, path: str) -> str:

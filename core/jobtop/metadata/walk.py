@@ -1,26 +1,28 @@
-"""Finds the files that may be metadata files, without going through data sets and checkpoints."""
+"""Finds the files that may be metadata files, passing over what cannot hold any."""
 
 import fnmatch
 import glob
 import os
 import re
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from jobtop.metadata.format import Format
 
-# A search passes this many data files, in about 0.1 s, before it cuts any folder short: pid and status
-# files lie among checkpoints, in no order.
+# A search that is short of time passes this many data files, in about 0.1 s, before it cuts any folder
+# short: pid and status files lie among checkpoints, in no order.
 DATA_ALLOWANCE = 100_000
 ENOUGH_DATA = 200  # then, in a folder that has shown no metadata file and has no folders
+SETTLED = 60  # seconds after its last change; a sooner one might leave a folder's time as it was
 _DATA = re.compile(
     r"arrow|bin|bmp|ckpt|dcm|distcp|e?tlt|flac|gif|gz|h5|hdf5|jpe?g|mp[34]|nii|np[yz]|parquet|pcd|pkl|png|pth?"
     r"|safetensors|tar|tfrecord|tiff?|wav|webp|zst",
     re.IGNORECASE,
 )
 NEVER_ENTERED = frozenset(
-    {".git", ".hg", "__pycache__", "conda-meta", "node_modules", "site-packages"}
+    {".git", ".hg", "__pycache__", "conda-meta", "lost+found", "node_modules", "site-packages"}
     | {".snapshot", ".snapshots", ".zfs"}  # old copies of the same files
     | {".trash", "_resources", "_sources"}  # MLflow's and Sacred's
 )
@@ -32,7 +34,6 @@ class Folder(NamedTuple):
     path: str
     files: list[str]  # those whose name fits a format
     error: OSError | None = None
-    cut_short: bool = False  # it looks like a data set, so only fixed names were looked for
     data: int = 0  # how many data files were passed
     links: Sequence[str] = ()  # any of which may lead to a folder
 
@@ -43,6 +44,7 @@ class Walker:
         globs = [format.file_glob for format in formats]
         self._any_glob = re.compile("|".join(map(fnmatch.translate, globs)))
         self._fixed_names = [name for name in globs if not glob.has_magic(name)]
+        self._data_sets: dict[str, tuple[tuple[int, int], Folder]] = {}
 
     def fits(self, path: str) -> bool:
         name = os.path.basename(path)
@@ -50,13 +52,16 @@ class Walker:
             return False
         return any(format.matches(path) for format in self._formats)
 
-    def walk(self, root: str) -> Iterator[Folder]:
-        """Each folder, the shallowest first. No link is followed, and `root` is listed in full."""
+    def walk(self, root: str, hurried: bool = False) -> Iterator[Folder]:
+        """Each folder, the shallowest first. No link is followed. `hurried` cuts data sets short."""
         queue, allowance = deque([root]), DATA_ALLOWANCE
         while queue:
             path = queue.popleft()
             try:
-                folder, below = self._list(path, None if path == root else max(allowance, ENOUGH_DATA))
+                if hurried and path != root:
+                    folder, below = self._list(path, max(allowance, ENOUGH_DATA))
+                else:
+                    folder, below = self._list_in_full(path)
             except FileNotFoundError:
                 continue
             except OSError as error:
@@ -64,6 +69,16 @@ class Walker:
             yield folder
             queue += below
             allowance -= folder.data
+
+    def _list_in_full(self, path: str) -> tuple[Folder, list[str]]:
+        """A data set is listed again only when it has changed."""
+        before = self._data_sets.pop(path, None)
+        stat = os.stat(path)
+        state = stat.st_ino, stat.st_ctime_ns
+        folder, below = (before[1], []) if before and before[0] == state else self._list(path, None)
+        if folder.data >= ENOUGH_DATA and not below and time.time() - stat.st_ctime > SETTLED:
+            self._data_sets[path] = state, folder
+        return folder, below
 
     def _list(self, path: str, enough: int | None) -> tuple[Folder, list[str]]:
         found: list[str] = []
@@ -82,7 +97,7 @@ class Walker:
                     if data == enough and not (found or below or _has_folders(path)):
                         fixed = (os.path.join(path, name) for name in self._fixed_names)
                         found = [file for file in fixed if os.path.lexists(file) and self.fits(file)]
-                        return Folder(path, found, cut_short=True, data=data), []
+                        return Folder(path, found, data=data), []
                 elif entry.is_symlink():
                     links.append(entry.path)
         if below:

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import uuid
 
 import pytest
 import yaml
@@ -30,6 +31,7 @@ from tests.support.metadata import (
     write,
 )
 from tests.support.needs import needs
+from tests.support.processes import wait_until
 
 STALE = {
     "tao": lambda root: Tao(root).logged().record,
@@ -123,11 +125,13 @@ def test_pid_files_among_checkpoints_are_all_found(tmp_path):
     assert len(scan(tmp_path)) == 8
 
 
-def test_a_data_set_is_not_listed_to_its_end_but_fixed_names_in_it_are_found(tmp_path, monkeypatch):
+def test_only_a_hurried_search_cuts_a_data_set_short(tmp_path, monkeypatch):
     monkeypatch.setattr(walk, "DATA_ALLOWANCE", ENOUGH_DATA)
     for number in range(ENOUGH_DATA * 2):
         write(tmp_path / f"images/{number}.jpg", "")
-    assert [folder.cut_short for folder in walk.Walker(built_in()).walk(str(tmp_path))] == [False, True]
+    for hurried, passed in {True: ENOUGH_DATA, False: ENOUGH_DATA * 2}.items():
+        folders = walk.Walker(built_in()).walk(str(tmp_path), hurried)
+        assert [folder.data for folder in folders] == [0, passed]
     for number in range(ENOUGH_DATA * 2):
         write(tmp_path / f"data/{number}.jpg", "")
     sacred_run(tmp_path / "data")
@@ -202,4 +206,16 @@ def test_a_folder_with_many_images_is_still_searched_if_it_has_folders(tmp_path,
     needs((tmp_path / "project").stat().st_nlink > 2, "a file system that counts a folder's folders")
     for number in range(ENOUGH_DATA * 5):
         write(tmp_path / f"project/{number}.png", "")
-    assert verdict(tmp_path) == "stale"
+    assert any(folder.files for folder in walk.Walker(built_in()).walk(str(tmp_path), hurried=True))
+
+
+def test_a_data_set_is_listed_again_only_once_it_has_changed(tmp_path, monkeypatch):
+    monkeypatch.setattr(walk, "SETTLED", -1)
+    for number in range(ENOUGH_DATA):
+        write(tmp_path / f"{number}.png", "")
+    walker = walk.Walker(built_in())
+    (first,), (second,) = walker.walk(str(tmp_path)), walker.walk(str(tmp_path))
+    assert second is first
+    listed = tmp_path.stat().st_ctime_ns
+    wait_until(lambda: write(tmp_path / f"{uuid.uuid4()}.pid", "1") and tmp_path.stat().st_ctime_ns != listed)
+    assert next(walker.walk(str(tmp_path))).files

@@ -141,8 +141,9 @@ def test_a_described_format_weighs_pid_host_heartbeat_and_log(folder, write_conf
     write_config(CUSTOM)
     write(folder / "failed.txt", FAILED, HOUR)
     write(folder / "training.txt", TRAINING)
+    age = keys.get("updated", 0) if keys.get("pid") != "mine" else 0
     keys = keys | ({"updated": time.time() - keys["updated"]} if "updated" in keys else {})
-    custom_file(folder, **keys | ({"pid": os.getpid()} if keys.get("pid") == "mine" else {}))
+    custom_file(folder, age, **keys | ({"pid": os.getpid()} if keys.get("pid") == "mine" else {}))
     assert (judged(folder).format, verdict(folder)) == ("pipeline", expected)
 
 

@@ -13,6 +13,7 @@ from jobtop.snapshot import FindingKind, Snapshot
 from jobtop_tui.jobs import find_job
 from jobtop_tui.options import REMOTE, VIEWING, Options, shared
 from jobtop_tui.output import echo, echo_json
+from jobtop_tui.unread import not_read
 from jobtop_tui.values import SECONDS
 
 if TYPE_CHECKING:
@@ -38,7 +39,8 @@ MOST_PIDS = 20
 def command(
     options: Options, kinds: tuple[str, ...], job: str | None, as_json: bool, seconds: float | None
 ) -> int:
-    """Print what is wrong. The exit status is 1 if anything is."""
+    """Print what is wrong. The exit status is 1 if anything is, and otherwise 2 if a watched folder
+    could not be read in full."""
     zombie_after = float(config.load().findings.zombie_after)
 
     def take(settle: Callable[[float | None], Snapshot]) -> Snapshot:
@@ -58,6 +60,8 @@ def command(
         echo_json(snapshot)
     else:
         echo(*report(snapshot))
+    if not snapshot.findings and (unread := _unread(snapshot)):
+        raise BadInputError(unread)
     return 1 if snapshot.findings else 0
 
 
@@ -67,6 +71,7 @@ def _check_hosts(
     from jobtop_tui import hosts
 
     findings: list[int] = []
+    unread: list[str] = []
 
     def check(snapshot: Snapshot) -> None:
         try:
@@ -75,6 +80,8 @@ def _check_hosts(
             echo(f"{snapshot.host}: no job {job}", err=as_json)
             return
         findings.append(len(snapshot.findings))
+        if line := _unread(snapshot):
+            unread.append(f"{snapshot.host}: {line}")
         if as_json:
             echo_json(snapshot)
         else:
@@ -83,6 +90,8 @@ def _check_hosts(
     missed = hosts.survey(options, take, check)
     if not (findings or missed):
         raise BadInputError(f"no job {job!r} is on any of these hosts")
+    if unread and not (missed or any(findings)):
+        raise BadInputError(unread[0])
     return int(missed or any(findings))
 
 
@@ -95,6 +104,7 @@ def narrowed(snapshot: Snapshot, kinds: Collection[str], job: str | None) -> Sna
     if job is not None:
         found = find_job(snapshot, job)
         pids = set(found.pids)
+        unchecked = tuple(kind for kind in unchecked if kind != "stale-metadata")  # it is never one job's
         findings = tuple(f for f in findings if f.job == found.id or not pids.isdisjoint(f.pids))
     return replace(snapshot, findings=findings, unchecked=unchecked)
 
@@ -107,7 +117,13 @@ def report(snapshot: Snapshot) -> Iterator[str]:
         where = [finding.job and f"job {jobs.get(finding.job, finding.job)}", pids and f"pids {pids}"]
         lines = [", ".join(filter(None, where)), *finding.evidence, finding.remedy]
         yield from (f"  {line}" for line in lines if line)
-    if not snapshot.findings:
+    if unread := _unread(snapshot):
+        yield f"Not checked in full: {unread}."
+    elif not snapshot.findings:
         yield "No findings."
-    if snapshot.unchecked:
-        yield f"Too little history for: {', '.join(snapshot.unchecked)}. --seconds watches for longer."
+    if young := [kind for kind in snapshot.unchecked if kind != "stale-metadata"]:
+        yield f"Too little history for: {', '.join(young)}. --seconds watches for longer."
+
+
+def _unread(snapshot: Snapshot) -> str | None:
+    return not_read(snapshot.metadata) if "stale-metadata" in snapshot.unchecked else None

@@ -3,7 +3,8 @@
 import click
 
 from jobtop_tui.options import REMOTE, VIEWING, Options, shared
-from jobtop_tui.output import echo_json
+from jobtop_tui.output import echo, echo_json
+from jobtop_tui.unread import not_read
 from jobtop_tui.values import SECONDS
 
 
@@ -28,4 +29,6 @@ def command(options: Options, as_json: bool, seconds: float | None) -> int:
         from jobtop_tui.plain import print_snapshot
 
         print_snapshot(snapshot, options.wants_ascii)
+    if unread := not_read(snapshot.metadata):
+        echo(f"jobtop: {unread}", err=True)
     return 0

@@ -9,13 +9,14 @@ import click
 from jobtop.errors import BadInputError
 from jobtop.metadata import files
 from jobtop.metadata.look import Look
-from jobtop.metadata.scan import Scanner, most_urgent_first
+from jobtop.metadata.scan import Scanner, most_urgent_first, unread_folder
 from jobtop.metadata.walk import Folder
 from jobtop.sample import MetadataFile
 from jobtop.sources.background import within
 from jobtop.text import counted
 from jobtop_tui.options import Options, shared
 from jobtop_tui.output import echo, echo_json
+from jobtop_tui.unread import not_read
 from jobtop_tui.values import PATH
 
 LINK_PATIENCE = 1  # seconds; a link may lead to a hung mount
@@ -29,7 +30,8 @@ LINK_PATIENCE = 1  # seconds; a link may lead to a hung mount
 def command(options: Options, paths: tuple[str, ...], as_json: bool) -> int:
     """List the job metadata files under PATH, each with its verdict.
 
-    With no PATH it looks in the watched folders. It exits 1 if a file is stale or blocked.
+    With no PATH it looks in the watched folders. It exits 1 if a file is stale or blocked, and
+    otherwise 2 if it could not read them all.
     """
     config = options.config().metadata
     roots = [files.locate(path) for path in paths or map(os.path.expanduser, config.paths)]
@@ -38,7 +40,8 @@ def command(options: Options, paths: tuple[str, ...], as_json: bool) -> int:
     scanner = Scanner(config)
     folders = [folder for root in roots for folder in scanner.folders(root)]
     candidates = dict.fromkeys(path for folder in folders for path in folder.files)
-    found = most_urgent_first(scanner.judge(candidates, Look(config)))
+    closed = {f.path: unread_folder(f.path, files.cause(f.error)) for f in folders if f.error}
+    found = most_urgent_first([*scanner.judge(candidates, Look(config)), *closed.values()])
     if as_json:
         fields = ("path", "format", "verdict", "evidence")
         echo_json({"files": [{field: getattr(file, field) for field in fields} for file in found]})
@@ -50,6 +53,8 @@ def command(options: Options, paths: tuple[str, ...], as_json: bool) -> int:
     for file in found:
         if file.verdict == "unreadable" and file.path in roots:
             raise BadInputError(f"{file.path}: {file.evidence[0]}")
+    if unread := not_read(found):
+        raise BadInputError(unread)
     return 0
 
 
@@ -67,14 +72,6 @@ def _listing(found: tuple[MetadataFile, ...]) -> Iterator[str]:
 
 
 def _omissions(folders: list[Folder], roots: list[str]) -> Iterator[str]:
-    for folder in folders:
-        if folder.error:
-            yield f"jobtop: not searched: {folder.path}: {files.cause(folder.error)}"
-    if data := [folder.path for folder in folders if folder.cut_short]:
-        yield (
-            f"jobtop: took {counted(len(data), 'folder')} for data sets or checkpoints, such as {data[0]};"
-            " name one to have it searched in full"
-        )
     if link := within(LINK_PATIENCE, lambda: next(_links_out(folders, roots), None)):
         yield f"jobtop: followed no link to a folder, such as {link}; name one to have it searched"
 

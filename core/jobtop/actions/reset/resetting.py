@@ -22,10 +22,10 @@ def work_out(request: ResetRequest, config: MetadataConfig) -> ResetPlan:
 def carry_out(plan: ResetPlan, config: MetadataConfig) -> ResetOutcome:
     request = ResetRequest(plan.path, plan.force, owners=plan.file.owners if plan.file else ())
 
-    def check() -> tuple[Edit, ...]:
+    def check(held: bool = False) -> tuple[Edit, ...]:
         # As of the plan's time, so that the same values result, and any later sign of life counts as new.
-        fresh, edits = _plan(plan.path, request, config, min(plan.time, time.time()))
-        if (fresh.digest, fresh.changes) != (plan.digest, plan.changes):
+        fresh, edits = _plan(plan.path, request, config, min(plan.time, time.time()), plan.digest, held)
+        if fresh.changes != plan.changes:
             raise holding.changed(plan.path)
         return edits
 
@@ -35,7 +35,7 @@ def carry_out(plan: ResetPlan, config: MetadataConfig) -> ResetOutcome:
             if edit.lock:
                 holding.take_lock(stack, edit.lock)
         held = [holding.HeldFile(stack, edit.path) for edit in edits]
-        if check() != edits or backups.digest(held[0].data) != plan.digest:
+        if check(held=True) != edits or backups.digest(held[0].data) != plan.digest:
             raise holding.changed(plan.path)
         written = {file: _edited(file.data, edit) for file, edit in zip(held, edits, strict=True)}
         saved = _write(held[0], {file: data for file, data in written.items() if data != file.data})
@@ -67,16 +67,23 @@ def _write(record: holding.HeldFile, written: dict[holding.HeldFile, bytes | Non
 
 
 def _plan(
-    path: str, request: ResetRequest, config: MetadataConfig, now: float
+    path: str,
+    request: ResetRequest,
+    config: MetadataConfig,
+    now: float,
+    digest: str | None = None,
+    held: bool = False,
 ) -> tuple[ResetPlan, tuple[Edit, ...]]:
     holding.target_of(path)
-    scanner, look = Scanner(config), Look(config, DeathWatch({path: request.owners}), now=now)
+    scanner, look = Scanner(config), Look(config, DeathWatch({path: request.owners}), now=now, resetting=held)
     if os.path.isdir(path):
         raise BadInputError(f"{path} is a folder; `jobtop stale` lists the metadata files in it")
     try:
         data, stat = files.read(path)
     except (OSError, files.UnreadableError) as error:
         raise BadInputError(f"{path}: {files.cause(error)}") from None
+    if digest and backups.digest(data) != digest:
+        raise holding.changed(path)
     if not (found := scanner.read(path, look)):
         raise unknown_format(path)
     format, reading = found

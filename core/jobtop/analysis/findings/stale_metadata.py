@@ -17,6 +17,7 @@ class StaleMetadata(Rule):
     kind = "stale-metadata"
     _files: tuple[MetadataFile, ...] = ()
     _findings: tuple[Finding, ...] = ()
+    _stale_paths: tuple[str, ...] = ()  # the latest to turn stale first
 
     def check(self, scene: Scene) -> tuple[Finding, ...]:
         if scene.sample.metadata is not self._files:
@@ -24,8 +25,11 @@ class StaleMetadata(Rule):
             self._findings = (*self._blocked(), *self._stale())
         return self._findings
 
+    def lacks_history(self, scene: Scene) -> bool:
+        return any(file.unread for file in scene.sample.metadata)
+
     def _blocked(self) -> Iterator[Finding]:
-        for file in [file for file in self._files if file.verdict == "blocked"][:MOST_LISTED]:
+        for file in (file for file in self._files if file.verdict == "blocked"):
             yield Finding(
                 self.kind,
                 (),
@@ -36,7 +40,11 @@ class StaleMetadata(Rule):
             )
 
     def _stale(self) -> Iterator[Finding]:
-        if not (stale := [file for file in self._files if file.verdict == "stale"]):
+        stale = [file for file in self._files if file.verdict == "stale"]
+        places = {path: place for place, path in enumerate(self._stale_paths)}
+        stale.sort(key=lambda file: places.get(file.path, -1))
+        self._stale_paths = tuple(file.path for file in stale)
+        if not stale:
             return
         first = stale[0]
         summary, evidence = f"{_name(first)} is stale: {first.evidence[0]}", (first.path, *first.evidence)
@@ -51,6 +59,7 @@ class StaleMetadata(Rule):
             evidence=evidence,
             remedy=f"jobtop reset {shlex.quote(first.path) if len(stale) == 1 else 'FILE'}",
             action="reset",
+            subjects=self._stale_paths,
         )
 
 

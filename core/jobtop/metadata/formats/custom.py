@@ -4,7 +4,7 @@ import functools
 import os
 
 from jobtop.config.metadata import CustomFormat
-from jobtop.metadata import dates, files, signs
+from jobtop.metadata import dates, files, heartbeats, owners, signs
 from jobtop.metadata.document import Document, Key
 from jobtop.metadata.format import Edit, Format, Judgement, Log, Reading
 from jobtop.metadata.look import Look
@@ -28,11 +28,13 @@ def _read(rules: CustomFormat, path: str, look: Look) -> Reading:
         return Reading(Judgement("finished", (f"its status is {status}",)), log=log)
     pid = signs.parse_pid(word(rules.pid_key))
     host = word(rules.host_key)
-    owner = signs.by_pid(look, path, pid, stat.st_mtime, host) if pid else None
-    beat = _by_heartbeat(word(rules.heartbeat_key), stat.st_mtime, look)
+    owner, suspected = owners.by_pid(look, path, stat, pid, host) if pid else (None, False)
+    beat = _by_heartbeat(path, word(rules.heartbeat_key), stat.st_mtime, look)
     if owner and owner.verdict == "stale" and beat and beat.verdict == "live" and not (host or owner.owners):
         owner = owner._replace(verdict="unknown")  # the pid may be from a container that is out of sight
     judgement = _weigh(owner, beat, _by_log(log, look) if log else None)
+    if owner and suspected and judgement.verdict == "stale":
+        judgement = Judgement("unknown", tuple(dict.fromkeys((*owner.evidence, *judgement.evidence))))
     return Reading(judgement, (Edit(path, {_key(rules.status_key, document): rules.reset}),), log)
 
 
@@ -42,23 +44,26 @@ def _weigh(owner: Judgement | None, beat: Judgement | None, log: Judgement | Non
     if not found:
         return Judgement("unknown", ("it names no pid, heartbeat or log by which to tell",))
     if not owner or owner.verdict == "unknown":
-        found.sort(key=lambda sign: ("live", "stale", "unknown").index(sign.verdict))
+        # A heartbeat is `unknown` only when it may be a recent one.
+        found.sort(key=lambda sign: (sign.verdict != "live", _is_silent(sign, beat), sign.verdict == "stale"))
     elif owner.verdict == "stale" and log and log.owners:
         found.reverse()  # a child has outlived the process that wrote its pid
     return found[0]._replace(evidence=tuple(line for sign in found for line in sign.evidence))
 
 
-def _by_heartbeat(text: str, written: float, look: Look) -> Judgement | None:
+def _is_silent(sign: Judgement, beat: Judgement | None) -> bool:
+    return sign.verdict == "unknown" and sign is not beat
+
+
+def _by_heartbeat(path: str, text: str, written: float, look: Look) -> Judgement | None:
     if not text:
         return None
-    beat = dates.moment(text, look.now + look.config.heartbeat_timeout)
-    evidence = f"its last heartbeat was {look.ago(beat)}" if beat else ""
-    if not beat:
-        beat, evidence = (
-            written,
-            f"its heartbeat is not a time, but the file was written {look.ago(written)}",
-        )
-    return Judgement("live" if look.is_recent(beat) else "stale", (evidence,))
+    if beat := dates.moment(text, look.now + look.config.heartbeat_timeout):
+        age = f"its last heartbeat was {look.ago(beat)}"
+    else:
+        age = f"its heartbeat is not a time, but the file was written {look.ago(written)}"
+    judgement = heartbeats.by_heartbeat(look, path, beat or written, written)
+    return judgement._replace(evidence=(age, *judgement.evidence))
 
 
 def _by_log(log: Log, look: Look) -> Judgement:
@@ -68,7 +73,7 @@ def _by_log(log: Log, look: Look) -> Judgement:
     if end.mark:
         return Judgement("stale", (end.evidence,))
     if look.is_recent(end.modified):
-        return signs.in_use(look, log.path, end.stat, "the log") or Judgement("live", (end.evidence,))
+        return owners.in_use(look, log.path, end.stat, "the log") or Judgement("live", (end.evidence,))
     return Judgement("unknown", (end.evidence,))
 
 

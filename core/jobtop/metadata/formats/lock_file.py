@@ -1,14 +1,25 @@
-"""A `*.lock` whose existence is the lock, like filelock's SoftFileLock. It outlives a killed owner."""
+"""A `*.lock`. It is one of two kinds.
+
+The existence of a soft lock, like filelock's SoftFileLock, is the lock, which outlives a killed owner.
+A flock is freed by the kernel, and its file is left behind by design: empty, or with its last holder's pid.
+"""
 
 import os
+import string
+from typing import NamedTuple
 
-from jobtop.metadata import files, signs
+from jobtop.metadata import files, owners, signs
 from jobtop.metadata.format import Edit, Format, Judgement, Reading
 from jobtop.metadata.look import Look
-from jobtop.sources.visibility import pid_namespace
 from jobtop.units import KIB
 
 LARGEST = KIB  # a larger one pins packages, like uv.lock
+RELEASED = "so it may be a released flock, which is harmless"
+
+
+class Holder(NamedTuple):
+    pid: int
+    host: str = ""  # only a soft lock's
 
 
 def read(path: str, look: Look) -> Reading | None:
@@ -16,21 +27,36 @@ def read(path: str, look: Look) -> Reading | None:
     if path.endswith("_lock.lock") or os.lstat(path).st_size > LARGEST:
         return None
     data, stat = files.read(path)
-    words = data.decode("utf-8-sig", "replace").split()
-    pid = signs.parse_pid(words[0]) if 1 <= len(words) <= 3 else None  # a pid, its host, its start
-    if words and not pid:
+    text = data.decode("utf-8-sig", "replace").strip()
+    holder = _holder(text) if text else None
+    if text and not holder:
         return None
-    judgement = signs.in_use(look, path, stat)
-    if judgement is None and pid:
-        # In a container, filelock adds the pid namespace to the host's name.
-        namespace = pid_namespace(look.machine.procfs.root) or 0
-        host = "".join(words[1:2]).removesuffix(f"?pidns-{namespace:x}")
-        judgement = signs.by_pid(look, path, pid, stat.st_mtime, host=host)
-    judgement = judgement or Judgement(
-        "unknown",
-        ("no process here has it open, but it is empty, so it may be a released flock, which is harmless",),
-    )
+    judgement = owners.in_use(look, path, stat) or _judge_unused(path, stat, holder, look)
     return Reading(judgement, (Edit(path, None),))
+
+
+def _holder(text: str) -> Holder | None:
+    """A soft lock has its pid, its host and perhaps its start on a line each, or as `key=value` lines."""
+    lines, words = [line.strip() for line in text.splitlines()], text.split()
+    if lines[0].startswith("filelock/"):
+        fields = dict(line.partition("=")[::2] for line in lines)
+        lines = words = [fields.get("pid", ""), fields.get("host", "")]
+    # A NUL marks the file that filelock's strict lock leaves in place for good.
+    if len(words) > 3 or "\0" in text or not (pid := signs.parse_pid(words[0])):
+        return None
+    return Holder(pid, lines[1] if lines == words and lines[1:] else "")
+
+
+def _judge_unused(path: str, stat: os.stat_result, holder: Holder | None, look: Look) -> Judgement:
+    if not holder:
+        return Judgement("unknown", (f"no process here has it open, but it is empty, {RELEASED}",))
+    # In a container, filelock adds the pid namespace to the host's name.
+    host, _, suffix = holder.host.partition("?pidns-")
+    namespace = int(suffix, 16) if suffix and all(digit in string.hexdigits for digit in suffix) else None
+    judgement = owners.by_pid(look, path, stat, holder.pid, host, namespace).judgement
+    if judgement.verdict == "stale" and not host:
+        return Judgement("unknown", (f"{judgement.evidence[0]}, but the file names no host, {RELEASED}",))
+    return judgement
 
 
 FORMAT = Format("lock", "*.lock", read)

@@ -6,12 +6,12 @@ import re
 from collections.abc import Collection
 from urllib.parse import unquote
 
-from jobtop.metadata import dates, files, signs
+from jobtop.metadata import dates, files, owners, signs
 from jobtop.metadata.document import Document
 from jobtop.metadata.format import Edit, Format, Judgement, Reading
 from jobtop.metadata.look import Look
 from jobtop.metadata.machine import Python
-from jobtop.sample import ProcessId
+from jobtop.metadata.owners import Processes
 from jobtop.units import format_duration
 
 STATUSES = {"1": "RUNNING", "2": "SCHEDULED", "3": "FINISHED", "4": "FAILED", "5": "KILLED"}
@@ -61,12 +61,11 @@ def _is_run(run: Document) -> bool:
 
 def _judge(path: str, uid: int, active: float, look: Look) -> Judgement:
     logged, silence = f"the run last logged {look.ago(active)}", format_duration(look.config.silence)
-    namesakes, tied = _namesakes(path, uid, active, look)
-    running = namesakes if tied else ()
+    running, namesakes = _namesakes(path, uid, active, look)
     dead = look.deaths.saw_die(look, path, running, active)
     if dead and look.machine.is_local(path):
         return Judgement("stale", (f"jobtop saw its process end ({signs.pids(dead)})", logged), dead)
-    whose = "its script" if tied else "a script of the same name"
+    whose = "its script" if running else "a script of the same name"
     script = (f"{whose} is running as {signs.pids(namesakes)}",) if namesakes else ()
     if dead:
         ended = f"{signs.pids(dead)} ran its script and has ended, but {signs.may_be_shared(look, path)}"
@@ -79,17 +78,19 @@ def _judge(path: str, uid: int, active: float, look: Look) -> Judgement:
     return Judgement("unknown", (logged, *script, why), running)
 
 
-def _namesakes(path: str, uid: int, active: float, look: Look) -> tuple[tuple[ProcessId, ...], bool]:
-    """Every process here that can have written the run (its user's, its script's name, and there in
-    time), and whether more than the name ties them to it: many scripts are called train.py."""
-    pythons = [p for p in look.machine.pythons if p.uid == uid and p.started <= active + signs.START_SLACK]
+def _namesakes(path: str, uid: int, active: float, look: Look) -> tuple[Processes, Processes]:
+    """The run's processes, and all here that can have written it: its user's, with its script's name, and
+    there in time. More than the name must tie the first to it, since many scripts are called train.py."""
+    pythons = [python for python in look.machine.pythons if python.uid == uid]
     script = ""
     if pythons:
         with contextlib.suppress(OSError, files.UnreadableError):
             script = os.fsdecode(files.read(f"{os.path.dirname(path)}/tags/mlflow.source.name").data)
     same = [p for p in pythons if script and (script in p.arguments or p.may_run_as_module(script))]
+    surely, perhaps = owners.there_at(look, [python.process for python in same], active)
+    same = [python for python in same if python.id in surely]
     tied = any((os.path.isabs(script) and script in p.arguments) or _uses_store(p, path, look) for p in same)
-    return tuple(python.id for python in same), tied
+    return surely if tied else (), perhaps
 
 
 def _uses_store(python: Python, path: str, look: Look) -> bool:

@@ -2,23 +2,23 @@
 
 import json
 
-from jobtop.metadata import files, signs
+from jobtop.metadata import files, owners, signs
 from jobtop.metadata.format import Edit, Format, Reading
 from jobtop.metadata.look import Look
 
 
 def read(path: str, look: Look) -> Reading:
     data, stat = files.read(path)
-    judgement = signs.in_use(look, path, stat) if look.machine.lockers(stat) else None
+    judgement = owners.by_lock(look, path, stat) if look.machine.lockers(stat) else None
     if judgement is None:
         words = data[:256].decode(json.detect_encoding(data), "replace").split()
         if not words:
             raise files.UnreadableError("it is empty")
         if not (pid := signs.parse_pid(words[0])):
             raise files.UnreadableError("it does not start with a pid")
-        judgement = signs.by_pid(look, path, pid, stat.st_mtime)
+        judgement = owners.by_pid(look, path, stat, pid).judgement
     if judgement.verdict != "live":
-        judgement = signs.in_use(look, path, stat) or judgement
+        judgement = owners.in_use(look, path, stat) or judgement
     return Reading(judgement, (Edit(path, None),))
 
 

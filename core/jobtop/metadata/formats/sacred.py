@@ -3,11 +3,11 @@
 import os
 from datetime import datetime, timezone
 
-from jobtop.metadata import dates, files, signs
+from jobtop.metadata import dates, files, heartbeats, owners, signs
 from jobtop.metadata.document import Document
 from jobtop.metadata.format import Edit, Format, Judgement, Log, Reading
 from jobtop.metadata.look import Look
-from jobtop.sample import ProcessId
+from jobtop.metadata.owners import Processes
 
 ENDED = {"COMPLETED", "FAILED", "INTERRUPTED", "TIMEOUT"}
 USUAL_BEAT = 10
@@ -26,45 +26,50 @@ def read(path: str, look: Look) -> Reading | None:
     beat = run.word("heartbeat") or run.word("start_time")
     active = dates.moment(beat, look.now + look.config.heartbeat_timeout, utc=True) or stat.st_mtime
     if status == "RUNNING":
-        judgement = _judge(path, run, stat.st_uid, active, look)
+        judgement = _judge(path, run, stat, active, look)
     else:
         judgement = Judgement("unknown", (f"its status is {status}, for which Sacred keeps no heartbeat",))
     stopped = datetime.fromtimestamp(min(active, look.now), timezone.utc).replace(tzinfo=None).isoformat()
     return Reading(judgement, (Edit(path, {("status",): "INTERRUPTED", ("stop_time",): stopped}),), log)
 
 
-def _judge(path: str, run: Document, uid: int, active: float, look: Look) -> Judgement:
+def _judge(path: str, run: Document, stat: os.stat_result, active: float, look: Look) -> Judgement:
     host = run.word("host", "hostname")
     sign = "its last heartbeat was" if run.word("heartbeat") else "it has had no heartbeat since it started"
     beat = f"{sign} {look.ago(active)}" + (f", on {host}" if host else "")
-    running = _running(run, uid, active, look) if look.machine.is_named(host) else ()
+    here = look.machine.is_named(host)
+    running, suspects = _running(run, stat.st_uid, active, look) if here else ((), ())
     if dead := look.deaths.saw_die(look, path, running, active):
         return Judgement("stale", (f"jobtop saw its process end ({signs.pids(dead)})", beat), dead)
     interval = _beat_interval(run)
-    if look.now - active < max(look.config.heartbeat_timeout, MISSED_BEATS * interval):
-        return Judgement("live", (beat,), running)
-    if running:
-        stopped = f"its script is running as {signs.pids(running)}, which may be stopped"
+    ours = here and look.machine.is_unique_name(host)
+    pulse = heartbeats.by_heartbeat(
+        look, path, active, stat.st_mtime, timeout=MISSED_BEATS * interval, same_clock=ours
+    )
+    if pulse.verdict != "stale":
+        return Judgement(pulse.verdict, (beat, *pulse.evidence), running)
+    if suspects:
+        stopped = f"its script is running as {signs.pids(suspects)}, which may be stopped"
         return Judgement("unknown", (beat, stopped), running)
     if not interval and look.now - active <= look.config.silence:
         return Judgement("unknown", ("it was started with its heartbeat turned off", beat))
     return Judgement("stale", (beat,))
 
 
-def _running(run: Document, uid: int, active: float, look: Look) -> tuple[ProcessId, ...]:
-    """The processes that run its script for its user, and that were there when it started."""
+def _running(run: Document, uid: int, active: float, look: Look) -> tuple[Processes, Processes]:
+    """Those that run its script for its user and were there when it started, and all that may have been."""
     script = os.path.join(run.word("experiment", "base_dir"), run.word("experiment", "mainfile"))
     started = dates.moment(run.word("start_time"), look.now, utc=True) or active
-    return tuple(
-        python.id
+    same = [
+        python.process
         for python in look.machine.pythons
         if python.uid == uid
-        and python.started <= started + signs.START_SLACK
         and (
             any(os.path.normpath(os.path.join(python.folder, word)) == script for word in python.arguments)
             or python.may_run_as_module(script)
         )
-    )
+    ]
+    return owners.there_at(look, same, started)
 
 
 def _beat_interval(run: Document) -> float:

@@ -117,7 +117,9 @@ def _is_automl(job: Job) -> bool:
 
 
 def _judge_plain(job: Job, rewritten: float, look: Look) -> Judgement:
-    beat, beating = f"TAO last rewrote the record {look.ago(rewritten)}", look.is_recent(rewritten)
+    beat = f"TAO last rewrote the record {look.ago(rewritten)}"
+    beating = look.saw_advance(job.folder, rewritten) or look.is_recent(rewritten)
+    stopped = not beating and look.has_stopped(rewritten)
     log = signs.log_end(look, job.log)
     if isinstance(log, str):
         if beating:
@@ -125,11 +127,18 @@ def _judge_plain(job: Job, rewritten: float, look: Look) -> Judgement:
         silent = look.now - rewritten > look.config.silence and files.is_missing(job.log.path)
         return Judgement("stale" if silent else "unknown", (beat, log))
     # A record that is newer than a failed log belongs to a job that was resumed, or is being wound up.
-    if log.mark and (not beating or (log.failed and rewritten <= log.modified + signs.START_SLACK)):
+    last_word = rewritten <= log.modified + signs.START_SLACK and (log.failed or not beating)
+    if log.mark and (stopped or last_word):
         return Judgement("stale", (log.evidence, beat))
     if beating:
         return Judgement("live", (beat, log.evidence))
-    return _unwatched(log, beat, look)
+    return _unwatched(log, beat, look) if stopped else _late(log, beat, look)
+
+
+def _late(log: signs.LogEnd, beat: str, look: Look) -> Judgement:
+    if look.is_recent(log.modified) and not log.mark:
+        return _unwatched(log, beat, look)
+    return Judgement("unknown", (f"{beat}, but its clock may be slow", log.evidence))
 
 
 def _unwatched(log: signs.LogEnd, beat: str, look: Look) -> Judgement:
@@ -149,13 +158,16 @@ def _judge_automl(job: Job, look: Look) -> tuple[Judgement, Log]:
     heartbeat = files.modified(f"{job.folder}/automl_metadata.json")
     active = heartbeat or files.modified(f"{job.folder}/controller.log")
     beat = f"the AutoML controller last wrote {look.ago(active)}" if active else NO_CONTROLLER
+    beating = heartbeat is not None and (look.saw_advance(job.folder, heartbeat) or look.is_recent(heartbeat))
     if isinstance(log, str):
-        return Judgement("live" if look.is_recent(active) else "unknown", (beat, log)), source
-    if look.is_recent(heartbeat) and log.failed and _is_awaited(job, number, log, look):
+        return Judgement("live" if beating or look.is_recent(active) else "unknown", (beat, log)), source
+    if beating and log.failed and _is_awaited(job, number, log, look):
         waiting = "the AutoML controller is alive and still waits for that trial, and no edit will stop it"
         return Judgement("blocked", (log.evidence, waiting, *_calls(job))), source
-    if look.is_recent(heartbeat) or (look.is_recent(active) and not log.mark):
+    if beating or (look.is_recent(active) and not log.mark):
         return Judgement("live", (beat, log.evidence)), source
+    if heartbeat and not look.has_stopped(heartbeat):
+        return _late(log, beat, look), source
     return Judgement("stale", (log.evidence, beat)) if log.mark else _unwatched(log, beat, look), source
 
 
