@@ -12,9 +12,9 @@ from collections import defaultdict
 
 import msgspec
 
-from jobtop.analysis.news import News
+from jobtop.analysis.news import Item, News
 from jobtop.errors import BadInputError
-from jobtop.snapshot import Finding, Snapshot
+from jobtop.snapshot import Snapshot
 from jobtop.sources.masking import mask
 from jobtop.text import command_line
 from jobtop.units import MINUTE
@@ -32,10 +32,11 @@ class Announcer:
         if self._command:
             threading.Thread(target=self._run, args=(self._command,), daemon=True).start()
 
-    def announce(self, snapshot: Snapshot) -> list[Finding]:
-        new = self._news[snapshot.host].of(snapshot)
-        for finding in new if self._command else ():
+    def announce(self, snapshot: Snapshot) -> list[Item]:
+        new = self._news[snapshot.host].items(snapshot)
+        for finding, subjects in new if self._command else ():
             facts = {"host": snapshot.host, "time": snapshot.time, **msgspec.to_builtins(finding)}
+            facts["new_subjects"] = subjects
             self._inputs.put(f"{json.dumps(facts)}\n".encode())
         return new
 

@@ -1,20 +1,51 @@
 """Tells which findings are new."""
 
+from collections.abc import Container, Hashable, Iterator
+from typing import NamedTuple
+
 from jobtop.snapshot import Finding, Snapshot
 from jobtop.units import MINUTE
 
 FORGET_SECONDS = 10 * MINUTE  # a finding that comes back sooner is the same one, flickering
 
 
+class Item(NamedTuple):
+    finding: Finding
+    subjects: tuple[str, ...]  # those of its subjects that are new
+
+
 class News:
     """Of one host."""
 
     def __init__(self) -> None:
-        self._last_seen: dict[str, float] = {}
+        self._last_seen: dict[Hashable, float] = {}
 
     def of(self, snapshot: Snapshot) -> list[Finding]:
+        return [item.finding for item in self.items(snapshot)]
+
+    def items(self, snapshot: Snapshot) -> list[Item]:
         # A finding is forgotten only once it is seen to be absent, however far apart snapshots are.
         now, known = snapshot.clock, self._last_seen
         self._last_seen = {key: clock for key, clock in known.items() if now - clock < FORGET_SECONDS}
-        self._last_seen |= {finding.id: now for finding in snapshot.findings}
-        return [finding for finding in snapshot.findings if finding.id not in known]
+        self._last_seen |= {key: now for finding in snapshot.findings for key in _keys(finding)}
+        return [item for finding in snapshot.findings if (item := _news_in(finding, known))]
+
+
+def _keys(finding: Finding) -> Iterator[Hashable]:
+    if finding.subjects:
+        yield from ((finding.kind, subject) for subject in finding.subjects)
+    else:
+        yield finding.id
+        yield from ((finding.id, part) for part in (finding.job, *finding.pids))
+
+
+def _news_in(finding: Finding, known: Container[Hashable]) -> Item | None:
+    """One that gathers several things is new with each of them, whatever becomes of its id. Any other
+    is new with its id, or when it has passed to another job, as when a second job fills the same GPU."""
+    if finding.subjects:
+        new = tuple(subject for subject in finding.subjects if (finding.kind, subject) not in known)
+        return Item(finding, new) if new else None
+    same_culprit = not (finding.job and finding.pids) or any(
+        (finding.id, part) in known for part in (finding.job, *finding.pids)
+    )
+    return None if finding.id in known and same_culprit else Item(finding, ())

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from jobtop.analysis.news import Item
 from jobtop.live import LiveFeed
 from jobtop.snapshot import Snapshot
 from jobtop_tui.announcer import Announcer
@@ -17,6 +18,8 @@ from jobtop_tui.values import GivenPid
 
 if TYPE_CHECKING:
     from jobtop.remote.wire import Start
+
+MOST_NAMED = 3
 
 
 @click.command("watch")
@@ -59,7 +62,14 @@ def _show(announcer: Announcer, as_json: bool, snapshot: Snapshot) -> None:
         echo_json(snapshot)
     else:
         when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(snapshot.time))
-        echo(*(f"{when} {snapshot.host} {finding.kind}: {finding.summary}" for finding in new))
+        echo(*(f"{when} {snapshot.host} {_headline(item)}" for item in new))
+
+
+def _headline(item: Item) -> str:
+    """Names what has joined a finding that stood already."""
+    finding, subjects = item
+    named = ", ".join([*subjects[:MOST_NAMED], *["..."] * (len(subjects) > MOST_NAMED)])
+    return f"{finding.kind}: {finding.summary}" + f" (new: {named})" * (subjects != finding.subjects)
 
 
 def _far_feed(options: Options, start: "Start") -> LiveFeed:
