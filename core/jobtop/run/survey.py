@@ -60,8 +60,8 @@ class Survey:
         """All of them, unless one has run since the earlier look or has anything under way."""
         left = [process for pid, process in self._left.items() if pid in readers]
         for process in left:
-            then, now = before._evidence.get(process.pid), self._evidence.get(process.pid)
-            if not (then and now and now.last_ran) or then.last_ran != now.last_ran:
+            now = self._evidence.get(process.pid)
+            if not (now and now.last_ran) or now.last_ran > before._sample.clock:
                 return []
             if now.connected or now.writes_files or now.peers or "running" in now.threads:
                 return []

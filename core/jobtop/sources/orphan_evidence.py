@@ -19,7 +19,9 @@ from jobtop.sources.procfs import Procfs
 from jobtop.sources.scheduler import Scheduler
 from jobtop.sources.socket_uses import Use, socket_uses, unix_peer
 
-LOOK_SECONDS, SOONEST_SECONDS = 10, 2  # between looks; the second holds when a new process is asked about
+LOOK_SECONDS = 10
+SOONEST_SECONDS = 2  # between looks, when a new process is asked about
+BLOCKED_SECONDS = 60  # between looks, when none of them has run lately: to find a pipe's holders is slow
 WATCH_SECONDS = 0.25  # for which a look watches whether a process writes
 PATIENT_SECONDS, POLL_SECONDS = 5, 0.005
 
@@ -52,7 +54,7 @@ class EvidenceReader:
             return ()
         deadline = time.monotonic() + PATIENT_SECONDS * patient
         self._collect(deadline)
-        gap = LOOK_SECONDS if self._asked.issuperset(processes) else SOONEST_SECONDS
+        gap = self._gap() if self._asked.issuperset(processes) else SOONEST_SECONDS
         if not self._reading and (patient or time.monotonic() - self._looked >= gap):
             self._asked, self._reading, self._looked = set(processes), True, time.monotonic()
             self._reads.submit(None, functools.partial(read_evidence, self._procfs, self._asked))
@@ -61,6 +63,11 @@ class EvidenceReader:
 
     def close(self) -> None:
         self._reads.close()
+
+    def _gap(self) -> float:
+        lately = self._procfs.clock() - BLOCKED_SECONDS
+        at_rest = all(evidence.last_ran and evidence.last_ran < lately for evidence in self._evidence)
+        return BLOCKED_SECONDS if at_rest else LOOK_SECONDS
 
     def _collect(self, deadline: float) -> None:
         while self._reading:

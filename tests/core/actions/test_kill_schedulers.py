@@ -11,7 +11,7 @@ from jobtop.errors import RefusedError
 from jobtop.sources.squeue import Squeue
 from tests.support.killing import plan_kill
 from tests.support.needs import RIGS, needs_program, needs_root
-from tests.support.processes import JOBTOP
+from tests.support.processes import JOBTOP, is_alive, run_jobtop
 from tests.support.samples import Machine
 from tests.support.typed import INIT, ROOT, started
 
@@ -94,6 +94,16 @@ def test_a_service_with_jobs_below_it_is_refused(spawn):
     assert len(plan_kill(alone.pid, job="service:api").targets) > 1
     with pytest.raises(RefusedError, match="service:queue is not one job"):
         plan_kill(holder.pid, job="service:queue")
+
+
+@pytest.mark.isolated
+def test_a_kill_of_one_pbs_job_leaves_the_next(spawn, make_cgroup):
+    folder = make_cgroup(parent=make_cgroup(parent=make_cgroup(), name="pbs_jobs.service"), name="jobid")
+    cgroups = [make_cgroup(parent=folder, name=name) for name in ("7.head", "8.head")]
+    first, second = (spawn.command("sleep", 600, preexec_fn=cgroup.enter) for cgroup in cgroups)
+    assert run_jobtop("kill", "--job", "service:pbs_jobs", "--yes").returncode == 2
+    assert run_jobtop("kill", "--job", "pbs:7.head", "--yes").returncode == 0
+    assert (is_alive(first.pid), is_alive(second.pid)) == (False, True)
 
 
 SLURM = """
