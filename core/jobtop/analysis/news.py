@@ -7,6 +7,8 @@ from jobtop.snapshot import Finding, Snapshot
 from jobtop.units import MINUTE
 
 FORGET_SECONDS = 10 * MINUTE  # a finding that comes back sooner is the same one, flickering
+# Their ids follow the first process or the job, which can change while the same processes are meant.
+KNOWN_BY_PIDS = frozenset({"orphans", "idle-gpu"})
 
 
 class Item(NamedTuple):
@@ -37,6 +39,12 @@ def _keys(finding: Finding) -> Iterator[Hashable]:
     else:
         yield finding.id
         yield from ((finding.id, part) for part in (finding.job, *finding.pids))
+        yield from _processes(finding)
+
+
+def _processes(finding: Finding) -> list[Hashable]:
+    pids = finding.pids if finding.kind in KNOWN_BY_PIDS else ()
+    return [(finding.kind, finding.suspected, pid) for pid in pids]
 
 
 def _news_in(finding: Finding, known: Container[Hashable]) -> Item | None:
@@ -45,6 +53,8 @@ def _news_in(finding: Finding, known: Container[Hashable]) -> Item | None:
     if finding.subjects:
         new = tuple(subject for subject in finding.subjects if (finding.kind, subject) not in known)
         return Item(finding, new) if new else None
+    if any(process in known for process in _processes(finding)):
+        return None
     same_culprit = not (finding.job and finding.pids) or any(
         (finding.id, part) in known for part in (finding.job, *finding.pids)
     )

@@ -48,3 +48,9 @@ def test_another_job_at_the_same_limit_is_news_and_a_regrouped_one_is_not(told):
 def test_a_second_kill_is_news_while_the_first_stands(told):
     first, second = (Finding("oom-killed", (), "", f"oom-killed:{n}", job="slurm:1") for n in (1, 2))
     assert (told(first), told(second, first), told(second)) == ([()], [()], [])
+
+
+def test_orphans_are_not_news_again_when_the_one_that_named_them_ends(told):
+    assert told(Finding("orphans", (7, 8), "", "orphans:7")) == [()]
+    assert told(Finding("orphans", (8,), "", "orphans:8")) == []
+    assert told(Finding("orphans", (9,), "", "orphans:9")) == [()]
