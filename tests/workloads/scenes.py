@@ -9,7 +9,9 @@ import hashlib
 import mmap
 import multiprocessing
 import os
+import selectors
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -227,12 +229,47 @@ def shm(name, count, mebibytes, hold):
     finish("abort" if hold == "leak" else "live")
 
 
-def deadlock():
-    burn()
+def shm_reader(name):
+    """It opens one file at a time, and names none of them."""
+    paths = [Path(f"/dev/shm/{name}-{number}.bin") for number in range(2)]
+    for path in paths:
+        path.write_bytes(bytes(33 * MIB))
     ready()
+    while True:
+        paths[0].open("rb").close()
+        time.sleep(0.2)
+
+
+def lock_twice():
     lock = threading.Lock()
     with lock:
         lock.acquire()
+
+
+def deadlock(*listens):
+    with socket.create_server(("127.0.0.1", 0)) if listens else socket.socket():
+        burn()
+        ready()
+        lock_twice()
+
+
+def serves(how):
+    burn()
+    server = socket.create_server(("127.0.0.1", 0))
+    ready()
+    if how == "accept":
+        server.accept()
+    with selectors.DefaultSelector() as selector:
+        selector.register(server, selectors.EVENT_READ)
+        threading.Thread(target=selector.select).start()
+        threading.Event().wait()
+
+
+def joins_in_turn(end):
+    slow = fork()
+    fork(lambda: os.kill(os.getpid(), signal.SIGKILL) if end == "crash" else None)
+    ready()
+    os.waitpid(slow, 0)
 
 
 def never_exits():
@@ -268,6 +305,11 @@ def main_returns_early():
 def rests_after_work():
     burn()
     finish("live")
+
+
+def runs_after_work(*command):
+    burn()
+    subprocess.run(command, check=False)
 
 
 def suspended():

@@ -19,6 +19,7 @@ UNLIMITED = 1 << 62
 _USUAL_FILE, _LONGEST_STATUS = 1 << 14, 1 << 20  # `status` lists every group of the user, up to 65,536
 
 _FORKED, _KERNEL_THREAD = 0x40, 0x200000
+_INTERRUPTS = 0b110  # SIGINT and SIGQUIT, in a mask of signals
 _STATES: dict[bytes, State] = {
     b"R": "running",
     b"D": "disk-wait",
@@ -99,6 +100,7 @@ class Procfs:
             terminal=int(fields[4]),
             kernel=bool(flags & _KERNEL_THREAD),
             forked=bool(flags & _FORKED),
+            background=int(fields[30]) & _INTERRUPTS == _INTERRUPTS,
             faults=int(fields[7]),
             cpu_seconds=(int(fields[11]) + int(fields[12])) / TICKS,
             threads=threads,

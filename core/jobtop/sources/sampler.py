@@ -140,7 +140,7 @@ class Sampler:
             oom_kills=earlier_kills + self._kernel_log.kills(now),
             log_closed=not self._kernel_log.readable,
             exit=attachment.exit(sweep.processes) if attachment else None,
-            traces=self._traces.read(now, sweep.processes, gpus, patient),
+            traces=self._traces.read(now, sweep, gpus, patient),
             metadata=metadata,
         )
 

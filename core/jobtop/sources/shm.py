@@ -1,4 +1,4 @@
-"""The large files in /dev/shm, and whether any process has them open or mapped."""
+"""The large files in /dev/shm, and whether any process holds, opens or names them."""
 
 import contextlib
 import heapq
@@ -8,11 +8,17 @@ import re
 import stat
 import time
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from jobtop.sample import ShmFile
 from jobtop.sources.descriptors import open_under
 from jobtop.sources.procfs import Procfs
 from jobtop.units import MIB
+
+if TYPE_CHECKING:
+    from jobtop.sources.shm_use import Opens
 
 FOLDER = "/dev/shm"
 LEAST_SIZE = MIB
@@ -29,6 +35,7 @@ class Shm:
         self._files: tuple[ShmFile, ...] = ()
         self._holders: list[int] = []  # at the last look; asking them first usually spares all the others
         self._due = 0.0
+        self._opens: Opens | None = None
 
     def files(self, now: float) -> tuple[ShmFile, ...]:
         """It can block, since `maps` takes the memory lock of its process."""
@@ -38,7 +45,20 @@ class Shm:
             self._due = now + (time.thread_time() - started) / CPU_SHARE
         else:
             self._files = tuple(file for file in self._files if os.path.lexists(file.path))
-        return self._files
+        return self._with_opens(now)
+
+    def close(self) -> None:
+        if self._opens:
+            self._opens.close()
+
+    def _with_opens(self, now: float) -> tuple[ShmFile, ...]:
+        unused = [file.path for file in self._files if file.held is False and not file.named]
+        if unused and not self._opens:
+            from jobtop.sources import shm_use  # it loads ctypes
+
+            self._opens = shm_use.Opens()
+        opened = self._opens.among(unused, now) if self._opens else set()
+        return tuple(replace(file, opened=True) if file.path in opened else file for file in self._files)
 
     def _look(self) -> tuple[ShmFile, ...]:
         found = (
@@ -49,13 +69,28 @@ class Shm:
         if sum(_size(status) for _, status in large) < self._worth_a_look:
             return ()
         unheld, denied = self._unheld({status.st_ino for _, status in large})
+        named: set[str] = set()
+        if unheld:
+            from jobtop.sources.shm_use import named_among
+
+            owners = {path: status.st_uid for path, status in large if status.st_ino in unheld}
+            named = named_among(self._procfs, owners)
         files = []
         for path, status in large:
             held = status.st_ino not in unheld
             # Other users' processes are closed to all but root, and a file's users are mostly its owner's.
             known = held or (os.geteuid() in {0, status.st_uid} and status.st_uid not in denied)
             files.append(
-                ShmFile(path, _size(status), status.st_uid, status.st_mtime, held if known else None)
+                ShmFile(
+                    path,
+                    _size(status),
+                    status.st_uid,
+                    status.st_mtime,
+                    held if known else None,
+                    accessed=None if held else status.st_atime,
+                    changed=None if held else status.st_ctime,
+                    named=path in named,
+                )
             )
         return tuple(files)
 

@@ -8,6 +8,8 @@ from jobtop.config.findings import FindingsConfig
 from jobtop.snapshot import Finding, Job
 from jobtop.units import format_duration, format_size
 
+WORKING_PERCENT = 10  # of a CPU
+
 
 class IdleGpu(Rule):
     kind = "idle-gpu"
@@ -15,11 +17,15 @@ class IdleGpu(Rule):
     def __init__(self, config: FindingsConfig) -> None:
         super().__init__(config)
         self._since: dict[str, float] = {}
+        self._held: dict[str, int | None] = {}
 
     def check(self, scene: Scene) -> Iterator[Finding]:
         """A job that works on any GPU is left alone: ranks often open a context on each other's."""
         now, uses = scene.sample.clock, jobs_on_gpus(scene)
-        self._since = {job: self._since.get(job, now) for job in uses if not any(uses[job].values())}
+        held = {job: scene.jobs[job].gpu_memory for job in uses if not any(uses[job].values())}
+        # Short bursts of work can fall between samples, but memory that comes or goes gives them away.
+        self._since = {job: self._since[job] if self._held.get(job, -1) == held[job] else now for job in held}
+        self._held = held
         for job, since in self._since.items():
             if scene.watched and now - since >= self.config.idle_gpu_after:
                 yield from self._finding(scene, scene.jobs[job], list(uses[job]), now - since)
@@ -43,14 +49,15 @@ class IdleGpu(Rule):
         evidence = [f"At every sample in that time, the driver put {job.id}'s use at 0%."]
         if stopped := next((process for process in holders if process.state == "stopped"), None):
             evidence.append(f"{stopped.name} {stopped.pid} is stopped, as by Ctrl-Z, which frees nothing.")
+        if (cpu := sum(scene.processes[pid].cpu_percent or 0 for pid in job.pids)) >= WORKING_PERCENT:
+            evidence.append(f"It uses {cpu:.0f}% of a CPU, so it may be at a step that needs no GPU.")
         yield Finding(
             self.kind,
             tuple(process.pid for process in holders),
             f"{job.name} has held {held} for {format_duration(seconds)} without using it",
             id=f"{self.kind}:{job.id}",
             evidence=tuple(evidence),
-            remedy=f"Ask {job.user} whether it is still needed, or kill it.",
-            action="kill",
+            remedy=f"Ask {job.user} whether it still needs the GPU.",
             job=job.id,
             memory=job.memory,
             gpu_memory=size or None,

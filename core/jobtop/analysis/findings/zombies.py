@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 
+from jobtop.analysis.jobs.programs import SHELLS
 from jobtop.analysis.scene import Rule, Scene
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample
@@ -11,6 +12,11 @@ from jobtop.text import counted, signal_name
 from jobtop.units import format_duration
 
 MOST_LISTED = 5
+FEW = 2  # so many that went well are no pile
+BATCH_SECONDS = 30  # children that started this close together are one batch
+READ_SECONDS = 3  # for the sampler to learn what a parent waits on
+BUSY_SECONDS, BUSY_SHARE = 1, 0.1  # of CPU, and of its life, for a parent that has work of its own
+IDLERS = frozenset({"sleep", "tail", "tee", "cat"})  # keep a script or a container alive, and do no work
 
 
 class Zombies(Rule):
@@ -20,17 +26,24 @@ class Zombies(Rule):
         super().__init__(config)
         self._since: dict[int, float] = {}
         self._found_dead: set[int] = set()  # in the first sample, so there is no telling for how long
+        self._execed: dict[int, float] = {}  # by pid, when it was last seen as the program before its exec
+        self._last_clock = 0.0
 
     def check(self, scene: Scene) -> Iterator[Finding]:
         now = scene.sample.clock
         for pid in scene.change.ended:
             self._since.pop(pid, None)
             self._found_dead.discard(pid)
+            self._execed.pop(pid, None)
         for process in scene.sample.changed:
+            before = scene.change.before[process.pid]
+            if before and before.stack and process.stack not in {0, before.stack}:
+                self._execed[process.pid] = self._last_clock
             if process.state == "zombie":
                 self._since.setdefault(process.pid, now)
             else:  # its main thread had ended, and another has called exec
                 self._since.pop(process.pid, None)
+        self._last_clock = now
         if not scene.watched:
             self._found_dead = set(self._since)
             return
@@ -40,10 +53,53 @@ class Zombies(Rule):
                 zombie = scene.tree.processes[pid]
                 by_parent.setdefault(zombie.ppid, []).append(zombie)
         for zombies in by_parent.values():
-            yield self._finding(scene, zombies)
+            parent = scene.tree.parent(zombies[0])
+            if neglected := self._neglected(scene, parent, zombies) if parent else zombies:
+                yield self._finding(scene, neglected)
 
     def lacks_history(self, scene: Scene) -> bool:
         return not scene.watched
+
+    def _neglected(
+        self, scene: Scene, parent: ProcessSample, zombies: list[ProcessSample]
+    ) -> list[ProcessSample]:
+        """All but those that a healthy program has."""
+        if parent.name in IDLERS:
+            return zombies
+        own = [zombie for zombie in zombies if not self._is_inherited(scene, parent, zombie)]
+        waited = scene.sample.clock - min(self._since[zombie.pid] for zombie in zombies)
+        if waited < self.config.zombie_after + READ_SECONDS and _is_unread(scene, parent):
+            return []
+        awaited = _awaited_child(scene, parent)
+        own = [
+            zombie
+            for zombie in own
+            if zombie.wait_status
+            or not awaited
+            or abs(zombie.start_time - awaited.start_time) > BATCH_SECONDS
+        ]
+        is_busy = parent.cpu_seconds >= max(
+            BUSY_SECONDS, BUSY_SHARE * (scene.sample.clock - parent.start_time)
+        )
+        return [] if is_busy and len(own) <= FEW and not any(zombie.wait_status for zombie in own) else own
+
+    def _is_inherited(self, scene: Scene, parent: ProcessSample, zombie: ProcessSample) -> bool:
+        """Whether a script started it and then called exec, so that the parent has never heard of it."""
+        if zombie.wait_status and os.WIFSIGNALED(zombie.wait_status):
+            return False
+        if zombie.start_time <= self._execed.get(parent.pid, 0):
+            return True
+        program = scene.grouping.programs[parent.pid]
+        if program.shell or zombie.start_time - parent.start_time > BATCH_SECONDS:
+            return False
+        if zombie.forked:  # it has the name that its parent had then
+            is_shell = zombie.name in SHELLS or zombie.name.endswith(".sh")
+            never_forks = program.collects and not program.python  # as a JVM does not, without exec
+            if zombie.name != parent.name and (is_shell or never_forks):
+                return True
+        # No interpreter is up within one clock tick.
+        at_once = program.collects and not zombie.forked and zombie.start_time == parent.start_time
+        return at_once or (zombie.background and not parent.background)
 
     def _finding(self, scene: Scene, zombies: list[ProcessSample]) -> Finding:
         first = zombies[0]
@@ -53,11 +109,11 @@ class Zombies(Rule):
         evidence = [f"{zombie.name} {zombie.pid} {how_it_ended(zombie)}." for zombie in zombies[:MOST_LISTED]]
         evidence.append(f"Unreaped for at least {waited}. A zombie holds a pid, and no memory.")
         if first.ppid == 1:
-            remedy = "Pid 1 adopts orphans and must reap them. Start the container with an init (--init)."
+            remedy = "Pid 1 must reap its children and the orphans that it adopts. An init does (--init)."
         elif parent and parent.state == "stopped":
-            remedy = f"{who} is stopped, and cannot reap until it is continued or killed."
+            remedy = f"{who} is stopped, and cannot reap until it is continued."
         else:
-            remedy = f"A zombie cannot be killed. Make {who} wait for its children, or kill it."
+            remedy = f"A zombie cannot be killed. It goes when {who} waits for it, or ends."
         return Finding(
             self.kind,
             tuple(zombie.pid for zombie in zombies),
@@ -65,9 +121,25 @@ class Zombies(Rule):
             id=f"{self.kind}:{first.ppid}@{parent.start_time if parent else ''}",
             evidence=tuple(evidence),
             remedy=remedy,
-            action="kill" if parent and parent.pid != 1 else None,
+            action="kill" if parent and parent.pid != 1 and parent.name in IDLERS else None,
             job=scene.grouping.job_of[(parent or first).pid],
         )
+
+
+def _is_unread(scene: Scene, parent: ProcessSample) -> bool:
+    waits = scene.sample.traces.parent_waits
+    if waits is None or parent.read_bytes is None or any(wait.process == parent.id for wait in waits):
+        return False
+    return any(child.state != "zombie" for child in scene.tree.children(parent.pid))
+
+
+def _awaited_child(scene: Scene, parent: ProcessSample) -> ProcessSample | None:
+    """The living child for which it waits. A parent that joins them in turn gets to the rest later."""
+    for wait in scene.sample.traces.parent_waits or ():
+        if wait.process == parent.id and wait.leading and wait.on == "process":
+            children = filter(None, map(scene.tree.processes.get, wait.others))
+            return max(children, key=lambda child: child.start_time, default=None)
+    return None
 
 
 def how_it_ended(zombie: ProcessSample) -> str:

@@ -56,6 +56,13 @@ LEFTOVERS = (
     Case("script that execs", "exec 3<&0; cat <&3 & echo ready; exec sleep 1000", "zombies"),
     Case("endless wait in D", 'exec $SCENE disk_wait "$FOLDER"', "stuck", cold=False),
     Case("leaked", "exec $SCENE shm leaked 17 4 leak", "shm-leftovers"),
+    Case("worker lost while its parent waits for another", "exec $SCENE joins_in_turn crash", "zombies"),
+    Case("parent that joins its workers in turn", "exec $SCENE joins_in_turn exit"),
+    Case("subshell from before an exec", "exec bash -c 'exec 3< <(sleep .2; :); exec $SCENE finish live'"),
+    Case("background command from before an exec", "sleep .2 & exec $SCENE finish live"),
+    Case("shards", "exec $SCENE shm_reader shards"),
+    Case("staged", "mkdir /dev/shm/staged; $SCENE shm staged/ 1 64 closed & exec sleep 1000"),
+    Case("named", "$SCENE shm named 1 64 closed & exec sh -c 'sleep 1000; :' /dev/shm/named0"),
     Case("prompt reaper", "exec $SCENE reaps"),
     Case("zombie leader with a live thread", "exec $SCENE main_thread_ends"),
     Case("mapped", "exec $SCENE shm mapped 1 64 map"),
@@ -63,14 +70,21 @@ LEFTOVERS = (
     Case("sparse", "exec $SCENE shm sparse 1 1024 sparse"),
 )
 STALLS = (
-    Case("deadlock", "exec $SCENE deadlock", "stuck", cold=False),
+    Case(
+        "deadlock with a server's name and a port",
+        'ln -s "$WORKLOADS/scenes.py" serve.py; exec "$PYTHON" serve.py deadlock listens',
+        "stuck",
+        cold=False,
+    ),
     Case("last line printed", "exec $SCENE never_exits", "stuck", cold=False),
     Case("only a heartbeat is left", "exec $SCENE never_exits_but_ticks", "stuck"),
     Case("main thread that returns early", "exec $SCENE main_returns_early"),
     Case("never busy", "exec $SCENE finish live"),
     Case("slow steps", "exec $SCENE slow_steps"),
     Case("suspended", "exec $SCENE suspended"),
-    Case("idle server", 'ln -s "$WORKLOADS/scenes.py" serve.py; exec "$PYTHON" serve.py rests_after_work'),
+    Case("sleep after work", "exec $SCENE rests_after_work"),
+    Case("server in accept", "exec $SCENE serves accept"),
+    Case("server on a thread", "exec $SCENE serves thread"),
 )
 GPUS = (
     Case("fork that holds a dead job's GPU", "exec $SCENE on_gpu forks 1 '' abort", "orphans"),

@@ -38,7 +38,11 @@ LOADERS = (
         'tmux -S socket new -d "$SCENE pool fork live >up"; until [ -s up ]; do sleep .1; done; echo ready',
     ),
 )
-KERNELS = (Case("idle Jupyter kernel", KERNEL),)
+RESTERS = (
+    Case("idle Jupyter kernel", KERNEL),
+    Case("parent of mpirun", f"exec $SCENE runs_after_work {MPIRUN} $SCENE finish live"),
+)
+
 LAUNCHES = (
     Case("ranks spin for a dead one", f'exec {MPIRUN} --enable-recovery {RANKS} one-dies "$CUE"', "stuck"),
     Case(
@@ -53,6 +57,16 @@ LAUNCHES = (
     ),
     Case("zombie launcher", f'{MPIRUN} $SCENE until_cue "$CUE" & exec sleep 1000', "stuck zombies"),
     Case("mpirun killed", f"{MPIRUN} $SCENE finish live & {ON_CUE} kill -9 $launcher; wait", "orphans"),
+    Case("wrappers that wait for a file", f"exec {MPIRUN} sh -c 'echo ready; while :; do sleep 1; done'"),
+    Case(
+        "ranks on other machines",
+        f'exec {MPIRUN} --mca plm_rsh_no_tree_spawn 1 --mca plm_rsh_agent "$WORKLOADS/local_ssh.sh" '
+        "--mca oob_tcp_if_include lo --host a,b $SCENE finish live",
+    ),
+    Case(
+        "script named mpirun",
+        'ln -s "$WORKLOADS/scenes.py" mpirun; exec "$PYTHON" mpirun finish live',
+    ),
     Case("live ranks", f'exec {MPIRUN} {RANKS} none "$CUE"'),
     Case("live ranks in wrappers", f"exec {MPIRUN} sh -c '$SCENE finish live; :'"),
     Case("plain program with uneven shares", f"exec {MPIRUN} $SCENE uneven_share"),
@@ -75,10 +89,11 @@ def test_data_loaders_that_stay_are_told_from_those_that_work_or_leave(spawn, tm
     assert not any(pids_of(case.name) for case in LOADERS if case.finds)
 
 
-def test_a_jupyter_kernel_may_rest_after_hard_work(spawn, tmp_path, write_config):
+def test_a_jupyter_kernel_and_the_parent_of_mpirun_may_rest_after_hard_work(spawn, tmp_path, write_config):
+    needs_program("mpirun")
     write_config(f"{THRESHOLDS}stall_after = 2")
 
-    Stage(spawn, tmp_path, KERNELS, needs_installed("torch", "bin/python")).play()
+    Stage(spawn, tmp_path, RESTERS, needs_installed("torch", "bin/python")).play()
 
 
 def test_launches_with_dead_ranks_are_told_from_live_ones(spawn, tmp_path, write_config):

@@ -234,6 +234,91 @@ def test_a_script_may_pause_between_launches_but_not_for_good():
     )
 
 
+@pytest.mark.parametrize(
+    ("line", "stuck"), [("sleep 1h", False), ("sleep 600", False), ("cat", False), ("sleep infinity", True)]
+)
+def test_a_script_that_will_go_on_after_its_launch_is_not_stuck(line, stuck):
+    machine, script = Machine(), started(10, 1, "bash run.sh")
+    machine.tick(script, started(11, script, "mpirun solve"))
+    machine.tick(script, started(12, script, line))
+    assert bool(machine.tick(script, started(12, script, line), seconds=HOUR).findings) == stuck
+
+
+@pytest.mark.parametrize("connected", [True, False])
+def test_a_launcher_without_a_child_may_have_ranks_on_other_machines(connected):
+    machine, launcher = Machine(), started(10, 1, "mpirun solve")
+    traces = Traces(unconnected=() if connected else (launcher.id,))
+    machine.tick(launcher, traces=traces)
+    assert bool(machine.tick(launcher, traces=traces).findings) != connected
+
+
+def test_a_parent_may_finish_its_own_work_before_it_waits_for_a_launch_that_went_well():
+    machine, done = (
+        Machine(),
+        started(11, BUSY, "mpirun solve", state="zombie", wait_status=0, start_time=START),
+    )
+    machine.tick(BUSY, done)
+    assert not machine.tick(replace(BUSY, cpu_seconds=HOUR + MINUTE), done, seconds=MINUTE).findings
+
+
+@pytest.mark.parametrize(
+    ("parent", "count", "fields", "found"),
+    [
+        ("java Main", 1, {"name": "spark-class", "forked": True}, False),
+        ("java Main", 1, {"name": "spark-class", "forked": True, "wait_status": 9}, True),
+        ("java Main", 1, {"name": "git"}, True),
+        ("python train.py", 1, {"name": "bash", "forked": True}, False),
+        ("python train.py", 1, {"name": "encoder", "forked": True}, True),
+        ("python train.py", 3, {"name": "mkdir", "background": True}, False),
+        ("sleep infinity", 1, {"name": "bash", "forked": True}, True),
+    ],
+)
+def test_a_zombie_from_before_its_parents_exec_is_harmless(parent, count, fields, found):
+    machine, parent = Machine(), started(10, 1, parent)
+    fields = {"state": "zombie", "wait_status": 0} | fields
+    everyone = parent, *(started(11 + number, parent, "child", **fields) for number in range(count))
+    machine.tick(*everyone)
+    assert bool(machine.tick(*everyone).findings) == found
+
+
+@pytest.mark.parametrize(("count", "status", "found"), [(1, 0, False), (1, 256, True), (5, 0, True)])
+def test_a_working_parent_is_reported_for_a_pile_or_a_failure_and_never_offered_for_a_kill(
+    count, status, found
+):
+    machine, fields = Machine(), {"state": "zombie", "wait_status": status, "start_time": START}
+    everyone = BUSY, *(started(11 + number, BUSY, "ffmpeg", **fields) for number in range(count))
+    machine.tick(*everyone)
+    assert [finding.action for finding in machine.tick(*everyone).findings] == [None] * found
+
+
+def test_gpu_memory_that_comes_and_goes_is_a_sign_of_use():
+    machine = Machine()
+    for size in (9, 8, 9):
+        assert not machine.tick(TRAINER, gpus=gpu(GpuProcess(10, size * GIB)), seconds=29 * MINUTE).findings
+
+
+@pytest.mark.parametrize(
+    ("name", "age", "fields", "found"),
+    [
+        ("psm_1f", MINUTE, {}, True),
+        ("psm_1f", MINUTE, {"opened": True}, False),
+        ("psm_1f", MINUTE, {"named": True}, False),
+        ("psm_1f", 3 * HOUR, {"accessed": START - HOUR}, True),
+        ("train.h5", 3 * HOUR, {"accessed": START - HOUR}, False),
+        ("train.h5", 3 * HOUR, {}, True),
+        ("images/0", MINUTE, {}, False),
+        ("images/0", 3 * HOUR, {}, True),
+        ("images/0", 50 * HOUR, {"accessed": START - 20 * HOUR}, False),
+        ("images/0", 50 * HOUR, {"accessed": START - 30 * HOUR}, True),
+        ("joblib_memmapping_folder_10_ab/1.pkl", 3 * HOUR, {}, False),
+        ("joblib_memmapping_folder_99_ab/1.pkl", MINUTE, {}, True),
+    ],
+)
+def test_a_data_set_in_shm_is_told_from_dead_shared_memory(name, age, fields, found):
+    file = ShmFile(f"/dev/shm/{name}", GIB, 1000, START - age, False, changed=START - age, **fields)
+    assert bool(Machine().tick(INIT, TRAINER, traces=Traces(shm_files=(file,))).findings) == found
+
+
 def test_a_gpu_is_idle_after_half_an_hour_without_one_sign_of_use():
     machine, use = Machine(), GpuProcess(10, 9 * GIB)
     mps = started(3, 1, "nvidia-cuda-mps-server", **ROOT)
@@ -242,6 +327,7 @@ def test_a_gpu_is_idle_after_half_an_hour_without_one_sign_of_use():
         assert not machine.tick(TRAINER, mps, gpus=gpus, seconds=29 * MINUTE).findings
     (finding,) = machine.tick(TRAINER, mps, gpus=gpus, seconds=MINUTE).findings
     assert finding.summary == "train.py has held 9G of GPU0 for 30m without using it"
+    assert finding.action is None
     (stopped,) = machine.tick(replace(TRAINER, state="stopped"), mps, gpus=gpus).findings
     assert ["Ctrl-Z" in found.evidence[-1] for found in (finding, stopped)] == [False, True]
 

@@ -1,10 +1,12 @@
 """An mpirun or a torchrun whose ranks are dead, and a script that outlives its launcher."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from jobtop.analysis.findings.zombies import how_it_ended
+from jobtop.analysis.findings.stuck.blocking import rests_by_itself, waits_by_pid
+from jobtop.analysis.findings.zombies import IDLERS, how_it_ended
 from jobtop.analysis.jobs.marks import rank_of, tag
 from jobtop.analysis.jobs.programs import HOSTS, LAUNCHERS
 from jobtop.analysis.scene import Rule, Scene
@@ -12,10 +14,13 @@ from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.snapshot import Finding
 from jobtop.text import counted
-from jobtop.units import format_size
+from jobtop.units import DAY, HOUR, MINUTE, format_size
 
 FIRST_COMMAND_SECONDS = 1  # a script's child that started later than this was not its first
-_IDLERS = frozenset({"sleep", "tail", "tee", "cat"})
+LONGEST_POLL_SECONDS = MINUTE
+WORKING_PERCENT = 5  # of a CPU; a process that only polls uses less
+
+_SLEEP_UNITS = {"m": MINUTE, "h": HOUR, "d": DAY}
 
 
 class _Trouble(NamedTuple):
@@ -23,6 +28,7 @@ class _Trouble(NamedTuple):
     evidence: str
     certain: bool  # otherwise it could be a pause, and must last as long as a stall
     progress: int = 0  # the trouble starts afresh whenever this moves
+    earliest: float = 0.0  # it cannot have begun before this
 
 
 @dataclass
@@ -58,7 +64,8 @@ class Launchers(Rule):
         trouble = _launcher_trouble(scene, process, watch) if is_launcher else _script_trouble(scene, process)
         if trouble and trouble != watch.trouble:
             # What was already so at the first look may have been so for as long as the launcher has lived.
-            watch.since = process.start_time if trouble.certain and not scene.watched else now
+            began = max(process.start_time, trouble.earliest)
+            watch.since = began if trouble.certain and not scene.watched else now
         watch.trouble = trouble
         wait = self.config.launcher_after if trouble and trouble.certain else self.config.stall_after
         return trouble if scene.watched and now - watch.since >= wait else None
@@ -74,8 +81,9 @@ class Launchers(Rule):
             f"{name} {process.pid} {trouble.summary}",
             id=f"{self.kind}:launcher:{process.pid}@{process.start_time}",
             evidence=(trouble.evidence, f"{job.id} holds {format_size(job.memory)}."),
-            remedy="Look in the job's log for the first rank that failed, and kill what is left.",
-            action="kill",
+            remedy="Look in the job's log for a rank that failed."
+            + (" If one did, kill what is left." if trouble.certain else ""),
+            action="kill" if trouble.certain else None,
             job=job.id,
             memory=job.memory,
             gpu_memory=job.gpu_memory or None,
@@ -87,6 +95,9 @@ def _script_trouble(scene: Scene, script: ProcessSample) -> _Trouble | None:
         return None
     if any(child.state == "zombie" for child in scene.tree.children(script.pid)):
         return None  # the launcher's own finding says more
+    below = [process for process in scene.tree.descendants(script.pid) if process.name in IDLERS]
+    if not below or any(map(_will_go_on, below)):
+        return None  # it pauses, or reads its input
     return _Trouble(
         "is all that is left of its launch", "Its launcher has ended, and it runs nothing.", False
     )
@@ -94,24 +105,41 @@ def _script_trouble(scene: Scene, script: ProcessSample) -> _Trouble | None:
 
 def _launcher_trouble(scene: Scene, launcher: ProcessSample, watch: _Watch) -> _Trouble | None:
     if launcher.state == "zombie":
-        if launcher.wait_status == 0 and _has_working_sibling(scene, launcher):
-            return None  # its parent waits for that one first
+        if launcher.wait_status == 0 and _has_other_work(scene, launcher):
+            return None  # its parent finishes that first
         waiter = f"Its parent, pid {launcher.ppid}, has not noticed."
         return _Trouble(f"{how_it_ended(launcher)}, and its job has not ended", waiter, True)
     children = scene.tree.children(launcher.pid)
     dead = [child for child in children if child.state == "zombie"]
+    if _is_wrapper(scene, launcher) and not (watch.had_ranks or any(map(rank_of, children))):
+        return None
     work = {child.pid: _work_in(scene, child) for child in children if child.state != "zombie"}
     if any(work.values()):
-        watch.had_ranks = True
+        watch.had_ranks |= any(_is_program(scene, launcher, p) for found in work.values() for p in found)
         return _missing_ranks(scene, children, work)
     if dead:
         return _Trouble("has no living rank", f"{dead[0].name} {dead[0].pid} {how_it_ended(dead[0])}.", True)
     if work:
-        ran = watch.had_ranks or all(_ran_something(scene, child) for child in children)
-        return _Trouble("has no living rank", "Only their wrapper scripts are left.", True) if ran else None
+        return _only_wrappers(scene, children, watch)
+    unconnected = scene.sample.traces.unconnected
+    if unconnected is not None and launcher.id not in unconnected:
+        return None  # its ranks are on other machines, or it waits there for its peers
     if watch.had_ranks or _starts_ranks_at_once(scene, launcher):
         return _Trouble("has no living rank", "It has no child.", True)
     return None
+
+
+def _only_wrappers(scene: Scene, scripts: list[ProcessSample], watch: _Watch) -> _Trouble | None:
+    trouble = _Trouble("has no living rank", "Only their wrapper scripts are left.", True)
+    if watch.had_ranks:
+        return trouble
+    if not all(_ran_something(scene, script) for script in scripts):
+        return None
+    # A script that has yet to start its program polls, with one `sleep` after another.
+    below = [process for script in scripts for process in scene.tree.descendants(script.pid)]
+    if any(_sleep_seconds(process) <= LONGEST_POLL_SECONDS for process in below):
+        return None
+    return trouble._replace(earliest=max(process.start_time for process in below))
 
 
 def _missing_ranks(
@@ -127,6 +155,11 @@ def _missing_ranks(
     survivors = [process for pid in ranks for process in work[pid]]
     if all(process.launch.uses_mpi is False for process in survivors):
         return None  # copies of a plain program, each of which ends in its own time
+    waits = waits_by_pid(scene, scene.sample.traces.waits or ())
+    if all(rests_by_itself(waits.get(process.pid, ())) for process in survivors):
+        return None
+    if all(process.state == "running" and process.threads == 1 for process in survivors):
+        return None  # it has left the collective library's threads behind, and computes alone
     # Between MPI_Init and MPI_Finalize a rank has helper threads, polls as it waits, and has all its peers.
     spinning = all(rank.launcher == "mpi" for rank in ranks.values()) and all(
         any(process.state == "running" and process.threads > 1 for process in work[pid]) for pid in ranks
@@ -148,13 +181,50 @@ def _work_in(scene: Scene, top: ProcessSample) -> list[ProcessSample]:
     return [
         process
         for process in living
-        if process.state == "running" or not (programs[process.pid].shell or process.name in _IDLERS)
+        if _is_working(scene, process) or not (programs[process.pid].shell or process.name in IDLERS)
     ]
 
 
-def _has_working_sibling(scene: Scene, launcher: ProcessSample) -> bool:
+def _is_program(scene: Scene, launcher: ProcessSample, process: ProcessSample) -> bool:
+    """Whether it is a rank's program, and not one of the short commands of its script."""
+    if scene.grouping.programs[process.pid].shell:
+        return False
+    lasts = process.name not in IDLERS and scene.sample.clock - process.start_time > FIRST_COMMAND_SECONDS
+    return process.ppid == launcher.pid or lasts
+
+
+def _is_working(scene: Scene, process: ProcessSample) -> bool:
+    percent = scene.processes[process.pid].cpu_percent or 0
+    return process.state in {"running", "disk-wait"} or percent >= WORKING_PERCENT
+
+
+def _is_wrapper(scene: Scene, launcher: ProcessSample) -> bool:
+    """No MPI's own launcher is a Python script, so one of that name starts the real one when it is ready."""
+    program = scene.grouping.programs[launcher.pid]
+    return program.role == "mpi" and program.python
+
+
+def _will_go_on(idler: ProcessSample) -> bool:
+    """Whether it copies some input or sleeps for a while, where `sleep infinity` and `tail -f` never end."""
+    return idler.name == "cat" or _sleep_seconds(idler) < DAY
+
+
+def _sleep_seconds(process: ProcessSample) -> float:
+    """Infinite for any other program."""
+    try:
+        spans = [
+            float(span.rstrip("smhd")) * _SLEEP_UNITS.get(span[-1:], 1) for span in process.launch.command[1:]
+        ]
+    except ValueError:
+        return math.inf
+    return sum(spans) if process.name == "sleep" else math.inf
+
+
+def _has_other_work(scene: Scene, launcher: ProcessSample) -> bool:
+    if (parent := scene.tree.parent(launcher)) and _is_working(scene, parent):
+        return True
     siblings = scene.tree.children(launcher.ppid)
-    return any(p.state != "zombie" and p.name not in _IDLERS and _work_in(scene, p) for p in siblings)
+    return any(p.state != "zombie" and p.name not in IDLERS and _work_in(scene, p) for p in siblings)
 
 
 def _ran_something(scene: Scene, script: ProcessSample) -> bool:

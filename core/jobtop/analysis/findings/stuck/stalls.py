@@ -1,14 +1,19 @@
-"""Jobs that were busy, and now use no CPU, move no data and run nothing on a GPU."""
+"""Jobs that were busy, and now use no CPU, move no data and run nothing on a GPU.
 
+One that waits for the outside world, as a server does, is healthy.
+"""
+
+import functools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from jobtop.analysis.findings.stuck.blocking import Blockage, WaitGraph, waits_by_pid
 from jobtop.analysis.gpu_work import jobs_on_gpus
 from jobtop.analysis.jobs.programs import HOSTS
 from jobtop.analysis.scene import Rule, Scene
 from jobtop.config.findings import FindingsConfig
-from jobtop.sample import ProcessSample, RestingThread
+from jobtop.sample import ProcessSample, RestingThread, Wait
 from jobtop.snapshot import Finding, Job
 from jobtop.units import KIB, format_duration, format_size
 
@@ -18,8 +23,10 @@ BYTES_PER_SECOND_OF_WORK = 100 * KIB  # which makes the same allowance 1 KiB a s
 BUSY_SHARE = 0.1  # of one CPU, over its life until it stopped
 BUSY_PART = 0.5  # of `stall_after`, in CPU time: a server that only loaded a model has used less
 HEARTBEAT_PART = 0.1  # of a job's CPU time: threads that have used more are not just ticking
+MOST_LISTED = 5
 
 _BATCH_KINDS = frozenset({"slurm", "pod", "container", "clearml", "launch", "run", "tree"})
+# Names count only where the kernel does not say what a thread waits on, as in a sandbox.
 _SERVER = re.compile(
     r"serv(e|ing)|daemon|u[nv]icorn|flask|streamlit|gradio|tensorboard|vllm|sglang|ollama|raylet|dask|celery|"
     r"^(n?vim?|emacs|code|node|h?top|btop|gdb|R)$"
@@ -43,6 +50,9 @@ class Stalls(Rule):
         self._busy: dict[str, _Effort] = {}
         self._looked_back = False
         self._began: float | None = None
+        self._waits: tuple[Wait, ...] | None = None
+        self._waits_by_pid: dict[int, list[Wait]] = {}
+        self._blockages: dict[str, tuple[tuple[int, ...], Blockage | None]] = {}  # with the job's pids
 
     def check(self, scene: Scene) -> Iterator[Finding]:
         now = scene.sample.clock
@@ -51,6 +61,7 @@ class Stalls(Rule):
             for job in self._efforts.keys() - scene.jobs.keys():
                 del self._efforts[job]
                 self._busy.pop(job, None)
+                self._blockages.pop(job, None)
         for process in scene.sample.changed:
             self._count(scene, process, scene.change.before[process.pid])
         if scene.sample.traces.resting and not self._looked_back:
@@ -63,10 +74,31 @@ class Stalls(Rule):
                 self._busy[job].progressed = now
         for job, effort in self._busy.items():
             if now - effort.progressed >= self.config.stall_after and scene.watched and job in scene.jobs:
-                if _should_be_busy(scene, scene.jobs[job], effort):
-                    yield self._finding(scene, scene.jobs[job], effort)
-                else:
+                if not _should_be_busy(scene, scene.jobs[job], effort):
                     effort.progressed = now
+                elif blockage := self._blockage(scene, scene.jobs[job]):
+                    yield self._finding(scene, scene.jobs[job], effort, blockage)
+
+    def _blockage(self, scene: Scene, job: Job) -> Blockage | None:
+        waits = scene.sample.traces.waits
+        if waits is not self._waits:
+            self._waits, self._blockages = waits, {}
+            self._waits_by_pid = waits_by_pid(scene, waits or ())
+        if job.id not in self._blockages or self._blockages[job.id][0] != job.pids:
+            graph = WaitGraph(scene, job, self._waits_by_pid, functools.partial(self._works, scene))
+            blockage = (
+                Blockage({}, "What it waits on was not recorded.") if waits is None else graph.blockage()
+            )
+            known = (wait.on != "unknown" for pid in job.pids for wait in self._waits_by_pid.get(pid, ()))
+            titles = (scene.grouping.programs[pid].title for pid in job.pids)
+            if not any(known) and any(map(_SERVER.search, titles)):
+                blockage = None
+            self._blockages[job.id] = job.pids, blockage
+        return self._blockages[job.id][1]
+
+    def _works(self, scene: Scene, pid: int) -> bool:
+        effort = self._efforts.get(scene.grouping.job_of.get(pid, ""))
+        return bool(effort and scene.sample.clock - effort.progressed < self.config.stall_after)
 
     def _look_back(self, scene: Scene, resting: Iterable[RestingThread]) -> None:
         """Date the stalls that began before jobtop did."""
@@ -100,19 +132,25 @@ class Stalls(Rule):
         if effort.recent > min(1, IDLE_SHARE * self.config.stall_after):
             effort.progressed, effort.recent = now, 0
 
-    def _finding(self, scene: Scene, job: Job, effort: _Effort) -> Finding:
+    def _finding(self, scene: Scene, job: Job, effort: _Effort, blockage: Blockage) -> Finding:
         still = format_duration(scene.sample.clock - effort.progressed)
         how = f"For {still} it has stayed under 1% of a CPU and 1K a second of I/O, and used no GPU."
         if self._began and effort.progressed < self._began:
             how = f"The kernel last ran the threads that did that work at least {still} ago."
+        evidence = [f"It has used {format_duration(effort.cpu_seconds)} of CPU.", how]
+        for pid, awaited in list(blockage.blocked.items())[:MOST_LISTED]:
+            evidence.append(f"{scene.grouping.programs[pid].title} {pid} waits for {awaited}.")
+        if blockage.doubt:
+            evidence.append(blockage.doubt)
         return Finding(
             self.kind,
             job.pids,
             f"{job.name} was busy, and has made no progress for {still}; it holds {format_size(job.memory)}",
             id=f"{self.kind}:stall:{job.id}",
-            evidence=(f"It has used {format_duration(effort.cpu_seconds)} of CPU.", how),
-            remedy="The details show what it waits on. If that will never come, kill it.",
-            action="kill",
+            evidence=tuple(evidence),
+            remedy="The details show where it waits."
+            + ("" if blockage.doubt else " If what it waits for will never come, kill it."),
+            action=None if blockage.doubt else "kill",
             job=job.id,
             memory=job.memory,
             gpu_memory=job.gpu_memory or None,
@@ -144,7 +182,7 @@ def _resting_since(scene: Scene, job: Job, threads: list[RestingThread], least: 
 
 
 def _should_be_busy(scene: Scene, job: Job, effort: _Effort) -> bool:
-    """A notebook, a server and a job that someone suspended all rest on purpose.
+    """A notebook and a job that someone suspended rest on purpose.
 
     Progress that jobtop could not have seen, such as another user's I/O, is taken to have happened.
     """
@@ -154,7 +192,7 @@ def _should_be_busy(scene: Scene, job: Job, effort: _Effort) -> bool:
         return False  # that work may be its own
     for pid in job.pids:
         program = scene.grouping.programs[pid]
-        if program.prompt or program.role in HOSTS - {"supervisor"} or _SERVER.search(program.title):
+        if program.prompt or program.role in HOSTS - {"supervisor"}:
             return False
         process = scene.tree.processes[pid]
         if process.state == "stopped" or (process.read_bytes is None and process.state != "zombie"):

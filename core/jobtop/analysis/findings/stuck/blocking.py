@@ -1,0 +1,186 @@
+"""Tells a quiet job that waits for the outside world from one whose processes wait only on each other."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from jobtop.analysis.jobs.marks import rank_of
+from jobtop.analysis.jobs.programs import LAUNCHERS
+from jobtop.analysis.scene import Scene
+from jobtop.sample import Awaited, ProcessSample, Wait
+from jobtop.snapshot import Job
+
+WORKER_PART = 0.1  # of the CPU time of the job's busiest process; one that has used less only helps
+
+_CALLS = frozenset({"listener", "input"})  # someone outside gives it its work
+_TIMERS = frozenset({"timer", "event-timer", "signal"})
+_DEAD_ENDS = frozenset({"lock", "itself"})
+_PHRASES: dict[Awaited, str] = {
+    "lock": "a lock or another of its threads, with no timeout",
+    "timed-lock": "a lock or another of its threads",
+    "some-lock": "a lock or another of its threads",
+    "shared-lock": "a lock that it shares with other processes",
+    "file-lock": "a file lock",
+    "itself": "something that only its own threads can give it",
+    "process": "another process of the job",
+    "connection": "the network",
+}
+
+
+class Blockage(NamedTuple):
+    blocked: dict[int, str]  # by pid, what it waits for, in words
+    doubt: str | None  # a reason why it may yet go on
+
+
+def waits_by_pid(scene: Scene, waits: Iterable[Wait]) -> dict[int, list[Wait]]:
+    found: dict[int, list[Wait]] = {}
+    for wait in waits:
+        process = scene.tree.processes.get(wait.process.pid)
+        if process and process.id == wait.process:
+            found.setdefault(process.pid, []).append(wait)
+    return found
+
+
+def rests_by_itself(waits: Iterable[Wait]) -> bool:
+    return any(wait.leading and wait.on in _CALLS | _TIMERS for wait in waits)
+
+
+class WaitGraph:
+    """A process rests if it waits for the outside world, or for a process that rests.
+
+    One whose waits have not been read is taken to rest.
+    """
+
+    def __init__(
+        self, scene: Scene, job: Job, waits: Mapping[int, list[Wait]], works: Callable[[int], bool]
+    ) -> None:
+        self._scene, self._works = scene, works
+        members = map(scene.tree.processes.__getitem__, job.pids)
+        self._members = {process.pid: process for process in members if process.state != "zombie"}
+        self._waits = {pid: waits[pid] for pid in self._members if pid in waits}
+        self._ranks = {pid for pid in self._waits if self._is_rank(self._members[pid])}
+
+    def blockage(self) -> Blockage | None:
+        """The ranks and the processes that did the work, as far as nothing outside can wake them."""
+        most = max((process.cpu_seconds for process in self._members.values()), default=0)
+        heavy = {pid for pid, process in self._members.items() if process.cpu_seconds >= WORKER_PART * most}
+        workers = self._ranks | {pid for pid in heavy if self._role(pid) not in LAUNCHERS}
+        resting = self._resting()
+        if not (blocked := sorted(workers - resting)):
+            return None
+        return Blockage({pid: self._phrase(pid) for pid in blocked}, self._doubt(blocked, workers & resting))
+
+    def _is_rank(self, process: ProcessSample) -> bool:
+        """By its launcher's word, or as a copy of one program that listens and is connected to the others."""
+        parent = self._scene.tree.parent(process)
+        inherits = parent and rank_of(parent) and not self._program_is_shell(parent.pid)
+        if rank_of(process) and not inherits:
+            return not self._program_is_shell(process.pid) and self._role(process.pid) != "wrapper"
+        return any(
+            peer in self._waits
+            and self._members[peer].launch.command[:2] == process.launch.command[:2]
+            and any(theirs.on == "listener" and not theirs.leading for theirs in self._waits[peer])
+            for wait in self._waits[process.pid]
+            if wait.on == "listener" and not wait.leading
+            for peer in wait.others
+        )
+
+    def _resting(self) -> set[int]:
+        resting = (self._members.keys() - self._waits.keys()) | self._served()
+        woken_by: dict[int, list[int]] = {}
+        for pid, waits in self._waits.items():
+            for wait in filter(self._counts, waits):
+                wakers = self._wakers(wait)
+                if self._is_outside(wait) or any(waker not in self._members for waker in wakers):
+                    resting.add(pid)
+                for waker in wakers:
+                    woken_by.setdefault(waker, []).append(pid)
+        unvisited = list(resting)
+        while unvisited:
+            for pid in woken_by.pop(unvisited.pop(), ()):
+                if pid not in resting:
+                    resting.add(pid)
+                    unvisited.append(pid)
+        return resting
+
+    def _served(self) -> set[int]:
+        """What a server or a prompt has started waits for its orders, as do the peers of such a rank."""
+        served: set[int] = set()
+        for pid, waits in self._waits.items():
+            calls = [wait for wait in waits if wait.on in _CALLS and self._counts(wait)]
+            if not calls or self._role(pid) != "work" or self._program_is_shell(pid):
+                continue
+            below = {process.pid for process in self._scene.tree.descendants(pid)}
+            # A side thread may listen only so that the ranks can find each other.
+            served |= below if any(wait.leading for wait in calls) else below - self._ranks
+            if pid in self._ranks:
+                served |= self._ranks
+        return served
+
+    def _counts(self, wait: Wait) -> bool:
+        """Whether the wait is the process's own, and not that of a thread which runs beside its work."""
+        if wait.leading:
+            return True
+        pid = wait.process.pid
+        if pid in self._ranks:
+            return False
+        if wait.on == "process" and any(self._is_pool_worker(other) for other in wait.others):
+            return True
+        # Go and its like run any task on any thread, so there the age of a thread says nothing.
+        return not (wait.early and self._scene.grouping.programs[pid].python)
+
+    def _is_outside(self, wait: Wait) -> bool:
+        pid = wait.process.pid
+        if wait.on in _CALLS or wait.on == "event-timer" or (wait.leading and wait.on in _TIMERS):
+            return True
+        if pid in self._ranks:  # its connections and its timeouts are those of a collective
+            return False
+        if wait.on == "file-lock":
+            return any(holder not in self._members and self._works(holder) for holder in wait.others)
+        # Most runtimes sleep in a timed lock. Python does not, though it waits for an event in one.
+        python = self._scene.grouping.programs[pid].python
+        if wait.on == "timed-lock" or (wait.on == "some-lock" and not python):
+            return not any(map(self._is_dead_end, self._scene.tree.children(pid)))
+        return wait.on == "connection" or (wait.on == "process" and not wait.others)
+
+    def _wakers(self, wait: Wait) -> tuple[int, ...]:
+        process = self._members[wait.process.pid]
+        if wait.on == "file-lock":
+            return tuple(holder for holder in wait.others if holder in self._members)
+        if wait.on in {"shared-lock", "some-lock"} and process.pid not in self._ranks:
+            # The workers of a pool take turns at its queue, so all but one wait for a lock.
+            return (
+                (process.ppid,) if self._is_pool_worker(process.pid) and process.ppid in self._members else ()
+            )
+        return wait.others if wait.on == "process" else ()
+
+    def _is_dead_end(self, process: ProcessSample) -> bool:
+        waits = [wait for wait in self._waits.get(process.pid, ()) if self._counts(wait)]
+        if process.pid in self._ranks:
+            return not rests_by_itself(waits)
+        return bool(waits) and all(wait.on in _DEAD_ENDS for wait in waits)
+
+    def _is_pool_worker(self, pid: int) -> bool:
+        return pid in self._members and (self._members[pid].forked or self._role(pid) == "worker")
+
+    def _role(self, pid: int) -> str:
+        return self._scene.grouping.programs[pid].role
+
+    def _program_is_shell(self, pid: int) -> bool:
+        return self._scene.grouping.programs[pid].shell
+
+    def _phrase(self, pid: int) -> str:
+        known = (_PHRASES[wait.on] for wait in self._waits[pid] if wait.leading and wait.on in _PHRASES)
+        return next(known, "something that the kernel does not name")
+
+    def _doubt(self, blocked: list[int], resting: set[int]) -> str | None:
+        for pid in blocked:
+            for wait in self._waits[pid]:
+                if wait.on in {"unknown", "other", "some-lock", "file-lock"}:
+                    return "What would end that wait cannot be seen from here."
+                if pid not in self._ranks and wait.on in {"listener", "input", "connection"}:
+                    return f"Another thread of pid {pid} waits for input, and may bring it more work."
+        if len(self._ranks) == 1:
+            return "It may be waiting for a rank on another machine that still works."
+        if sleepers := resting & self._ranks or (set() if self._ranks else resting):
+            return f"Pid {min(sleepers)} waits for a timer or for input, and may yet go on."
+        return None
