@@ -43,3 +43,14 @@ def told(spawn, tmp_path):
 def test_a_second_oom_kill(told, make_cgroup):
     first, second = told("oom-killed", "b'x' * (256 << 20)", preexec_fn=make_cgroup(64 << 20).enter)
     assert first["id"] != second["id"]
+
+
+def test_a_second_set_of_orphans_from_the_same_shell(told, write_config):
+    write_config("[findings]\norphan_after = 0")
+    crash = (
+        "import concurrent.futures, multiprocessing, os, time;"
+        "pool = concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context('spawn'));"
+        "list(pool.map(time.sleep, [1, 1])); os.kill(os.getpid(), 9)"
+    )
+    first, second = told("orphans", crash)
+    assert second["subjects"] == sorted(first["new_subjects"] + second["new_subjects"])

@@ -67,6 +67,7 @@ class ShmLeftovers(Rule):
             evidence=tuple(evidence),
             remedy="Delete them if the job that made them has ended and no other job will read them.",
             memory=size,
+            subjects=tuple(sorted({"/".join(file.path.split("/")[:4]) for file in files})),  # a folder is one
         )
 
 

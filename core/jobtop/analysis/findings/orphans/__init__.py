@@ -71,6 +71,7 @@ class Orphans(Rule):
             memory=memory,
             gpu_memory=gpu_memory or None,
             suspected=not remains.proven,
+            subjects=tuple(name + " (suspected)" * (not remains.proven) for name in remains.parents),
         )
 
 

@@ -17,6 +17,7 @@ class Remains(NamedTuple):
     noun: str = "process"
     number: int | None = None  # of what the noun names, if that is not every process
     proven: bool = True
+    parents: Sequence[str] = ()  # the dead ones, where the workers of several runs can gather under one id
 
 
 def family(scene: Scene, heads: Iterable[ProcessSample], seen: set[int]) -> list[ProcessSample]:

@@ -17,14 +17,18 @@ def abandoned_workers(scene: Scene, grace: Grace) -> Iterator[Remains]:
             is_rank = brood.heads[workers[0].pid] == "rank"
             served = [leaf for worker in workers for leaf in _served_by(scene, worker)]
             noun = "DataLoader worker" if served[0].name == "pt_data_worker" else "worker"
+            name = f"{brood.first.pid}@{brood.first.start_time}"
+            losses = (scene.grouping.parentage.losses.get(worker.pid) for worker in workers)
+            parents = {f"{loss.parent.name} {loss.parent.pid}" if loss else name for loss in losses}
             yield Remains(
-                f"{brood.first.pid}@{brood.first.start_time}",
+                name,
                 heads,
                 (_lost_parent(scene, workers[0]), *reasons),
                 outlived=brood.script and (f"the launcher of {brood.script}" if is_rank else brood.script),
                 noun="rank" if is_rank else noun,
                 number=len(served),
                 proven=proven,
+                parents=sorted(parents),
             )
 
 
