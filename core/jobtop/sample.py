@@ -78,7 +78,7 @@ class ProcessSample(Struct, frozen=True, gc=False, omit_defaults=True):
     rss: int = 0
     cache: int = 0  # the part of RSS that files back, which the kernel can reclaim
     shared: int = 0  # the part of RSS that is shared memory
-    lazy: int = 0  # the part of RSS that it has given up with MADV_FREE, as last read
+    lazy: int = 0  # the part of RSS that it has given up with MADV_FREE
     swap: int = 0
     virtual: int = 0
     rss_limit: int | None = None  # the kernel ignores it, but Slurm states an allocation there

@@ -164,7 +164,8 @@ class Witness:
         processes = [course.process for course in self.processes.values()]
         measured = bool(snapshot.jobs) and all(job.memory_source == "cgroup" for job in snapshot.jobs)
         memory = sum(job.memory for job in snapshot.jobs) if measured else footprint(processes)
-        memory = memory or sum(job.memory for job in snapshot.jobs)  # RSS is too coarse for a tiny process
+        if not memory and not any(p.lazy for p in processes):  # RSS is too coarse for a tiny process
+            memory = sum(job.memory for job in snapshot.jobs)
         self.memory.add(sample.clock, memory)
         if memory > self.peak:
             self.peak = memory

@@ -1,5 +1,6 @@
 """Reads PSS within a time budget. A read walks all of a process's pages, and stalls it meanwhile."""
 
+import dataclasses
 import functools
 import re
 import time
@@ -38,19 +39,21 @@ class _Lane:
         self.seconds = self.most
 
 
+class _Reading(NamedTuple):
+    overlap: Overlap
+    rss: int
+    lazy: int
+    heap: int  # its share, without what it has freed lazily
+    cost: float
+
+
 @dataclass(slots=True)
 class _Read:
     process: ProcessSample  # as it was then
     clock: float
     cost: float
-    heap: int = 0  # its share at the last reading, without what it had freed lazily
-
-
-class _Reading(NamedTuple):
-    overlap: Overlap
-    lazy: int
-    heap: int
-    cost: float
+    last: _Reading | None = None  # the latest that has come back
+    lazy_around: int = 0  # in its cgroup at that time, or else on the host
 
 
 class Pss:
@@ -63,6 +66,7 @@ class Pss:
         self._reads: dict[int, _Read] = {}
         self._background: Background[ProcessId, _Reading] = Background()
         self._now: float | None = None
+        self._lazy: dict[str | None, int] = {None: 0}  # by cgroup; None stands for the host
 
     def grant(self, seconds: float) -> None:
         """Extra time, for a command that looks once and then ends."""
@@ -73,11 +77,11 @@ class Pss:
         self, host: HostSample, cgroups: Iterable[CgroupSample], ran: Iterable[ProcessSample]
     ) -> None:
         """Freeing a page lazily, or using it again, shows in no figure of a process but this one."""
-        lazy = {cgroup.path: cgroup.lazy for cgroup in cgroups}
-        if max([host.lazy, *lazy.values()]) < LEAST_LAZY:
+        self._lazy = {None: host.lazy, **{cgroup.path: cgroup.lazy for cgroup in cgroups}}
+        if max(self._lazy.values()) < LEAST_LAZY:
             return
         for process in ran:
-            suspect = lazy.get(process.launch.cgroup or "", host.lazy) >= LEAST_LAZY
+            suspect = self._lazy_around(process) >= LEAST_LAZY
             if suspect and process.pid in self._reads and process.rss - process.cache >= LEAST_LAZY:
                 self._lane(process.pid).waiting[process.pid] = None
 
@@ -89,7 +93,7 @@ class Pss:
         for pid, read in self._reads.items() if heaps else ():
             process = processes[pid]
             for path in heaps.keys() & lineage(process.launch.cgroup or "/"):
-                heaps[path] += min(read.heap, process.rss - process.cache)
+                heaps[path] += min(read.last.heap if read.last else 0, process.rss - process.cache)
         return tuple(_with_heap(cgroup, heaps.get(cgroup.path, 0)) for cgroup in cgroups)
 
     def refresh(
@@ -108,17 +112,28 @@ class Pss:
             )
             self._submit(lane, now, processes)
         self._now = now
-        updated = []
-        for (pid, start_time), (overlap, lazy, heap, cost) in self._background.results(wait).items():
+        updated = {p.pid: self._with_lazy(p) for p in changed.values() if p.lazy}
+        for (pid, start_time), reading in self._background.results(wait).items():
             if (process := processes.get(pid)) and process.start_time == start_time:
                 read = self._reads[pid]
-                self._lane(pid).seconds += read.cost - cost
-                read.cost, read.heap = cost, heap
-                updated.append(replace(process, overlap=overlap, lazy=lazy))
-        return updated
+                self._lane(pid).seconds += read.cost - reading.cost
+                read.cost, read.last, read.lazy_around = reading.cost, reading, self._lazy_around(process)
+                updated[pid] = self._with_lazy(replace(process, overlap=reading.overlap))
+        return list(updated.values())
 
     def close(self) -> None:
         self._background.close()
+
+    def _lazy_around(self, process: ProcessSample) -> int:
+        return self._lazy.get(process.launch.cgroup, self._lazy[None])
+
+    def _with_lazy(self, process: ProcessSample) -> ProcessSample:
+        """As last read. RSS lost since was lazy pages, and so was RSS gained in step with those around it."""
+        read = self._reads[process.pid]
+        if not read.last or not read.last.lazy:
+            return replace(process, lazy=0)
+        gained = min(process.rss - read.last.rss, max(0, self._lazy_around(process) - read.lazy_around))
+        return replace(process, lazy=max(0, read.last.lazy + gained))
 
     def _lane(self, pid: int) -> _Lane:
         return self._large if pid in self._large_pids else self._small
@@ -171,7 +186,9 @@ class Pss:
                 continue
             cost = read.cost if read else SECONDS_PER_READ + SECONDS_PER_GIB * process.rss / GIB
             del lane.waiting[pid]
-            self._reads[pid] = _Read(process, now, cost, read.heap if read else 0)
+            self._reads[pid] = (
+                dataclasses.replace(read, process=process, clock=now) if read else _Read(process, now, cost)
+            )
             self._background.submit(process.id, functools.partial(self._read, process))
             lane.seconds -= cost
             if lane.seconds <= 0:
@@ -189,7 +206,8 @@ class Pss:
         in_files = max(0, process.cache - sizes.get(b"Pss_File", process.cache))
         lazy = sizes.get(b"LazyFree", 0)
         heap = max(0, sizes.get(b"Pss_Anon", sizes[b"Pss"] - process.cache - process.shared) - lazy)
-        return _Reading(Overlap(total, max(0, total - in_files)), lazy, heap, time.thread_time() - started)
+        overlap = Overlap(total, max(0, total - in_files))
+        return _Reading(overlap, sizes[b"Rss"], lazy, heap, time.thread_time() - started)
 
 
 def _with_heap(cgroup: CgroupSample, least: int) -> CgroupSample:
