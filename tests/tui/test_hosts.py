@@ -143,14 +143,15 @@ def test_a_lost_outcome_exits_1_since_something_may_have_changed(way, spawn):
     assert "the outcome of the kill is unknown" in viewer.stderr.read()
 
 
-def test_an_interrupted_kill_says_that_it_may_go_on(way, spawn):
+def test_an_interrupted_kill_waits_for_its_outcome(way, spawn):
     stubborn = spawn.command(sys.executable, "-uc", STUBBORN)
     stubborn.stdout.readline()
-    options = "--yes", "--grace", 100, *way.options("a")
+    options = "--yes", "--grace", 1, *way.options("a")
     viewer = spawn.command(JOBTOP, "kill", stubborn.pid, *options, stderr=subprocess.PIPE)
     stubborn.stdout.readline()
     viewer.terminate()
-    assert viewer.stderr.readline() == "jobtop: the kill was already sent to a, and may go on there\n"
+    assert "1 process ended (1 needed SIGKILL)" in viewer.stdout.read()
+    assert viewer.wait() == 143
 
 
 def test_gc_works_on_another_host(way, spawn):

@@ -162,11 +162,11 @@ class JobtopApp(App[None]):
         """Returns the exit status."""
         root = logging.getLogger()
         handlers, root.handlers = root.handlers, [_Toasts(self)]
-        try:
-            with finishing(say):
+        with finishing(say):
+            try:
                 self.run()
-        finally:
-            root.handlers = handlers
+            finally:
+                root.handlers = handlers
         error = self._exception.error if isinstance(self._exception, WorkerFailed) else self._exception
         if str(error) == "can't start new thread":
             raise RefusedError(

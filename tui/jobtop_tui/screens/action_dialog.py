@@ -70,9 +70,7 @@ class ActionDialog(Dialog[None], Generic[RequestT]):
             # It starts here, since a quit would cancel a worker that has yet to run.
             confirmed = Confirmed(plan) if self._destructive else None
             result = in_thread(partial(self._apply, plan, confirmed))
-            start_worker(
-                self.app, partial(self._report, result)
-            )  # the app's, so that it outlives this dialog
+            start_worker(self.app, partial(self._report, result))  # the app's outlives this dialog
 
     async def _plan(self, request: RequestT) -> None:
         try:
