@@ -29,14 +29,6 @@ def limited(command: Sequence[str], variables: dict[str, str], room: Room) -> Se
     return jvm.limited(command, variables, room.limit, ranks, room.seen_by_jvm)
 
 
-def add_heap_hints(
-    variables: dict[str, str], command: Sequence[str], limit: int, seen: int | None = None
-) -> None:
-    ranks = _count(next((variables[name] for name in _LOCAL_RANKS if name in variables), ""))
-    julia.add_limit(variables, command, limit, ranks)
-    jvm.add_limit(variables, command, limit // ranks, seen)
-
-
 def _add_python_hook(variables: dict[str, str]) -> None:
     folder, path = str(hooks.FOLDER / "python"), variables.get("PYTHONPATH")
     if not path:

@@ -26,11 +26,6 @@ class Room:
             limits.append(resource.getrlimit(resource.RLIMIT_RSS)[0])
         self.limit = min((limit for limit in limits if limit and limit > 0), default=None)
 
-    @property
-    def own_limit(self) -> int | None:
-        """That of the job's own cgroup, which a runtime finds by itself."""
-        return self.cgroup.limit if self.cgroup else None
-
     def seen_by_jvm(self, sees_parents: bool) -> int | None:
         """The limit that a JVM finds unaided. Cgroup v1 tells every JVM of a parent's limit."""
         if sees_parents or self._v1:

@@ -18,7 +18,7 @@ _JVM_SIZING = re.compile(
     r"@|-X?mx|-XX:(?:MaxHeapSize|MaxRAM|ErgoHeapSizeLimit|\+AggressiveHeap|Flags=|VMOptionsFile=)"
 )
 _JVM_TAKES_VALUE = re.compile(r"-cp|-classpath|-p|--(?!enable-preview|module$)[a-z-]+")
-_JULIA_TAKES_VALUE = re.compile(r"-[iq]*[JHeELtpC]|--(?!(?:project|quiet|interactive)$)[a-z-]+")
+_JULIA_TAKES_VALUE = re.compile(r"-[iq]*[JHeELtpCOg]|--(?!(?:project|quiet|interactive)$)[a-z-]+")
 _JULIA_HINT = re.compile(r"\0--heap-size-hint[=\0]([^\0]*)")
 
 
@@ -87,23 +87,3 @@ def _julia(home: str, options: Sequence[str], variables: dict[str, str]) -> Heap
             hints = [variable]
     size = re.fullmatch(_SIZE, hints[-1]) if hints else None
     return HeapLimit(bool(hints), parse_size(size[1]) if size else None)
-
-
-_JULIA_FLAG = re.compile(rb"\0--heap-size-hint[=\0]")
-_JULIA_VARIABLE = re.compile(rb"\0JULIA_HEAP_SIZE_HINT=[^\0]")
-_JVM_FLAGS = rb"-Xmx|-XX:(?:MaxHeapSize|MaxRAM)"
-# A file of options may hold such a flag, and a finding must not rest on a guess.
-_JVM_FLAG = re.compile(rb"\0(?:%b|@|-XX:(?:Flags|VMOptionsFile)=)" % _JVM_FLAGS)
-_JVM_VARIABLE = re.compile(
-    rb"\0(?:JAVA_TOOL_OPTIONS|JDK_JAVA_OPTIONS|_JAVA_OPTIONS)=[^\0]*?(?:%b)" % _JVM_FLAGS
-)
-
-
-def own_heap_limit(executable: str | None, cmdline: bytes, environ: bytes | None) -> bool | None:
-    """None for any other program, and where it cannot be told."""
-    if not executable or environ is None or not executable.endswith(("/julia", "/java")):
-        return None
-    flag, variable = (
-        (_JULIA_FLAG, _JULIA_VARIABLE) if executable.endswith("julia") else (_JVM_FLAG, _JVM_VARIABLE)
-    )
-    return bool(flag.search(cmdline) or variable.search(b"\0" + environ))

@@ -98,3 +98,33 @@ def test_a_julia_with_no_hook_is_sent_nothing(spawn):
     assert "--hook julia" in gc(job.pid)["reason"]
     assert [gc(job.pid, "--signal", name)["status"] for name in ("USR1", "USR2")] == [3, 3]
     assert job.poll() is None
+
+
+def test_workers_see_the_depots_and_options_that_they_see_alone(depot):
+    (depot / "config/startup.jl").write_text('println("mine")')
+    code = """
+    using Random; Random.seed!(1)
+    for id in procs() println(remotecall_fetch(Core.eval, id, Main, :((DEPOT_PATH, Base.julia_cmd())))) end
+    println(rand())
+    """
+    command = [julia(), "-O0", "--compile=min", "--startup-file=no", "-p", "1", "-e", code]
+    assert run_jobtop("run", "--", *command).stdout == subprocess.check_output(command, text=True)
+
+
+def test_a_forced_collection_runs_no_finalizer_and_respects_a_pause(spawn):
+    code = """
+    threads = Int[]
+    litter() = (finalizer(_ -> push!(threads, Threads.threadid()), Ref(0)); nothing)
+    GC.enable(false); litter(); before = Base.gc_num().pause
+    println(getpid()); readline()
+    paused = Base.gc_num().pause == before
+    ccall(:jl_gc_enable_finalizers, Cvoid, (Ptr{Cvoid}, Cint), C_NULL, 0); GC.enable(true)
+    println(paused); readline()
+    early = length(threads); GC.enable_finalizers(true); GC.gc()
+    println(early, " ", threads)
+    """
+    job = start(spawn, JOBTOP, "run", "--", julia(), "-e", code)
+    for expected in ("true\n", "0 [1]\n"):
+        assert gc(job.job)["status"] == 0
+        print(file=job.stdin, flush=True)
+        assert job.stdout.readline() == expected

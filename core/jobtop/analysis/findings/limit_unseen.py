@@ -1,6 +1,5 @@
 """A Julia or a JVM whose heap may outgrow the limit that it runs under."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,14 +9,10 @@ from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import Finding, Limit
 from jobtop.text import counted
-from jobtop.units import MIB, format_size, parse_size
+from jobtop.units import MIB, format_size
 
 JVM_DEFAULT_HEAP = 0.25  # of the memory that it sees
 JVM_ADVISED = 0.75  # of the limit; the rest is for code, stacks and libraries
-
-_FLAG = re.compile(
-    r"(?:^| )(?:-Xmx|-XX:MaxHeapSize=|--heap-size-hint[= ])([0-9]{1,15}[kmgt]?)b?(?= |$)", re.I
-)
 
 
 class _Heap(NamedTuple):
@@ -54,7 +49,12 @@ class LimitUnseen(Rule):
         share = 1 if julia else JVM_ADVISED  # Julia keeps a margin itself
         size = f"{max(int((limit.limit - limit.swap) * share / len(heaps)) // MIB, 1)}M"
         flag = f"--heap-size-hint={size}" if julia else f"-Xmx{size}"
-        variable = f"JULIA_HEAP_SIZE_HINT={size}" if julia else f"JAVA_TOOL_OPTIONS={flag}"
+        if first.process.launch.own_heap_limit:
+            remedy = f"Restart it with {flag} in place of the size that it was given."
+        elif julia:  # only 1.12 and later read a variable, but every version has the flag
+            remedy = f"Restart it with {flag}, or under `jobtop run`, which sets that."
+        else:
+            remedy = f"Restart it with {flag}, or with JAVA_TOOL_OPTIONS={flag} if a script starts it."
         return Finding(
             self.kind,
             tuple(heap.process.pid for heap in heaps),
@@ -65,9 +65,7 @@ class LimitUnseen(Rule):
                 f"{limit.name} limits it to {format_size(limit.limit)}.",
                 f"Its heap may grow to {format_size(first.size)}: {first.why}.",
             ),
-            remedy=f"Restart it with {flag}."
-            if first.process.launch.own_heap_limit
-            else f"Restart it with {flag}, with {variable}, or under `jobtop run`, which sets that.",
+            remedy=remedy,
             job=job,
         )
 
@@ -88,15 +86,14 @@ def _limits_over(scene: Scene, process: ProcessSample) -> Iterator[Limit]:
 
 def _heap(scene: Scene, process: ProcessSample) -> _Heap | None:
     if process.launch.own_heap_limit:
-        # A size from the environment is not kept, so it is taken to fit.
-        sizes = _FLAG.findall(" ".join(process.launch.command))
-        return _Heap(process, parse_size(sizes[-1]), "its command line says so") if sizes else None
+        size = process.launch.heap_size  # one in a file or as a percentage is not known
+        return _Heap(process, size, "it was started with that size") if size else None
     seen, what = scene.sample.host.memory_total, "the machine's memory"
     if not seen:
         return None
     for cgroup in scene.sample.cgroups:
-        # Cgroup v1, which counts no throttles, tells a JVM of its ancestors' limits too.
-        inherited = not _is_julia(process) and cgroup.throttles is None
+        # Cgroup v1, which counts no throttles, tells any JVM of its ancestors' limits.
+        inherited = not _is_julia(process) and (cgroup.throttles is None or process.launch.sees_parent_limits)
         sees = (
             is_within(process.launch.cgroup, cgroup.path)
             if inherited
@@ -106,4 +103,7 @@ def _heap(scene: Scene, process: ProcessSample) -> _Heap | None:
             seen, what = cgroup.limit, f"the limit of {cgroup.path}"
     if _is_julia(process):
         return _Heap(process, seen, f"with no hint, Julia goes by {what}")
-    return _Heap(process, int(seen * JVM_DEFAULT_HEAP), f"with no -Xmx, a JVM takes a quarter of {what}")
+    size = int(seen * JVM_DEFAULT_HEAP)
+    if 0 < process.virtual < size:  # a JVM reserves its whole heap as it starts, so this one chose less
+        return None
+    return _Heap(process, size, f"with no -Xmx, a JVM takes a quarter of {what}")

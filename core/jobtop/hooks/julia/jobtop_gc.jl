@@ -14,6 +14,8 @@ if Sys.islinux() && VERSION >= v"1.9" && !isdefined(Main, :JobtopGC) && ccall(:j
     const CLOEXEC = 0o2000000
     const ADVERT = "{\"protocol\":1,\"runtime\":\"Julia\",\"pid\":%ld,\"trigger\":%ld,\"inode\":%lu,\"started\":%ld,\"finished\":%ld,\"seconds\":%20lde-9}"
     const STATE = zeros(Int, 4)  # the trigger, its inode, the advert, and whether the thread has started
+    const HEAP = zeros(Int, 5)  # its share, the most that it may get, what is set, full sweeps, and new ones
+    const RESERVE = 250 << 20  # what Julia takes off a heap size hint, for its own code
     const FILE = Base.source_path()
     const RANKS = get(ENV, "OMPI_COMM_WORLD_LOCAL_SIZE", get(ENV, "MPI_LOCALNRANKS", get(ENV, "SLURM_STEP_TASKS_PER_NODE", "1")))
 
@@ -68,7 +70,47 @@ if Sys.islinux() && VERSION >= v"1.9" && !isdefined(Main, :JobtopGC) && ccall(:j
         end
     end
 
-    set_heap_limit(bytes::Int) = ccall(:jl_gc_set_max_memory, Cvoid, (UInt64,), bytes % UInt64)
+    # Whether the heap size hint is the one that `jobtop run` set, and not one that the user has chosen.
+    function hint_is_ours()
+        given = ccall(:getenv, Ptr{UInt8}, (Ptr{UInt8},), "JOBTOP_JULIA_HEAP")  # the whole, then the hint
+        hint = ccall(:getenv, Ptr{UInt8}, (Ptr{UInt8},), "JULIA_HEAP_SIZE_HINT")
+        (given == C_NULL || hint == C_NULL || Base.JLOptions().heap_size_hint != 0) && return false
+        space = ccall(:strchr, Ptr{UInt8}, (Ptr{UInt8}, Cint), given, 32 % Cint)
+        return space != C_NULL && ccall(:strcmp, Cint, (Ptr{UInt8}, Ptr{UInt8}), space + 1, hint) == 0
+    end
+
+    # Applies that hint, which Julia reads by itself only from 1.12 on.
+    function limit_heap()
+        hint = ccall(:getenv, Ptr{UInt8}, (Ptr{UInt8},), "JULIA_HEAP_SIZE_HINT")
+        HEAP[1] = max(ccall(:atol, Int, (Ptr{UInt8},), hint) << 20 - RESERVE, 1 << 20)
+        seen = ccall(:uv_get_constrained_memory, Int, ())  # a limit that Julia keeps to without jobtop, too
+        HEAP[2] = seen > 0 ? max(seen - RESERVE, HEAP[1]) : typemax(Int)
+        HEAP[3] == 0 && await_collection()
+        set_heap_limit(HEAP[1])
+    end
+
+    function set_heap_limit(bytes::Int)
+        HEAP[3] == 0 || HEAP[3] == ccall(:jl_gc_get_max_memory, Int, ()) || return  # the job has set its own
+        HEAP[3] = bytes
+        ccall(:jl_gc_set_max_memory, Cvoid, (Int,), bytes)
+    end
+
+    await_collection() = Core.finalizer(make_room, Ref(0))
+
+    # Once live data nears its limit, Julia sweeps the whole heap at nearly every step. So the limit is kept
+    # above that data, by half of the room that is left and by a tenth at least.
+    function make_room(_)
+        sweeps = Int(Base.gc_num().full_sweep)
+        fresh = sweeps - HEAP[4]
+        if HEAP[5] > 0 || fresh > 1  # only the collection after a full sweep frees old garbage
+            live = ccall(:jl_gc_live_bytes, Int, ())
+            wanted = live + max(abs(HEAP[1] - live) ÷ 2, live ÷ 10, 64 << 20)
+            VERSION.minor < 11 || (wanted += wanted ÷ 4)  # these aim at 80% of the limit
+            set_heap_limit(min(max(wanted, HEAP[1]), HEAP[2]))
+        end
+        HEAP[4], HEAP[5] = sweeps, fresh
+        await_collection()
+    end
 
     function complain(error)
         error isa InterruptException && rethrow()
@@ -78,24 +120,25 @@ if Sys.islinux() && VERSION >= v"1.9" && !isdefined(Main, :JobtopGC) && ccall(:j
     const SHARING = :(module Sharing  # of the hook with workers, and of the limit with workers and ranks
 
     Base.Experimental.@compiler_options compile = min optimize = 0 infer = false  # it runs once
-    using ..JobtopGC: FILE, RANKS, set_heap_limit, share
-
-    const RESERVE = 250  # MiB that Julia takes off a heap size hint, for its own code
-
-    # The MiB that `jobtop run` has given all of Julia together, or nothing if the user has chosen a hint.
-    function budget()
-        given = split(get(ENV, "JOBTOP_JULIA_HEAP", ""))  # the whole, then the hint that jobtop set
-        ours = length(given) == 2 && given[2] == get(ENV, "JULIA_HEAP_SIZE_HINT", "")
-        return ours && Base.JLOptions().heap_size_hint == 0 ? parse(Int, given[1]) : nothing
-    end
+    using ..JobtopGC: FILE, RANKS, hint_is_ours, limit_heap, share
 
     function take_share(processes::Int)
-        whole = budget()
-        whole === nothing && return
+        hint_is_ours() || return
+        whole = parse(Int, split(ENV["JOBTOP_JULIA_HEAP"])[1])
         ranks = max(something(tryparse(Int, split(RANKS, ('(', ','))[1]), 1), 1)
         share = max(whole ÷ (ranks * processes), 1)
         ENV["JULIA_HEAP_SIZE_HINT"], ENV["JOBTOP_JULIA_HEAP"] = string(share, "M"), string(whole, " ", share, "M")
-        set_heap_limit(max(share - RESERVE, 1) << 20)
+        VERSION.minor < 10 || limit_heap()
+        return
+    end
+
+    # Puts back what `jobtop run` changed to get its startup file run. Workers from -p inherit both changes.
+    function undo_launch(_)
+        config = joinpath(get(DEPOT_PATH, 1, ""), "config")
+        islink(config) && isfile(joinpath(config, "jobtop_gc.jl")) && popfirst!(DEPOT_PATH)
+        pop!(ENV, "JOBTOP_JULIA_STARTUP", "yes") == "no" || return
+        offset = fieldoffset(Base.JLOptions, Base.fieldindex(Base.JLOptions, :startupfile))
+        unsafe_store!(cglobal(:jl_options, Int8) + offset, 2)
         return
     end
 
@@ -104,7 +147,8 @@ if Sys.islinux() && VERSION >= v"1.9" && !isdefined(Main, :JobtopGC) && ccall(:j
         Distributed.myid() == 1 && Distributed.nprocs() > 1 || return
         processes = length(Distributed.procs(1))  # those on this host
         take_share(processes)
-        code = string(read(FILE, String), "\nMain.JobtopGC.share(:take_share, ", processes, ")")
+        code = string(read(FILE, String), "\nMain.JobtopGC.share(:take_share, ", processes, ")",
+            "\nMain.JobtopGC.share(:undo_launch, nothing)")
         calls = [Distributed.remotecall(include_string, id, Main, code) for id in Distributed.workers()]
         foreach(fetch, calls)
     end
@@ -140,6 +184,7 @@ if Sys.islinux() && VERSION >= v"1.9" && !isdefined(Main, :JobtopGC) && ccall(:j
 
     try
         arm()
+        VERSION.minor >= 10 && hint_is_ours() && limit_heap()
     catch error
         complain(error)
     end

@@ -12,6 +12,7 @@ let hid = !isempty(DEPOT_PATH) && islink(lstat(joinpath(DEPOT_PATH[1], "config")
         println(stderr, "jobtop: this Julia runs without the GC hook: ", sprint(showerror, error))
     end
     if get(ENV, "JOBTOP_JULIA_STARTUP", "yes") == "no"
+        Core.eval(Main, :(isdefined(Main, :JobtopGC) && JobtopGC.share(:undo_launch, nothing)))
         delete!(ENV, "JOBTOP_JULIA_STARTUP")
     elseif hid && !isempty(DEPOT_PATH)
         own = abspath(DEPOT_PATH[1], "config", "startup.jl")
