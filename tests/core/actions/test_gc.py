@@ -190,6 +190,14 @@ def test_a_helper_runs_as_the_targets_user_with_none_of_jobtops_environment(spaw
 
 
 @pytest.mark.component
+def test_a_jvm_that_keeps_its_freed_heap_is_not_said_to_have_freed_nothing(spawn):
+    flags = ("-XX:+UseParallelGC", "-Xms1g", "-XX:+AlwaysPreTouch")  # this collector is Java 8's default
+    answer = gc(start_java(spawn, *flags).pid)
+    assert answer["outcome"] == "nothing"
+    assert "keep freed heap for reuse" in answer["reason"]
+
+
+@pytest.mark.component
 def test_a_jvm_that_sigquit_would_kill_is_refused(spawn):
     job = start_java(spawn, "-Xrs")
     assert "-Xrs" in gc(job.pid)["reason"]

@@ -99,6 +99,9 @@ class _Measurement:
         if freed >= NOTHING:
             sizes = f"{format_size(self._before)} to {format_size(self._lowest)}"
             return self._collection("freed", f"freed {format_size(freed)} ({sizes}){cuda}", freed)
+        if self.target.way == "jcmd":  # whether it holds garbage or live objects cannot be seen from outside
+            kept = f"gave none of its {format_size(self._before)} back; a JVM may keep freed heap for reuse"
+            return self._collection("nothing", f"collected, but {kept}")
         did = "took the signal" if self.target.way == "signal" else "collected"
         return self._collection(
             "nothing", f"{did}, and freed nothing of its {format_size(self._before)}{cuda}"
