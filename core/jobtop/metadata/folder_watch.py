@@ -150,6 +150,8 @@ class FolderWatch:
             path: file for path, file in self._files.items() if path in self._states and path not in paths
         }
         self._files = kept | {file.path: file for file in judged}
+        self._deaths.keep_only(self._files.keys() | self._states.keys())
+        self._beats.forget_old()
         self._publish()
 
     def _walk(self) -> None:

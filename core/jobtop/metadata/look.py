@@ -2,13 +2,13 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
 from jobtop.config.metadata import MetadataConfig
 from jobtop.metadata.machine import Machine
 from jobtop.sample import ProcessId
-from jobtop.units import format_duration
+from jobtop.units import HOUR, format_duration
 
 
 class DeathWatch:
@@ -17,6 +17,10 @@ class DeathWatch:
     def __init__(self, owners: Mapping[str, tuple[ProcessId, ...]] | None = None) -> None:
         self._owners = dict(owners or {})
         self._deaths: dict[str, float] = {}
+
+    def keep_only(self, paths: Container[str]) -> None:
+        self._owners = {path: owners for path, owners in self._owners.items() if path in paths}
+        self._deaths = {path: death for path, death in self._deaths.items() if path in paths}
 
     def ran(self, path: str, process: ProcessId) -> bool:
         return process in self._owners.get(path, ())
@@ -41,6 +45,11 @@ class BeatWatch:
 
     def __init__(self) -> None:
         self._beats: dict[str, tuple[float, float, float]] = {}
+
+    def forget_old(self) -> None:
+        """Those that nothing has asked about for an hour are of jobs that have ended."""
+        since = time.monotonic() - HOUR
+        self._beats = {path: beat for path, beat in self._beats.items() if beat[1] > since}
 
     def since_advance(self, path: str, beat: float) -> float:
         """At most how many seconds ago it was seen to advance; infinity if it never was."""

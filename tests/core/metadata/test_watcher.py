@@ -148,3 +148,14 @@ def test_a_watch_that_fails_says_so_and_withdraws_its_verdicts(tmp_path, watchin
     monkeypatch.setattr(folder_watch.Scanner, "read", lambda *_: {}["status"])
     wait_until(lambda: verdicts(watched) == ["unreadable"])
     assert watched.files()[0].evidence == ("a fault in jobtop ended the watch: KeyError('status')",)
+
+
+def test_the_owner_of_a_file_that_has_been_deleted_is_forgotten(tmp_path, spawn):
+    (tmp_path / "job.pid").write_text(f"{spawn.command('sleep', '60').pid}\n")
+    stop = threading.Event()
+    watch = folder_watch.FolderWatch(str(tmp_path), config.load().metadata, stop)
+    with contextlib.ExitStack() as stack:
+        stack.callback(stop.set)
+        wait_until(lambda: watch._deaths._owners)
+        (tmp_path / "job.pid").unlink()
+        wait_until(lambda: not watch._deaths._owners)

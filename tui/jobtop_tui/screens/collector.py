@@ -25,6 +25,8 @@ class Collector:
     def offer(self, snapshot: Snapshot) -> None:
         """Never blocks."""
         self._clock = snapshot.clock
+        for ended in {*self.marks} - {process.id for process in snapshot.processes} if self.marks else ():
+            del self.marks[ended]
         for job, auto in list(self.automatic.items()):
             if any(each.id == job for each in snapshot.jobs):
                 auto.offer(snapshot)
