@@ -125,7 +125,7 @@ def cpu(folder, seconds=70):
         load.wait()
 
 
-def memory(folder, jobs=20_000):
+def memory(folder, jobs=12_000):
     env = os.environ | {"XDG_STATE_HOME": str(folder)}
     recorder = subprocess.Popen([JOBTOP, "record", folder / "node.jobtop", "--interval", "0.1"], env=env)
     running, sizes = collections.deque(), []
