@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -10,6 +11,7 @@ from jobtop.sources.procfs import Procfs
 _ESTABLISHED, _LISTEN = b"01", b"0A"
 _ACCEPTS = 0x10000  # among a Unix socket's flags
 _DATAGRAM, _CONNECTED = b"0002", b"03"
+_MULTIPROCESSING = re.compile(rb"/pymp-[^/]+/[^/]+$|^@listener-\d+-\d+$")
 
 
 @dataclass
@@ -17,6 +19,7 @@ class Sockets:
     """Each is known by its inode."""
 
     listening: set[int] = field(default_factory=set)
+    internal: set[int] = field(default_factory=set)  # multiprocessing's listeners, known only to its job
     tcp: dict[int, int | None] = field(default_factory=dict)  # with the other end, if it is in this namespace
     unix: dict[int, int] = field(default_factory=dict)  # the ends of each pair
 
@@ -57,7 +60,8 @@ class SocketTables:
         connected = set()
         for row in self._rows(pid, "unix"):
             if int(row[3], 16) & _ACCEPTS or (row[4] == _DATAGRAM and len(row) > 7):
-                sockets.listening.add(int(row[6]))
+                is_internal = _MULTIPROCESSING.search(row[-1])
+                (sockets.internal if is_internal else sockets.listening).add(int(row[6]))
             elif row[5] == _CONNECTED:
                 connected.add(int(row[6]))
         # The table does not show a Unix socket's peer, but the kernel numbers the ends of a pair in a row.

@@ -40,7 +40,7 @@ _FUNCTIONS: tuple[tuple[Name, tuple[str, ...]], ...] = (
     ("read", ("pipe_read", "pipe_wait", "unix_stream")),
     ("wait", ("do_wait",)),
 )
-_FUTEX_PRIVATE = 128
+_FUTEX_WAIT_BITSET, _FUTEX_PRIVATE = 9, 128
 _P_PID = 1
 
 
@@ -51,6 +51,7 @@ class Call(NamedTuple):
     descriptors: tuple[int, ...] | None = None
     timed: bool | None = None
     target: int | None = None  # the child, or for a shared futex its value, which for a join is a thread id
+    address: int | None = None  # of a futex behind the C library's semaphore, as a Python lock is
 
 
 def blocked_call(procfs: Procfs, pid: int, thread: int) -> Call:
@@ -94,7 +95,9 @@ def _decoded(procfs: Procfs, thread: int, name: str, arguments: list[int]) -> Ca
             return Call("wait", target=_int(first))
         case "waitid":
             return Call("wait", target=_int(second) if first == _P_PID else None)
-    return Call("futex", timed=bool(fourth), target=None if second & _FUTEX_PRIVATE else _int(third))
+    is_libc = second & 0x7F == _FUTEX_WAIT_BITSET  # OpenMP waits in a way of its own
+    value = None if second & _FUTEX_PRIVATE else _int(third)
+    return Call("futex", timed=bool(fourth), target=value, address=first if is_libc else None)
 
 
 def _int(register: int) -> int:

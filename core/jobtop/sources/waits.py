@@ -78,6 +78,7 @@ class _Family:
         worked_until = main.started + (1 - EARLY_PART) * main.cpu_seconds  # at the earliest
         main_worked = main is busiest and 2 * main.cpu_seconds >= process.cpu_seconds
         found: dict[tuple[Awaited, bool, bool], set[int]] = {}
+        locks: set[int] = set()
         for thread in threads:
             if thread.call.name == "running" and thread is not main:
                 continue  # a heartbeat
@@ -85,8 +86,19 @@ class _Family:
             for on, others in self._causes(process, thread.call, joined=thread is not main):
                 # A library's I/O thread can be the busiest too, so only its pauses speak for the process.
                 leading = thread is main or (thread is busiest and on in _PAUSES)
-                if leading or on not in _PAUSES:
+                is_late = main_worked and not early  # so it was started for what comes after the work
+                if leading or on not in _PAUSES or (is_late and on in {"timer", "timed-lock"}):
                     found.setdefault((on, leading, early), set()).update(others)
+                # The threads of a BLAS library are older than the work that they share with the main one.
+                if (
+                    on == "lock"
+                    and thread.call.address
+                    and thread.started >= worked_until
+                    and thread is not main
+                ):
+                    locks.add(thread.call.address)
+        if len(locks) > 1:  # the idle threads of a pool mostly wait for one and the same
+            found["lock", False, False] = set()
         return [
             Wait(process.id, on, tuple(sorted(others)[: None if leading else MOST_OTHERS]), leading, early)
             for (on, leading, early), others in found.items()
@@ -114,7 +126,7 @@ class _Family:
         match call.name:
             case "sleep" | "running":  # a quiet thread that is awake has just been woken, mostly by a timer
                 return [("timer", ())]
-            case "accept":
+            case "accept" if call.descriptors is None:
                 return [("listener", self._tcp_peers(pid))]
             case "input" | "other":
                 return [(call.name, ())]
@@ -175,6 +187,8 @@ class _Family:
             return _between(pid, ends, "input")
         if path.startswith("socket:"):
             sockets, inode = self._sockets.of(pid), int(path[8:-1])
+            if inode in sockets.internal:
+                return None
             if inode in sockets.listening:
                 return "listener", self._tcp_peers(pid)
             return _between(pid, set(self._socket_holders(sockets.other_ends(inode))), "connection")

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import textwrap
 
 import psutil
 import pytest
@@ -24,6 +23,8 @@ def listener(): return socket.create_server(("127.0.0.1", 0))
 def beside(work): threading.Thread(target=work).start()
 def deadlock(): lock = threading.Lock(); lock.acquire(); lock.acquire()
 def fork(work): return os.fork() or work()
+def work():
+    while time.thread_time() < 0.3: pass
 def ready(): os.write(1, b"ready\\n")
 def ranks(first, second):
     servers = listener(), listener()
@@ -56,12 +57,13 @@ HEALTHY = {
 }
 NEEDS_ARGUMENTS = {
     "event with a timeout": "ready(); threading.Event().wait(900)",
+    "timer thread": "work(); threading.Timer(900, print).start(); ready()",
     "event loop's timer": "ready(); select.epoll().poll(900)",
 }
 STUCK = {
     "lock": "ready(); deadlock()",
     "port that nothing serves": "s = listener(); ready(); deadlock()",
-    "heartbeat": "beside(lambda: time.sleep(900)); ready(); deadlock()",
+    "heartbeat": "beside(lambda: time.sleep(900)); work(); ready(); deadlock()",
     "child in a deadlock": "fork(deadlock); ready(); os.wait()",
     "full pipe": "r, w = os.pipe(); fork(lambda: os.write(w, bytes(1 << 22))); ready(); os.wait()",
     "ranks": "ranks(deadlock, deadlock)",
@@ -70,7 +72,8 @@ STUCK_BY_ARGUMENTS = {
     "its own socket": "a, b = socket.socketpair(); ready(); a.recv(1)",
     "its own pipe": "r, w = os.pipe(); ready(); os.read(r, 1)",
     "event loop with nothing to wait for": "ready(); select.epoll().poll()",
-    "timeout on a child in a deadlock": "fork(deadlock); ready(); threading.Event().wait(900)",
+    "multiprocessing's own listener": "from multiprocessing.connection import Listener; "
+    "beside(Listener().accept); ready(); deadlock()",
 }
 
 
@@ -80,7 +83,7 @@ def stalls(spawn, tmp_path):
     procfs = Procfs()
 
     def findings(code):
-        (script := tmp_path / "job.py").write_text(PRELUDE + textwrap.dedent(code))
+        (script := tmp_path / "job.py").write_text(PRELUDE + code)
         child = spawn.command(sys.executable, "-S", str(script), cwd=tmp_path)
         assert child.stdout.readline() == "ready\n"
         pids = [child.pid, *(p.pid for p in psutil.Process(child.pid).children(recursive=True))]
@@ -121,23 +124,23 @@ def test_a_job_that_waits_only_for_itself_is_stuck(stalls, name):
     assert [finding.action for finding in stalls((STUCK | STUCK_BY_ARGUMENTS)[name])] == ["kill"]
 
 
+@pytest.mark.component
 @pytest.mark.parametrize("name", HEALTHY | STUCK)
 def test_the_kernel_function_tells_most_of_them_apart_without_the_right_to_trace(stalls, monkeypatch, name):
     monkeypatch.setattr(syscalls, "_CALLS", {})
     assert bool(stalls((HEALTHY | STUCK)[name])) == (name in STUCK)
 
 
+@pytest.mark.usefixtures("may_trace")
 @pytest.mark.parametrize(
     "code",
     [
         "ranks(lambda: time.sleep(900), deadlock)",
-        """
-        beside(listener().accept)
-        while time.thread_time() < 0.3: pass
-        ready(); deadlock()
-        """,
+        "beside(listener().accept); work(); ready(); deadlock()",
+        "fork(deadlock); ready(); threading.Event().wait(900)",
+        "work(); beside(deadlock); beside(deadlock); ready(); threading.Event().wait(900)",
     ],
-    ids=["one rank sleeps", "metrics port"],
+    ids=["one rank sleeps", "metrics port", "timeout on a child", "timeout on two threads"],
 )
 def test_a_stall_that_could_yet_end_is_reported_without_advice_to_kill(stalls, code):
     (finding,) = stalls(code)

@@ -138,6 +138,8 @@ class WaitGraph:
             return any(holder not in self._members and self._works(holder) for holder in wait.others)
         # Most runtimes sleep in a timed lock. Python does not, though it waits for an event in one.
         python = self._scene.grouping.programs[pid].python
+        if wait.on == "timed-lock" and (self._has_tangled_threads(pid) if python else not wait.leading):
+            return False
         if wait.on == "timed-lock" or (wait.on == "some-lock" and not python):
             return not any(map(self._is_dead_end, self._scene.tree.children(pid)))
         return wait.on == "connection" or (wait.on == "process" and not wait.others)
@@ -152,6 +154,10 @@ class WaitGraph:
                 (process.ppid,) if self._is_pool_worker(process.pid) and process.ppid in self._members else ()
             )
         return wait.others if wait.on == "process" else ()
+
+    def _has_tangled_threads(self, pid: int) -> bool:
+        """Whether several of its threads wait for different locks, so that a timeout may be a join's."""
+        return any(wait.on == "lock" and not wait.leading for wait in self._waits[pid])
 
     def _is_dead_end(self, process: ProcessSample) -> bool:
         waits = [wait for wait in self._waits.get(process.pid, ()) if self._counts(wait)]
@@ -177,6 +183,8 @@ class WaitGraph:
             for wait in self._waits[pid]:
                 if wait.on in {"unknown", "other", "some-lock", "file-lock"}:
                     return "What would end that wait cannot be seen from here."
+                if pid not in self._ranks and wait.on in {"timer", "timed-lock"}:
+                    return f"A thread of pid {pid} waits with a timeout, and may go on when that ends."
                 if pid not in self._ranks and wait.on in {"listener", "input", "connection"}:
                     return f"Another thread of pid {pid} waits for input, and may bring it more work."
         if len(self._ranks) == 1:
