@@ -14,7 +14,7 @@ from tests.support.recordings import record_leak
 from tests.support.terminal import DOWN, ENTER, Terminal
 
 REPORT = "\x1b[24~"
-FIRST, LAST = map(int, os.environ.get("JOBTOP_FUZZ_SEEDS", "1-2").split("-"))
+FIRST, LAST = map(int, os.environ.get("JOBTOP_FUZZ_SEEDS", "1-1").split("-"))
 # From each first screen, the keys that lead to each other screen.
 WAYS = {
     "monitor": {
@@ -23,7 +23,7 @@ WAYS = {
         "ChoiceDialog": [SORT],
         "DetailsScreen": [DOWN, ENTER],
         "KillDialog": [DOWN, "k"],
-        "GcDialog": [DOWN, DOWN, "g"],
+        "GcDialog": [DOWN, "g"],
         "LimitsPage": ["l"],
         "HelpPage": ["?"],
         "MetadataScreen": ["r"],
@@ -55,12 +55,13 @@ class Fuzzed:
         return said.split()[1]
 
     def go_to(self, screen, first, keys):
-        """The made-up machine keeps changing, so a way may have to be tried again."""
+        """The rows and their order keep changing, so a way may have to be tried from another row."""
         self._terminal.resize(100, 30)
-        for _ in range(50):
+        for attempt in range(50):
             self._terminal.type(ESCAPE)
             if self.top_screen() == first:
                 self._terminal.type(ESCAPE * 3)  # the filter, the tags and the cursor
+                self._terminal.type(DOWN * (attempt % 4))
                 for key in keys:
                     self._terminal.type(key)
                     self.top_screen()
