@@ -10,7 +10,7 @@ import sys
 from tests.support.needs import INSTALLED
 from tests.support.processes import JOBTOP, WORKLOADS
 
-ROUNDS = 3
+ROUNDS = 5
 HELD, GARBAGE = 600, 6000  # MiB
 TARGET = 1.2  # times the CPU time of the same job alone
 
