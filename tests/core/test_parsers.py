@@ -157,7 +157,7 @@ def test_an_advert_names_only_its_holder_and_a_plain_descriptor_or_is_ignored(ke
     fields |= {"trigger": 5, "inode": 6, "started": 0, "finished": 0}
 
     def read(written):
-        with open(os.memfd_create("advert"), "w") as file:
+        with open(os.memfd_create("jobtop-gc"), "w") as file:
             print(json.dumps(written), file=file, flush=True)
             return Hook("/proc/self/fd", str(file.fileno()), read_credentials(Procfs(), os.getpid())).read()
 

@@ -42,6 +42,24 @@ def test_one_rank_may_hold_more_than_its_share(limited):
     assert limited(ranks=2) == ["-XX:ErgoHeapSizeLimit=200m", "-XX:MaxNewSize=10m"]
 
 
+@pytest.mark.parametrize(
+    ("line", "told"),
+    [("java A '*'", True), ("java -Xmx9g A '*'", False), ("_JAVA_OPTIONS='-ea -Xms1g' java A '*'", False)],
+)
+def test_a_jvm_that_a_script_starts_is_told_too(tmp_path, line, told):
+    (tmp_path / "jdk/bin").mkdir(parents=True)
+    for name in ("java", "jcmd"):
+        (tmp_path / "jdk/bin" / name).write_text('#!/bin/sh\necho "$@"')
+        (tmp_path / "jdk/bin" / name).chmod(0o755)
+    variables = {
+        "PATH": f"{tmp_path}/jdk/bin:{os.environ['PATH']}",
+        "XDG_CACHE_HOME": str(tmp_path / "cache"),
+    }
+    script = f'{line}; "$(dirname "$(readlink -f "$(command -v java)")")/jcmd" beside'
+    words = run_jobtop("run", "--limit", "240M", "--", "sh", "-c", script, env=variables).stdout.split()
+    assert (words[0] == "-XX:ErgoHeapSizeLimit=200m", words[-3:]) == (told, ["A", "*", "beside"])
+
+
 @pytest.fixture(params=["8", "Debian's", "25"])
 def java(request):
     if request.param.isdigit():
@@ -59,8 +77,9 @@ def classes(tmp_path_factory):
 
 
 @pytest.mark.component
-@pytest.mark.parametrize("wrapper", [(), ("sh", "-c", '"$0" "$@" 2>&1 | head -1 >&2')])
-def test_a_jvm_prints_what_it_prints_alone(java, wrapper):
+@pytest.mark.parametrize("wrapper", [(), ("sh", "-c", 'java "$@" 2>&1 | head -1 >&2')])
+def test_a_jvm_prints_what_it_prints_alone(java, wrapper, monkeypatch):
+    monkeypatch.setenv("PATH", os.path.dirname(java), prepend=os.pathsep)
     command = [*wrapper, java, "-version"]
     alone = subprocess.run(command, capture_output=True, text=True, check=True)
     result = run_jobtop("run", "--limit", "200M", "--", *command)
@@ -83,5 +102,5 @@ def test_a_job_that_its_garbage_kills_finishes(java, classes, make_cgroup):
     killed = subprocess.call(command, preexec_fn=make_cgroup(300 * MIB).enter)
     assert killed == -signal.SIGKILL
     # Only the job enters the cgroup, since jobtop would take a JVM to see one that is its own.
-    flagged = jvm.limited([*map(str, command)], os.environ, 300 * MIB, 1, lambda _: None)
+    flagged = jvm.limited([*map(str, command)], dict(os.environ), 300 * MIB, 1, lambda _: None)
     assert subprocess.call(flagged, preexec_fn=make_cgroup(300 * MIB).enter) == 0

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.processes import JOBTOP, wait_until
 
-DOCUMENTED = "JOBTOP_RUN|PYTHONPATH|JULIA_|JOBTOP_JULIA|JOBTOP_JAVA|JAVA_TOOL_OPTIONS|PATH="
+DOCUMENTED = "JOBTOP_RUN|PYTHONPATH|JULIA_|JOBTOP_JULIA|JOBTOP_JAVA|PATH="
 SIGNALS = "grep -E 'Sig(Blk|Ign|Pnd)' /proc/self/status"
 PATH = "python -c 'import sys; print(sys.path)'"
 
