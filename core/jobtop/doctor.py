@@ -9,13 +9,13 @@ from typing import NamedTuple
 from jobtop.actions import audit
 from jobtop.config import Config
 from jobtop.sample import Sample
-from jobtop.sources.activity import Activity
-from jobtop.sources.cgroups import Cgroups
-from jobtop.sources.kernel_log import KernelLog
-from jobtop.sources.pidfd import open_pidfd
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.cgroups import Cgroups
+from jobtop.sources.linux.kernel_log import KernelLog
+from jobtop.sources.linux.pidfd import open_pidfd
+from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.linux.visibility import hides_processes
+from jobtop.sources.process.activity import Activity
 from jobtop.sources.sampler import Sampler
-from jobtop.sources.visibility import hides_processes
 from jobtop.text import counted
 from jobtop.units import format_size
 

@@ -13,16 +13,16 @@ from jobtop.actions.gate import Gate
 from jobtop.actions.steps import OutcomeT, Plan, PlanT, Request
 from jobtop.analysis.analyser import Analyser
 from jobtop.analysis.history import Histories
+from jobtop.background import within
 from jobtop.config import Config
 from jobtop.errors import BadInputError
 from jobtop.recording import places
-from jobtop.recording.opening import with_opening
 from jobtop.sample import CgroupSample, MetadataFile, ProcessId, Sample
 from jobtop.snapshot import Details, Snapshot
-from jobtop.sources.background import within
-from jobtop.sources.orphan_evidence import EvidenceReader
+from jobtop.sources.attached.early_exit import with_opening
+from jobtop.sources.linux.users import find_user
+from jobtop.sources.probes.orphan_evidence import EvidenceReader
 from jobtop.sources.sampler import Sampler
-from jobtop.sources.users import find_user
 
 if TYPE_CHECKING:
     from jobtop.recording.handover import Handover
@@ -116,7 +116,7 @@ class LiveFeed:
             self._closed.wait(due - time.monotonic())
 
     def details(self, process: ProcessId) -> Details:
-        from jobtop.sources.details import read_details
+        from jobtop.sources.process.details import read_details
 
         details = read_details(process)
         with self._ticking:

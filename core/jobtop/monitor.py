@@ -9,7 +9,7 @@ from jobtop.errors import BadInputError
 from jobtop.live import LiveFeed, Scope
 from jobtop.sample import ProcessId
 from jobtop.snapshot import Snapshot
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import parse_size
 
 SHORTEST_GAP = 0.1  # seconds between samples; less would make CPU% mere noise

@@ -9,9 +9,9 @@ import shlex
 import time
 import timeit
 
-from jobtop.sources.launch import read_launch
-from jobtop.sources.masking import mask
-from jobtop.sources.procfs import Procfs
+from jobtop.masking import mask
+from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.process.launch import read_launch
 
 ORDINARY = (
     "/usr/lib/systemd/systemd-journald",

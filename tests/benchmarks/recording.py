@@ -33,7 +33,7 @@ MONITOR = """
 import sys
 from jobtop import config
 from jobtop.live import LiveFeed, Scope
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 attach = Procfs().find(int(sys.argv[1])) if sys.argv[1:] else None
 for _ in LiveFeed(config.load(), Scope(attach), lambda sample, snapshot: None).snapshots():
     pass

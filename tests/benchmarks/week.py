@@ -17,7 +17,7 @@ from tests.support.terminal import Terminal
 
 SECONDS, DAYS, PROCESSES = 280, 7, 1000
 FAST_JOBTOP = f"""
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 from jobtop_tui.cli import main
 real, start = Procfs.clock, Procfs().clock()
 Procfs.clock = lambda self: start + (real(self) - start) * {DAYS * 86400 / SECONDS}

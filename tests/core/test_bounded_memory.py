@@ -16,7 +16,7 @@ from jobtop.recording.store import Store
 from jobtop.recording.thinning import MOST_ENDED
 from jobtop.recording.witness import Witness
 from jobtop.sample import CgroupSample, Sample
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.sampler import Sampler
 from jobtop.units import GIB, MIB
 from tests.support.recordings import read

@@ -11,8 +11,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from jobtop.sources import users
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux import users
+from jobtop.sources.linux.procfs import Procfs
 from tests.support.feeds import attached
 from tests.support.needs import needs
 from tests.support.processes import run_jobtop, wait_until
@@ -22,7 +22,7 @@ NAMELESS = 54321
 AS_NAMELESS_USER = f"""
 import json, os, resource, subprocess, msgspec
 from jobtop import Monitor
-from jobtop.sources.details import read_details
+from jobtop.sources.process.details import read_details
 Monitor().snapshot()
 os.setgid({NAMELESS}); os.setuid({NAMELESS})
 os.environ.clear()

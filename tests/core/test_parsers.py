@@ -13,16 +13,16 @@ from jobtop.config.gc import parse_signal
 from jobtop.config.metadata import MetadataConfig
 from jobtop.config.template import as_toml
 from jobtop.errors import BadInputError
+from jobtop.masking import mask
 from jobtop.metadata.dates import moment
 from jobtop.remote import hostlist, wire
-from jobtop.sources.cgroups import membership
-from jobtop.sources.credentials import read_credentials
-from jobtop.sources.gc_advert import Hook
-from jobtop.sources.kernel_log import KernelLog
-from jobtop.sources.masking import mask
-from jobtop.sources.mounts import Mount, read_mounts
-from jobtop.sources.procfs import Procfs
-from jobtop.sources.tags import tags_in
+from jobtop.sources.linux.cgroups import membership
+from jobtop.sources.linux.credentials import read_credentials
+from jobtop.sources.linux.kernel_log import KernelLog
+from jobtop.sources.linux.mounts import Mount, read_mounts
+from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.process.gc_hook import Hook
+from jobtop.sources.process.tags import tags_in
 from jobtop.units import parse_duration, parse_size
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)

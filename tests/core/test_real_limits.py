@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from jobtop.sources.kernel_log import KernelLog
+from jobtop.sources.linux.kernel_log import KernelLog
 from jobtop.units import MIB
 from tests.support.feeds import attached, snapshot_where
 from tests.support.needs import RIGS, needs, needs_program, needs_root

@@ -4,7 +4,7 @@ import time
 
 from jobtop import config
 from jobtop.live import LiveFeed, Scope
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 
 
 def attached(pid, limit=None, interval=0.2):

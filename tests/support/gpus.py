@@ -9,7 +9,7 @@ import contextlib
 import os
 import subprocess
 
-from jobtop.sources.nvml import Nvml
+from jobtop.sources.gpu.nvml import Nvml
 from tests.support.needs import RIGS, needs_program
 from tests.support.processes import wait_until
 

@@ -8,7 +8,7 @@ import psutil
 from jobtop.actions.gate import Gate
 from jobtop.actions.kill import KillRequest
 from jobtop.config import Config
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 from tests.support.needs import needs, needs_root
 
 GATE = Gate(Config())

@@ -10,7 +10,7 @@ import sys
 import psutil
 import pytest
 
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 from tests.support.collecting import HOOKED, gc, start_garbage
 from tests.support.hosts import WayIn
 from tests.support.metadata import DAY, NO_PID, write

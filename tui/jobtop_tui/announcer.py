@@ -14,8 +14,8 @@ import msgspec
 
 from jobtop.analysis.news import Item, News
 from jobtop.errors import BadInputError
+from jobtop.masking import mask
 from jobtop.snapshot import Snapshot
-from jobtop.sources.masking import mask
 from jobtop.text import command_line
 from jobtop.units import MINUTE
 

@@ -53,7 +53,7 @@ def main() -> None:
             raise BadInputError("jobtop reads Linux's /proc, so it runs on Linux only")
         status = jobtop(prog_name="jobtop", standalone_mode=False, obj=Options())
     except click.ClickException as error:
-        from jobtop.sources.masking import mask_text
+        from jobtop.masking import mask_text
 
         status = _fail(mask_text(error.format_message()), BAD_INPUT)  # it may repeat the arguments
     except BadInputError as error:

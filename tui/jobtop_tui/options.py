@@ -10,9 +10,9 @@ import click
 from msgspec.structs import replace
 
 from jobtop import config
+from jobtop.background import within
 from jobtop.errors import BadInputError
-from jobtop.sources.background import within
-from jobtop.sources.environment import own_environment
+from jobtop.sources.linux.environment import own_environment
 from jobtop_tui.values import LIMIT, PATH, PID, SECONDS, GivenPid
 
 if TYPE_CHECKING:

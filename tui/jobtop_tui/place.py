@@ -68,7 +68,7 @@ class _Here:
             return feed.settled()
 
     def caller(self) -> str:
-        from jobtop.sources.users import user_name
+        from jobtop.sources.linux.users import user_name
 
         return user_name(os.getuid())
 

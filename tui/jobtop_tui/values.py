@@ -22,7 +22,7 @@ class GivenPid(NamedTuple):
     start_time: float | None
 
     def find(self) -> ProcessId:
-        from jobtop.sources.procfs import Procfs
+        from jobtop.sources.linux.procfs import Procfs
 
         return Procfs().find(self.pid, self.start_time)
 

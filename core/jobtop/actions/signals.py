@@ -4,8 +4,8 @@ import errno
 import os
 
 from jobtop.sample import ProcessId
-from jobtop.sources.pidfd import open_pidfd, send_to_pidfd
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.pidfd import open_pidfd, send_to_pidfd
+from jobtop.sources.linux.procfs import Procfs
 
 _NO_PIDFD = {errno.ENOSYS, errno.EPERM}  # Linux before 5.3, or a seccomp filter
 

@@ -12,15 +12,15 @@ from itertools import pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
+from jobtop.background import Background, within
 from jobtop.metadata import locks
 from jobtop.metadata.files import is_inside
 from jobtop.sample import ProcessId, ProcessSample
-from jobtop.sources import visibility
-from jobtop.sources.background import Background, within
-from jobtop.sources.descriptors import open_files
-from jobtop.sources.environment import environment_of
-from jobtop.sources.mounts import Mount, read_mounts
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux import visibility
+from jobtop.sources.linux.descriptors import open_files
+from jobtop.sources.linux.environment import environment_of
+from jobtop.sources.linux.mounts import Mount, read_mounts
+from jobtop.sources.linux.procfs import Procfs
 
 # Any other kind may be shared with other machines, which is the safe thing to assume.
 LOCAL = frozenset({"bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"})

@@ -8,16 +8,16 @@ from collections.abc import Callable
 from itertools import chain
 from typing import TypeVar
 
+from jobtop.background import in_time
 from jobtop.config import Config
 from jobtop.errors import BadInputError
+from jobtop.masking import mask_text
 from jobtop.metadata import files, signs
 from jobtop.metadata.folder_watch import FolderWatch
 from jobtop.metadata.look import Look
 from jobtop.metadata.nearby import SEARCH, nearby
 from jobtop.metadata.scan import Scanner, most_urgent_first
 from jobtop.sample import MetadataFile, ProcessId
-from jobtop.sources.background import in_time
-from jobtop.sources.masking import mask_text
 
 PATIENCE = 5.0  # seconds for one read that a person waits for
 LOG_LINES, LOG_WIDTH = 100, 500

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from jobtop.masking.stored import masked_sample
 from jobtop.recording.format import CHAIN, to_json
 from jobtop.sample import ProcessSample, Sample
-from jobtop.sources.masking.stored import masked_sample
 from jobtop.units import MIB
 
 LARGEST_SAMPLE = 256 * MIB  # as JSON; 100,000 processes take a quarter of that

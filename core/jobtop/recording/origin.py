@@ -5,8 +5,8 @@ import zlib
 
 from jobtop.recording.format import Origin
 from jobtop.sample import ProcessId
-from jobtop.sources.procfs import boot_time, read_file
-from jobtop.sources.visibility import pid_namespace
+from jobtop.sources.linux.procfs import boot_time, read_file
+from jobtop.sources.linux.visibility import pid_namespace
 
 
 def here(interval: float, attach: ProcessId | None, limit: int | None) -> Origin:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from jobtop.errors import BadInputError
+from jobtop.masking import mask_text
 from jobtop.recording.chain import Processes, Row, decode
 from jobtop.recording.format import (
     CHAIN,
@@ -24,7 +25,6 @@ from jobtop.recording.format import (
 )
 from jobtop.recording.salvage import Progress, is_sound, salvage
 from jobtop.sample import Sample
-from jobtop.sources.masking import mask_text
 
 BUSY_SECONDS = 5
 EFFORT = 80_000  # stored bytes for each level; all of them take a few tenths of a second

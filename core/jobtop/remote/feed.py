@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from jobtop.actions.steps import OutcomeT, Plan, PlanT, Request
 from jobtop.analysis.history import Histories
 from jobtop.config import Config
+from jobtop.masking.stored import masked_snapshot
 from jobtop.remote import questions, wire
 from jobtop.remote.delta import histories_from, patched
 from jobtop.remote.gate import RemoteGate
 from jobtop.remote.host import Host
 from jobtop.sample import MetadataFile, ProcessId
 from jobtop.snapshot import Details, Snapshot
-from jobtop.sources.masking.stored import masked_snapshot
 
 
 def as_seen(snapshot: Snapshot, host: Host) -> Snapshot:

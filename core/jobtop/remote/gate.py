@@ -11,9 +11,9 @@ from jobtop.actions.kill import KillPlan
 from jobtop.actions.steps import OutcomeT, Plan, PlanT, Request
 from jobtop.config import Config
 from jobtop.errors import RefusedError
+from jobtop.masking import mask
 from jobtop.remote.host import Host, LostAnswerError
 from jobtop.remote.questions import NEXT_STEP, Admit, CarryOut, WorkOut
-from jobtop.sources.masking import mask
 
 _log = logging.getLogger(__name__)
 

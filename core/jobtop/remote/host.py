@@ -17,12 +17,12 @@ from msgspec.structs import replace
 from jobtop.actions.kill import ZombieError
 from jobtop.analysis.history import History
 from jobtop.errors import BadInputError, RefusedError
+from jobtop.masking import mask
 from jobtop.remote import wire
 from jobtop.remote.link import NO_LOGIN, Link, LinkError
 from jobtop.remote.questions import CarryOut, Question
 from jobtop.remote.summary import Summary
 from jobtop.remote.ways import Way
-from jobtop.sources.masking import mask
 from jobtop.units import MINUTE, format_duration
 
 PATIENCE_SECONDS = 30  # for a far side to start, and then for any word from it

@@ -11,9 +11,9 @@ import time
 from collections import deque
 from collections.abc import Iterator
 
+from jobtop.masking import mask_text
 from jobtop.remote import wire
 from jobtop.remote.ways import Way
-from jobtop.sources.masking import mask_text
 from jobtop.text import printable
 
 NO_LOGIN = "needs a password or key"

@@ -45,14 +45,14 @@ class Find(Question, frozen=True):
     start_time: float | None
 
     def answer(self, feed: "LiveFeed") -> object:
-        from jobtop.sources.procfs import Procfs
+        from jobtop.sources.linux.procfs import Procfs
 
         return Procfs().find(self.pid, self.start_time)
 
 
 class Caller(Question, frozen=True):
     def answer(self, feed: "LiveFeed") -> object:
-        from jobtop.sources.users import user_name
+        from jobtop.sources.linux.users import user_name
 
         return user_name(os.getuid())
 

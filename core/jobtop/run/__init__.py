@@ -12,7 +12,7 @@ from jobtop.run.messages import optional, say
 from jobtop.run.room import Room
 from jobtop.run.supervisor import Supervisor
 from jobtop.run.watch import Watch, WatchOptions
-from jobtop.sources.environment import own_environment
+from jobtop.sources.linux.environment import own_environment
 
 NOT_EXECUTABLE, NOT_FOUND = 126, 127  # as a shell has them
 

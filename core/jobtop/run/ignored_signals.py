@@ -8,8 +8,8 @@ import contextlib
 import os
 from signal import SIGPIPE, SIGXFSZ
 
-from jobtop.sources.credentials import read_credentials
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.credentials import read_credentials
+from jobtop.sources.linux.procfs import Procfs
 
 # These ignore nothing for their own sake, and POSIX has them pass on all that they do ignore.
 _POSIX_SHELLS = frozenset({"sh", "bash", "dash", "ash", "busybox", "ksh", "ksh93", "mksh", "zsh"})

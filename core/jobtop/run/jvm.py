@@ -11,7 +11,7 @@ import shutil
 from collections.abc import Callable, Sequence
 
 from jobtop.run import mirrors
-from jobtop.sources.heap_limit import jvm_sees_parent_limits
+from jobtop.sources.process.heap_limit import jvm_sees_parent_limits
 from jobtop.units import MIB, parse_size
 
 DEFAULT_HEAP = 0.25  # of the memory that a JVM sees

@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from jobtop.sources.masking import mask_text
+from jobtop.masking import mask_text
 from jobtop.text import printable
 
 

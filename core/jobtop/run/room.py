@@ -7,8 +7,8 @@ import resource
 from collections.abc import Callable
 from pathlib import Path
 
-from jobtop.sources.cgroups import Cgroups, membership
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.cgroups import Cgroups, membership
+from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import MIB
 
 OWN_SIZE = 64 * MIB  # more than jobtop ever holds

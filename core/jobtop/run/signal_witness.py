@@ -9,8 +9,8 @@ import os
 import signal
 import subprocess
 
-from jobtop.sources.credentials import read_credentials
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.credentials import read_credentials
+from jobtop.sources.linux.procfs import Procfs
 
 # A trap ends the `read`, which is made again until the pipe closes.
 _TRAPS = """for n; do trap "echo $n; caught=1" $n; done; while caught=; read _ || [ "$caught" ]; do :; done"""

@@ -15,8 +15,8 @@ from signal import SIGCHLD, SIGCONT, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU,
 from jobtop.run.ignored_signals import ignored_by_caller
 from jobtop.run.signal_witness import SignalWitness
 from jobtop.sample import ProcessId
-from jobtop.sources.peaks import Reaped, peak_rss
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.attached.peaks import Reaped, peak_rss
+from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import KIB, MIB
 
 SPREAD = 0.05  # seconds in which a sender that goes through a list of processes reaches them all

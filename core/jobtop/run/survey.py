@@ -12,12 +12,12 @@ from jobtop.analysis.jobs.marks import rank_of
 from jobtop.analysis.jobs.programs import HOSTS, program_of
 from jobtop.analysis.jobs.verdicts import SOON_SECONDS, Judge, Stray
 from jobtop.analysis.tree import ProcessTree
+from jobtop.background import within
 from jobtop.run.supervisor import Supervisor
 from jobtop.sample import HostSample, OrphanEvidence, ProcessSample, Sample, Traces
-from jobtop.sources.background import within
-from jobtop.sources.launch import read_launch
-from jobtop.sources.orphan_evidence import read_evidence
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.probes.orphan_evidence import read_evidence
+from jobtop.sources.process.launch import read_launch
 
 READ_SECONDS = 2  # a process that is stuck holding its memory lock cannot be read
 

@@ -12,7 +12,7 @@ from jobtop.config import Config
 from jobtop.run.messages import say
 from jobtop.run.room import Room
 from jobtop.run.supervisor import Supervisor
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 
 if TYPE_CHECKING:
     from jobtop.actions.gc.auto import AutoGc

@@ -8,21 +8,21 @@ from msgspec.structs import replace
 
 from jobtop.config import Config
 from jobtop.sample import CgroupSample, ProcessId, Sample
-from jobtop.sources.cgroups import Cgroups, Usage, membership
-from jobtop.sources.host import read_host
-from jobtop.sources.kernel_log import KernelLog
-from jobtop.sources.nvml import Nvml
-from jobtop.sources.procfs import Procfs
-from jobtop.sources.pss import Pss
-from jobtop.sources.sweep import Sweep
-from jobtop.sources.traces import TraceReader
-from jobtop.sources.visibility import hides_processes, is_contained
+from jobtop.sources.gpu.nvml import Nvml
+from jobtop.sources.linux.cgroups import Cgroups, Usage, membership
+from jobtop.sources.linux.host import read_host
+from jobtop.sources.linux.kernel_log import KernelLog
+from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.linux.visibility import hides_processes, is_contained
+from jobtop.sources.probes.runner import TraceReader
+from jobtop.sources.process.pss import Pss
+from jobtop.sources.process.table import Sweep
 
 if TYPE_CHECKING:
     from jobtop.metadata.watcher import Watcher
-    from jobtop.sources.attachment import Attachment
-    from jobtop.sources.own_job import OwnJob
-    from jobtop.sources.peaks import Peaks, Reaped
+    from jobtop.sources.attached.attachment import Attachment
+    from jobtop.sources.attached.own_job import OwnJob
+    from jobtop.sources.attached.peaks import Peaks, Reaped
 
 PSS_WAIT_SECONDS = 0.1
 PATIENT_SECONDS = 5  # a driver that has not answered by then counts as unavailable
@@ -37,7 +37,7 @@ class Sampler:
         self._procfs = Procfs(proc)
         self._attachment: Attachment | None = None
         if attach:
-            from jobtop.sources import attachment  # it loads ctypes
+            from jobtop.sources.attached import attachment
 
             self._attachment = attachment.Attachment(self._procfs, attach, adopted)
         self._nvml = Nvml(config.interval)
@@ -48,7 +48,7 @@ class Sampler:
         self._peaks: Peaks | None = None
         self._own_job: OwnJob | None = None
         if attach:
-            from jobtop.sources import own_job, peaks
+            from jobtop.sources.attached import own_job, peaks
 
             self._peaks, self._own_job = peaks.Peaks(self._procfs, self._cgroups), own_job.OwnJob()
         self._contained = is_contained(proc)

@@ -18,7 +18,7 @@ from jobtop.actions.gc.subject import Subject
 from jobtop.config import Config
 from jobtop.config.gc import parse_signal
 from jobtop.errors import BadInputError, RefusedError
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import MIB
 from tests.support.collecting import HOOKED, gc, is_well, python, start, start_garbage
 from tests.support.needs import needs, needs_program, needs_root

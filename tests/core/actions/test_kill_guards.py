@@ -18,7 +18,7 @@ from jobtop.actions.kill.family import Family
 from jobtop.actions.kill.guards import HELPER, Guards
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import ProcessId, ProcessSample
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 from tests.support.killing import GATE, children_of, is_stopped, kill, needs_other_users, pids_of, plan_kill
 from tests.support.needs import needs, needs_program
 from tests.support.processes import WORKLOADS, is_alive, wait_until
@@ -218,7 +218,7 @@ HOLD = """
 import sys, time
 from jobtop.actions.kill.family import Family
 from jobtop.actions.kill.stopping import Stopper
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 procfs = Procfs()
 family = Family(procfs, [procfs.stat(int(sys.argv[1]))], tree=True, owners=None)
 with Stopper(procfs, family) as stopper, stopper.held(forking=False):

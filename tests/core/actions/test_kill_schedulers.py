@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from jobtop.errors import RefusedError
-from jobtop.sources.squeue import Squeue
+from jobtop.sources.probes.squeue import Squeue
 from tests.support.killing import plan_kill
 from tests.support.needs import RIGS, needs_program, needs_root
 from tests.support.processes import JOBTOP, is_alive, run_jobtop

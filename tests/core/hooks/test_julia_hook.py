@@ -3,9 +3,9 @@ import subprocess
 
 import pytest
 
-from jobtop.sources.credentials import read_credentials
-from jobtop.sources.gc_advert import find_hook
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.credentials import read_credentials
+from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.process.gc_hook import find_hook
 from jobtop.units import MIB
 from tests.support.collecting import gc, julia, start
 from tests.support.processes import JOBTOP, WORKLOADS, run_jobtop

@@ -12,7 +12,7 @@ import pytest
 from jobtop.actions.gate import Gate
 from jobtop.actions.gc import GcRequest, collecting
 from jobtop.config import Config
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import MIB
 from tests.support.collecting import HOOKED, gc, is_well, python, start, start_garbage
 from tests.support.processes import JOBTOP, WORKLOADS, run_jobtop, wait_until

@@ -9,7 +9,7 @@ from jobtop import config
 from jobtop.actions.gate import Gate
 from jobtop.actions.reset.leftovers import leftovers
 from jobtop.metadata.nearby import nearby
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 from tests.support.metadata import judged, verdict
 from tests.support.needs import needs_installed
 from tests.support.processes import WORKLOADS, run_jobtop, wait_until

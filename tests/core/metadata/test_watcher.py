@@ -10,7 +10,7 @@ from jobtop import config
 from jobtop.errors import BadInputError
 from jobtop.metadata import folder_watch, watcher
 from jobtop.metadata.machine import Machine
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 from tests.support.metadata import NO_PID, Tao, mlflow_run, reset, sacred_run, write
 from tests.support.processes import wait_until
 

@@ -12,7 +12,7 @@ from jobtop.recording.format import Origin
 from jobtop.recording.store import Store
 from jobtop.sample import GpuReading, GpuSample, OomKill, ProcessId
 from jobtop.snapshot import Node, Snapshot
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.sampler import Sampler
 from jobtop.units import HOUR, MIB
 from tests.support.needs import needs_root

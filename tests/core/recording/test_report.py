@@ -17,12 +17,12 @@ from jobtop.live import Scope
 from jobtop.recording.black_box import BlackBox
 from jobtop.recording.format import Origin
 from jobtop.recording.notes import NewActions
-from jobtop.recording.opening import with_opening
 from jobtop.recording.recorder import Recorder
 from jobtop.recording.store import Store
 from jobtop.recording.witness import Witness
 from jobtop.sample import Exit, GpuProcess, GpuReading, GpuSample, Launch, OomKill, Overlap, Peak
 from jobtop.snapshot import Finding
+from jobtop.sources.attached.early_exit import with_opening
 from jobtop.units import GIB, MIB
 from tests.support.processes import run_jobtop
 from tests.support.recordings import FIRST_PID, LIMIT, Machine, record, report_of

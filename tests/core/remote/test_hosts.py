@@ -20,7 +20,7 @@ from jobtop.remote.gate import UnknownOutcomeError
 from jobtop.remote.host import Host, UnreachableError
 from jobtop.sample import ProcessId
 from jobtop.snapshot import Finding
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 from tests.support.hosts import WayIn
 from tests.support.metadata import DAY, NO_PID, write
 from tests.support.processes import JOBTOP, is_alive, wait_until

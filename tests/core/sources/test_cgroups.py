@@ -1,8 +1,8 @@
 import pytest
 
-from jobtop.sources.cgroups import Cgroups, membership
-from jobtop.sources.host import read_host
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.cgroups import Cgroups, membership
+from jobtop.sources.linux.host import read_host
+from jobtop.sources.linux.procfs import Procfs
 
 V2_STAT = (
     "anon 100\nfile 750\nshmem 50\nactive_file 300\ninactive_file 400\npagetables 7\nslab_reclaimable 90\n"

@@ -7,9 +7,9 @@ import venv
 import pytest
 
 from jobtop.errors import BadInputError
-from jobtop.sources import stacks
-from jobtop.sources.details import read_details
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.process import stacks
+from jobtop.sources.process.details import read_details
 from tests.support.feeds import attached
 from tests.support.namespaces import unshare_command
 from tests.support.needs import needs, needs_program, needs_root
@@ -41,7 +41,7 @@ def test_pid_1_is_a_launcher_only_within_its_session(tmp_path, own_session, laun
     venv.create(tmp_path, symlinks=True)
     code = f"""
 from subprocess import PIPE, Popen
-from jobtop.sources.details import Procfs, read_details
+from jobtop.sources.process.details import Procfs, read_details
 task = Popen(["bin/python", "-c", {WAIT!r}], stdin=PIPE, stdout=PIPE, start_new_session={own_session})
 task.stdout.readline()
 print(bool(read_details(Procfs().find(task.pid)).launcher))"""

@@ -1,6 +1,6 @@
 import pytest
 
-from jobtop.sources.kernel_log import KernelLog
+from jobtop.sources.linux.kernel_log import KernelLog
 
 CONTEXT = "oom-kill:constraint=CONSTRAINT_MEMCG,cpuset=/,oom_memcg=/a,task_memcg=/a/b,task=py,pid=42,uid=7"
 KILLED = "Killed process 42 (a) b) total-vm:9kB, anon-rss:8kB, file-rss:1kB"

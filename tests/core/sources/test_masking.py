@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobtop.sources.launch import LONGEST_COMMAND, read_launch
-from jobtop.sources.masking import mask, mask_text
-from jobtop.sources.procfs import Procfs
+from jobtop.masking import mask, mask_text
+from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.process.launch import LONGEST_COMMAND, read_launch
 from tests.support.commands import example, examples
 from tests.support.processes import run_jobtop
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from jobtop.sample import GpuReading
-from jobtop.sources import nvml as source
+from jobtop.sources.gpu import nvml as source
 from tests.support.gpus import StandInDriver, watching
 from tests.support.needs import needs
 from tests.support.processes import is_alive, wait_until
@@ -20,7 +20,7 @@ TWO = "gpu 0 used=1G", "gpu 1 used=2G", f"proc 1 pid={os.getpid()} bytes=2G"
 
 OWNER = """
 import signal, sys
-from jobtop.sources.nvml import Nvml
+from jobtop.sources.gpu.nvml import Nvml
 signal.signal(signal.SIGINT, lambda *_: None)
 nvml = Nvml(0.05)
 for line in sys.stdin:

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from jobtop.sample import GpuProcess, GpuReading, GpuSample
-from jobtop.sources import nvml_owners
-from jobtop.sources.nvml_owners import Owners
+from jobtop.sources.gpu import pids
+from jobtop.sources.gpu.pids import Owners
 from tests.support.processes import is_alive, wait_until
 
 HOLDER = "import sys; input(); device = open(sys.argv[1]); print(flush=True); input()"
@@ -59,7 +59,7 @@ def test_a_pid_that_is_only_a_thread_here_is_not_attributed(owners):
 
 
 def test_where_there_are_devices_a_process_must_hold_one(owners, device, spawn, monkeypatch):
-    monkeypatch.setattr(nvml_owners, "RECHECK_SECONDS", 0)
+    monkeypatch.setattr(pids, "RECHECK_SECONDS", 0)
     process = spawn.command(sys.executable, "-c", HOLDER, device)
     assert not attributed(owners, process.pid)
     print(file=process.stdin, flush=True)
@@ -68,7 +68,7 @@ def test_where_there_are_devices_a_process_must_hold_one(owners, device, spawn, 
 
 
 def test_descriptors_are_not_searched_again_on_every_tick(owners, device, spawn, monkeypatch):
-    monkeypatch.setattr(nvml_owners, "RECHECK_SECONDS", 600)
+    monkeypatch.setattr(pids, "RECHECK_SECONDS", 600)
     stranger = spawn.command("sleep", 600)
     searched, listdir = [], os.listdir
     monkeypatch.setattr(os, "listdir", lambda folder: searched.append(folder) or listdir(folder))
@@ -91,7 +91,7 @@ def test_another_users_process_is_believed_only_outside_a_container(owners, devi
 
     host = os.stat("/proc/self/ns/pid").st_ino if on_the_host else 1
     with monkeypatch.context() as patch:
-        patch.setattr(nvml_owners, "HOST_PID_NAMESPACE", host)
+        patch.setattr(pids, "HOST_PID_NAMESPACE", host)
         patch.setattr(os, "listdir", denied_in_proc)
         assert attributed(owners, os.getpid()) == on_the_host
 

@@ -13,7 +13,7 @@ from jobtop.config import Config
 from jobtop.recording.format import Origin, to_json
 from jobtop.recording.recorder import Recorder
 from jobtop.sample import CgroupSample, GpuProcess, GpuReading, GpuSample, MetadataFile, OomKill, Sample
-from jobtop.sources.own_job import OwnJob
+from jobtop.sources.attached.own_job import OwnJob
 from jobtop.units import MIB
 from tests.support.processes import JOBTOP, wait_until
 from tests.support.recordings import read, report_of

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from jobtop.config import Config
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.sampler import Sampler
 from jobtop.units import MIB
 from tests.support.feeds import attached, snapshot_where

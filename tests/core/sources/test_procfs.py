@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jobtop.errors import BadInputError
-from jobtop.sources.credentials import read_credentials
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.credentials import read_credentials
+from jobtop.sources.linux.procfs import Procfs
 from tests.support.needs import needs_root
 from tests.support.processes import is_alive, wait_until
 

@@ -3,8 +3,8 @@
 import pytest
 
 from jobtop.sample import SlurmJob
-from jobtop.sources.squeue import Squeue
-from jobtop.sources.tags import tags_in
+from jobtop.sources.probes.squeue import Squeue
+from jobtop.sources.process.tags import tags_in
 from jobtop.units import HOUR, MINUTE
 from tests.support.typed import STEP, started
 

@@ -10,11 +10,11 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from jobtop.sources import sweep as sweep_module
-from jobtop.sources.activity import Activity
-from jobtop.sources.attachment import Attachment
-from jobtop.sources.procfs import Procfs
-from jobtop.sources.sweep import Sweep
+from jobtop.sources.attached.attachment import Attachment
+from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.process import table as sweep_module
+from jobtop.sources.process.activity import Activity
+from jobtop.sources.process.table import Sweep
 from tests.support.needs import needs
 from tests.support.processes import is_alive, wait_until
 
@@ -194,7 +194,7 @@ def test_a_command_line_that_blocks_for_good_holds_up_no_other(spawn, monkeypatc
 
 def test_a_user_that_is_slow_to_name_goes_by_number_meanwhile(spawn, monkeypatch):
     release = threading.Event()
-    monkeypatch.setattr("jobtop.sources.users._names", {})
+    monkeypatch.setattr("jobtop.sources.linux.users._names", {})
     monkeypatch.setattr("pwd.getpwuid", lambda uid: release.wait() and SimpleNamespace(pw_name="late"))
     child = spawn.command("sleep", "60")
     watcher = Watcher(child.pid)

@@ -6,7 +6,7 @@ import psutil
 
 from jobtop.config import Config
 from jobtop.live import LiveFeed, Scope
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import MIB
 from tests.support.collecting import HOOKED, is_well, start_garbage
 from tests.support.scripted import driven

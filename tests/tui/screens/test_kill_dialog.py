@@ -6,7 +6,7 @@ from textual.events import Click
 
 from jobtop import config
 from jobtop.live import LiveFeed, Scope
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 from tests.support.processes import is_alive, wait_until
 from tests.support.scripted import ScriptedFeed, driven, process, snapshot
 

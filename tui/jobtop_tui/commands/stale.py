@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 import click
 
+from jobtop.background import within
 from jobtop.errors import BadInputError
 from jobtop.metadata import files
 from jobtop.metadata.look import Look
 from jobtop.metadata.scan import Scanner, most_urgent_first, unread_folder
 from jobtop.metadata.walk import Folder
 from jobtop.sample import MetadataFile
-from jobtop.sources.background import within
 from jobtop.text import counted
 from jobtop_tui.options import Options, shared
 from jobtop_tui.output import echo, echo_json

@@ -17,7 +17,7 @@ from jobtop.config.values import Duration
 from jobtop.errors import BadInputError
 from jobtop.live import LiveFeed, Scope
 from jobtop.sample import ProcessId
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import MIB
 
 WORKLOADS = ("finetune.py", "transcode.py", "serve.py", "train.py")

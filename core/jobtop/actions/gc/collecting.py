@@ -11,7 +11,7 @@ from jobtop.actions.gc.planning import denial_refuses
 from jobtop.actions.gc.subject import Answer, Asked, Subject
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import ProcessId
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import KIB, format_size
 
 POLL = 0.005  # short, since a running job soon refills what it freed

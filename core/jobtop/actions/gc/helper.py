@@ -8,7 +8,7 @@ from typing import Any
 
 from jobtop.actions.gc.subject import Subject
 from jobtop.errors import RefusedError
-from jobtop.sources.credentials import read_credentials
+from jobtop.sources.linux.credentials import read_credentials
 
 
 def check_user(subject: Subject) -> None:

@@ -7,8 +7,8 @@ from signal import SIGURG
 from jobtop.actions.gc.outcome import Target
 from jobtop.actions.gc.subject import Answer, Asked, Subject
 from jobtop.errors import RefusedError
-from jobtop.sources.gc_advert import Advert, Hook, find_hook
-from jobtop.sources.main_thread import MainThread
+from jobtop.sources.process.gc_hook import Advert, Hook, find_hook
+from jobtop.sources.process.main_thread import MainThread
 
 LOOK_EVERY = 0.004  # seconds
 

@@ -7,7 +7,7 @@ from jobtop.actions.gc import jvm
 from jobtop.actions.gc.outcome import Target
 from jobtop.actions.gc.subject import Answer, Asked, Subject
 from jobtop.errors import RefusedError
-from jobtop.sources.credentials import read_credentials
+from jobtop.sources.linux.credentials import read_credentials
 from jobtop.text import signal_name
 
 SETTLING = 2.0  # nothing tells when a handler has finished

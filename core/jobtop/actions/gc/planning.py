@@ -11,7 +11,7 @@ from jobtop.config import Config
 from jobtop.config.gc import parse_signal
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import ProcessId
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 from jobtop.text import counted
 
 

@@ -8,8 +8,8 @@ from jobtop.actions.gc.helper import Helper, check_user
 from jobtop.actions.gc.outcome import Target
 from jobtop.actions.gc.subject import Answer, Asked, Subject
 from jobtop.errors import RefusedError
-from jobtop.sources.interpreter import interpreter_of
-from jobtop.sources.launch import read_launch
+from jobtop.sources.process.interpreter import interpreter_of
+from jobtop.sources.process.launch import read_launch
 
 WARNING = "this runs code inside it, and a SIGTERM or Ctrl-C that arrives at that moment can be lost"
 

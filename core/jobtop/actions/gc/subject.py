@@ -7,12 +7,12 @@ from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from jobtop.actions.gc.outcome import Target, Way
+from jobtop.background import in_time
 from jobtop.errors import RefusedError
 from jobtop.sample import ProcessId
-from jobtop.sources.background import in_time
-from jobtop.sources.credentials import read_credentials, shares_our_files
-from jobtop.sources.environment import environment_of
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.credentials import read_credentials, shares_our_files
+from jobtop.sources.linux.environment import environment_of
+from jobtop.sources.linux.procfs import Procfs
 
 READ_SECONDS = 5
 

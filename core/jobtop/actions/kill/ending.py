@@ -13,7 +13,7 @@ from jobtop.actions.kill.outcome import ENDING_SIGNALS, KillOutcome, Remaining
 from jobtop.actions.kill.planning import check_family, find_seeds, is_janitor, no_permission, spared_of
 from jobtop.actions.kill.stopping import Stopper
 from jobtop.sample import ProcessId, ProcessSample
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 
 JANITOR_SECONDS = 5  # torch_shm_manager waits 2 s after its last client before it cleans up
 REACTION_SECONDS = 0.3  # to see whether a signal such as SIGINT ended anything

@@ -13,7 +13,7 @@ from jobtop.actions.kill.guards import Guards
 from jobtop.actions.kill.mark import Mark
 from jobtop.actions.kill.outcome import Remaining
 from jobtop.sample import ProcessId, ProcessSample
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import MIB
 
 LONGEST_ARGUMENTS = 8 * MIB  # they lie above the stack, and the kernel allows them 6 MiB

@@ -4,7 +4,7 @@ import os
 import sys
 
 from jobtop.sample import ProcessSample
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 
 MPS = "nvidia-cuda-mps"  # its server and its control daemon, cut to the 15 bytes of a process name
 _SHARED = {

@@ -9,7 +9,7 @@ import resource
 import secrets
 
 from jobtop.sample import ProcessSample
-from jobtop.sources.procfs import Procfs
+from jobtop.sources.linux.procfs import Procfs
 
 _RLIMIT_LOCKS = 10
 _LOCKS = re.compile(rb"Max file locks +(\d+)")

@@ -8,8 +8,8 @@ import time
 from collections.abc import Collection
 
 from jobtop.sample import GpuReading, GpuRole, GpuSample, ProcessSample
-from jobtop.sources.host import read_host
-from jobtop.sources.nvml import Nvml
+from jobtop.sources.gpu.nvml import Nvml
+from jobtop.sources.linux.host import read_host
 
 GPU_POLL = 0.1
 GPU_SECONDS = 2  # for the driver to answer, and again for it to let go; a hung one must not hold up a kill

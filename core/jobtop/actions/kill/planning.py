@@ -10,12 +10,12 @@ from jobtop.actions.kill.guards import MPS, Guards
 from jobtop.actions.kill.memory import gpu_roles
 from jobtop.actions.kill.outcome import ENDING_SIGNALS, Remaining, Target, ZombieError
 from jobtop.actions.kill.schedulers import check_one_job, scheduler_notes
+from jobtop.background import Background
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import Launch, ProcessId, ProcessSample
-from jobtop.sources.background import Background
-from jobtop.sources.launch import read_launch
-from jobtop.sources.procfs import Procfs
-from jobtop.sources.users import user_name
+from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.linux.users import user_name
+from jobtop.sources.process.launch import read_launch
 from jobtop.text import counted, signal_name
 
 READ_SECONDS = 2  # a command line cannot be read while its process is stuck holding its memory lock

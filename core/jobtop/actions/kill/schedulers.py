@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator, Mapping
 
 from jobtop.errors import RefusedError
 from jobtop.sample import Launch, ProcessId, ProcessSample
-from jobtop.sources.squeue import Squeue
-from jobtop.sources.users import user_name
+from jobtop.sources.linux.users import user_name
+from jobtop.sources.probes.squeue import Squeue
 from jobtop.text import counted
 
 _ONE_JOB = re.compile(r"[0-9]+(_[0-9]+)?")

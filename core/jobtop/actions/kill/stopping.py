@@ -12,7 +12,7 @@ from jobtop.actions import signals
 from jobtop.actions.kill.family import Family, age_order
 from jobtop.actions.kill.guards import HELPER
 from jobtop.sample import ProcessId, ProcessSample
-from jobtop.sources.procfs import TICKS, Procfs, boot_time
+from jobtop.sources.linux.procfs import TICKS, Procfs, boot_time
 
 LONGEST_CHASE = 2.0  # a busy node may never give a scan in which nothing comes or goes
 # These stop when their child does, and would stay stopped after it has gone.

@@ -8,10 +8,10 @@ import pytest
 from msgspec.structs import replace
 
 from jobtop.sample import Traces
-from jobtop.sources import syscalls
-from jobtop.sources.launch import read_launch
-from jobtop.sources.procfs import Procfs
-from jobtop.sources.waits import read_waits
+from jobtop.sources.linux import syscalls
+from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.probes.waits import read_waits
+from jobtop.sources.process.launch import read_launch
 from jobtop.units import HOUR
 from tests.support.needs import needs
 from tests.support.processes import wait_until

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from jobtop.sample import CgroupSample
-from jobtop.sources.heap_limit import read_heap_limit
+from jobtop.sources.process.heap_limit import read_heap_limit
 from jobtop.units import GIB, MIB
 from tests.support.collecting import julia, start
 from tests.support.needs import needs_program

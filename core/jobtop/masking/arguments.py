@@ -1,0 +1,242 @@
+"""Finds the secrets that are arguments of their own: after an option, a subcommand or a setting's name."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from jobtop.masking.names import odds_of
+from jobtop.masking.patterns import pattern
+from jobtop.masking.shell import OPERATORS
+from jobtop.masking.values import Odds, Span, is_secret
+
+# One letter means something else to each program, so these have to be listed.
+#   -p    the option takes a secret, as the next argument or joined to it
+#   -p+   only joined to it
+#   -u:   it takes a user and a password, with this character between them
+#   set2  the second argument after this word is a secret
+_USAGES = {
+    "mysql mysqldump mysqladmin mysqlimport mysqlsh mysqlcheck mysqlshow mysqlpump mysqlbinlog mysqlslap "
+    "mariadb mariadb-dump mariadb-admin xtrabackup": "-p+ password1",
+    "7z 7za 7zr 7zz rar unrar": "-p+ -hp+",
+    "sshpass mongo mongosh mongodump mongorestore mongoexport mongoimport mongostat cqlsh beeline "
+    "cypher-shell twine useradd usermod rdesktop mydumper myloader mycli rabbitmqadmin ncftpget": "-p",
+    "sqlcmd bcp osql tsql ipmitool mosquitto_pub mosquitto_sub zip unzip": "-P",
+    "redis-cli redis-benchmark valkey-cli keydb-cli": "-a",
+    "ldapsearch ldapadd ldapmodify ldapdelete ldapwhoami ldappasswd vsql": "-w",
+    "snmpwalk snmpget snmpset snmpbulkwalk": "-c -A -X",
+    "tao tao-converter tao-deploy tlt tlt-converter tlt-train tlt-export tlt-evaluate tlt-infer tlt-prune": (
+        "-k --key"
+    ),
+    "openssl": "-k -K passwd1",
+    "ssh-keygen": "-N -P",
+    "influx k3s": "-t",
+    "ab": "-A: -P:",
+    "xfreerdp wlfreerdp": "/p:",
+    "iinit": "iinit1",
+    "curl": "-u: -U: --user: --proxy-user: -E: --cert: -b=",
+    "http https xh etcdctl": "-a: --user:",
+    "lftp": "-u,",
+    "smbclient smbget rpcclient": "-U% --user%",
+    "sqlplus sqlldr expdp impdp rman": "/",
+    "wandb swanlab vault bao huggingface-cli hf": "login1",
+    "ngrok": "authtoken1 add-authtoken1 add-api-key1",
+    "rabbitmqctl": "add_user2 change_password2 authenticate_user2",
+    "mc mcli": "set4 add4",
+    "rclone": "obscure1 pass1",
+    "htpasswd": "-b3 -bc3 -cb3 -bB3 -Bb3 -Bbc3 -nb2 -bn2 -nbB2 -Bbn2",
+    "wpa_passphrase": "wpa_passphrase2",
+    "gh": "-b --body",
+    # These use -p or -k for something else, and often follow one of the above.
+    "scp sftp rsync mkdir cp tar sort pytest gunicorn squeue sinfo ps psql journalctl ncu": "",
+}
+# So do these, up to the command that they start.
+_LAUNCHERS = frozenset({"ssh", "timeout", "sbatch", "srun", "salloc", "systemd-run"})
+_PROGRAMS = {name: frozenset(usage.split()) for names, usage in _USAGES.items() for name in names.split()}
+_LOGIN = frozenset({"-p", "-t", "-k"})  # of any `PROGRAM login`
+_TAO_TASKS = frozenset({"train", "evaluate", "export", "prune", "inference"})  # in its containers, with -k
+_SETTERS = frozenset({"set", "config", "configure", "setenv", "--setenv", "-genv", "-env", "-setenv"})
+_USERS = frozenset({"-u", "-U", "--user", "--username"})
+_NAME_OPTIONS = frozenset({"--name", "-u", "--user", "-h", "--host"})  # `--name mysql` starts no mysql
+_WRITERS = frozenset({"echo", "printf"})
+_READERS = frozenset({"login", "chpasswd", "passwd", "kinit", "smbpasswd", "vncpasswd", "cryptsetup"})
+_SIGNS = frozenset(
+    {name for name, usage in _PROGRAMS.items() if usage}
+    | {"-p", "-P", "-k", "-S", "--from-literal", "create"}
+    | _READERS
+    | _USERS - {"-u"}
+)
+_TO_SPACES = str.maketrans(dict.fromkeys("\0/=;&|()`'\"\\", " "))
+_OPTION = pattern(r"--?[A-Za-z][\w.-]*")
+_NEXT_OPTION = pattern(r"--.*|-[A-Za-z]{1,2}|-[a-z_-]+|\d?[<>].*", re.DOTALL)
+_LONG = pattern(r"-(pass(word|in|out)?|key[a-z]*|kdf|t[a-z-]+)(=.*)?")  # no letter with a value joined to it
+_PORTS = pattern(r"[\d.]+(:[\d.]+)+(/\w+)?")
+_SETTING = pattern(r"(?://[\w./-]+:)?[\w.-]+:?")
+
+Found = Iterator[tuple[int, Span]]
+
+
+def may_be_in(text: str) -> bool:
+    """A quick look, which spares most command lines the rest."""
+    return "-login" in text or not _SIGNS.isdisjoint(text.translate(_TO_SPACES).split())
+
+
+def secrets(words: Sequence[str]) -> Found:
+    """Each span comes with the number of its word."""
+    ends = [number for number, word in enumerate(words) if word in OPERATORS]
+    before = range(0)
+    for start, end in zip([-1, *ends], [*ends, len(words)], strict=True):
+        command = range(start + 1, end)
+        found = list(_by_program(words, command))
+        yield from found
+        yield from _named(words, command, {number for number, _ in found})
+        if start >= 0 and words[start] == "|":
+            yield from _piped(words, before, command)
+        elif start >= 0 and words[start] == "<<<" and command and _reads_secret(words, before):
+            yield from _judged(words, command[0], Odds.CERTAIN)
+        yield from _saved(words, command)
+        before = command
+
+
+def _judged(words: Sequence[str], number: int, odds: Odds, start: int = 0) -> Found:
+    if is_secret(words[number][start:], odds):
+        yield number, (start, len(words[number]))
+
+
+def _named(words: Sequence[str], command: range, hidden: set[int]) -> Found:
+    """`--token X`, `config set token X` and `--name db-password --value X`."""
+    sets = has_secret_name = False
+    for number in command[1:]:
+        name, value = words[number - 1].rpartition("=")[2], words[number]
+        earlier = words[number - 2] if number - 2 in command else ""
+        sets = sets or name in _SETTERS or name == "machine"  # a line of .netrc
+        odds = odds_of(name) if _SETTING.fullmatch(name) and number - 1 not in hidden else Odds.NONE
+        has_secret_name = has_secret_name or (odds == Odds.CERTAIN and not name.startswith("-"))
+        if value.startswith("--from-literal=") or name == "--from-literal":
+            yield from _judged(words, number, Odds.CERTAIN if has_secret_name else Odds.NONE, _literal(value))
+        elif name == "--value" and has_secret_name:
+            yield from _judged(words, number, Odds.CERTAIN)
+        elif not odds or _NEXT_OPTION.fullmatch(value) or value.lower() in ("bearer", "basic"):
+            continue
+        elif _OPTION.fullmatch(name):
+            yield from _judged(words, number, odds)
+        elif name == words[number - 1] and (earlier in _SETTERS or not earlier.startswith("-") or sets):
+            # Not `docker run -e TOKEN image`. A lone `secret` or `token` is more often a subcommand.
+            is_subcommand = name.islower() and name.isalpha() and name not in ("password", "requirepass")
+            most = Odds.CERTAIN if sets and value not in _SETTERS else Odds.LIKELY
+            yield from _judged(
+                words, number, min(odds, Odds.POSSIBLE if is_subcommand and not sets else most)
+            )
+
+
+def _literal(word: str) -> int:
+    return word.find("=", len("--from-literal=") * word.startswith("--from-literal=")) + 1
+
+
+def _by_program(words: Sequence[str], command: range) -> Found:
+    seen: set[str] = set()
+    awaited = 0  # which of the operands to come is the secret
+    for number, usage in zip(command, _usages(words, command), strict=True):
+        word = words[number]
+        if usage is None:
+            yield from _by_custom(words, number, command, seen)
+        elif word.startswith(("-", "/p:")):
+            yield from _option(words, number, command, usage)
+        elif "/" in usage and (login := re.match(r"(?:userid=)?\w+/([^@/]+)(?:@|$)", word)):
+            yield from ((number, login.span(1)),) if is_secret(login[1], Odds.CERTAIN) else ()
+        elif awaited and (awaited := awaited - 1) == 0:
+            is_host = words[number - 1] in ("--host", "-address") or "://" in word or "=" in word.rstrip("=")
+            awaited = int(is_host)
+            yield from _judged(words, number, Odds.NONE if is_host else Odds.CERTAIN)
+        elif words[number - 1] == "login" and "." not in word:
+            yield from _judged(words, number, Odds.POSSIBLE)
+        awaited = next((n for n in (1, 2, 3, 4) if f"{word[:32]}{n}" in usage), awaited) if usage else 0
+        seen.add(word)
+
+
+def _usages(words: Sequence[str], command: range) -> Iterator[frozenset[str] | None]:
+    """For each word, that of the last known program before it, since `sudo` and the like may come first."""
+    usage, in_launcher = None, False
+    for number in command:
+        word, before = words[number], words[number - 1] if number - 1 in command else ""
+        program = "" if before in _NAME_OPTIONS else _program(word, is_first=usage is None)
+        if program in _PROGRAMS or program in _LAUNCHERS:
+            usage, in_launcher = _PROGRAMS.get(program, frozenset()), program in _LAUNCHERS
+        elif in_launcher and not word.startswith("-") and not before.startswith("-"):
+            usage, in_launcher = None, False
+            if word == "login" and before not in _LAUNCHERS:  # not a host of that name
+                usage = _LOGIN
+        elif word == "login" and before and not in_launcher:
+            usage = (usage or frozenset()) | _LOGIN
+        yield usage
+
+
+def _program(word: str, is_first: bool) -> str:
+    """`/var/lib/mysql` is a folder, and `--wrap=mysql` is the start of a script."""
+    folder, _, name = word.rpartition("=")[2].rpartition("/")
+    may_run = is_first and not folder.startswith(("/var", "/etc", "/run"))
+    return name if may_run or not folder or folder.endswith(("bin", ".")) else ""
+
+
+def _option(words: Sequence[str], number: int, command: range, usage: frozenset[str]) -> Found:
+    word = words[number]
+    for entry in usage:
+        has_mark = entry.startswith("-") and entry[-1] in "+:,%="
+        option, mark = (entry[:-1], entry[-1]) if has_mark else (entry, "")
+        is_short = not option.startswith("--")
+        ends_group = mark == ":" and is_short and re.fullmatch(rf"-[fsSLkvi]+{option[1:]}", word)  # curl -su
+        if word == option or ends_group:
+            place, start = number + 1, 0
+            if mark == "+" or place not in command or words[place].startswith("--"):
+                continue
+        elif word.startswith(option if is_short else f"{option}=") and (mark or not _LONG.fullmatch(word)):
+            place, start = number, len(option) + word.startswith("=", len(option))
+        else:
+            continue
+        if mark not in ("", "+"):
+            user, _, password = words[place][start:].partition(mark)
+            if is_secret(user, Odds.LIKELY if words[place].endswith(mark) else Odds.POSSIBLE):  # a token
+                yield place, (start, start + len(user))
+            start = len(words[place]) - len(password)
+        if not _PORTS.fullmatch(words[place]):
+            yield from _judged(words, place, Odds.CERTAIN, start)
+
+
+def _by_custom(words: Sequence[str], number: int, command: range, seen: set[str]) -> Found:
+    """Of a program that is not listed: `-p` beside a user is a password, and `-k` may be a key."""
+    option, value = words[number - 1] if number - 1 in command else "", words[number]
+    if value.startswith("-") or _PORTS.fullmatch(value):
+        return
+    if option == "-k" and seen & _TAO_TASKS and _may_be_tao(words[max(0, number - 40) : number + 40]):
+        yield from _judged(words, number, Odds.CERTAIN)
+    elif option == "-k" or (option in ("-p", "-P") and seen & _USERS):
+        yield from _judged(words, number, Odds.LIKELY)
+    elif option in ("-p", "-P"):
+        yield from _judged(words, number, Odds.POSSIBLE)
+    elif (option in _USERS or option.endswith("-login")) and ":" in value:
+        yield from _judged(words, number, Odds.LIKELY, value.find(":") + 1)
+
+
+def _may_be_tao(words: Sequence[str]) -> bool:
+    """Its commands are named for their networks, and take a spec with -e. A plain script is not one."""
+    return "-e" in words or not any(word.endswith(".py") for word in words)
+
+
+def _piped(words: Sequence[str], writer: range, reader: range) -> Found:
+    """`echo X | docker login --password-stdin`."""
+    start = next((number for number in writer if words[number] in _WRITERS), None)
+    if start is not None and _reads_secret(words, reader):
+        for number in range(start + 1, writer.stop):
+            if not re.fullmatch(r"-[neE]+|%s\\n", words[number]):
+                yield from _judged(words, number, Odds.CERTAIN)
+
+
+def _saved(words: Sequence[str], command: range) -> Found:
+    """`echo X > ~/.token`."""
+    saves = len(command) >= 4 and words[command[0]] in _WRITERS and words[command[-2]] in (">", ">>")
+    if saves and odds_of(words[command[-1]]) >= Odds.LIKELY:
+        yield from _judged(words, command[-3], Odds.LIKELY)
+
+
+def _reads_secret(words: Sequence[str], command: range) -> bool:
+    present = {words[number] for number in command}
+    options = (re.sub(r"-(stdin|fd)$", "", word) for word in present if word.startswith("--"))
+    return bool(present & _READERS) or {"sudo", "-S"} <= present or Odds.CERTAIN in map(odds_of, options)

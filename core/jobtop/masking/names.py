@@ -1,0 +1,120 @@
+"""Judges the name of an option, a variable, a header or a field by the words that it is made of."""
+
+import functools
+
+from jobtop.masking.patterns import pattern
+from jobtop.masking.values import Odds
+
+LONGEST = 96  # characters; of a longer name, the end is what counts
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_STEMS = _words(
+    "pass pw psw secret token key auth cred cookie bearer jwt psk sig sess licen webhook mnemonic otp hmac "
+    "salt sas access appid wandb"
+)
+_SHORT_STEM = pattern(r"(?:pat|pin|-ak|-sk)(?![a-z])")
+_WORD = pattern(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+# These are often written without a separator: PGPASSWORD, storepass, authtoken.
+_ENDING = pattern(r"(.+?)(password|passwd|passphrase|pass|pwd|secret|token|key|auth)")
+_ORDINARY = _words(
+    "bypass compass surpass overpass monkey donkey hockey turkey hotkey whiskey pkey oauth xauth"
+)
+
+_CERTAIN = _words(
+    "password passwords passwd passphrase passcode pass pw pwd pswd passin passout rootpw bindpw secret "
+    "token credential credentials cred creds authorization auth cookie cookies bearer jwt psk pat mnemonic "
+    "otp totp secrets"
+)
+_LIKELY = _words("key oauth pin hmac salt sas license licence")
+_POSSIBLE = _words(
+    "keys tokens sig signature session sessionid jsessionid phpsessid webhook authentication access ak sk "
+    "appid wandb"
+)
+_ONLY_SECRETS = _words("password passwd passphrase secret credential credentials")
+# Before `key`, these say that it opens something.
+_OPENS = _words(
+    "api access secret private priv auth license licence account app application client consumer encryption "
+    "encrypt enc decryption decrypt crypt signing master admin shared subscription service session deploy "
+    "storage sas hmac aes fernet jwt functions unseal activation registration ssh tls wandb openai "
+    "anthropic ngc tao tlt hf aws azure gemini comet neptune kaggle stripe google nvidia clearml groq "
+    "cohere mistral together deepseek openrouter pinecone roboflow github"
+)
+# Before `token`, these say that it is a piece of text.
+_OF_TEXT = _words(
+    "eos bos pad padding unk sep cls mask stop start end eot eod eol sos blank special placeholder "
+    "initializer image img video audio class instance trigger modifier think per max min num n first last "
+    "next top task language lang newline assistant prompt response answer text"
+)
+# Before `key`, `token` or `pass`, these say that it is about data or a model.
+_OF_DATA = _OF_TEXT | _words(
+    "sort group partition primary foreign join index cache label input output target source "
+    "question content column feature metric data dataset json config state model "
+    "reward obs batch row hash range shard lookup dedup idempotency routing object public pub host meta "
+    "forward backward single multi two second one low high band render compiler parameter tag recv exp run"
+)
+_SWITCH = _words("no ask use with without enable disable skip allow show print has is needs")
+# After a secret's word, these name the secret itself.
+_FILLER = _words("value val string str text base b hex data plain raw hash json prod dev test old new")
+# After a secret's word, these name something else.
+_ABOUT = _words(
+    "file files path dir folder name names env var url uri endpoint type mode method format column col "
+    "field length len size count limit stdin fd command cmd prefix pattern user username provider class ref "
+    "arn version server host port policy backend store manager ttl timeout ids cert"
+)
+
+
+def may_be_in(text: str) -> bool:
+    """A quick look, which spares most command lines the rest."""
+    text = text.lower()
+    return any(map(text.__contains__, _STEMS)) or bool(_SHORT_STEM.search(text))
+
+
+def odds_of(name: str) -> Odds:
+    name = name[-LONGEST:]
+    # A name may be joined to the option that defines it: -Dapi.key.
+    return max(_odds(name), _odds(name[2:])) if name.startswith(("-D", "-P")) else _odds(name)
+
+
+@functools.lru_cache(maxsize=512)
+def _odds(name: str) -> Odds:
+    words = [part for word in _WORD.findall(name) for part in _parts(word.lower())]
+    while len(words) > 1 and words[-1] in _FILLER and words[-2] not in ("key", "token", "pass"):
+        words.pop()
+    if not words:
+        return Odds.NONE
+    *before, last = words
+    odds = _by_last_word(before[-1] if before else "", last, is_variable=name.isupper())
+    if odds is None:
+        return Odds.NONE if last in _ABOUT else _by_earlier_words(before, last)
+    return min(odds, Odds.LIKELY) if before and before[0] in _SWITCH else odds
+
+
+def _parts(word: str) -> tuple[str, ...]:
+    joined = word not in _ORDINARY and word not in _CERTAIN and _ENDING.fullmatch(word)
+    return joined.groups() if joined else (word,)
+
+
+def _by_last_word(previous: str, last: str, is_variable: bool) -> Odds | None:
+    if (last in ("key", "keys") and previous in _OPENS) or (previous, last) == ("access", "code"):
+        return Odds.CERTAIN
+    if last in ("key", "keys", "token", "tokens", "pass") and previous in _OF_DATA:
+        if last in ("token", "pass"):
+            return Odds.POSSIBLE if previous in _OF_TEXT else Odds.LIKELY
+        return Odds.POSSIBLE if previous == "model" else Odds.NONE  # TAO's encrypts the model
+    if last in _CERTAIN or (last == "key" and is_variable):
+        return Odds.CERTAIN
+    return Odds.LIKELY if last in _LIKELY else Odds.POSSIBLE if last in _POSSIBLE else None
+
+
+def _by_earlier_words(words: list[str], last: str) -> Odds:
+    """As in `API_KEY_OPENAI`, `--password-for-db` and `HF_TOKEN_WRITE`."""
+    if last == "id":
+        return Odds.POSSIBLE if "secret" in words or "session" in words else Odds.NONE
+    for previous, word in zip(["", *words], words, strict=False):
+        if word in _ONLY_SECRETS or (word in ("key", "token") and (previous in _OPENS or last in _FILLER)):
+            return Odds.LIKELY
+    return Odds.POSSIBLE if {"key", "token", "auth", "pass"}.intersection(words) else Odds.NONE

@@ -1,0 +1,1 @@
+"""Reads what only an attached tree has: its members, its peak and its end."""

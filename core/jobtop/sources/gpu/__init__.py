@@ -1,0 +1,1 @@
+"""Reads GPUs from their driver."""

@@ -1,0 +1,1 @@
+"""Readers of one kernel file or interface each."""

@@ -1,0 +1,198 @@
+"""Reads the memory controller of cgroup v1 or v2. A file that cannot be read is an unknown figure."""
+
+import functools
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from jobtop.cgroup_paths import lineage
+from jobtop.sample import CgroupSample
+from jobtop.sources.linux.host import lazily_freed, stalled_percent
+from jobtop.sources.linux.mounts import read_mounts
+from jobtop.sources.linux.procfs import UNLIMITED, Procfs, read_file
+
+QUIET_SECONDS = 3  # between reads of a cgroup in which nothing ran; its figures lag by up to 2 s
+LINGER_SECONDS = 30  # an emptied cgroup may yet tell why its last process died
+
+_V2_KERNEL = (b"slab_unreclaimable", b"pagetables", b"kernel_stack", b"sock")
+
+
+class Usage(NamedTuple):
+    """All that is charged to a cgroup, page cache included."""
+
+    now: int
+    peak: int
+
+
+def membership(procfs: Procfs, pid: int, folder: str = "") -> tuple[str | None, str | None]:
+    """A process's memory cgroup, and its deepest cgroup in any hierarchy."""
+    try:
+        return _parse_membership(procfs.read(pid, f"{folder}cgroup"))
+    except (ProcessLookupError, PermissionError):
+        return None, None
+
+
+@functools.lru_cache(maxsize=1024)
+def _parse_membership(text: bytes) -> tuple[str | None, str | None]:
+    paths: dict[str, str] = {}
+    for line in filter(None, os.fsdecode(text).split("\n")):  # a name may hold any other line break
+        controllers, _, path = line.partition(":")[2].partition(":")
+        paths |= dict.fromkeys(controllers.split(","), path.removesuffix(" (deleted)"))
+    memory = paths.get("memory", paths.get(""))
+    deepest = max([memory or "/", *paths.values()], key=lambda path: len(lineage(path)))
+    # A path with `..` lies outside jobtop's cgroup namespace: it still names a pod, but cannot be read.
+    return None if memory is None or "/../" in f"{memory}/" else memory, deepest
+
+
+class Cgroups:
+    def __init__(self, proc: str = "/proc") -> None:
+        self._proc = proc
+        self._v1, self._root, self._mount = _find_mount(proc)
+        self._samples: dict[str, tuple[float, CgroupSample | None]] = {}
+        self._last_used: dict[str, float] = {}
+
+    @property
+    def version(self) -> int | None:
+        return None if self._mount is None else 1 if self._v1 else 2
+
+    def sample(
+        self, now: float, used: Iterable[str], active: Iterable[str], swap: bool
+    ) -> tuple[CgroupSample, ...]:
+        """The cgroups in `used` with their ancestors. Those in `active` are read even if they just were."""
+        self._last_used |= {path: now for leaf in used for path in lineage(leaf)}
+        busy = {path for leaf in active for path in lineage(leaf)}
+        for path, last_used in list(self._last_used.items()):
+            if now - last_used > LINGER_SECONDS and path not in busy:
+                del self._last_used[path]
+                self._samples.pop(path, None)
+            elif path in busy or path not in self._samples or now - self._samples[path][0] >= QUIET_SECONDS:
+                self._samples[path] = now, self.read(path, swap)
+        return tuple(sample for _, sample in self._samples.values() if sample)
+
+    def room(self, pid: int) -> int | None:
+        """The lowest limit over a process."""
+        cgroup = membership(Procfs(self._proc), pid)[0]
+        samples = [self.read(path, swap=False) for path in (lineage(cgroup) if cgroup else ())]
+        return min((sample.limit for sample in samples if sample and sample.limit), default=None)
+
+    def read(self, path: str, swap: bool) -> CgroupSample | None:
+        """None if it is out of sight, gone, without the controller, or the machine's root."""
+        if not (folder := self._folder(path)):
+            return None
+        return self._read_v1(path, folder, swap) if self._v1 else self._read_v2(path, folder, swap)
+
+    def usage(self, path: str) -> Usage | None:
+        """None where `read` gives none, and on v2 before Linux 5.19."""
+        if not (folder := self._folder(path)):
+            return None
+        names = ("usage_in_bytes", "max_usage_in_bytes") if self._v1 else ("current", "peak")
+        now, peak = (_number(f"{folder}/memory.{name}") for name in names)
+        return Usage(now, peak) if now is not None and peak else None
+
+    def _folder(self, path: str) -> str | None:
+        if self._mount is None or self._root not in lineage(path):
+            return None
+        folder = f"{self._mount}/{path[len(self._root) :].lstrip('/')}"
+        return (
+            None if self._v1 and path == self._root and os.path.exists(f"{folder}/release_agent") else folder
+        )
+
+    def _read_v1(self, path: str, folder: str, swap: bool) -> CgroupSample | None:
+        stat, limit = _table(f"{folder}/memory.stat"), _number(f"{folder}/memory.limit_in_bytes")
+        if not stat and limit is None:
+            return None
+        if path == self._root:  # its ancestors are out of sight, but their limits still bind
+            limit = _finite(stat.get(b"hierarchical_memory_limit")) or limit
+        swap_limit = with_swap = None
+        if swap:
+            with_swap = _finite(stat.get(b"hierarchical_memsw_limit"))
+            swap_limit = max(0, with_swap - limit) if with_swap and limit else None
+            swap_limit = 0 if _number(f"{folder}/memory.swappiness") == 0 else swap_limit
+        held, heap, shared, cache, lazy = _split(stat, b"total_rss", b"total_cache", b"total_")
+        return CgroupSample(
+            path,
+            limit=limit,
+            held=held,
+            heap=heap,
+            shared=shared,
+            cache=cache,
+            swap=int(stat.get(b"total_swap", 0)),
+            swap_limit=swap_limit,
+            oom_kills=_finite(_table(f"{folder}/memory.oom_control").get(b"oom_kill")),
+            lazy=lazy,
+            combined_limit=with_swap,
+        )
+
+    def _read_v2(self, path: str, folder: str, swap: bool) -> CgroupSample | None:
+        if path == self._root and not os.path.exists(f"{folder}/memory.max"):
+            return None
+        stat, limit = _table(f"{folder}/memory.stat"), _number(f"{folder}/memory.max")
+        if not stat and limit is None:
+            return None
+        events, high = _table(f"{folder}/memory.events"), _number(f"{folder}/memory.high")
+        swap_limit = None
+        if swap:
+            never = _number(f"{self._proc}/sys/vm/swappiness") == 0
+            swap_limit = 0 if never else _number(f"{folder}/memory.swap.max")
+        held, heap, shared, cache, lazy = _split(stat, b"anon", b"file", b"")
+        return CgroupSample(
+            path,
+            limit=limit,
+            high=high,
+            held=None if held is None else held + sum(int(stat.get(key, 0)) for key in _V2_KERNEL),
+            heap=heap,
+            shared=shared,
+            cache=cache,
+            swap=(swap and _number(f"{folder}/memory.swap.current")) or 0,
+            swap_limit=swap_limit,
+            throttles=_finite(events.get(b"high")),
+            stalled_percent=stalled_percent(f"{folder}/memory.pressure") if limit or high else None,
+            oom_kills=_finite(events.get(b"oom_kill")),
+            lazy=lazy,
+        )
+
+
+def _split(
+    stat: dict[bytes, bytes], heap_key: bytes, file_key: bytes, prefix: bytes
+) -> tuple[int, int, int, int, int] | tuple[None, None, None, None, int]:
+    """Held, heap, shared memory, cache and lazily freed pages, from one read so that they add up."""
+    if heap_key not in stat:
+        return None, None, None, None, 0
+    heap, files = int(stat[heap_key]), int(stat.get(file_key, 0))
+    shared, active, inactive, locked = (
+        int(stat.get(prefix + key, 0)) for key in (b"shmem", b"active_file", b"inactive_file", b"unevictable")
+    )
+    locked_files = min(locked, max(0, files - shared - active - inactive))
+    lazy = lazily_freed(heap, active + inactive, files - shared) if file_key in stat else 0
+    return heap - lazy + shared + locked_files, heap - lazy, shared, active + inactive - lazy, lazy
+
+
+def _find_mount(proc: str) -> tuple[bool, str, str | None]:
+    """Whether the memory controller is on v1, the cgroup at its mount point, and that mount point."""
+    mounts = [
+        (mount.kind == "cgroup", mount.root, mount.point)
+        for mount in read_mounts(proc)
+        if mount.kind == "cgroup2" or (mount.kind == "cgroup" and "memory" in mount.options)
+    ]
+    # On a hybrid host v1 has the controller. Of several mounts, take the one that shows the most.
+    reachable = [mount for mount in mounts if not mount[1].startswith("/..")]
+    return min(reachable, key=lambda mount: (not mount[0], len(mount[1])), default=(False, "/", None))
+
+
+def _finite(text: bytes | None) -> int | None:
+    return int(text) if text and text.isdigit() and int(text) < UNLIMITED else None
+
+
+def _number(file: str) -> int | None:
+    try:
+        return _finite(read_file(file).strip())
+    except OSError:
+        return None
+
+
+def _table(file: str) -> dict[bytes, bytes]:
+    try:
+        words = read_file(file).split()
+    except OSError:
+        return {}
+    return dict(zip(words[::2], words[1::2], strict=False))

@@ -1,0 +1,56 @@
+"""The files that a process has open."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterable, Iterator
+
+from jobtop.sample import ProcessId, ProcessSample
+from jobtop.sources.linux.procfs import Procfs
+
+_GPU_DEVICES = ("/dev/nvidia-uvm", *(f"/dev/nvidia{digit}" for digit in range(10)))
+
+
+def open_files(procfs: Procfs, pid: int) -> Iterator[tuple[str, str]]:
+    """Each link in its `fd` folder, with the path that it shows. Raises PermissionError if they are denied.
+
+    It reads the links alone, since asking about a file on a dead mount would hang.
+    """
+    folder = f"{procfs.root}/{pid}/fd"
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        names = os.listdir(folder)
+        if not names and (thread := procfs.live_thread(pid)):  # its main thread has ended
+            names = os.listdir(folder := f"{procfs.root}/{thread}/fd")
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):
+                yield f"{folder}/{name}", os.readlink(f"{folder}/{name}")
+
+
+def open_under(procfs: Procfs, pid: int, prefix: str | tuple[str, ...]) -> Iterator[str]:
+    """The links to paths that start so."""
+    return (link for link, path in open_files(procfs, pid) if path.startswith(prefix))
+
+
+def gpu_holders_among(procfs: Procfs, processes: Iterable[ProcessId]) -> tuple[ProcessId, ...]:
+    holders = []
+    for process in processes:
+        with contextlib.suppress(PermissionError):
+            if any(open_under(procfs, process.pid, _GPU_DEVICES)):
+                holders.append(process)
+    return tuple(holders)
+
+
+def without_pipe_to_parent(procfs: Procfs, processes: Iterable[ProcessSample]) -> tuple[ProcessId, ...]:
+    """Those that have pipes, of which their parent has none. multiprocessing keeps one to each child."""
+    found, pipes_of = [], functools.cache(functools.partial(_pipes, procfs))
+    for process in processes:
+        with contextlib.suppress(PermissionError):
+            if (pipes := pipes_of(process.pid)) and pipes.isdisjoint(pipes_of(process.ppid)):
+                found.append(process.id)
+    return tuple(found)
+
+
+def _pipes(procfs: Procfs, pid: int) -> set[str]:
+    """Besides its standard streams, which any ancestor may have handed down."""
+    others = (path for link, path in open_files(procfs, pid) if not link.endswith(("/0", "/1", "/2")))
+    return {path for path in others if path.startswith("pipe:")}

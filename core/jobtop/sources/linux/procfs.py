@@ -1,0 +1,199 @@
+"""Reads one process from /proc. A process that is gone raises ProcessLookupError, one that is hidden
+raises PermissionError, and a zombie is a state like any other."""
+
+import functools
+import os
+import re
+import time
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from jobtop.errors import BadInputError
+from jobtop.masking import mask_name
+from jobtop.sample import ProcessId, ProcessSample, State
+
+TICKS = os.sysconf("SC_CLK_TCK")
+PAGE = os.sysconf("SC_PAGE_SIZE")
+UNLIMITED = 1 << 62
+_USUAL_FILE, _LONGEST_STATUS = 1 << 14, 1 << 20  # `status` lists every group of the user, up to 65,536
+
+_FORKED, _KERNEL_THREAD = 0x40, 0x200000
+_INTERRUPTS = 0b110  # SIGINT and SIGQUIT, in a mask of signals
+_STATES: dict[bytes, State] = {
+    b"R": "running",
+    b"D": "disk-wait",
+    b"T": "stopped",
+    b"t": "stopped",
+    b"Z": "zombie",
+    b"X": "zombie",
+    b"I": "idle",
+    b"P": "idle",
+}
+_STATUS = re.compile(rb"\n(Uid|RssFile|RssShmem|VmSwap):\s+(\d+)")
+_INNER_PID = re.compile(rb"\nNSpid:(?:\t\d+)+\t(\d+)\n")
+_BLANK = ProcessSample(0, 0.0, 0, "", "idle")
+
+
+def read_file(path: str, most: int = _USUAL_FILE) -> bytes:
+    """A small kernel file in three system calls, where `open` takes six."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return os.read(descriptor, most)
+    finally:
+        os.close(descriptor)
+
+
+@functools.cache
+def boot_time(root: str = "/proc") -> float:
+    """Read once: the kernel derives it from the wall clock, and start times must survive a jump in that."""
+    try:
+        with open(f"{root}/stat", "rb") as lines:
+            return next(float(line.split()[1]) for line in lines if line.startswith(b"btime"))
+    except FileNotFoundError:  # mounted with subset=pid
+        return float(int(time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)))
+
+
+class Procfs:
+    def __init__(self, root: str = "/proc") -> None:
+        self.root = root
+        self._boot_time = boot_time(root)
+
+    def clock(self) -> float:
+        """Now, on the scale of start times."""
+        return self._boot_time + time.clock_gettime(time.CLOCK_BOOTTIME)
+
+    def pids(self) -> set[int]:
+        return set(map(int, filter(str.isdigit, os.listdir(self.root))))
+
+    def read(self, pid: int, name: str, most: int = _USUAL_FILE) -> bytes:
+        try:
+            return read_file(f"{self.root}/{pid}/{name}", most)
+        except FileNotFoundError:
+            raise ProcessLookupError(pid) from None
+
+    def stat(self, pid: int, before: ProcessSample | None = None) -> ProcessSample:
+        """What `stat` says, with the other fields kept from `before` if that is the same process."""
+        return self.parse_stat(pid, self.read_stat(pid), before)
+
+    def read_stat(self, pid: int, folder: str = "") -> bytes:
+        return self.read(pid, f"{folder}stat", 2048)
+
+    def parse_stat(self, pid: int, text: bytes, before: ProcessSample | None) -> ProcessSample:
+        name, fields = _stat_fields(pid, text)
+        threads = int(fields[17])
+        if fields[0] == b"Z" and threads > 1 and (thread := self.live_thread(pid)):
+            # Only its main thread has ended. It holds all its memory, and it can be killed.
+            live = _stat_fields(pid, self.read_stat(pid, f"task/{thread}/"))[1]
+            fields[0], fields[20:22], fields[25] = live[0], live[20:22], live[25]
+        start_time = round(self._boot_time + int(fields[19]) / TICKS, 2)
+        flags, rss_limit = int(fields[6]), int(fields[22])
+        return replace(
+            before if before and before.start_time == start_time else _BLANK,
+            pid=pid,
+            start_time=start_time,
+            ppid=int(fields[1]),
+            name=mask_name(name),
+            state=_STATES.get(fields[0], "sleeping"),
+            group=int(fields[2]),
+            session=int(fields[3]),
+            terminal=int(fields[4]),
+            kernel=bool(flags & _KERNEL_THREAD),
+            forked=bool(flags & _FORKED),
+            background=int(fields[30]) & _INTERRUPTS == _INTERRUPTS,
+            faults=int(fields[7]),
+            cpu_seconds=(int(fields[11]) + int(fields[12])) / TICKS,
+            threads=threads,
+            virtual=int(fields[20]),
+            rss=int(fields[21]) * PAGE,
+            rss_limit=rss_limit if 0 < rss_limit < UNLIMITED else None,
+            stack=int(fields[25]),
+            wait_status=self._wait_status(pid, fields) if fields[0] == b"Z" else None,
+        )
+
+    def status(self, pid: int, folder: str = "") -> bytes:
+        text = self.read(pid, f"{folder}status")
+        return text if len(text) < _USUAL_FILE else self.read(pid, f"{folder}status", _LONGEST_STATUS)
+
+    def with_status(self, process: ProcessSample) -> ProcessSample:
+        """Add its owner and the kinds of memory in its RSS."""
+        values = dict(_STATUS.findall(self.status(process.pid)))
+        if b"RssFile" not in values and process.rss and (thread := self.live_thread(process.pid)):
+            values = dict(_STATUS.findall(self.status(process.pid, f"task/{thread}/")))
+        return replace(
+            process,
+            uid=int(values[b"Uid"]),
+            cache=int(values.get(b"RssFile", 0)) << 10,
+            shared=int(values.get(b"RssShmem", 0)) << 10,
+            swap=int(values.get(b"VmSwap", 0)) << 10,
+        )
+
+    def inner_pid(self, pid: int) -> int | None:
+        """The pid by which it knows itself, if it is in a pid namespace below jobtop's."""
+        inner = _INNER_PID.search(self.status(pid))
+        return int(inner[1]) if inner else None
+
+    def processes(self) -> Iterator[ProcessSample]:
+        """The `stat` of every visible process, read afresh."""
+        for pid in self.pids():
+            try:
+                yield self.stat(pid)
+            except (ProcessLookupError, PermissionError):
+                continue
+
+    def current(self, process: ProcessId) -> ProcessSample | None:
+        """Its `stat` now, or None if it has been reaped, whoever has its pid."""
+        try:
+            found = self.stat(process.pid)
+        except ProcessLookupError:
+            return None
+        return found if found.start_time == process.start_time else None
+
+    def find(self, pid: int, start_time: float | None = None) -> ProcessId:
+        """Turn a pid that a user gave into a process, or raise BadInputError."""
+        try:
+            found = self.stat(pid)
+            leader = re.search(rb"\nTgid:\s+(\d+)", self.status(pid))
+        except ProcessLookupError:
+            raise BadInputError(f"no process with pid {pid} is visible") from None
+        except PermissionError:
+            raise BadInputError(f"pid {pid} belongs to another user, and /proc hides it") from None
+        if leader and int(leader[1]) != pid:
+            raise BadInputError(f"{pid} is a thread of pid {int(leader[1])}, not a process")
+        if start_time is not None and round(start_time, 2) != found.start_time:
+            raise BadInputError(
+                f"no process {pid}@{start_time}: the one that has pid {pid} started at {found.start_time}"
+            )
+        return found.id
+
+    def ancestry(self, pid: int) -> Iterator[int]:
+        """This pid and its ancestors, as far as they are visible."""
+        while pid:
+            yield pid
+            try:
+                pid = self.stat(pid).ppid
+            except (ProcessLookupError, PermissionError):
+                return
+
+    def live_thread(self, pid: int) -> int | None:
+        """A thread other than the main one."""
+        try:
+            threads = map(int, os.listdir(f"{self.root}/{pid}/task"))
+        except FileNotFoundError:
+            return None
+        return next((thread for thread in threads if thread != pid), None)
+
+    def _wait_status(self, pid: int, fields: list[bytes]) -> int | None:
+        """Without ptrace access the kernel reports 0, which would make a crash look like success."""
+        if len(fields) < 50:
+            return None
+        status = int(fields[49])
+        # `wchan`'s field is 1 exactly when the reader has that access.
+        return status if status or fields[32] == b"1" else None
+
+
+def _stat_fields(pid: int, text: bytes) -> tuple[bytes, list[bytes]]:
+    head, _, tail = text.rpartition(b")")
+    if not head:
+        raise ProcessLookupError(pid)
+    return head.partition(b"(")[2], tail.split()

@@ -1,0 +1,1 @@
+"""Slow reads, which run off the tick and only when a finding may need them."""

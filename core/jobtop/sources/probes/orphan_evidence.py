@@ -1,0 +1,269 @@
+"""Reads what a few processes wait on. It is slow, so the analysis names those that it needs."""
+
+import contextlib
+import functools
+import os
+import re
+import stat
+import struct
+import time
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from jobtop.background import Background
+from jobtop.sample import OrphanEvidence, ProcessId, ProcessSample, ThreadState
+from jobtop.sources.linux.descriptors import open_files
+from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.linux.socket_uses import Use, socket_uses, unix_peer
+from jobtop.sources.probes.thread_idle import Scheduler
+
+LOOK_SECONDS = 10
+SOONEST_SECONDS = 2  # between looks, when a new process is asked about
+BLOCKED_SECONDS = 60  # between looks, when none of them has run lately: to find a pipe's holders is slow
+WATCH_SECONDS = 0.25  # for which a look watches whether a process writes
+PATIENT_SECONDS, POLL_SECONDS = 5, 0.005
+
+_WRITTEN = re.compile(rb"\n(?:wchar|write_bytes): (\d+)")
+_FUTEX_PRIVATE, _TIMER_ABSTIME = 128, 1
+_NO_FILES = ("/dev/", "/proc/", "/sys/", "/memfd:")
+
+
+class _End(NamedTuple):
+    """One end of a pipe or a socket, as a link in /proc/PID/fd shows it."""
+
+    path: str
+    access: int  # S_IRUSR or S_IWUSR
+
+
+class EvidenceReader:
+    """Keeps the readings fresh, off the tick."""
+
+    def __init__(self) -> None:
+        self._procfs = Procfs()
+        self._reads: Background[None, tuple[OrphanEvidence, ...]] = Background()
+        self._evidence: tuple[OrphanEvidence, ...] = ()
+        self._asked: set[ProcessId] = set()
+        self._reading = False
+        self._looked = -float("inf")
+
+    def read(self, processes: Collection[ProcessId], patient: bool) -> tuple[OrphanEvidence, ...]:
+        if not processes:
+            self._evidence, self._asked = (), set()
+            return ()
+        deadline = time.monotonic() + PATIENT_SECONDS * patient
+        self._collect(deadline)
+        gap = self._gap() if self._asked.issuperset(processes) else SOONEST_SECONDS
+        if not self._reading and (patient or time.monotonic() - self._looked >= gap):
+            self._asked, self._reading, self._looked = set(processes), True, time.monotonic()
+            self._reads.submit(None, functools.partial(read_evidence, self._procfs, self._asked))
+            self._collect(deadline)
+        return self._evidence
+
+    def close(self) -> None:
+        self._reads.close()
+
+    def _gap(self) -> float:
+        lately = self._procfs.clock() - BLOCKED_SECONDS
+        at_rest = all(evidence.last_ran and evidence.last_ran < lately for evidence in self._evidence)
+        return BLOCKED_SECONDS if at_rest else LOOK_SECONDS
+
+    def _collect(self, deadline: float) -> None:
+        while self._reading:
+            if answers := self._reads.results():
+                self._evidence, self._reading = answers[None], False
+            elif time.monotonic() >= deadline:
+                return
+            else:
+                time.sleep(POLL_SECONDS)
+
+
+def read_evidence(
+    procfs: Procfs, processes: Collection[ProcessId], watch: float = WATCH_SECONDS
+) -> tuple[OrphanEvidence, ...]:
+    """One reading for each of them. That of a process which has ended, or may not be read, is blank."""
+    written = {}
+    for process in processes:
+        with contextlib.suppress(OSError):
+            written[process] = _written(procfs, process.pid)[0]
+    time.sleep(watch)
+    look, found = _Look(procfs), {process: OrphanEvidence(process) for process in sorted(processes)}
+    for process, before in written.items():
+        with contextlib.suppress(OSError):
+            if now := procfs.current(process):
+                found[process] = look.at(now, before)
+    return tuple(found.values())
+
+
+class _Look:
+    def __init__(self, procfs: Procfs) -> None:
+        self._procfs, self._scheduler = procfs, Scheduler(procfs)
+        self._uses: dict[str, dict[int, Use]] = {}  # by network namespace
+        self._holders: dict[str, list[tuple[int, str]]] | None = None  # by path
+
+    def at(self, process: ProcessSample, written_before: int) -> OrphanEvidence:
+        procfs, pid = self._procfs, process.pid
+        files = dict(open_files(procfs, pid))
+        own = {link: path for link, path in files.items() if not link.endswith(("/0", "/1", "/2"))}
+        threads = list(map(int, os.listdir(f"{procfs.root}/{pid}/task")))
+        kinds, peers, on_fifo = set[ThreadState](), set[int](), False
+        for thread in threads:
+            kind, ends = self._wait(process, thread, files)
+            holders = [self._holders_of(end) for end in ends]
+            # If nobody is seen to hold an end, then somebody out of sight does, or the wait would be over.
+            kinds.add(kind if all(holders) else "other")
+            peers.update(*holders)
+            on_fifo |= kind == "reading" and any(end.path.startswith("/") for end in ends)
+        written, stored = _written(procfs, pid)
+        uses = self._socket_uses(pid, files.values())
+        pipes = len({path for path in own.values() if path.startswith("pipe:")})
+        no_input = any(path == os.devnull and not _access(link) & stat.S_IWUSR for link, path in own.items())
+        evidence = OrphanEvidence(
+            process.id,
+            threads=frozenset(kinds),
+            peers=frozenset(peers),
+            wrote=written > 0,
+            writes_files=stored > 0 or (written > 0 and any(_is_output(*file) for file in own.items())),
+            writing=written != written_before,
+            listens=on_fifo or "listens" in uses,
+            listens_to_job="listens-to-job" in uses,
+            connected="connected" in uses,
+            multiprocessing=no_input and pipes >= 2,
+            pipes=pipes,
+            semaphores=_semaphores(procfs, pid),
+        )
+        return self._with_times(evidence, process, threads)
+
+    def _wait(
+        self, process: ProcessSample, thread: int, files: dict[str, str]
+    ) -> tuple[ThreadState, list[_End]]:
+        """What it waits for, and the ends whose holders could wake it."""
+        procfs, task = self._procfs, f"task/{thread}/"
+        state = procfs.read_stat(process.pid, task).rpartition(b")")[2].split()[0]
+        if state != b"S":
+            return "stopped" if state == b"T" else "running", []
+        function = procfs.read(process.pid, f"{task}wchan").decode(errors="replace")
+        arguments = _arguments(procfs, process.pid, task)
+        if "futex" in function:
+            if arguments and arguments[3]:  # its timeout
+                return "other", []
+            return "own-lock" if arguments and arguments[1] & _FUTEX_PRIVATE else "lock", []
+        if function == "do_wait":
+            return "child", []
+        blocked_on = {
+            link: path for link, path in files.items() if not arguments or link.endswith(f"/{arguments[0]}")
+        }
+        kind, ends = _blocked_ends(function, blocked_on)
+        return (kind, ends) if ends else ("other", [])
+
+    def _holders_of(self, end: _End) -> set[int]:
+        if self._holders is None:
+            self._holders = {}
+            for pid, link, path in _channels(self._procfs):
+                self._holders.setdefault(path, []).append((pid, link))
+        return {pid for pid, link in self._holders.get(end.path, ()) if _access(link) & end.access}
+
+    def _socket_uses(self, pid: int, paths: Collection[str]) -> set[Use | None]:
+        if not (inodes := [int(path[8:-1]) for path in paths if path.startswith("socket:[")]):
+            return set()
+        network = os.readlink(f"{self._procfs.root}/{pid}/ns/net")
+        if network not in self._uses:
+            self._uses[network] = socket_uses(self._procfs, pid)
+        return set(map(self._uses[network].get, inodes))
+
+    def _with_times(
+        self, evidence: OrphanEvidence, process: ProcessSample, threads: list[int]
+    ) -> OrphanEvidence:
+        resting = {thread: self._scheduler.thread(process, thread) for thread in threads}
+        if not (main := resting.get(process.pid)) or not all(resting.values()):
+            return evidence
+        queued = 0.0
+        with contextlib.suppress(ProcessLookupError):  # the kernel may be built without it
+            queued = int(self._procfs.read(process.pid, "schedstat").split()[1]) / 1e9
+        return replace(
+            evidence,
+            last_ran=round(max(thread.last_ran for thread in resting.values() if thread), 2),
+            slept=round(main.last_ran - process.start_time - main.cpu_seconds - queued, 1),
+            wakes=_end_of_sleep(self._procfs, process.pid, main.last_ran),
+        )
+
+
+def _blocked_ends(function: str, files: dict[str, str]) -> tuple[ThreadState, list[_End]]:
+    """Where the descriptor is not known, `files` has all of them, and each that fits counts."""
+    if function.endswith(("pipe_read", "pipe_write")):
+        reads = function.endswith("read")
+        own, other = (stat.S_IRUSR, stat.S_IWUSR) if reads else (stat.S_IWUSR, stat.S_IRUSR)
+        # Anybody can open a named pipe later, so a path counts as an end that is out of sight.
+        pipes = [path for link, path in files.items() if _access(link) & own and _may_be_pipe(link, path)]
+        return "reading" if reads else "writing", [_End(path, other) for path in pipes]
+    if function.startswith(("unix_stream_", "sock_alloc_send")):
+        inodes = [int(path[8:-1]) for path in files.values() if path.startswith("socket:[")]
+        ends = [_End(f"socket:[{unix_peer(inode)}]", stat.S_IRUSR) for inode in inodes]
+        return "reading" if function.startswith("unix") else "writing", ends
+    return "other", []
+
+
+def _may_be_pipe(link: str, path: str) -> bool:
+    with contextlib.suppress(OSError):
+        return path.startswith("pipe:") or stat.S_ISFIFO(os.stat(link).st_mode)
+    return False
+
+
+def _channels(procfs: Procfs) -> Iterator[tuple[int, str, str]]:
+    """Every visible descriptor of an unnamed pipe or a socket."""
+    for pid in procfs.pids():
+        with contextlib.suppress(PermissionError):
+            for link, path in open_files(procfs, pid):
+                if path.startswith(("pipe:", "socket:")):
+                    yield pid, link, path
+
+
+def _arguments(procfs: Procfs, pid: int, task: str) -> list[int]:
+    """Those of the system call that it is in. They take the right to trace it, which Yama may deny."""
+    try:
+        fields = procfs.read(pid, f"{task}syscall").split()
+    except (PermissionError, ProcessLookupError):
+        return []
+    return [int(field, 16) for field in fields[1:7]] if len(fields) > 7 else []
+
+
+def _end_of_sleep(procfs: Procfs, pid: int, began: float) -> float | None:
+    """For nanosleep, clock_nanosleep, and the select with which Python slept before 3.11."""
+    function, arguments = procfs.read(pid, "wchan"), _arguments(procfs, pid, "")
+    with contextlib.suppress(OSError, IndexError, OverflowError, struct.error):
+        if b"nanosleep" in function:
+            has_clock = arguments[0] <= time.CLOCK_TAI
+            address = arguments[2 if has_clock else 0]
+            if has_clock and arguments[1] & _TIMER_ABSTIME:
+                began = procfs.clock() - time.clock_gettime(arguments[0])
+        elif (b"select" in function or b"poll_schedule" in function) and not arguments[0]:
+            address = arguments[4]
+        else:
+            return None
+        with open(f"{procfs.root}/{pid}/mem", "rb", buffering=0) as memory:
+            return float(round(began + struct.unpack("q", os.pread(memory.fileno(), 8, address))[0]))
+    return None
+
+
+def _access(link: str) -> int:
+    """The link's own mode says how the file was opened."""
+    try:
+        return os.lstat(link).st_mode
+    except OSError:
+        return 0
+
+
+def _is_output(link: str, path: str) -> bool:
+    return path.startswith("/") and not path.startswith(_NO_FILES) and bool(_access(link) & stat.S_IWUSR)
+
+
+def _written(procfs: Procfs, pid: int) -> tuple[int, int]:
+    """Through any descriptor, and to storage. A fork starts both at 0."""
+    written, stored = map(int, _WRITTEN.findall(procfs.read(pid, "io")) or (0, 0))
+    return written, stored
+
+
+def _semaphores(procfs: Procfs, pid: int) -> int:
+    with open(f"{procfs.root}/{pid}/maps", "rb") as lines:
+        return sum(b" /dev/shm/sem." in line for line in lines)

@@ -1,0 +1,155 @@
+"""Looks for what dead jobs leave behind: seldom, off the tick, and only when there is a reason to."""
+
+import functools
+import time
+from collections.abc import Callable, Mapping
+
+from msgspec.structs import replace
+
+from jobtop.background import Background
+from jobtop.config.findings import FindingsConfig
+from jobtop.sample import GpuReading, ProcessId, ProcessSample, Traces
+from jobtop.sources.linux.descriptors import gpu_holders_among, without_pipe_to_parent
+from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.probes.shm import Shm
+from jobtop.sources.probes.squeue import Squeue
+from jobtop.sources.probes.thread_idle import resting_threads
+from jobtop.sources.probes.wait_targets import (
+    QuietProcesses,
+    childless_launchers,
+    parents_of_zombies,
+    with_relatives,
+)
+from jobtop.sources.process.table import Sweep
+
+LOOK_SECONDS = 10
+LOOKS = 4  # at least, in the time that a launcher or a stall is given
+WAITS_PART = 0.1  # of `stall_after`, between two reads of the same quiet processes
+PATIENT_SECONDS, POLL_SECONDS = 5, 0.002
+
+
+class TraceReader:
+    def __init__(self, procfs: Procfs, config: FindingsConfig, attached: bool) -> None:
+        self._procfs = procfs
+        self._shm = None if attached else Shm(procfs, config.shm_size)  # the files are no one tree's
+        self._squeue = Squeue()
+        self._stall_after = config.stall_after
+        self._reads: Background[str, object] = Background()
+        self._unanswered: set[str] = set()
+        self._traces = Traces(waits=(), parent_waits=(), unconnected=())
+        self._quiet = QuietProcesses(config.stall_after)
+        self._quiet_ids: set[ProcessId] = set()
+        self._looked_back = False
+        self._zombie_after = config.zombie_after
+        self._new_zombies: dict[int, float] = {}  # with when each was first seen
+        self._waits_seconds = min(LOOK_SECONDS, config.launcher_after / LOOKS, config.stall_after / LOOKS)
+        self._waits_due = self._waits_read = 0.0
+        self._helpers: set[ProcessId] = set()
+        self._due = 0.0
+
+    def read(self, now: float, sweep: Sweep, gpus: GpuReading, patient: bool) -> Traces:
+        """The same object for as long as nothing changes. With `patient`, it waits for fresh answers."""
+        processes = sweep.processes
+        self._quiet.credit(sweep.ended.values())
+        if patient:
+            self._collect(now + PATIENT_SECONDS)
+        if not self._due:  # from here on, jobtop sees for itself who runs
+            everyone = list(processes.values())
+            self._submit("resting", lambda: resting_threads(self._procfs, everyone, self._stall_after))
+        if patient or now >= self._due:
+            self._due = now + LOOK_SECONDS
+            self._look(now, processes, gpus)
+        if self._traces.resting and not self._looked_back:
+            self._quiet.look_back(self._traces.resting)
+            self._looked_back, self._waits_due = True, now
+        zombies_linger = self._zombies_linger(now, sweep)
+        if patient or now >= self._waits_due:
+            self._waits_due = now + self._waits_seconds
+            self._look_at_waits(now, processes, patient)
+            self._look_at_parents(processes)
+        elif zombies_linger:
+            self._look_at_parents(processes)
+        self._collect(now + PATIENT_SECONDS if patient else now)
+        return self._traces
+
+    def close(self) -> None:
+        self._reads.close()
+        self._squeue.close()
+        if self._shm:
+            self._shm.close()
+
+    def _look(self, now: float, processes: Mapping[int, ProcessSample], gpus: GpuReading) -> None:
+        if self._shm:
+            self._submit("shm_files", functools.partial(self._shm.files, now))
+        if any(gpu.used for gpu in gpus.gpus):
+            forks = [process.id for process in processes.values() if _may_have_inherited(process, processes)]
+            self._submit("gpu_holders", functools.partial(gpu_holders_among, self._procfs, forks))
+        helpers = {process.id: process for process in processes.values() if _may_be_helper(process)}
+        # Once is enough for one that is with its parent, since jobtop will see that parent end.
+        if new := helpers.keys() - self._helpers:
+            due = [helpers[id] for id in helpers.keys() & {*new, *(self._traces.unpiped or ())}]
+            self._submit("unpiped", functools.partial(without_pipe_to_parent, self._procfs, due))
+        self._helpers = set(helpers)
+        if question := self._squeue.question(now, processes.values()):
+            self._submit("slurm_jobs", question)
+
+    def _look_at_waits(self, now: float, processes: Mapping[int, ProcessSample], patient: bool) -> None:
+        quiet = self._quiet.find(now, processes)
+        ids = {process.id for process in quiet}
+        is_due = patient or ids - self._quiet_ids or now - self._waits_read >= WAITS_PART * self._stall_after
+        if is_due and (quiet or self._traces.waits) and "waits" not in self._unanswered:
+            self._quiet_ids, self._waits_read = ids, now
+            family = with_relatives(quiet, processes)
+            self._submit_waits("waits", family, family)
+        if (launchers := childless_launchers(processes)) or self._traces.unconnected:
+            from jobtop.sources.probes.waits import unconnected_among
+
+            self._submit("unconnected", functools.partial(unconnected_among, self._procfs, launchers))
+
+    def _zombies_linger(self, now: float, sweep: Sweep) -> bool:
+        """Whether one has outlasted a tick, as few do, and will soon be overdue."""
+        lingering = {
+            pid: seen
+            for pid, seen in self._new_zombies.items()
+            if pid in sweep.processes and now - seen < self._zombie_after
+        }
+        self._new_zombies = {pid: now for pid, p in sweep.changed.items() if p.state == "zombie"} | lingering
+        return bool(lingering)
+
+    def _look_at_parents(self, processes: Mapping[int, ProcessSample]) -> None:
+        parents, children = parents_of_zombies(processes)
+        if parents or self._traces.parent_waits:
+            self._submit_waits("parent_waits", parents, [*parents, *children])
+
+    def _submit_waits(self, field: str, waiters: list[ProcessSample], family: list[ProcessSample]) -> None:
+        from jobtop.sources.probes.waits import read_waits
+
+        self._submit(field, functools.partial(read_waits, self._procfs, waiters, family))
+
+    def _submit(self, field: str, read: Callable[[], object]) -> None:
+        self._unanswered.add(field)
+        self._reads.submit(field, read)
+
+    def _collect(self, deadline: float) -> None:
+        while self._unanswered:
+            answers = self._reads.results()
+            self._unanswered -= answers.keys()
+            if (traces := replace(self._traces, **answers)) != self._traces:
+                self._traces = traces
+            if not self._unanswered or self._procfs.clock() >= deadline:
+                return
+            time.sleep(POLL_SECONDS)
+
+
+def _may_have_inherited(process: ProcessSample, processes: Mapping[int, ProcessSample]) -> bool:
+    """Only a fork inherits the driver's descriptors, and one that is still its parent's copy is no stray."""
+    if not process.forked or not process.stack:  # without its stack, its descriptors are denied too
+        return False
+    parent = processes.get(process.ppid)
+    return not parent or parent.stack != process.stack
+
+
+def _may_be_helper(process: ProcessSample) -> bool:
+    if process.forked:
+        return False
+    return any("multiprocessing" in argument or "loky" in argument for argument in process.launch.command)

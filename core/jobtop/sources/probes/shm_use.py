@@ -1,0 +1,108 @@
+"""Signs that a file in /dev/shm is in use, although no process holds it just now."""
+
+import contextlib
+import ctypes
+import os
+import re
+import struct
+import time
+from collections.abc import Collection, Iterator, Mapping
+
+from jobtop.sources.linux.descriptors import open_files
+from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.probes.shm import FOLDER
+from jobtop.units import MINUTE
+
+FIRST_WATCH_SECONDS = 1.2  # a command that looks only once would otherwise see no open at all
+REMEMBERED_SECONDS = 10 * MINUTE
+LONGEST_TEXT = 1 << 17  # of a command line or an environment
+
+_IN_OPEN, _IN_DONT_FOLLOW, _IN_ONESHOT = 0x20, 0x2000000, 0x80000000
+_EVENT = struct.Struct("iIII")
+# The entry directly in /dev/shm that a path leads to, and whether a pattern such as `part-*` cuts it short.
+_ENTRY = re.compile(r"/dev/shm(?![\w.-])/*([^/\0\s'\":,;*?\[{%$)]*)([*?\[{%$])?")
+_PAST = re.compile(r"(?<![^\0])OLDPWD=[^\0]*")
+
+
+class Opens:
+    """Watches files with inotify. Each watch fires once between two looks, so a reader pays nothing."""
+
+    def __init__(self) -> None:
+        self._libc = ctypes.CDLL(None)
+        self._descriptor: int = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._paths: dict[int, str] = {}  # by watch
+        self._opened: dict[str, float] = {}
+
+    def among(self, paths: Collection[str], now: float) -> set[str]:
+        """Those that were opened lately. One that cannot be watched counts as not opened."""
+        if self._descriptor < 0:
+            return set()
+        self._read(now)
+        is_new = bool(set(paths) - set(self._paths.values()) - self._opened.keys())
+        flags = ctypes.c_uint32(_IN_OPEN | _IN_DONT_FOLLOW | _IN_ONESHOT)
+        watches = {self._libc.inotify_add_watch(self._descriptor, os.fsencode(p), flags): p for p in paths}
+        for watch in self._paths.keys() - watches.keys():
+            self._libc.inotify_rm_watch(self._descriptor, watch)
+        self._paths = {watch: path for watch, path in watches.items() if watch >= 0}
+        if is_new and self._paths:
+            time.sleep(FIRST_WATCH_SECONDS)
+            self._read(now)
+        self._opened = {path: at for path, at in self._opened.items() if now - at < REMEMBERED_SECONDS}
+        return set(self._opened)
+
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, -1
+        if descriptor >= 0:
+            os.close(descriptor)
+
+    def _read(self, now: float) -> None:
+        with contextlib.suppress(BlockingIOError):
+            while events := os.read(self._descriptor, 1 << 16):
+                # An event has no name after it when the watch is on a file.
+                for watch, mask, _, _ in _EVENT.iter_unpack(events):
+                    if mask & _IN_OPEN and watch in self._paths:
+                        self._opened[self._paths[watch]] = now
+
+
+def named_among(procfs: Procfs, owners: Mapping[str, int]) -> set[str]:
+    """Of these paths with their owners, those that a process names, or whose folder it names or works in."""
+    by_entry: dict[str, list[str]] = {}
+    for path in owners:
+        by_entry.setdefault(path.split("/")[3], []).append(path)
+    entries: set[str] = set()
+    prefixes: set[str] = set()
+    inside: set[int] = set()  # the users who have a process at work in /dev/shm itself
+    for pid in procfs.pids() - set(procfs.ancestry(os.getpid())):
+        with contextlib.suppress(OSError):
+            arguments = _text(procfs, pid, "cmdline")
+            entries |= by_entry.keys() & {word.lstrip("/") for word in re.split("[\0=]", arguments)}
+            for entry, is_pattern in _ENTRY.findall("\0".join((arguments, *_places(procfs, pid)))):
+                if entry:
+                    (prefixes if is_pattern else entries).add(entry)
+            if _works_in_shm(procfs, pid, arguments):
+                inside.add(os.stat(f"{procfs.root}/{pid}").st_uid)
+    return {
+        path
+        for entry, paths in by_entry.items()
+        for path in paths
+        # The objects that libraries share lie there too, and have neither a folder nor a suffix.
+        if entry in entries or entry.startswith(tuple(prefixes)) or (owners[path] in inside and "." in path)
+    }
+
+
+def _places(procfs: Procfs, pid: int) -> Iterator[str]:
+    """Nothing of its environment is kept."""
+    with contextlib.suppress(OSError):
+        yield os.readlink(f"{procfs.root}/{pid}/cwd")
+        yield _PAST.sub("", _text(procfs, pid, "environ"))
+        yield from (path for _, path in open_files(procfs, pid) if path.startswith(FOLDER))
+
+
+def _works_in_shm(procfs: Procfs, pid: int, arguments: str) -> bool:
+    """A shell that someone left there has no operand, and does not count."""
+    words = [word.rstrip("/") for word in re.split("[\0=]", arguments)[1:] if word[:1] not in {"", "-"}]
+    return FOLDER in words or (bool(words) and os.readlink(f"{procfs.root}/{pid}/cwd") == FOLDER)
+
+
+def _text(procfs: Procfs, pid: int, name: str) -> str:
+    return procfs.read(pid, name, LONGEST_TEXT).decode(errors="replace")

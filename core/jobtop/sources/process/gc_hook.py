@@ -1,0 +1,84 @@
+"""Finds the advert of jobtop's GC hook in a process. The process wrote it, so nothing in it is trusted."""
+
+import os
+import stat
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from jobtop.sources.linux.credentials import Credentials
+
+_LINK = "/memfd:jobtop-gc (deleted)"
+_SIZE = 256
+_Count = Annotated[int, Meta(ge=0, le=1 << 62)]
+
+
+class Advert(Struct, frozen=True):
+    """Jobs carry copies of the hooks, so this format is kept for good."""
+
+    protocol: Literal[1]
+    runtime: Literal["Python", "Julia"]
+    pid: int  # as the process sees it
+    trigger: _Count  # the descriptor of the pipe that the hook reads
+    inode: int  # of that pipe
+    started: _Count
+    finished: _Count
+    seconds: Annotated[float, Meta(ge=0)] | None = None  # that the last collection took
+    cuda_freed: _Count | None = None  # by it
+    deferred: _Count = 0  # requests that came at a bad moment, and must be made again
+
+
+class Hook:
+    """The advert that one process holds for itself."""
+
+    def __init__(self, folder: str, number: str, owner: Credentials) -> None:
+        self._folder, self._number, self._owner = folder, number, owner
+
+    def read(self) -> Advert | None:
+        """None once the hook has gone. A forked child that did not arm itself holds its parent's advert."""
+        try:
+            descriptor = self._reopen(
+                self._number, os.O_RDONLY, lambda file, link: stat.S_ISREG(file.st_mode) and link == _LINK
+            )
+            with open(descriptor, "rb", buffering=0) as stream:
+                advert = msgspec.json.decode(stream.read(_SIZE) or b"", type=Advert)
+        except (OSError, msgspec.DecodeError, UnicodeDecodeError):
+            return None
+        return advert if advert.pid == self._owner.inner_pid else None
+
+    def open_trigger(self, advert: Advert) -> int:
+        """Raises OSError unless it is a nameless pipe that the process's own user made."""
+        pipe = f"pipe:[{advert.inode}]"
+        return self._reopen(str(advert.trigger), os.O_WRONLY, lambda _, link: link == pipe)
+
+    def _reopen(self, number: str, mode: int, fits: Callable[[os.stat_result, str], bool]) -> int:
+        # O_PATH pins the file without opening it, so the process cannot swap it after the checks.
+        pinned = os.open(f"{self._folder}/{number}", os.O_PATH)
+        try:
+            path, file = f"/proc/self/fd/{pinned}", os.fstat(pinned)
+            if file.st_uid != self._owner.uid or not fits(file, os.readlink(path)):
+                raise FileNotFoundError(f"descriptor {number} is not the hook's")
+            return os.open(path, mode | os.O_NONBLOCK)
+        finally:
+            os.close(pinned)
+
+
+def find_hook(pid: int, owner: Credentials, root: str = "/proc") -> tuple[Hook, Advert] | None:
+    """Raises ProcessLookupError or PermissionError."""
+    folder = f"{root}/{pid}/fd"
+    try:
+        numbers = os.listdir(folder)
+    except FileNotFoundError:
+        raise ProcessLookupError(pid) from None
+    for number in numbers:
+        try:
+            if os.readlink(f"{folder}/{number}") != _LINK:
+                continue
+        except FileNotFoundError:
+            continue
+        hook = Hook(folder, number, owner)
+        if advert := hook.read():
+            return hook, advert
+    return None

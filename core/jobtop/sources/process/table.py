@@ -1,0 +1,204 @@
+"""Keeps the table of processes current, at a cost that follows what changed."""
+
+import functools
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from jobtop.background import Background
+from jobtop.sample import Launch, ProcessId, ProcessSample
+from jobtop.sources.linux.cgroups import membership
+from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.linux.users import Users
+from jobtop.sources.process.activity import Activity
+from jobtop.sources.process.launch import read_launch
+from jobtop.units import MIB
+
+if TYPE_CHECKING:
+    from jobtop.sources.attached.attachment import Attachment
+
+# A process that never runs can still lose pages or be moved to another cgroup. That matters for large ones.
+FULL_ROUND_SECONDS, LARGE_ROUND_SECONDS = 90, 5
+LARGE = 64 * MIB
+RELAUNCH_SECONDS = 30  # one that runs can retitle itself or change its limits; young ones are read sooner
+IO_SECONDS, IO_STEP = 5, MIB  # I/O is read sooner when RSS moves this far, to tell loading from leaking
+FIRST_WAIT_SECONDS, WAIT_SECONDS = 5, 0.25  # for command lines; late ones come with a later sample
+
+_IO = re.compile(rb"rchar: (\d+)\nwchar: (\d+)")
+
+
+class _Round:
+    """Hands out each process once in a while, a few at a time."""
+
+    def __init__(self, processes: Mapping[int, ProcessSample], seconds: float, least_rss: int) -> None:
+        self._processes, self._seconds, self._least_rss = processes, seconds, least_rss
+        self._pids: list[int] = []
+        self._started = -float("inf")
+        self._done = 0
+
+    def due(self, now: float) -> list[int]:
+        share = min(1.0, (now - self._started) / self._seconds)
+        due = self._pids[self._done : int(share * len(self._pids))]
+        self._done += len(due)
+        if share == 1 and self._processes:
+            self._pids = [pid for pid, process in self._processes.items() if process.rss >= self._least_rss]
+            self._started, self._done = now, 0
+        return due
+
+
+class Sweep:
+    """After `refresh`, `changed`, `ended` and `ran` describe the step from the table before."""
+
+    def __init__(self, procfs: Procfs, attachment: "Attachment | None" = None) -> None:
+        self.processes: dict[int, ProcessSample] = {}
+        self.changed: dict[int, ProcessSample] = {}
+        self.ended: dict[int, ProcessSample] = {}
+        self.ran: list[int] = []
+        self.outside: dict[int, str | None] = {}  # the cgroup of each process that is left out
+        self._procfs = procfs
+        self._attachment = attachment
+        self._activity = Activity(procfs)
+        self._users = Users()
+        self._launches: Background[ProcessId, Launch] = Background()
+        self._launch_read: dict[int, float] = {}
+        self._launch_due: dict[int, float] = {}
+        self._stat_hashes: dict[int, int] = {}
+        self._io_read: dict[int, float] = {}
+        self._full_round = _Round(self.processes, FULL_ROUND_SECONDS, least_rss=0)
+        self._large_round = _Round(self.processes, LARGE_ROUND_SECONDS, least_rss=LARGE)
+        self._parents: set[int] = set()  # that have had a child
+        self._first = True
+
+    def refresh(self, now: float) -> None:
+        self.changed, self.ended = {}, {}
+        self.ran = self._activity.moved()
+        for pid in self.ran:
+            self._reread(pid, now, ran=True)
+        self._roll(now)
+        self._follow_orphans(now)
+        self._discover(now)
+        self._read_launches(now, FIRST_WAIT_SECONDS if self._first else WAIT_SECONDS)
+        self._first = False
+        if names := self._users.learned():
+            for process in [p for p in self.processes.values() if p.uid in names]:
+                self.store(replace(process, user=names[process.uid]))
+
+    def store(self, process: ProcessSample) -> None:
+        if process != self.processes.get(process.pid):
+            self.processes[process.pid] = self.changed[process.pid] = process
+            self._parents.add(process.ppid)
+
+    def close(self) -> None:
+        self._launches.close()
+        self._users.close()
+
+    def _reread(self, pid: int, now: float, ran: bool) -> None:
+        process = self.processes[pid]
+        try:
+            text = self._procfs.read_stat(pid)
+            # Most that run only wake for a moment, and their `stat` says what it said before.
+            if not ran or hash(text) != self._stat_hashes.get(pid):
+                self._stat_hashes[pid] = hash(text)
+                self._update(process, self._procfs.parse_stat(pid, text, process), now)
+        except (ProcessLookupError, PermissionError):
+            self._end(pid)
+            return
+        if ran and now - self._io_read[pid] >= IO_SECONDS:
+            self.store(self._with_io(self.processes[pid], now))
+        if ran and pid not in self._launch_due:
+            read = self._launch_read[pid]
+            self._launch_due[pid] = read + min(RELAUNCH_SECONDS, read - process.start_time)
+
+    def _update(self, before: ProcessSample, process: ProcessSample, now: float) -> None:
+        if process.start_time != before.start_time:
+            self._activity.relist()  # to find the process that has the pid now
+            raise ProcessLookupError(before.pid)
+        execed = (process.name, process.stack, process.forked) != (before.name, before.stack, before.forked)
+        if execed:
+            self._launch_due[process.pid] = now
+        if execed or process.rss != before.rss:
+            process = self._with_status(process)
+        if execed or abs(process.rss - before.rss) >= IO_STEP:
+            process = self._with_io(process, now)
+        self.store(process)
+
+    def _roll(self, now: float) -> None:
+        for pid in {*self._large_round.due(now), *self._full_round.due(now)} & self.processes.keys():
+            launch = self.processes[pid].launch
+            if membership(self._procfs, pid) != (launch.cgroup, launch.owner_cgroup):
+                self._launch_due[pid] = now
+            self._reread(pid, now, ran=False)
+
+    def _follow_orphans(self, now: float) -> None:
+        """A process gets a new parent without running, as soon as the old one exits."""
+        gone = self.ended.keys() | {pid for pid, p in self.changed.items() if p.state == "zombie"}
+        while gone := gone & self._parents:
+            self._parents -= gone
+            already = set(self.ended)
+            for pid in [p.pid for p in self.processes.values() if p.ppid in gone]:
+                self._reread(pid, now, ran=False)
+            gone = self.ended.keys() - already
+
+    def _discover(self, now: float) -> None:
+        recent, listing = self._activity.candidates(now)
+        if listing is not None:
+            self.outside = {pid: cgroup for pid, cgroup in self.outside.items() if pid in listing}
+            recent |= listing - self.outside.keys()
+        new = {}
+        for pid in recent - self.processes.keys():
+            self._activity.watch(pid)
+            try:
+                new[pid] = self._procfs.stat(pid)
+            except (ProcessLookupError, PermissionError):
+                self._activity.forget(pid)
+        wanted = [process for process in new.values() if not process.kernel]
+        if self._attachment:
+            wanted = self._attachment.members(wanted, self.processes)
+        for process in sorted(wanted, key=lambda p: (p.start_time, p.pid)):
+            try:
+                self.store(self._with_io(self._with_status(process), now))
+            except (ProcessLookupError, PermissionError):
+                continue
+            self._launch_due[process.pid] = self._launch_read[process.pid] = now
+            self.outside.pop(process.pid, None)
+        for pid in new.keys() - self.processes.keys():
+            self._activity.forget(pid)
+            self.outside[pid] = None if new[pid].kernel else membership(self._procfs, pid)[0]
+
+    def _read_launches(self, now: float, wait: float) -> None:
+        for pid in [pid for pid, due in self._launch_due.items() if due <= now]:
+            del self._launch_due[pid]
+            process, self._launch_read[pid] = self.processes[pid], now
+            if process.state != "zombie":  # it has none, and keeps the one that it had
+                self._launches.submit(process.id, functools.partial(read_launch, self._procfs, process))
+        for (pid, start_time), launch in self._launches.results(wait).items():
+            known = self.processes.get(pid)
+            if not known or known.start_time != start_time or not launch.command:  # it is between programs
+                continue
+            updated = known if launch == known.launch else replace(known, launch=launch)
+            try:
+                # A process can change its user whenever it runs.
+                self.store(self._with_status(updated) if known.launch.command else updated)
+            except (ProcessLookupError, PermissionError):
+                continue
+
+    def _with_status(self, process: ProcessSample) -> ProcessSample:
+        process = self._procfs.with_status(process)
+        user = self._users.name(process.uid)
+        return process if user == process.user else replace(process, user=user)
+
+    def _with_io(self, process: ProcessSample, now: float) -> ProcessSample:
+        self._io_read[process.pid] = now
+        try:
+            io = _IO.match(self._procfs.read(process.pid, "io"))
+        except OSError:
+            return process
+        return replace(process, read_bytes=int(io[1]), written_bytes=int(io[2])) if io else process
+
+    def _end(self, pid: int) -> None:
+        self.ended[pid] = self.processes.pop(pid)
+        self._activity.forget(pid)
+        for table in (self.changed, self._launch_read, self._launch_due, self._io_read, self._stat_hashes):
+            table.pop(pid, None)
