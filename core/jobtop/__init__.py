@@ -4,13 +4,13 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from jobtop.analysis.forecaster import Forecaster
+    from jobtop.analysis.forecasting.forecaster import Forecaster
     from jobtop.monitor import Monitor
     from jobtop.snapshot import Finding, Forecast, Gpu, Job, Limit, Process, Snapshot
 
 __all__ = ["Finding", "Forecast", "Forecaster", "Gpu", "Job", "Limit", "Monitor", "Process", "Snapshot"]
 
-_MODULES = {"Forecaster": "analysis.forecaster", "Monitor": "monitor"}
+_MODULES = {"Forecaster": "analysis.forecasting.forecaster", "Monitor": "monitor"}
 
 if not TYPE_CHECKING:
 

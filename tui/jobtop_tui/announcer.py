@@ -12,7 +12,7 @@ from collections import defaultdict
 
 import msgspec
 
-from jobtop.analysis.news import Item, News
+from jobtop.analysis.findings.dedup import Item, News
 from jobtop.errors import BadInputError
 from jobtop.masking import mask
 from jobtop.snapshot import Snapshot

@@ -2,14 +2,14 @@
 
 from jobtop.analysis.ending import ending
 from jobtop.analysis.findings import RULES
+from jobtop.analysis.findings.rule import Scene
 from jobtop.analysis.gpus import GpuUse
 from jobtop.analysis.jobs import Grouping
-from jobtop.analysis.limit_forecasts import LimitForecasts
-from jobtop.analysis.limits import Limits
+from jobtop.analysis.jobs.totals import JobCgroups, total
+from jobtop.analysis.limits.discover import Limits
+from jobtop.analysis.limits.forecasts import LimitForecasts
 from jobtop.analysis.one_user import only_user
 from jobtop.analysis.oom_kills import OomKills
-from jobtop.analysis.scene import Scene
-from jobtop.analysis.totals import JobCgroups, total
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.config import Config
 from jobtop.sample import CgroupSample, HostSample, ProcessId, ProcessSample, Sample

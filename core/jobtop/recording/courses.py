@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from jobtop.analysis.findings.loading import LEAST_READ, LOADING_SECONDS, MOST_READ
 from jobtop.analysis.history import History
-from jobtop.analysis.loading import LEAST_READ, LOADING_SECONDS, MOST_READ
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import Limit
 from jobtop.units import MIB

@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
-from jobtop.analysis.jobs.marks import rank_of
+from jobtop.analysis.jobs.env_tags import rank_of
+from jobtop.analysis.jobs.orphan_verdicts import SOON_SECONDS, Judge, Stray
 from jobtop.analysis.jobs.programs import HOSTS, program_of
-from jobtop.analysis.jobs.verdicts import SOON_SECONDS, Judge, Stray
 from jobtop.analysis.tree import ProcessTree
 from jobtop.background import within
 from jobtop.run.supervisor import Supervisor

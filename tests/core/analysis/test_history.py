@@ -1,7 +1,7 @@
 import random
 
-from jobtop.analysis.growth import steady_growth
 from jobtop.analysis.history import MOST_POINTS, Histories, History
+from jobtop.analysis.limits.growth import steady_growth
 from jobtop.units import DAY, MIB
 from tests.support.samples import Machine, process
 

@@ -1,6 +1,6 @@
 import pytest
 
-from jobtop.analysis.news import FORGET_SECONDS, News
+from jobtop.analysis.findings.dedup import FORGET_SECONDS, News
 from jobtop.snapshot import Finding, Node, Snapshot
 
 

@@ -1,6 +1,6 @@
 """Each OOM kill is news once, whichever evidence shows it."""
 
-from jobtop.analysis.news import News
+from jobtop.analysis.findings.dedup import News
 from jobtop.sample import CgroupSample, OomKill
 from tests.support.samples import Machine
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from jobtop.analysis.news import Item
+from jobtop.analysis.findings.dedup import Item
 from jobtop.live import LiveFeed
 from jobtop.snapshot import Snapshot
 from jobtop_tui.announcer import Announcer

@@ -6,11 +6,11 @@ from jobtop.analysis.findings.limit_unseen import LimitUnseen
 from jobtop.analysis.findings.oom_killed import OomKilled
 from jobtop.analysis.findings.oom_soon import OomSoon
 from jobtop.analysis.findings.orphans import Orphans
+from jobtop.analysis.findings.rule import Rule
 from jobtop.analysis.findings.shm_leftovers import ShmLeftovers
 from jobtop.analysis.findings.stale_metadata import StaleMetadata
 from jobtop.analysis.findings.stuck import Stuck
 from jobtop.analysis.findings.zombies import Zombies
-from jobtop.analysis.scene import Rule
 
 # The most urgent first.
 RULES: tuple[type[Rule], ...] = (

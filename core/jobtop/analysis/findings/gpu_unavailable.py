@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from jobtop.analysis.scene import Rule, Scene
+from jobtop.analysis.findings.rule import Rule, Scene
 from jobtop.snapshot import Finding
 
 

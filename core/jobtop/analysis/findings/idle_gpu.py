@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from jobtop.analysis.gpu_work import jobs_on_gpus
-from jobtop.analysis.scene import Rule, Scene
+from jobtop.analysis.findings.gpu_work import jobs_on_gpus
+from jobtop.analysis.findings.rule import Rule, Scene
 from jobtop.config.findings import FindingsConfig
 from jobtop.snapshot import Finding, Job
 from jobtop.units import format_duration, format_size

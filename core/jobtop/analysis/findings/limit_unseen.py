@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jobtop.analysis.scene import Rule, Scene
+from jobtop.analysis.findings.rule import Rule, Scene
 from jobtop.cgroup_paths import is_within
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from jobtop.analysis.findings.rule import Rule, Scene
 from jobtop.analysis.oom_kills import RECENT_SECONDS, Kill
-from jobtop.analysis.scene import Rule, Scene
 from jobtop.cgroup_paths import lineage
 from jobtop.snapshot import Finding
 from jobtop.text import counted

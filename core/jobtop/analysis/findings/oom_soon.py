@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from jobtop.analysis.limit_forecasts import EXPLAINED_SHARE
-from jobtop.analysis.loading import Loading
-from jobtop.analysis.scene import Rule, Scene
+from jobtop.analysis.findings.loading import Loading
+from jobtop.analysis.findings.rule import Rule, Scene
+from jobtop.analysis.limits.forecasts import EXPLAINED_SHARE
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import Finding, Forecast, Limit

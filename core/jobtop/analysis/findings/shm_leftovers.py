@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from jobtop.analysis.scene import Rule, Scene
+from jobtop.analysis.findings.rule import Rule, Scene
 from jobtop.sample import ShmFile
 from jobtop.snapshot import Finding
 from jobtop.text import counted

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from jobtop.analysis.scene import Rule, Scene
+from jobtop.analysis.findings.rule import Rule, Scene
 from jobtop.sample import MetadataFile
 from jobtop.snapshot import Finding
 from jobtop.text import counted

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterator
 
+from jobtop.analysis.findings.rule import Rule, Scene
 from jobtop.analysis.jobs.programs import SHELLS
-from jobtop.analysis.scene import Rule, Scene
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import Finding

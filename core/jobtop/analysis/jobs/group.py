@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from jobtop.analysis.jobs.marks import tag
+from jobtop.analysis.jobs.env_tags import tag
 from jobtop.analysis.jobs.programs import Program
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import JobKind

@@ -4,12 +4,12 @@ import heapq
 import itertools
 from collections.abc import Iterable
 
-from jobtop.analysis.jobs.broods import Broods
+from jobtop.analysis.jobs.assignment import Placement, Seat
 from jobtop.analysis.jobs.group import Claim, Group
-from jobtop.analysis.jobs.parentage import Parentage
-from jobtop.analysis.jobs.placement import Placement, Seat
+from jobtop.analysis.jobs.orphan_groups import Broods
+from jobtop.analysis.jobs.orphan_verdicts import Judge
 from jobtop.analysis.jobs.programs import HOSTS, LAUNCHERS, Program, program_of
-from jobtop.analysis.jobs.verdicts import Judge
+from jobtop.analysis.jobs.reparenting import Parentage
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.sample import ProcessSample, Sample
 

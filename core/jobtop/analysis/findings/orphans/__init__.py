@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from jobtop.analysis.findings.orphans.clearml import EndedTasks
+from jobtop.analysis.findings.orphans.common import Grace, Remains, family
 from jobtop.analysis.findings.orphans.gpu import dead_memory, gpu_holders
-from jobtop.analysis.findings.orphans.remains import Grace, Remains, family
 from jobtop.analysis.findings.orphans.slurm import ended_slurm_jobs
 from jobtop.analysis.findings.orphans.workers import abandoned_workers
-from jobtop.analysis.scene import Rule, Scene
+from jobtop.analysis.findings.rule import Rule, Scene
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import Finding

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from jobtop.analysis.findings.orphans.remains import Grace, Remains, heads_of
-from jobtop.analysis.jobs.marks import tag
+from jobtop.analysis.findings.orphans.common import Grace, Remains, heads_of
+from jobtop.analysis.findings.rule import Scene
+from jobtop.analysis.jobs.env_tags import tag
 from jobtop.analysis.jobs.programs import program_of
-from jobtop.analysis.scene import Scene
 from jobtop.sample import ProcessSample
 
 HANDOVER_SECONDS = 5  # a script that only starts the task in the background is gone sooner

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from jobtop.analysis.findings.orphans.remains import Remains, heads_of
-from jobtop.analysis.jobs.marks import stepped_job, tag, tagged_job
-from jobtop.analysis.scene import Scene
+from jobtop.analysis.findings.orphans.common import Remains, heads_of
+from jobtop.analysis.findings.rule import Scene
+from jobtop.analysis.jobs.env_tags import stepped_job, tag, tagged_job
 from jobtop.sample import ProcessSample
 
 CLOCK_SLACK = 60  # between this node and the controller, plus the 30 s that Slurm gives a job to end

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from jobtop.analysis.findings.orphans.remains import Grace, Remains
-from jobtop.analysis.jobs.verdicts import is_fork_server
-from jobtop.analysis.scene import Scene
+from jobtop.analysis.findings.orphans.common import Grace, Remains
+from jobtop.analysis.findings.rule import Scene
+from jobtop.analysis.jobs.orphan_verdicts import is_fork_server
 from jobtop.sample import ProcessSample
 from jobtop.units import format_duration
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from jobtop.analysis.findings.rule import Rule, Scene
 from jobtop.analysis.findings.stuck.disk_waits import DiskWaits
 from jobtop.analysis.findings.stuck.launchers import Launchers
 from jobtop.analysis.findings.stuck.stalls import Stalls
-from jobtop.analysis.scene import Rule, Scene
 from jobtop.config.findings import FindingsConfig
 from jobtop.snapshot import Finding
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from jobtop.analysis.jobs.marks import rank_of
+from jobtop.analysis.findings.rule import Scene
+from jobtop.analysis.jobs.env_tags import rank_of
 from jobtop.analysis.jobs.programs import LAUNCHERS
-from jobtop.analysis.scene import Scene
 from jobtop.sample import Awaited, ProcessSample, Wait
 from jobtop.snapshot import Job
 

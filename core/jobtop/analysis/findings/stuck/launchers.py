@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from jobtop.analysis.findings.rule import Rule, Scene
 from jobtop.analysis.findings.stuck.blocking import rests_by_itself, waits_by_pid
 from jobtop.analysis.findings.zombies import IDLERS, how_it_ended
-from jobtop.analysis.jobs.marks import rank_of, tag
+from jobtop.analysis.jobs.env_tags import rank_of, tag
 from jobtop.analysis.jobs.programs import HOSTS, LAUNCHERS
-from jobtop.analysis.scene import Rule, Scene
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.snapshot import Finding

@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from jobtop.analysis.findings.gpu_work import jobs_on_gpus
+from jobtop.analysis.findings.rule import Rule, Scene
 from jobtop.analysis.findings.stuck.blocking import Blockage, WaitGraph, waits_by_pid
-from jobtop.analysis.gpu_work import jobs_on_gpus
 from jobtop.analysis.jobs.programs import HOSTS
-from jobtop.analysis.scene import Rule, Scene
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample, RestingThread, Wait
 from jobtop.snapshot import Finding, Job

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from jobtop.analysis.findings.rule import Scene
+from jobtop.analysis.jobs.orphan_verdicts import Verdict
 from jobtop.analysis.jobs.programs import HOSTS
-from jobtop.analysis.jobs.verdicts import Verdict
-from jobtop.analysis.scene import Scene
 from jobtop.sample import ProcessSample
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from jobtop.analysis.jobs.marks import rank_of
+from jobtop.analysis.jobs.env_tags import rank_of
 from jobtop.analysis.jobs.programs import HOSTS, Program
 from jobtop.analysis.tree import ProcessTree
 from jobtop.sample import OrphanEvidence, ProcessId, ProcessSample, Sample

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from jobtop.analysis.gpus import GpuUse
 from jobtop.analysis.jobs import Grouping
-from jobtop.analysis.totals import JobCgroups
+from jobtop.analysis.jobs.totals import JobCgroups
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.cgroup_paths import is_within, lineage
 from jobtop.sample import CgroupSample, ProcessSample, Sample

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from jobtop.analysis.scene import Scene
+from jobtop.analysis.findings.rule import Scene
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.snapshot import Limit
 from jobtop.units import MIB, MINUTE

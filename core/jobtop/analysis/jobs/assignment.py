@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from jobtop.analysis.jobs.broods import Broods
+from jobtop.analysis.jobs.cgroup_names import Owner, owner_of
+from jobtop.analysis.jobs.env_tags import batch_job, stepped_job, tagged_job
 from jobtop.analysis.jobs.group import Claim, Group
-from jobtop.analysis.jobs.marks import batch_job, stepped_job, tagged_job
-from jobtop.analysis.jobs.owners import Owner, owner_of
-from jobtop.analysis.jobs.parentage import Parentage
+from jobtop.analysis.jobs.orphan_groups import Broods
 from jobtop.analysis.jobs.programs import FIRST_HUMAN_UID, HOSTS, LAUNCHERS, Program, is_system
+from jobtop.analysis.jobs.reparenting import Parentage
 from jobtop.analysis.tree import ProcessTree
 from jobtop.sample import ProcessSample, Sample
 from jobtop.snapshot import JobKind

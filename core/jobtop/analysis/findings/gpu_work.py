@@ -1,6 +1,6 @@
 """Which jobs compute on which GPUs."""
 
-from jobtop.analysis.scene import Scene
+from jobtop.analysis.findings.rule import Scene
 
 
 def jobs_on_gpus(scene: Scene) -> dict[str, dict[str, bool]]:

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from jobtop.analysis.forecaster import Forecaster
+from jobtop.analysis.forecasting.forecaster import Forecaster
 from jobtop.analysis.gpus import GpuUse
-from jobtop.analysis.growth import Growth
-from jobtop.analysis.limits import BareLimit
+from jobtop.analysis.limits.discover import BareLimit
+from jobtop.analysis.limits.growth import Growth
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.cgroup_paths import is_within, lineage
 from jobtop.sample import ProcessSample, Sample

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from jobtop.analysis.jobs.marks import rank_of
-from jobtop.analysis.jobs.parentage import Parentage
+from jobtop.analysis.jobs.env_tags import rank_of
+from jobtop.analysis.jobs.orphan_verdicts import Judge, Stray, Verdict
 from jobtop.analysis.jobs.programs import HOSTS, LAUNCHERS, Program, program_of, script_of
-from jobtop.analysis.jobs.verdicts import Judge, Stray, Verdict
+from jobtop.analysis.jobs.reparenting import Parentage
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.sample import ProcessId, ProcessSample
 

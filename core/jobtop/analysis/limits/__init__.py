@@ -1,0 +1,1 @@
+"""Finds the limits that apply, and forecasts when each is reached."""
