@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Protocol
 
-from jobtop.actions.steps import OutcomeT, Plan, PlanT, Request
+from jobtop.actions.base import OutcomeT, Plan, PlanT, Request
 from jobtop.analysis.history import Histories
 from jobtop.sample import MetadataFile, ProcessId
 from jobtop.snapshot import Details, Snapshot

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
+from jobtop.actions.base import OutcomeT, Plan, PlanT, Request
 from jobtop.actions.gate import Gate
-from jobtop.actions.steps import OutcomeT, Plan, PlanT, Request
 from jobtop.analysis.analyser import Analyser
 from jobtop.analysis.history import Histories
 from jobtop.background import within

@@ -10,8 +10,8 @@ import pytest
 from jobtop import config
 from jobtop.actions.gate import Gate
 from jobtop.actions.reset import ResetRequest
-from jobtop.metadata.look import Look
-from jobtop.metadata.machine import Machine
+from jobtop.metadata.context import Look
+from jobtop.metadata.process_index import Machine
 from jobtop.metadata.scan import Scanner
 from tests.support.needs import needs
 

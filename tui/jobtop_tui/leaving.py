@@ -6,8 +6,8 @@ import select
 from collections.abc import Iterator
 from typing import Any
 
+from jobtop.actions.base import Plan
 from jobtop.actions.finishing import Confirmed, finishing
-from jobtop.actions.steps import Plan
 from jobtop.text import printable
 
 

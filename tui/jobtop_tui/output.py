@@ -11,8 +11,8 @@ from typing import Any
 import click
 import msgspec
 
+from jobtop.actions.base import Plan
 from jobtop.actions.gate import Gate
-from jobtop.actions.steps import Plan
 from jobtop.errors import BadInputError
 from jobtop.text import printable
 

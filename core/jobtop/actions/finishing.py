@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from jobtop.actions.steps import Plan
+from jobtop.actions.base import Plan
 
 # Those that end a process, such as Slurm's SIGUSR1 or a login node's SIGXCPU. A fault cannot be put off.
 EXIT_SIGNALS = signal.valid_signals() - {

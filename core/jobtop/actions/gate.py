@@ -1,7 +1,7 @@
 """The one way to an action: it enforces read-only mode and keeps the audit log."""
 
 from jobtop.actions import audit
-from jobtop.actions.steps import OutcomeT, Plan, PlanT, Request
+from jobtop.actions.base import OutcomeT, Plan, PlanT, Request
 from jobtop.config import Config
 from jobtop.errors import BadInputError, RefusedError
 

@@ -10,8 +10,8 @@ from typing import TypeVar
 from jobtop.config.metadata import MetadataConfig
 from jobtop.errors import BadInputError
 from jobtop.metadata import files
-from jobtop.metadata.look import BeatWatch, DeathWatch, Look
-from jobtop.metadata.machine import Machine
+from jobtop.metadata.context import BeatWatch, DeathWatch, Look
+from jobtop.metadata.process_index import Machine
 from jobtop.metadata.scan import Scanner, sendable, unread_folder
 from jobtop.sample import MetadataFile
 from jobtop.text import printable

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
+from jobtop.metadata.context import Look
 from jobtop.metadata.document import Key, Scalar
-from jobtop.metadata.look import Look
 from jobtop.sample import ProcessId, Verdict
 
 

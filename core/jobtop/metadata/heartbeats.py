@@ -1,7 +1,7 @@
 """Judges a heartbeat, which was written by a clock and in a time zone that may not be this machine's."""
 
+from jobtop.metadata.context import Look
 from jobtop.metadata.format import Judgement
-from jobtop.metadata.look import Look
 from jobtop.units import HOUR, format_duration
 
 WIDEST_ZONES = 26 * HOUR  # from UTC-12 to UTC+14. A node whose clock is further off could not join a cluster

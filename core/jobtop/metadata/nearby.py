@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 from jobtop.config.metadata import MetadataConfig
 from jobtop.errors import BadInputError
-from jobtop.metadata.look import Look
-from jobtop.metadata.machine import Machine
+from jobtop.metadata.context import Look
+from jobtop.metadata.process_index import Machine
 from jobtop.metadata.scan import Scanner, sendable
 from jobtop.sample import MetadataFile, ProcessId
 from jobtop.text import printable

@@ -4,9 +4,9 @@ import math
 import os
 from typing import NamedTuple
 
+from jobtop.metadata.context import Look
 from jobtop.metadata.format import Judgement
-from jobtop.metadata.look import Look
-from jobtop.metadata.signs import START_SLACK, may_be_shared
+from jobtop.metadata.liveness import START_SLACK, may_be_shared
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.units import MINUTE
 

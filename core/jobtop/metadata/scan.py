@@ -10,9 +10,9 @@ from jobtop.config.metadata import MetadataConfig
 from jobtop.errors import BadInputError
 from jobtop.masking import mask_text
 from jobtop.metadata import files, formats
+from jobtop.metadata.context import Look
 from jobtop.metadata.format import Judgement, Reading
 from jobtop.metadata.formats import custom
-from jobtop.metadata.look import Look
 from jobtop.metadata.walk import Folder, Walker
 from jobtop.sample import MetadataFile, Verdict
 from jobtop.text import printable

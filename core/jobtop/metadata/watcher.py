@@ -12,9 +12,9 @@ from jobtop.background import in_time
 from jobtop.config import Config
 from jobtop.errors import BadInputError
 from jobtop.masking import mask_text
-from jobtop.metadata import files, signs
+from jobtop.metadata import files, liveness
+from jobtop.metadata.context import Look
 from jobtop.metadata.folder_watch import FolderWatch
-from jobtop.metadata.look import Look
 from jobtop.metadata.nearby import SEARCH, nearby
 from jobtop.metadata.scan import Scanner, most_urgent_first
 from jobtop.sample import MetadataFile, ProcessId
@@ -63,7 +63,7 @@ class Watcher:
             if not found or not (log := found[1].log):
                 return ()
             try:
-                return tuple(mask_text(line)[:LOG_WIDTH] for line in signs.log_lines(log, LOG_LINES)[0])
+                return tuple(mask_text(line)[:LOG_WIDTH] for line in liveness.log_lines(log, LOG_LINES)[0])
             except (OSError, files.UnreadableError) as error:
                 raise BadInputError(f"{log.path}: {files.cause(error)}") from None
 

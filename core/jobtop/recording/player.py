@@ -7,7 +7,7 @@ from typing import NamedTuple, NoReturn
 
 from msgspec.structs import replace
 
-from jobtop.actions.steps import OutcomeT, Plan, PlanT, Request
+from jobtop.actions.base import OutcomeT, Plan, PlanT, Request
 from jobtop.analysis.analyser import Analyser
 from jobtop.analysis.history import Histories
 from jobtop.config import Config

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from jobtop.actions.steps import OutcomeT, Plan, PlanT, Request
+from jobtop.actions.base import OutcomeT, Plan, PlanT, Request
 from jobtop.analysis.history import Histories
 from jobtop.config import Config
 from jobtop.masking.stored import masked_snapshot

@@ -6,9 +6,9 @@ from typing import Any, cast
 from msgspec.structs import replace
 
 from jobtop.actions import audit
+from jobtop.actions.base import OutcomeT, Plan, PlanT, Request
 from jobtop.actions.gate import Gate
 from jobtop.actions.kill import KillPlan
-from jobtop.actions.steps import OutcomeT, Plan, PlanT, Request
 from jobtop.config import Config
 from jobtop.errors import RefusedError
 from jobtop.masking import mask

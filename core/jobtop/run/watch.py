@@ -15,7 +15,7 @@ from jobtop.run.supervisor import Supervisor
 from jobtop.sources.linux.procfs import Procfs
 
 if TYPE_CHECKING:
-    from jobtop.actions.gc.auto import AutoGc
+    from jobtop.automation.auto_gc import AutoGc
     from jobtop.live import LiveFeed
     from jobtop.recording.black_box import BlackBox
 
@@ -88,7 +88,7 @@ class Watch:
             if self._room and before:
                 feed.sampler.started_in(before, self._room.usage)
             if self._options.auto_gc:
-                from jobtop.actions.gc.auto import AutoGc
+                from jobtop.automation.auto_gc import AutoGc
 
                 self.auto_gc = AutoGc(feed, self._config.gc.auto_percent, say)
             while not self._ended.wait(self._look(feed)):

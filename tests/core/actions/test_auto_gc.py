@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from jobtop.actions.gc import Collection, GcOutcome, GcPlan
-from jobtop.actions.gc.auto import AutoGc
+from jobtop.automation.auto_gc import AutoGc
 from jobtop.errors import RefusedError
 from jobtop.snapshot import Limit, Node, Process, Snapshot
 from jobtop.units import GIB, HOUR, MIB

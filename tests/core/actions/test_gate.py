@@ -11,8 +11,8 @@ import pytest
 
 from jobtop import config
 from jobtop.actions import audit
+from jobtop.actions.base import Outcome, Plan, Request
 from jobtop.actions.gate import Gate
-from jobtop.actions.steps import Outcome, Plan, Request
 from jobtop.errors import RefusedError
 
 

@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from jobtop.actions.kill import KillOutcome, KillPlan
-from jobtop.actions.kill.family import Family
+from jobtop.actions.kill.descendants import Family
 from jobtop.units import GIB, MIB
 from tests.support.killing import GATE, all_gone, children_of, is_stopped, kill, pids_of, plan_kill
 from tests.support.needs import RIGS, needs, needs_program

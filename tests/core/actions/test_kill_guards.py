@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from jobtop.actions import signals
 from jobtop.actions.kill import KillRequest, ZombieError
-from jobtop.actions.kill.family import Family
-from jobtop.actions.kill.guards import HELPER, Guards
+from jobtop.actions.kill.descendants import Family
+from jobtop.actions.kill.protected import HELPER, Guards
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.sources.linux.procfs import Procfs
@@ -216,8 +216,8 @@ def test_a_foreground_job_keeps_its_terminal_while_it_ends(spawn):
 
 HOLD = """
 import sys, time
-from jobtop.actions.kill.family import Family
-from jobtop.actions.kill.stopping import Stopper
+from jobtop.actions.kill.descendants import Family
+from jobtop.actions.kill.freeze import Stopper
 from jobtop.sources.linux.procfs import Procfs
 procfs = Procfs()
 family = Family(procfs, [procfs.stat(int(sys.argv[1]))], tree=True, owners=None)

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from jobtop.actions.gate import Gate
-from jobtop.actions.gc import GcRequest, collecting
+from jobtop.actions.gc import GcRequest, apply
 from jobtop.config import Config
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import MIB
@@ -27,7 +27,7 @@ def run_hooked(code, *flags, path=None):
 def collect(pid, wait=0.5):
     """One automatic collection, which is given less time to answer than a real one has."""
     gate = Gate(Config())
-    with mock.patch.object(collecting, "AUTOMATIC_PATIENCE", wait):
+    with mock.patch.object(apply, "AUTOMATIC_PATIENCE", wait):
         return gate.apply(gate.plan(GcRequest((Procfs().find(pid),), automatic=True))).collections[0]
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from jobtop import config
 from jobtop.errors import RefusedError
-from jobtop.metadata.look import BeatWatch, DeathWatch, Look
+from jobtop.metadata.context import BeatWatch, DeathWatch, Look
 from jobtop.metadata.scan import Scanner
 from tests.support.metadata import (
     CUSTOM,

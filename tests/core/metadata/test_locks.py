@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from jobtop.errors import RefusedError
-from jobtop.metadata.machine import Machine
+from jobtop.metadata.process_index import Machine
 from tests.support.metadata import HOUR, NO_PID, judged, reset, scan, verdict, write
 from tests.support.processes import wait_until
 

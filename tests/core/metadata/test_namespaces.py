@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from jobtop.metadata import machine
-from jobtop.metadata.machine import Machine
+from jobtop.metadata import process_index
+from jobtop.metadata.process_index import Machine
 from tests.support.metadata import HOUR, NO_PID, judged, scan, verdict, write
 from tests.support.namespaces import unshare_command
 from tests.support.needs import needs
@@ -85,6 +85,6 @@ def test_hidepid_may_hide_another_users_container(folder, monkeypatch):
 
 def test_a_disk_that_is_exported_is_not_local(folder, monkeypatch):
     exports = write(folder / "etab", f"{folder}/for\\040all\t10.0.0.0/8(rw,sync)\n")
-    monkeypatch.setattr(machine, "EXPORTS", exports)
+    monkeypatch.setattr(process_index, "EXPORTS", exports)
     assert verdict(write(folder / "for all/a.pid", f"{NO_PID}\n")) == "unknown"
     assert verdict(write(folder / "own/a.pid", f"{NO_PID}\n")) == "stale"

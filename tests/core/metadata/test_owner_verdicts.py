@@ -9,7 +9,7 @@ import pytest
 
 from jobtop import config
 from jobtop.errors import BadInputError
-from jobtop.metadata.machine import Machine
+from jobtop.metadata.process_index import Machine
 from tests.support.metadata import (
     CUSTOM,
     FAILED,

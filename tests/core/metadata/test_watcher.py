@@ -9,7 +9,7 @@ import pytest
 from jobtop import config
 from jobtop.errors import BadInputError
 from jobtop.metadata import folder_watch, watcher
-from jobtop.metadata.machine import Machine
+from jobtop.metadata.process_index import Machine
 from jobtop.sources.linux.procfs import Procfs
 from tests.support.metadata import NO_PID, Tao, mlflow_run, reset, sacred_run, write
 from tests.support.processes import wait_until

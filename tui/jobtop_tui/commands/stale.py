@@ -9,7 +9,7 @@ import click
 from jobtop.background import within
 from jobtop.errors import BadInputError
 from jobtop.metadata import files
-from jobtop.metadata.look import Look
+from jobtop.metadata.context import Look
 from jobtop.metadata.scan import Scanner, most_urgent_first, unread_folder
 from jobtop.metadata.walk import Folder
 from jobtop.sample import MetadataFile

@@ -4,8 +4,8 @@ from collections.abc import Awaitable
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+from jobtop.actions.base import Outcome, Plan, Request
 from jobtop.actions.finishing import Confirmed
-from jobtop.actions.steps import Outcome, Plan, Request
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import Feed
 from jobtop.text import printable

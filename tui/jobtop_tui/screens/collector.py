@@ -10,7 +10,7 @@ from jobtop.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from jobtop.actions.gc import GcOutcome
-    from jobtop.actions.gc.auto import AutoGc
+    from jobtop.automation.auto_gc import AutoGc
 
 MOST_MARKS = 100  # for one process; more than a chart has columns for
 
@@ -40,7 +40,7 @@ class Collector:
                 self.marks[collection.process] = [*self.marks[collection.process], self._clock][-MOST_MARKS:]
 
     def toggle(self, job: str, percent: float, say: Callable[[str], None]) -> None:
-        from jobtop.actions.gc.auto import AutoGc
+        from jobtop.automation.auto_gc import AutoGc
 
         if not self.automatic.pop(job, None):
             self.automatic[job] = AutoGc(self.feed, percent, say, self.mark, job)

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from textual.binding import Binding, BindingType
 from textual.widgets import Button
 
+from jobtop.actions.base import Outcome, Plan, Request
 from jobtop.actions.reset import ResetOutcome, ResetPlan, ResetRequest
-from jobtop.actions.steps import Outcome, Plan, Request
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import Feed
 from jobtop.text import counted, printable

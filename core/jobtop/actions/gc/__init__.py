@@ -3,8 +3,8 @@
 from signal import valid_signals
 from typing import ClassVar
 
+from jobtop.actions.base import Plan, Request
 from jobtop.actions.gc.outcome import NOTHING, Collection, GcOutcome, Target
-from jobtop.actions.steps import Plan, Request
 from jobtop.config import Config
 from jobtop.config.gc import GcConfig
 from jobtop.errors import BadInputError
@@ -23,7 +23,7 @@ class GcPlan(Plan[GcOutcome], frozen=True):
     auto_percent: float = GcConfig().auto_percent  # as the targets' host has it, for a screen's auto-GC
 
     def carry_out(self, config: Config) -> GcOutcome:
-        from jobtop.actions.gc.collecting import carry_out
+        from jobtop.actions.gc.apply import carry_out
 
         for target in self.targets:
             _check(target.signal)

@@ -5,7 +5,7 @@ import threading
 from signal import SIGURG
 
 from jobtop.actions.gc.outcome import Target
-from jobtop.actions.gc.subject import Answer, Asked, Subject
+from jobtop.actions.gc.target_process import Answer, Asked, Subject
 from jobtop.errors import RefusedError
 from jobtop.sources.process.gc_hook import Advert, Hook, find_hook
 from jobtop.sources.process.main_thread import MainThread

@@ -6,7 +6,7 @@ from signal import SIGQUIT
 
 from jobtop.actions.gc.helper import Helper, check_user
 from jobtop.actions.gc.outcome import Target
-from jobtop.actions.gc.subject import Answer, Asked, Subject
+from jobtop.actions.gc.target_process import Answer, Asked, Subject
 from jobtop.errors import RefusedError
 
 LIBRARY = r"libjvm\.so"

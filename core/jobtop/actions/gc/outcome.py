@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from jobtop.actions.steps import Outcome
+from jobtop.actions.base import Outcome
 from jobtop.sample import ProcessId
 from jobtop.text import counted
 from jobtop.units import MIB, format_size

@@ -5,7 +5,7 @@ from signal import SIGRTMIN, SIGURG, SIGUSR1, SIGUSR2
 from jobtop.actions import signals
 from jobtop.actions.gc import jvm
 from jobtop.actions.gc.outcome import Target
-from jobtop.actions.gc.subject import Answer, Asked, Subject
+from jobtop.actions.gc.target_process import Answer, Asked, Subject
 from jobtop.errors import RefusedError
 from jobtop.sources.linux.credentials import read_credentials
 from jobtop.text import signal_name

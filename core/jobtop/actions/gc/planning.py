@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from jobtop.actions.gc import GcPlan, GcRequest, hook, jvm, own_handler, remote_exec
 from jobtop.actions.gc.outcome import Target
-from jobtop.actions.gc.subject import Subject
+from jobtop.actions.gc.target_process import Subject
 from jobtop.config import Config
 from jobtop.config.gc import parse_signal
 from jobtop.errors import BadInputError, RefusedError

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from jobtop.actions.gc.helper import Helper, check_user
 from jobtop.actions.gc.outcome import Target
-from jobtop.actions.gc.subject import Answer, Asked, Subject
+from jobtop.actions.gc.target_process import Answer, Asked, Subject
 from jobtop.errors import RefusedError
 from jobtop.sources.process.interpreter import interpreter_of
 from jobtop.sources.process.launch import read_launch

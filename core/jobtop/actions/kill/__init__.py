@@ -4,8 +4,8 @@ import math
 from signal import SIGTERM, valid_signals
 from typing import ClassVar
 
+from jobtop.actions.base import Plan, Request
 from jobtop.actions.kill.outcome import KillOutcome, Remaining, Target, ZombieError
-from jobtop.actions.steps import Plan, Request
 from jobtop.config import Config
 from jobtop.errors import BadInputError
 from jobtop.sample import ProcessId
@@ -28,7 +28,7 @@ class KillPlan(Plan[KillOutcome], frozen=True):
     all_users: bool = False
 
     def carry_out(self, config: Config) -> KillOutcome:
-        from jobtop.actions.kill.ending import carry_out
+        from jobtop.actions.kill.apply import carry_out
 
         _check(self.signal, self.grace)
         return carry_out(self)

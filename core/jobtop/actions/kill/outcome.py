@@ -4,7 +4,7 @@ from signal import SIGKILL, SIGTERM
 
 from msgspec import Struct
 
-from jobtop.actions.steps import Outcome
+from jobtop.actions.base import Outcome
 from jobtop.errors import RefusedError
 from jobtop.sample import ProcessId
 from jobtop.text import counted, signal_name

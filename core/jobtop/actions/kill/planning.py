@@ -5,10 +5,10 @@ import functools
 from collections.abc import Iterable, Iterator
 
 from jobtop.actions.kill import KillPlan, KillRequest
-from jobtop.actions.kill.family import Family, may_signal
-from jobtop.actions.kill.guards import MPS, Guards
+from jobtop.actions.kill.descendants import Family, may_signal
 from jobtop.actions.kill.memory import gpu_roles
 from jobtop.actions.kill.outcome import ENDING_SIGNALS, Remaining, Target, ZombieError
+from jobtop.actions.kill.protected import MPS, Guards
 from jobtop.actions.kill.schedulers import check_one_job, scheduler_notes
 from jobtop.background import Background
 from jobtop.errors import BadInputError, RefusedError

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from jobtop.actions.steps import Outcome, Plan, Request
+from jobtop.actions.base import Outcome, Plan, Request
 from jobtop.config import Config
 from jobtop.sample import MetadataFile, ProcessId
 
@@ -61,9 +61,9 @@ class ResetPlan(Plan[ResetOutcome], frozen=True):
         return lines
 
     def carry_out(self, config: Config) -> ResetOutcome:
-        from jobtop.actions.reset import resetting, undoing
+        from jobtop.actions.reset import apply, undo
 
-        return (undoing.carry_out if self.undo else resetting.carry_out)(self, config.metadata)
+        return (undo.carry_out if self.undo else apply.carry_out)(self, config.metadata)
 
 
 class ResetRequest(Request[ResetPlan], frozen=True):
@@ -75,6 +75,6 @@ class ResetRequest(Request[ResetPlan], frozen=True):
     owners: tuple[ProcessId, ...] = ()  # those that jobtop saw run its job
 
     def work_out(self, config: Config) -> ResetPlan:
-        from jobtop.actions.reset import resetting, undoing
+        from jobtop.actions.reset import apply, undo
 
-        return (undoing.work_out if self.undo else resetting.work_out)(self, config.metadata)
+        return (undo.work_out if self.undo else apply.work_out)(self, config.metadata)

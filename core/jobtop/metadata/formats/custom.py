@@ -4,10 +4,10 @@ import functools
 import os
 
 from jobtop.config.metadata import CustomFormat
-from jobtop.metadata import dates, files, heartbeats, owners, signs
+from jobtop.metadata import dates, files, heartbeats, liveness, owners
+from jobtop.metadata.context import Look
 from jobtop.metadata.document import Document, Key
 from jobtop.metadata.format import Edit, Format, Judgement, Log, Reading
-from jobtop.metadata.look import Look
 
 
 def described(rules: CustomFormat) -> Format:
@@ -26,7 +26,7 @@ def _read(rules: CustomFormat, path: str, look: Look) -> Reading:
     log = _log(path, word(rules.log_key), stat.st_uid)
     if not rules.is_running(status):
         return Reading(Judgement("finished", (f"its status is {status}",)), log=log)
-    pid = signs.parse_pid(word(rules.pid_key))
+    pid = liveness.parse_pid(word(rules.pid_key))
     host = word(rules.host_key)
     owner, suspected = owners.by_pid(look, path, stat, pid, host) if pid else (None, False)
     beat = _by_heartbeat(path, word(rules.heartbeat_key), stat.st_mtime, look)
@@ -67,7 +67,7 @@ def _by_heartbeat(path: str, text: str, written: float, look: Look) -> Judgement
 
 
 def _by_log(log: Log, look: Look) -> Judgement:
-    end = signs.log_end(look, log)
+    end = liveness.log_end(look, log)
     if isinstance(end, str):
         return Judgement("unknown", (end,))
     if end.mark:

@@ -8,9 +8,9 @@ import os
 import string
 from typing import NamedTuple
 
-from jobtop.metadata import files, owners, signs
+from jobtop.metadata import files, liveness, owners
+from jobtop.metadata.context import Look
 from jobtop.metadata.format import Edit, Format, Judgement, Reading
-from jobtop.metadata.look import Look
 from jobtop.units import KIB
 
 LARGEST = KIB  # a larger one pins packages, like uv.lock
@@ -42,7 +42,7 @@ def _holder(text: str) -> Holder | None:
         fields = dict(line.partition("=")[::2] for line in lines)
         lines = words = [fields.get("pid", ""), fields.get("host", "")]
     # A NUL marks the file that filelock's strict lock leaves in place for good.
-    if len(words) > 3 or "\0" in text or not (pid := signs.parse_pid(words[0])):
+    if len(words) > 3 or "\0" in text or not (pid := liveness.parse_pid(words[0])):
         return None
     return Holder(pid, lines[1] if lines == words and lines[1:] else "")
 

@@ -6,12 +6,12 @@ import re
 from collections.abc import Collection
 from urllib.parse import unquote
 
-from jobtop.metadata import dates, files, owners, signs
+from jobtop.metadata import dates, files, liveness, owners
+from jobtop.metadata.context import Look
 from jobtop.metadata.document import Document
 from jobtop.metadata.format import Edit, Format, Judgement, Reading
-from jobtop.metadata.look import Look
-from jobtop.metadata.machine import Python
 from jobtop.metadata.owners import Processes
+from jobtop.metadata.process_index import Python
 from jobtop.units import format_duration
 
 STATUSES = {"1": "RUNNING", "2": "SCHEDULED", "3": "FINISHED", "4": "FAILED", "5": "KILLED"}
@@ -64,11 +64,13 @@ def _judge(path: str, uid: int, active: float, look: Look) -> Judgement:
     running, namesakes = _namesakes(path, uid, active, look)
     dead = look.deaths.saw_die(look, path, running, active)
     if dead and look.machine.is_local(path):
-        return Judgement("stale", (f"jobtop saw its process end ({signs.pids(dead)})", logged), dead)
+        return Judgement("stale", (f"jobtop saw its process end ({liveness.pids(dead)})", logged), dead)
     whose = "its script" if running else "a script of the same name"
-    script = (f"{whose} is running as {signs.pids(namesakes)}",) if namesakes else ()
+    script = (f"{whose} is running as {liveness.pids(namesakes)}",) if namesakes else ()
     if dead:
-        ended = f"{signs.pids(dead)} ran its script and has ended, but {signs.may_be_shared(look, path)}"
+        ended = (
+            f"{liveness.pids(dead)} ran its script and has ended, but {liveness.may_be_shared(look, path)}"
+        )
         script = (ended,)
     if look.now - active > look.config.silence and not namesakes:
         return Judgement("stale", (f"{logged}, which is past the {silence} of silence allowed", *script))

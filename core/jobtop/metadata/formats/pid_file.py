@@ -2,9 +2,9 @@
 
 import json
 
-from jobtop.metadata import files, owners, signs
+from jobtop.metadata import files, liveness, owners
+from jobtop.metadata.context import Look
 from jobtop.metadata.format import Edit, Format, Reading
-from jobtop.metadata.look import Look
 
 
 def read(path: str, look: Look) -> Reading:
@@ -14,7 +14,7 @@ def read(path: str, look: Look) -> Reading:
         words = data[:256].decode(json.detect_encoding(data), "replace").split()
         if not words:
             raise files.UnreadableError("it is empty")
-        if not (pid := signs.parse_pid(words[0])):
+        if not (pid := liveness.parse_pid(words[0])):
             raise files.UnreadableError("it does not start with a pid")
         judgement = owners.by_pid(look, path, stat, pid).judgement
     if judgement.verdict != "live":

@@ -3,10 +3,10 @@
 import os
 from datetime import datetime, timezone
 
-from jobtop.metadata import dates, files, heartbeats, owners, signs
+from jobtop.metadata import dates, files, heartbeats, liveness, owners
+from jobtop.metadata.context import Look
 from jobtop.metadata.document import Document
 from jobtop.metadata.format import Edit, Format, Judgement, Log, Reading
-from jobtop.metadata.look import Look
 from jobtop.metadata.owners import Processes
 
 ENDED = {"COMPLETED", "FAILED", "INTERRUPTED", "TIMEOUT"}
@@ -40,7 +40,7 @@ def _judge(path: str, run: Document, stat: os.stat_result, active: float, look: 
     here = look.machine.is_named(host)
     running, suspects = _running(run, stat.st_uid, active, look) if here else ((), ())
     if dead := look.deaths.saw_die(look, path, running, active):
-        return Judgement("stale", (f"jobtop saw its process end ({signs.pids(dead)})", beat), dead)
+        return Judgement("stale", (f"jobtop saw its process end ({liveness.pids(dead)})", beat), dead)
     interval = _beat_interval(run)
     ours = here and look.machine.is_unique_name(host)
     pulse = heartbeats.by_heartbeat(
@@ -49,7 +49,7 @@ def _judge(path: str, run: Document, stat: os.stat_result, active: float, look: 
     if pulse.verdict != "stale":
         return Judgement(pulse.verdict, (beat, *pulse.evidence), running)
     if suspects:
-        stopped = f"its script is running as {signs.pids(suspects)}, which may be stopped"
+        stopped = f"its script is running as {liveness.pids(suspects)}, which may be stopped"
         return Judgement("unknown", (beat, stopped), running)
     if not interval and look.now - active <= look.config.silence:
         return Judgement("unknown", ("it was started with its heartbeat turned off", beat))

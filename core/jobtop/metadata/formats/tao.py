@@ -13,10 +13,10 @@ from collections.abc import Collection, Iterator
 from datetime import datetime, timezone
 from typing import Any, Literal, NamedTuple
 
-from jobtop.metadata import files, signs
+from jobtop.metadata import files, liveness
+from jobtop.metadata.context import Look
 from jobtop.metadata.document import Document, Key, Scalar
 from jobtop.metadata.format import Edit, Format, Judgement, Log, Reading
-from jobtop.metadata.look import Look
 from jobtop.units import MINUTE
 
 ENDED = {"done", "error", "canceled", "paused"}
@@ -120,14 +120,14 @@ def _judge_plain(job: Job, rewritten: float, look: Look) -> Judgement:
     beat = f"TAO last rewrote the record {look.ago(rewritten)}"
     beating = look.saw_advance(job.folder, rewritten) or look.is_recent(rewritten)
     stopped = not beating and look.has_stopped(rewritten)
-    log = signs.log_end(look, job.log)
+    log = liveness.log_end(look, job.log)
     if isinstance(log, str):
         if beating:
             return Judgement("live", (beat,))
         silent = look.now - rewritten > look.config.silence and files.is_missing(job.log.path)
         return Judgement("stale" if silent else "unknown", (beat, log))
     # A record that is newer than a failed log belongs to a job that was resumed, or is being wound up.
-    last_word = rewritten <= log.modified + signs.START_SLACK and (log.failed or not beating)
+    last_word = rewritten <= log.modified + liveness.START_SLACK and (log.failed or not beating)
     if log.mark and (stopped or last_word):
         return Judgement("stale", (log.evidence, beat))
     if beating:
@@ -135,13 +135,13 @@ def _judge_plain(job: Job, rewritten: float, look: Look) -> Judgement:
     return _unwatched(log, beat, look) if stopped else _late(log, beat, look)
 
 
-def _late(log: signs.LogEnd, beat: str, look: Look) -> Judgement:
+def _late(log: liveness.LogEnd, beat: str, look: Look) -> Judgement:
     if look.is_recent(log.modified) and not log.mark:
         return _unwatched(log, beat, look)
     return Judgement("unknown", (f"{beat}, but its clock may be slow", log.evidence))
 
 
-def _unwatched(log: signs.LogEnd, beat: str, look: Look) -> Judgement:
+def _unwatched(log: liveness.LogEnd, beat: str, look: Look) -> Judgement:
     if look.is_recent(log.modified):
         return Judgement("live", (log.evidence, f"{beat}, so it may not record the job's end"))
     if look.now - log.modified > max(QUIET_POD, look.config.heartbeat_timeout):
@@ -154,7 +154,7 @@ def _judge_automl(job: Job, look: Look) -> tuple[Judgement, Log]:
     number = _optional(f"{job.folder}/current_rec.json", within)
     number = number if isinstance(number, int) else _last_trial(job)
     name, source = _automl_log(job, number)
-    log = signs.log_end(look, source, name)
+    log = liveness.log_end(look, source, name)
     heartbeat = files.modified(f"{job.folder}/automl_metadata.json")
     active = heartbeat or files.modified(f"{job.folder}/controller.log")
     beat = f"the AutoML controller last wrote {look.ago(active)}" if active else NO_CONTROLLER
@@ -189,7 +189,7 @@ def _last_trial(job: Job) -> int:
     return number
 
 
-def _is_awaited(job: Job, number: int, log: signs.LogEnd, look: Look) -> bool:
+def _is_awaited(job: Job, number: int, log: liveness.LogEnd, look: Look) -> bool:
     """The controller learns of a trial's end only from its `status.json`, which a crash leaves unwritten."""
     trials = _optional(f"{job.folder}/controller.json", job.log.within)
     trial = trials[number] if isinstance(trials, list) and 0 <= number < len(trials) else None

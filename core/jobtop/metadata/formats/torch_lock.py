@@ -7,9 +7,9 @@ import glob
 import os
 import stat
 
-from jobtop.metadata import files, locks, owners, signs
+from jobtop.metadata import files, liveness, locks, owners
+from jobtop.metadata.context import Look
 from jobtop.metadata.format import Edit, Format, Judgement, Reading
-from jobtop.metadata.look import Look
 
 ADVICE = "Restart the jobs that wait for this lock: they would load a half-built module."
 
@@ -26,7 +26,7 @@ def read(path: str, look: Look) -> Reading | None:
 def _judge_unused(path: str, found: os.stat_result, look: Look) -> Judgement:
     unused = "no process here has it open"
     if not look.machine.is_local(path):
-        return Judgement("unknown", (f"{unused}, but {signs.may_be_shared(look, path)}",))
+        return Judgement("unknown", (f"{unused}, but {liveness.may_be_shared(look, path)}",))
     if hidden := _judge_hidden(path, found, look):
         return hidden
     # Newer versions flock the same path and leave it there. Only the older kind is created executable.

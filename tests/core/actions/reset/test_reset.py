@@ -5,7 +5,7 @@ import stat
 import msgspec
 import pytest
 
-from jobtop.actions.reset import ResetPlan, holding
+from jobtop.actions.reset import ResetPlan, atomic_file
 from jobtop.errors import BadInputError, RefusedError
 from tests.support.metadata import (
     DAY,
@@ -111,13 +111,13 @@ def test_a_held_flock_is_never_deleted(folder, spawn):
     spawn("status_writer", path, "flock")
     with pytest.raises(RefusedError, match="holds a lock"):
         apply(plan)
-    with pytest.raises(RefusedError, match="holds a lock"), holding.transaction(str(path)) as stack:
-        holding.HeldFile(stack, str(path))  # the last guard, for a holder that /proc/locks does not show
+    with pytest.raises(RefusedError, match="holds a lock"), atomic_file.transaction(str(path)) as stack:
+        atomic_file.HeldFile(stack, str(path))  # the last guard, for a holder that /proc/locks does not show
     assert path.exists()
 
 
 def test_a_reset_waits_for_taos_lock_and_gives_up(tmp_path, spawn, monkeypatch):
-    monkeypatch.setattr(holding, "LOCK_WAIT", 0.1)
+    monkeypatch.setattr(atomic_file, "LOCK_WAIT", 0.1)
     job = Tao(tmp_path, "5.5").logged()
     before = contents(tmp_path)
     spawn("status_writer", job.owner / "metadata_lock.lock", "flock")

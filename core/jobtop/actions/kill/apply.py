@@ -7,11 +7,11 @@ from signal import SIGKILL, SIGTERM
 
 from jobtop.actions import signals
 from jobtop.actions.kill import KillPlan
-from jobtop.actions.kill.family import Family
+from jobtop.actions.kill.descendants import Family
+from jobtop.actions.kill.freeze import Stopper
 from jobtop.actions.kill.memory import Meter
 from jobtop.actions.kill.outcome import ENDING_SIGNALS, KillOutcome, Remaining
 from jobtop.actions.kill.planning import check_family, find_seeds, is_janitor, no_permission, spared_of
-from jobtop.actions.kill.stopping import Stopper
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.sources.linux.procfs import Procfs
 

@@ -4,13 +4,13 @@ import json
 import os
 import time
 
-from jobtop.actions.reset import Change, ResetOutcome, ResetPlan, ResetRequest, Value, backups, holding
+from jobtop.actions.reset import Change, ResetOutcome, ResetPlan, ResetRequest, Value, atomic_file, backups
 from jobtop.config.metadata import MetadataConfig
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.metadata import files
+from jobtop.metadata.context import DeathWatch, Look
 from jobtop.metadata.document import Document
 from jobtop.metadata.format import Edit, Reading
-from jobtop.metadata.look import DeathWatch, Look
 from jobtop.metadata.scan import Scanner, unknown_format
 from jobtop.sample import MetadataFile
 
@@ -26,17 +26,17 @@ def carry_out(plan: ResetPlan, config: MetadataConfig) -> ResetOutcome:
         # As of the plan's time, so that the same values result, and any later sign of life counts as new.
         fresh, edits = _plan(plan.path, request, config, min(plan.time, time.time()), plan.digest, held)
         if fresh.changes != plan.changes:
-            raise holding.changed(plan.path)
+            raise atomic_file.changed(plan.path)
         return edits
 
     edits = check()
-    with holding.transaction(plan.path) as stack:
+    with atomic_file.transaction(plan.path) as stack:
         for edit in edits:
             if edit.lock:
-                holding.take_lock(stack, edit.lock)
-        held = [holding.HeldFile(stack, edit.path) for edit in edits]
+                atomic_file.take_lock(stack, edit.lock)
+        held = [atomic_file.HeldFile(stack, edit.path) for edit in edits]
         if check(held=True) != edits or backups.digest(held[0].data) != plan.digest:
-            raise holding.changed(plan.path)
+            raise atomic_file.changed(plan.path)
         written = {file: _edited(file.data, edit) for file, edit in zip(held, edits, strict=True)}
         saved = _write(held[0], {file: data for file, data in written.items() if data != file.data})
     verified = all(reads_back(file.path, data) for file, data in written.items())
@@ -50,7 +50,9 @@ def reads_back(path: str, written: bytes | None) -> bool:
         return written is None
 
 
-def _write(record: holding.HeldFile, written: dict[holding.HeldFile, bytes | None]) -> tuple[str, ...]:
+def _write(
+    record: atomic_file.HeldFile, written: dict[atomic_file.HeldFile, bytes | None]
+) -> tuple[str, ...]:
     saved = {file: backups.backup_of(file.path, record.path, data) for file, data in written.items()}
     staged = {}
     for file, data in written.items():
@@ -74,7 +76,7 @@ def _plan(
     digest: str | None = None,
     held: bool = False,
 ) -> tuple[ResetPlan, tuple[Edit, ...]]:
-    holding.target_of(path)
+    atomic_file.target_of(path)
     scanner, look = Scanner(config), Look(config, DeathWatch({path: request.owners}), now=now, resetting=held)
     if os.path.isdir(path):
         raise BadInputError(f"{path} is a folder; `jobtop stale` lists the metadata files in it")
@@ -83,7 +85,7 @@ def _plan(
     except (OSError, files.UnreadableError) as error:
         raise BadInputError(f"{path}: {files.cause(error)}") from None
     if digest and backups.digest(data) != digest:
-        raise holding.changed(path)
+        raise atomic_file.changed(path)
     if not (found := scanner.read(path, look)):
         raise unknown_format(path)
     format, reading = found
@@ -110,7 +112,7 @@ def _admit(path: str, reading: Reading, force: bool) -> None:
 
 def _change(edit: Edit) -> Change | None:
     """None if the file already says so."""
-    target = holding.target_of(edit.path)
+    target = atomic_file.target_of(edit.path)
     if edit.values is None:
         if target != edit.path:
             raise RefusedError(f"{edit.path} is a link; name the file itself")

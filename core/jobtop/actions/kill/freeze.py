@@ -9,8 +9,8 @@ from pathlib import Path
 from signal import SIGCONT, SIGSTOP
 
 from jobtop.actions import signals
-from jobtop.actions.kill.family import Family, age_order
-from jobtop.actions.kill.guards import HELPER
+from jobtop.actions.kill.descendants import Family, age_order
+from jobtop.actions.kill.protected import HELPER
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.sources.linux.procfs import TICKS, Procfs, boot_time
 
@@ -33,7 +33,7 @@ class Stopper:
     def __enter__(self) -> "Stopper":
         try:
             self._guardian = subprocess.Popen(
-                [*HELPER, Path(__file__).with_name("guardian.py")],
+                [*HELPER, Path(__file__).with_name("watchdog.py")],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,

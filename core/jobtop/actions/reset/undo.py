@@ -5,13 +5,13 @@ import os
 import time
 from typing import NamedTuple
 
-from jobtop.actions.reset import Change, ResetOutcome, ResetPlan, ResetRequest, backups, holding
-from jobtop.actions.reset.resetting import reads_back
+from jobtop.actions.reset import Change, ResetOutcome, ResetPlan, ResetRequest, atomic_file, backups
+from jobtop.actions.reset.apply import reads_back
 from jobtop.config.metadata import MetadataConfig
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.metadata import files
+from jobtop.metadata.context import Look
 from jobtop.metadata.format import Edit
-from jobtop.metadata.look import Look
 from jobtop.metadata.scan import Scanner
 
 
@@ -31,7 +31,7 @@ def work_out(request: ResetRequest, config: MetadataConfig) -> ResetPlan:
 def carry_out(plan: ResetPlan, config: MetadataConfig) -> ResetOutcome:
     restores = _restores(plan.path, config)
     if _plan(plan.path, restores, plan.time) != plan:
-        raise holding.changed(plan.path)
+        raise atomic_file.changed(plan.path)
     if restores[0].current is None:
         _move_back(restores[0])
     else:
@@ -47,7 +47,7 @@ def _plan(path: str, restores: list[Restore], now: float) -> ResetPlan:
 
 
 def _restores(path: str, config: MetadataConfig) -> list[Restore]:
-    record = holding.target_of(path)
+    record = atomic_file.target_of(path)
     found = Scanner(config).read(path, Look(config))
     edits = found[1].edits if found and found[1].edits else (Edit(path, None),)
     own, *others = (_restore(edit, record) for edit in edits)
@@ -58,7 +58,7 @@ def _restores(path: str, config: MetadataConfig) -> list[Restore]:
 
 
 def _restore(edit: Edit, record: str) -> Restore | None:
-    path = holding.target_of(edit.path)
+    path = atomic_file.target_of(edit.path)
     try:
         current = files.read(path) if os.path.lexists(path) else None
         backup = backups.backup_of(path, record, current.data if current else None)
@@ -84,15 +84,15 @@ def _check_unwritten(path: str, record: str, current: bytes | None) -> None:
 
 
 def _replace(restores: list[Restore]) -> None:
-    with holding.transaction(restores[0].path) as stack:
+    with atomic_file.transaction(restores[0].path) as stack:
         for restore in restores:
             if restore.lock:
-                holding.take_lock(stack, restore.lock)
+                atomic_file.take_lock(stack, restore.lock)
         steps = []
         for restore in reversed(restores):
-            file = holding.HeldFile(stack, restore.path)
+            file = atomic_file.HeldFile(stack, restore.path)
             if file.data != restore.current:
-                raise holding.changed(restore.path)
+                raise atomic_file.changed(restore.path)
             # With its old time, since a file's time is a heartbeat to some formats.
             steps.append(
                 (file, file.stage(restore.original.data, restore.original.stat.st_mtime_ns), restore)
@@ -104,8 +104,8 @@ def _replace(restores: list[Restore]) -> None:
 
 
 def _move_back(restore: Restore) -> None:
-    with holding.transaction(restore.path) as stack:
-        folder = holding.pin_folder(stack, restore.path)
+    with atomic_file.transaction(restore.path) as stack:
+        folder = atomic_file.pin_folder(stack, restore.path)
         backup, name = (
             os.path.join(folder, os.path.basename(path)) for path in (restore.backup, restore.path)
         )

@@ -9,9 +9,9 @@ import os
 from collections.abc import Collection, Iterable
 
 from jobtop.actions import signals
-from jobtop.actions.kill.guards import Guards
 from jobtop.actions.kill.mark import Mark
 from jobtop.actions.kill.outcome import Remaining
+from jobtop.actions.kill.protected import Guards
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import MIB

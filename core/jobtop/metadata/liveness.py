@@ -7,8 +7,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from jobtop.metadata import files
+from jobtop.metadata.context import Look
 from jobtop.metadata.format import Log
-from jobtop.metadata.look import Look
 from jobtop.sample import ProcessId
 
 LAST_LINES = 10  # wrappers print a few more after a job's own last word

@@ -6,7 +6,7 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
 from jobtop.config.metadata import MetadataConfig
-from jobtop.metadata.machine import Machine
+from jobtop.metadata.process_index import Machine
 from jobtop.sample import ProcessId
 from jobtop.units import HOUR, format_duration
 

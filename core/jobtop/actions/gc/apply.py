@@ -8,7 +8,7 @@ from collections.abc import Callable
 from jobtop.actions.gc import GcPlan, hook, jvm, own_handler, remote_exec
 from jobtop.actions.gc.outcome import NOTHING, Collection, GcOutcome, Result, Target, Way
 from jobtop.actions.gc.planning import denial_refuses
-from jobtop.actions.gc.subject import Answer, Asked, Subject
+from jobtop.actions.gc.target_process import Answer, Asked, Subject
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import ProcessId
 from jobtop.sources.linux.procfs import Procfs

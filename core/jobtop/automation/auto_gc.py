@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
+from jobtop.actions.base import OutcomeT, Plan, PlanT, Request
 from jobtop.actions.gc import NOTHING, GcOutcome, GcRequest
-from jobtop.actions.steps import OutcomeT, Plan, PlanT, Request
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import ProcessId
 from jobtop.snapshot import Process, Snapshot

@@ -1,0 +1,1 @@
+"""Whatever acts on snapshots without being asked."""
