@@ -15,7 +15,7 @@ from jobtop.actions.kill import KillOutcome, KillPlan, KillRequest
 from jobtop.actions.reset import ResetOutcome, ResetPlan, ResetRequest
 from jobtop.config import SiteSettings
 from jobtop.metrics import Metrics
-from jobtop.recording.report import Report
+from jobtop.postmortem.report import Report
 from jobtop_tui import cli
 from tests.core.test_metrics import BUSY
 

@@ -16,7 +16,7 @@ from jobtop.analysis.history import Histories
 from jobtop.background import within
 from jobtop.config import Config
 from jobtop.errors import BadInputError
-from jobtop.recording import places
+from jobtop.recording import paths
 from jobtop.sample import CgroupSample, MetadataFile, ProcessId, Sample
 from jobtop.snapshot import Details, Snapshot
 from jobtop.sources.attached.early_exit import with_opening
@@ -25,7 +25,7 @@ from jobtop.sources.probes.orphan_evidence import EvidenceReader
 from jobtop.sources.sampler import Sampler
 
 if TYPE_CHECKING:
-    from jobtop.recording.handover import Handover
+    from jobtop.recording.backfill import Handover
 
 CPU_SECONDS = 0.5  # CPU time moves in steps of 10 ms, so this gives CPU% to within 2 points
 LOOK_BACK_SECONDS = 5  # a home or a recording may lie on a mount that hangs
@@ -164,12 +164,12 @@ class LiveFeed:
             *earlier, first = with_opening(first, self.scope.cgroup_before)
             for sample in earlier:
                 self._take(sample)
-        if not self.listener and (links := within(LOOK_BACK_SECONDS, places.announced)):
-            from jobtop.recording import handover, origin
+        if not self.listener and (links := within(LOOK_BACK_SECONDS, paths.announced)):
+            from jobtop.recording import backfill, origin
             from jobtop.recording.catch_up import catch_up
 
             here = origin.here(self.config.interval, self.scope.attach, self.scope.limit)
-            self._handover = within(LOOK_BACK_SECONDS, lambda: handover.find(map(str, links), first, here))
+            self._handover = within(LOOK_BACK_SECONDS, lambda: backfill.find(map(str, links), first, here))
             catch_up(self._handover.history if self._handover else (), self._analyser, self.histories)
         return first
 

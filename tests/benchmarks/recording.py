@@ -22,7 +22,7 @@ from jobtop.analysis.analyser import Analyser
 from jobtop.analysis.history import Histories
 from jobtop.config import Config
 from jobtop.recording.catch_up import catch_up
-from jobtop.recording.chain import Processes
+from jobtop.recording.codec import Processes
 from jobtop.recording.player import Player
 from jobtop.recording.reader import Recording
 from jobtop.units import HOUR, MIB

@@ -10,11 +10,11 @@ import msgspec
 from jobtop.analysis.analyser import Analyser
 from jobtop.analysis.history import Histories
 from jobtop.config import Config
+from jobtop.postmortem.tracker import Witness
+from jobtop.recording.downsample import MOST_ENDED
+from jobtop.recording.events import NewFindings
 from jobtop.recording.format import Origin
-from jobtop.recording.notes import NewFindings
-from jobtop.recording.store import Store
-from jobtop.recording.thinning import MOST_ENDED
-from jobtop.recording.witness import Witness
+from jobtop.recording.writer import Store
 from jobtop.sample import CgroupSample, Sample
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.sampler import Sampler

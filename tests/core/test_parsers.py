@@ -15,7 +15,7 @@ from jobtop.config.template import as_toml
 from jobtop.errors import BadInputError
 from jobtop.masking import mask
 from jobtop.metadata.dates import moment
-from jobtop.remote import hostlist, wire
+from jobtop.remote import hostlist, protocol
 from jobtop.sources.linux.cgroups import membership
 from jobtop.sources.linux.credentials import read_credentials
 from jobtop.sources.linux.kernel_log import KernelLog
@@ -74,8 +74,8 @@ def test_a_date_is_a_moment_or_unknown(text):
 @seeded
 @given(texts('{"jobtop":', '"Hello"', '"Tick"', ",", "}", "[", "1e999", '"protocol":', "null"))
 def test_a_line_from_another_host_is_a_message_or_noise_or_an_error_of_the_wire(text):
-    with contextlib.suppress(wire.WireError):
-        assert isinstance(wire.decode(text.encode()), wire.Message | None)
+    with contextlib.suppress(protocol.WireError):
+        assert isinstance(protocol.decode(text.encode()), protocol.Message | None)
 
 
 @seeded

@@ -21,11 +21,11 @@ from jobtop.config import Config
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.recording.player import Player
 from jobtop.recording.reader import Recording
-from jobtop.remote import wire
+from jobtop.remote import protocol
 from jobtop.remote.delta import difference
 from jobtop.remote.host import Host
 from jobtop.remote.summary import summarise
-from jobtop.remote.ways import Way
+from jobtop.remote.transports import Way
 from jobtop.sample import MetadataFile
 from jobtop.snapshot import Finding, Limit
 from jobtop.units import GIB, MIB
@@ -99,14 +99,14 @@ class BusyFeed(ScriptedFeed):
 
 class MadeUpHost(Host):
     def __init__(self, name, feed):
-        super().__init__(name, Way(list), wire.Start())
+        super().__init__(name, Way(list), protocol.Start())
         self._feed = feed
 
     def ask(self, question, kind, seconds=None):
         return question.answer(self._feed)
 
     def put(self, shown):
-        self._receive(None, wire.Tick(summary=summarise(shown, None), delta=difference(None, shown)))
+        self._receive(None, protocol.Tick(summary=summarise(shown, None), delta=difference(None, shown)))
 
 
 class FuzzedApp(JobtopApp):

@@ -8,7 +8,7 @@ import socket
 import subprocess
 from pathlib import Path
 
-from jobtop.remote import ways, wire
+from jobtop.remote import protocol, transports
 from jobtop.remote.cluster import Cluster
 from tests.support.needs import needs_program, needs_root
 from tests.support.processes import JOBTOP, WORKLOADS, wait_until
@@ -32,8 +32,8 @@ class WayIn:
         file.touch() if is_down else file.unlink()
 
     def cluster(self, *names, reconnect=True, **start):
-        way = ways.via(self.template, shlex.quote(JOBTOP))
-        return Cluster(names, way, wire.Start(**{"interval": 0.1} | start), reconnect=reconnect)
+        way = transports.via(self.template, shlex.quote(JOBTOP))
+        return Cluster(names, way, protocol.Start(**{"interval": 0.1} | start), reconnect=reconnect)
 
     @contextlib.contextmanager
     def connected(self, name="node", **start):

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from jobtop.analysis.analyser import Analyser
 from jobtop.config import Config
-from jobtop.recording.chain import Processes
-from jobtop.recording.examine import EFFORT, examine
+from jobtop.postmortem.load import EFFORT, examine
+from jobtop.recording.codec import Processes
 from jobtop.recording.format import Origin
 from jobtop.recording.reader import Recording
 from jobtop.recording.recorder import Recorder
-from jobtop.recording.store import Store
+from jobtop.recording.writer import Store
 from jobtop.sample import CgroupSample, Exit, HostSample, Launch, Overlap, ProcessSample, Sample
 from jobtop.snapshot import Job, Node, Snapshot
 from jobtop.units import GIB, MIB

@@ -13,10 +13,10 @@ import pytest
 from jobtop.actions import audit
 from jobtop.config import Config
 from jobtop.metadata.watcher import Watcher
-from jobtop.recording.chain import Processes
+from jobtop.recording.codec import Processes
 from jobtop.recording.format import Note, Origin
 from jobtop.recording.reader import Recording
-from jobtop.recording.store import Store
+from jobtop.recording.writer import Store
 from jobtop.sample import Launch
 from tests.support.hosts import WayIn
 from tests.support.metadata import write

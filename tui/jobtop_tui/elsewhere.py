@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import click
 
 from jobtop.errors import BadInputError
-from jobtop.remote import questions
+from jobtop.remote import rpc
 from jobtop.remote.feed import as_seen
 from jobtop.remote.gate import RemoteGate, UnknownOutcomeError
 from jobtop.remote.host import Host
@@ -25,20 +25,20 @@ class Elsewhere:
         self.where, self.jobtop = f" on {host.name}", host.jobtop
 
     def find(self, pid: GivenPid) -> ProcessId:
-        return self._host.ask(questions.Find(*pid), ProcessId)
+        return self._host.ask(rpc.Find(*pid), ProcessId)
 
     def file(self, path: str) -> str:
         check_whole(path)
         return path
 
     def snapshot(self) -> Snapshot:
-        return as_seen(self._host.ask(questions.Settled(None), Snapshot), self._host)
+        return as_seen(self._host.ask(rpc.Settled(None), Snapshot), self._host)
 
     def caller(self) -> str:
-        return self._host.ask(questions.Caller(), str)
+        return self._host.ask(rpc.Caller(), str)
 
     def metadata_near(self, processes: tuple[ProcessId, ...]) -> Mapping[str, tuple[MetadataFile, ...]]:
-        return self._host.ask(questions.MetadataNear(processes), dict[str, tuple[MetadataFile, ...]])
+        return self._host.ask(rpc.MetadataNear(processes), dict[str, tuple[MetadataFile, ...]])
 
 
 @contextlib.contextmanager

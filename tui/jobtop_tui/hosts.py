@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from jobtop import config
 from jobtop.errors import BadInputError
-from jobtop.remote import hostlist, ways, wire
+from jobtop.remote import hostlist, protocol, transports
 from jobtop.remote.cluster import Cluster, Survey
 from jobtop.remote.stream import Stream
 from jobtop.remote.summary import Summary, summarise, totals
@@ -28,7 +28,7 @@ def cluster_of(options: Options, *, reconnect: bool) -> Cluster:
     names = hostlist.expand(options.hosts) if options.hosts else ()
     job = None
     if options.slurm_job is not None:
-        job, nodes = ways.slurm_nodes(options.slurm_job)
+        job, nodes = transports.slurm_nodes(options.slurm_job)
         for name in names:
             if name not in nodes:
                 raise BadInputError(f"{name} is not a node of Slurm job {job}")
@@ -39,14 +39,14 @@ def cluster_of(options: Options, *, reconnect: bool) -> Cluster:
         raise BadInputError("--limit is a limit for an attached tree; add --attach PID")
     command = "jobtop" if options.remote_command is None else options.remote_command
     if options.via is not None:
-        way = ways.via(options.via, command)
+        way = transports.via(options.via, command)
     else:
-        way = ways.srun(job, command) if job else ways.ssh(command)
+        way = transports.srun(job, command) if job else transports.ssh(command)
     given = {"--slurm-job": job, "--via": options.via, "--remote-command": options.remote_command}
     way = way._replace(
         options=tuple(word for flag, value in given.items() if value for word in (flag, value))
     )
-    start = wire.Start(
+    start = protocol.Start(
         attach=options.attach,
         limit=options.limit,
         user=options.user,
@@ -124,7 +124,7 @@ def print_snapshots(options: Options, seconds: float | None) -> int:
 
 
 def watch(
-    options: Options, detail: wire.Detail, count: int | None, show: Callable[[Snapshot], object]
+    options: Options, detail: protocol.Detail, count: int | None, show: Callable[[Snapshot], object]
 ) -> int:
     """Give `show` each snapshot as it comes. Returns the exit status."""
     cluster = cluster_of(options, reconnect=count is None)

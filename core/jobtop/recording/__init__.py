@@ -1,1 +1,1 @@
-"""The flight recorder: its file, its player and the post-mortem. docs/formats.md gives the format."""
+"""Stores samples and replays them. docs/formats.md gives the file's format."""

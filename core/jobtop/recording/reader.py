@@ -13,7 +13,7 @@ import msgspec
 
 from jobtop.errors import BadInputError
 from jobtop.masking import mask_text
-from jobtop.recording.chain import Processes, Row, decode
+from jobtop.recording.codec import Processes, Row, decode
 from jobtop.recording.format import (
     CHAIN,
     LEVELS,

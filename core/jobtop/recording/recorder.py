@@ -7,11 +7,11 @@ import sqlite3
 import threading
 from collections.abc import Callable
 
-from jobtop.recording import places
+from jobtop.recording import paths
+from jobtop.recording.events import NewActions, NewFindings
 from jobtop.recording.format import Origin, has_writer
-from jobtop.recording.notes import NewActions, NewFindings
 from jobtop.recording.own_metadata import OwnMetadata
-from jobtop.recording.store import Store
+from jobtop.recording.writer import Store
 from jobtop.sample import Sample
 from jobtop.snapshot import Snapshot
 
@@ -45,7 +45,7 @@ class Recorder:
 
     def _work(self) -> None:
         _withdraw_dead_links()
-        link = places.announce(self.path)
+        link = paths.announce(self.path)
         try:
             last = None
             while tick := self._ticks.get():
@@ -86,7 +86,7 @@ class Recorder:
 
 def _withdraw_dead_links() -> None:
     """Those of recorders that were killed."""
-    for link in places.announced():
+    for link in paths.announced():
         with contextlib.suppress(OSError):
             if not link.exists():
                 link.unlink()

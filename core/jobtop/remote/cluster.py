@@ -10,11 +10,11 @@ from functools import partial
 from types import TracebackType
 
 from jobtop.errors import BadInputError, RefusedError
-from jobtop.remote import wire
+from jobtop.remote import protocol
 from jobtop.remote.feed import as_seen
 from jobtop.remote.host import PATIENCE_SECONDS, Host
-from jobtop.remote.questions import Settled
-from jobtop.remote.ways import Way
+from jobtop.remote.rpc import Settled
+from jobtop.remote.transports import Way
 from jobtop.snapshot import Snapshot
 
 SPACING_SECONDS = 0.04  # between logins: a jump host's sshd drops them when over 10 are under way
@@ -28,7 +28,7 @@ Survey = Callable[[Settle], Snapshot]  # takes one machine's snapshot, in as man
 class Cluster:
     """A context manager. Leaving it ends every far side."""
 
-    def __init__(self, names: Iterable[str], way: Way, start: wire.Start, *, reconnect: bool) -> None:
+    def __init__(self, names: Iterable[str], way: Way, start: protocol.Start, *, reconnect: bool) -> None:
         self.hosts = [Host(name, way, start) for name in names]
         self.job = start.job
         self._threads = [

@@ -9,7 +9,7 @@ from jobtop.actions.base import OutcomeT, Plan, PlanT, Request
 from jobtop.analysis.history import Histories
 from jobtop.config import Config
 from jobtop.masking.stored import masked_snapshot
-from jobtop.remote import questions, wire
+from jobtop.remote import protocol, rpc
 from jobtop.remote.delta import histories_from, patched
 from jobtop.remote.gate import RemoteGate
 from jobtop.remote.host import Host
@@ -28,12 +28,12 @@ def as_seen(snapshot: Snapshot, host: Host) -> Snapshot:
 
 
 def follow(
-    host: Host, detail: wire.Detail, show: Callable[[Snapshot, wire.Tick], None]
+    host: Host, detail: protocol.Detail, show: Callable[[Snapshot, protocol.Tick], None]
 ) -> Callable[[], None]:
     """Call `show` with each snapshot, on the host's thread, until what this returns is called."""
     latest: Snapshot | None = None
 
-    def receive(tick: wire.Tick) -> None:
+    def receive(tick: protocol.Tick) -> None:
         nonlocal latest
         if tick.delta and tick.delta.whole:
             latest = masked_snapshot(tick.delta.changed)  # its jobtop may be an earlier one
@@ -68,7 +68,7 @@ class RemoteFeed:
                 yield self._latest
 
     def details(self, process: ProcessId) -> Details:
-        return self.host.ask(questions.DetailsOf(process), Details)
+        return self.host.ask(rpc.DetailsOf(process), Details)
 
     def plan(self, request: Request[PlanT]) -> PlanT:
         return self._gate.plan(request)
@@ -77,21 +77,21 @@ class RemoteFeed:
         return self._gate.apply(plan)
 
     def watch_metadata(self, folder: str) -> None:
-        self.host.ask(questions.WatchMetadata(folder), type(None))
+        self.host.ask(rpc.WatchMetadata(folder), type(None))
         self.host.start = replace(self.host.start, folders=(*self.host.start.folders, folder))
 
     def metadata_log(self, path: str) -> tuple[str, ...]:
-        return self.host.ask(questions.MetadataLog(path), tuple[str, ...])
+        return self.host.ask(rpc.MetadataLog(path), tuple[str, ...])
 
     def metadata_near(self, processes: tuple[ProcessId, ...]) -> dict[str, tuple[MetadataFile, ...]]:
-        return self.host.ask(questions.MetadataNear(processes), dict[str, tuple[MetadataFile, ...]])
+        return self.host.ask(rpc.MetadataNear(processes), dict[str, tuple[MetadataFile, ...]])
 
     def close(self) -> None:
         self._closed = True
         self._news.set()
         self._release()
 
-    def _add(self, snapshot: Snapshot, tick: wire.Tick) -> None:
+    def _add(self, snapshot: Snapshot, tick: protocol.Tick) -> None:
         if tick.past is None:
             self.histories.add(snapshot)
         else:

@@ -13,7 +13,7 @@ from jobtop.config import Config
 from jobtop.errors import RefusedError
 from jobtop.masking import mask
 from jobtop.remote.host import Host, LostAnswerError
-from jobtop.remote.questions import NEXT_STEP, Admit, CarryOut, WorkOut
+from jobtop.remote.rpc import NEXT_STEP, Admit, CarryOut, WorkOut
 
 _log = logging.getLogger(__name__)
 

@@ -18,11 +18,11 @@ from jobtop.actions.kill import ZombieError
 from jobtop.analysis.history import History
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.masking import mask
-from jobtop.remote import wire
-from jobtop.remote.link import NO_LOGIN, Link, LinkError
-from jobtop.remote.questions import CarryOut, Question
+from jobtop.remote import protocol
+from jobtop.remote.connection import NO_LOGIN, Link, LinkError
+from jobtop.remote.rpc import CarryOut, Question
 from jobtop.remote.summary import Summary
-from jobtop.remote.ways import Way
+from jobtop.remote.transports import Way
 from jobtop.units import MINUTE, format_duration
 
 PATIENCE_SECONDS = 30  # for a far side to start, and then for any word from it
@@ -45,7 +45,9 @@ class LostAnswerError(BadInputError):
 class Host:
     """Its own thread writes the public fields, and any thread may read them."""
 
-    def __init__(self, name: str, way: Way, start: wire.Start, patience: float = PATIENCE_SECONDS) -> None:
+    def __init__(
+        self, name: str, way: Way, start: protocol.Start, patience: float = PATIENCE_SECONDS
+    ) -> None:
         self.name, self.start = name, start
         self.jobtop = shlex.join(["jobtop", "--host", name, *mask(way.options)])  # how to act there
         self.fault: LinkError | None = None  # until a later link is ready
@@ -57,10 +59,10 @@ class Host:
         self.tried = threading.Event()  # the first link is ready, or has failed
         self._way, self._patience = way, patience
         self._interval = 1.0
-        self._detail: wire.Detail = "nothing"
-        self._listener: Callable[[wire.Tick], None] | None = None
+        self._detail: protocol.Detail = "nothing"
+        self._listener: Callable[[protocol.Tick], None] | None = None
         self._link: Link | None = None  # while it is ready
-        self._waiting: dict[int, Future[wire.Answer]] = {}
+        self._waiting: dict[int, Future[protocol.Answer]] = {}
         self._numbers = itertools.count()
         self._lock = threading.RLock()
         self._closed, self._woken = threading.Event(), threading.Event()
@@ -80,14 +82,14 @@ class Host:
         """An action that the far side suggests would hit this machine if it were typed as it stands."""
         return _SUGGESTED.sub(lambda match: match[1] + self.jobtop, advice)
 
-    def want(self, detail: wire.Detail, listener: Callable[[wire.Tick], None] | None = None) -> None:
+    def want(self, detail: protocol.Detail, listener: Callable[[protocol.Tick], None] | None = None) -> None:
         """What to send from now on, on this link and later ones. `listener` runs on the host's thread."""
         with self._lock:
             self._detail, self._listener = detail, listener
             if self._link:
-                self._link.send(wire.Want(detail))
+                self._link.send(protocol.Want(detail))
 
-    def release(self, listener: Callable[[wire.Tick], None]) -> None:
+    def release(self, listener: Callable[[protocol.Tick], None]) -> None:
         """Go back to summaries, unless another listener has taken over."""
         with self._lock:
             if self._listener is listener:
@@ -95,14 +97,14 @@ class Host:
 
     def ask(self, question: Question, kind: type[T], seconds: float | None = None) -> T:
         """It is sent once, on the link of this moment, and never again."""
-        answer: Future[wire.Answer] = Future()
+        answer: Future[protocol.Answer] = Future()
         with self._lock:
             if not self._link:
                 raise UnreachableError(f"{self.name}: {self.fault or 'not connected yet'}")
             self._waiting[number := next(self._numbers)] = answer
             if isinstance(question, CarryOut):
                 self._link.actions.add(number)
-            self._link.send(wire.Ask(number, msgspec.to_builtins(question)))
+            self._link.send(protocol.Ask(number, msgspec.to_builtins(question)))
         done = threading.Event()
         answer.add_done_callback(lambda _: done.set())
         if not done.wait(seconds and min(seconds, threading.TIMEOUT_MAX)):
@@ -142,7 +144,7 @@ class Host:
                 fault = self._converse(stack.enter_context(contextlib.closing(Link(self._way, self.name))))
             except LinkError as error:
                 fault = error
-            except wire.WireError as error:
+            except protocol.WireError as error:
                 fault = self._misunderstood(error)
             except Exception as error:  # noqa: BLE001 (shown on its row; a dead thread would leave callers waiting)
                 fault = LinkError("failed", repr(error))
@@ -170,35 +172,35 @@ class Host:
                 return LinkError("slow", ", after: ".join(filter(None, (silence, link.last_words()))))
             elif self.age():
                 self._remember(None)
-            if self.connected and now - spoke > wire.BEAT_SECONDS:
-                link.send(wire.Beat())
+            if self.connected and now - spoke > protocol.BEAT_SECONDS:
+                link.send(protocol.Beat())
                 spoke = now
         return LinkError("disconnected", "jobtop is quitting")
 
-    def _receive(self, link: Link, message: wire.Message) -> None:
+    def _receive(self, link: Link, message: protocol.Message) -> None:
         match message:
-            case wire.Hello(protocol, version):
+            case protocol.Hello(spoken, version):
                 self.version, self.banner = version[:40], link.banner
-                if protocol != wire.PROTOCOL:
-                    raise wire.WireError(f"it speaks protocol {protocol}, and this one {wire.PROTOCOL}")
+                if spoken != protocol.PROTOCOL:
+                    raise protocol.WireError(f"it speaks protocol {spoken}, and this one {protocol.PROTOCOL}")
                 link.send(self.start)
-            case wire.Ready(interval, attach):
+            case protocol.Ready(interval, attach):
                 # By the next link, a bare pid may be another process's.
                 self.start, self._interval = replace(self.start, attach=attach), interval
                 with self._lock:
                     self._link = link
-                    link.send(wire.Want(self._detail))
+                    link.send(protocol.Want(self._detail))
                     if self._detail == "nothing":
                         self.fault = None
                 self.tried.set()
-            case wire.Tick(summary):
+            case protocol.Tick(summary):
                 self.heard, self.fault = time.monotonic(), None
                 if summary:
                     self.summary = summary
                     self._remember(summary)
                 if listener := self._listener:
                     listener(message)
-            case wire.Answer(number):
+            case protocol.Answer(number):
                 with self._lock:
                     answer = self._waiting.pop(number, None)
                     link.actions.discard(number)
@@ -212,18 +214,20 @@ class Host:
         self.gpu_memory.add(now, summary.gpu_used if summary else None)
         self.job_memory.add(now, share.memory if share else None)
 
-    def _misunderstood(self, error: wire.WireError) -> LinkError:
+    def _misunderstood(self, error: protocol.WireError) -> LinkError:
         if not self.version:
             return LinkError("not jobtop", str(error))
-        if self.version == wire.version():
+        if self.version == protocol.version():
             return LinkError("garbled", str(error))
-        return LinkError("another version", f"jobtop {self.version} there, {wire.version()} here; {error}")
+        return LinkError(
+            "another version", f"jobtop {self.version} there, {protocol.version()} here; {error}"
+        )
 
-    def _value(self, answer: wire.Answer, kind: type[T]) -> T:
+    def _value(self, answer: protocol.Answer, kind: type[T]) -> T:
         if answer.error is None:
             try:
-                return wire.read(answer.value, kind)
-            except wire.WireError as error:
+                return protocol.read(answer.value, kind)
+            except protocol.WireError as error:
                 raise LostAnswerError(f"{self.name}: {self._misunderstood(error)}") from None
         text = f"{self.name}: {self.addressed(str(answer.value))}"
         raise {

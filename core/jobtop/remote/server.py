@@ -14,9 +14,9 @@ from jobtop.actions.finishing import Confirmed, finishing
 from jobtop.actions.kill import ZombieError
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.live import LiveFeed
-from jobtop.remote import wire
+from jobtop.remote import protocol
 from jobtop.remote.delta import difference, past_of
-from jobtop.remote.questions import CarryOut, Question, understood
+from jobtop.remote.rpc import CarryOut, Question, understood
 from jobtop.remote.summary import summarise
 from jobtop.snapshot import Snapshot
 
@@ -24,13 +24,13 @@ SILENCE_SECONDS = 60  # a cut network closes no pipe, so silence is the only sig
 ANSWER_SECONDS = 1  # for an outcome to be sent before the far side may end
 
 
-def serve(make_feed: Callable[[wire.Start], LiveFeed], silence: float = SILENCE_SECONDS) -> None:
+def serve(make_feed: Callable[[protocol.Start], LiveFeed], silence: float = SILENCE_SECONDS) -> None:
     if os.isatty(0):
         raise BadInputError("--serve talks through a pipe; leave -t out of the way in")
-    _write(wire.Hello(wire.PROTOCOL, wire.version()))
+    _write(protocol.Hello(protocol.PROTOCOL, protocol.version()))
     messages = _listen(silence)
     start = next(messages, None)
-    if not isinstance(start, wire.Start):
+    if not isinstance(start, protocol.Start):
         raise BadInputError(
             "nothing came from the viewer; the way in must pass on standard input, as -i does"
         )
@@ -38,7 +38,7 @@ def serve(make_feed: Callable[[wire.Start], LiveFeed], silence: float = SILENCE_
         for folder in start.folders:
             with contextlib.suppress(BadInputError):
                 feed.watch_metadata(folder)
-        _write(wire.Ready(float(feed.config.interval), feed.scope.attach))
+        _write(protocol.Ready(float(feed.config.interval), feed.scope.attach))
         _Server(feed, start.job).run(messages)
 
 
@@ -48,28 +48,28 @@ class _Server:
     def __init__(self, feed: LiveFeed, job: str | None) -> None:
         self._feed, self._job = feed, job
         # None is a tick, and an event is set once all before it has been sent.
-        self._outbox: queue.SimpleQueue[wire.Answer | wire.Want | threading.Event | None] = (
+        self._outbox: queue.SimpleQueue[protocol.Answer | protocol.Want | threading.Event | None] = (
             queue.SimpleQueue()
         )
         self._latest: Snapshot | None = None
         self._ticking = False
 
-    def run(self, messages: Iterator[wire.Message]) -> None:
+    def run(self, messages: Iterator[protocol.Message]) -> None:
         _vital(self._speak)
         for message in messages:
-            if isinstance(message, wire.Ask):
+            if isinstance(message, protocol.Ask):
                 self._take(message)
-            elif isinstance(message, wire.Want):
+            elif isinstance(message, protocol.Want):
                 self._outbox.put(message)
                 if message.detail != "nothing" and not self._ticking:
                     self._ticking = True
                     _vital(self._tick)
 
-    def _take(self, ask: wire.Ask) -> None:
+    def _take(self, ask: protocol.Ask) -> None:
         try:
             question = understood(ask.question)
         except RefusedError as refusal:
-            self._outbox.put(wire.Answer(ask.id, str(refusal), "refused"))
+            self._outbox.put(protocol.Answer(ask.id, str(refusal), "refused"))
             return
         confirmed = Confirmed(question.plan) if isinstance(question, CarryOut) else None
 
@@ -85,17 +85,17 @@ class _Server:
         except RuntimeError:  # a runaway forker has used up the tasks, and this may be its kill
             answer()
 
-    def _answer(self, number: int, question: Question) -> wire.Answer:
+    def _answer(self, number: int, question: Question) -> protocol.Answer:
         try:
-            return wire.Answer(number, question.answer(self._feed))
+            return protocol.Answer(number, question.answer(self._feed))
         except ZombieError as error:
-            return wire.Answer(number, str(error), "zombie", error.parent)
+            return protocol.Answer(number, str(error), "zombie", error.parent)
         except RefusedError as error:
-            return wire.Answer(number, str(error), "refused")
+            return protocol.Answer(number, str(error), "refused")
         except BadInputError as error:
-            return wire.Answer(number, str(error), "bad-input")
+            return protocol.Answer(number, str(error), "bad-input")
         except Exception as error:  # noqa: BLE001 (raised again in the viewer, which would wait for ever)
-            return wire.Answer(number, repr(error), "failed")
+            return protocol.Answer(number, repr(error), "failed")
 
     def _tick(self) -> None:
         self._feed.warm_up()
@@ -105,15 +105,15 @@ class _Server:
 
     def _speak(self) -> None:
         """A slow viewer gets the latest snapshot, and no backlog."""
-        detail: wire.Detail = "nothing"
+        detail: protocol.Detail = "nothing"
         sent: Snapshot | None = None
         while True:
             try:
-                item = self._outbox.get(timeout=wire.BEAT_SECONDS)
+                item = self._outbox.get(timeout=protocol.BEAT_SECONDS)
             except queue.Empty:
-                _write(wire.Beat())
+                _write(protocol.Beat())
                 continue
-            if isinstance(item, wire.Answer):
+            if isinstance(item, protocol.Answer):
                 _write(item)
                 continue
             if isinstance(item, threading.Event):
@@ -125,10 +125,10 @@ class _Server:
                 _write(self._tell(detail, sent, latest))
                 sent = latest
 
-    def _tell(self, detail: wire.Detail, before: Snapshot | None, after: Snapshot) -> wire.Tick:
+    def _tell(self, detail: protocol.Detail, before: Snapshot | None, after: Snapshot) -> protocol.Tick:
         if detail == "findings":
-            return wire.Tick(delta=difference(None, replace(after, processes=(), jobs=(), metadata=())))
-        return wire.Tick(
+            return protocol.Tick(delta=difference(None, replace(after, processes=(), jobs=(), metadata=())))
+        return protocol.Tick(
             summary=None if detail == "snapshots" else summarise(after, self._job),
             delta=None if detail == "summaries" else difference(before, after),
             past=past_of(self._feed.histories, after) if detail == "everything" and not before else None,
@@ -150,17 +150,17 @@ def _vital(work: Callable[[], None]) -> None:
     threading.Thread(target=run, daemon=True).start()
 
 
-def _listen(silence: float) -> Iterator[wire.Message]:
-    lines = wire.Lines(0)
+def _listen(silence: float) -> Iterator[protocol.Message]:
+    lines = protocol.Lines(0)
     try:
         while select.select([0], [], [], silence)[0] and (complete := lines.read()) is not None:
-            yield from filter(None, map(wire.decode, complete))
-    except wire.WireError as error:
+            yield from filter(None, map(protocol.decode, complete))
+    except protocol.WireError as error:
         raise BadInputError(f"the viewer cannot be understood: {error}") from None
 
 
-def _write(message: wire.Message) -> None:
+def _write(message: protocol.Message) -> None:
     """Past `sys.stdout`, whose lock a blocked thread would still hold when Python exits."""
-    data = memoryview(wire.encode(message))
+    data = memoryview(protocol.encode(message))
     while data:
         data = data[os.write(1, data) :]

@@ -5,7 +5,7 @@ import queue
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from jobtop.remote import wire
+from jobtop.remote import protocol
 from jobtop.remote.feed import follow
 from jobtop.remote.host import Host
 from jobtop.snapshot import Snapshot
@@ -16,7 +16,7 @@ LOOK_SECONDS = 0.2
 class Stream:
     """With a count, it ends when each host has given that many or has failed."""
 
-    def __init__(self, hosts: Sequence[Host], detail: wire.Detail, count: int | None) -> None:
+    def __init__(self, hosts: Sequence[Host], detail: protocol.Detail, count: int | None) -> None:
         self._due, self._count = {host.name: host for host in hosts}, count
         # Bounded, so that a slow reader makes the far sides skip ticks and does not fill memory here.
         self._snapshots: queue.Queue[Snapshot] = queue.Queue(len(hosts))
@@ -49,7 +49,7 @@ class Stream:
     def close(self) -> None:
         self._closed = True
 
-    def _put(self, snapshot: Snapshot, _: wire.Tick) -> None:
+    def _put(self, snapshot: Snapshot, _: protocol.Tick) -> None:
         while not self._closed:
             with contextlib.suppress(queue.Full):
                 self._snapshots.put(snapshot, timeout=LOOK_SECONDS)

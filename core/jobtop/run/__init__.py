@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from jobtop.config import Config
 from jobtop.run import environment, leftovers, summary
+from jobtop.run.memory_limit import Room
 from jobtop.run.messages import optional, say
-from jobtop.run.room import Room
 from jobtop.run.supervisor import Supervisor
 from jobtop.run.watch import Watch, WatchOptions
 from jobtop.sources.linux.environment import own_environment

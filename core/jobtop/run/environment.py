@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from jobtop import hooks
 from jobtop.run import julia, jvm
-from jobtop.run.room import Room
+from jobtop.run.memory_limit import Room
 
 _LOCAL_RANKS = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE")
 

@@ -27,7 +27,7 @@ def deal_with(supervisor: Supervisor, config: Config, *, clean_up: bool, succeed
         time.sleep(POLL)
     if not supervisor.orphans():
         return []
-    from jobtop.run.survey import Survey
+    from jobtop.run.leftover_kinds import Survey
 
     lines: list[str] = []
     if clean_up and succeeded:
@@ -43,7 +43,7 @@ def deal_with(supervisor: Supervisor, config: Config, *, clean_up: bool, succeed
 
 def _after_crash(supervisor: Supervisor, config: Config) -> Iterator[str]:
     """Workers go first, since a reader of the job's output finishes only when no writer is left."""
-    from jobtop.run.survey import Survey
+    from jobtop.run.leftover_kinds import Survey
 
     for _ in range(ROUNDS):
         survey = Survey(supervisor)

@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from signal import SIGCHLD, SIGCONT, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH
 
 from jobtop.run.ignored_signals import ignored_by_caller
-from jobtop.run.signal_witness import SignalWitness
+from jobtop.run.signal_probe import SignalWitness
 from jobtop.sample import ProcessId
 from jobtop.sources.attached.peaks import Reaped, peak_rss
 from jobtop.sources.linux.procfs import Procfs

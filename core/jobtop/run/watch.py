@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from jobtop.config import Config
+from jobtop.run.memory_limit import Room
 from jobtop.run.messages import say
-from jobtop.run.room import Room
 from jobtop.run.supervisor import Supervisor
 from jobtop.sources.linux.procfs import Procfs
 
 if TYPE_CHECKING:
     from jobtop.automation.auto_gc import AutoGc
     from jobtop.live import LiveFeed
-    from jobtop.recording.black_box import BlackBox
+    from jobtop.run.reporter import BlackBox
 
 LAST_LOOK = 10.0  # seconds for which the job's exit status may wait for the verdict
 _PASSING = (errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.ENOMEM)  # a job at its limit causes these
@@ -79,7 +79,7 @@ class Watch:
 
     def _watch(self) -> None:
         from jobtop.live import LiveFeed, Scope
-        from jobtop.recording.black_box import BlackBox
+        from jobtop.run.reporter import BlackBox
 
         job, before = Procfs().stat(self._supervisor.pid).id, self._room.cgroup if self._room else None
         scope = Scope(attach=job, limit=self._options.limit, adopted=True, cgroup_before=before)

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from jobtop.config import Config
 from jobtop.live import LiveFeed, Scope
-from jobtop.recording import handover, origin, places
+from jobtop.recording import backfill, origin, paths
 from jobtop.recording.format import Origin
-from jobtop.recording.store import Store
+from jobtop.recording.writer import Store
 from jobtop.sample import GpuReading, GpuSample, OomKill, ProcessId
 from jobtop.snapshot import Node, Snapshot
 from jobtop.sources.linux.procfs import Procfs
@@ -37,7 +37,7 @@ class Running:
         return replace(sample, **changes)
 
     def find(self, first=None, here=HERE):
-        return handover.find([str(self.path)], first or self.first(), here)
+        return backfill.find([str(self.path)], first or self.first(), here)
 
 
 @pytest.fixture
@@ -135,7 +135,7 @@ def test_the_first_tick_has_hours_of_history_and_a_forecast(spawn, tmp_path):
             sample = replace(now, clock=now.clock - ago, time=now.time - ago, changed=(then,))
             store.add(sample, Snapshot(time=time.time(), clock=sample.clock, host="", node=Node(1)))
         store.save()
-        places.announce(path)
+        paths.announce(path)
         with LiveFeed(Config(), Scope(root, limit=process.held + 20 * MIB)) as feed:
             snapshot = feed.tick()
     assert snapshot.clock - feed.histories.memory(root).start >= 2 * HOUR

@@ -7,11 +7,11 @@ from jobtop.actions.kill import KillPlan, KillRequest
 from jobtop.analysis.analyser import Analyser
 from jobtop.config import Config
 from jobtop.errors import RefusedError
-from jobtop.recording import store
+from jobtop.recording import writer
 from jobtop.recording.format import Origin
 from jobtop.recording.player import SPEEDS, Player
 from jobtop.recording.reader import Recording
-from jobtop.recording.store import Store
+from jobtop.recording.writer import Store
 from jobtop.units import GIB, KIB, MIB
 from tests.support.recordings import FIRST_PID, START, Machine, record, record_leak
 
@@ -55,7 +55,7 @@ def test_a_seek_shows_what_was_live_then_with_the_history_before_it(file):
 
 
 def test_playing_goes_through_thinned_samples_and_every_part_and_then_pauses(file, monkeypatch):
-    monkeypatch.setattr(store, "MOST_LEVEL_BYTES", 16 * KIB)
+    monkeypatch.setattr(writer, "MOST_LEVEL_BYTES", 16 * KIB)
     machine = Machine(1)
     record(file, machine, 1500)
     record(file, machine, 5)

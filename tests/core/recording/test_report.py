@@ -14,12 +14,12 @@ from jobtop.actions.gc.outcome import Target
 from jobtop.analysis.analyser import Analyser
 from jobtop.config import Config
 from jobtop.live import Scope
-from jobtop.recording.black_box import BlackBox
+from jobtop.postmortem.tracker import Witness
+from jobtop.recording.events import NewActions
 from jobtop.recording.format import Origin
-from jobtop.recording.notes import NewActions
 from jobtop.recording.recorder import Recorder
-from jobtop.recording.store import Store
-from jobtop.recording.witness import Witness
+from jobtop.recording.writer import Store
+from jobtop.run.reporter import BlackBox
 from jobtop.sample import Exit, GpuProcess, GpuReading, GpuSample, Launch, OomKill, Overlap, Peak
 from jobtop.snapshot import Finding
 from jobtop.sources.attached.early_exit import with_opening

@@ -8,11 +8,11 @@ import pytest
 from msgspec.structs import replace
 
 from jobtop.errors import BadInputError, RefusedError
-from jobtop.recording import chain, places, store
+from jobtop.recording import codec, paths, writer
 from jobtop.recording.format import Origin
 from jobtop.recording.reader import Recording
 from jobtop.recording.recorder import Recorder
-from jobtop.recording.store import Store
+from jobtop.recording.writer import Store
 from jobtop.sample import CgroupSample, GpuReading, GpuSample, Launch, OomKill, ProcessId
 from jobtop.units import GIB, KIB, MIB
 from tests.support.needs import needs_root
@@ -27,7 +27,7 @@ def file(tmp_path):
 
 @pytest.fixture
 def small_levels(monkeypatch):
-    monkeypatch.setattr(store, "MOST_LEVEL_BYTES", 16 * KIB)
+    monkeypatch.setattr(writer, "MOST_LEVEL_BYTES", 16 * KIB)
 
 
 def test_every_tick_reads_back_as_it_was_through_exec_exit_and_pid_reuse(file):
@@ -59,12 +59,12 @@ def test_a_field_from_a_later_release_is_passed_over():
     stored["changed"][0]["later"] = {"x": 1}
     stream = zlib.compressobj(wbits=-15)
     data = stream.compress(msgspec.json.encode(stored)) + stream.flush(zlib.Z_SYNC_FLUSH)
-    assert list(chain.decode([chain.Row(sample.clock, 0, zlib.crc32(data), data)], 0)) == [(sample, True)]
+    assert list(codec.decode([codec.Row(sample.clock, 0, zlib.crc32(data), data)], 0)) == [(sample, True)]
 
 
 def test_a_path_that_is_not_utf8_does_not_stop_the_recording():
     sample = replace(Machine(1).tick()[0], cgroups=(CgroupSample(os.fsdecode(b"/caf\xe9")),))
-    [(found, _)] = chain.decode([chain.Encoder().encode(sample)], 0)
+    [(found, _)] = codec.decode([codec.Encoder().encode(sample)], 0)
     assert found.cgroups[0].path == "/caf?"
 
 
@@ -140,7 +140,7 @@ def test_a_recording_is_continued_and_an_earlier_part_keeps_its_last_ticks(file,
 
 
 def test_a_crash_loop_keeps_only_the_latest_parts(file, monkeypatch):
-    monkeypatch.setattr(store, "MOST_PARTS", 3)
+    monkeypatch.setattr(writer, "MOST_PARTS", 3)
     for _ in range(5):
         record(file, Machine(1), 2)
     with contextlib.closing(Recording(str(file))) as recording:
@@ -215,7 +215,7 @@ def test_another_users_recording_is_not_continued(file):
 
 
 def test_a_reader_that_holds_the_file_only_delays_the_samples(file, monkeypatch):
-    monkeypatch.setattr(store, "BUSY_SECONDS", 0)
+    monkeypatch.setattr(writer, "BUSY_SECONDS", 0)
     machine, said = Machine(1), []
     recorder = Recorder(str(file), Origin(), said.append)
     with contextlib.closing(sqlite3.connect(file, isolation_level=None)) as reader:
@@ -231,7 +231,7 @@ def test_a_name_expands_the_host_and_the_job(monkeypatch):
     for name in "SLURM_JOB_ID", "CLEARML_TASK_ID":
         monkeypatch.delenv(name, raising=False)
     host = os.uname().nodename
-    assert places.expand("%h-%j-100%%h-%x", ProcessId(42, 0)) == f"{host}-42-100%h-%x"
+    assert paths.expand("%h-%j-100%%h-%x", ProcessId(42, 0)) == f"{host}-42-100%h-%x"
     monkeypatch.setenv("SLURM_JOB_ID", "48213")
-    assert places.expand("%j.jobtop", ProcessId(42, 0)) == "48213.jobtop"
-    assert host in os.path.basename(places.default_path(None))
+    assert paths.expand("%j.jobtop", ProcessId(42, 0)) == "48213.jobtop"
+    assert host in os.path.basename(paths.default_path(None))

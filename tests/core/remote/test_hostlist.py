@@ -1,7 +1,7 @@
 import pytest
 
 from jobtop.errors import BadInputError
-from jobtop.remote import ways
+from jobtop.remote import transports
 from jobtop.remote.hostlist import expand
 
 
@@ -41,17 +41,17 @@ def test_too_many_hosts_are_refused_before_they_are_listed(text):
 
 
 def test_a_name_stays_within_its_word_of_the_way_in():
-    way = ways.via("env 'a b' --pod={host} {x} --", "uvx 'job top'")
+    way = transports.via("env 'a b' --pod={host} {x} --", "uvx 'job top'")
     assert way.command("p") == ["env", "a b", "--pod=p", "{x}", "--", "uvx", "job top", "watch", "--serve"]
 
 
 @pytest.mark.parametrize("template", ["", "env", "{host}", "env '{host}", "no-such-program {host}"])
 def test_a_way_in_that_cannot_work_is_refused(template):
     with pytest.raises(BadInputError, match="--via"):
-        ways.via(template, "jobtop")
+        transports.via(template, "jobtop")
 
 
 @pytest.mark.parametrize("job", ["", "--help", "1,2", "1;x"])
 def test_only_a_job_id_reaches_slurm(job):
     with pytest.raises(BadInputError, match="not a Slurm job id"):
-        ways.slurm_nodes(job)
+        transports.slurm_nodes(job)

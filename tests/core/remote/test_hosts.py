@@ -13,8 +13,8 @@ from jobtop import config
 from jobtop.actions import audit
 from jobtop.actions.kill import KillRequest, ZombieError
 from jobtop.errors import BadInputError, RefusedError
+from jobtop.remote import connection, protocol, transports
 from jobtop.remote import host as host_module
-from jobtop.remote import link, ways, wire
 from jobtop.remote.feed import RemoteFeed, as_seen
 from jobtop.remote.gate import UnknownOutcomeError
 from jobtop.remote.host import Host, UnreachableError
@@ -73,8 +73,8 @@ def test_each_kind_of_trouble_has_its_own_state_and_holds_up_no_other_host(way):
 
 
 def test_a_host_that_never_answers_is_given_up_and_ended_even_if_it_ignores_sigterm(way, monkeypatch):
-    monkeypatch.setattr(link, "PARTING_SECONDS", 0.1)
-    host = Host("stubborn", ways.via(way.template, "jobtop"), wire.Start(), patience=0.2)
+    monkeypatch.setattr(connection, "PARTING_SECONDS", 0.1)
+    host = Host("stubborn", transports.via(way.template, "jobtop"), protocol.Start(), patience=0.2)
     host.run(0, reconnect=False)
     assert host.fault.state == "slow"
     wait_until(lambda: not any(map(is_alive, way.pids("stubborn"))))
@@ -82,7 +82,7 @@ def test_a_host_that_never_answers_is_given_up_and_ended_even_if_it_ignores_sigt
 
 def test_retries_back_off_to_a_minute_and_far_longer_after_a_failed_login(way, monkeypatch):
     def pauses(name, count):
-        host, waited = Host(name, ways.via(way.template, "jobtop"), wire.Start()), []
+        host, waited = Host(name, transports.via(way.template, "jobtop"), protocol.Start()), []
 
         class Impatient(threading.Event):
             def wait(self, seconds):
@@ -129,14 +129,14 @@ def test_an_opened_host_brings_its_history_and_its_details(way, spawn):
 
 
 def test_only_an_open_host_sends_snapshots_even_if_it_is_reopened_before_it_was_closed(way, monkeypatch):
-    ticks, decode = [], wire.decode
+    ticks, decode = [], protocol.decode
 
     def overhear(line):
-        if isinstance(message := decode(line), wire.Tick):
+        if isinstance(message := decode(line), protocol.Tick):
             ticks.append(message)
         return message
 
-    monkeypatch.setattr(wire, "decode", overhear)
+    monkeypatch.setattr(protocol, "decode", overhear)
     with way.connected() as host:
         earlier = RemoteFeed(config.load(), host)
         with feed_of(host) as feed:
@@ -186,15 +186,15 @@ def test_a_zombies_parent_crosses_with_the_refusal(way, spawn):
     ],
 )
 def test_a_suggested_action_says_on_which_host(there, here):
-    host = Host("a", ways.Way(list, options=("--via", "x {host}")), wire.Start())
+    host = Host("a", transports.Way(list, options=("--via", "x {host}")), protocol.Start())
     sent = snapshot(findings=(Finding("orphans", (), "", "id", remedy=there),))
     assert as_seen(sent, host).findings[0].remedy == here
 
 
 def test_a_suggested_action_holds_no_secret_of_the_way_in():
-    way = ways.Way(list, options=("--via", "kubectl --token=hunter2 exec -i {host} --"))
-    assert "hunter2" not in Host("a", way, wire.Start()).addressed("jobtop kill 5")
-    assert "`jobtop --host a " in Host("a", way, wire.Start()).addressed("End it: `jobtop kill 5`")
+    way = transports.Way(list, options=("--via", "kubectl --token=hunter2 exec -i {host} --"))
+    assert "hunter2" not in Host("a", way, protocol.Start()).addressed("jobtop kill 5")
+    assert "`jobtop --host a " in Host("a", way, protocol.Start()).addressed("End it: `jobtop kill 5`")
 
 
 @pytest.mark.parametrize(
@@ -234,14 +234,18 @@ def test_a_lost_outcome_is_unknown_and_the_action_is_never_sent_again(way, soon_
 
 def test_a_far_side_ends_when_its_viewer_goes_silent(spawn):
     far = spawn.command(sys.executable, "-c", IMPATIENT)
-    far.stdin.write((wire.encode(wire.Start()) + wire.encode(wire.Want("snapshots"))).decode())
+    far.stdin.write(
+        (protocol.encode(protocol.Start()) + protocol.encode(protocol.Want("snapshots"))).decode()
+    )
     far.stdin.flush()
     assert far.wait(60) == 0
 
 
 def test_a_far_sides_own_options_come_before_the_viewers(way, spawn):
     allowed, other = (spawn.command("sleep", "60").pid for _ in range(2))
-    host = Host("node", ways.via(way.template, f"{JOBTOP} -p {allowed}"), wire.Start(attach=(other, None)))
+    host = Host(
+        "node", transports.via(way.template, f"{JOBTOP} -p {allowed}"), protocol.Start(attach=(other, None))
+    )
     thread = threading.Thread(target=host.run, args=(0,), kwargs={"reconnect": False})
     thread.start()
     host.tried.wait()

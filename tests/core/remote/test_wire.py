@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from jobtop.actions.kill import KillRequest
 from jobtop.analysis.history import Histories
 from jobtop.errors import RefusedError
-from jobtop.remote import questions, wire
+from jobtop.remote import protocol, rpc
 from jobtop.remote.delta import difference, histories_from, past_of, patched
 from jobtop.remote.summary import summarise, totals
 from jobtop.sample import ProcessId
@@ -22,7 +22,7 @@ _processes = st.dictionaries(
 
 
 def across(message):
-    return wire.decode(wire.encode(message))
+    return protocol.decode(protocol.encode(message))
 
 
 @given(st.lists(st.tuples(_processes, st.booleans()), min_size=2, max_size=5))
@@ -36,7 +36,7 @@ def test_deltas_rebuild_every_snapshot(ticks):
     ]
     seen = before = sent[0]
     for after in sent[1:]:
-        seen, before = patched(seen, across(wire.Tick(delta=difference(before, after))).delta), after
+        seen, before = patched(seen, across(protocol.Tick(delta=difference(before, after))).delta), after
         assert sorted(seen.processes, key=lambda p: p.pid) == sorted(after.processes, key=lambda p: p.pid)
         assert replace(seen, processes=()) == replace(after, processes=())
 
@@ -44,9 +44,9 @@ def test_deltas_rebuild_every_snapshot(ticks):
 def test_what_has_not_changed_is_not_sent_and_stays_the_same_object():
     idle = [process(pid, job="idle") for pid in range(2, 500)]
     before, after = snapshot(process(1, rss=1), *idle), snapshot(process(1, rss=2), *idle)
-    tick = wire.Tick(delta=difference(before, after))
+    tick = protocol.Tick(delta=difference(before, after))
     seen = patched(before, across(tick).delta)
-    assert len(wire.encode(tick)) < 2000
+    assert len(protocol.encode(tick)) < 2000
     assert all(new is old for new, old in zip(seen.processes[1:], idle, strict=True))
 
 
@@ -54,36 +54,36 @@ def test_history_crosses_with_its_peaks():
     histories = Histories()
     for clock, rss in enumerate([1, 9, 3], start=1):
         histories.add(latest := snapshot(process(1, rss=rss), clock=clock))
-    copy = histories_from(latest, across(wire.Tick(past=past_of(histories, latest))).past)
+    copy = histories_from(latest, across(protocol.Tick(past=past_of(histories, latest))).past)
     assert copy.start == 1
     assert copy.memory(ProcessId(1, 0.0)).peaks(1, 4, 3) == [1, 9, 3]
     assert copy.gpu_memory(ProcessId(2, 0.0)).start is None
 
 
 def test_a_file_name_that_is_not_utf8_crosses_unchanged():
-    assert across(wire.Start(metadata=("/runs/\udcff\n",))).metadata == ("/runs/\udcff\n",)
+    assert across(protocol.Start(metadata=("/runs/\udcff\n",))).metadata == ("/runs/\udcff\n",)
 
 
 def test_banners_and_what_a_later_version_adds_are_passed_over():
-    assert wire.decode(b'{"motd": "hello"}') is None
-    assert wire.decode(b'bye{"jobtop":"Ready","interval":2,"later":[1]}\r') == wire.Ready(2.0)
-    assert wire.decode(b'{"jobtop":"Later"}') == wire.Beat()
+    assert protocol.decode(b'{"motd": "hello"}') is None
+    assert protocol.decode(b'bye{"jobtop":"Ready","interval":2,"later":[1]}\r') == protocol.Ready(2.0)
+    assert protocol.decode(b'{"jobtop":"Later"}') == protocol.Beat()
 
 
 @pytest.mark.parametrize("value", [b"NaN", b"1e999", b"9" * 400, b'"x"', b"[" * 100_000, b"\xff"])
 def test_a_value_that_no_machine_has_is_an_error_of_the_wire(value):
-    with pytest.raises(wire.WireError):
-        wire.decode(b'{"jobtop":"Ready","interval":%b}' % value)
+    with pytest.raises(protocol.WireError):
+        protocol.decode(b'{"jobtop":"Ready","interval":%b}' % value)
 
 
 def test_an_action_is_refused_unless_both_sides_know_all_its_fields():
-    question = questions.WorkOut(KillRequest((ProcessId(7, 1.5),)))
-    fields = across(wire.Ask(1, msgspec.to_builtins(question))).question
-    assert questions.understood(fields) == question
+    question = rpc.WorkOut(KillRequest((ProcessId(7, 1.5),)))
+    fields = across(protocol.Ask(1, msgspec.to_builtins(question))).question
+    assert rpc.understood(fields) == question
     request = fields["request"]
     for changed in (request | {"only_if_idle": True}, {k: v for k, v in request.items() if k != "tree"}):
         with pytest.raises(RefusedError, match="one version"):
-            questions.understood(fields | {"request": changed})
+            rpc.understood(fields | {"request": changed})
 
 
 def test_a_summary_is_small_whatever_the_host_holds():
@@ -92,7 +92,7 @@ def test_a_summary_is_small_whatever_the_host_holds():
         *(process(n, job=job, rss=n) for n, job in enumerate(jobs)), jobs=jobs, findings=(FINDING,) * 300
     )
     summary = summarise(big, "slurm:0")
-    assert len(wire.encode(wire.Tick(summary))) < 2000
+    assert len(protocol.encode(protocol.Tick(summary))) < 2000
     assert (summary.finding_count, summary.shares[0].id) == (300, "slurm:0")
 
 

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from jobtop.run import environment
-from jobtop.run.room import Room
+from jobtop.run.memory_limit import Room
 from jobtop.units import MIB
 from tests.support.collecting import julia
 from tests.support.needs import INSTALLED, needs

@@ -12,7 +12,7 @@ import pytest
 
 from jobtop.config import Config
 from jobtop.errors import BadInputError
-from jobtop.recording.examine import GLANCE, examine
+from jobtop.postmortem.load import GLANCE, examine
 from jobtop.recording.format import FORMAT
 from jobtop.recording.reader import Recording
 from jobtop.sample import Launch

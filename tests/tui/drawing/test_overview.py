@@ -3,11 +3,11 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from jobtop.remote import wire
+from jobtop.remote import protocol
+from jobtop.remote.connection import LinkError
 from jobtop.remote.host import Host
-from jobtop.remote.link import LinkError
 from jobtop.remote.summary import Share, Summary
-from jobtop.remote.ways import Way
+from jobtop.remote.transports import Way
 from jobtop.snapshot import Forecast
 from jobtop.units import GIB
 from jobtop_tui.drawing.lines import text_of
@@ -17,7 +17,7 @@ WELL = Summary(500, 38.0, 212 * GIB, 503 * GIB, 8, 571 * GIB, 640 * GIB, 97.0)
 
 
 def host(name, age=0, **fields):
-    made = Host(name, Way(list), wire.Start())
+    made = Host(name, Way(list), protocol.Start())
     made.summary, made.heard = replace(WELL, **fields), time.monotonic() - age
     made.age = lambda: age or None
     return made

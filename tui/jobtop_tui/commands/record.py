@@ -34,12 +34,12 @@ def command(options: Options, file: str | None, seconds: float | None) -> int:
     runs, your other jobtop commands on the node start with its history.
     """
     from jobtop.live import LiveFeed, Scope
-    from jobtop.recording import origin, places
+    from jobtop.recording import origin, paths
     from jobtop.recording.recorder import Recorder
 
     config = options.config()
     scope = Scope(attach=options.attach.find() if options.attach else None, limit=options.limit)
-    path = places.default_path(scope.attach) if file is None else places.expand(file, scope.attach)
+    path = paths.default_path(scope.attach) if file is None else paths.expand(file, scope.attach)
     with LiveFeed(config, scope) as feed:  # first, so that an option that it refuses leaves no file behind
         recorder = Recorder(path, origin.here(config.interval, scope.attach, scope.limit), _say)
         feed.listener = recorder.add

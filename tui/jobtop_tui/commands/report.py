@@ -15,8 +15,8 @@ from jobtop_tui.values import PATH
 
 if TYPE_CHECKING:
     from jobtop.config import Config
+    from jobtop.postmortem.report import PostMortem, Report
     from jobtop.recording.reader import Part, Recording
-    from jobtop.recording.report import PostMortem, Report
 
 WIDEST = 120
 LISTED_PARTS = 5
@@ -67,7 +67,7 @@ def command(options: Options, file: str, as_json: bool, html: str | None, part: 
 
 
 def _examine(recording: "Recording", number: int | None, config: "Config") -> tuple["PostMortem", "Report"]:
-    from jobtop.recording.examine import examine
+    from jobtop.postmortem.load import examine
     from jobtop_tui.report.progress import progress
 
     parts = recording.parts()
@@ -88,8 +88,8 @@ def _examine(recording: "Recording", number: int | None, config: "Config") -> tu
 
 
 def _glance(recording: "Recording", part: "Part", config: "Config") -> str:
-    from jobtop.recording.examine import GLANCE, examine
-    from jobtop.recording.wording import moment
+    from jobtop.postmortem.load import GLANCE, examine
+    from jobtop.postmortem.wording import moment
 
     report = examine(recording, part, config, GLANCE).report()
     return f"from {moment(report.start_time)}. {report.verdict[0]}"

@@ -17,7 +17,7 @@ from jobtop_tui.output import echo, echo_json
 from jobtop_tui.values import GivenPid
 
 if TYPE_CHECKING:
-    from jobtop.remote.wire import Start
+    from jobtop.remote.protocol import Start
 
 MOST_NAMED = 3
 

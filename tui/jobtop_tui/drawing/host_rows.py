@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 
 from jobtop.analysis.history import History
-from jobtop.remote import wire
+from jobtop.remote import protocol
 from jobtop.remote.host import Host
 from jobtop.remote.summary import Summary
 from jobtop.text import counted, printable
@@ -154,7 +154,7 @@ def _verdict(host: Host) -> Line:
 
 
 def _notes(host: Host, summary: Summary) -> list[str]:
-    notes = [f"jobtop {host.version}"] if host.version not in ("", wire.version()) else []
+    notes = [f"jobtop {host.version}"] if host.version not in ("", protocol.version()) else []
     notes += ["read-only"] if summary.read_only and not host.start.read_only else []
     return notes + (["login banner"] if host.banner else [])
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import jinja2
 
-from jobtop.recording.report import PostMortem, Report
-from jobtop.recording.wording import moment
+from jobtop.postmortem.report import PostMortem, Report
+from jobtop.postmortem.wording import moment
 from jobtop.text import printable
 from jobtop.units import DAY, format_size
 from jobtop_tui.drawing.sparkline import Peaks

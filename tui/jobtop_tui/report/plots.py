@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from jobtop.analysis.history import History
-from jobtop.recording.report import PostMortem
-from jobtop.recording.wording import cgroup_phrase
+from jobtop.postmortem.report import PostMortem
+from jobtop.postmortem.wording import cgroup_phrase
 from jobtop.units import MIB, format_size
 from jobtop_tui.drawing.chart import FAR_BELOW
 

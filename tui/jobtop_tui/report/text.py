@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from jobtop.recording.report import PostMortem, Report
+from jobtop.postmortem.report import PostMortem, Report
 from jobtop.text import printable
 from jobtop.units import format_duration, format_size
 from jobtop_tui.drawing.chart import AXIS

@@ -6,8 +6,8 @@ from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from jobtop.postmortem.wording import moment
 from jobtop.recording.player import Player, Position
-from jobtop.recording.wording import moment
 from jobtop.snapshot import Snapshot
 from jobtop.units import format_duration
 from jobtop_tui.drawing.lines import Line, width_of

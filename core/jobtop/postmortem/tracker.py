@@ -9,7 +9,7 @@ from jobtop.analysis.history import History
 from jobtop.analysis.oom_kills import Kill, OomKills
 from jobtop.cgroup_paths import is_within
 from jobtop.footprint import footprint
-from jobtop.recording.courses import NEAR_SHARE, Grown, LimitCourse, ProcessCourse, grown
+from jobtop.postmortem.series import NEAR_SHARE, Grown, LimitCourse, ProcessCourse, grown
 from jobtop.sample import ProcessSample, Sample
 from jobtop.snapshot import Gpu, Job, Snapshot
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from jobtop.config import Config
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.live import Scope
-from jobtop.recording.report import PostMortem
-from jobtop.recording.warning import Warnings
-from jobtop.recording.witness import Witness
+from jobtop.postmortem.report import PostMortem
+from jobtop.postmortem.tracker import Witness
+from jobtop.run.warnings import Warnings
 from jobtop.sample import Sample
 from jobtop.snapshot import Snapshot
 
@@ -27,11 +27,11 @@ class BlackBox:
         self._recorder: Recorder | None = None
         self.told_ending = False
         if file is not None:
-            from jobtop.recording import origin, places, recorder
+            from jobtop.recording import origin, paths, recorder
 
             here = origin.here(config.interval, scope.attach, scope.limit)
             try:
-                self._recorder = recorder.Recorder(places.expand(file, scope.attach), here, say)
+                self._recorder = recorder.Recorder(paths.expand(file, scope.attach), here, say)
             except (BadInputError, RefusedError) as refusal:
                 say(f"{refusal}; the job runs without a recording")
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from jobtop.recording.courses import SHARED, LimitCourse
-from jobtop.recording.witness import Witness
-from jobtop.recording.wording import listed, named, share_of
+from jobtop.postmortem.series import SHARED, LimitCourse
+from jobtop.postmortem.tracker import Witness
+from jobtop.postmortem.wording import listed, named, share_of
 from jobtop.units import MINUTE, format_duration, format_growth, format_size
 
 # Each is said once, so a long log gets a few lines and the last of them is close to the end.

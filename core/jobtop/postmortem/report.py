@@ -8,11 +8,10 @@ from typing import Literal
 from msgspec import Struct
 
 from jobtop.analysis.ending import KILLED_CHILD
-from jobtop.recording import evidence
-from jobtop.recording.courses import FAR_SHARE, LEAST_RISE, NEAR_SHARE, SHARED, LimitCourse, rise_of
-from jobtop.recording.format import Note
-from jobtop.recording.witness import Witness
-from jobtop.recording.wording import (
+from jobtop.postmortem import evidence
+from jobtop.postmortem.series import FAR_SHARE, LEAST_RISE, NEAR_SHARE, SHARED, LimitCourse, rise_of
+from jobtop.postmortem.tracker import Witness
+from jobtop.postmortem.wording import (
     JUST_THEN,
     LONGEST_PATH,
     growth_sentence,
@@ -21,6 +20,7 @@ from jobtop.recording.wording import (
     named,
     share_of,
 )
+from jobtop.recording.format import Note
 from jobtop.units import GIB, HOUR, MIB, format_duration, format_size
 
 MARGIN = 1.2  # over a peak, for what samples miss and for the page cache

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from jobtop.recording.witness import Witness
-from jobtop.recording.wording import listed, moment, named
+from jobtop.postmortem.tracker import Witness
+from jobtop.postmortem.wording import listed, moment, named
 from jobtop.snapshot import is_upper_bound
 from jobtop.text import command_line, counted
 from jobtop.units import format_duration, format_size

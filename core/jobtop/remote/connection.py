@@ -12,8 +12,8 @@ from collections import deque
 from collections.abc import Iterator
 
 from jobtop.masking import mask_text
-from jobtop.remote import wire
-from jobtop.remote.ways import Way
+from jobtop.remote import protocol
+from jobtop.remote.transports import Way
 from jobtop.text import printable
 
 NO_LOGIN = "needs a password or key"
@@ -54,8 +54,8 @@ class Link:
             raise LinkError("down", f"the way in did not start: {error.strerror}") from None
         assert self._process.stdin and self._process.stdout and self._process.stderr
         self._input = self._process.stdin
-        self._output = wire.Lines(self._process.stdout.fileno())
-        self._errors = wire.Lines(self._process.stderr.fileno())
+        self._output = protocol.Lines(self._process.stdout.fileno())
+        self._errors = protocol.Lines(self._process.stderr.fileno())
         os.set_blocking(self._input.fileno(), False)
         self._unsent = bytearray()
         self._sending = threading.Lock()
@@ -64,11 +64,11 @@ class Link:
         self.actions: set[int] = set()  # the questions that sent an action, until they are answered
         self.banner = ""  # the first line that came before the far side's own
 
-    def send(self, message: wire.Message | None = None) -> None:
+    def send(self, message: protocol.Message | None = None) -> None:
         """Never blocks: what the pipe has no room for goes when it has. Any thread may call it."""
         with self._sending, contextlib.suppress(BlockingIOError, BrokenPipeError):
             if not self._input.closed:
-                self._unsent += wire.encode(message) if message else b""
+                self._unsent += protocol.encode(message) if message else b""
                 del self._unsent[: os.write(self._input.fileno(), self._unsent)]
 
     def hang_up(self) -> None:
@@ -77,7 +77,7 @@ class Link:
             self._input.close()
             self._unsent.clear()
 
-    def messages(self) -> Iterator[wire.Message | None]:
+    def messages(self) -> Iterator[protocol.Message | None]:
         """With None in each pause, so that the caller can look at the clock. It ends with LinkError."""
         poll, pipes = select.poll(), {lines.descriptor: lines for lines in (self._output, self._errors)}
         for descriptor in pipes:
@@ -95,7 +95,7 @@ class Link:
                         raise self._cause()
                     poll.unregister(descriptor)
                 for line in lines or ():
-                    if descriptor == self._output.descriptor and (message := wire.decode(line)):
+                    if descriptor == self._output.descriptor and (message := protocol.decode(line)):
                         self._greeted, noise = True, 0
                         self._noise.clear()  # what came before cannot be the cause of a later end
                         yield message

@@ -12,7 +12,7 @@ from jobtop.actions.gc import GcOutcome, GcPlan, GcRequest
 from jobtop.actions.kill import KillOutcome, KillPlan, KillRequest
 from jobtop.actions.reset import ResetOutcome, ResetPlan, ResetRequest
 from jobtop.errors import RefusedError
-from jobtop.remote import wire
+from jobtop.remote import protocol
 from jobtop.sample import ProcessId
 
 if TYPE_CHECKING:
@@ -114,9 +114,11 @@ _KINDS = {kind.__name__: kind for kind in Question.__subclasses__()}
 def understood(fields: dict[str, Any]) -> Question:
     """Field for field: one that another version added to an action may be what makes it safe."""
     try:
-        question = wire.read(fields, _KINDS[str(fields.get("type"))])
+        question = protocol.read(fields, _KINDS[str(fields.get("type"))])
         if json.loads(json.dumps(msgspec.to_builtins(question))) == fields:
             return question
-    except (KeyError, wire.WireError):
+    except (KeyError, protocol.WireError):
         pass
-    raise RefusedError(f"its jobtop {wire.version()} does not fully understand this; use one version on both")
+    raise RefusedError(
+        f"its jobtop {protocol.version()} does not fully understand this; use one version on both"
+    )

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jobtop.errors import BadInputError, RefusedError
-from jobtop.recording.chain import Encoder, Row
+from jobtop.recording.codec import Encoder, Row
+from jobtop.recording.downsample import Thinner
 from jobtop.recording.format import (
     CHAIN,
     LEVELS,
@@ -18,7 +19,6 @@ from jobtop.recording.format import (
     lock_for_writing,
     to_json,
 )
-from jobtop.recording.thinning import Thinner
 from jobtop.sample import ProcessSample, Sample
 from jobtop.snapshot import Snapshot
 from jobtop.units import KIB, MIB

@@ -2,8 +2,8 @@
 
 import time
 
-from jobtop.recording.courses import Grown
-from jobtop.recording.witness import OomEvent
+from jobtop.postmortem.series import Grown
+from jobtop.postmortem.tracker import OomEvent
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import Limit
 from jobtop.text import counted

@@ -3,11 +3,11 @@
 from jobtop.analysis.analyser import Analyser
 from jobtop.config import Config
 from jobtop.errors import BadInputError
-from jobtop.recording.chain import Processes
+from jobtop.postmortem.report import PostMortem, Stop
+from jobtop.postmortem.tracker import Witness
+from jobtop.recording.codec import Processes
 from jobtop.recording.reader import Part, Recording
-from jobtop.recording.report import PostMortem, Stop
 from jobtop.recording.salvage import Progress
-from jobtop.recording.witness import Witness
 
 EFFORT = 400_000  # stored bytes for each level: some hundreds of samples of a job
 GLANCE = 0  # the fewest samples are enough to say how a part ended

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from jobtop.errors import BadInputError
-from jobtop.recording.chain import Processes
+from jobtop.recording.codec import Processes
 from jobtop.recording.format import Origin
 from jobtop.recording.reader import Part, Recording
 from jobtop.sample import GpuReading, Overlap, ProcessId, ProcessSample, Sample, Traces

@@ -1,0 +1,1 @@
+"""Explains how a job ended, from a recording or from its live ticks."""
