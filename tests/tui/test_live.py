@@ -101,8 +101,8 @@ def test_a_name_cannot_retitle_the_terminal_and_standard_error_may_be_a_file(spa
 
 BLOCKED = """
 import sys, threading
-from jobtop_tui.live import run_screen
-from jobtop_tui.options import Options
+from jobtop_tui.cli.launch import run_screen
+from jobtop_tui.cli.options import Options
 from tests.support.scripted import MonitorScreen, ScriptedFeed, process, snapshot
 feed = ScriptedFeed(snapshot(process(101)))
 feed.plan = feed.details = lambda _: threading.Event().wait()
@@ -122,7 +122,7 @@ def test_with_no_terminal_it_prints_a_snapshot_and_never_imports_textual(sleeper
     result = run_jobtop("--attach", sleeper.pid, env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert result.returncode == 0
     assert re.search(rf"{sleeper.pid} .* sleep 600", result.stdout)
-    assert "jobtop_tui.plain" in result.stderr and "textual" not in result.stderr
+    assert "jobtop_tui.cli.plain" in result.stderr and "textual" not in result.stderr
 
 
 def test_a_dumb_terminal_gets_text(sleeper):

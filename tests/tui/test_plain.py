@@ -1,6 +1,6 @@
 from jobtop.snapshot import Finding, Forecast, Gpu, Limit
 from jobtop.units import GIB
-from jobtop_tui.plain import snapshot_lines
+from jobtop_tui.cli.plain import snapshot_lines
 from tests.support.processes import JOBTOP, run_jobtop
 from tests.support.scripted import process, snapshot
 from tests.support.terminal import Terminal

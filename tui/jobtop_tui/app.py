@@ -25,9 +25,9 @@ from textual.worker import WorkerFailed
 from jobtop.actions.finishing import finishing
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.text import printable
+from jobtop_tui.cli.leaving import say
 from jobtop_tui.drawing.glyphs import to_ascii
 from jobtop_tui.input_queue import InputQueue
-from jobtop_tui.leaving import say
 from jobtop_tui.screens.closable import Closable
 from jobtop_tui.terminal import TerminalDriver
 from jobtop_tui.themes import JOBTOP, TERMINAL_COLOURS

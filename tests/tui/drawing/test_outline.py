@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from jobtop.snapshot import Finding
 from jobtop.units import GIB
 from jobtop_tui.drawing.columns import MEMORY
-from jobtop_tui.drawing.outline import Outline, View
+from jobtop_tui.drawing.rows import Outline, View
 from tests.support.scripted import process, snapshot
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from jobtop.units import MIB, MINUTE
 from jobtop_tui.drawing.lines import text_of
-from jobtop_tui.drawing.outline import Outline
+from jobtop_tui.drawing.rows import Outline
 from jobtop_tui.drawing.table import Table, named_command
 from tests.support.scripted import process, snapshot
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from jobtop.sample import ProcessId
 from jobtop.snapshot import Finding
 from jobtop.text import printable
-from jobtop_tui.drawing.outline import Outline, Row
+from jobtop_tui.drawing.rows import Outline, Row
 
 
 class Gone(NamedTuple):

@@ -11,7 +11,7 @@ from jobtop.text import command_line, counted, printable
 from jobtop.units import format_duration, format_growth, format_size
 from jobtop_tui.drawing.chart import Chart, Curve
 from jobtop_tui.drawing.columns import urgency, used_of
-from jobtop_tui.drawing.facts import fact, facts, heading, named, process_list
+from jobtop_tui.drawing.fields import fact, facts, heading, named, process_list
 from jobtop_tui.drawing.findings import finding_tone
 from jobtop_tui.drawing.gauges import limit_title
 from jobtop_tui.drawing.limits import limit_facts

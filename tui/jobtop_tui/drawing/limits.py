@@ -6,7 +6,7 @@ from jobtop.snapshot import Gpu, Limit, Process, Snapshot
 from jobtop.text import printable
 from jobtop.units import format_duration, format_growth, format_size
 from jobtop_tui.drawing.columns import urgency, used_of
-from jobtop_tui.drawing.facts import LABEL, fact, named
+from jobtop_tui.drawing.fields import LABEL, fact, named
 from jobtop_tui.drawing.gauges import STALLED_WORTH_SAYING, Gauge, format_forecast
 from jobtop_tui.drawing.lines import Line, joined, rule
 

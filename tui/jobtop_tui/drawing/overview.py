@@ -12,7 +12,7 @@ from jobtop.units import format_duration, format_size
 from jobtop_tui.drawing.columns import urgency, used_of
 from jobtop_tui.drawing.host_rows import HostTable, Standing, is_silent, particulars, standing
 from jobtop_tui.drawing.lines import Line, banded, clip, joined, rule, spread
-from jobtop_tui.drawing.steady import Steady
+from jobtop_tui.drawing.stable_sort import Steady
 
 MOST_TOTALS = 3
 _TALLIES = {

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from jobtop.snapshot import Job, Process, Snapshot
 from jobtop.text import command_line, counted, printable
 from jobtop.units import format_duration
-from jobtop_tui.drawing import columns, figures
+from jobtop_tui.drawing import columns, row_values
 from jobtop_tui.drawing.columns import AGE, COLUMNS, COMMAND, CPU, GPU, MEMORY, PID, STATE, USER, Column
 from jobtop_tui.drawing.lines import Line, cell_len, clip, crop, joined, width_of
-from jobtop_tui.drawing.outline import Row, View
+from jobtop_tui.drawing.rows import Row, View
 
 LONGEST_COMMAND = 1000  # no terminal is wider, and a command line can be megabytes long
 _INTERPRETERS = ("python", "julia", "bash", "sh")
@@ -60,7 +60,7 @@ class Table(NamedTuple):
         return COMMAND
 
     def line(self, row: Row, clock: float, sparks: Sparks = ("", ""), tagged: bool = False) -> Line:
-        shown = figures.of_job(row.job) if row.job else figures.of_processes(row.processes)
+        shown = row_values.of_job(row.job) if row.job else row_values.of_processes(row.processes)
         line: Line = [("●", "accent") if tagged else (" ", "")]
         lead = sum(width + len(self.gap) for column, width in self.columns if column in _LEAD)
         if row.job:

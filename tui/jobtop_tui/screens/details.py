@@ -13,7 +13,7 @@ from jobtop.text import printable
 from jobtop_tui.drawing.details import DetailsPage, Subject
 from jobtop_tui.drawing.lines import Line
 from jobtop_tui.drawing.selection import members_of, select
-from jobtop_tui.screens.acting import Actions, action_hints
+from jobtop_tui.screens.action_keys import Actions, action_hints
 from jobtop_tui.screens.page import Page
 from jobtop_tui.threads import in_thread
 from jobtop_tui.widgets.key_bar import Hint

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from textual.binding import Binding
 
 from jobtop_tui.drawing.columns import COLUMNS
-from jobtop_tui.drawing.facts import fact, heading
+from jobtop_tui.drawing.fields import fact, heading
 from jobtop_tui.drawing.lines import Line, paragraph
 from jobtop_tui.screens.page import Page
 

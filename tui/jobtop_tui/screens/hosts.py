@@ -67,7 +67,7 @@ class HostsScreen(Screen[None]):
         self._move(steps_for(key, self.overview.page))
 
     def action_open(self) -> None:
-        from jobtop_tui.screens.host import HostScreen
+        from jobtop_tui.screens.remote_monitor import HostScreen
 
         if self.is_active:
             self.overview.move(0)  # so that the cursor is on this host when the user comes back

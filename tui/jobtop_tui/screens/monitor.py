@@ -12,12 +12,12 @@ from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import Feed
 from jobtop.snapshot import Finding, Node, Snapshot
 from jobtop.units import DAY, HOUR, MINUTE, format_duration
-from jobtop_tui.drawing.board import Board
 from jobtop_tui.drawing.columns import COLUMNS, Column
 from jobtop_tui.drawing.cursor import Gone, key_of
 from jobtop_tui.drawing.lines import Line
-from jobtop_tui.drawing.outline import Row, View
-from jobtop_tui.screens.acting import Actions, action_hints
+from jobtop_tui.drawing.main_view import Board
+from jobtop_tui.drawing.rows import Row, View
+from jobtop_tui.screens.action_keys import Actions, action_hints
 from jobtop_tui.screens.closable import Closable
 from jobtop_tui.screens.keys import MONITOR_KEYS
 from jobtop_tui.threads import pump

@@ -10,8 +10,8 @@ import click
 from jobtop.actions.gate import Gate
 from jobtop.sample import MetadataFile, ProcessId
 from jobtop.snapshot import Snapshot
-from jobtop_tui.options import Options
-from jobtop_tui.values import GivenPid
+from jobtop_tui.cli.options import Options
+from jobtop_tui.cli.param_types import GivenPid
 
 
 class Place(Protocol):
@@ -45,7 +45,7 @@ def place_of(options: Options) -> Place:
     """Another host stays connected until the command ends."""
     if not options.is_remote:
         return _Here(options)
-    from jobtop_tui.elsewhere import elsewhere
+    from jobtop_tui.cli.elsewhere import elsewhere
 
     return click.get_current_context().with_resource(elsewhere(options))
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from jobtop.snapshot import Job, Process, Snapshot
-from jobtop_tui.drawing import figures
+from jobtop_tui.drawing import row_values
 from jobtop_tui.drawing.columns import Column
-from jobtop_tui.drawing.forest import Forest, Parent
-from jobtop_tui.drawing.steady import Steady
+from jobtop_tui.drawing.process_tree import Forest, Parent
+from jobtop_tui.drawing.stable_sort import Steady
 
 DEEPEST_INDENT = 3 * 12  # deeper levels would push the command off the screen
 
@@ -165,7 +165,7 @@ class Outline:
 
     def _sorted_jobs(self, jobs: list[Job], troubled: set[str | None]) -> list[Job]:
         if column := self._view.sort:
-            return sorted(jobs, key=lambda j: column.order(figures.of_job(j)), reverse=self._view.reverse)
+            return sorted(jobs, key=lambda j: column.order(row_values.of_job(j)), reverse=self._view.reverse)
         memory = self._job_memory.settle({job.id: job.memory for job in jobs})
         soon = self._job_oom.settle({j.id: j.oom_seconds for j in jobs if j.oom_seconds is not None})
         return sorted(
@@ -183,7 +183,7 @@ class Outline:
     def _sorted_processes(self, listed: list[Process], troubled: set[int]) -> list[Process]:
         if column := self._view.sort:
             return sorted(
-                listed, key=lambda p: column.order(figures.of_process(p)), reverse=self._view.reverse
+                listed, key=lambda p: column.order(row_values.of_process(p)), reverse=self._view.reverse
             )
         memory = self._memory.settle({p.pid: p.rss for p in listed})
         soon = self._oom.settle({p.pid: p.oom_seconds for p in listed if p.oom_seconds is not None})
@@ -208,7 +208,7 @@ class Outline:
             family = list(map(tuple, alike.values()))
             if column:
                 family.sort(
-                    key=lambda pids: column.order(figures.of_processes([processes[pid] for pid in pids])),
+                    key=lambda pids: column.order(row_values.of_processes([processes[pid] for pid in pids])),
                     reverse=self._view.reverse,
                 )
             if family:

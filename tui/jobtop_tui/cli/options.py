@@ -13,7 +13,7 @@ from jobtop import config
 from jobtop.background import within
 from jobtop.errors import BadInputError
 from jobtop.sources.linux.environment import own_environment
-from jobtop_tui.values import LIMIT, PATH, PID, SECONDS, GivenPid
+from jobtop_tui.cli.param_types import LIMIT, PATH, PID, SECONDS, GivenPid
 
 if TYPE_CHECKING:
     from jobtop.live import LiveFeed

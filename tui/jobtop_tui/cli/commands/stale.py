@@ -14,10 +14,10 @@ from jobtop.metadata.scan import Scanner, most_urgent_first, unread_folder
 from jobtop.metadata.walk import Folder
 from jobtop.sample import MetadataFile
 from jobtop.text import counted
-from jobtop_tui.options import Options, shared
-from jobtop_tui.output import echo, echo_json
-from jobtop_tui.unread import not_read
-from jobtop_tui.values import PATH
+from jobtop_tui.cli.options import Options, shared
+from jobtop_tui.cli.output import echo, echo_json
+from jobtop_tui.cli.param_types import PATH
+from jobtop_tui.cli.unread import not_read
 
 LINK_PATIENCE = 1  # seconds; a link may lead to a hung mount
 

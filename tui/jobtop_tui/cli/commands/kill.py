@@ -11,15 +11,15 @@ from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import ProcessId
 from jobtop.text import counted
 from jobtop.units import format_size
-from jobtop_tui.commands import reset
+from jobtop_tui.cli.commands import reset
+from jobtop_tui.cli.jobs import find_job
+from jobtop_tui.cli.leaving import carrying_through
+from jobtop_tui.cli.options import REMOTE, Options, shared
+from jobtop_tui.cli.output import confirm, echo, echo_json
+from jobtop_tui.cli.param_types import PID, SECONDS, GivenPid
+from jobtop_tui.cli.place import Place, place_of
 from jobtop_tui.drawing.lines import text_of
 from jobtop_tui.drawing.table import named_command
-from jobtop_tui.jobs import find_job
-from jobtop_tui.leaving import carrying_through
-from jobtop_tui.options import REMOTE, Options, shared
-from jobtop_tui.output import confirm, echo, echo_json
-from jobtop_tui.place import Place, place_of
-from jobtop_tui.values import PID, SECONDS, GivenPid
 
 NARROWEST, PIPE_COLUMNS = 80, 160  # characters of a target's line; a JVM's class path can run to thousands
 _NOTHING = KillOutcome(signal=int(SIGTERM), targets=(), ended=())

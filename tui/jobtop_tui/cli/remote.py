@@ -14,8 +14,8 @@ from jobtop.remote.cluster import Cluster, Survey
 from jobtop.remote.stream import Stream
 from jobtop.remote.summary import Summary, summarise, totals
 from jobtop.snapshot import Snapshot
-from jobtop_tui.options import Options
-from jobtop_tui.output import echo
+from jobtop_tui.cli.options import Options
+from jobtop_tui.cli.output import echo
 
 if TYPE_CHECKING:
     from textual.screen import Screen
@@ -75,9 +75,9 @@ def own_config(options: Options) -> config.Config:
 
 def show(options: Options) -> int:
     """The overview, or a snapshot of each host as text where there is no terminal for it."""
-    from jobtop_tui import live
+    from jobtop_tui.cli import launch
 
-    if not live.has_terminal():
+    if not launch.has_terminal():
         return print_snapshots(options, None)
     cluster = cluster_of(options, reconnect=True)
     for host in cluster.hosts:
@@ -89,7 +89,7 @@ def show(options: Options) -> int:
         return HostsScreen(cluster.hosts, cluster.job, own_config(options))
 
     with cluster:
-        return live.run_screen(overview, replace(options, metadata=()))
+        return launch.run_screen(overview, replace(options, metadata=()))
 
 
 def survey(options: Options, take: Survey, show: Callable[[Snapshot], object]) -> int:
@@ -99,10 +99,10 @@ def survey(options: Options, take: Survey, show: Callable[[Snapshot], object]) -
 
 
 def print_snapshots(options: Options, seconds: float | None) -> int:
+    from jobtop_tui.cli.plain import print_snapshot
     from jobtop_tui.drawing.glyphs import to_ascii
     from jobtop_tui.drawing.lines import text_of
     from jobtop_tui.drawing.overview import total_line
-    from jobtop_tui.plain import print_snapshot
 
     cluster, ascii = cluster_of(options, reconnect=False), options.wants_ascii
     summaries: dict[str, Summary] = {}

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from jobtop.errors import BadInputError
 from jobtop.text import counted
-from jobtop_tui.options import Options, shared
-from jobtop_tui.output import check_replaceable, echo, echo_json
-from jobtop_tui.values import PATH
+from jobtop_tui.cli.options import Options, shared
+from jobtop_tui.cli.output import check_replaceable, echo, echo_json
+from jobtop_tui.cli.param_types import PATH
 
 if TYPE_CHECKING:
     from jobtop.config import Config

@@ -12,10 +12,10 @@ from jobtop.remote.gate import RemoteGate, UnknownOutcomeError
 from jobtop.remote.host import Host
 from jobtop.sample import MetadataFile, ProcessId
 from jobtop.snapshot import Snapshot
-from jobtop_tui.hosts import check_whole, cluster_of, own_config
-from jobtop_tui.options import Options
-from jobtop_tui.output import echo
-from jobtop_tui.values import GivenPid
+from jobtop_tui.cli.options import Options
+from jobtop_tui.cli.output import echo
+from jobtop_tui.cli.param_types import GivenPid
+from jobtop_tui.cli.remote import check_whole, cluster_of, own_config
 
 
 class Elsewhere:

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from jobtop import config
 from jobtop.errors import BadInputError
 from jobtop.snapshot import FindingKind, Snapshot
-from jobtop_tui.jobs import find_job
-from jobtop_tui.options import REMOTE, VIEWING, Options, shared
-from jobtop_tui.output import echo, echo_json
-from jobtop_tui.unread import not_read
-from jobtop_tui.values import SECONDS
+from jobtop_tui.cli.jobs import find_job
+from jobtop_tui.cli.options import REMOTE, VIEWING, Options, shared
+from jobtop_tui.cli.output import echo, echo_json
+from jobtop_tui.cli.param_types import SECONDS
+from jobtop_tui.cli.unread import not_read
 
 if TYPE_CHECKING:
     from jobtop.remote.cluster import Survey
@@ -68,7 +68,7 @@ def command(
 def _check_hosts(
     options: Options, take: "Survey", kinds: Collection[str], job: str | None, as_json: bool
 ) -> int:
-    from jobtop_tui import hosts
+    from jobtop_tui.cli import remote
 
     findings: list[int] = []
     unread: list[str] = []
@@ -87,7 +87,7 @@ def _check_hosts(
         else:
             echo(*(f"{snapshot.host}: {line}" for line in report(snapshot)))
 
-    missed = hosts.survey(options, take, check)
+    missed = remote.survey(options, take, check)
     if not (findings or missed):
         raise BadInputError(f"no job {job!r} is on any of these hosts")
     if unread and not (missed or any(findings)):

@@ -11,11 +11,11 @@ from jobtop.actions.reset import ResetOutcome, ResetPlan, ResetRequest
 from jobtop.actions.reset.leftovers import leftovers
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import MetadataFile, ProcessId
-from jobtop_tui.leaving import carrying_through
-from jobtop_tui.options import REMOTE, Options, shared
-from jobtop_tui.output import confirm, echo, echo_json
-from jobtop_tui.place import Place, place_of
-from jobtop_tui.values import PATH
+from jobtop_tui.cli.leaving import carrying_through
+from jobtop_tui.cli.options import REMOTE, Options, shared
+from jobtop_tui.cli.output import confirm, echo, echo_json
+from jobtop_tui.cli.param_types import PATH
+from jobtop_tui.cli.place import Place, place_of
 
 
 @click.command("reset")

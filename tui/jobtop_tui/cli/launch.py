@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from jobtop_tui.options import Options
+from jobtop_tui.cli.options import Options
 
 if TYPE_CHECKING:
     from textual.screen import Screen
@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 def show(options: Options) -> int:
     if options.is_remote:
-        from jobtop_tui import hosts
+        from jobtop_tui.cli import remote
 
-        return hosts.show(options)
+        return remote.show(options)
     if has_terminal():
         gc.disable()  # until `run_screen` has started
     with options.feed() as feed:
@@ -28,7 +28,7 @@ def show(options: Options) -> int:
 def open_screen(feed: "LiveFeed", options: Options) -> int:
     """The live screen, or one snapshot as text where there is no terminal for it."""
     if not has_terminal():
-        from jobtop_tui.plain import print_snapshot
+        from jobtop_tui.cli.plain import print_snapshot
 
         print_snapshot(feed.settled(), options.wants_ascii)
         return 0

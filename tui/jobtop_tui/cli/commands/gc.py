@@ -7,10 +7,10 @@ from jobtop.actions.gate import Gate
 from jobtop.actions.gc import GcOutcome, GcRequest
 from jobtop.config.gc import parse_signal
 from jobtop.errors import RefusedError
-from jobtop_tui.options import REMOTE, Options, shared
-from jobtop_tui.output import confirm, echo, echo_json, write
-from jobtop_tui.place import place_of
-from jobtop_tui.values import PID, GivenPid, Parsed
+from jobtop_tui.cli.options import REMOTE, Options, shared
+from jobtop_tui.cli.output import confirm, echo, echo_json, write
+from jobtop_tui.cli.param_types import PID, GivenPid, Parsed
+from jobtop_tui.cli.place import place_of
 
 
 def _print_hook(ctx: click.Context, param: click.Parameter, runtime: str | None) -> None:

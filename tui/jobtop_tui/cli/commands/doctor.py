@@ -3,8 +3,8 @@
 import click
 
 from jobtop.doctor import examine
-from jobtop_tui.options import Options, shared
-from jobtop_tui.output import echo
+from jobtop_tui.cli.options import Options, shared
+from jobtop_tui.cli.output import echo
 
 _WORDS = {True: "ok", False: "limited", None: "none"}
 

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from jobtop.config import Config
 from jobtop.config.values import Duration
 from jobtop.errors import BadInputError
-from jobtop_tui.options import Options, shared
-from jobtop_tui.values import PATH, Parsed
+from jobtop_tui.cli.options import Options, shared
+from jobtop_tui.cli.param_types import PATH, Parsed
 
 
 def _parse_percent(text: str) -> float:

@@ -7,7 +7,7 @@ from jobtop.analysis.history import Histories
 from jobtop.snapshot import Job, Process, Snapshot
 from jobtop.units import MINUTE
 from jobtop_tui.drawing.lines import Line, banded
-from jobtop_tui.drawing.outline import Outline, Row
+from jobtop_tui.drawing.rows import Outline, Row
 from jobtop_tui.drawing.sparkline import Window, sparkline
 from jobtop_tui.drawing.table import Sparks, Table
 

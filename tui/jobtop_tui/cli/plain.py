@@ -5,14 +5,14 @@ import sys
 
 from jobtop.snapshot import Snapshot
 from jobtop.text import printable
+from jobtop_tui.cli.output import echo
 from jobtop_tui.drawing.columns import used_of
 from jobtop_tui.drawing.gauges import Gauge
 from jobtop_tui.drawing.glyphs import to_ascii
 from jobtop_tui.drawing.header import node_line
 from jobtop_tui.drawing.lines import joined, text_of
-from jobtop_tui.drawing.outline import Outline, View
+from jobtop_tui.drawing.rows import Outline, View
 from jobtop_tui.drawing.table import LONGEST_COMMAND, Table
-from jobtop_tui.output import echo
 
 NARROWEST = 80  # columns; with fewer the table drops some, so its rows wrap instead
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import click
 
 from jobtop.analysis.findings.dedup import Item
+from jobtop.automation.notify import Announcer
 from jobtop.live import LiveFeed
 from jobtop.snapshot import Snapshot
-from jobtop_tui.announcer import Announcer
-from jobtop_tui.options import REMOTE, VIEWING, Options, shared
-from jobtop_tui.output import echo, echo_json
-from jobtop_tui.values import GivenPid
+from jobtop_tui.cli.options import REMOTE, VIEWING, Options, shared
+from jobtop_tui.cli.output import echo, echo_json
+from jobtop_tui.cli.param_types import GivenPid
 
 if TYPE_CHECKING:
     from jobtop.remote.protocol import Start
@@ -44,9 +44,9 @@ def command(options: Options, as_json: bool, count: int | None, on_finding: str 
     show = partial(_show, announcer, as_json)
     status = 0
     if options.is_remote:
-        from jobtop_tui import hosts
+        from jobtop_tui.cli import remote
 
-        status = hosts.watch(options, "snapshots" if as_json else "findings", count, show)
+        status = remote.watch(options, "snapshots" if as_json else "findings", count, show)
     else:
         with options.feed() as feed:
             feed.warm_up()

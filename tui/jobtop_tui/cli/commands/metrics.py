@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import click
 
 from jobtop.errors import BadInputError
-from jobtop_tui.options import VIEWING, Options, shared
-from jobtop_tui.output import check_replaceable, echo, write
-from jobtop_tui.values import PATH, SECONDS, Parsed
+from jobtop_tui.cli.options import VIEWING, Options, shared
+from jobtop_tui.cli.output import check_replaceable, echo, write
+from jobtop_tui.cli.param_types import PATH, SECONDS, Parsed
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry

@@ -2,10 +2,10 @@
 
 import click
 
-from jobtop_tui.options import REMOTE, VIEWING, Options, shared
-from jobtop_tui.output import echo, echo_json
-from jobtop_tui.unread import not_read
-from jobtop_tui.values import SECONDS
+from jobtop_tui.cli.options import REMOTE, VIEWING, Options, shared
+from jobtop_tui.cli.output import echo, echo_json
+from jobtop_tui.cli.param_types import SECONDS
+from jobtop_tui.cli.unread import not_read
 
 
 @click.command("snapshot")
@@ -16,17 +16,17 @@ from jobtop_tui.values import SECONDS
 def command(options: Options, as_json: bool, seconds: float | None) -> int:
     """Print the processes, jobs, limits and findings once."""
     if options.is_remote:
-        from jobtop_tui import hosts
+        from jobtop_tui.cli import remote
 
         if as_json:
-            return hosts.survey(options, lambda settle: settle(seconds), echo_json)
-        return hosts.print_snapshots(options, seconds)
+            return remote.survey(options, lambda settle: settle(seconds), echo_json)
+        return remote.print_snapshots(options, seconds)
     with options.feed() as feed:
         snapshot = feed.settled(seconds)
     if as_json:
         echo_json(snapshot)
     else:
-        from jobtop_tui.plain import print_snapshot
+        from jobtop_tui.cli.plain import print_snapshot
 
         print_snapshot(snapshot, options.wants_ascii)
     if unread := not_read(snapshot.metadata):

@@ -13,8 +13,8 @@ from jobtop_tui.drawing.cursor import Cursor, Gone, Item, key_of
 from jobtop_tui.drawing.findings import finding_lines
 from jobtop_tui.drawing.header import header
 from jobtop_tui.drawing.lines import Line, banded, inset, joined, rule
-from jobtop_tui.drawing.outline import Outline, Row, View
-from jobtop_tui.drawing.painter import Painter
+from jobtop_tui.drawing.row_cache import Painter
+from jobtop_tui.drawing.rows import Outline, Row, View
 from jobtop_tui.drawing.selection import Selection, members_of, select
 from jobtop_tui.drawing.sparkline import Window
 from jobtop_tui.drawing.table import Table

@@ -4,8 +4,8 @@ import click
 
 from jobtop.config import SITE_FILE, user_file
 from jobtop.config.template import as_toml
-from jobtop_tui.options import Options, shared
-from jobtop_tui.output import echo
+from jobtop_tui.cli.options import Options, shared
+from jobtop_tui.cli.output import echo
 
 
 @click.command("config")

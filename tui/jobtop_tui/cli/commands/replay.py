@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from jobtop.errors import BadInputError
-from jobtop_tui.options import Options, shared
-from jobtop_tui.values import PATH
+from jobtop_tui.cli.options import Options, shared
+from jobtop_tui.cli.param_types import PATH
 
 if TYPE_CHECKING:
     from textual.screen import Screen
@@ -23,7 +23,7 @@ def command(options: Options, file: str) -> int:
     """
     from jobtop.recording.player import Player
     from jobtop.recording.reader import Recording
-    from jobtop_tui.live import has_terminal, run_screen
+    from jobtop_tui.cli.launch import has_terminal, run_screen
     from jobtop_tui.report.progress import progress
 
     recording = Recording(file)
@@ -39,7 +39,7 @@ def command(options: Options, file: str) -> int:
     if has_terminal():
         status = run_screen(replay, options)
     else:
-        from jobtop_tui.plain import print_snapshot
+        from jobtop_tui.cli.plain import print_snapshot
 
         print_snapshot(player.snapshot, options.wants_ascii)
     player.close()

@@ -2,7 +2,7 @@
 
 import click
 
-from jobtop_tui.options import Options, shared
+from jobtop_tui.cli.options import Options, shared
 
 
 @click.command("demo")
@@ -14,7 +14,7 @@ def command(options: Options) -> int:
     They are a leak, a zombie, an aborted job's workers, a healthy job and a stale metadata file.
     """
     from jobtop_tui import demo
-    from jobtop_tui.live import open_screen
+    from jobtop_tui.cli.launch import open_screen
 
     with demo.feed(options.config()) as feed:
         return open_screen(feed, options)

@@ -9,8 +9,8 @@ import sys
 import click
 
 from jobtop.errors import BadInputError, RefusedError
-from jobtop_tui import commands
-from jobtop_tui.options import SHARED, Options, shared
+from jobtop_tui.cli import commands
+from jobtop_tui.cli.options import SHARED, Options, shared
 
 BAD_INPUT, REFUSED = 2, 3
 
@@ -41,7 +41,7 @@ def jobtop(ctx: click.Context) -> int | None:
     """
     if ctx.invoked_subcommand:
         return None
-    from jobtop_tui.live import show
+    from jobtop_tui.cli.launch import show
 
     return show(ctx.ensure_object(Options))
 
@@ -66,7 +66,7 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> int:
-    from jobtop_tui.output import echo
+    from jobtop_tui.cli.output import echo
 
     echo(f"jobtop: {message}", err=True)
     return status
