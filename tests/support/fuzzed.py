@@ -29,11 +29,11 @@ from jobtop.remote.transports import Way
 from jobtop.sample import MetadataFile
 from jobtop.snapshot import Finding, Limit
 from jobtop.units import GIB, MIB
-from jobtop_tui import app
-from jobtop_tui.app import JobtopApp
-from jobtop_tui.screens.hosts import HostsScreen
-from jobtop_tui.screens.monitor import MonitorScreen
-from jobtop_tui.screens.replay import ReplayScreen
+from jobtop_tui.ui import app
+from jobtop_tui.ui.app import JobtopApp
+from jobtop_tui.ui.screens.hosts import HostsScreen
+from jobtop_tui.ui.screens.monitor import MonitorScreen
+from jobtop_tui.ui.screens.replay import ReplayScreen
 from tests.support.scripted import ScriptedFeed, process, snapshot
 
 TICK_SECONDS = 0.3

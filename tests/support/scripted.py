@@ -9,8 +9,8 @@ from jobtop.actions.kill import KillOutcome, KillPlan, Target
 from jobtop.analysis.history import Histories
 from jobtop.snapshot import Details, Job, Node, Process, Snapshot
 from jobtop.units import GIB, MIB
-from jobtop_tui.app import JobtopApp
-from jobtop_tui.screens.monitor import MonitorScreen
+from jobtop_tui.ui.app import JobtopApp
+from jobtop_tui.ui.screens.monitor import MonitorScreen
 
 
 def process(pid, name="python", *arguments, **fields):

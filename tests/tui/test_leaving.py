@@ -24,7 +24,7 @@ STUBBORN = "import signal, time; signal.signal(15, lambda *_: print('asked')); p
 SHORT_GRACE = """
 import functools
 from jobtop_tui import cli
-from jobtop_tui.screens import kill
+from jobtop_tui.ui.screens import kill
 kill.KillRequest = functools.partial(kill.KillRequest, grace=1.5)
 cli.main()
 """

@@ -7,8 +7,8 @@ import signal
 import pytest
 
 from jobtop.config import Config
-from jobtop_tui.app import JobtopApp
-from jobtop_tui.screens.hosts import HostsScreen
+from jobtop_tui.ui.app import JobtopApp
+from jobtop_tui.ui.screens.hosts import HostsScreen
 from tests.support.collecting import HOOKED, start_garbage
 from tests.support.hosts import WayIn
 from tests.support.metadata import DAY, NO_PID, write

@@ -5,7 +5,7 @@ import pytest
 from jobtop import config
 from jobtop.live import LiveFeed, Scope
 from jobtop.sources.linux.procfs import Procfs
-from jobtop_tui.screens.metadata import MetadataScreen
+from jobtop_tui.ui.screens.metadata import MetadataScreen
 from tests.support.metadata import HOUR, Tao, contents, mlflow_run, sacred_run, verdict
 from tests.support.scripted import driven
 

@@ -8,7 +8,7 @@ from textual import events
 from jobtop.errors import BadInputError
 from jobtop.snapshot import Ending, Finding, Forecast, Gpu, Limit
 from jobtop.units import GIB, MIB
-from jobtop_tui.screens.monitor import MonitorScreen
+from jobtop_tui.ui.screens.monitor import MonitorScreen
 from tests.support.scripted import ScriptedFeed, driven, process, snapshot
 
 ALPHA, BETA, GAMMA = (process(pid, name) for pid, name in ((101, "alpha"), (102, "beta"), (103, "gamma")))

@@ -34,7 +34,7 @@ def open_screen(feed: "LiveFeed", options: Options) -> int:
         return 0
 
     def monitor() -> "Screen[Any]":
-        from jobtop_tui.screens.monitor import MonitorScreen
+        from jobtop_tui.ui.screens.monitor import MonitorScreen
 
         # After the imports, so that the GPUs are in by now and jobtop's own start is not shown as growth.
         return MonitorScreen(feed, feed.tick())
@@ -46,7 +46,7 @@ def run_screen(make_screen: "Callable[[], Screen[Any]]", options: Options) -> in
     """Run the app on any first screen, and return the exit status."""
     gc.disable()  # starting makes little garbage, and what it leaves need never be looked at again
     try:
-        from jobtop_tui.app import JobtopApp
+        from jobtop_tui.ui.app import JobtopApp
 
         app = JobtopApp(make_screen(), theme=options.config().theme, ascii=options.wants_ascii)
     finally:

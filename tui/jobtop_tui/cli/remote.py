@@ -84,7 +84,7 @@ def show(options: Options) -> int:
         host.want("summaries")
 
     def overview() -> "Screen[Any]":
-        from jobtop_tui.screens.hosts import HostsScreen
+        from jobtop_tui.ui.screens.hosts import HostsScreen
 
         return HostsScreen(cluster.hosts, cluster.job, own_config(options))
 

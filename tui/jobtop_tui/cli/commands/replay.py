@@ -31,7 +31,7 @@ def command(options: Options, file: str) -> int:
         player = Player(recording, options.config(), show, at_end=not has_terminal())
 
     def replay() -> "Screen[Any]":
-        from jobtop_tui.screens.replay import ReplayScreen
+        from jobtop_tui.ui.screens.replay import ReplayScreen
 
         return ReplayScreen(player)
 

@@ -10,7 +10,7 @@ from textual.screen import ModalScreen
 from textual.widgets import OptionList
 
 from jobtop.text import printable
-from jobtop_tui.screens.closable import Closable
+from jobtop_tui.ui.screens.closable import Closable
 
 
 class ChoiceDialog(ModalScreen[int], Closable[int]):

@@ -27,11 +27,11 @@ from jobtop.errors import BadInputError, RefusedError
 from jobtop.text import printable
 from jobtop_tui.cli.leaving import say
 from jobtop_tui.drawing.glyphs import to_ascii
-from jobtop_tui.input_queue import InputQueue
-from jobtop_tui.screens.closable import Closable
-from jobtop_tui.terminal import TerminalDriver
-from jobtop_tui.themes import JOBTOP, TERMINAL_COLOURS
-from jobtop_tui.workers import start_worker
+from jobtop_tui.ui.input_queue import InputQueue
+from jobtop_tui.ui.screens.closable import Closable
+from jobtop_tui.ui.terminal import TerminalDriver
+from jobtop_tui.ui.themes import JOBTOP, TERMINAL_COLOURS
+from jobtop_tui.ui.workers import start_worker
 
 NARROWEST = 20  # Textual's widgets fail when left no room for text, so a narrower terminal shows a part
 

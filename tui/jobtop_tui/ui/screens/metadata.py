@@ -16,15 +16,15 @@ from jobtop.snapshot import Snapshot
 from jobtop.text import counted, printable
 from jobtop_tui.drawing import metadata as drawing
 from jobtop_tui.drawing.lines import Line, banded, clip, inset, joined
-from jobtop_tui.screens.closable import Closable
-from jobtop_tui.screens.folder import FolderDialog
-from jobtop_tui.screens.reset import ResetDialog
-from jobtop_tui.threads import in_thread
-from jobtop_tui.widgets.canvas import Canvas
-from jobtop_tui.widgets.key_bar import Hint, KeyBar
-from jobtop_tui.widgets.pager import steps_for
-from jobtop_tui.widgets.title_bar import TitleBar
-from jobtop_tui.workers import start_worker
+from jobtop_tui.ui.screens.closable import Closable
+from jobtop_tui.ui.screens.folder import FolderDialog
+from jobtop_tui.ui.screens.reset import ResetDialog
+from jobtop_tui.ui.threads import in_thread
+from jobtop_tui.ui.widgets.canvas import Canvas
+from jobtop_tui.ui.widgets.key_bar import Hint, KeyBar
+from jobtop_tui.ui.widgets.pager import steps_for
+from jobtop_tui.ui.widgets.title_bar import TitleBar
+from jobtop_tui.ui.workers import start_worker
 
 LOG_SECONDS = 2  # between reads of the chosen file's log
 TOP_LINES = 2  # above the first row

@@ -9,8 +9,8 @@ from jobtop.feed import Feed
 from jobtop.snapshot import Snapshot
 from jobtop_tui.drawing.findings import ACTION_KEYS
 from jobtop_tui.drawing.selection import Selection
-from jobtop_tui.screens.collector import Collector
-from jobtop_tui.widgets.key_bar import Hint
+from jobtop_tui.ui.screens.collector import Collector
+from jobtop_tui.ui.widgets.key_bar import Hint
 
 
 class Actions:
@@ -20,14 +20,14 @@ class Actions:
     def screen_for(self, action: str, snapshot: Snapshot, selection: Callable[[], Selection]) -> Screen[Any]:
         """`selection` may raise RefusedError."""
         if action == "reset":
-            from jobtop_tui.screens.metadata import MetadataScreen
+            from jobtop_tui.ui.screens.metadata import MetadataScreen
 
             return MetadataScreen(self.feed, snapshot)
         if action == "gc":
-            from jobtop_tui.screens.gc import GcDialog
+            from jobtop_tui.ui.screens.gc import GcDialog
 
             return GcDialog(self.collector, selection())
-        from jobtop_tui.screens.kill import KillDialog
+        from jobtop_tui.ui.screens.kill import KillDialog
 
         return KillDialog(self.feed, selection())
 

@@ -13,8 +13,8 @@ from textual.widgets import Button
 
 from jobtop.text import printable
 from jobtop_tui.drawing.lines import Line
-from jobtop_tui.screens.closable import Closable
-from jobtop_tui.widgets.pager import Pager
+from jobtop_tui.ui.screens.closable import Closable
+from jobtop_tui.ui.widgets.pager import Pager
 
 ResultT = TypeVar("ResultT")
 

@@ -14,9 +14,9 @@ from textual.widgets import Input, Label, OptionList
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import Feed
 from jobtop.text import counted, printable
-from jobtop_tui.screens.closable import Closable
-from jobtop_tui.threads import in_thread
-from jobtop_tui.workers import start_worker
+from jobtop_tui.ui.screens.closable import Closable
+from jobtop_tui.ui.threads import in_thread
+from jobtop_tui.ui.workers import start_worker
 
 
 class FolderDialog(ModalScreen[str], Closable[str]):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from jobtop_tui.drawing.lines import Line, badge_line, banded, width_of
-from jobtop_tui.widgets.canvas import Canvas
+from jobtop_tui.ui.widgets.canvas import Canvas
 
 
 class TitleBar(Canvas):

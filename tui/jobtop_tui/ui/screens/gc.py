@@ -13,9 +13,9 @@ from jobtop.text import counted, printable, signal_name
 from jobtop.units import format_size
 from jobtop_tui.drawing.lines import Line, inset
 from jobtop_tui.drawing.selection import Selection
-from jobtop_tui.screens.action_dialog import ActionDialog
-from jobtop_tui.screens.collector import Collector
-from jobtop_tui.screens.dialog import button
+from jobtop_tui.ui.screens.action_dialog import ActionDialog
+from jobtop_tui.ui.screens.collector import Collector
+from jobtop_tui.ui.screens.dialog import button
 
 SIGNALS = [None, int(SIGUSR1), int(SIGUSR2)]
 MOST_SKIPPED = 5

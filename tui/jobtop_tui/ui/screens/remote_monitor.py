@@ -6,8 +6,8 @@ from jobtop.remote.host import Host
 from jobtop.snapshot import Snapshot
 from jobtop.units import format_duration
 from jobtop_tui.drawing.host_rows import next_try, trouble
-from jobtop_tui.screens.monitor import MonitorScreen
-from jobtop_tui.widgets.key_bar import Hint
+from jobtop_tui.ui.screens.monitor import MonitorScreen
+from jobtop_tui.ui.widgets.key_bar import Hint
 
 
 class HostScreen(MonitorScreen):

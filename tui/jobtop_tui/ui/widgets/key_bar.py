@@ -9,7 +9,7 @@ from textual.keys import KEY_NAME_REPLACEMENTS
 
 from jobtop.text import printable
 from jobtop_tui.drawing.lines import Line
-from jobtop_tui.widgets.canvas import Canvas
+from jobtop_tui.ui.widgets.canvas import Canvas
 
 
 class Hint(NamedTuple):

@@ -14,7 +14,7 @@ from textual.command import CommandPalette
 from textual.message import Message
 from textual.widget import Widget
 
-from jobtop_tui.workers import start_worker
+from jobtop_tui.ui.workers import start_worker
 
 QUIET_TURNS = 3  # of the event loop; a handler that is under way may take a turn or two to post its message
 LONGEST_WAIT = 2  # seconds, so that a widget that never rests cannot lock the keyboard

@@ -3,7 +3,7 @@
 from jobtop.snapshot import Snapshot
 from jobtop_tui.drawing.limits import limits_page
 from jobtop_tui.drawing.lines import Line
-from jobtop_tui.screens.page import Page
+from jobtop_tui.ui.screens.page import Page
 
 
 class LimitsPage(Page):

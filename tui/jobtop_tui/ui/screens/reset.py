@@ -14,8 +14,8 @@ from jobtop.feed import Feed
 from jobtop.text import counted, printable
 from jobtop_tui.drawing.lines import Line, inset, paragraph
 from jobtop_tui.drawing.metadata import TONES, evidence
-from jobtop_tui.screens.action_dialog import ActionDialog
-from jobtop_tui.screens.dialog import button
+from jobtop_tui.ui.screens.action_dialog import ActionDialog
+from jobtop_tui.ui.screens.dialog import button
 
 T = TypeVar("T")
 

@@ -17,14 +17,14 @@ from jobtop_tui.drawing.cursor import Gone, key_of
 from jobtop_tui.drawing.lines import Line
 from jobtop_tui.drawing.main_view import Board
 from jobtop_tui.drawing.rows import Row, View
-from jobtop_tui.screens.action_keys import Actions, action_hints
-from jobtop_tui.screens.closable import Closable
-from jobtop_tui.screens.keys import MONITOR_KEYS
-from jobtop_tui.threads import pump
-from jobtop_tui.widgets.canvas import Canvas
-from jobtop_tui.widgets.key_bar import Hint, KeyBar
-from jobtop_tui.widgets.pager import steps_for
-from jobtop_tui.workers import start_worker
+from jobtop_tui.ui.screens.action_keys import Actions, action_hints
+from jobtop_tui.ui.screens.closable import Closable
+from jobtop_tui.ui.screens.keys import MONITOR_KEYS
+from jobtop_tui.ui.threads import pump
+from jobtop_tui.ui.widgets.canvas import Canvas
+from jobtop_tui.ui.widgets.key_bar import Hint, KeyBar
+from jobtop_tui.ui.widgets.pager import steps_for
+from jobtop_tui.ui.workers import start_worker
 
 SPANS = (None, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY)
 FIRST_FRAME_SECONDS = 0.4  # to draw in peace, and for CPU% to be more than rounding
@@ -127,7 +127,7 @@ class MonitorScreen(Closable[None]):
         self._move(steps_for(key, self.board.page))
 
     def action_details(self) -> None:
-        from jobtop_tui.screens.details import DetailsScreen
+        from jobtop_tui.ui.screens.details import DetailsScreen
 
         item = self.board.chosen()
         if isinstance(item, Gone):
@@ -147,12 +147,12 @@ class MonitorScreen(Closable[None]):
         self.redraw()
 
     def action_limits(self) -> None:
-        from jobtop_tui.screens.limits import LimitsPage
+        from jobtop_tui.ui.screens.limits import LimitsPage
 
         self.app.push_screen(LimitsPage(self.snapshot))
 
     def action_help(self) -> None:
-        from jobtop_tui.screens.help import monitor_help
+        from jobtop_tui.ui.screens.help import monitor_help
 
         self.app.push_screen(monitor_help(active.binding for active in self.active_bindings.values()))
 
@@ -242,7 +242,7 @@ class MonitorScreen(Closable[None]):
         self.redraw()
 
     def _choose(self, title: str, field: str, labels: list[str], values: list[Any]) -> None:
-        from jobtop_tui.screens.choice import ChoiceDialog
+        from jobtop_tui.ui.screens.choice import ChoiceDialog
 
         def chosen(index: int | None) -> None:
             if index is not None:

@@ -10,10 +10,10 @@ from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import Feed
 from jobtop.text import printable
 from jobtop_tui.drawing.lines import Line, inset
-from jobtop_tui.input_queue import PlanShown
-from jobtop_tui.screens.dialog import Dialog
-from jobtop_tui.threads import in_thread
-from jobtop_tui.workers import start_worker
+from jobtop_tui.ui.input_queue import PlanShown
+from jobtop_tui.ui.screens.dialog import Dialog
+from jobtop_tui.ui.threads import in_thread
+from jobtop_tui.ui.workers import start_worker
 
 RequestT = TypeVar("RequestT", bound=Request[Any])
 

@@ -7,10 +7,10 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from jobtop_tui.drawing.lines import Line
-from jobtop_tui.screens.closable import Closable
-from jobtop_tui.widgets.key_bar import Hint, KeyBar
-from jobtop_tui.widgets.pager import Pager
-from jobtop_tui.widgets.title_bar import TitleBar
+from jobtop_tui.ui.screens.closable import Closable
+from jobtop_tui.ui.widgets.key_bar import Hint, KeyBar
+from jobtop_tui.ui.widgets.pager import Pager
+from jobtop_tui.ui.widgets.title_bar import TitleBar
 
 
 class Page(Closable[None]):

@@ -19,9 +19,9 @@ from jobtop.units import format_duration, format_size
 from jobtop_tui.drawing.lines import Line, clip, crop, inset
 from jobtop_tui.drawing.selection import Selection
 from jobtop_tui.drawing.table import named_command
-from jobtop_tui.screens.action_dialog import ActionDialog
-from jobtop_tui.screens.dialog import button
-from jobtop_tui.screens.reset import ResetDialog
+from jobtop_tui.ui.screens.action_dialog import ActionDialog
+from jobtop_tui.ui.screens.dialog import button
+from jobtop_tui.ui.screens.reset import ResetDialog
 
 SIGNALS = [int(number) for number in (SIGTERM, SIGKILL, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, SIGSTOP, SIGCONT)]
 

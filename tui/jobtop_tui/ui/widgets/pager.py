@@ -6,7 +6,7 @@ from textual.geometry import Size
 
 from jobtop.text import counted
 from jobtop_tui.drawing.lines import Line
-from jobtop_tui.widgets.canvas import Canvas
+from jobtop_tui.ui.widgets.canvas import Canvas
 
 FRAME_LINES = 5  # that a dialog needs for its border and buttons
 

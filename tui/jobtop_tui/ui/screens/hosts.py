@@ -11,10 +11,10 @@ from textual.screen import Screen
 from jobtop.config import Config
 from jobtop.remote.host import Host
 from jobtop_tui.drawing.overview import Overview
-from jobtop_tui.screens.help import HelpPage
-from jobtop_tui.widgets.canvas import Canvas
-from jobtop_tui.widgets.key_bar import Hint, KeyBar
-from jobtop_tui.widgets.pager import steps_for
+from jobtop_tui.ui.screens.help import HelpPage
+from jobtop_tui.ui.widgets.canvas import Canvas
+from jobtop_tui.ui.widgets.key_bar import Hint, KeyBar
+from jobtop_tui.ui.widgets.pager import steps_for
 
 FRAME_SECONDS = 0.5  # hosts speak at any moment; drawing for each would cost 64 frames a second
 _KEYS = (
@@ -67,7 +67,7 @@ class HostsScreen(Screen[None]):
         self._move(steps_for(key, self.overview.page))
 
     def action_open(self) -> None:
-        from jobtop_tui.screens.remote_monitor import HostScreen
+        from jobtop_tui.ui.screens.remote_monitor import HostScreen
 
         if self.is_active:
             self.overview.move(0)  # so that the cursor is on this host when the user comes back

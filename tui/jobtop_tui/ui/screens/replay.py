@@ -11,9 +11,9 @@ from jobtop.recording.player import Player, Position
 from jobtop.snapshot import Snapshot
 from jobtop.units import format_duration
 from jobtop_tui.drawing.lines import Line, width_of
-from jobtop_tui.screens.monitor import MonitorScreen
-from jobtop_tui.widgets.canvas import Canvas
-from jobtop_tui.widgets.key_bar import Hint
+from jobtop_tui.ui.screens.monitor import MonitorScreen
+from jobtop_tui.ui.widgets.canvas import Canvas
+from jobtop_tui.ui.widgets.key_bar import Hint
 
 SKIP = 0.02  # of the recording
 _MARKS = {"finding": ("!", "warn strong"), "action": ("*", "good strong")}

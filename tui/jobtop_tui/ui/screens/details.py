@@ -13,11 +13,11 @@ from jobtop.text import printable
 from jobtop_tui.drawing.details import DetailsPage, Subject
 from jobtop_tui.drawing.lines import Line
 from jobtop_tui.drawing.selection import members_of, select
-from jobtop_tui.screens.action_keys import Actions, action_hints
-from jobtop_tui.screens.page import Page
-from jobtop_tui.threads import in_thread
-from jobtop_tui.widgets.key_bar import Hint
-from jobtop_tui.workers import start_worker
+from jobtop_tui.ui.screens.action_keys import Actions, action_hints
+from jobtop_tui.ui.screens.page import Page
+from jobtop_tui.ui.threads import in_thread
+from jobtop_tui.ui.widgets.key_bar import Hint
+from jobtop_tui.ui.workers import start_worker
 
 REREAD_SECONDS = 5  # details can take a stack from the process, which is too much for every tick
 

@@ -1,0 +1,1 @@
+"""One screen, page or dialog a file."""
