@@ -1,4 +1,4 @@
-"""Hosts that are all this machine: through tests/workloads/way_in.sh, or through a real sshd."""
+"""Hosts that are all this machine: through tests/workloads/fake_transport.sh, or through a real sshd."""
 
 import contextlib
 import getpass
@@ -17,7 +17,7 @@ from tests.support.processes import JOBTOP, WORKLOADS, wait_until
 class WayIn:
     def __init__(self, folder):
         self.folder = folder
-        self.template = f"{shlex.join(['sh', str(WORKLOADS / 'way_in.sh'), str(folder)])} {{host}}"
+        self.template = f"{shlex.join(['sh', str(WORKLOADS / 'fake_transport.sh'), str(folder)])} {{host}}"
 
     def options(self, hosts):
         return "--host", hosts, "--via", self.template, "--remote-command", shlex.quote(JOBTOP)

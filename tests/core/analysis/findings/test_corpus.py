@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.gpus import StandInDriver
 from tests.support.needs import needs, needs_program
-from tests.support.stage import THRESHOLDS, Case, Stage, killed_as_orphans, pids_of
+from tests.support.scenarios import THRESHOLDS, Case, Stage, killed_as_orphans, pids_of
 
 pytestmark = pytest.mark.isolated
 

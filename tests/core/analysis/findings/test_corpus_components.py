@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.needs import needs_installed, needs_program
-from tests.support.stage import THRESHOLDS, Case, Stage, killed_as_orphans, pids_of
+from tests.support.scenarios import THRESHOLDS, Case, Stage, killed_as_orphans, pids_of
 
 pytestmark = [pytest.mark.component, pytest.mark.isolated, pytest.mark.timeout(300)]
 

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from tests.core.analysis.findings import test_corpus, test_corpus_components, test_corpus_slurm
-from tests.support.stage import Case
+from tests.support.scenarios import Case
 
 
 def test_the_docs_count_the_cases_that_are_staged():

@@ -13,7 +13,7 @@ import pytest
 from tests.support.namespaces import INSIDE
 from tests.support.needs import RIGS, needs_program, needs_root
 from tests.support.processes import JOBTOP, run_jobtop, wait_until
-from tests.support.stage import THRESHOLDS, Case, Stage, case_of, killed_as_orphans, pids_of, private_shm
+from tests.support.scenarios import THRESHOLDS, Case, Stage, case_of, killed_as_orphans, pids_of, private_shm
 
 pytestmark = [pytest.mark.component, pytest.mark.timeout(300)]
 

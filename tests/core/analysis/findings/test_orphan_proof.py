@@ -12,7 +12,7 @@ from jobtop.sample import OrphanEvidence, Traces
 from tests.support.needs import needs
 from tests.support.processes import WORKLOADS, is_alive, run_jobtop
 from tests.support.samples import START, Machine
-from tests.support.stage import private_shm
+from tests.support.scenarios import private_shm
 from tests.support.typed import INIT, started
 
 CASES = {

@@ -7,7 +7,7 @@ import pty
 import pytest
 
 from tests.support.processes import is_alive, run_jobtop, wait_until
-from tests.support.stage import pids_of
+from tests.support.scenarios import pids_of
 
 pytestmark = pytest.mark.isolated
 
