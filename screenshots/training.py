@@ -11,7 +11,7 @@ from pathlib import Path
 RANKS, WORKERS = 4, 4
 MIB = 1 << 20
 STEP_SECONDS = 0.25
-BATCH, MOST_BATCHES = 3 * MIB // 2, 720  # so that it can never hurt the machine
+BATCH, MAX_BATCHES = 3 * MIB // 2, 720  # so that it can never hurt the machine
 
 
 def compute(megabytes):
@@ -27,7 +27,7 @@ def rank(number):
                 compute(1)
     gc.disable()
     weights = [b"w" * 40 * MIB]
-    for _ in range(MOST_BATCHES):
+    for _ in range(MAX_BATCHES):
         if number == 1:
             batch = [b"x" * BATCH, weights]
             batch.append(batch)

@@ -11,7 +11,7 @@ K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 STUCK_SECONDS = 0.2  # a healthy read takes well under a millisecond
-MOST_THREADS = 64  # each stuck read keeps one, and a hung file system can stop every rank of a job
+MAX_THREADS = 64  # each stuck read keeps one, and a hung file system can stop every rank of a job
 
 
 class Background(Generic[K, V]):
@@ -59,7 +59,7 @@ class Background(Generic[K, V]):
             self._changed.notify_all()
 
     def _wake(self) -> bool:
-        if self._worker is None and self._threads < MOST_THREADS and not self._closed:
+        if self._worker is None and self._threads < MAX_THREADS and not self._closed:
             worker = threading.Thread(target=self._work, name="jobtop-read", daemon=True)
             try:
                 worker.start()

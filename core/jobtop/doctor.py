@@ -28,7 +28,7 @@ class Check(NamedTuple):
 
 def examine(config: Config) -> list[Check]:
     with contextlib.closing(Sampler(config)) as sampler:
-        sample = sampler.sample(patient=True)
+        sample = sampler.sample(wait=True)
     return [
         *_processes(sample, config),
         *_memory(sample),

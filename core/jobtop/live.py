@@ -25,7 +25,7 @@ from jobtop.sources.probes.orphan_evidence import EvidenceReader
 from jobtop.sources.sampler import Sampler
 
 if TYPE_CHECKING:
-    from jobtop.recording.backfill import Handover
+    from jobtop.recording.backfill import Backfill
 
 CPU_SECONDS = 0.5  # CPU time moves in steps of 10 ms, so this gives CPU% to within 2 points
 LOOK_BACK_SECONDS = 5  # a home or a recording may lie on a mount that hangs
@@ -58,7 +58,7 @@ class LiveFeed:
         self._evidence = EvidenceReader()
         self._gate = Gate(config)
         self.listener = listener
-        self._handover: Handover | None = None
+        self._backfill: Backfill | None = None
         self._latest: Snapshot | None = None
         self._ticking = threading.Lock()
         self._closed = threading.Event()
@@ -71,19 +71,19 @@ class LiveFeed:
     ) -> None:
         self.close()
 
-    def tick(self, patient: bool = False) -> Snapshot:
-        """Sample now. With `patient`, wait for the slow sources too."""
+    def tick(self, wait: bool = False) -> Snapshot:
+        """Sample now. With `wait`, wait for the slow sources too."""
         try:
             with self._ticking:
                 if self._closed.is_set() and self._latest:
                     return self._latest
-                evidence = self._evidence.read(self._analyser.suspects, patient)
-                sample = self.sampler.sample(patient)
+                evidence = self._evidence.read(self._analyser.suspects, wait)
+                sample = self.sampler.sample(wait)
                 sample = replace(sample, traces=replace(sample.traces, orphan_evidence=evidence))
                 if not self._latest:
                     sample = self._look_back(sample)
-                if self._handover:
-                    sample = self._handover.join(sample)
+                if self._backfill:
+                    sample = self._backfill.join(sample)
                 self._latest = snapshot = self._take(sample)
                 return snapshot
         finally:
@@ -98,13 +98,13 @@ class LiveFeed:
             time.sleep(self.config.interval)
             self.tick()
         time.sleep(max(left, CPU_SECONDS / 2 if seconds is None else 0))
-        suspects, snapshot = self._analyser.suspects, self.tick(patient=True)
+        suspects, snapshot = self._analyser.suspects, self.tick(wait=True)
         # A slow source may only now have shown who else could be an orphan.
-        return snapshot if suspects >= self._analyser.suspects else self.tick(patient=True)
+        return snapshot if suspects >= self._analyser.suspects else self.tick(wait=True)
 
     def warm_up(self) -> None:
         """Make the next snapshot one with GPUs and CPU%."""
-        self.tick(patient=True)
+        self.tick(wait=True)
         time.sleep(min(self.config.interval, CPU_SECONDS))
 
     def snapshots(self) -> Iterator[Snapshot]:
@@ -169,8 +169,8 @@ class LiveFeed:
             from jobtop.recording.catch_up import catch_up
 
             here = origin.here(self.config.interval, self.scope.attach, self.scope.limit)
-            self._handover = within(LOOK_BACK_SECONDS, lambda: backfill.find(map(str, links), first, here))
-            catch_up(self._handover.history if self._handover else (), self._analyser, self.histories)
+            self._backfill = within(LOOK_BACK_SECONDS, lambda: backfill.find(map(str, links), first, here))
+            catch_up(self._backfill.history if self._backfill else (), self._analyser, self.histories)
         return first
 
     def _unknown_figures(self, snapshot: Snapshot, process: ProcessId) -> dict[str, str]:

@@ -12,8 +12,8 @@ from jobtop.snapshot import FindingKind, Job, Limit, Snapshot
 from jobtop.text import printable
 from jobtop.units import MIB
 
-MOST_JOBS = MOST_LIMITS = 100  # with them a node has at most about 700 series
-LONGEST_NAME = 64
+MAX_JOBS = MAX_LIMITS = 100  # with them a node has at most about 700 series
+MAX_NAME = 64
 PASSING_SIZE, PASSING_SECONDS = 4 * MIB, 30
 _NAMED_FOR_A_PID = ("launch", "run", "tree", "orphans")
 
@@ -88,9 +88,9 @@ def _jobs(snapshot: Snapshot) -> dict[tuple[str, ...], list[Job]]:
     for job in sorted(
         snapshot.jobs, key=lambda job: (job.oom_seconds is None, -job.memory - (job.gpu_memory or 0))
     ):
-        name = "" if job.kind == "orphans" else printable(job.name[:LONGEST_NAME])
+        name = "" if job.kind == "orphans" else printable(job.name[:MAX_NAME])
         labels = JobLabels(_job_id(job), job.kind, name, printable(job.user))
-        is_own = labels in groups or (len(groups) < MOST_JOBS and not _is_passing(job, snapshot.clock))
+        is_own = labels in groups or (len(groups) < MAX_JOBS and not _is_passing(job, snapshot.clock))
         groups.setdefault(labels if is_own else _OTHER, []).append(job)
     return groups
 
@@ -115,7 +115,7 @@ def _limits(snapshot: Snapshot) -> dict[tuple[str, ...], Limit]:
     ids = {job.id: _job_id(job) for job in snapshot.jobs}
     limits: dict[tuple[str, ...], Limit] = {}
     for limit in sorted(snapshot.limits, key=urgency):
-        if len(limits) < MOST_LIMITS:
+        if len(limits) < MAX_LIMITS:
             name = "RLIMIT_AS" if limit.kind == "rlimit" else printable(limit.name)
             # A GPU passes from job to job, and a new label would break its series each time.
             job = "" if limit.kind in ("gpu", "rlimit") else ids.get(limit.job or "", "")

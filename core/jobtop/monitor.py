@@ -12,7 +12,7 @@ from jobtop.snapshot import Snapshot
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import parse_size
 
-SHORTEST_GAP = 0.1  # seconds between samples; less would make CPU% mere noise
+MIN_GAP = 0.1  # seconds between samples; less would make CPU% mere noise
 
 
 class Monitor:
@@ -53,7 +53,7 @@ class Monitor:
         if self._sampled is None:
             snapshot = self._feed.settled()
         else:
-            time.sleep(max(0.0, self._sampled + SHORTEST_GAP - time.monotonic()))
+            time.sleep(max(0.0, self._sampled + MIN_GAP - time.monotonic()))
             snapshot = self._feed.tick()
         self._sampled = time.monotonic()
         return snapshot

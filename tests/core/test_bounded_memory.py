@@ -10,11 +10,11 @@ import msgspec
 from jobtop.analysis.analyser import Analyser
 from jobtop.analysis.history import Histories
 from jobtop.config import Config
-from jobtop.postmortem.tracker import Witness
-from jobtop.recording.downsample import MOST_ENDED
+from jobtop.postmortem.tracker import JobTracker
+from jobtop.recording.downsample import MAX_ENDED
 from jobtop.recording.events import NewFindings
 from jobtop.recording.format import Origin
-from jobtop.recording.writer import Store
+from jobtop.recording.writer import Writer
 from jobtop.sample import CgroupSample, Sample
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.sampler import Sampler
@@ -58,7 +58,7 @@ def short_jobs(ticks, largest=None):
 
 def test_a_nodes_recorder_holds_no_more_after_many_short_jobs_and_keeps_the_largest(tmp_path):
     analyser, histories, findings, counts = Analyser(Config()), Histories(), NewFindings(), {}
-    with contextlib.closing(Store(str(tmp_path / "node"), Origin())) as store:
+    with contextlib.closing(Writer(str(tmp_path / "node"), Origin())) as store:
         for tick, sample in enumerate(short_jobs(1600, largest=70)):
             snapshot = analyser.analyse(sample)
             histories.add(snapshot)
@@ -71,13 +71,13 @@ def test_a_nodes_recorder_holds_no_more_after_many_short_jobs_and_keeps_the_larg
     assert counts[1544] - counts[520] < 500  # half an entry for each job
     thinned = read(tmp_path / "node", effort=0)
     assert max(p.rss for sample in thinned for p in sample.changed) == GIB
-    assert max(len(sample.changed) for sample in thinned) <= 2 * (MOST_ENDED + 1)
+    assert max(len(sample.changed) for sample in thinned) <= 2 * (MAX_ENDED + 1)
 
 
 def test_a_report_holds_no_more_after_many_short_jobs():
     analyser, samples, counts = Analyser(Config()), short_jobs(1200), []
     first = next(samples)
-    witness = Witness(first, analyser.analyse(first))
+    witness = JobTracker(first, analyser.analyse(first))
     for sample in samples:
         witness.add(sample, analyser.analyse(sample))
         counts.append(entries(witness) if len(counts) % 20 == 0 else 0)
@@ -94,5 +94,5 @@ def test_the_sources_forget_the_real_processes_that_have_ended(spawn):
                 shell.stdout.readline()
                 sampler.sample()
             # Other processes of the machine come and go, and are listed only every few seconds.
-            counts.append(entries(sampler) - len(sampler._sweep.outside))
+            counts.append(entries(sampler) - len(sampler._table.outside))
     assert min(counts[60:]) - min(counts[5:25]) < 25

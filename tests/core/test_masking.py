@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from jobtop.masking import mask, mask_text
 from jobtop.sources.linux.procfs import Procfs
-from jobtop.sources.process.launch import LONGEST_COMMAND, read_launch
+from jobtop.sources.process.launch import MAX_COMMAND, read_launch
 from tests.support.commands import example, examples
 from tests.support.processes import run_jobtop
 
@@ -95,7 +95,7 @@ def test_a_secret_that_was_already_cut_short_is_masked(line):
 
 def test_a_long_command_line_is_masked_before_it_is_cut(spawn):
     start = ["sh", "-c", "echo; read _"]
-    padding = "x" * (LONGEST_COMMAND - len(" ".join([*start, "", "ml:swordf"])))
+    padding = "x" * (MAX_COMMAND - len(" ".join([*start, "", "ml:swordf"])))
     child = spawn.command(*start, padding, "ml:swordfish@proxy.example", "more")
     child.stdout.readline()
     assert read_launch(Procfs(), Procfs().stat(child.pid)).command == (*start, padding, "ml:***")

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from jobtop.metrics import MOST_JOBS, MOST_LIMITS, Metrics
+from jobtop.metrics import MAX_JOBS, MAX_LIMITS, Metrics
 from jobtop.snapshot import Finding, Forecast, Gpu, Limit
 from jobtop.units import GIB, MIB
 from tests.support.scripted import process, snapshot
@@ -87,9 +87,9 @@ def test_series_are_bounded_and_keep_the_urgent_and_the_total():
         limits=tuple(Limit("slurm", job, 1, 2) for job in jobs),
     )
     memory = {labels["job_id"]: value for labels, value in series(crowd, "job_memory_bytes")}
-    assert (len(memory), sum(memory.values())) == (MOST_JOBS + 1, sum(range(1000)))
+    assert (len(memory), sum(memory.values())) == (MAX_JOBS + 1, sum(range(1000)))
     assert {"slurm:0", "slurm:999", "other"} <= memory.keys()
-    assert len(series(crowd, "limit_size_bytes")) == MOST_LIMITS
+    assert len(series(crowd, "limit_size_bytes")) == MAX_LIMITS
 
 
 def test_a_passing_command_starts_no_series():

@@ -74,7 +74,7 @@ def test_a_date_is_a_moment_or_unknown(text):
 @seeded
 @given(texts('{"jobtop":', '"Hello"', '"Tick"', ",", "}", "[", "1e999", '"protocol":', "null"))
 def test_a_line_from_another_host_is_a_message_or_noise_or_an_error_of_the_wire(text):
-    with contextlib.suppress(protocol.WireError):
+    with contextlib.suppress(protocol.ProtocolError):
         assert isinstance(protocol.decode(text.encode()), protocol.Message | None)
 
 

@@ -88,7 +88,7 @@ def test_the_same_copy_to_a_tmpfs_is_doomed_although_no_rss_grows(spawn, make_cg
 def test_workers_that_copy_pages_are_seen_to_grow_while_their_rss_is_flat(spawn):
     job = spawn("copy_on_write", 30)
     with attached(job.pid, limit=300 * MIB) as feed:
-        first = feed.tick(patient=True)
+        first = feed.tick(wait=True)
         last = snapshot_where(
             feed, lambda s: limit_of(s, "manual").forecast and limit_of(s, "manual").growing
         )
@@ -101,7 +101,7 @@ def test_workers_that_copy_pages_are_seen_to_grow_while_their_rss_is_flat(spawn)
 def test_with_pss_off_a_jobs_memory_is_marked_as_an_upper_bound(spawn, write_config):
     write_config("pss = false")
     with attached(spawn("copy_on_write", 600).pid) as feed:
-        snapshot = feed.tick(patient=True)
+        snapshot = feed.tick(wait=True)
     assert {process.pss for process in snapshot.processes} == {None}
     assert snapshot.jobs[0].memory_source == "rss"
 

@@ -25,7 +25,7 @@ from jobtop.remote import protocol
 from jobtop.remote.delta import difference
 from jobtop.remote.host import Host
 from jobtop.remote.summary import summarise
-from jobtop.remote.transports import Way
+from jobtop.remote.transports import Transport
 from jobtop.sample import MetadataFile
 from jobtop.snapshot import Finding, Limit
 from jobtop.units import GIB, MIB
@@ -99,11 +99,11 @@ class BusyFeed(ScriptedFeed):
 
 class MadeUpHost(Host):
     def __init__(self, name, feed):
-        super().__init__(name, Way(list), protocol.Start())
+        super().__init__(name, Transport(list), protocol.Start())
         self._feed = feed
 
-    def ask(self, question, kind, seconds=None):
-        return question.answer(self._feed)
+    def ask(self, call, kind, seconds=None):
+        return call.answer(self._feed)
 
     def put(self, shown):
         self._receive(None, protocol.Tick(summary=summarise(shown, None), delta=difference(None, shown)))

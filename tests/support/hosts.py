@@ -32,8 +32,8 @@ class WayIn:
         file.touch() if is_down else file.unlink()
 
     def cluster(self, *names, reconnect=True, **start):
-        way = transports.via(self.template, shlex.quote(JOBTOP))
-        return Cluster(names, way, protocol.Start(**{"interval": 0.1} | start), reconnect=reconnect)
+        transport = transports.via(self.template, shlex.quote(JOBTOP))
+        return Cluster(names, transport, protocol.Start(**{"interval": 0.1} | start), reconnect=reconnect)
 
     @contextlib.contextmanager
     def connected(self, name="node", **start):

@@ -10,8 +10,8 @@ import pytest
 from jobtop import config
 from jobtop.actions.gate import Gate
 from jobtop.actions.reset import ResetRequest
-from jobtop.metadata.context import Look
-from jobtop.metadata.process_index import Machine
+from jobtop.metadata.context import ScanContext
+from jobtop.metadata.process_index import ProcessIndex
 from jobtop.metadata.scan import Scanner
 from tests.support.needs import needs
 
@@ -117,7 +117,7 @@ def scan(root):
     settings = config.load().metadata
     scanner = Scanner(settings)
     paths = [path for folder in scanner.folders(str(root)) for path in folder.files]
-    return list(scanner.judge(paths, Look(settings)))
+    return list(scanner.judge(paths, ScanContext(settings)))
 
 
 def judged(path):
@@ -150,5 +150,5 @@ def contents(root):
 @pytest.fixture
 def folder(tmp_path):
     """One that no other machine can share, so that a missing process means something."""
-    needs(Machine().is_local(str(tmp_path)), "a temporary folder on a local file system")
+    needs(ProcessIndex().is_local(str(tmp_path)), "a temporary folder on a local file system")
     return tmp_path

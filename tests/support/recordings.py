@@ -13,7 +13,7 @@ from jobtop.recording.codec import Processes
 from jobtop.recording.format import Origin
 from jobtop.recording.reader import Recording
 from jobtop.recording.recorder import Recorder
-from jobtop.recording.writer import Store
+from jobtop.recording.writer import Writer
 from jobtop.sample import CgroupSample, Exit, HostSample, Launch, Overlap, ProcessSample, Sample
 from jobtop.snapshot import Job, Node, Snapshot
 from jobtop.units import GIB, MIB
@@ -99,7 +99,7 @@ class Machine:
 
 def record(path, machine, ticks, before_tick=lambda tick: None, origin=None, closing=True):
     """Returns the last sample."""
-    with contextlib.closing(Store(str(path), origin or Origin())) as store:
+    with contextlib.closing(Writer(str(path), origin or Origin())) as store:
         for tick in range(ticks):
             before_tick(tick)
             sample, snapshot = machine.tick()

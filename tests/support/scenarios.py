@@ -94,7 +94,7 @@ class Stage:
         while True:
             for process in self._started:
                 process.poll()
-            snapshot = feed.tick(patient=True)
+            snapshot = feed.tick(wait=True)
             found, elapsed = self._kinds(snapshot), time.monotonic() - started
             assert not {name for name in found if found[name] and not allowed[name]}, snapshot.findings
             if elapsed >= seconds and until in (None, found):

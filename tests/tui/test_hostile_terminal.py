@@ -14,11 +14,13 @@ from tests.support.terminal import Terminal
 
 SCRIPTED = """
 import os, sys
-from jobtop_tui import cli, live, terminal
+from jobtop_tui import cli
+from jobtop_tui.cli import launch
+from jobtop_tui.ui import terminal
 from tests.support.scripted import MonitorScreen, ScriptedFeed, process, snapshot
 feed = ScriptedFeed(snapshot(process(101)))
 {}
-live.show = lambda options: live.run_screen(lambda: MonitorScreen(feed, feed.latest), options)
+launch.show = lambda options: launch.run_screen(lambda: MonitorScreen(feed, feed.latest), options)
 cli.main()
 """
 # Each frame renames one more process, and there are more frames than Textual's queue holds.

@@ -16,7 +16,7 @@ from jobtop.metadata.watcher import Watcher
 from jobtop.recording.codec import Processes
 from jobtop.recording.format import Note, Origin
 from jobtop.recording.reader import Recording
-from jobtop.recording.writer import Store
+from jobtop.recording.writer import Writer
 from jobtop.sample import Launch
 from tests.support.hosts import WayIn
 from tests.support.metadata import write
@@ -89,7 +89,7 @@ def test_a_recording_that_holds_it_is_masked_when_it_is_read(tmp_path):
     file, machine = tmp_path / "a.jobtop", Machine(1)
     launch = Launch(("mysql", f"-p{SECRET}"), tags={"SLURM_JOB_ID": "7", "SLURM_JOB_NAME": f"TOKEN={SECRET}"})
     machine.set(FIRST_PID, name=f"7z -p{SECRET}", launch=launch)
-    with contextlib.closing(Store(str(file), Origin())) as store:
+    with contextlib.closing(Writer(str(file), Origin())) as store:
         for _ in range(3):
             store.add(*machine.tick())
         store.note(Note("action", machine.clock, machine.clock, f"a kill of 7z -p{SECRET} 1000"))

@@ -22,7 +22,7 @@ class Plan(Struct, Generic[OutcomeT], frozen=True, tag=True):
 
     action: ClassVar[str]
 
-    def carry_out(self, config: Config) -> OutcomeT:
+    def apply(self, config: Config) -> OutcomeT:
         """For the gate alone. It checks the machine afresh, since a plan may be old or edited."""
         raise NotImplementedError
 
@@ -35,6 +35,6 @@ class Request(Struct, Generic[PlanT], frozen=True, tag=True):
 
     action: ClassVar[str]
 
-    def work_out(self, config: Config) -> PlanT:
+    def plan(self, config: Config) -> PlanT:
         """For the gate alone. It changes nothing."""
         raise NotImplementedError

@@ -13,7 +13,7 @@ class Gate:
     def plan(self, request: Request[PlanT]) -> PlanT:
         try:
             self._admit(request.action)
-            return request.work_out(self._config)
+            return request.plan(self._config)
         except RefusedError as refusal:
             audit.log(request.action, "refused", reason=str(refusal), request=request)
             raise
@@ -23,7 +23,7 @@ class Gate:
             self._admit(plan.action)
             # Logged first, so that an action leaves a trace even if jobtop dies half way.
             audit.log(plan.action, "started", plan=plan)
-            outcome = plan.carry_out(self._config)
+            outcome = plan.apply(self._config)
         except (RefusedError, BadInputError) as refusal:
             audit.log(plan.action, "refused", reason=str(refusal), plan=plan)
             raise

@@ -2,7 +2,7 @@
 
 from jobtop.analysis.ending import ending
 from jobtop.analysis.findings import RULES
-from jobtop.analysis.findings.rule import Scene
+from jobtop.analysis.findings.rule import RuleContext
 from jobtop.analysis.gpus import GpuUse
 from jobtop.analysis.jobs import Grouping
 from jobtop.analysis.jobs.totals import JobCgroups, total
@@ -165,7 +165,7 @@ class Analyser:
     def _snapshot(
         self, sample: Sample, change: Change, limits: tuple[Limit, ...], watched: float
     ) -> Snapshot:
-        scene = Scene(
+        context = RuleContext(
             sample=sample,
             change=change,
             tree=self._tree,
@@ -178,7 +178,7 @@ class Analyser:
             oom_kills=self._oom_kills.recent,
             watched=watched,
         )
-        findings = tuple(finding for rule in self._rules for finding in rule.check(scene))
+        findings = tuple(finding for rule in self._rules for finding in rule.check(context))
         return Snapshot(
             time=sample.time,
             clock=sample.clock,
@@ -188,9 +188,9 @@ class Analyser:
             processes=tuple(self._processes.values()),
             jobs=tuple(self._jobs.values()),
             limits=limits,
-            gpus=scene.gpus,
+            gpus=context.gpus,
             findings=findings,
-            unchecked=tuple(rule.kind for rule in self._rules if rule.lacks_history(scene)),
+            unchecked=tuple(rule.kind for rule in self._rules if rule.lacks_history(context)),
             metadata=sample.metadata,
             ending=self._ending,
         )

@@ -7,7 +7,7 @@ from bisect import bisect_left, bisect_right
 from jobtop.sample import ProcessId
 from jobtop.snapshot import Gpu, Process, Snapshot
 
-MOST_POINTS = 384  # 6 KiB, and thinning to half still leaves a chart a point for each column
+MAX_POINTS = 384  # 6 KiB, and thinning to half still leaves a chart a point for each column
 UNKNOWN = -1.0
 
 
@@ -41,7 +41,7 @@ class History:
         if points and points[-1] == known:
             return False
         points.extend(array("d", (clock, known)))
-        if len(points) > 2 * MOST_POINTS:
+        if len(points) > 2 * MAX_POINTS:
             self._points = _thinned(points)
         return True
 
@@ -81,7 +81,7 @@ def _thinned(points: "array[float]") -> "array[float]":
                 kept[first + 1] = value
             else:
                 kept.extend((clock, value))
-        if len(kept) <= 1.5 * MOST_POINTS:
+        if len(kept) <= 1.5 * MAX_POINTS:
             return kept
         cells_per_doubling /= 2
 

@@ -10,7 +10,7 @@ from jobtop.units import MINUTE
 
 RECENT_SECONDS = 10 * MINUTE  # so that `check` does not fail for ever
 SAME_KILL_SECONDS = 5  # a counter is read up to 3 s after the log
-MOST_KILLS = 100
+MAX_KILLS = 100
 
 
 @dataclass
@@ -50,7 +50,7 @@ class OomKills:
                     Kill(sample.clock, path, new, number=next(self._numbers), counted={path: new})
                 )
         self.recent, self._foreign = (
-            [kill for kill in kills if sample.clock - kill.clock < RECENT_SECONDS][-MOST_KILLS:]
+            [kill for kill in kills if sample.clock - kill.clock < RECENT_SECONDS][-MAX_KILLS:]
             for kills in (self.recent, self._foreign)
         )
         if not self._homes.isdisjoint(paths):

@@ -16,7 +16,7 @@ NEAR = 0.8  # of a limit; the rest is for what no trend predicts, and for the co
 LAST = 0.95  # of a limit: from here on, not collecting is the greater risk
 LITTLE = 0.01  # of a limit: freeing less puts off nothing
 SAVED_UP = 10 * MINUTE  # the share of a quiet stretch this long may be spent in a burst
-SHORTEST_JOB = 10 * MINUTE  # a younger job may draw the share of this long in advance, rather than die
+MIN_JOB = 10 * MINUTE  # a younger job may draw the share of this long in advance, rather than die
 BURST = GIB  # bytes a second at which a quiet job may start to grow
 QUIET_TICK, FASTEST_TICK = 0.2, 0.05  # seconds between looks at a quiet job and a growing one, at least
 _RAM = ("host", "cgroup", "slurm", "rlimit", "manual")
@@ -137,7 +137,7 @@ class AutoGc:
     def _may_collect(self, level: _Level, copies: int) -> bool:
         if not self._is_urgent(level):
             return self.seconds <= self._allowed and level.used + copies < level.limit
-        if self.seconds <= self._allowed + self._percent / 100 * max(SHORTEST_JOB - self._age, 0):
+        if self.seconds <= self._allowed + self._percent / 100 * max(MIN_JOB - self._age, 0):
             return True
         self._once(
             "share",

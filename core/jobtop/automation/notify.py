@@ -12,7 +12,7 @@ from collections import defaultdict
 
 import msgspec
 
-from jobtop.analysis.findings.dedup import Item, News
+from jobtop.analysis.findings.dedup import FindingDeduplicator, Item
 from jobtop.errors import BadInputError
 from jobtop.masking import mask
 from jobtop.snapshot import Snapshot
@@ -24,9 +24,9 @@ COMMAND_SECONDS = MINUTE  # a command that hangs must not hold up later findings
 _log = logging.getLogger(__name__)
 
 
-class Announcer:
+class Notifier:
     def __init__(self, command: str | None) -> None:
-        self._news: defaultdict[str, News] = defaultdict(News)  # by host
+        self._news: defaultdict[str, FindingDeduplicator] = defaultdict(FindingDeduplicator)  # by host
         self._inputs: queue.Queue[bytes] = queue.Queue()
         self._command = None if command is None else _parse(command)
         if self._command:

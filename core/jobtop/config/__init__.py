@@ -18,8 +18,8 @@ from jobtop.units import MIB, format_size
 
 SITE_FILE = Path("/etc/jobtop/config.toml")
 READ_ONLY_VARIABLE = "JOBTOP_READ_ONLY"
-SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.05, 3600
-LARGEST_FILE = MIB
+MIN_INTERVAL, MAX_INTERVAL = 0.05, 3600
+MAX_FILE = MIB
 
 
 class Settings(Section, frozen=True):
@@ -36,9 +36,9 @@ class Settings(Section, frozen=True):
     metadata: MetadataConfig = MetadataConfig()
 
     def __post_init__(self) -> None:
-        if not SHORTEST_INTERVAL <= self.interval <= LONGEST_INTERVAL:
+        if not MIN_INTERVAL <= self.interval <= MAX_INTERVAL:
             raise BadInputError(
-                f"interval must be {SHORTEST_INTERVAL} to {LONGEST_INTERVAL} seconds, not {self.interval:g}"
+                f"interval must be {MIN_INTERVAL} to {MAX_INTERVAL} seconds, not {self.interval:g}"
             )
 
 
@@ -87,9 +87,9 @@ def load(*, read_only: bool = False, interval: float | None = None, site_file: P
 def _read(file: Path, kind: type[Settings]) -> dict[str, Any]:
     try:
         with file.open(encoding="utf-8-sig") as stream:
-            text = stream.read(LARGEST_FILE + 1)
-        if len(text) > LARGEST_FILE:
-            raise BadInputError(f"larger than {format_size(LARGEST_FILE)}")
+            text = stream.read(MAX_FILE + 1)
+        if len(text) > MAX_FILE:
+            raise BadInputError(f"larger than {format_size(MAX_FILE)}")
         settings: dict[str, Any] = msgspec.toml.decode(text)
         if "read_only_except" in settings and kind is not SiteSettings:
             raise BadInputError(f"`read_only_except` belongs in the site's file, {SITE_FILE}")

@@ -6,12 +6,12 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
 from jobtop.config.metadata import MetadataConfig
-from jobtop.metadata.process_index import Machine
+from jobtop.metadata.process_index import ProcessIndex
 from jobtop.sample import ProcessId
 from jobtop.units import HOUR, format_duration
 
 
-class DeathWatch:
+class OwnerTracker:
     """Remembers which processes ran each file's job, so as to know when all of them have died."""
 
     def __init__(self, owners: Mapping[str, tuple[ProcessId, ...]] | None = None) -> None:
@@ -26,21 +26,21 @@ class DeathWatch:
         return process in self._owners.get(path, ())
 
     def saw_die(
-        self, look: "Look", path: str, running: tuple[ProcessId, ...], active: float
+        self, context: "ScanContext", path: str, running: tuple[ProcessId, ...], active: float
     ) -> tuple[ProcessId, ...]:
         """Those that ran the job, if none is left and nothing has written for it since."""
         known = self._owners.get(path, ())
-        if alive := tuple(dict.fromkeys((*running, *filter(look.machine.is_running, known)))):
+        if alive := tuple(dict.fromkeys((*running, *filter(context.machine.is_running, known)))):
             self._owners[path] = alive
             self._deaths.pop(path, None)
             return ()
-        if known and active > self._deaths.setdefault(path, look.now):
+        if known and active > self._deaths.setdefault(path, context.now):
             del self._owners[path], self._deaths[path]
             return ()
         return known
 
 
-class BeatWatch:
+class HeartbeatTracker:
     """Remembers each file's last heartbeat. One that advances is a sign of life, whatever its clock says."""
 
     def __init__(self) -> None:
@@ -62,11 +62,11 @@ class BeatWatch:
 
 
 @dataclass(frozen=True)
-class Look:
+class ScanContext:
     config: MetadataConfig
-    deaths: DeathWatch = field(default_factory=DeathWatch)
-    beats: BeatWatch = field(default_factory=BeatWatch)
-    machine: Machine = field(default_factory=Machine)
+    deaths: OwnerTracker = field(default_factory=OwnerTracker)
+    beats: HeartbeatTracker = field(default_factory=HeartbeatTracker)
+    machine: ProcessIndex = field(default_factory=ProcessIndex)
     now: float = field(default_factory=time.time)
     resetting: bool = False  # jobtop itself has the file open
 

@@ -10,8 +10,8 @@ from typing import TypeVar
 from jobtop.config.metadata import MetadataConfig
 from jobtop.errors import BadInputError
 from jobtop.metadata import files
-from jobtop.metadata.context import BeatWatch, DeathWatch, Look
-from jobtop.metadata.process_index import Machine
+from jobtop.metadata.context import HeartbeatTracker, OwnerTracker, ScanContext
+from jobtop.metadata.process_index import ProcessIndex
 from jobtop.metadata.scan import Scanner, sendable, unread_folder
 from jobtop.sample import MetadataFile
 from jobtop.text import printable
@@ -22,9 +22,9 @@ POLL = 10.0  # between walks of folders that send no events
 SAFETY_WALK = 120.0  # between walks of those that do
 REST = 50  # times as long as the work took, which holds a large tree to 2% of a core
 HUNG = 20.0  # without one answer from the file system
-MOST_WATCHES = 2000  # inotify's limit is shared by all that the user runs, and can be as low as 8,192
-MOST_FINISHED = 100  # the newest: thousands would weigh on every snapshot and recording
-MOST_TROUBLES = 100  # folders that cannot be read, for the same reason
+MAX_WATCHES = 2000  # inotify's limit is shared by all that the user runs, and can be as low as 8,192
+MAX_FINISHED = 100  # the newest: thousands would weigh on every snapshot and recording
+MAX_TROUBLES = 100  # folders that cannot be read, for the same reason
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ class FolderWatch:
         self.root = root
         self._scanned = threading.Event()
         self._config, self._stop = config, stop
-        self._scanner, self._deaths, self._beats = Scanner(config), DeathWatch(), BeatWatch()
+        self._scanner, self._deaths, self._beats = Scanner(config), OwnerTracker(), HeartbeatTracker()
         self._shown: tuple[MetadataFile, ...] = ()
         self._so_far: tuple[MetadataFile, ...] = ()
         self._hung = (_trouble(root, f"the file system has not answered for {format_duration(HUNG)}"),)
@@ -145,7 +145,7 @@ class FolderWatch:
         self._rechecked, self._recheck_cost = time.monotonic(), time.thread_time() - started
 
     def _judge(self, paths: set[str]) -> None:
-        judged = self._scanner.judge(self._paced(paths), Look(self._config, self._deaths, self._beats))
+        judged = self._scanner.judge(self._paced(paths), ScanContext(self._config, self._deaths, self._beats))
         kept = {
             path: file for path, file in self._files.items() if path in self._states and path not in paths
         }
@@ -156,20 +156,20 @@ class FolderWatch:
 
     def _walk(self) -> None:
         """Finds the files, and judges those that are new or have changed."""
-        self._answered, started, machine = time.monotonic(), time.thread_time(), Machine()
+        self._answered, started, machine = time.monotonic(), time.thread_time(), ProcessIndex()
         states, folders, self._troubles = {}, [], []
         try:
             for folder in self._paced(self._scanner.folders(files.locate(os.path.expanduser(self.root)))):
                 if not folder.error:
                     folders.append(folder.path)
-                elif len(self._troubles) < MOST_TROUBLES:
+                elif len(self._troubles) < MAX_TROUBLES:
                     self._troubles.append(_trouble(folder.path, files.cause(folder.error)))
                 for path in self._paced(folder.files):
                     states[path] = _state(path)
         except BadInputError as error:
             self._troubles = [_trouble(self.root, str(error).rpartition(": ")[2])]
         # inotify misses what other machines write, and a watch set on a hung mount would stop every thread.
-        self._watchable = [folder for folder in folders[:MOST_WATCHES] if machine.is_local(folder)]
+        self._watchable = [folder for folder in folders[:MAX_WATCHES] if machine.is_local(folder)]
         self._polled = not folders or len(self._watchable) < len(folders)
         unread = {path for path, state in states.items() if self._states.get(path) != state}
         self._states = states
@@ -185,7 +185,7 @@ class FolderWatch:
 
     def _publish(self) -> None:
         finished = [path for path, file in self._files.items() if file.verdict == "finished"]
-        older = set(sorted(finished, key=self._states.__getitem__)[:-MOST_FINISHED])
+        older = set(sorted(finished, key=self._states.__getitem__)[:-MAX_FINISHED])
         shown = (
             *self._troubles,
             *(sendable(self._files[path]) for path in sorted(self._files.keys() - older)),

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from jobtop.metadata.context import Look
+from jobtop.metadata.context import ScanContext
 from jobtop.metadata.document import Key, Scalar
 from jobtop.sample import ProcessId, Verdict
 
@@ -46,7 +46,7 @@ class Format:
         self,
         name: str,
         glob: str,
-        read: Callable[[str, Look], Reading | None],
+        read: Callable[[str, ScanContext], Reading | None],
         bulk: Callable[[str, Collection[str]], Iterable[str]] = lambda folder, names: (),
     ) -> None:
         self.name, self.read, self.bulk = name, read, bulk

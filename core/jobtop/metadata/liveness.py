@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from jobtop.metadata import files
-from jobtop.metadata.context import Look
+from jobtop.metadata.context import ScanContext
 from jobtop.metadata.format import Log
 from jobtop.sample import ProcessId
 
@@ -42,7 +42,7 @@ def log_lines(log: Log, count: int) -> tuple[list[str], os.stat_result]:
     return list(islice(backwards, count))[::-1], stat
 
 
-def log_end(look: Look, log: Log, name: str = "the log") -> LogEnd | str:
+def log_end(context: ScanContext, log: Log, name: str = "the log") -> LogEnd | str:
     """How a log ends, or why it cannot be read."""
     try:
         lines, stat = log_lines(log, LAST_LINES)
@@ -50,8 +50,8 @@ def log_end(look: Look, log: Log, name: str = "the log") -> LogEnd | str:
         return f"{name} cannot be read: {files.cause(error)} ({log.path})"
     lines = [line for line in lines if not _EOF.fullmatch(line)]
     # While the log still grows, lines after the mark may be those of a job that was resumed.
-    last = lines if look.has_stopped(stat.st_mtime) else lines[-1:]
-    written = look.ago(stat.st_mtime)
+    last = lines if context.has_stopped(stat.st_mtime) else lines[-1:]
+    written = context.ago(stat.st_mtime)
     if marks := _END.findall("\n".join(last)):
         mark = " ".join(marks[-1].split())
         where = f"ends in `{mark}`" if _END.search(last[-1]) else f"has `{mark}` among its last lines"
@@ -63,8 +63,8 @@ def parse_pid(text: str) -> int | None:
     return int(text) if _PID.fullmatch(text) else None
 
 
-def may_be_shared(look: Look, path: str) -> str:
-    return f"other machines may share this file system ({look.machine.file_system(path)})"
+def may_be_shared(context: ScanContext, path: str) -> str:
+    return f"other machines may share this file system ({context.machine.file_system(path)})"
 
 
 def pids(processes: Iterable[ProcessId]) -> str:

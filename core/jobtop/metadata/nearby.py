@@ -7,33 +7,33 @@ from collections.abc import Iterable
 
 from jobtop.config.metadata import MetadataConfig
 from jobtop.errors import BadInputError
-from jobtop.metadata.context import Look
-from jobtop.metadata.process_index import Machine
+from jobtop.metadata.context import ScanContext
+from jobtop.metadata.process_index import ProcessIndex
 from jobtop.metadata.scan import Scanner, sendable
 from jobtop.sample import MetadataFile, ProcessId
 from jobtop.text import printable
 
 SEARCH = 1.0  # seconds: a kill waits for it, and a working folder can be a whole home
-MOST_FOLDERS = 32
+MAX_FOLDERS = 32
 
 
 def nearby(
     processes: Iterable[ProcessId], config: MetadataConfig, seconds: float = SEARCH
 ) -> dict[str, tuple[MetadataFile, ...]]:
     """The unfinished files that turn up in that time, the shallowest first, by working folder."""
-    machine, deadline = Machine(), time.monotonic() + seconds
+    machine, deadline = ProcessIndex(), time.monotonic() + seconds
     found: dict[str, list[MetadataFile]] = {}
     for process in processes:
         with contextlib.suppress(OSError):
-            if len(found) < MOST_FOLDERS and machine.is_running(process):
+            if len(found) < MAX_FOLDERS and machine.is_running(process):
                 found[machine.folder_of(process.pid)] = []
     found.pop("/", None)
 
     def search(root: str) -> None:
-        scanner, look = Scanner(config), Look(config, machine=machine)
+        scanner, context = Scanner(config), ScanContext(config, machine=machine)
         with contextlib.suppress(BadInputError):
             for folder in scanner.folders(root, hurried=True):
-                for file in scanner.judge(folder.files, look):
+                for file in scanner.judge(folder.files, context):
                     if file.verdict not in ("finished", "unreadable"):
                         found[root].append(sendable(file))
                     if time.monotonic() > deadline:

@@ -4,7 +4,7 @@ import math
 import os
 from typing import NamedTuple
 
-from jobtop.metadata.context import Look
+from jobtop.metadata.context import ScanContext
 from jobtop.metadata.format import Judgement
 from jobtop.metadata.liveness import START_SLACK, may_be_shared
 from jobtop.sample import ProcessId, ProcessSample
@@ -22,10 +22,15 @@ class Owner(NamedTuple):
 
 
 def by_pid(
-    look: Look, path: str, stat: os.stat_result, pid: int, host: str = "", namespace: int | None = None
+    context: ScanContext,
+    path: str,
+    stat: os.stat_result,
+    pid: int,
+    host: str = "",
+    namespace: int | None = None,
 ) -> Owner:
     """Judges a file that names its owner's pid, and perhaps its host and its pid namespace."""
-    machine, written = look.machine, stat.st_mtime
+    machine, written = context.machine, stat.st_mtime
     if host and not machine.is_named(host):
         return _unknown(f"pid {pid} is on {host}; run jobtop there")
     same_namespace = namespace in (None, machine.namespace)
@@ -36,36 +41,38 @@ def by_pid(
     # The lowest pids are the kernel's and init's on the host, and a job's in a container.
     if process and (process.kernel or (pid == 1 and not machine.is_contained)):
         process = None
-    if process and (machine.started(process) <= written + START_SLACK or look.deaths.ran(path, process.id)):
-        look.deaths.saw_die(look, path, (process.id,), written)
+    if process and (
+        machine.started(process) <= written + START_SLACK or context.deaths.ran(path, process.id)
+    ):
+        context.deaths.saw_die(context, path, (process.id,), written)
         return Owner(Judgement("live", (f"pid {pid} ({process.name}) is running",), (process.id,)))
-    dead = look.deaths.saw_die(look, path, (), written)
+    dead = context.deaths.saw_die(context, path, (), written)
     seen_to_die = any(owner.pid == pid for owner in dead)
-    if process and not seen_to_die and _may_have_written(look, process, written):
+    if process and not seen_to_die and _may_have_written(context, process, written):
         later = "it seems to have started after the file was written, but a clock may have stepped"
         return _unknown(f"pid {pid} ({process.name}) is running; {later}", suspected=True)
     gone = f"pid {pid} is now {process.name}, which started after the file was written" if process else None
     gone = gone or f"pid {pid} is not running here"
     if not (machine.is_unique_name(host) or machine.is_local(path)):
-        return _unknown(f"{gone}, but {may_be_shared(look, path)}")
+        return _unknown(f"{gone}, but {may_be_shared(context, path)}")
     for inner in machine.in_containers(pid) if namespace != machine.namespace else ():
-        if _may_have_written(look, inner, written):
+        if _may_have_written(context, inner, written):
             return _unknown(f"{gone}, but {inner.name} ({inner.pid}) has that pid in a container", True)
     if namespace != machine.namespace and not seen_to_die and machine.may_have_given(pid):
-        if machine.is_contained and (not same_namespace or may_be_outside(look, path, stat, pid)):
+        if machine.is_contained and (not same_namespace or may_be_outside(context, path, stat, pid)):
             return _unknown(f"{gone}, but it may run outside this container; run jobtop on the host")
         if machine.hides_processes and stat.st_uid != os.geteuid():
             return _unknown(f"{gone}, but /proc hides the containers of the file's owner from this user")
     return Owner(Judgement("stale", (gone,), dead))
 
 
-def may_be_outside(look: Look, path: str, stat: os.stat_result, pid: int | None = None) -> bool:
+def may_be_outside(context: ScanContext, path: str, stat: os.stat_result, pid: int | None = None) -> bool:
     """Whether a file may have been written from outside jobtop's container.
 
     One from inside was changed since the container started, and names a pid that the container gave out
     at about that time. Pids are given out in order, so the living ones on either side of it tell when.
     """
-    machine, changed = look.machine, stat.st_ctime
+    machine, changed = context.machine, stat.st_ctime
     if not machine.is_contained or machine.is_private(path):
         return False
     if changed < machine.container_started or (pid and pid > machine.highest_pid):
@@ -76,12 +83,14 @@ def may_be_outside(look: Look, path: str, stat: os.stat_result, pid: int | None 
     return too_early or changed > given_by + SLOWEST_START
 
 
-def there_at(look: Look, processes: list[ProcessSample], moment: float) -> tuple[Processes, Processes]:
+def there_at(
+    context: ScanContext, processes: list[ProcessSample], moment: float
+) -> tuple[Processes, Processes]:
     """Those that had started by then, and all that may have if the clock has stepped since.
 
     A job is often started again within minutes, so only a stopped process is allowed the whole CLOCK_ERROR.
     """
-    machine, moment = look.machine, moment + START_SLACK
+    machine, moment = context.machine, moment + START_SLACK
     surely = [process for process in processes if machine.started(process) <= moment]
     perhaps = [
         process
@@ -92,30 +101,30 @@ def there_at(look: Look, processes: list[ProcessSample], moment: float) -> tuple
     return tuple(process.id for process in surely), tuple(process.id for process in perhaps)
 
 
-def by_lock(look: Look, path: str, stat: os.stat_result, name: str = "it") -> Judgement | None:
+def by_lock(context: ScanContext, path: str, stat: os.stat_result, name: str = "it") -> Judgement | None:
     """`live`, if a process here has the file locked."""
-    holders = look.machine.holders(path, stat)
-    if not (holders or look.machine.lockers(stat)):
+    holders = context.machine.holders(path, stat)
+    if not (holders or context.machine.lockers(stat)):
         return None
     who = _named(holders[0]) if holders else "a process that jobtop cannot inspect"
     stopped = ", which is stopped" if holders and holders[0].state == "stopped" else ""
-    waits = (f"{_named(waiter)} waits for that lock" for waiter in look.machine.waiters(stat)[:3])
+    waits = (f"{_named(waiter)} waits for that lock" for waiter in context.machine.waiters(stat)[:3])
     evidence = (f"{name} is locked by {who}{stopped}", *waits)
     return Judgement("live", evidence, tuple(process.id for process in holders))
 
 
-def in_use(look: Look, path: str, stat: os.stat_result, name: str = "it") -> Judgement | None:
+def in_use(context: ScanContext, path: str, stat: os.stat_result, name: str = "it") -> Judgement | None:
     """`live`, if a process here has the file locked or open."""
-    if locked := by_lock(look, path, stat, name):
+    if locked := by_lock(context, path, stat, name):
         return locked
-    if not (openers := look.machine.openers(path, stat)):
+    if not (openers := context.machine.openers(path, stat)):
         return None
     owners = tuple(process.id for process in openers)
     return Judgement("live", (f"{_named(openers[0])} has {name} open",), owners)
 
 
-def _may_have_written(look: Look, process: ProcessSample, written: float) -> bool:
-    return look.machine.earliest_start(process) <= written + CLOCK_ERROR
+def _may_have_written(context: ScanContext, process: ProcessSample, written: float) -> bool:
+    return context.machine.earliest_start(process) <= written + CLOCK_ERROR
 
 
 def _unknown(evidence: str, suspected: bool = False) -> Owner:

@@ -24,7 +24,7 @@ from jobtop.sources.linux.procfs import Procfs
 
 # Any other kind may be shared with other machines, which is the safe thing to assume.
 LOCAL = frozenset({"bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"})
-PATIENCE = 5  # seconds for the command lines of all Python processes
+TIMEOUT = 5  # seconds for the command lines of all Python processes
 EXPORTS = "/var/lib/nfs/etab"  # what this machine's NFS server offers
 USUAL_PID_MAX, HIGHEST_PID_MAX = 1 << 15, 1 << 22
 PROMPTLY = 60  # seconds
@@ -51,7 +51,7 @@ class Python(NamedTuple):
         return any(script.endswith((f"/{module}.py", f"/{module}/__main__.py")) for module in modules)
 
 
-class Machine:
+class ProcessIndex:
     def __init__(self, procfs: Procfs | None = None) -> None:
         self.procfs = procfs or Procfs()
 
@@ -193,7 +193,7 @@ class Machine:
                     program = os.readlink(f"{self.procfs.root}/{process.pid}/exe")
                     if os.path.basename(program).startswith("python"):
                         background.submit(process.pid, partial(self._python, process))
-            return list(background.results(wait=PATIENCE).values())
+            return list(background.results(wait=TIMEOUT).values())
 
     def _descriptors(self, path: str, file: os.stat_result) -> Iterator[tuple[ProcessSample, str]]:
         for process, link in self._open_files.get(os.path.basename(path), ()):

@@ -10,7 +10,7 @@ from jobtop.config.metadata import MetadataConfig
 from jobtop.errors import BadInputError
 from jobtop.masking import mask_text
 from jobtop.metadata import files, formats
-from jobtop.metadata.context import Look
+from jobtop.metadata.context import ScanContext
 from jobtop.metadata.format import Judgement, Reading
 from jobtop.metadata.formats import custom
 from jobtop.metadata.walk import Folder, Walker
@@ -20,7 +20,7 @@ from jobtop.text import printable
 URGENCY: tuple[Verdict, ...] = ("stale", "blocked", "unknown", "unreadable", "live", "finished")
 # MLflow and Sacred rewrite their files in place, so one that was just written may be torn for a moment.
 JUST_WRITTEN, REWRITE_PAUSE = 2, 0.1
-LONGEST_EVIDENCE = 400  # it quotes the file
+MAX_EVIDENCE = 400  # it quotes the file
 
 
 class Scanner:
@@ -28,12 +28,12 @@ class Scanner:
         self._formats = (*map(custom.described, config.formats), *formats.built_in())
         self.walker = Walker(self._formats)
 
-    def read(self, path: str, look: Look) -> tuple[str, Reading] | None:
+    def read(self, path: str, context: ScanContext) -> tuple[str, Reading] | None:
         """The first format that claims a file, and what it says. None if there is none, or no such file."""
         unreadable = None
         for format in self._formats:
             try:
-                if format.matches(path) and (reading := format.read(path, look)):
+                if format.matches(path) and (reading := format.read(path, context)):
                     return format.name, _showable(reading)
             except (OSError, files.UnreadableError) as error:
                 reading = Reading(
@@ -42,16 +42,16 @@ class Scanner:
                 unreadable = unreadable or (format.name, _showable(reading))
         return unreadable if unreadable and not files.is_missing(path) else None
 
-    def judge(self, paths: Iterable[str], look: Look) -> Iterator[MetadataFile]:
+    def judge(self, paths: Iterable[str], context: ScanContext) -> Iterator[MetadataFile]:
         torn = []
-        for file in self._judge_once(paths, look):
+        for file in self._judge_once(paths, context):
             if file.verdict == "unreadable" and (files.modified(file.path) or 0) > time.time() - JUST_WRITTEN:
                 torn.append(file.path)
             else:
                 yield file
         if torn:
             time.sleep(REWRITE_PAUSE)
-            yield from self._judge_once(torn, look)
+            yield from self._judge_once(torn, context)
 
     def folders(self, root: str, hurried: bool = False) -> Iterator[Folder]:
         """Under a folder or a file from `files.locate`. Raises BadInputError if that cannot be read."""
@@ -66,9 +66,9 @@ class Scanner:
             raise unknown_format(root)
         return iter([Folder(os.path.dirname(root), [root])])
 
-    def _judge_once(self, paths: Iterable[str], look: Look) -> Iterator[MetadataFile]:
+    def _judge_once(self, paths: Iterable[str], context: ScanContext) -> Iterator[MetadataFile]:
         for path in paths:
-            if found := self.read(path, look):
+            if found := self.read(path, context):
                 yield MetadataFile(path, found[0], *found[1].judgement, unread=found[1].unread)
 
 
@@ -96,7 +96,6 @@ def unknown_format(path: str) -> BadInputError:
 
 def _showable(reading: Reading) -> Reading:
     evidence = tuple(
-        printable(mask_text(line[: 2 * LONGEST_EVIDENCE])[:LONGEST_EVIDENCE])
-        for line in reading.judgement.evidence
+        printable(mask_text(line[: 2 * MAX_EVIDENCE])[:MAX_EVIDENCE]) for line in reading.judgement.evidence
     )
     return reading._replace(judgement=reading.judgement._replace(evidence=evidence))

@@ -13,13 +13,13 @@ from jobtop.config import Config
 from jobtop.errors import BadInputError
 from jobtop.masking import mask_text
 from jobtop.metadata import files, liveness
-from jobtop.metadata.context import Look
+from jobtop.metadata.context import ScanContext
 from jobtop.metadata.folder_watch import FolderWatch
 from jobtop.metadata.nearby import SEARCH, nearby
 from jobtop.metadata.scan import Scanner, most_urgent_first
 from jobtop.sample import MetadataFile, ProcessId
 
-PATIENCE = 5.0  # seconds for one read that a person waits for
+TIMEOUT = 5.0  # seconds for one read that a person waits for
 LOG_LINES, LOG_WIDTH = 100, 500
 
 T = TypeVar("T")
@@ -59,7 +59,7 @@ class Watcher:
         """The last lines of a file's log; none if its format has no log."""
 
         def read() -> tuple[str, ...]:
-            found = Scanner(self._config).read(path, Look(self._config))
+            found = Scanner(self._config).read(path, ScanContext(self._config))
             if not found or not (log := found[1].log):
                 return ()
             try:
@@ -92,6 +92,6 @@ class Watcher:
 
 def _in_time(path: str, read: Callable[[], T]) -> T:
     try:
-        return in_time(PATIENCE, read)
+        return in_time(TIMEOUT, read)
     except OSError:
         raise BadInputError(f"{path}: the file system does not answer") from None

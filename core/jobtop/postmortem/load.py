@@ -4,7 +4,7 @@ from jobtop.analysis.analyser import Analyser
 from jobtop.config import Config
 from jobtop.errors import BadInputError
 from jobtop.postmortem.report import PostMortem, Stop
-from jobtop.postmortem.tracker import Witness
+from jobtop.postmortem.tracker import JobTracker
 from jobtop.recording.codec import Processes
 from jobtop.recording.reader import Part, Recording
 from jobtop.recording.salvage import Progress
@@ -16,22 +16,22 @@ GLANCE = 0  # the fewest samples are enough to say how a part ended
 def examine(
     recording: Recording, part: Part, config: Config, effort: int = EFFORT, progress: Progress | None = None
 ) -> PostMortem:
-    analyser, witness = Analyser(config, part.origin.limit), None
+    analyser, tracker = Analyser(config, part.origin.limit), None
     legs = recording.approach(part, part.end, effort)
     processes = Processes()
     for done, leg in enumerate(legs):
         start = max(leg.after, part.start)
         for sample in recording.samples(part, [leg], processes):
             snapshot = analyser.analyse(sample)
-            if witness:
-                witness.add(sample, snapshot)
+            if tracker:
+                tracker.add(sample, snapshot)
             else:
-                witness = Witness(sample, snapshot)
+                tracker = JobTracker(sample, snapshot)
             if progress and leg.until > start:
                 progress((done + (sample.clock - start) / (leg.until - start)) / len(legs))
-    if not witness:
+    if not tracker:
         raise BadInputError(f"{recording.path} holds no samples")
-    return PostMortem(witness, recording.notes(part), _stop(recording, part))
+    return PostMortem(tracker, recording.notes(part), _stop(recording, part))
 
 
 def _stop(recording: Recording, part: Part) -> Stop:

@@ -9,11 +9,11 @@ from msgspec import Struct
 
 from jobtop.analysis.ending import KILLED_CHILD
 from jobtop.postmortem import evidence
-from jobtop.postmortem.series import FAR_SHARE, LEAST_RISE, NEAR_SHARE, SHARED, LimitCourse, rise_of
-from jobtop.postmortem.tracker import Witness
+from jobtop.postmortem.series import FAR_SHARE, MIN_RISE, NEAR_SHARE, SHARED, LimitSeries, rise_of
+from jobtop.postmortem.tracker import JobTracker
 from jobtop.postmortem.wording import (
     JUST_THEN,
-    LONGEST_PATH,
+    MAX_PATH,
     growth_sentence,
     kill_sentence,
     moment,
@@ -61,17 +61,17 @@ class Report(Struct, frozen=True, kw_only=True):
 
 
 class PostMortem:
-    def __init__(self, witness: Witness, notes: Sequence[Note], stop: Stop) -> None:
-        self.witness, self.notes, self._stop = witness, notes, stop
-        self._attached = witness.first.attached is not None
-        self._ending = ending = witness.snapshot.ending
+    def __init__(self, tracker: JobTracker, notes: Sequence[Note], stop: Stop) -> None:
+        self.tracker, self.notes, self._stop = tracker, notes, stop
+        self._attached = tracker.first.attached is not None
+        self._ending = ending = tracker.snapshot.ending
         self._succeeded = ending is not None and ending.exit_code == 0
-        kills = [event for event in witness.kills if not (event.doubtful and self._succeeded)]
+        kills = [event for event in tracker.kills if not (event.doubtful and self._succeeded)]
         self._kill = kill = kills[-1] if kills else None
-        self.limit = kill.limit if kill and kill.limit else witness.tightest()
+        self.limit = kill.limit if kill and kill.limit else tracker.tightest()
         self._near = self.limit is not None and self.limit.is_near
-        self._seen = bool(witness.peak) or not self._attached  # alive, in at least one sample
-        self._grown = (kill.grown if kill else witness.grown()) if self._seen else None
+        self._seen = bool(tracker.peak) or not self._attached  # alive, in at least one sample
+        self._grown = (kill.grown if kill else tracker.grown()) if self._seen else None
         self._warning = next(filter(self._is_warning, notes), None)
         self.by_limit = not self._attached or self._goes_by_limit()
 
@@ -81,22 +81,22 @@ class PostMortem:
 
     @property
     def peak(self) -> int | None:
-        logged, kept = self._kill.kill.logged if self._kill else None, self.witness.last.peak
+        logged, kept = self._kill.kill.logged if self._kill else None, self.tracker.last.peak
         return max(self._sampled_peak, kept.least if kept else 0, (logged.held or 0) if logged else 0) or None
 
     @property
     def peak_was_missed(self) -> bool:
         """Whether it came between two samples, so that no chart shows it."""
-        return (self.peak or 0) > MARGIN * self._sampled_peak + LEAST_RISE
+        return (self.peak or 0) > MARGIN * self._sampled_peak + MIN_RISE
 
     @property
     def _sampled_peak(self) -> int:
-        return self.limit.peak if self.by_limit and self.limit and self._seen else self.witness.peak
+        return self.limit.peak if self.by_limit and self.limit and self._seen else self.tracker.peak
 
     @property
     def _highest(self) -> int:
         """What the job may have needed, where the kernel's peaks leave that open."""
-        kept = self.witness.last.peak
+        kept = self.tracker.last.peak
         return max(self.peak or 0, kept.most if kept else 0)
 
     @property
@@ -105,19 +105,19 @@ class PostMortem:
         return bool(self._grown and self._grown.rate and not self._grown.bounded)
 
     def report(self) -> Report:
-        witness, ending = self.witness, self._ending
+        tracker, ending = self.tracker, self._ending
         verdict = tuple(self._verdict())
         sections = {
-            "Job": evidence.job(witness),
+            "Job": evidence.job(tracker),
             "Memory": self._memory(),
-            "OOM kills": (f"{self._at(e.kill.clock)}  {kill_sentence(e)}" for e in witness.kills),
-            "GPUs": evidence.gpus(witness),
+            "OOM kills": (f"{self._at(e.kill.clock)}  {kill_sentence(e)}" for e in tracker.kills),
+            "GPUs": evidence.gpus(tracker),
             "Findings": (
                 f"{moment(n.time)}  {n.summary}" for n in filter(self._is_other_finding, self.notes)
             ),
             "Actions": (f"{moment(n.time)}  {n.summary}" for n in self.notes if n.kind == "action"),
-            "Leftovers": evidence.leftovers(witness),
-            "Largest jobs": evidence.largest_jobs(witness),
+            "Leftovers": evidence.leftovers(tracker),
+            "Largest jobs": evidence.largest_jobs(tracker),
         }
         return Report(
             cause=self._cause(),
@@ -127,9 +127,9 @@ class PostMortem:
             limit=self.limit.limit.limit if self.limit else None,
             summary=" ".join(verdict),
             verdict=verdict,
-            host=witness.last.host.name,
-            start_time=witness.first.time,
-            end_time=self.time_of(witness.end),
+            host=tracker.last.host.name,
+            start_time=tracker.first.time,
+            end_time=self.time_of(tracker.end),
             growth=self._grown.rate if self._grown else None,
             first_warning=self._warning.time if self._warning else None,
             suggested_memory=self._suggestion(),
@@ -139,7 +139,7 @@ class PostMortem:
         )
 
     def time_of(self, clock: float) -> float:
-        return self.witness.last.time - (self.witness.last.clock - clock)
+        return self.tracker.last.time - (self.tracker.last.clock - clock)
 
     def _goes_by_limit(self) -> bool:
         """Only a cgroup's own figure includes tmpfs files, but it may include other jobs too."""
@@ -150,8 +150,8 @@ class PostMortem:
             return False
         if self._kill or self._outgrown():
             return True
-        shared = rise_of(course.shared, self.witness.first.clock, self.witness.end)
-        return course.limit.job is not None and (self._near or shared >= LEAST_RISE)
+        shared = rise_of(course.shared, self.tracker.first.clock, self.tracker.end)
+        return course.limit.job is not None and (self._near or shared >= MIN_RISE)
 
     def _cause(self) -> Cause:
         if self._ending:
@@ -171,23 +171,23 @@ class PostMortem:
     def _is_other_finding(self, note: Note) -> bool:
         """Than an OOM kill that is listed under its own heading."""
         if note.finding and note.finding.kind == "oom-killed":
-            return all(abs(note.clock - event.kill.clock) > JUST_THEN for event in self.witness.kills)
+            return all(abs(note.clock - event.kill.clock) > JUST_THEN for event in self.tracker.kills)
         return note.kind == "finding"
 
     def _at(self, clock: float) -> str:
         return moment(self.time_of(clock))
 
     def _verdict(self) -> Iterator[str]:
-        witness, ending, kill = self.witness, self._ending, self._kill
-        root = witness.first.attached
-        after = f"After {format_duration(witness.end - root.start_time)}," if root else ""
-        if kill and ending and ending.cause == "oom-killed" and ending.signal and len(witness.kills) == 1:
-            yield kill_sentence(kill, f"{after} the", witness.root)
+        tracker, ending, kill = self.tracker, self._ending, self._kill
+        root = tracker.first.attached
+        after = f"After {format_duration(tracker.end - root.start_time)}," if root else ""
+        if kill and ending and ending.cause == "oom-killed" and ending.signal and len(tracker.kills) == 1:
+            yield kill_sentence(kill, f"{after} the", tracker.root)
         elif kill:
-            ago = witness.end - kill.kill.clock
+            ago = tracker.end - kill.kill.clock
             lead = f"{format_duration(ago)} before the end, the" if ago >= 10 else "The"
-            if ending and ending.exit_code is not None and witness.root:  # its summary tells of the kill too
-                lead = f"{after} {named(witness.root)} exited with code {ending.exit_code}. {lead}"
+            if ending and ending.exit_code is not None and tracker.root:  # its summary tells of the kill too
+                lead = f"{after} {named(tracker.root)} exited with code {ending.exit_code}. {lead}"
             elif root:
                 yield f"{after} {ending.summary}." if ending else self._stop_sentence()
             yield kill_sentence(kill, lead)
@@ -206,14 +206,14 @@ class PostMortem:
             yield advice
 
     def _stop_sentence(self) -> str:
-        witness, when = self.witness, self._at(self.witness.end)
+        tracker, when = self.tracker, self._at(self.tracker.end)
         stops = f"{_STOPS[self._stop]} at {when}"
         if not self._attached:
             # Thinned samples miss the kill in a cgroup that came and went between two of them.
             if any(note.finding and note.finding.kind == "oom-killed" for note in self.notes):
                 return f"{stops}. Its findings name an OOM kill that its samples do not show."
-            return f"{stops}, with no OOM kill seen on {witness.last.host.name}."
-        who = named(witness.root) if witness.root else "the job"
+            return f"{stops}, with no OOM kill seen on {tracker.last.host.name}."
+        who = named(tracker.root) if tracker.root else "the job"
         if self._stop == "growing":
             return f"{stops}, and {who} is still running."
         return f"{stops} with {who} alive, so how it ended is unknown."
@@ -245,7 +245,7 @@ class PostMortem:
             yield "That fits an OOM kill that took the recorder too, as in a pod, but it is not proof."
 
     def _counter_sentence(self) -> str:
-        root, cgroups = self.witness.root, self.witness.last.cgroups
+        root, cgroups = self.tracker.root, self.tracker.last.cgroups
         if root and any(c.path == root.launch.cgroup and c.oom_kills is not None for c in cgroups):
             return "The kernel counted no OOM kill in its cgroup, so look for another cause."
         return "The kernel's count of OOM kills could not be read for it, so the cause is unknown."
@@ -253,18 +253,18 @@ class PostMortem:
     def _other_limits(self) -> Iterator[str]:
         if self._succeeded or self._kill:
             return
-        ours = {label for label, course in self.witness.gpus.items() if course.in_use}
-        for name, course in self.witness.limits.items():
+        ours = {label for label, course in self.tracker.gpus.items() if course.in_use}
+        for name, course in self.tracker.limits.items():
             limit = course.limit
             if (limit.kind in {"shm", "rlimit"} or name in ours) and course.share >= FULL_SHARE:
                 yield f"{share_of(limit.used or 0, limit)} was in use too, which can make an allocation fail."
 
     def _peak_phrase(self) -> str:
         peak = self.peak or 0
-        bound = "at most " * (self.witness.upper_bound and not self.by_limit)
+        bound = "at most " * (self.tracker.upper_bound and not self.by_limit)
         return bound + (share_of(peak, self.limit.limit) if self.limit else format_size(peak))
 
-    def _outgrown(self) -> LimitCourse | None:
+    def _outgrown(self) -> LimitSeries | None:
         """The limit that stopped the job, or seems to have."""
         stopped = self._kill.proven if self._kill else self._near and not self._ending and self._stop == "cut"
         return self.limit if stopped else None
@@ -301,7 +301,7 @@ class PostMortem:
 
     @property
     def _is_open(self) -> bool:
-        return self._highest > 1.05 * (self.peak or 0) + LEAST_RISE
+        return self._highest > 1.05 * (self.peak or 0) + MIN_RISE
 
     def _hourly(self) -> str:
         grown = self._grown
@@ -310,7 +310,7 @@ class PostMortem:
         return ""
 
     def _peak_note(self) -> str:
-        if not self.witness.last.peak:
+        if not self.tracker.last.peak:
             return " It may have been higher between two samples."
         missed = " It came between two samples, so it is the kernel's figure, which can count mapped files."
         note = missed * self.peak_was_missed
@@ -326,11 +326,11 @@ class PostMortem:
         yield f"Peak: {self._peak_phrase()}.{self._peak_note()}"
         if self.limit and self.limit.limit.kind == "slurm":
             yield "That is summed RSS, as Slurm counts it: a page that processes share counts in each."
-        if self.limit and len(self.limit.limit.name) > LONGEST_PATH:
+        if self.limit and len(self.limit.limit.name) > MAX_PATH:
             yield f"That cgroup is {self.limit.limit.name}"
         if self._grown:
             yield growth_sentence(self._grown)
-        end = self._kill.kill.clock if self._kill else self.witness.end
+        end = self._kill.kill.clock if self._kill else self.tracker.end
         since = self.limit.forecast_since if self.limit else None
         if self.limit and since and (not self._warning or since < self._warning.clock - 60):
             yield f"From {self._at(since)} on, the samples forecast that it would reach that limit."

@@ -8,14 +8,14 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from jobtop.analysis.findings.loading import LEAST_READ, LOADING_SECONDS, MOST_READ
+from jobtop.analysis.findings.loading import LOADING_SECONDS, MAX_READ, MIN_READ
 from jobtop.analysis.history import History
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import Limit
 from jobtop.units import MIB
 
 NEAR_SHARE, FAR_SHARE = 0.85, 0.5
-LEAST_RISE = 4 * MIB
+MIN_RISE = 4 * MIB
 LATE_SHARE = 0.1  # of its peak that a job must gain in its later half, or what grew is its start-up
 NAMED_SHARE = 0.15  # of the largest rise; smaller ones explain nothing
 TREND_SHARE = 0.5  # of a rise that a trend must explain; with less, the rise was a leap
@@ -29,7 +29,7 @@ Shape = Literal["growing", "leap", "levelled"]
 
 
 @dataclass
-class LimitCourse:
+class LimitSeries:
     limit: Limit  # as it last was while the job ran
     clock: float
     peak: int = 0
@@ -84,7 +84,7 @@ class LimitCourse:
 
 
 @dataclass
-class ProcessCourse:
+class ProcessSeries:
     process: ProcessSample
     held: History = field(default_factory=History)
     overlap: History = field(default_factory=History)
@@ -111,7 +111,7 @@ class ProcessCourse:
         process = self.process
         has_read, holds = (process.read_bytes or 0) + process.cache, _peak(self.held, since, until)
         is_young = until - process.start_time < LOADING_SECONDS
-        return is_young and LEAST_READ * holds <= has_read <= MOST_READ * holds
+        return is_young and MIN_READ * holds <= has_read <= MAX_READ * holds
 
     def copied(self, since: float, until: float) -> int:
         """How much its share has grown of pages that it mapped already."""
@@ -134,7 +134,7 @@ class Grown(NamedTuple):
 
 
 def grown(
-    total: History, limit: LimitCourse | None, processes: Iterable[ProcessCourse], until: float
+    total: History, limit: LimitSeries | None, processes: Iterable[ProcessSeries], until: float
 ) -> Grown | None:
     """What `total` gained and kept in its later half, or else from its start. `limit` splits that by kind."""
     start = total.start
@@ -145,9 +145,9 @@ def grown(
     # Without a trend, a peak that has passed was a spike. With one, it is the last tooth of a rising saw.
     last = since if trend else max(start, until - DYING_SECONDS)
     top = _peak(total, last, until)
-    if top - _peak(total, since, since) < max(LEAST_RISE, LATE_SHARE * top):
+    if top - _peak(total, since, since) < max(MIN_RISE, LATE_SHARE * top):
         since = start
-    if (rise := top - _peak(total, since, since)) < LEAST_RISE:
+    if (rise := top - _peak(total, since, since)) < MIN_RISE:
         return None
     steady = trend if _explains(trend, rise, until - since) else None
     courses = list(processes)

@@ -9,11 +9,11 @@ from jobtop.analysis.history import History
 from jobtop.analysis.oom_kills import Kill, OomKills
 from jobtop.cgroup_paths import is_within
 from jobtop.footprint import footprint
-from jobtop.postmortem.series import NEAR_SHARE, Grown, LimitCourse, ProcessCourse, grown
+from jobtop.postmortem.series import NEAR_SHARE, Grown, LimitSeries, ProcessSeries, grown
 from jobtop.sample import ProcessSample, Sample
 from jobtop.snapshot import Gpu, Job, Snapshot
 
-MOST_KILLS, MOST_JOBS = 20, 200
+MAX_KILLS, MAX_JOBS = 20, 200
 DYING_SECONDS = 5  # a victim can take this long to be gone
 _OF_RAM = ("host", "cgroup", "slurm", "manual")
 
@@ -23,7 +23,7 @@ class OomEvent:
     """An OOM kill, with things as they stood just before it."""
 
     kill: Kill
-    limit: LimitCourse | None
+    limit: LimitSeries | None
     proven: bool  # that it was this limit that was reached
     grown: Grown | None
     ended: list[ProcessSample] = field(default_factory=list)  # under that cgroup, at about that moment
@@ -37,14 +37,14 @@ class OomEvent:
 
 
 @dataclass
-class GpuCourse:
+class GpuSeries:
     gpu: Gpu
     in_use: bool = False  # by the processes in sight
     seconds: float = 0.0
     busy_seconds: float = 0.0
 
 
-class Witness:
+class JobTracker:
     def __init__(self, first: Sample, snapshot: Snapshot) -> None:
         self.first = self.last = first
         self.snapshot = snapshot
@@ -53,12 +53,12 @@ class Witness:
         self.memory = History()  # of the attached tree
         self.peak = 0
         self.upper_bound = False  # the peak counts some shared pages twice
-        self.limits: dict[str, LimitCourse] = {}
-        self.gpus: dict[str, GpuCourse] = {}
+        self.limits: dict[str, LimitSeries] = {}
+        self.gpus: dict[str, GpuSeries] = {}
         self.jobs: dict[str, Job] = {}  # each at its peak
-        self.kills: deque[OomEvent] = deque(maxlen=MOST_KILLS)
-        self.processes: dict[int, ProcessCourse] = {}
-        self._at_exit: list[ProcessCourse] | None = None
+        self.kills: deque[OomEvent] = deque(maxlen=MAX_KILLS)
+        self.processes: dict[int, ProcessSeries] = {}
+        self._at_exit: list[ProcessSeries] | None = None
         self._oom_kills = OomKills()
         self.add(first, snapshot)
 
@@ -79,7 +79,7 @@ class Witness:
         elif not sample.attached:
             self._follow_jobs(snapshot)
 
-    def tightest(self) -> LimitCourse | None:
+    def tightest(self) -> LimitSeries | None:
         """The limit on RAM that had the least room at the end; without a job, of those over the recorder."""
         courses = [c for c in self.limits.values() if c.limit.kind in _OF_RAM and c.limit.used is not None]
         if not self.first.attached:
@@ -103,7 +103,7 @@ class Witness:
         kills = [kill for kill in kills if self._concerns(kill, snapshot)]
         for limit in snapshot.limits:
             if limit.name not in self.limits:
-                self.limits[limit.name] = LimitCourse(limit, sample.clock)
+                self.limits[limit.name] = LimitSeries(limit, sample.clock)
             course = self.limits[limit.name]
             fell = (limit.used or 0) < (course.limit.used or 0)
             course.add(limit, sample.clock, running=not (fell and (kills or sample.exit)))
@@ -143,7 +143,7 @@ class Witness:
         gone = [self.processes.pop(pid).at_peak(*lately) for pid in sample.ended if pid in self.processes]
         for process in sample.changed:
             if process.pid not in self.processes:
-                self.processes[process.pid] = ProcessCourse(process)
+                self.processes[process.pid] = ProcessSeries(process)
             elif process.state == "zombie" and process.wait_status in {None, SIGKILL}:
                 gone.append(self.processes[process.pid].at_peak(*lately))
             self.processes[process.pid].add(process, sample.clock)
@@ -175,22 +175,22 @@ class Witness:
         for job in snapshot.jobs:
             if job.memory > self.jobs.setdefault(job.id, job).memory:
                 self.jobs[job.id] = job
-        if len(self.jobs) > len(snapshot.jobs) + MOST_JOBS:
-            self.jobs = {job.id: job for job in self.largest_jobs(MOST_JOBS // 2)}
+        if len(self.jobs) > len(snapshot.jobs) + MAX_JOBS:
+            self.jobs = {job.id: job for job in self.largest_jobs(MAX_JOBS // 2)}
 
     def largest_jobs(self, count: int) -> list[Job]:
         return sorted(self.jobs.values(), key=lambda job: -job.memory)[:count]
 
     def _follow_gpus(self, snapshot: Snapshot, elapsed: float) -> None:
         for gpu in snapshot.gpus:
-            course = self.gpus.setdefault(gpu.label, GpuCourse(gpu))
+            course = self.gpus.setdefault(gpu.label, GpuSeries(gpu))
             course.in_use |= bool(gpu.pids or gpu.unattributed)
             if gpu.utilization is not None:
                 course.seconds += elapsed
                 course.busy_seconds += elapsed * gpu.utilization / 100
 
 
-def _is_over(course: LimitCourse, cgroup: str | None) -> bool:
+def _is_over(course: LimitSeries, cgroup: str | None) -> bool:
     """Whether the kernel could have killed for this limit. A counter may be that of a victim's ancestor."""
     limit = course.limit
     if limit.kind != "cgroup":

@@ -10,7 +10,7 @@ from jobtop.text import counted
 from jobtop.units import format_duration, format_growth, format_size
 
 NAMED = 3  # processes in one sentence
-LONGEST_PATH = 40
+MAX_PATH = 40
 JUST_THEN = 10  # seconds between samples; with more, bystanders have had time to end too
 
 
@@ -76,8 +76,8 @@ def growth_sentence(grown: Grown) -> str:
 def cgroup_phrase(path: str) -> str:
     if path == "/":  # only the root of a cgroup namespace can have a limit
         return "the container"
-    if len(path) > LONGEST_PATH:  # a pod's fills two lines; the evidence gives it whole
-        path = f".../{path.rpartition('/')[2][:LONGEST_PATH]}"
+    if len(path) > MAX_PATH:  # a pod's fills two lines; the evidence gives it whole
+        path = f".../{path.rpartition('/')[2][:MAX_PATH]}"
     return f"cgroup {path}"
 
 

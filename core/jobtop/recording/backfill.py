@@ -16,7 +16,7 @@ SILENT_SECONDS = 60  # beyond three intervals; a recorder that has written nothi
 CPU_SECONDS = 0.4  # the first CPU% is measured over at least this
 
 
-class Handover:
+class Backfill:
     def __init__(self, first: Sample, history: list[Sample]) -> None:
         """`first` is the feed's own first sample."""
         self.history = history
@@ -53,7 +53,7 @@ class Handover:
         return replace(process, overlap=overlap) if overlap else process
 
 
-def find(paths: Iterable[str], first: Sample, here: Origin) -> Handover | None:
+def find(paths: Iterable[str], first: Sample, here: Origin) -> Backfill | None:
     """From the recorder that best covers the feed: the one with its scope, or else the longest."""
     with contextlib.ExitStack() as opened:
         found = []
@@ -68,7 +68,7 @@ def find(paths: Iterable[str], first: Sample, here: Origin) -> Handover | None:
         for recording, part in found:
             with contextlib.suppress(BadInputError):
                 if history := list(_history(recording, part, first, here)):
-                    return Handover(first, history)
+                    return Backfill(first, history)
     return None
 
 

@@ -12,7 +12,7 @@ from jobtop.recording.format import CHAIN, to_json
 from jobtop.sample import ProcessSample, Sample
 from jobtop.units import MIB
 
-LARGEST_SAMPLE = 256 * MIB  # as JSON; 100,000 processes take a quarter of that
+MAX_SAMPLE = 256 * MIB  # as JSON; 100,000 processes take a quarter of that
 _RAW_DEFLATE = -zlib.MAX_WBITS
 _SAME_LAUNCH = ProcessSample(0, 0.0, 0, "", "idle").launch  # the default, which the encoder leaves out
 _decoder = msgspec.json.Decoder(Sample)
@@ -82,7 +82,7 @@ def decode(rows: Iterable[Row], after: float) -> Iterator[tuple[Sample, bool]]:
             processes, stream = Processes(), zlib.decompressobj(_RAW_DEFLATE)
         if row.step not in {0, expected} or zlib.crc32(row.data) != row.crc:
             raise zlib.error("the chain is broken")
-        sample = masked_sample(_decoder.decode(stream.decompress(row.data, LARGEST_SAMPLE)))
+        sample = masked_sample(_decoder.decode(stream.decompress(row.data, MAX_SAMPLE)))
         expected = row.step + 1
         changed = tuple([_with_launch(p, processes.by_pid.get(p.pid)) for p in sample.changed])
         sample = processes.follow(replace(sample, changed=changed))

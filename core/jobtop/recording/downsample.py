@@ -12,8 +12,8 @@ from jobtop.recording.format import FACTOR, LEVELS
 from jobtop.sample import CgroupSample, GpuSample, HostSample, OomKill, ProcessSample, Sample
 from jobtop.snapshot import Job, Snapshot
 
-MOST_KILLS = 100  # in one stretch
-MOST_ENDED = 32  # jobs in one stretch, and cgroups; the rest are smaller, and only finer levels show them
+MAX_KILLS = 100  # in one stretch
+MAX_ENDED = 32  # jobs in one stretch, and cgroups; the rest are smaller, and only finer levels show them
 
 
 class _Peak(NamedTuple):
@@ -56,15 +56,15 @@ class _Stretch:
                 self._gpus[gpu.uuid] = gpu
             if gpu.utilization is not None:
                 self._utilization.setdefault(gpu.uuid, []).append(gpu.utilization)
-        self._kills = [*self._kills, *sample.oom_kills][-MOST_KILLS:]
+        self._kills = [*self._kills, *sample.oom_kills][-MAX_KILLS:]
 
     def forget_ended(self, jobs: Collection[str], cgroups: Collection[str]) -> None:
         """Keep, besides these, only the largest, and the cgroups in which the kernel has killed."""
         ended = [job for job in self.jobs if job not in jobs]
-        for job in heapq.nsmallest(len(ended) - MOST_ENDED, ended, key=lambda job: self.jobs[job].rank[1]):
+        for job in heapq.nsmallest(len(ended) - MAX_ENDED, ended, key=lambda job: self.jobs[job].rank[1]):
             del self.jobs[job]
         removed = [path for path in self._cgroups if path not in cgroups]
-        for path in heapq.nsmallest(len(removed) - MOST_ENDED, removed, key=self._importance):
+        for path in heapq.nsmallest(len(removed) - MAX_ENDED, removed, key=self._importance):
             del self._cgroups[path], self._latest_cgroups[path]
 
     def _importance(self, path: str) -> tuple[bool, int]:
@@ -105,7 +105,7 @@ class _Stretch:
         return replace(self._gpus[uuid], utilization=math.ceil(sum(seen) / len(seen)) if seen else None)
 
 
-class Thinner:
+class Downsampler:
     def __init__(self) -> None:
         self._stretches: dict[int, _Stretch] = {}
 

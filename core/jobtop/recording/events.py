@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from jobtop.actions import audit
-from jobtop.analysis.findings.dedup import News
+from jobtop.analysis.findings.dedup import FindingDeduplicator
 from jobtop.recording.format import Note, NotedFinding
 from jobtop.sample import ProcessId, ProcessSample, Sample
 from jobtop.snapshot import Snapshot
@@ -19,7 +19,7 @@ AUTO_GC_GAP = 10 * MINUTE  # a note for each of its collections would push the f
 
 class NewFindings:
     def __init__(self) -> None:
-        self._news = News()
+        self._news = FindingDeduplicator()
 
     def notes(self, snapshot: Snapshot) -> list[Note]:
         now, new = snapshot.clock, self._news.of(snapshot)

@@ -15,7 +15,7 @@ from jobtop.errors import BadInputError, RefusedError
 from jobtop.recording.catch_up import catch_up
 from jobtop.recording.codec import Processes
 from jobtop.recording.format import FACTOR, LEVELS, DamagedError, Note
-from jobtop.recording.reader import Leg, Part, Recording
+from jobtop.recording.reader import Part, Recording, Segment
 from jobtop.recording.salvage import Progress
 from jobtop.sample import MetadataFile, ProcessId
 from jobtop.snapshot import Details, Snapshot
@@ -148,7 +148,7 @@ class Player:
         try:
             work()
         except DamagedError:
-            self._recording.mend(progress)
+            self._recording.repair(progress)
             self._open_last_part()
             self.playing, self.message = False, self._recording.damage or ""
 
@@ -173,7 +173,7 @@ class Player:
             part, self.snapshot.clock, number, len(self._parts), self._recording.notes(part)
         )
 
-    def _follow(self, part: Part, legs: list[Leg], histories: Histories) -> None:
+    def _follow(self, part: Part, legs: list[Segment], histories: Histories) -> None:
         samples = list(self._recording.samples(part, legs, self._processes))
         if snapshot := catch_up(samples, self._analyser, histories):
             self.snapshot = snapshot

@@ -28,7 +28,7 @@ from jobtop.sample import Sample
 
 BUSY_SECONDS = 5
 EFFORT = 80_000  # stored bytes for each level; all of them take a few tenths of a second
-FEWEST_SAMPLES = 24  # at each level; with fewer, one tooth of a saw can be forecast as a leak
+MIN_SAMPLES = 24  # at each level; with fewer, one tooth of a saw can be forecast as a leak
 SAMPLE_COST = 400  # analysing any sample takes about as long as analysing this many stored bytes of changes
 
 
@@ -42,7 +42,7 @@ class Part(NamedTuple):
     end: float
 
 
-class Leg(NamedTuple):
+class Segment(NamedTuple):
     """The samples of one level that are later than `after`, up to and with `until`."""
 
     level: int
@@ -51,7 +51,7 @@ class Leg(NamedTuple):
 
 
 class Recording:
-    """Any read may raise DamagedError. After `mend`, what is left can be read."""
+    """Any read may raise DamagedError. After `repair`, what is left can be read."""
 
     def __init__(self, path: str, busy_seconds: float = BUSY_SECONDS) -> None:
         self.path = path
@@ -92,9 +92,9 @@ class Recording:
                 if not is_sound(self._database, progress):
                     raise DamagedError(f"{self.path} is damaged")
         except DamagedError:
-            self.mend(progress)
+            self.repair(progress)
 
-    def mend(self, progress: Progress | None = None) -> None:
+    def repair(self, progress: Progress | None = None) -> None:
         if self.damage:
             raise BadInputError(f"{self.path} is damaged, and its samples cannot be read")
         what = check_header(self._descriptor, self.path) or "damaged"
@@ -134,12 +134,12 @@ class Recording:
         found = filter(None, (self._clock(part.id, level, moment, later) for level in range(LEVELS)))
         return (min if later else max)(found, default=None)
 
-    def approach(self, part: Part, until: float, effort: int = EFFORT) -> list[Leg]:
+    def approach(self, part: Part, until: float, effort: int = EFFORT) -> list[Segment]:
         """A way from the start to a moment, in steps that shorten as it nears, so that it is never long.
 
         `effort` is the number of stored bytes to spend on each level.
         """
-        legs: list[Leg] = []
+        legs: list[Segment] = []
         for level in range(LEVELS):
             if (earliest := self._affordable(part, level, until, effort)) is None:
                 continue
@@ -147,22 +147,22 @@ class Recording:
                 filter(None, (self._clock(part.id, above, earliest) for above in range(level + 1, LEVELS))),
                 default=-math.inf,
             )
-            legs.append(Leg(level, after, until))
+            legs.append(Segment(level, after, until))
             until = after
         return legs[::-1]
 
-    def onward(self, part: Part, after: float, until: float, least_level: int) -> list[Leg]:
+    def onward(self, part: Part, after: float, until: float, least_level: int) -> list[Segment]:
         """A way between two moments at this level, or a coarser one where this has been dropped."""
         legs = []
         for level in range(least_level, LEVELS):
             first = self._clock(part.id, level, -math.inf, later=True)
             if first is not None and first <= until and after < until:
                 start = max(after, math.nextafter(first, -math.inf))
-                legs.append(Leg(level, start, until))
+                legs.append(Segment(level, start, until))
                 until = start
         return legs[::-1]
 
-    def samples(self, part: Part, legs: list[Leg], processes: Processes) -> Iterator[Sample]:
+    def samples(self, part: Part, legs: list[Segment], processes: Processes) -> Iterator[Sample]:
         """Each is relative to the one before, and the first to `processes`, which follow them."""
         for leg in legs:
             with self._reading():
@@ -174,17 +174,17 @@ class Recording:
         rows = self._all(
             "SELECT clock, (step > 0) * length(data) FROM samples WHERE level = ? AND part = ? AND clock <= ?"
             " ORDER BY clock DESC LIMIT ?",
-            *(level, part.id, until, FEWEST_SAMPLES + effort // SAMPLE_COST),
+            *(level, part.id, until, MIN_SAMPLES + effort // SAMPLE_COST),
         )
         earliest = None
         for count, (clock, size) in enumerate(rows):
             effort -= SAMPLE_COST + size
-            if effort < 0 and count >= FEWEST_SAMPLES:
+            if effort < 0 and count >= MIN_SAMPLES:
                 break
             earliest = clock
         return earliest
 
-    def _rows(self, part: Part, leg: Leg) -> Iterator[Row]:
+    def _rows(self, part: Part, leg: Segment) -> Iterator[Row]:
         """From the start of the chain that the leg begins in. Reads are short, to let a recorder in."""
         where = "FROM samples WHERE level = ? AND part = ?"
         first = self._clock(part.id, leg.level, leg.after, later=True)

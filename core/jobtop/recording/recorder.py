@@ -11,11 +11,11 @@ from jobtop.recording import paths
 from jobtop.recording.events import NewActions, NewFindings
 from jobtop.recording.format import Origin, has_writer
 from jobtop.recording.own_metadata import OwnMetadata
-from jobtop.recording.writer import Store
+from jobtop.recording.writer import Writer
 from jobtop.sample import Sample
 from jobtop.snapshot import Snapshot
 
-MOST_UNSAVED = 600  # samples that may wait for a hung disk or a reader's lock
+MAX_UNSAVED = 600  # samples that may wait for a hung disk or a reader's lock
 CLOSE_SECONDS = 10
 
 
@@ -24,7 +24,7 @@ class Recorder:
         """Raises BadInputError or RefusedError. A later failure is told to `say`, once."""
         self.path, self._say = path, say
         self.failed = False
-        self._store = Store(path, origin)
+        self._store = Writer(path, origin)
         self._findings, self._actions = NewFindings(), NewActions()
         self._metadata = OwnMetadata()
         self._ticks: queue.SimpleQueue[tuple[Sample, Snapshot] | None] = queue.SimpleQueue()
@@ -32,7 +32,7 @@ class Recorder:
         self._thread.start()
 
     def add(self, sample: Sample, snapshot: Snapshot) -> None:
-        if self._ticks.qsize() >= MOST_UNSAVED:
+        if self._ticks.qsize() >= MAX_UNSAVED:
             self._fail("the disk does not answer")
         if not self.failed:
             self._ticks.put((sample, snapshot))
@@ -75,7 +75,7 @@ class Recorder:
         try:
             self._store.save()
         except sqlite3.OperationalError as error:
-            if "locked" not in str(error) or self._store.unsaved >= MOST_UNSAVED:
+            if "locked" not in str(error) or self._store.unsaved >= MAX_UNSAVED:
                 raise
 
     def _fail(self, reason: str) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.recording.codec import Encoder, Row
-from jobtop.recording.downsample import Thinner
+from jobtop.recording.downsample import Downsampler
 from jobtop.recording.format import (
     CHAIN,
     LEVELS,
@@ -24,19 +24,19 @@ from jobtop.snapshot import Snapshot
 from jobtop.units import KIB, MIB
 
 # What each level may hold. A part keeps its last two chains at every level regardless: they show its end.
-LEVEL_BYTES, BYTES_PER_PROCESS, MOST_LEVEL_BYTES = 2 * MIB, 20 * KIB, 24 * MIB
+LEVEL_BYTES, BYTES_PER_PROCESS, MAX_LEVEL_BYTES = 2 * MIB, 20 * KIB, 24 * MIB
 KEPT_CHAINS = 2
 ROW_BYTES = 64  # what SQLite adds to a row, with its index entry
-MOST_PARTS = 100  # a pod in a crash loop adds one every few minutes
-MOST_NOTES = 2000
+MAX_PARTS = 100  # a pod in a crash loop adds one every few minutes
+MAX_NOTES = 2000
 BUSY_SECONDS = 2
 
 
-class Store:
+class Writer:
     def __init__(self, path: str, origin: Origin) -> None:
         """Raises BadInputError, or RefusedError if another recorder has the file, with nothing changed."""
         self._encoders = [Encoder() for _ in range(LEVELS)]
-        self._thinner = Thinner()
+        self._thinner = Downsampler()
         self._rows: list[tuple[int, Row]] = []
         self._notes: list[Note] = []
         self._most_processes = 0
@@ -143,10 +143,10 @@ class Store:
         database = self._database
         notes = [(self._part, to_json(note)) for note in self._notes]
         database.executemany("INSERT INTO notes (part, note) VALUES (?, ?)", notes)
-        database.execute("DELETE FROM notes WHERE id <= (SELECT max(id) FROM notes) - ?", (MOST_NOTES,))
+        database.execute("DELETE FROM notes WHERE id <= (SELECT max(id) FROM notes) - ?", (MAX_NOTES,))
 
     def _drop_old_parts(self) -> None:
-        last = self._part - MOST_PARTS
+        last = self._part - MAX_PARTS
         for level in range(LEVELS):
             self._database.execute("DELETE FROM samples WHERE level = ? AND part <= ?", (level, last))
         self._database.execute("DELETE FROM notes WHERE part <= ?", (last,))
@@ -154,7 +154,7 @@ class Store:
 
     def _prune(self, level: int) -> None:
         """Drop the oldest chains until the level fits. The level above has summed them up."""
-        budget = min(LEVEL_BYTES + BYTES_PER_PROCESS * self._most_processes, MOST_LEVEL_BYTES)
+        budget = min(LEVEL_BYTES + BYTES_PER_PROCESS * self._most_processes, MAX_LEVEL_BYTES)
         if level not in self._sizes:
             self._sizes[level] = self._size("level = ?", level)
         if self._sizes[level] <= budget:

@@ -12,9 +12,9 @@ from types import TracebackType
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.remote import protocol
 from jobtop.remote.feed import as_seen
-from jobtop.remote.host import PATIENCE_SECONDS, Host
+from jobtop.remote.host import TIMEOUT_SECONDS, Host
 from jobtop.remote.rpc import Settled
-from jobtop.remote.transports import Way
+from jobtop.remote.transports import Transport
 from jobtop.snapshot import Snapshot
 
 SPACING_SECONDS = 0.04  # between logins: a jump host's sshd drops them when over 10 are under way
@@ -28,8 +28,10 @@ Survey = Callable[[Settle], Snapshot]  # takes one machine's snapshot, in as man
 class Cluster:
     """A context manager. Leaving it ends every far side."""
 
-    def __init__(self, names: Iterable[str], way: Way, start: protocol.Start, *, reconnect: bool) -> None:
-        self.hosts = [Host(name, way, start) for name in names]
+    def __init__(
+        self, names: Iterable[str], transport: Transport, start: protocol.Start, *, reconnect: bool
+    ) -> None:
+        self.hosts = [Host(name, transport, start) for name in names]
         self.job = start.job
         self._threads = [
             threading.Thread(
@@ -91,4 +93,4 @@ class Cluster:
 
 
 def _settled(host: Host, seconds: float | None) -> Snapshot:
-    return as_seen(host.ask(Settled(seconds), Snapshot, (seconds or 0) + 2 * PATIENCE_SECONDS), host)
+    return as_seen(host.ask(Settled(seconds), Snapshot, (seconds or 0) + 2 * TIMEOUT_SECONDS), host)

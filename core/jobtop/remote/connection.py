@@ -13,15 +13,15 @@ from collections.abc import Iterator
 
 from jobtop.masking import mask_text
 from jobtop.remote import protocol
-from jobtop.remote.transports import Way
+from jobtop.remote.transports import Transport
 from jobtop.text import printable
 
 NO_LOGIN = "needs a password or key"
 POLL_SECONDS = 0.5
 PARTING_SECONDS = 2  # for a far side to end by itself, and again for the way in to obey SIGTERM
 NOT_FOUND = 127  # a shell's exit status
-LONGEST_NOISE = 300
-MOST_NOISE = 10_000  # lines in a row; more is no banner, and reading it would starve the other hosts
+MAX_NOISE = 300
+MAX_NOISE = 10_000  # lines in a row; more is no banner, and reading it would starve the other hosts
 
 _PROMPT = re.compile(rb"(password|passphrase|passcode|verification code)[^\n]{0,200}:\s*$", re.IGNORECASE)
 _DENIED = re.compile(r"Permission denied \(|Too many authentication failures")
@@ -29,7 +29,7 @@ _TOO_OLD = re.compile(r"No such (option|command)\W+(serve|watch)")
 _ECHOES = re.compile(r"srun: error: \S+: task 0|command terminated with exit code")  # they follow the cause
 
 
-class LinkError(Exception):
+class ConnectionLostError(Exception):
     """Why a host cannot be reached: a few words, then the evidence."""
 
     def __init__(self, state: str, evidence: str) -> None:
@@ -37,13 +37,13 @@ class LinkError(Exception):
         self.state = state
 
 
-class Link:
-    def __init__(self, way: Way, host: str) -> None:
+class Connection:
+    def __init__(self, transport: Transport, host: str) -> None:
         try:
             # In a session of its own it has no terminal to prompt on, and Ctrl-C does not reach it.
             self._process = subprocess.Popen(
-                way.command(host),
-                env={**(way.environment or os.environ), "SSH_ASKPASS_REQUIRE": "never"},
+                transport.command(host),
+                env={**(transport.environment or os.environ), "SSH_ASKPASS_REQUIRE": "never"},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
@@ -51,7 +51,7 @@ class Link:
                 start_new_session=True,
             )
         except OSError as error:
-            raise LinkError("down", f"the way in did not start: {error.strerror}") from None
+            raise ConnectionLostError("down", f"the way in did not start: {error.strerror}") from None
         assert self._process.stdin and self._process.stdout and self._process.stderr
         self._input = self._process.stdin
         self._output = protocol.Lines(self._process.stdout.fileno())
@@ -78,7 +78,7 @@ class Link:
             self._unsent.clear()
 
     def messages(self) -> Iterator[protocol.Message | None]:
-        """With None in each pause, so that the caller can look at the clock. It ends with LinkError."""
+        """Yields None in each pause, so the caller can check the clock. It ends with ConnectionLostError."""
         poll, pipes = select.poll(), {lines.descriptor: lines for lines in (self._output, self._errors)}
         for descriptor in pipes:
             poll.register(descriptor, select.POLLIN)
@@ -99,8 +99,8 @@ class Link:
                         self._greeted, noise = True, 0
                         self._noise.clear()  # what came before cannot be the cause of a later end
                         yield message
-                    elif (noise := noise + 1) > MOST_NOISE:
-                        raise LinkError("not jobtop", f"it prints without end: {self.last_words()}")
+                    elif (noise := noise + 1) > MAX_NOISE:
+                        raise ConnectionLostError("not jobtop", f"it prints without end: {self.last_words()}")
                     else:
                         self._overhear(line, is_output=descriptor == self._output.descriptor)
             yield None
@@ -136,10 +136,10 @@ class Link:
         if self._status() is not None:  # something that it left behind holds the pipe open
             raise self._cause()
         for lines in () if self._greeted else (self._output, self._errors):
-            if _PROMPT.search(lines.unfinished[-LONGEST_NOISE:]):
-                raise LinkError(NO_LOGIN, f"it asks {_text(lines.unfinished)!r}")
+            if _PROMPT.search(lines.unfinished[-MAX_NOISE:]):
+                raise ConnectionLostError(NO_LOGIN, f"it asks {_text(lines.unfinished)!r}")
 
-    def _cause(self) -> LinkError:
+    def _cause(self) -> ConnectionLostError:
         self.hang_up()
         status = self._await_end()
         os.set_blocking(self._errors.descriptor, False)
@@ -150,18 +150,18 @@ class Link:
             self._output.unfinished.clear()  # half a message
         words = self.last_words()
         if words.startswith("jobtop: ") and self._greeted:
-            return LinkError("failed", words.removeprefix("jobtop: "))
+            return ConnectionLostError("failed", words.removeprefix("jobtop: "))
         if self._greeted:
-            return LinkError("disconnected", words or "the connection closed")
+            return ConnectionLostError("disconnected", words or "the connection closed")
         if _DENIED.search(words):
-            return LinkError(NO_LOGIN, words)
+            return ConnectionLostError(NO_LOGIN, words)
         if "Host key verification failed" in words:
-            return LinkError("host key not trusted", "connect once with ssh itself, which says why")
+            return ConnectionLostError("host key not trusted", "connect once with ssh itself, which says why")
         if _TOO_OLD.search(words):
-            return LinkError("another version", words)
+            return ConnectionLostError("another version", words)
         if status == NOT_FOUND or "executable file not found" in words:  # as container runtimes put it
-            return LinkError("no jobtop", f"{words or 'not found'}; see --remote-command")
-        return LinkError("down", words or "the way in ended without a word")
+            return ConnectionLostError("no jobtop", f"{words or 'not found'}; see --remote-command")
+        return ConnectionLostError("down", words or "the way in ended without a word")
 
     def _status(self) -> int | None:
         ended = os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
@@ -176,5 +176,5 @@ class Link:
 
 def _text(line: bytes | bytearray) -> str:
     """A way in that fails may repeat its own command line."""
-    text = mask_text(line[: 2 * LONGEST_NOISE].decode(errors="replace"))
-    return printable(text[:LONGEST_NOISE]).strip()
+    text = mask_text(line[: 2 * MAX_NOISE].decode(errors="replace"))
+    return printable(text[:MAX_NOISE]).strip()

@@ -7,10 +7,10 @@ from jobtop.analysis.history import Histories, History
 from jobtop.sample import ProcessId
 from jobtop.snapshot import Snapshot
 
-MOST_NUMBERS = 400_000  # of history, about 5 MB of JSON: a full one for each of 500 processes
+MAX_NUMBERS = 400_000  # of history, about 5 MB of JSON: a full one for each of 500 processes
 _SELDOM_CHANGE = ("limits", "gpus", "findings", "metadata")
 
-Past = dict[str, list[float]]
+HistoryDump = dict[str, list[float]]
 
 
 class Delta(Struct, frozen=True, omit_defaults=True):
@@ -51,8 +51,8 @@ def patched(before: Snapshot, delta: Delta) -> Snapshot:
     )
 
 
-def past_of(histories: Histories, snapshot: Snapshot) -> Past:
-    past, room = {}, MOST_NUMBERS
+def past_of(histories: Histories, snapshot: Snapshot) -> HistoryDump:
+    past, room = {}, MAX_NUMBERS
     for name, history in _named(histories, snapshot).items():
         points = history.points
         if (room := room - len(points)) < 0:
@@ -61,7 +61,7 @@ def past_of(histories: Histories, snapshot: Snapshot) -> Past:
     return past
 
 
-def histories_from(snapshot: Snapshot, past: Past) -> Histories:
+def histories_from(snapshot: Snapshot, past: HistoryDump) -> Histories:
     histories = Histories()
     histories.add(snapshot)
     for name, history in _named(histories, snapshot).items():

@@ -19,13 +19,13 @@ from jobtop.analysis.history import History
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.masking import mask
 from jobtop.remote import protocol
-from jobtop.remote.connection import NO_LOGIN, Link, LinkError
-from jobtop.remote.rpc import CarryOut, Question
+from jobtop.remote.connection import NO_LOGIN, Connection, ConnectionLostError
+from jobtop.remote.rpc import Call, CarryOut
 from jobtop.remote.summary import Summary
-from jobtop.remote.transports import Way
+from jobtop.remote.transports import Transport
 from jobtop.units import MINUTE, format_duration
 
-PATIENCE_SECONDS = 30  # for a far side to start, and then for any word from it
+TIMEOUT_SECONDS = 30  # for a far side to start, and then for any word from it
 SLACK_SECONDS = 2  # for the network and a busy machine, before a tick counts as overdue
 FIRST_WAIT, STABLE_SECONDS = 1.0, MINUTE
 LOGIN_WAIT = 10 * MINUTE  # sites ban an address that fails to log in five times in ten minutes
@@ -46,22 +46,22 @@ class Host:
     """Its own thread writes the public fields, and any thread may read them."""
 
     def __init__(
-        self, name: str, way: Way, start: protocol.Start, patience: float = PATIENCE_SECONDS
+        self, name: str, transport: Transport, start: protocol.Start, timeout: float = TIMEOUT_SECONDS
     ) -> None:
         self.name, self.start = name, start
-        self.jobtop = shlex.join(["jobtop", "--host", name, *mask(way.options)])  # how to act there
-        self.fault: LinkError | None = None  # until a later link is ready
+        self.jobtop = shlex.join(["jobtop", "--host", name, *mask(transport.options)])  # how to act there
+        self.fault: ConnectionLostError | None = None  # until a later link is ready
         self.retry_at: float | None = None  # like every time here, by this machine's monotonic clock
         self.version = self.banner = ""
         self.summary: Summary | None = None
         self.heard: float | None = None  # the last tick
         self.memory, self.gpu_memory, self.job_memory = History(), History(), History()
         self.tried = threading.Event()  # the first link is ready, or has failed
-        self._way, self._patience = way, patience
+        self._transport, self._timeout = transport, timeout
         self._interval = 1.0
         self._detail: protocol.Detail = "nothing"
         self._listener: Callable[[protocol.Tick], None] | None = None
-        self._link: Link | None = None  # while it is ready
+        self._link: Connection | None = None  # while it is ready
         self._waiting: dict[int, Future[protocol.Answer]] = {}
         self._numbers = itertools.count()
         self._lock = threading.RLock()
@@ -95,16 +95,16 @@ class Host:
             if self._listener is listener:
                 self.want("summaries")
 
-    def ask(self, question: Question, kind: type[T], seconds: float | None = None) -> T:
+    def ask(self, call: Call, kind: type[T], seconds: float | None = None) -> T:
         """It is sent once, on the link of this moment, and never again."""
         answer: Future[protocol.Answer] = Future()
         with self._lock:
             if not self._link:
                 raise UnreachableError(f"{self.name}: {self.fault or 'not connected yet'}")
             self._waiting[number := next(self._numbers)] = answer
-            if isinstance(question, CarryOut):
+            if isinstance(call, CarryOut):
                 self._link.actions.add(number)
-            self._link.send(protocol.Ask(number, msgspec.to_builtins(question)))
+            self._link.send(protocol.Ask(number, msgspec.to_builtins(call)))
         done = threading.Event()
         answer.add_done_callback(lambda _: done.set())
         if not done.wait(seconds and min(seconds, threading.TIMEOUT_MAX)):
@@ -125,7 +125,7 @@ class Host:
                 wait = FIRST_WAIT
             # Hosts that failed together must not all come back in the same instant.
             pause = (LOGIN_WAIT if fault.state == NO_LOGIN else wait) * random.uniform(0.8, 1.2)
-            self.retry_at, wait = time.monotonic() + pause, min(2 * wait, self._way.longest_wait)
+            self.retry_at, wait = time.monotonic() + pause, min(2 * wait, self._transport.longest_wait)
             self._woken.wait(0 if self._closed.is_set() else pause)
 
     def retry(self) -> None:
@@ -138,16 +138,18 @@ class Host:
         if link := self._link:
             link.hang_up()
 
-    def _connect(self) -> LinkError:
+    def _connect(self) -> ConnectionLostError:
         with contextlib.ExitStack() as stack:
             try:
-                fault = self._converse(stack.enter_context(contextlib.closing(Link(self._way, self.name))))
-            except LinkError as error:
+                fault = self._converse(
+                    stack.enter_context(contextlib.closing(Connection(self._transport, self.name)))
+                )
+            except ConnectionLostError as error:
                 fault = error
-            except protocol.WireError as error:
+            except protocol.ProtocolError as error:
                 fault = self._misunderstood(error)
             except Exception as error:  # noqa: BLE001 (shown on its row; a dead thread would leave callers waiting)
-                fault = LinkError("failed", repr(error))
+                fault = ConnectionLostError("failed", repr(error))
             self.fault = fault.with_traceback(None)  # whose frames would keep the link's buffers
             with self._lock:
                 self._link, waiting, self._waiting = None, self._waiting, {}
@@ -157,7 +159,7 @@ class Host:
             self.tried.set()
         return fault
 
-    def _converse(self, link: Link) -> LinkError:
+    def _converse(self, link: Connection) -> ConnectionLostError:
         self.version = ""
         heard = spoke = time.monotonic()
         for message in link.messages():
@@ -167,22 +169,26 @@ class Host:
             if message:
                 self._receive(link, message)
                 heard = time.monotonic()  # the listener may have taken long
-            elif now - heard > self._patience:
-                silence = f"no answer in {format_duration(self._patience)}"
-                return LinkError("slow", ", after: ".join(filter(None, (silence, link.last_words()))))
+            elif now - heard > self._timeout:
+                silence = f"no answer in {format_duration(self._timeout)}"
+                return ConnectionLostError(
+                    "slow", ", after: ".join(filter(None, (silence, link.last_words())))
+                )
             elif self.age():
                 self._remember(None)
             if self.connected and now - spoke > protocol.BEAT_SECONDS:
                 link.send(protocol.Beat())
                 spoke = now
-        return LinkError("disconnected", "jobtop is quitting")
+        return ConnectionLostError("disconnected", "jobtop is quitting")
 
-    def _receive(self, link: Link, message: protocol.Message) -> None:
+    def _receive(self, link: Connection, message: protocol.Message) -> None:
         match message:
             case protocol.Hello(spoken, version):
                 self.version, self.banner = version[:40], link.banner
                 if spoken != protocol.PROTOCOL:
-                    raise protocol.WireError(f"it speaks protocol {spoken}, and this one {protocol.PROTOCOL}")
+                    raise protocol.ProtocolError(
+                        f"it speaks protocol {spoken}, and this one {protocol.PROTOCOL}"
+                    )
                 link.send(self.start)
             case protocol.Ready(interval, attach):
                 # By the next link, a bare pid may be another process's.
@@ -214,12 +220,12 @@ class Host:
         self.gpu_memory.add(now, summary.gpu_used if summary else None)
         self.job_memory.add(now, share.memory if share else None)
 
-    def _misunderstood(self, error: protocol.WireError) -> LinkError:
+    def _misunderstood(self, error: protocol.ProtocolError) -> ConnectionLostError:
         if not self.version:
-            return LinkError("not jobtop", str(error))
+            return ConnectionLostError("not jobtop", str(error))
         if self.version == protocol.version():
-            return LinkError("garbled", str(error))
-        return LinkError(
+            return ConnectionLostError("garbled", str(error))
+        return ConnectionLostError(
             "another version", f"jobtop {self.version} there, {protocol.version()} here; {error}"
         )
 
@@ -227,7 +233,7 @@ class Host:
         if answer.error is None:
             try:
                 return protocol.read(answer.value, kind)
-            except protocol.WireError as error:
+            except protocol.ProtocolError as error:
                 raise LostAnswerError(f"{self.name}: {self._misunderstood(error)}") from None
         text = f"{self.name}: {self.addressed(str(answer.value))}"
         raise {

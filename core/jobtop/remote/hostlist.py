@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 from jobtop.errors import BadInputError
 
-MOST_HOSTS = 1024  # each costs a process here; a larger fleet is for Prometheus
-LONGEST_NAME = 300  # a DNS name has at most 253 characters, and a user may stand before it
+MAX_HOSTS = 1024  # each costs a process here; a larger fleet is for Prometheus
+MAX_NAME = 300  # a DNS name has at most 253 characters, and a user may stand before it
 
 _ENTRY = re.compile(r"(?:\[[^\[\]]*\]|[^,\s])+")
 _BRACKETS = re.compile(r"\[([^\[\]]*)\]")
@@ -43,8 +43,8 @@ def _numbers(ranges: str, entry: str) -> list[str]:
 
 
 def _checked(name: str) -> str:
-    if len(name) > LONGEST_NAME:
-        raise BadInputError(f"{name[:20]!r}... is no host name: it has over {LONGEST_NAME} characters")
+    if len(name) > MAX_NAME:
+        raise BadInputError(f"{name[:20]!r}... is no host name: it has over {MAX_NAME} characters")
     if not _NAME.fullmatch(name):
         raise BadInputError(
             f"{name!r} is no host name: one starts with a letter or digit, and may also hold . _ - : % @ /"
@@ -53,5 +53,5 @@ def _checked(name: str) -> str:
 
 
 def _check_count(count: int) -> None:
-    if count > MOST_HOSTS:
-        raise BadInputError(f"that is more than {MOST_HOSTS:,} hosts; for a fleet, use `jobtop metrics`")
+    if count > MAX_HOSTS:
+        raise BadInputError(f"that is more than {MAX_HOSTS:,} hosts; for a fleet, use `jobtop metrics`")

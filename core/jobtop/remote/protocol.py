@@ -14,22 +14,22 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from jobtop.remote.delta import Delta, Past
+from jobtop.remote.delta import Delta, HistoryDump
 from jobtop.remote.summary import Summary
 from jobtop.sample import ProcessId
 from jobtop.units import MIB, format_size
 
 PROTOCOL = 1
 BEAT_SECONDS = 5  # each side speaks at least this often
-LONGEST_LINE = 32 * MIB  # a snapshot of 50,000 processes fits
-LARGEST_NUMBER = 1e30  # past any size or time, and short of what overflows in sums
+MAX_LINE = 32 * MIB  # a snapshot of 50,000 processes fits
+MAX_NUMBER = 1e30  # past any size or time, and short of what overflows in sums
 _MARK = b'{"jobtop":"'
 
 T = TypeVar("T")
 Detail = Literal["nothing", "summaries", "findings", "snapshots", "everything"]
 
 
-class WireError(Exception):
+class ProtocolError(Exception):
     """The other side said something that cannot be understood."""
 
 
@@ -75,12 +75,13 @@ class Want(Message, frozen=True):
 class Tick(Message, frozen=True):
     summary: Summary | None = None
     delta: Delta | None = None
-    past: Past | None = None
+    past: HistoryDump | None = None
 
 
 class Ask(Message, frozen=True):
     id: int
-    question: dict[str, Any]  # read apart from this, so that one that is not understood gets an answer
+    # It is decoded on its own, so that one that is not understood still gets an answer.
+    call: dict[str, Any] = msgspec.field(name="question")
 
 
 class Answer(Message, frozen=True):
@@ -110,7 +111,7 @@ def decode(line: bytes) -> Message | None:
     try:
         fields = _JSON.decode(line[start:].decode())
     except (ValueError, RecursionError) as error:
-        raise WireError(f"a line is not JSON: {error}") from None
+        raise ProtocolError(f"a line is not JSON: {error}") from None
     kind = _KINDS.get(str(fields["jobtop"]))
     return read(fields, kind) if kind else Beat()
 
@@ -119,7 +120,7 @@ def read(value: object, kind: type[T]) -> T:
     try:
         return msgspec.convert(value, kind)
     except (ValueError, RecursionError) as error:
-        raise WireError(str(error)) from None
+        raise ProtocolError(str(error)) from None
 
 
 class Lines:
@@ -137,13 +138,13 @@ class Lines:
         if lines:
             lines[0], self.unfinished = bytes(self.unfinished) + lines[0], bytearray()
         self.unfinished += rest
-        if len(self.unfinished) > LONGEST_LINE:
-            raise WireError(f"a line is longer than {format_size(LONGEST_LINE)}")
+        if len(self.unfinished) > MAX_LINE:
+            raise ProtocolError(f"a line is longer than {format_size(MAX_LINE)}")
         return lines
 
 
 def _bounded(kind: type[int] | type[float], text: str) -> float:
-    if not abs(number := kind(text)) < LARGEST_NUMBER:
+    if not abs(number := kind(text)) < MAX_NUMBER:
         raise ValueError(f"{text[:40]} is out of range")
     return number
 

@@ -28,19 +28,19 @@ NEXT_STEP: dict[type, type] = {
 }
 
 
-class Question(Struct, frozen=True, tag=True):
+class Call(Struct, frozen=True, tag=True):
     def answer(self, feed: "LiveFeed") -> object:
         raise NotImplementedError
 
 
-class Settled(Question, frozen=True):
+class Settled(Call, frozen=True):
     seconds: float | None
 
     def answer(self, feed: "LiveFeed") -> object:
         return feed.settled(self.seconds)
 
 
-class Find(Question, frozen=True):
+class Find(Call, frozen=True):
     pid: int
     start_time: float | None
 
@@ -50,49 +50,49 @@ class Find(Question, frozen=True):
         return Procfs().find(self.pid, self.start_time)
 
 
-class Caller(Question, frozen=True):
+class Caller(Call, frozen=True):
     def answer(self, feed: "LiveFeed") -> object:
         from jobtop.sources.linux.users import user_name
 
         return user_name(os.getuid())
 
 
-class DetailsOf(Question, frozen=True):
+class DetailsOf(Call, frozen=True):
     process: ProcessId
 
     def answer(self, feed: "LiveFeed") -> object:
         return feed.details(self.process)
 
 
-class WatchMetadata(Question, frozen=True):
+class WatchMetadata(Call, frozen=True):
     folder: str
 
     def answer(self, feed: "LiveFeed") -> None:
         feed.watch_metadata(self.folder)
 
 
-class MetadataLog(Question, frozen=True):
+class MetadataLog(Call, frozen=True):
     path: str
 
     def answer(self, feed: "LiveFeed") -> object:
         return feed.metadata_log(self.path)
 
 
-class MetadataNear(Question, frozen=True):
+class MetadataNear(Call, frozen=True):
     processes: tuple[ProcessId, ...]
 
     def answer(self, feed: "LiveFeed") -> object:
         return feed.metadata_near(self.processes)
 
 
-class Admit(Question, frozen=True):
+class Admit(Call, frozen=True):
     action: str
 
     def answer(self, feed: "LiveFeed") -> None:
         Gate(feed.config).admit(self.action)
 
 
-class WorkOut(Question, frozen=True):
+class WorkOut(Call, frozen=True):
     request: KillRequest | GcRequest | ResetRequest
 
     def answer(self, feed: "LiveFeed") -> object:
@@ -100,7 +100,7 @@ class WorkOut(Question, frozen=True):
         return feed.plan(request)
 
 
-class CarryOut(Question, frozen=True):
+class CarryOut(Call, frozen=True):
     plan: KillPlan | GcPlan | ResetPlan
 
     def answer(self, feed: "LiveFeed") -> object:
@@ -108,16 +108,16 @@ class CarryOut(Question, frozen=True):
         return feed.apply(plan)
 
 
-_KINDS = {kind.__name__: kind for kind in Question.__subclasses__()}
+_KINDS = {kind.__name__: kind for kind in Call.__subclasses__()}
 
 
-def understood(fields: dict[str, Any]) -> Question:
+def understood(fields: dict[str, Any]) -> Call:
     """Field for field: one that another version added to an action may be what makes it safe."""
     try:
-        question = protocol.read(fields, _KINDS[str(fields.get("type"))])
-        if json.loads(json.dumps(msgspec.to_builtins(question))) == fields:
-            return question
-    except (KeyError, protocol.WireError):
+        call = protocol.read(fields, _KINDS[str(fields.get("type"))])
+        if json.loads(json.dumps(msgspec.to_builtins(call))) == fields:
+            return call
+    except (KeyError, protocol.ProtocolError):
         pass
     raise RefusedError(
         f"its jobtop {protocol.version()} does not fully understand this; use one version on both"

@@ -16,7 +16,7 @@ from jobtop.errors import BadInputError, RefusedError
 from jobtop.live import LiveFeed
 from jobtop.remote import protocol
 from jobtop.remote.delta import difference, past_of
-from jobtop.remote.rpc import CarryOut, Question, understood
+from jobtop.remote.rpc import Call, CarryOut, understood
 from jobtop.remote.summary import summarise
 from jobtop.snapshot import Snapshot
 
@@ -67,14 +67,14 @@ class _Server:
 
     def _take(self, ask: protocol.Ask) -> None:
         try:
-            question = understood(ask.question)
+            call = understood(ask.call)
         except RefusedError as refusal:
             self._outbox.put(protocol.Answer(ask.id, str(refusal), "refused"))
             return
-        confirmed = Confirmed(question.plan) if isinstance(question, CarryOut) else None
+        confirmed = Confirmed(call.plan) if isinstance(call, CarryOut) else None
 
         def answer() -> None:
-            self._outbox.put(self._answer(ask.id, question))
+            self._outbox.put(self._answer(ask.id, call))
             if confirmed:
                 self._outbox.put(sent := threading.Event())
                 sent.wait(ANSWER_SECONDS)
@@ -85,9 +85,9 @@ class _Server:
         except RuntimeError:  # a runaway forker has used up the tasks, and this may be its kill
             answer()
 
-    def _answer(self, number: int, question: Question) -> protocol.Answer:
+    def _answer(self, number: int, call: Call) -> protocol.Answer:
         try:
-            return protocol.Answer(number, question.answer(self._feed))
+            return protocol.Answer(number, call.answer(self._feed))
         except ZombieError as error:
             return protocol.Answer(number, str(error), "zombie", error.parent)
         except RefusedError as error:
@@ -155,7 +155,7 @@ def _listen(silence: float) -> Iterator[protocol.Message]:
     try:
         while select.select([0], [], [], silence)[0] and (complete := lines.read()) is not None:
             yield from filter(None, map(protocol.decode, complete))
-    except protocol.WireError as error:
+    except protocol.ProtocolError as error:
         raise BadInputError(f"the viewer cannot be understood: {error}") from None
 
 

@@ -6,11 +6,11 @@ from msgspec import Struct
 
 from jobtop.snapshot import Forecast, Job, Snapshot, is_upper_bound
 
-MOST_FINDINGS, MOST_JOBS = 4, 8  # a summary must stay small on any host; opening it shows the rest
-LONGEST_TEXT = 240
+MAX_FINDINGS, MAX_JOBS = 4, 8  # a summary must stay small on any host; opening it shows the rest
+MAX_TEXT = 240
 
 
-class Share(Struct, frozen=True, omit_defaults=True):
+class JobOnHost(Struct, frozen=True, omit_defaults=True):
     """A Slurm job's part on one host."""
 
     id: str
@@ -37,15 +37,15 @@ class Summary(Struct, frozen=True, omit_defaults=True):
     finding_count: int = 0
     findings: tuple[tuple[str, str], ...] = ()  # the kind and the summary of the most urgent
     ending: str = ""  # of the attached process
-    shares: tuple[Share, ...] = ()
+    shares: tuple[JobOnHost, ...] = ()
     read_only: bool = False
 
-    def share(self, job: str | None) -> Share | None:
+    def share(self, job: str | None) -> JobOnHost | None:
         return next((share for share in self.shares if share.id == job), None)
 
 
 class Total(Struct, frozen=True):
-    whole: Share
+    whole: JobOnHost
     hosts: int
     largest: tuple[int, str]  # the most memory on one host, and that host
     soonest: str | None  # the host of `whole.oom_seconds`
@@ -71,16 +71,16 @@ def summarise(snapshot: Snapshot, job: str | None = None) -> Summary:
         oom=oom,
         oom_limit="" if limit is None else "cgroup" if limit.kind == "cgroup" else limit.name,
         finding_count=len(snapshot.findings),
-        findings=tuple((it.kind, it.summary[:LONGEST_TEXT]) for it in snapshot.findings[:MOST_FINDINGS]),
-        ending=snapshot.ending.summary[:LONGEST_TEXT] if snapshot.ending else "",
-        shares=tuple(map(_share, slurm[:MOST_JOBS])),
+        findings=tuple((it.kind, it.summary[:MAX_TEXT]) for it in snapshot.findings[:MAX_FINDINGS]),
+        ending=snapshot.ending.summary[:MAX_TEXT] if snapshot.ending else "",
+        shares=tuple(map(_share, slurm[:MAX_JOBS])),
         read_only=snapshot.read_only,
     )
 
 
 def totals(summaries: Mapping[str, Summary], job: str | None = None) -> list[Total]:
     """Of this job; without one, of each that is on several hosts, the most urgent first."""
-    by_job: dict[str, dict[str, Share]] = {}
+    by_job: dict[str, dict[str, JobOnHost]] = {}
     for host, summary in summaries.items():
         for share in summary.shares:
             by_job.setdefault(share.id, {})[host] = share
@@ -88,10 +88,10 @@ def totals(summaries: Mapping[str, Summary], job: str | None = None) -> list[Tot
     return sorted(found, key=lambda total: (total.soonest is None, -total.hosts, total.whole.id))
 
 
-def _share(job: Job) -> Share:
-    return Share(
+def _share(job: Job) -> JobOnHost:
+    return JobOnHost(
         job.id,
-        job.name[:LONGEST_TEXT],
+        job.name[:MAX_TEXT],
         len(job.pids),
         job.memory,
         upper_bound=is_upper_bound(job),
@@ -101,11 +101,11 @@ def _share(job: Job) -> Share:
     )
 
 
-def _total(by_host: Mapping[str, Share]) -> Total:
+def _total(by_host: Mapping[str, JobOnHost]) -> Total:
     shares = list(by_host.values())
     doomed = [(share.oom_seconds, host) for host, share in by_host.items() if share.oom_seconds is not None]
     seconds, soonest = min(doomed, default=(None, None))
-    whole = Share(
+    whole = JobOnHost(
         shares[0].id,
         shares[0].name,
         sum(share.processes for share in shares),

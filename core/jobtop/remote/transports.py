@@ -33,31 +33,31 @@ _SRUN = (
 _OF_A_JOB = re.compile(r"(SLURM|SRUN|SQUEUE)_(?!CONF|CLUSTERS|JWT)")
 
 
-class Way(NamedTuple):
+class Transport(NamedTuple):
     command: Callable[[str], list[str]]  # given a host's name
     environment: Mapping[str, str] | None = None
     options: tuple[str, ...] = ()  # those of jobtop's that chose it
     longest_wait: float = MINUTE  # between tries
 
 
-def ssh(remote_command: str) -> Way:
+def ssh(remote_command: str) -> Transport:
     _need("ssh", "install it, or give another way in with --via")
-    return Way(lambda host: [*_SSH, "--", host, _script(remote_command)])
+    return Transport(lambda host: [*_SSH, "--", host, _script(remote_command)])
 
 
-def via(template: str, remote_command: str) -> Way:
+def via(template: str, remote_command: str) -> Transport:
     words, far = _words(template, "--via"), [*_words(remote_command, "--remote-command"), *SERVE]
     _need(words[0], "it is the first word of --via")
     if not any("{host}" in word for word in words[1:]):
         raise BadInputError("--via must say where the name goes, as in 'kubectl exec -i {host} --'")
-    return Way(lambda host: [words[0], *(word.replace("{host}", host) for word in words[1:]), *far])
+    return Transport(lambda host: [words[0], *(word.replace("{host}", host) for word in words[1:]), *far])
 
 
-def srun(job: str, remote_command: str) -> Way:
+def srun(job: str, remote_command: str) -> Transport:
     _need("srun", "--slurm-job works where Slurm's commands do")
     # A shell that stayed would count as one of the job's processes.
     script = "exec " * (len(remote_command.split()) == 1) + _script(remote_command)
-    return Way(
+    return Transport(
         lambda host: [*_SRUN, f"--jobid={job}", f"--nodelist={host}", "/bin/sh", "-c", script],
         _slurm_environment(),
         longest_wait=2 * HOUR,  # each try uses up one of the steps that Slurm allows the job

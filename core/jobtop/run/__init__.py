@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from jobtop.config import Config
 from jobtop.run import environment, leftovers, summary
-from jobtop.run.memory_limit import Room
+from jobtop.run.memory_limit import MemoryLimit
 from jobtop.run.messages import optional, say
 from jobtop.run.supervisor import Supervisor
 from jobtop.run.watch import Watch, WatchOptions
@@ -24,12 +24,12 @@ def run(command: Sequence[str], config: Config, options: WatchOptions, *, clean_
         variables["_"] = shutil.which(command[0]) or command[0]
     with optional("the GC hooks could not be set up"):
         environment.add_hooks(variables)
-    room = before_exec = None
+    memory_limit = before_exec = None
     arguments = command
     with optional("the memory limit could not be read"):
-        room = Room(options.limit)
-        arguments = environment.limited(command, variables, room)
-        before_exec = room.rank_below_job()
+        memory_limit = MemoryLimit(options.limit)
+        arguments = environment.limited(command, variables, memory_limit)
+        before_exec = memory_limit.rank_below_job()
     started = time.monotonic()
     try:
         supervisor = Supervisor(environment.hooked(arguments, variables), variables, before_exec)
@@ -40,7 +40,7 @@ def run(command: Sequence[str], config: Config, options: WatchOptions, *, clean_
         say(f"{command[0]}: {error.strerror}")
         return NOT_EXECUTABLE
 
-    watch = Watch(supervisor, config, options, room)
+    watch = Watch(supervisor, config, options, memory_limit)
     with optional("the job runs unwatched"):
         watch.start()
     status = supervisor.wait()
@@ -53,5 +53,9 @@ def run(command: Sequence[str], config: Config, options: WatchOptions, *, clean_
     with optional("leftovers could not be cleaned up"):
         left = leftovers.deal_with(supervisor, config, clean_up=clean_up, succeeded=status == 0)
     with optional("there is no summary"):
-        say(*summary.lines(command, status, seconds, watch, room.limit if room else None, largest, left))
+        say(
+            *summary.lines(
+                command, status, seconds, watch, memory_limit.limit if memory_limit else None, largest, left
+            )
+        )
     return supervisor.exit_status(status)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from jobtop import hooks
 from jobtop.run import julia, jvm
-from jobtop.run.memory_limit import Room
+from jobtop.run.memory_limit import MemoryLimit
 
 _LOCAL_RANKS = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE")
 
@@ -20,13 +20,13 @@ def add_hooks(variables: dict[str, str]) -> None:
     julia.add_hook(variables)
 
 
-def limited(command: Sequence[str], variables: dict[str, str], room: Room) -> Sequence[str]:
+def limited(command: Sequence[str], variables: dict[str, str], memory_limit: MemoryLimit) -> Sequence[str]:
     """Tells Julia and the JVM the limit, and returns the command to run. A size that the user set stays."""
-    if not room.limit:
+    if not memory_limit.limit:
         return command
     ranks = _count(next((variables[name] for name in _LOCAL_RANKS if name in variables), ""))
-    julia.add_limit(variables, command, room.limit, ranks)
-    return jvm.limited(command, variables, room.limit, ranks, room.seen_by_jvm)
+    julia.add_limit(variables, command, memory_limit.limit, ranks)
+    return jvm.limited(command, variables, memory_limit.limit, ranks, memory_limit.seen_by_jvm)
 
 
 def _add_python_hook(variables: dict[str, str]) -> None:

@@ -17,7 +17,7 @@ from jobtop.units import MIB, parse_size
 DEFAULT_HEAP = 0.25  # of the memory that a JVM sees
 # The least that a JVM needs beside its heap. With more set aside, a job that fits would run out of heap.
 OWN_BYTES, OWN_SHARE = 32 * MIB, 0.03
-SMALLEST_HEAP = 64 * MIB
+MIN_HEAP = 64 * MIB
 # A small young generation keeps garbage from filling the heap, and leaves the old one room for large arrays.
 # This much is a third of the default heap, which is what a JVM that saw the limit would choose.
 YOUNG_SHARE = 1 / 12
@@ -44,8 +44,8 @@ def limited(
     if not java:
         return command
     # Ranks are seldom equal, so each may hold the whole. Only their garbage is kept to a share.
-    heap = max(int(limit * (1 - OWN_SHARE)) - OWN_BYTES, SMALLEST_HEAP)
-    young = max(limit // ranks, SMALLEST_HEAP) * YOUNG_SHARE
+    heap = max(int(limit * (1 - OWN_SHARE)) - OWN_BYTES, MIN_HEAP)
+    young = max(limit // ranks, MIN_HEAP) * YOUNG_SHARE
     home = os.path.dirname(os.path.dirname(os.path.realpath(java)))
     host = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     default = min(host, seen(jvm_sees_parent_limits(home)) or host) * DEFAULT_HEAP

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from jobtop.analysis.jobs.env_tags import rank_of
 from jobtop.analysis.jobs.orphan_verdicts import SOON_SECONDS, Judge, Stray
-from jobtop.analysis.jobs.programs import HOSTS, program_of
+from jobtop.analysis.jobs.programs import SESSION_ROLES, program_of
 from jobtop.analysis.tree import ProcessTree
 from jobtop.background import within
 from jobtop.run.supervisor import Supervisor
@@ -22,7 +22,7 @@ from jobtop.sources.process.launch import read_launch
 READ_SECONDS = 2  # a process that is stuck holding its memory lock cannot be read
 
 
-class Survey:
+class LeftoverKinds:
     def __init__(self, supervisor: Supervisor) -> None:
         self._procfs = procfs = Procfs()
         self._job_input = supervisor.input
@@ -41,7 +41,7 @@ class Survey:
         heads = {pid: stray for pid in self._heads if pid in self._left and (stray := self._stray(pid))}
         if set(heads.values()) <= {"tracker"}:
             return []
-        judge = Judge(self._tree, self._programs, patience=None)
+        judge = Judge(self._tree, self._programs, timeout=None)
         judge.update(replace(self._sample, traces=Traces(orphan_evidence=tuple(self._evidence.values()))))
         return [
             self._left[pid] for pid, verdict in judge.verdicts(heads).items() if verdict.state == "proven"
@@ -56,7 +56,7 @@ class Survey:
         found = [pid for pid in self._left if self._is_reader(pid, self._evidence.get(pid))]
         return {process.pid for process in self._with_descendants(found)}
 
-    def idle_readers(self, readers: Collection[int], before: "Survey") -> list[ProcessSample]:
+    def idle_readers(self, readers: Collection[int], before: "LeftoverKinds") -> list[ProcessSample]:
         """All of them, unless one has run since the earlier look or has anything under way."""
         left = [process for pid, process in self._left.items() if pid in readers]
         for process in left:
@@ -116,7 +116,7 @@ class Survey:
             return False
         evidence = self._evidence.get(pid)
         serves = evidence and evidence.listens and not evidence.multiprocessing
-        return role in HOSTS or bool(process.forked and serves)
+        return role in SESSION_ROLES or bool(process.forked and serves)
 
     def _is_reader(self, pid: int, evidence: OrphanEvidence | None) -> bool:
         process, program = self._left[pid], self._programs[pid]

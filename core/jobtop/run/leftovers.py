@@ -17,7 +17,7 @@ GRACE = 5.0  # well within the 30 s that Slurm and Kubernetes allow the whole jo
 DRAIN = 2.0  # seconds that a reader of a crashed job's output gets, to show that it works on
 ROUNDS = 3  # a daemon that forks as it is ended leaves a new orphan
 POLL = 0.05
-MOST_NAMES, MOST_PIDS = 4, 8
+MAX_NAMES, MAX_PIDS = 4, 8
 
 
 def deal_with(supervisor: Supervisor, config: Config, *, clean_up: bool, succeeded: bool) -> list[str]:
@@ -27,38 +27,38 @@ def deal_with(supervisor: Supervisor, config: Config, *, clean_up: bool, succeed
         time.sleep(POLL)
     if not supervisor.orphans():
         return []
-    from jobtop.run.leftover_kinds import Survey
+    from jobtop.run.leftover_kinds import LeftoverKinds
 
     lines: list[str] = []
     if clean_up and succeeded:
-        lines += _end(Survey(supervisor).proven_orphans(), config, tree=True)
+        lines += _end(LeftoverKinds(supervisor).proven_orphans(), config, tree=True)
     elif clean_up:
         lines += _after_crash(supervisor, config)
-    if left := Survey(supervisor).without_trackers():
+    if left := LeftoverKinds(supervisor).without_trackers():
         pids = {process.pid for process in left}
-        tops = ", ".join([str(process.pid) for process in left if process.ppid not in pids][:MOST_PIDS])
+        tops = ", ".join([str(process.pid) for process in left if process.ppid not in pids][:MAX_PIDS])
         lines.append(f"left running: {_described([process.name for process in left])}, under pid {tops}")
     return lines
 
 
 def _after_crash(supervisor: Supervisor, config: Config) -> Iterator[str]:
     """Workers go first, since a reader of the job's output finishes only when no writer is left."""
-    from jobtop.run.leftover_kinds import Survey
+    from jobtop.run.leftover_kinds import LeftoverKinds
 
     for _ in range(ROUNDS):
-        survey = Survey(supervisor)
+        survey = LeftoverKinds(supervisor)
         kept = survey.daemons() | survey.readers()
         if not (workers := survey.others(kept)):
             break
         yield from (lines := _end(workers, config, tree=not kept))
         if len(lines) > 1:  # some survived, and another round would only wait for them again
             return
-    before, deadline = Survey(supervisor), time.monotonic() + DRAIN
+    before, deadline = LeftoverKinds(supervisor), time.monotonic() + DRAIN
     if not (readers := before.readers() - before.daemons()):
         return
     while before.any_alive(readers) and time.monotonic() < deadline:
         time.sleep(POLL)
-    yield from _end(Survey(supervisor).idle_readers(readers, before), config, tree=False)
+    yield from _end(LeftoverKinds(supervisor).idle_readers(readers, before), config, tree=False)
 
 
 def _end(processes: Collection[ProcessSample], config: Config, *, tree: bool) -> list[str]:
@@ -77,10 +77,10 @@ def _end(processes: Collection[ProcessSample], config: Config, *, tree: bool) ->
     except RefusedError as refusal:
         return ["leftovers could not be ended:", str(refusal)]
     ended = f"cleaned up {_described([target.name for target in plan.targets])}: {outcome.summary()}"
-    return [ended, *map(str, (*outcome.survivors, *outcome.spared)[:MOST_PIDS])]
+    return [ended, *map(str, (*outcome.survivors, *outcome.spared)[:MAX_PIDS])]
 
 
 def _described(names: list[str]) -> str:
     counts = Counter(names)
-    kinds = ", ".join(name if n == 1 else f"{n} {name}" for name, n in counts.most_common(MOST_NAMES))
-    return f"{counted(len(names), 'leftover process')} ({kinds}{', ...' * (len(counts) > MOST_NAMES)})"
+    kinds = ", ".join(name if n == 1 else f"{n} {name}" for name, n in counts.most_common(MAX_NAMES))
+    return f"{counted(len(names), 'leftover process')} ({kinds}{', ...' * (len(counts) > MAX_NAMES)})"

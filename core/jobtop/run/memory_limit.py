@@ -15,7 +15,7 @@ OWN_SIZE = 64 * MIB  # more than jobtop ever holds
 _OOM_ADJUST = Path("/proc/self/oom_score_adj")  # in thousandths of the limit
 
 
-class Room:
+class MemoryLimit:
     def __init__(self, given: int | None) -> None:
         cgroups, path = Cgroups(), membership(Procfs(), os.getpid())[0]
         self.cgroup = cgroups.read(path, swap=False) if path else None  # a job may die before any sample

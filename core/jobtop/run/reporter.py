@@ -8,7 +8,7 @@ from jobtop.config import Config
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.live import Scope
 from jobtop.postmortem.report import PostMortem
-from jobtop.postmortem.tracker import Witness
+from jobtop.postmortem.tracker import JobTracker
 from jobtop.run.warnings import Warnings
 from jobtop.sample import Sample
 from jobtop.snapshot import Snapshot
@@ -17,11 +17,11 @@ if TYPE_CHECKING:
     from jobtop.recording.recorder import Recorder
 
 
-class BlackBox:
+class Reporter:
     def __init__(self, config: Config, scope: Scope, file: str | None, say: Callable[[str], None]) -> None:
         """A file that is refused costs one line to `say`, and nothing else."""
         self._say = say
-        self._witness: Witness | None = None
+        self._tracker: JobTracker | None = None
         self.final_peak: int | None = None
         self._warnings = Warnings()
         self._recorder: Recorder | None = None
@@ -38,27 +38,27 @@ class BlackBox:
     @property
     def peak(self) -> int:
         """Of the job's memory; once closed, as its report has it. 0 if it was never seen alive."""
-        return self.final_peak or (self._witness.peak if self._witness else 0)
+        return self.final_peak or (self._tracker.peak if self._tracker else 0)
 
     def add(self, sample: Sample, snapshot: Snapshot) -> None:
         if self._recorder:
             self._recorder.add(sample, snapshot)
-        if self._witness:
-            self._witness.add(sample, snapshot)
+        if self._tracker:
+            self._tracker.add(sample, snapshot)
         else:
-            self._witness = Witness(sample, snapshot)
-        for line in self._warnings.lines(self._witness):
+            self._tracker = JobTracker(sample, snapshot)
+        for line in self._warnings.lines(self._tracker):
             self._say(line)
 
     def close(self) -> None:
         """Give the verdict first, since the disk may hang."""
-        post_mortem = PostMortem(self._witness, (), "closed") if self._witness else None
-        self.final_peak = post_mortem.peak if post_mortem and post_mortem.witness.last.exit else None
+        post_mortem = PostMortem(self._tracker, (), "closed") if self._tracker else None
+        self.final_peak = post_mortem.peak if post_mortem and post_mortem.tracker.last.exit else None
         went_badly = post_mortem is not None and post_mortem.went_badly
         if post_mortem and went_badly:
             for line in post_mortem.report().verdict:
                 self._say(line)
-            self.told_ending = post_mortem.witness.snapshot.ending is not None
+            self.told_ending = post_mortem.tracker.snapshot.ending is not None
         if self._recorder:
             self._recorder.close()
             if went_badly and not self._recorder.failed:

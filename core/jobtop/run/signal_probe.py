@@ -17,7 +17,7 @@ _TRAPS = """for n; do trap "echo $n; caught=1" $n; done; while caught=; read _ |
 _CATCHABLE = sorted(set(range(1, 32)) - {signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD})
 
 
-class SignalWitness:
+class SignalProbe:
     """An idle `cat` beside the job. It ends with jobtop, whose pipe it reads.
 
     It inherits jobtop's blocked signals, so whatever reaches it stays pending. Where the kernel does not show

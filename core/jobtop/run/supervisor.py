@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from signal import SIGCHLD, SIGCONT, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH
 
 from jobtop.run.ignored_signals import ignored_by_caller
-from jobtop.run.signal_probe import SignalWitness
+from jobtop.run.signal_probe import SignalProbe
 from jobtop.sample import ProcessId
 from jobtop.sources.attached.peaks import Reaped, peak_rss
 from jobtop.sources.linux.procfs import Procfs
@@ -64,7 +64,7 @@ class Supervisor:
             self._own_size = peak_rss(Procfs(), os.getpid())
         self._reaped, self._reaping = Reaped(largest=0, io=0), threading.Lock()
         _release_streams()
-        self._witness = SignalWitness()
+        self._probe = SignalProbe()
         self._stop: int | None = None
         self._interrupted = False
 
@@ -77,7 +77,7 @@ class Supervisor:
                 time.sleep(SPREAD)
                 self._forward([first, *self._pending()])
         self._interrupted |= any(map(_is_ctrl_c, self._pending()))
-        self._witness.close()
+        self._probe.close()
         return status
 
     def reap(self) -> Reaped:
@@ -89,7 +89,7 @@ class Supervisor:
 
     def bystanders(self) -> set[int]:
         """The children of jobtop that are not the job's. Any thread may ask."""
-        return {process.pid for process in self._inherited} | {self._witness.pid or 0}
+        return {process.pid for process in self._inherited} | {self._probe.pid or 0}
 
     def orphans(self) -> list[ProcessId]:
         """What the job has left behind, once it has been reaped."""
@@ -110,7 +110,7 @@ class Supervisor:
 
     def _forward(self, received: list[signal.struct_siginfo]) -> None:
         self._interrupted |= any(map(_is_ctrl_c, received))
-        delivered = self._witness.saw({info.si_signo for info in received})
+        delivered = self._probe.saw({info.si_signo for info in received})
         delivered |= {i.si_signo for i in received if i.si_code == _SI_KERNEL} & _FROM_TERMINAL
         if os.getpgid(self.pid) != os.getpgrp():
             delivered = set()

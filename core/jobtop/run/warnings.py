@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from jobtop.postmortem.series import SHARED, LimitCourse
-from jobtop.postmortem.tracker import Witness
+from jobtop.postmortem.series import SHARED, LimitSeries
+from jobtop.postmortem.tracker import JobTracker
 from jobtop.postmortem.wording import listed, named, share_of
 from jobtop.units import MINUTE, format_duration, format_growth, format_size
 
@@ -17,8 +17,8 @@ class Warnings:
     def __init__(self) -> None:
         self._reached: dict[tuple[str, float], float] = {}  # when each limit was last at each stage
 
-    def lines(self, witness: Witness) -> Iterator[str]:
-        snapshot = witness.snapshot
+    def lines(self, tracker: JobTracker) -> Iterator[str]:
+        snapshot = tracker.snapshot
         if snapshot.ending:
             return
         now = snapshot.clock
@@ -26,14 +26,14 @@ class Warnings:
         for finding in snapshot.findings:
             if finding.kind == "oom-soon" and finding.job and self._is_news(finding.id, 0, now):
                 yield f"warning: {finding.summary}"
-        for name, course in witness.limits.items():
+        for name, course in tracker.limits.items():
             limit = course.limit
             if limit.kind not in FIRST_STAGE:  # a full GPU is normal: its allocator keeps what it once took
                 continue
             stages = [stage for stage in STAGES if FIRST_STAGE[limit.kind] <= stage <= course.share]
             stages += [LAST_CALL] * (course.is_near and course.reach >= 1)  # a fast rise can leap every stage
             if [stage for stage in stages if self._is_news(name, stage, now)]:
-                yield _warning(course, witness)
+                yield _warning(course, tracker)
 
     def _is_news(self, subject: str, stage: float, now: float) -> bool:
         news = (subject, stage) not in self._reached
@@ -41,14 +41,14 @@ class Warnings:
         return news
 
 
-def _warning(course: LimitCourse, witness: Witness) -> str:
+def _warning(course: LimitSeries, tracker: JobTracker) -> str:
     limit = course.limit
     parts = [f"warning: memory is near its limit: {share_of(limit.used or 0, limit)} is in use"]
     if course.has_leapt:
         return f"{parts[0]}; it rose by {format_size(course.step)} since the sample before"
     if limit.growth:
         who = listed(
-            [named(witness.processes[pid].process) for pid in limit.growing if pid in witness.processes]
+            [named(tracker.processes[pid].process) for pid in limit.growing if pid in tracker.processes]
         )
         if (limit.shared_growth or 0) > limit.growth / 2:
             who = SHARED

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from jobtop.config import Config
-from jobtop.run.memory_limit import Room
+from jobtop.run.memory_limit import MemoryLimit
 from jobtop.run.messages import say
 from jobtop.run.supervisor import Supervisor
 from jobtop.sources.linux.procfs import Procfs
@@ -17,7 +17,7 @@ from jobtop.sources.linux.procfs import Procfs
 if TYPE_CHECKING:
     from jobtop.automation.auto_gc import AutoGc
     from jobtop.live import LiveFeed
-    from jobtop.run.reporter import BlackBox
+    from jobtop.run.reporter import Reporter
 
 LAST_LOOK = 10.0  # seconds for which the job's exit status may wait for the verdict
 _PASSING = (errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.ENOMEM)  # a job at its limit causes these
@@ -32,29 +32,29 @@ class WatchOptions:
 
 class Watch:
     def __init__(
-        self, supervisor: Supervisor, config: Config, options: WatchOptions, room: Room | None
+        self, supervisor: Supervisor, config: Config, options: WatchOptions, memory_limit: MemoryLimit | None
     ) -> None:
-        self._supervisor, self._options, self._room = supervisor, options, room
+        self._supervisor, self._options, self._memory_limit = supervisor, options, memory_limit
         self._config = replace(config, read_only=False)  # its own children are run's to look after
         self._thread = threading.Thread(target=self._guarded, name="watch", daemon=True)
         self._ended = threading.Event()
         self._left_behind = False  # nobody waits for this any more, and the job may have been reaped
         self._status = 0
-        self._box: BlackBox | None = None
+        self._reporter: Reporter | None = None
         self.auto_gc: AutoGc | None = None
 
     @property
     def peak(self) -> int:
-        return self._box.peak if self._box else 0
+        return self._reporter.peak if self._reporter else 0
 
     @property
     def final_peak(self) -> int | None:
         """With what the kernel told of the job's end; None if that has not been examined."""
-        return self._box.final_peak if self._box else None
+        return self._reporter.final_peak if self._reporter else None
 
     @property
     def told_ending(self) -> bool:
-        return self._box is not None and self._box.told_ending
+        return self._reporter is not None and self._reporter.told_ending
 
     def start(self) -> None:
         self._thread.start()
@@ -79,14 +79,17 @@ class Watch:
 
     def _watch(self) -> None:
         from jobtop.live import LiveFeed, Scope
-        from jobtop.run.reporter import BlackBox
+        from jobtop.run.reporter import Reporter
 
-        job, before = Procfs().stat(self._supervisor.pid).id, self._room.cgroup if self._room else None
+        job, before = (
+            Procfs().stat(self._supervisor.pid).id,
+            self._memory_limit.cgroup if self._memory_limit else None,
+        )
         scope = Scope(attach=job, limit=self._options.limit, adopted=True, cgroup_before=before)
-        box = self._box = BlackBox(self._config, scope, self._options.record, say)
-        with contextlib.closing(box), LiveFeed(self._config, scope, listener=box.add) as feed:
-            if self._room and before:
-                feed.sampler.started_in(before, self._room.usage)
+        reporter = self._reporter = Reporter(self._config, scope, self._options.record, say)
+        with contextlib.closing(reporter), LiveFeed(self._config, scope, listener=reporter.add) as feed:
+            if self._memory_limit and before:
+                feed.sampler.started_in(before, self._memory_limit.usage)
             if self._options.auto_gc:
                 from jobtop.automation.auto_gc import AutoGc
 

@@ -16,7 +16,7 @@ from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.linux.visibility import hides_processes, is_contained
 from jobtop.sources.probes.runner import TraceReader
 from jobtop.sources.process.pss import Pss
-from jobtop.sources.process.table import Sweep
+from jobtop.sources.process.table import ProcessTable
 
 if TYPE_CHECKING:
     from jobtop.metadata.watcher import Watcher
@@ -25,9 +25,9 @@ if TYPE_CHECKING:
     from jobtop.sources.attached.peaks import Peaks, Reaped
 
 PSS_WAIT_SECONDS = 0.1
-PATIENT_SECONDS = 5  # a driver that has not answered by then counts as unavailable
-PATIENT_PSS_SECONDS = 0.5
-PATIENT_METADATA_SECONDS = 30
+WAIT_SECONDS = 5  # a driver that has not answered by then counts as unavailable
+WAIT_PSS_SECONDS = 0.5
+WAIT_METADATA_SECONDS = 30
 
 
 class Sampler:
@@ -41,7 +41,7 @@ class Sampler:
 
             self._attachment = attachment.Attachment(self._procfs, attach, adopted)
         self._nvml = Nvml(config.interval)
-        self._sweep = Sweep(self._procfs, self._attachment)
+        self._table = ProcessTable(self._procfs, self._attachment)
         self._pss = Pss(self._procfs, attached=bool(attach)) if config.pss else None
         self._traces = TraceReader(self._procfs, config.findings, attached=bool(attach))
         self._cgroups = Cgroups(proc)
@@ -92,46 +92,46 @@ class Sampler:
         if self._peaks:
             self._peaks.reaped(reaped)
 
-    def sample(self, patient: bool = False) -> Sample:
-        """With `patient`, wait for the slow sources, as a command that looks only once must."""
-        sample, sweep = self._sample(patient), self._sweep
+    def sample(self, wait: bool = False) -> Sample:
+        """With `wait`, wait for the slow sources, as a command that looks only once must."""
+        sample, table = self._sample(wait), self._table
         if not (self._peaks and self._own_job):
             return sample
-        sample = replace(sample, peak=self._peaks.read(sample, sweep.processes, sweep.ran))
-        return self._own_job.only(sample, sweep.outside)
+        sample = replace(sample, peak=self._peaks.read(sample, table.processes, table.ran))
+        return self._own_job.only(sample, table.outside)
 
-    def _sample(self, patient: bool) -> Sample:
-        procfs, sweep, attachment = self._procfs, self._sweep, self._attachment
-        gpus = self._nvml.reading(PATIENT_SECONDS if patient else 0)
-        metadata = self._watcher.files(PATIENT_METADATA_SECONDS if patient else 0) if self._watcher else ()
+    def _sample(self, wait: bool) -> Sample:
+        procfs, table, attachment = self._procfs, self._table, self._attachment
+        gpus = self._nvml.reading(WAIT_SECONDS if wait else 0)
+        metadata = self._watcher.files(WAIT_METADATA_SECONDS if wait else 0) if self._watcher else ()
         if attachment:
             attachment.helpers = self.helper_pids | self.bystanders
         now = procfs.clock()
         earlier_kills = self._kernel_log.kills(now)  # so that one during the first sample is known to be new
-        sweep.refresh(now)
+        table.refresh(now)
         # Read after the processes, so that the evidence for an OOM kill is never later than the death.
         host = read_host(procfs.root)
-        used = {process.launch.cgroup or "/" for process in sweep.processes.values()}
+        used = {process.launch.cgroup or "/" for process in table.processes.values()}
         if self._adopted and self._own_cgroup:  # the job starts there, and may be dead already
             used.add(self._own_cgroup)
         active = self._active() | used if attachment else self._active()
         cgroups = self._cgroups.sample(now, used, active, host.swap_total > 0)
         if self._pss:
-            self._pss.look_for_lazy(host, cgroups, filter(None, map(sweep.processes.get, sweep.ran)))
-            self._read_pss(now, patient)
-            cgroups = self._pss.with_reused(cgroups, sweep.processes)
+            self._pss.look_for_lazy(host, cgroups, filter(None, map(table.processes.get, table.ran)))
+            self._read_pss(now, wait)
+            cgroups = self._pss.with_reused(cgroups, table.processes)
         ours = self._own_line | self.helper_pids | self.bystanders
         return Sample(
             time=time.time(),
             clock=now,
             host=host,
-            changed=tuple(sweep.changed.values()),
-            ended=tuple(sweep.ended),
+            changed=tuple(table.changed.values()),
+            ended=tuple(table.ended),
             cgroups=cgroups,
             own_pid=os.getpid(),
             own_cgroup=self._own_cgroup,
             outside_cgroups=frozenset(
-                path for pid, path in sweep.outside.items() if path and pid not in ours
+                path for pid, path in table.outside.items() if path and pid not in ours
             ),
             attached=attachment.root if attachment else None,
             contained=self._contained,
@@ -139,15 +139,15 @@ class Sampler:
             gpus=gpus,
             oom_kills=earlier_kills + self._kernel_log.kills(now),
             log_closed=not self._kernel_log.readable,
-            exit=attachment.exit(sweep.processes) if attachment else None,
-            traces=self._traces.read(now, sweep, gpus, patient),
+            exit=attachment.exit(table.processes) if attachment else None,
+            traces=self._traces.read(now, table, gpus, wait),
             metadata=metadata,
         )
 
     def close(self) -> None:
         for source in (
             self._nvml,
-            self._sweep,
+            self._table,
             self._pss,
             self._kernel_log,
             self._traces,
@@ -158,16 +158,16 @@ class Sampler:
                 source.close()
 
     def _active(self) -> set[str]:
-        sweep = self._sweep
-        ran = filter(None, map(sweep.processes.get, sweep.ran))
-        return {process.launch.cgroup or "/" for process in (*ran, *sweep.ended.values())}
+        table = self._table
+        ran = filter(None, map(table.processes.get, table.ran))
+        return {process.launch.cgroup or "/" for process in (*ran, *table.ended.values())}
 
-    def _read_pss(self, now: float, patient: bool) -> None:
+    def _read_pss(self, now: float, wait: bool) -> None:
         if not self._pss:
             return
-        sweep = self._sweep
-        if patient:
-            self._pss.grant(PATIENT_PSS_SECONDS)
-        wait = PATIENT_SECONDS if patient else PSS_WAIT_SECONDS
-        for process in self._pss.refresh(now, sweep.processes, sweep.changed, sweep.ended, wait):
-            sweep.store(process)
+        table = self._table
+        if wait:
+            self._pss.grant(WAIT_PSS_SECONDS)
+        seconds = WAIT_SECONDS if wait else PSS_WAIT_SECONDS
+        for process in self._pss.refresh(now, table.processes, table.changed, table.ended, seconds):
+            table.store(process)

@@ -25,7 +25,7 @@ class TouchPlan(Plan[Touched], frozen=True):
     action = "touch"
     path: str
 
-    def carry_out(self, config):
+    def apply(self, config):
         os.close(os.open(self.path, os.O_CREAT))
         return Touched()
 
@@ -34,7 +34,7 @@ class TouchRequest(Request[TouchPlan], frozen=True):
     action = "touch"
     path: str
 
-    def work_out(self, config):
+    def plan(self, config):
         return TouchPlan(self.path)
 
 

@@ -14,7 +14,7 @@ from jobtop.actions import audit
 from jobtop.actions.gate import Gate
 from jobtop.actions.gc import GcOutcome, GcPlan, GcRequest, Target
 from jobtop.actions.gc.helper import Helper
-from jobtop.actions.gc.target_process import Subject
+from jobtop.actions.gc.target_process import TargetProcess
 from jobtop.config import Config
 from jobtop.config.gc import parse_signal
 from jobtop.errors import BadInputError, RefusedError
@@ -183,7 +183,7 @@ def test_a_jvm_collects_through_jcmd_and_is_never_sent_usr2(spawn):
 def test_a_helper_runs_as_the_targets_user_with_none_of_jobtops_environment(spawn):
     needs_root()
     job = spawn.command("/bin/cat", user=NOBODY, group=NOBODY, extra_groups=[], cwd="/")
-    subject = Subject(Procfs(), Procfs().find(job.pid))
+    subject = TargetProcess(Procfs(), Procfs().find(job.pid))
     with contextlib.closing(Helper(subject, ["/bin/sh", "-c", "echo $(id -u) $(id -G) $HOME"])) as helper:
         wait_until(lambda: helper.status() == 0)
         assert helper.complaint() == f"{NOBODY} {NOBODY}"
@@ -231,7 +231,7 @@ def test_runtimes_that_catch_usr1_for_something_else_are_unharmed(spawn, command
 def test_a_process_whose_memory_cannot_be_read_in_time_is_refused(spawn, monkeypatch):
     process, never = Procfs().find(spawn.command("sleep", 60).pid), threading.Event()
     monkeypatch.setattr("jobtop.actions.gc.target_process.READ_SECONDS", 0.05)
-    monkeypatch.setattr(Subject, "_read_files", lambda self: never.wait())
+    monkeypatch.setattr(TargetProcess, "_read_files", lambda self: never.wait())
     with pytest.raises(RefusedError, match="stuck in the kernel"):
         Gate(Config()).plan(GcRequest((process,)))
     never.set()

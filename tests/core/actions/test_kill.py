@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from jobtop.actions.kill import KillOutcome, KillPlan
-from jobtop.actions.kill.descendants import Family
+from jobtop.actions.kill.descendants import Descendants
 from jobtop.units import GIB, MIB
 from tests.support.killing import GATE, all_gone, children_of, is_stopped, kill, pids_of, plan_kill
 from tests.support.needs import RIGS, needs, needs_program
@@ -40,8 +40,8 @@ def test_only_a_child_that_ignores_sigterm_gets_sigkill(spawn):
 
 
 def test_what_a_dying_tree_starts_in_a_new_session_is_ended_and_its_twin_outside_is_not(spawn, monkeypatch):
-    scan = Family.scan  # slowed, so that no scan sees the child while it still has its parent
-    monkeypatch.setattr(Family, "scan", lambda family: (time.sleep(0.3), scan(family)))
+    scan = Descendants.scan  # slowed, so that no scan sees the child while it still has its parent
+    monkeypatch.setattr(Descendants, "scan", lambda family: (time.sleep(0.3), scan(family)))
     twin = spawn.command("setsid", "--wait", "sleep", "600")
     tree = spawn.command("sh", "-c", "trap 'setsid -f sleep 600; exit' TERM; echo; read _")
     tree.stdout.readline()

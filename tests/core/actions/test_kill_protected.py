@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from jobtop.actions import signals
 from jobtop.actions.kill import KillRequest, ZombieError
-from jobtop.actions.kill.descendants import Family
-from jobtop.actions.kill.protected import HELPER, Guards
+from jobtop.actions.kill.descendants import Descendants
+from jobtop.actions.kill.protected import HELPER, Protections
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.sources.linux.procfs import Procfs
@@ -42,7 +42,7 @@ def test_jobtop_and_those_it_depends_on_are_refused_even_in_an_edited_plan(spawn
 
 def test_a_kernel_thread_is_refused():
     thread = ProcessSample(pid=1 << 30, start_time=0, ppid=2, name="kswapd0", state="idle", kernel=True)
-    assert Guards(Procfs()).objection(thread) == "is a kernel thread"
+    assert Protections(Procfs()).objection(thread) == "is a kernel thread"
 
 
 @isolated
@@ -123,7 +123,7 @@ def test_what_a_spared_process_forks_during_the_kill_is_not_taken():
     if not (worker := os.fork()):
         signal.pause()  # until the namespace ends
     procfs = Procfs()
-    family = Family(procfs, [procfs.stat(os.getpid()), procfs.stat(worker)], tree=True, owners=None)
+    family = Descendants(procfs, [procfs.stat(os.getpid()), procfs.stat(worker)], tree=True, owners=None)
     if not os.fork():
         signal.pause()
     family.scan()
@@ -216,12 +216,12 @@ def test_a_foreground_job_keeps_its_terminal_while_it_ends(spawn):
 
 HOLD = """
 import sys, time
-from jobtop.actions.kill.descendants import Family
-from jobtop.actions.kill.freeze import Stopper
+from jobtop.actions.kill.descendants import Descendants
+from jobtop.actions.kill.freeze import Freezer
 from jobtop.sources.linux.procfs import Procfs
 procfs = Procfs()
-family = Family(procfs, [procfs.stat(int(sys.argv[1]))], tree=True, owners=None)
-with Stopper(procfs, family) as stopper, stopper.held(forking=False):
+family = Descendants(procfs, [procfs.stat(int(sys.argv[1]))], tree=True, owners=None)
+with Freezer(procfs, family) as stopper, stopper.held(forking=False):
     print(flush=True)
     while True:  # Python misses a signal that comes just before a wait until that wait ends
         time.sleep(0.05)

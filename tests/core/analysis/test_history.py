@@ -1,6 +1,6 @@
 import random
 
-from jobtop.analysis.history import MOST_POINTS, Histories, History
+from jobtop.analysis.history import MAX_POINTS, Histories, History
 from jobtop.analysis.limits.growth import steady_growth
 from jobtop.units import DAY, MIB
 from tests.support.samples import Machine, process
@@ -24,7 +24,7 @@ def test_an_unknown_stretch_is_not_zero():
 def test_a_week_stays_bounded_and_keeps_a_brief_spike_near_its_time():
     dice = random.Random(1)
     history = history_of((1000 if n == 30000 else dice.randrange(100) for n in range(60480)), every=10)
-    assert len(history._points) <= 2 * MOST_POINTS
+    assert len(history._points) <= 2 * MAX_POINTS
     peaks = history.peaks(0, 7 * DAY, 14)
     assert 1000 in peaks[6:8]
     assert max(peaks[:5] + peaks[9:]) < 100

@@ -1,13 +1,13 @@
 """Each OOM kill is news once, whichever evidence shows it."""
 
-from jobtop.analysis.findings.dedup import News
+from jobtop.analysis.findings.dedup import FindingDeduplicator
 from jobtop.sample import CgroupSample, OomKill
 from tests.support.samples import Machine
 
 
 def announced(*ticks):
     """The summaries that are new at each tick: its seconds, its count of kills, and the pids in its log."""
-    machine, news, found = Machine(), News(), []
+    machine, news, found = Machine(), FindingDeduplicator(), []
     for seconds, count, pids in [(1, 0, ()), *ticks]:
         logged = tuple(OomKill(machine.clock + seconds, pid, "python", cgroup="/a/job") for pid in pids)
         cgroups = CgroupSample("/a", oom_kills=count), CgroupSample("/a/job", oom_kills=count)

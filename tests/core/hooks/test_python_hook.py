@@ -27,7 +27,7 @@ def run_hooked(code, *flags, path=None):
 def collect(pid, wait=0.5):
     """One automatic collection, which is given less time to answer than a real one has."""
     gate = Gate(Config())
-    with mock.patch.object(apply, "AUTOMATIC_PATIENCE", wait):
+    with mock.patch.object(apply, "AUTOMATIC_TIMEOUT", wait):
         return gate.apply(gate.plan(GcRequest((Procfs().find(pid),), automatic=True))).collections[0]
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from jobtop import config
 from jobtop.errors import RefusedError
-from jobtop.metadata.context import BeatWatch, DeathWatch, Look
+from jobtop.metadata.context import HeartbeatTracker, OwnerTracker, ScanContext
 from jobtop.metadata.scan import Scanner
 from tests.support.metadata import (
     CUSTOM,
@@ -43,11 +43,11 @@ def step(monkeypatch):
 @pytest.fixture
 def watched():
     """Gives a file's verdict, and remembers what it saw as a watch does."""
-    deaths, beats = DeathWatch(), BeatWatch()
+    deaths, beats = OwnerTracker(), HeartbeatTracker()
 
     def judge(path):
         settings = config.load().metadata
-        look = Look(settings, deaths, beats, now=time.time())
+        look = ScanContext(settings, deaths, beats, now=time.time())
         return next(Scanner(settings).judge([str(path)], look)).verdict
 
     return judge

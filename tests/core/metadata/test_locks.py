@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from jobtop.errors import RefusedError
-from jobtop.metadata.process_index import Machine
+from jobtop.metadata.process_index import ProcessIndex
 from tests.support.metadata import HOUR, NO_PID, judged, reset, scan, verdict, write
 from tests.support.processes import wait_until
 
@@ -43,8 +43,8 @@ def test_an_inherited_lock_is_held_by_the_heir_once_its_taker_has_ended(folder, 
 
 def test_a_holder_whose_descriptors_are_closed_to_jobtop_is_named_by_the_kernel(folder, spawn, monkeypatch):
     holder = spawn("status_writer", folder / "a.lock", "flock")
-    monkeypatch.setattr(Machine, "_open_files", {})
-    monkeypatch.setattr(Machine, "_is_inspectable", lambda self, pid: False)
+    monkeypatch.setattr(ProcessIndex, "_open_files", {})
+    monkeypatch.setattr(ProcessIndex, "_is_inspectable", lambda self, pid: False)
     assert [owner.pid for owner in judged(folder).owners] == [holder.pid]
 
 

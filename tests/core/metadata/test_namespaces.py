@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from jobtop.metadata import process_index
-from jobtop.metadata.process_index import Machine
+from jobtop.metadata.process_index import ProcessIndex
 from tests.support.metadata import HOUR, NO_PID, judged, scan, verdict, write
 from tests.support.namespaces import unshare_command
 from tests.support.needs import needs
@@ -58,9 +58,9 @@ def test_a_job_that_died_in_jobtops_own_container_is_stale(container):
 
 @pytest.mark.parametrize("writer", ["echo $$ > a.pid; echo; read _", "$WRITER a.pid pid; exit"])
 def test_a_containers_low_pid_is_not_taken_for_the_hosts(folder, container, writer):
-    needs(not Machine().is_contained and os.geteuid() == 0, "root on the host")
+    needs(not ProcessIndex().is_contained and os.geteuid() == 0, "root on the host")
     if "WRITER" in writer:
-        needs(Machine().process(2).kernel, "the kernel's threads in /proc")
+        needs(ProcessIndex().process(2).kernel, "the kernel's threads in /proc")
     container(writer).stdout.readline()
     file = judged(folder)
     assert (file.verdict, file.owners) == ("unknown", ())
@@ -77,7 +77,7 @@ def test_hidepid_may_hide_another_users_container(folder, monkeypatch):
     gone = subprocess.Popen(["true"])
     gone.wait()
     path = write(folder / "a.pid", f"{gone.pid}\n", HOUR)
-    monkeypatch.setattr(Machine, "hides_processes", True)
+    monkeypatch.setattr(ProcessIndex, "hides_processes", True)
     assert verdict(path) == "stale"
     monkeypatch.setattr(os, "geteuid", lambda: path.stat().st_uid + 1)
     assert verdict(path) == "unknown"

@@ -9,7 +9,7 @@ import pytest
 
 from jobtop import config
 from jobtop.errors import BadInputError
-from jobtop.metadata.process_index import Machine
+from jobtop.metadata.process_index import ProcessIndex
 from tests.support.metadata import (
     CUSTOM,
     FAILED,
@@ -34,7 +34,7 @@ HERE = os.uname().nodename
 
 @pytest.fixture
 def on_nfs(monkeypatch):
-    monkeypatch.setattr(Machine, "file_system", lambda self, path: "nfs4")
+    monkeypatch.setattr(ProcessIndex, "file_system", lambda self, path: "nfs4")
 
 
 def test_a_pid_file_is_live_until_its_process_dies_even_as_a_zombie(folder, spawn):

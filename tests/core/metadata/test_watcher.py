@@ -9,7 +9,7 @@ import pytest
 from jobtop import config
 from jobtop.errors import BadInputError
 from jobtop.metadata import folder_watch, watcher
-from jobtop.metadata.process_index import Machine
+from jobtop.metadata.process_index import ProcessIndex
 from jobtop.sources.linux.procfs import Procfs
 from tests.support.metadata import NO_PID, Tao, mlflow_run, reset, sacred_run, write
 from tests.support.processes import wait_until
@@ -47,7 +47,7 @@ def test_events_alone_keep_a_local_folder_current(folder, watching, monkeypatch)
 
 
 def test_a_network_file_system_is_polled(tmp_path, watching, monkeypatch):
-    monkeypatch.setattr(Machine, "file_system", lambda self, path: "nfs4")
+    monkeypatch.setattr(ProcessIndex, "file_system", lambda self, path: "nfs4")
     monkeypatch.setattr(folder_watch, "POLL", 0)
     monkeypatch.setitem(sys.modules, "watchfiles", None)
     watched = watching(tmp_path)
@@ -83,7 +83,7 @@ def test_a_hung_mount_is_reported_and_stops_no_other_folder(tmp_path, watching, 
 def test_an_mlflow_run_is_stale_once_its_process_was_seen_to_die(
     tmp_path, watching, spawn, monkeypatch, file_system, expected
 ):
-    monkeypatch.setattr(Machine, "file_system", lambda self, path: file_system)
+    monkeypatch.setattr(ProcessIndex, "file_system", lambda self, path: file_system)
     monkeypatch.setattr(folder_watch, "RECHECK", 0)
     script = write(tmp_path / "train.py", "print(flush=True); input()")
     run = spawn.command(sys.executable, script)

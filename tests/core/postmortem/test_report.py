@@ -14,12 +14,12 @@ from jobtop.actions.gc.outcome import Target
 from jobtop.analysis.analyser import Analyser
 from jobtop.config import Config
 from jobtop.live import Scope
-from jobtop.postmortem.tracker import Witness
+from jobtop.postmortem.tracker import JobTracker
 from jobtop.recording.events import NewActions
 from jobtop.recording.format import Origin
 from jobtop.recording.recorder import Recorder
-from jobtop.recording.writer import Store
-from jobtop.run.reporter import BlackBox
+from jobtop.recording.writer import Writer
+from jobtop.run.reporter import Reporter
 from jobtop.sample import Exit, GpuProcess, GpuReading, GpuSample, Launch, OomKill, Overlap, Peak
 from jobtop.snapshot import Finding
 from jobtop.sources.attached.early_exit import with_opening
@@ -36,7 +36,7 @@ class Job:
     def __init__(self, file):
         self.machine, self.said, self._file = Machine(3, busy=0), [], file
         self._analyser = Analyser(Config())
-        self.box = BlackBox(Config(), Scope(self.machine.root), str(file), self.said.append)
+        self.box = Reporter(Config(), Scope(self.machine.root), str(file), self.said.append)
         self.edit = lambda sample: sample
 
     def run(self, ticks=1, growth=0, pid=FIRST_PID):
@@ -383,7 +383,7 @@ def test_a_nodes_recording_tells_its_oom_kill_and_its_largest_jobs(tmp_path):
 
 def test_thinning_keeps_the_oom_kill_of_a_job_whose_cgroup_is_then_removed(tmp_path):
     machine = Machine(1, busy=0, attached=False)
-    with contextlib.closing(Store(str(tmp_path / "node"), Origin())) as store:
+    with contextlib.closing(Writer(str(tmp_path / "node"), Origin())) as store:
         for tick in range(1000):
             if tick < 60:
                 machine.grow(GIB)
@@ -407,7 +407,7 @@ def test_a_node_is_not_said_to_have_had_no_oom_kill_when_one_was_noted(tmp_path)
 
 def test_a_recorder_of_a_whole_pod_is_held_against_the_pods_limit(tmp_path):
     machine = Machine(1, busy=0, attached=False)
-    with contextlib.closing(Store(str(tmp_path / "pod"), Origin())) as store:
+    with contextlib.closing(Writer(str(tmp_path / "pod"), Origin())) as store:
         for _ in range(62):
             machine.grow(GIB)
             sample, snapshot = machine.tick()
@@ -438,9 +438,9 @@ def test_a_kill_between_the_first_samples_counter_and_its_log_is_the_jobs():
     [root], [before] = sample.changed, sample.cgroups
     kill = OomKill(sample.clock, root.pid, root.name, cgroup=before.path, limit_cgroup=before.path)
     opening, first = with_opening(replace(sample, oom_kills=(kill,)), before)
-    witness = Witness(opening, analyser.analyse(opening))
-    witness.add(first, analyser.analyse(first))
-    assert [event.kill.logged for event in witness.kills] == [kill]
+    tracker = JobTracker(opening, analyser.analyse(opening))
+    tracker.add(first, analyser.analyse(first))
+    assert [event.kill.logged for event in tracker.kills] == [kill]
 
 
 def test_without_a_cgroup_the_peak_and_the_advice_go_by_summed_rss_as_slurm_does(job, tmp_path):

@@ -9,7 +9,7 @@ from jobtop.config import Config
 from jobtop.live import LiveFeed, Scope
 from jobtop.recording import backfill, origin, paths
 from jobtop.recording.format import Origin
-from jobtop.recording.writer import Store
+from jobtop.recording.writer import Writer
 from jobtop.sample import GpuReading, GpuSample, OomKill, ProcessId
 from jobtop.snapshot import Node, Snapshot
 from jobtop.sources.linux.procfs import Procfs
@@ -26,7 +26,7 @@ class Running:
 
     def __init__(self, path, recorded=HERE, edit=lambda sample: sample):
         self.path, self.machine = path, Machine(2 * JOB_SIZE, busy=0, attached=False)
-        self.store = Store(str(path), recorded)
+        self.store = Writer(str(path), recorded)
         for _ in range(30):
             sample, snapshot = self.machine.tick()
             self.store.add(edit(sample), snapshot)
@@ -129,7 +129,7 @@ def test_the_first_tick_has_hours_of_history_and_a_forecast(spawn, tmp_path):
     with contextlib.closing(Sampler(Config(), root)) as sampler:
         now = sampler.sample()
     [process] = now.changed
-    with contextlib.closing(Store(path, origin.here(10, root, None))) as store:
+    with contextlib.closing(Writer(path, origin.here(10, root, None))) as store:
         for ago in range(2 * HOUR, 0, -10):
             then = replace(process, rss=process.rss - 80 * MIB * ago // (2 * HOUR))
             sample = replace(now, clock=now.clock - ago, time=now.time - ago, changed=(then,))

@@ -11,7 +11,7 @@ from jobtop.recording import writer
 from jobtop.recording.format import Origin
 from jobtop.recording.player import SPEEDS, Player
 from jobtop.recording.reader import Recording
-from jobtop.recording.writer import Store
+from jobtop.recording.writer import Writer
 from jobtop.units import GIB, KIB, MIB
 from tests.support.recordings import FIRST_PID, START, Machine, record, record_leak
 
@@ -55,7 +55,7 @@ def test_a_seek_shows_what_was_live_then_with_the_history_before_it(file):
 
 
 def test_playing_goes_through_thinned_samples_and_every_part_and_then_pauses(file, monkeypatch):
-    monkeypatch.setattr(writer, "MOST_LEVEL_BYTES", 16 * KIB)
+    monkeypatch.setattr(writer, "MAX_LEVEL_BYTES", 16 * KIB)
     machine = Machine(1)
     record(file, machine, 1500)
     record(file, machine, 5)
@@ -87,7 +87,7 @@ def test_it_jumps_to_each_finding_and_to_the_end(file):
 
 def test_it_follows_a_recording_that_is_being_written(file):
     machine = Machine(1)
-    with contextlib.closing(Store(str(file), Origin())) as writer:
+    with contextlib.closing(Writer(str(file), Origin())) as writer:
         writer.add(*machine.tick())
         writer.save()
         with opened(file) as (player, frames):

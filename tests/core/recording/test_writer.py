@@ -12,7 +12,7 @@ from jobtop.recording import codec, paths, writer
 from jobtop.recording.format import Origin
 from jobtop.recording.reader import Recording
 from jobtop.recording.recorder import Recorder
-from jobtop.recording.writer import Store
+from jobtop.recording.writer import Writer
 from jobtop.sample import CgroupSample, GpuReading, GpuSample, Launch, OomKill, ProcessId
 from jobtop.units import GIB, KIB, MIB
 from tests.support.needs import needs_root
@@ -27,7 +27,7 @@ def file(tmp_path):
 
 @pytest.fixture
 def small_levels(monkeypatch):
-    monkeypatch.setattr(writer, "MOST_LEVEL_BYTES", 16 * KIB)
+    monkeypatch.setattr(writer, "MAX_LEVEL_BYTES", 16 * KIB)
 
 
 def test_every_tick_reads_back_as_it_was_through_exec_exit_and_pid_reuse(file):
@@ -42,7 +42,7 @@ def test_every_tick_reads_back_as_it_was_through_exec_exit_and_pid_reuse(file):
         if tick == 100:
             machine.end(FIRST_PID + 3)
 
-    with contextlib.closing(Store(str(file), Origin())) as writer:
+    with contextlib.closing(Writer(str(file), Origin())) as writer:
         for tick in range(150):
             change(tick)
             sample, snapshot = machine.tick()
@@ -101,7 +101,7 @@ def test_thinning_keeps_each_jobs_peak_and_never_adds_up_peaks_that_came_at_diff
 
 def test_a_process_that_changes_jobs_between_their_peaks_does_not_vanish(file):
     machine, mover = Machine(2 * JOB_SIZE, busy=0, attached=False), FIRST_PID + 1
-    with contextlib.closing(Store(str(file), Origin())) as writer:
+    with contextlib.closing(Writer(str(file), Origin())) as writer:
         for tick in range(400):
             sample, snapshot = machine.tick()
             left, joined = snapshot.jobs if mover in snapshot.jobs[0].pids else snapshot.jobs[::-1]
@@ -115,7 +115,7 @@ def test_a_process_that_changes_jobs_between_their_peaks_does_not_vanish(file):
 
 def test_thinning_keeps_oom_kills_the_peak_of_a_gpu_and_a_moment_of_work(file):
     machine = Machine(1)
-    with contextlib.closing(Store(str(file), Origin())) as writer:
+    with contextlib.closing(Writer(str(file), Origin())) as writer:
         for tick in range(400):
             sample, snapshot = machine.tick()
             gpu = GpuSample(
@@ -140,7 +140,7 @@ def test_a_recording_is_continued_and_an_earlier_part_keeps_its_last_ticks(file,
 
 
 def test_a_crash_loop_keeps_only_the_latest_parts(file, monkeypatch):
-    monkeypatch.setattr(writer, "MOST_PARTS", 3)
+    monkeypatch.setattr(writer, "MAX_PARTS", 3)
     for _ in range(5):
         record(file, Machine(1), 2)
     with contextlib.closing(Recording(str(file))) as recording:
@@ -158,10 +158,10 @@ def test_it_is_one_private_file_without_a_write_ahead_log(file):
 
 def test_a_second_writer_is_refused_until_the_first_has_gone(file):
     with (
-        contextlib.closing(Store(str(file), Origin())),
+        contextlib.closing(Writer(str(file), Origin())),
         pytest.raises(RefusedError, match="already recording"),
     ):
-        Store(str(file), Origin())
+        Writer(str(file), Origin())
     record(file, Machine(1), 1)
     assert len(read(file)) == 1
 
@@ -195,13 +195,13 @@ def test_any_other_file_is_refused_and_left_as_it_was(file, make, reason):
     make(file)
     before = file.read_bytes(), file.stat().st_mode
     with pytest.raises(BadInputError, match=reason):
-        Store(str(file), Origin())
+        Writer(str(file), Origin())
     assert (file.read_bytes(), file.stat().st_mode) == before
 
 
 def test_a_pipe_is_refused_without_blocking(file):
     os.mkfifo(file)
-    for opening in (lambda: Store(str(file), Origin()), lambda: Recording(str(file))):
+    for opening in (lambda: Writer(str(file), Origin()), lambda: Recording(str(file))):
         with pytest.raises(BadInputError, match="not a regular file"):
             opening()
 
@@ -211,7 +211,7 @@ def test_another_users_recording_is_not_continued(file):
     record(file, Machine(1), 1)
     os.chown(file, 12345, -1)
     with pytest.raises(BadInputError, match="another user"):
-        Store(str(file), Origin())
+        Writer(str(file), Origin())
 
 
 def test_a_reader_that_holds_the_file_only_delays_the_samples(file, monkeypatch):

@@ -41,8 +41,18 @@ def test_too_many_hosts_are_refused_before_they_are_listed(text):
 
 
 def test_a_name_stays_within_its_word_of_the_way_in():
-    way = transports.via("env 'a b' --pod={host} {x} --", "uvx 'job top'")
-    assert way.command("p") == ["env", "a b", "--pod=p", "{x}", "--", "uvx", "job top", "watch", "--serve"]
+    transport = transports.via("env 'a b' --pod={host} {x} --", "uvx 'job top'")
+    assert transport.command("p") == [
+        "env",
+        "a b",
+        "--pod=p",
+        "{x}",
+        "--",
+        "uvx",
+        "job top",
+        "watch",
+        "--serve",
+    ]
 
 
 @pytest.mark.parametrize("template", ["", "env", "{host}", "env '{host}", "no-such-program {host}"])

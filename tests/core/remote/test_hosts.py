@@ -36,7 +36,7 @@ serve(lambda start: live.LiveFeed(config.load()), silence=0.5)
 
 
 @pytest.fixture
-def way(tmp_path):
+def transport(tmp_path):
     return WayIn(tmp_path)
 
 
@@ -49,7 +49,7 @@ def feed_of(host, **settings):
     return contextlib.closing(RemoteFeed(config.load(**settings), host))
 
 
-def test_each_kind_of_trouble_has_its_own_state_and_holds_up_no_other_host(way):
+def test_each_kind_of_trouble_has_its_own_state_and_holds_up_no_other_host(transport):
     states = {
         "down": "down",
         "password": "needs a password or key",
@@ -61,28 +61,28 @@ def test_each_kind_of_trouble_has_its_own_state_and_holds_up_no_other_host(way):
         "chatty": "not jobtop",
         "deaf": "failed",
     }
-    with way.cluster("hung", *states, "banner", reconnect=False) as cluster:
+    with transport.cluster("hung", *states, "banner", reconnect=False) as cluster:
         hung, *troubled, banner = cluster.hosts
         banner.want("summaries")
         wait_until(lambda: banner.summary and all(host.fault for host in troubled))
         assert {host.name: host.fault.state for host in troubled} == states
         assert banner.banner.startswith("Welcome ?]0;owned?")
         assert not hung.connected
-    assert (way.folder / "typed").read_text() == ""
-    assert not any(is_alive(pid) for host in cluster.hosts for pid in way.pids(host.name))
+    assert (transport.folder / "typed").read_text() == ""
+    assert not any(is_alive(pid) for host in cluster.hosts for pid in transport.pids(host.name))
 
 
-def test_a_host_that_never_answers_is_given_up_and_ended_even_if_it_ignores_sigterm(way, monkeypatch):
+def test_a_host_that_never_answers_is_given_up_and_ended_even_if_it_ignores_sigterm(transport, monkeypatch):
     monkeypatch.setattr(connection, "PARTING_SECONDS", 0.1)
-    host = Host("stubborn", transports.via(way.template, "jobtop"), protocol.Start(), patience=0.2)
+    host = Host("stubborn", transports.via(transport.template, "jobtop"), protocol.Start(), timeout=0.2)
     host.run(0, reconnect=False)
     assert host.fault.state == "slow"
-    wait_until(lambda: not any(map(is_alive, way.pids("stubborn"))))
+    wait_until(lambda: not any(map(is_alive, transport.pids("stubborn"))))
 
 
-def test_retries_back_off_to_a_minute_and_far_longer_after_a_failed_login(way, monkeypatch):
+def test_retries_back_off_to_a_minute_and_far_longer_after_a_failed_login(transport, monkeypatch):
     def pauses(name, count):
-        host, waited = Host(name, transports.via(way.template, "jobtop"), protocol.Start()), []
+        host, waited = Host(name, transports.via(transport.template, "jobtop"), protocol.Start()), []
 
         class Impatient(threading.Event):
             def wait(self, seconds):
@@ -99,21 +99,21 @@ def test_retries_back_off_to_a_minute_and_far_longer_after_a_failed_login(way, m
     assert pauses("password", 1) == [600]
 
 
-def test_old_data_has_an_age_until_the_host_is_back(way, soon_back, monkeypatch):
+def test_old_data_has_an_age_until_the_host_is_back(transport, soon_back, monkeypatch):
     monkeypatch.setattr(host_module, "SLACK_SECONDS", 0)
-    with way.connected() as host:
+    with transport.connected() as host:
         host.want("summaries")
         wait_until(lambda: host.summary)
-        os.kill(way.pids("node")[-1], signal.SIGSTOP)
+        os.kill(transport.pids("node")[-1], signal.SIGSTOP)
         wait_until(host.age)
         assert not host.fault
-        os.kill(way.pids("node")[-1], signal.SIGKILL)
-        wait_until(lambda: len(way.pids("node")) > 1 and host.age() is None)
+        os.kill(transport.pids("node")[-1], signal.SIGKILL)
+        wait_until(lambda: len(transport.pids("node")) > 1 and host.age() is None)
 
 
-def test_an_opened_host_brings_its_history_and_its_details(way, spawn):
+def test_an_opened_host_brings_its_history_and_its_details(transport, spawn):
     pid = spawn.command("sleep", "60").pid
-    with way.connected(attach=(pid, None)) as host:
+    with transport.connected(attach=(pid, None)) as host:
         host.want("summaries")
         first = wait_until(lambda: host.heard)
         wait_until(lambda: host.heard > first + 0.3)
@@ -124,11 +124,13 @@ def test_an_opened_host_brings_its_history_and_its_details(way, spawn):
             assert feed.histories.memory(process.id).start == feed.histories.start < opened.clock
             assert feed.details(process.id).threads == 1
             with pytest.raises(BadInputError, match="node: "):
-                feed.watch_metadata(str(way.folder / "absent"))
+                feed.watch_metadata(str(transport.folder / "absent"))
         assert host.start.attach == process.id  # so that a later link cannot take another process for it
 
 
-def test_only_an_open_host_sends_snapshots_even_if_it_is_reopened_before_it_was_closed(way, monkeypatch):
+def test_only_an_open_host_sends_snapshots_even_if_it_is_reopened_before_it_was_closed(
+    transport, monkeypatch
+):
     ticks, decode = [], protocol.decode
 
     def overhear(line):
@@ -137,7 +139,7 @@ def test_only_an_open_host_sends_snapshots_even_if_it_is_reopened_before_it_was_
         return message
 
     monkeypatch.setattr(protocol, "decode", overhear)
-    with way.connected() as host:
+    with transport.connected() as host:
         earlier = RemoteFeed(config.load(), host)
         with feed_of(host) as feed:
             earlier.close()
@@ -145,30 +147,30 @@ def test_only_an_open_host_sends_snapshots_even_if_it_is_reopened_before_it_was_
         wait_until(lambda: ticks[-1].summary and not ticks[-1].delta)
 
 
-def test_a_folder_that_was_added_is_watched_again_on_the_next_link(way, soon_back, tmp_path):
+def test_a_folder_that_was_added_is_watched_again_on_the_next_link(transport, soon_back, tmp_path):
     file = write(tmp_path / "runs/train.pid", f"{NO_PID}\n", age=DAY)
-    with way.connected(attach=(os.getpid(), None)) as host, feed_of(host) as feed:
+    with transport.connected(attach=(os.getpid(), None)) as host, feed_of(host) as feed:
         feed.watch_metadata(str(file.parent))
         next(feed.snapshots())
         histories = feed.histories  # each link brings its own
-        os.kill(way.pids("node")[-1], signal.SIGKILL)
+        os.kill(transport.pids("node")[-1], signal.SIGKILL)
         later = next(s for s in feed.snapshots() if s.metadata and feed.histories is not histories)
         assert [found.path for found in later.metadata] == [str(file)]
 
 
-def test_a_kill_checks_the_start_time_over_there(way, spawn):
+def test_a_kill_checks_the_start_time_over_there(transport, spawn):
     target = Procfs().find(spawn.command("sleep", "60").pid)
-    with way.connected() as host, feed_of(host) as feed:
+    with transport.connected() as host, feed_of(host) as feed:
         with pytest.raises(BadInputError):
             feed.plan(KillRequest((ProcessId(target.pid, target.start_time - 1),)))
         assert feed.apply(feed.plan(KillRequest((target,)))).ended == (target,)
     assert not is_alive(target.pid)
 
 
-def test_a_zombies_parent_crosses_with_the_refusal(way, spawn):
+def test_a_zombies_parent_crosses_with_the_refusal(transport, spawn):
     parent = spawn.command(sys.executable, "-uc", ZOMBIE)
     zombie = Procfs().find(int(parent.stdout.readline()))
-    with way.connected() as host, feed_of(host) as feed, pytest.raises(ZombieError) as refusal:
+    with transport.connected() as host, feed_of(host) as feed, pytest.raises(ZombieError) as refusal:
         feed.plan(KillRequest((zombie,)))
     assert refusal.value.parent == Procfs().find(parent.pid)
 
@@ -186,44 +188,44 @@ def test_a_zombies_parent_crosses_with_the_refusal(way, spawn):
     ],
 )
 def test_a_suggested_action_says_on_which_host(there, here):
-    host = Host("a", transports.Way(list, options=("--via", "x {host}")), protocol.Start())
+    host = Host("a", transports.Transport(list, options=("--via", "x {host}")), protocol.Start())
     sent = snapshot(findings=(Finding("orphans", (), "", "id", remedy=there),))
     assert as_seen(sent, host).findings[0].remedy == here
 
 
 def test_a_suggested_action_holds_no_secret_of_the_way_in():
-    way = transports.Way(list, options=("--via", "kubectl --token=hunter2 exec -i {host} --"))
-    assert "hunter2" not in Host("a", way, protocol.Start()).addressed("jobtop kill 5")
-    assert "`jobtop --host a " in Host("a", way, protocol.Start()).addressed("End it: `jobtop kill 5`")
+    transport = transports.Transport(list, options=("--via", "kubectl --token=hunter2 exec -i {host} --"))
+    assert "hunter2" not in Host("a", transport, protocol.Start()).addressed("jobtop kill 5")
+    assert "`jobtop --host a " in Host("a", transport, protocol.Start()).addressed("End it: `jobtop kill 5`")
 
 
 @pytest.mark.parametrize(
     ("name", "told", "here"), [("guarded", False, False), ("node", True, False), ("node", False, True)]
 )
-def test_read_only_on_either_side_wins(way, spawn, name, told, here):
+def test_read_only_on_either_side_wins(transport, spawn, name, told, here):
     request = KillRequest((Procfs().find(spawn.command("sleep", "60").pid),))
-    plan = request.work_out(config.load())
-    with way.connected(name, read_only=told) as host, feed_of(host, read_only=here) as feed:
+    plan = request.plan(config.load())
+    with transport.connected(name, read_only=told) as host, feed_of(host, read_only=here) as feed:
         for step in (lambda: feed.plan(request), lambda: feed.apply(plan)):
             with pytest.raises(RefusedError, match="read-only"):
                 step()
     assert is_alive(request.processes[0].pid)
 
 
-def test_a_lost_outcome_is_unknown_and_the_action_is_never_sent_again(way, soon_back, spawn):
+def test_a_lost_outcome_is_unknown_and_the_action_is_never_sent_again(transport, soon_back, spawn):
     stubborn = spawn.command(sys.executable, "-uc", STUBBORN)
     stubborn.stdout.readline()
-    with way.connected() as host, feed_of(host) as feed, ThreadPoolExecutor() as pool:
+    with transport.connected() as host, feed_of(host) as feed, ThreadPoolExecutor() as pool:
         plan = feed.plan(KillRequest((Procfs().find(stubborn.pid),), grace=100))
         outcome = pool.submit(feed.apply, plan)
         assert stubborn.stdout.readline() == "asked\n"
-        way.set_down("node", True)
-        os.kill(way.pids("node")[-1], signal.SIGKILL)
+        transport.set_down("node", True)
+        os.kill(transport.pids("node")[-1], signal.SIGKILL)
         with pytest.raises(UnknownOutcomeError, match="unknown"):
             outcome.result()
         with pytest.raises(UnreachableError):
             feed.apply(plan)
-        way.set_down("node", False)
+        transport.set_down("node", False)
         wait_until(lambda: host.connected and not host.fault)
     assert is_alive(stubborn.pid)
     assert [json.loads(line)["event"] for line in audit.path().read_text().splitlines()] == [
@@ -241,10 +243,12 @@ def test_a_far_side_ends_when_its_viewer_goes_silent(spawn):
     assert far.wait(60) == 0
 
 
-def test_a_far_sides_own_options_come_before_the_viewers(way, spawn):
+def test_a_far_sides_own_options_come_before_the_viewers(transport, spawn):
     allowed, other = (spawn.command("sleep", "60").pid for _ in range(2))
     host = Host(
-        "node", transports.via(way.template, f"{JOBTOP} -p {allowed}"), protocol.Start(attach=(other, None))
+        "node",
+        transports.via(transport.template, f"{JOBTOP} -p {allowed}"),
+        protocol.Start(attach=(other, None)),
     )
     thread = threading.Thread(target=host.run, args=(0,), kwargs={"reconnect": False})
     thread.start()

@@ -72,14 +72,14 @@ def test_banners_and_what_a_later_version_adds_are_passed_over():
 
 @pytest.mark.parametrize("value", [b"NaN", b"1e999", b"9" * 400, b'"x"', b"[" * 100_000, b"\xff"])
 def test_a_value_that_no_machine_has_is_an_error_of_the_wire(value):
-    with pytest.raises(protocol.WireError):
+    with pytest.raises(protocol.ProtocolError):
         protocol.decode(b'{"jobtop":"Ready","interval":%b}' % value)
 
 
 def test_an_action_is_refused_unless_both_sides_know_all_its_fields():
-    question = rpc.WorkOut(KillRequest((ProcessId(7, 1.5),)))
-    fields = across(protocol.Ask(1, msgspec.to_builtins(question))).question
-    assert rpc.understood(fields) == question
+    call = rpc.WorkOut(KillRequest((ProcessId(7, 1.5),)))
+    fields = across(protocol.Ask(1, msgspec.to_builtins(call))).call
+    assert rpc.understood(fields) == call
     request = fields["request"]
     for changed in (request | {"only_if_idle": True}, {k: v for k, v in request.items() if k != "tree"}):
         with pytest.raises(RefusedError, match="one version"):

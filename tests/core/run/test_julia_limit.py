@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from jobtop.run import environment
-from jobtop.run.memory_limit import Room
+from jobtop.run.memory_limit import MemoryLimit
 from jobtop.units import MIB
 from tests.support.collecting import julia
 from tests.support.needs import INSTALLED, needs
@@ -35,7 +35,7 @@ def test_a_limit_on_a_parent_cgroup_reaches_the_runtime(make_cgroup):
     ],
 )
 def test_workers_share_the_hint_and_the_users_own_stays(variables, command, hint):
-    environment.limited(command, variables, Room(120 * MIB))
+    environment.limited(command, variables, MemoryLimit(120 * MIB))
     assert variables["JULIA_HEAP_SIZE_HINT"] == hint
 
 

@@ -104,7 +104,7 @@ def test_a_py_spy_that_hangs_is_ended(spawn, monkeypatch, hanging_py_spy):
 def test_a_py_spy_that_hangs_does_not_outlive_jobtop(spawn, hanging_py_spy):
     code = """
 import os, threading
-from jobtop.sources import stacks
+from jobtop.sources.process import stacks
 stacks.STACK_SECONDS = 100
 threading.Thread(target=stacks.python_stack, args=[os.getpid()], daemon=True).start()
 input()"""

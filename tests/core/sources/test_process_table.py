@@ -14,7 +14,7 @@ from jobtop.sources.attached.attachment import Attachment
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process import table as sweep_module
 from jobtop.sources.process.activity import Activity
-from jobtop.sources.process.table import Sweep
+from jobtop.sources.process.table import ProcessTable
 from tests.support.needs import needs
 from tests.support.processes import is_alive, wait_until
 
@@ -27,7 +27,7 @@ class Watcher:
     def __init__(self, attach=None):
         self.procfs = Procfs()
         attachment = attach and Attachment(self.procfs, self.procfs.find(attach), adopted=False)
-        self.sweep, self.table, self.skipped = Sweep(self.procfs, attachment), {}, 0
+        self.sweep, self.table, self.skipped = ProcessTable(self.procfs, attachment), {}, 0
 
     def look(self):
         self.sweep.refresh(self.procfs.clock() + self.skipped)

@@ -59,7 +59,7 @@ def test_an_unfinished_search_fails_check_and_is_named_by_snapshot(tmp_path, mon
 
     request.addfinalizer(answers.set)
     monkeypatch.setattr(os, "scandir", slow)
-    monkeypatch.setattr(sampler, "PATIENT_METADATA_SECONDS", 0.01)
+    monkeypatch.setattr(sampler, "WAIT_METADATA_SECONDS", 0.01)
     status, _, errors = run("check", *BRIEFLY, "--kind", "stale-metadata", "--metadata", tmp_path)
     assert status == 2 and "has not finished" in errors
     _, output, errors = run("snapshot", "--json", *BRIEFLY, "--metadata", tmp_path)

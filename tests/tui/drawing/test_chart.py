@@ -18,13 +18,13 @@ def drawn(forecast=None, limit=100, marks=()):
     return Chart(curve("own", 5, 25), curve("all", 30, 50), ceiling, "job", 100, marks).lines(108, 24)
 
 
-def cells(lines, tone):
+def cells(lines, style):
     """Where a tone is in the plot: the column, and the share of the full height."""
     return [
         (x - AXIS, 1 - (y + 0.5) / 20)
         for y, line in enumerate(lines[2:22])
-        for x, cell_tone in enumerate(span_tone for text, span_tone in line for _ in text)
-        if tone in cell_tone.split() and x >= AXIS
+        for x, cell_style in enumerate(span_style for text, span_style in line for _ in text)
+        if style in cell_style.split() and x >= AXIS
     ]
 
 

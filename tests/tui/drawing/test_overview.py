@@ -4,10 +4,10 @@ import pytest
 from msgspec.structs import replace
 
 from jobtop.remote import protocol
-from jobtop.remote.connection import LinkError
+from jobtop.remote.connection import ConnectionLostError
 from jobtop.remote.host import Host
-from jobtop.remote.summary import Share, Summary
-from jobtop.remote.transports import Way
+from jobtop.remote.summary import JobOnHost, Summary
+from jobtop.remote.transports import Transport
 from jobtop.snapshot import Forecast
 from jobtop.units import GIB
 from jobtop_tui.drawing.lines import text_of
@@ -17,7 +17,7 @@ WELL = Summary(500, 38.0, 212 * GIB, 503 * GIB, 8, 571 * GIB, 640 * GIB, 97.0)
 
 
 def host(name, age=0, **fields):
-    made = Host(name, Way(list), protocol.Start())
+    made = Host(name, Transport(list), protocol.Start())
     made.summary, made.heard = replace(WELL, **fields), time.monotonic() - age
     made.age = lambda: age or None
     return made
@@ -51,13 +51,13 @@ def test_the_cursor_follows_its_host_when_the_order_changes():
     hosts = [host("a"), host("b"), host("c")]
     overview = Overview(hosts, None, read_only=False)
     overview.move(1)
-    hosts[2].fault = LinkError("down", "refused")
+    hosts[2].fault = ConnectionLostError("down", "refused")
     overview.update()
     assert (overview.order[1].name, overview.chosen.name) == ("a", "b")
 
 
 def test_a_total_leaves_out_old_data_and_says_so():
-    shares = (Share("slurm:7", "train", 9, 40 * GIB, limit=64 * GIB),)
+    shares = (JobOnHost("slurm:7", "train", 9, 40 * GIB, limit=64 * GIB),)
     hosts = [host("a", shares=shares), host("b", shares=shares), host("c", age=90, shares=shares)]
     assert "slurm:7 train  on 2 of 3 hosts  80/128G" in lines(Overview(hosts, "slurm:7", False))[1]
 
@@ -65,7 +65,11 @@ def test_a_total_leaves_out_old_data_and_says_so():
 def test_text_from_a_host_cannot_act_on_the_terminal():
     evil = "\x1b]0;x\x07"
     made = host(
-        "a", findings=((evil, evil),), finding_count=1, ending=evil, shares=(Share(evil, evil + "n", 1, 1),)
+        "a",
+        findings=((evil, evil),),
+        finding_count=1,
+        ending=evil,
+        shares=(JobOnHost(evil, evil + "n", 1, 1),),
     )
     made.version = made.banner = evil
     assert all(line.isprintable() for line in lines(Overview([made], evil, False)))

@@ -5,12 +5,12 @@ from msgspec.structs import replace
 from jobtop.snapshot import Finding
 from jobtop.units import GIB
 from jobtop_tui.drawing.columns import MEMORY
-from jobtop_tui.drawing.rows import Outline, View
+from jobtop_tui.drawing.rows import RowList, View
 from tests.support.scripted import process, snapshot
 
 
 def outline_of(*snapshots, **view):
-    outline = Outline(View(**view))
+    outline = RowList(View(**view))
     for each in snapshots:
         outline.update(each)
     return outline
@@ -39,7 +39,7 @@ processes = st.builds(
 )
 def test_rows_kept_up_to_date_equal_rows_made_afresh(ticks, view):
     """A number ends that pid. Parents are random, so there are loops and reused pids."""
-    alive, outline = {}, Outline(View(sort=MEMORY, **view))
+    alive, outline = {}, RowList(View(sort=MEMORY, **view))
     for changes in ticks:
         for change in changes:
             alive.pop(change, None) if isinstance(change, int) else alive.update({change.pid: change})
@@ -81,7 +81,7 @@ def test_jobs_sort_by_urgency_then_memory_with_system_last_and_closed():
 
 
 def test_jobs_of_about_the_same_size_do_not_trade_places():
-    steady, outline = process(1, job="steady", rss=100 * GIB), Outline()
+    steady, outline = process(1, job="steady", rss=100 * GIB), RowList()
     leaders = []
     for size in (95, 105, 96, 110, 200):
         outline.update(snapshot(steady, process(2, job="wavering", rss=size * GIB)))

@@ -2,13 +2,13 @@ import pytest
 
 from jobtop.units import MIB, MINUTE
 from jobtop_tui.drawing.lines import text_of
-from jobtop_tui.drawing.rows import Outline
+from jobtop_tui.drawing.rows import RowList
 from jobtop_tui.drawing.table import Table, named_command
 from tests.support.scripted import process, snapshot
 
 
 def rows_at_80(shown):
-    outline = Outline()
+    outline = RowList()
     outline.update(shown)
     return [text_of(Table.of(shown, 80, 99).line(row, shown.clock)) for row in outline.rows()]
 

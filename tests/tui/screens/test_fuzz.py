@@ -30,7 +30,7 @@ WAYS = {
         "ResetDialog": ["r", "r"],
         "FolderDialog": ["r", "a"],
     },
-    "hosts": {"HostsScreen": [], "HostScreen": [ENTER], "MetadataScreen": [ENTER, "r"]},
+    "hosts": {"HostsScreen": [], "RemoteMonitorScreen": [ENTER], "MetadataScreen": [ENTER, "r"]},
     "replay": {"ReplayScreen": [], "_Palette": [PALETTE]},
 }
 

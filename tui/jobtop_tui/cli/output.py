@@ -69,12 +69,12 @@ def check_replaceable(option: str, path: str, kind: str, start: bytes) -> None:
         )
 
 
-def confirm(gate: Gate, plan: Plan[Any], question: str) -> None:
+def confirm(gate: Gate, plan: Plan[Any], call: str) -> None:
     """Ask on the terminal, after the plan has been shown. Anything but yes raises RefusedError."""
     if not (sys.stdin and sys.stdin.isatty()):
         raise gate.decline(plan, "there is no terminal to ask on, so nothing was changed; add --yes")
     try:
-        confirmed = click.confirm(printable(question), err=True)
+        confirmed = click.confirm(printable(call), err=True)
     except click.Abort:
         confirmed = False
     if not confirmed:

@@ -11,19 +11,19 @@ from jobtop_tui.drawing.gauges import Gauge
 from jobtop_tui.drawing.glyphs import to_ascii
 from jobtop_tui.drawing.header import node_line
 from jobtop_tui.drawing.lines import joined, text_of
-from jobtop_tui.drawing.rows import Outline, View
-from jobtop_tui.drawing.table import LONGEST_COMMAND, Table
+from jobtop_tui.drawing.rows import RowList, View
+from jobtop_tui.drawing.table import MAX_COMMAND, Table
 
 NARROWEST = 80  # columns; with fewer the table drops some, so its rows wrap instead
 
 
 def print_snapshot(snapshot: Snapshot, ascii: bool) -> None:
     """On a terminal each process takes one line, and in a pipe it keeps its command."""
-    width = max(shutil.get_terminal_size().columns, NARROWEST) if sys.stdout.isatty() else LONGEST_COMMAND
+    width = max(shutil.get_terminal_size().columns, NARROWEST) if sys.stdout.isatty() else MAX_COMMAND
     echo(*snapshot_lines(snapshot, ascii, width))
 
 
-def snapshot_lines(snapshot: Snapshot, ascii: bool, width: int = LONGEST_COMMAND) -> list[str]:
+def snapshot_lines(snapshot: Snapshot, ascii: bool, width: int = MAX_COMMAND) -> list[str]:
     """The node, its limits, the findings and every process, with a blank line between them."""
     top = text_of(joined(node_line(snapshot))) + "  READ-ONLY" * snapshot.read_only
     verdicts = [snapshot.ending.summary] if snapshot.ending else []
@@ -46,7 +46,7 @@ def _limits(snapshot: Snapshot) -> list[str]:
 
 
 def _tree(snapshot: Snapshot, width: int) -> list[str]:
-    outline = Outline(View(folds=False))
+    outline = RowList(View(folds=False))
     outline.update(snapshot)
     table = Table.of(snapshot, width, max(outline.forest.processes, default=0), sparklines=False)
     rows = (table.line(row, snapshot.clock) for row in outline.rows())

@@ -39,11 +39,11 @@ def cluster_of(options: Options, *, reconnect: bool) -> Cluster:
         raise BadInputError("--limit is a limit for an attached tree; add --attach PID")
     command = "jobtop" if options.remote_command is None else options.remote_command
     if options.via is not None:
-        way = transports.via(options.via, command)
+        transport = transports.via(options.via, command)
     else:
-        way = transports.srun(job, command) if job else transports.ssh(command)
+        transport = transports.srun(job, command) if job else transports.ssh(command)
     given = {"--slurm-job": job, "--via": options.via, "--remote-command": options.remote_command}
-    way = way._replace(
+    transport = transport._replace(
         options=tuple(word for flag, value in given.items() if value for word in (flag, value))
     )
     start = protocol.Start(
@@ -59,7 +59,7 @@ def cluster_of(options: Options, *, reconnect: bool) -> Cluster:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda number, _: sys.exit(128 + number))
-    return Cluster(names, way, start, reconnect=reconnect)
+    return Cluster(names, transport, start, reconnect=reconnect)
 
 
 def check_whole(path: str) -> None:

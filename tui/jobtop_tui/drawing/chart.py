@@ -20,7 +20,7 @@ FAR_BELOW = 0.2  # of its limit; a lower curve would be a few dots high, so it g
 class Curve(NamedTuple):
     label: str
     history: History
-    tone: str
+    style: str
 
 
 class Chart(NamedTuple):
@@ -50,11 +50,11 @@ class Chart(NamedTuple):
         plot = _Plot(cells, max(height - 4, 2), max(limit, peak) if in_scale else max(1.25 * peak, MIB))
         key: list[Line] = []
         if self.total and (not self.own or (in_scale and plot.differ(own, total))):
-            (plot.trace if self.own else plot.fill)(total, self.total.tone)
-            key.append([("⠒⠒ " if self.own else "⣿⣿ ", self.total.tone), (self.total.label, "muted")])
+            (plot.trace if self.own else plot.fill)(total, self.total.style)
+            key.append([("⠒⠒ " if self.own else "⣿⣿ ", self.total.style), (self.total.label, "muted")])
         if self.own:
-            plot.fill(own, self.own.tone)
-            key.insert(0, [("⣿⣿ ", self.own.tone), (self.own.label, "muted")])
+            plot.fill(own, self.own.style)
+            key.insert(0, [("⣿⣿ ", self.own.style), (self.own.label, "muted")])
         top = [("─", "bad" if in_scale and limit >= peak else "faint")] * cells
         if forecast and self.limit:
             _project(plot, top, forecast, self.limit, now, future)
@@ -100,24 +100,24 @@ class _Plot:
         pairs = zip(first, second, strict=True)
         return any(abs(self.level(a or 0) - self.level(b or 0)) > 1 for a, b in pairs)
 
-    def column(self, x: int, levels: Iterable[int], tone: str) -> None:
+    def column(self, x: int, levels: Iterable[int], style: str) -> None:
         for level in levels:
             cell = x // 2, level // 4
-            dots, before = self._cells.get(cell, (0, tone))
-            self._cells[cell] = (dots if before == tone else 0) | BRAILLE_DOTS[3 - level % 4][x % 2], tone
+            dots, before = self._cells.get(cell, (0, style))
+            self._cells[cell] = (dots if before == style else 0) | BRAILLE_DOTS[3 - level % 4][x % 2], style
 
-    def fill(self, peaks: Peaks, tone: str) -> None:
+    def fill(self, peaks: Peaks, style: str) -> None:
         for x, peak in enumerate(peaks):
             if peak is not None:
-                self.column(x, range(self.level(peak) + 1), tone)
+                self.column(x, range(self.level(peak) + 1), style)
 
-    def trace(self, peaks: Peaks, tone: str, first: int = 0) -> None:
+    def trace(self, peaks: Peaks, style: str, first: int = 0) -> None:
         before = None
         for x, peak in enumerate(peaks, first):
             level = None if peak is None else self.level(peak)
             if level is not None:
                 low, high = sorted((level, level if before is None else before))
-                self.column(x, range(low, high + 1), tone)
+                self.column(x, range(low, high + 1), style)
             before = level
 
     def shade(self, x: int, low: float, high: float) -> None:
@@ -140,12 +140,12 @@ class _Plot:
     def _span(self, x: int, y: int) -> Span:
         if (x, y) in self._text:
             return self._text[x, y], "good"
-        dots, tone = self._cells.get((x, y), (0, ""))
-        return chr(BRAILLE + dots) if dots else " ", f"{tone} range" if (x, y) in self._shaded else tone
+        dots, style = self._cells.get((x, y), (0, ""))
+        return chr(BRAILLE + dots) if dots else " ", f"{style} range" if (x, y) in self._shaded else style
 
 
 def _project(plot: _Plot, top: list[Span], forecast: Forecast, limit: Limit, now: int, future: float) -> None:
-    used, tone, columns = limit.used or 0, urgency(forecast.seconds), 2 * (plot.width - now)
+    used, style, columns = limit.used or 0, urgency(forecast.seconds), 2 * (plot.width - now)
 
     def reached(x: int, seconds: float | None) -> float:
         return (
@@ -158,18 +158,18 @@ def _project(plot: _Plot, top: list[Span], forecast: Forecast, limit: Limit, now
         if (low := reached(x, forecast.latest)) < limit.limit:
             plot.shade(2 * now + x, low, min(reached(x, forecast.earliest), limit.limit))
     path = [reached(x, forecast.seconds) for x in range(columns)]
-    plot.trace([value if value <= limit.limit else None for value in path], tone, 2 * now)
+    plot.trace([value if value <= limit.limit else None for value in path], style, 2 * now)
     first, likely, last = (
         min(now + int((plot.width - now) * seconds / future), plot.width - 1)
         for seconds in (forecast.earliest, forecast.seconds, forecast.latest or future)
     )
-    top[first : last + 1] = [("═", tone)] * (last + 1 - first)
-    top[likely] = "●", tone
+    top[first : last + 1] = [("═", style)] * (last + 1 - first)
+    top[likely] = "●", style
 
 
 def _merged(cells: list[Span]) -> Line:
     return [
-        ("".join(text for text, _ in run), tone) for tone, run in groupby(cells, key=lambda cell: cell[1])
+        ("".join(text for text, _ in run), style) for style, run in groupby(cells, key=lambda cell: cell[1])
     ]
 
 

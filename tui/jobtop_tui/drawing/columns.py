@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from jobtop.text import printable
 from jobtop.units import HOUR, MIB, MINUTE, format_duration, format_growth, format_size
 from jobtop_tui.drawing.lines import Span
-from jobtop_tui.drawing.row_values import Figures
+from jobtop_tui.drawing.row_values import RowValues
 
 STATES = {
     "running": ("R", "good"),
@@ -25,8 +25,8 @@ class Column(NamedTuple):
     title: str
     description: str
     width: int
-    cell: Callable[[Figures, float], Span]  # given the snapshot's clock
-    order: Callable[[Figures], Any]  # what comes first is what a person looks for
+    cell: Callable[[RowValues, float], Span]  # given the snapshot's clock
+    order: Callable[[RowValues], Any]  # what comes first is what a person looks for
     left: bool = False
 
 
@@ -43,7 +43,7 @@ def urgency(oom_seconds: float) -> str:
     return "bad" if oom_seconds < HOUR else "warn"
 
 
-def _cpu(figures: Figures, _: float) -> Span:
+def _cpu(figures: RowValues, _: float) -> Span:
     percent = figures.cpu_percent
     if percent is None or figures.state == "zombie":
         return _BLANK
@@ -57,13 +57,13 @@ def _cpu(figures: Figures, _: float) -> Span:
     return text, "muted" if percent < 0.05 else "" if percent < 50 else "good"
 
 
-def _memory(figures: Figures, _: float) -> Span:
+def _memory(figures: RowValues, _: float) -> Span:
     if figures.state == "zombie":
         return _BLANK
     return "≤" * figures.upper_bound + used_of(figures.memory, figures.limit), ""
 
 
-def _gpu(figures: Figures, _: float) -> Span:
+def _gpu(figures: RowValues, _: float) -> Span:
     if figures.state == "zombie":
         return _BLANK
     if figures.gpu_memory is None:
@@ -71,7 +71,7 @@ def _gpu(figures: Figures, _: float) -> Span:
     return (format_size(figures.gpu_memory), "") if figures.gpu_memory else _BLANK
 
 
-def _oom(figures: Figures, clock: float) -> Span:
+def _oom(figures: RowValues, clock: float) -> Span:
     if figures.oom_seconds is not None:
         where = " GPU" if (figures.oom_limit or "").startswith("GPU") else ""
         return f"~{format_duration(figures.oom_seconds)}{where}", f"{urgency(figures.oom_seconds)} strong"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from jobtop.sample import ProcessId
 from jobtop.snapshot import Finding
 from jobtop.text import printable
-from jobtop_tui.drawing.rows import Outline, Row
+from jobtop_tui.drawing.rows import Row, RowList
 
 
 class Gone(NamedTuple):
@@ -25,7 +25,7 @@ def key_of(item: Item) -> Hashable:
 
 
 class Cursor:
-    def __init__(self, outline: Outline) -> None:
+    def __init__(self, outline: RowList) -> None:
         self.item: Item | None = None  # None until the first key, so that the most urgent job stays in view
         self.row_index: int | None = None
         self._last: Finding | Row | None = None

@@ -12,7 +12,7 @@ from jobtop.units import format_duration, format_growth, format_size
 from jobtop_tui.drawing.chart import Chart, Curve
 from jobtop_tui.drawing.columns import urgency, used_of
 from jobtop_tui.drawing.fields import fact, facts, heading, named, process_list
-from jobtop_tui.drawing.findings import finding_tone
+from jobtop_tui.drawing.findings import finding_style
 from jobtop_tui.drawing.gauges import limit_title
 from jobtop_tui.drawing.limits import limit_facts
 from jobtop_tui.drawing.lines import Line, paragraph, spread
@@ -151,10 +151,10 @@ class DetailsPage:
         return lines + later + process_list(members, width)
 
     def _finding(self, finding: Finding) -> list[Line]:
-        width, tone = self._width, f"{finding_tone(finding)} strong"
+        width, style = self._width, f"{finding_style(finding)} strong"
         sizes = {"RAM": finding.memory, "GPU memory": finding.gpu_memory}
         lines = [
-            *paragraph(printable(finding.summary), width - 1, tone, (" ! ", tone)),
+            *paragraph(printable(finding.summary), width - 1, style, (" ! ", style)),
             [],
             *facts("evidence", finding.evidence, width),
             *fact(
@@ -226,8 +226,8 @@ class DetailsPage:
         if not limit:
             return Chart(own, None, None, "No known limit", self._snapshot.clock, marks)
         label = f"all that counts against the limit {used_of(limit.used, None)}"
-        tone = "" if own else "gpu" if limit.kind == "gpu" else "memory"
-        total = Curve(label, self._histories.used(limit.name), tone)
+        style = "" if own else "gpu" if limit.kind == "gpu" else "memory"
+        total = Curve(label, self._histories.used(limit.name), style)
         return Chart(own, total, limit, limit_title(limit, self._snapshot), self._snapshot.clock, marks)
 
     def _or_unknown(self, field: str, value: str | int | None) -> str:

@@ -10,27 +10,27 @@ from jobtop_tui.drawing.lines import Line, clip, paragraph, rule
 from jobtop_tui.drawing.table import command_spans
 
 LABEL = 14
-LONGEST_VALUE, MOST_VALUES = 4000, 200  # a page is drawn again on every tick
+MAX_VALUE, MAX_VALUES = 4000, 200  # a page is drawn again on every tick
 
 
 def heading(text: str, width: int) -> list[Line]:
     return [[], rule(width, [(printable(text), "strong")])]
 
 
-def fact(label: str, value: str | None, width: int, tone: str = "") -> list[Line]:
+def fact(label: str, value: str | None, width: int, style: str = "") -> list[Line]:
     """Nothing if there is no value."""
     if not value:
         return []
-    text = clip(printable(value[: LONGEST_VALUE + 1]), LONGEST_VALUE)
-    return paragraph(text, width - 1, tone, (f" {label:<{LABEL}}", "muted"))
+    text = clip(printable(value[: MAX_VALUE + 1]), MAX_VALUE)
+    return paragraph(text, width - 1, style, (f" {label:<{LABEL}}", "muted"))
 
 
-def facts(label: str, values: Iterable[str], width: int, tone: str = "") -> list[Line]:
+def facts(label: str, values: Iterable[str], width: int, style: str = "") -> list[Line]:
     rest = iter(values)
-    shown = list(islice(rest, MOST_VALUES))
+    shown = list(islice(rest, MAX_VALUES))
     if more := sum(1 for _ in rest):
         shown.append(f"and {more:,} more")
-    return [line for n, value in enumerate(shown) for line in fact("" if n else label, value, width, tone)]
+    return [line for n, value in enumerate(shown) for line in fact("" if n else label, value, width, style)]
 
 
 def named(pid: int, processes: Mapping[int, Process]) -> str:
@@ -45,8 +45,8 @@ def process_list(processes: Iterable[Process], width: int) -> list[Line]:
             (f"{format_size(p.rss):>5}  ", ""),
             *command_spans(p),
         ]
-        for p in ordered[:MOST_VALUES]
+        for p in ordered[:MAX_VALUES]
     ]
-    if len(ordered) > MOST_VALUES:
-        lines += fact("", f"and {len(ordered) - MOST_VALUES:,} more", width)
+    if len(ordered) > MAX_VALUES:
+        lines += fact("", f"and {len(ordered) - MAX_VALUES:,} more", width)
     return [*heading("Processes, by RSS", width), *lines] if lines else []

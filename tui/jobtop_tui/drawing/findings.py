@@ -8,7 +8,7 @@ ACTION_KEYS = {"kill": ("k", "kill"), "gc": ("g", "GC"), "reset": ("r", "reset")
 FATAL = ("oom-soon", "oom-killed", "gpu-unavailable")
 
 
-def finding_tone(finding: Finding) -> str:
+def finding_style(finding: Finding) -> str:
     return "bad" if finding.kind in FATAL else "warn"
 
 
@@ -20,10 +20,10 @@ def finding_lines(finding: Finding, read_only: bool, width: int, most_lines: int
             (f" {key}", "faint" if read_only else "key"),
             (f" {word} ", "faint" if read_only else "muted"),
         ]
-    room, tone = width - width_of(hint) - 4, finding_tone(finding)
+    room, style = width - width_of(hint) - 4, finding_style(finding)
     parts = wrap(printable(finding.summary[: width * (most_lines + 1)]), room)
     first, *rest = [*parts[: most_lines - 1], clip(" ".join(parts[most_lines - 1 :]), room)]
     return [
-        spread([(" ! ", f"{tone} strong"), (first, tone)], hint, width),
-        *([("   ", ""), (part, tone)] for part in rest if part),
+        spread([(" ! ", f"{style} strong"), (first, style)], hint, width),
+        *([("   ", ""), (part, style)] for part in rest if part),
     ]

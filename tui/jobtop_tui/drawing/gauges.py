@@ -25,7 +25,7 @@ class Gauge(NamedTuple):
         return "shares RAM" if self.gpu and self.gpu.unified else "?"
 
     @property
-    def tone(self) -> str:
+    def style(self) -> str:
         if self.limit and self.limit.forecast:
             return urgency(self.limit.forecast.seconds)
         return "gpu" if self.gpu else "memory"
@@ -38,7 +38,7 @@ class Gauge(NamedTuple):
             return [[(text, "bad strong")] for text in ("past its limit", "past")]
         if self.limit and (forecast := self.limit.forecast):
             texts = f"OOM {format_forecast(forecast)}", f"OOM ~{format_duration(forecast.seconds)}"
-            return [[(text, f"{self.tone} strong")] for text in texts]
+            return [[(text, f"{self.style} strong")] for text in texts]
         if self.limit and (trouble := pressure(self.limit)):
             return [[(trouble, "warn")], [(trouble.split()[0], "warn")]]
         if self.limit and self.limit.growth:

@@ -14,7 +14,7 @@ from jobtop_tui.drawing.sparkline import Window, area, sparkline
 
 PANELS_FROM = 32  # lines; a lower terminal needs its room for the tree
 NARROWEST_PANEL, NARROWEST_CELL = 31, 39
-MOST_LIMITS = 3  # beside RAM and the GPUs; the limits screen has them all
+MAX_LIMITS = 3  # beside RAM and the GPUs; the limits screen has them all
 
 WindowFor = Callable[[int], Window]  # given a number of buckets
 
@@ -48,7 +48,7 @@ def header(
         if panels or host.forecast or pressure(host):
             gauges.insert(0, ram)
         if not panels:
-            chart = [(sparkline(window(8).peaks(histories.used(host.name)), host.limit) + " ", ram.tone)]
+            chart = [(sparkline(window(8).peaks(histories.used(host.name)), host.limit) + " ", ram.style)]
     right = badge_line(badges)
     if width >= 100:
         right += [(time.strftime("  %H:%M:%S ", time.localtime(snapshot.time)), "muted")]
@@ -72,7 +72,7 @@ def _gauges(snapshot: Snapshot, roomy: bool) -> list[Gauge]:
     watched = sorted(filter(is_watched, snapshot.limits), key=lambda it: (it.forecast is None, it.limit))
     by_name = {limit.name: limit for limit in snapshot.limits}
     return [
-        *(Gauge(limit_title(limit, snapshot), "", limit) for limit in watched[:MOST_LIMITS]),
+        *(Gauge(limit_title(limit, snapshot), "", limit) for limit in watched[:MAX_LIMITS]),
         *(Gauge(gpu.label, _model(gpu), by_name.get(gpu.label), gpu) for gpu in snapshot.gpus),
     ]
 
@@ -121,7 +121,7 @@ def _panel(gauge: Gauge, histories: Histories, window: WindowFor, width: int, de
     readings = _readings(gauge, inner - width_of(alert) - 6)
     return [
         [("╭", "faint"), *rule(inner, title, [(gauge.amount, "")]), ("╮", "faint")],
-        *([("│", "faint"), (text, gauge.tone), ("│", "faint")] for text in chart or [" " * inner] * depth),
+        *([("│", "faint"), (text, gauge.style), ("│", "faint")] for text in chart or [" " * inner] * depth),
         [("╰", "faint"), *rule(inner, readings if width_of(readings) else None, alert), ("╯", "faint")],
     ]
 
@@ -152,7 +152,7 @@ def _cell(gauge: Gauge, histories: Histories, window: WindowFor, width: int) -> 
     line = [
         (" ", ""),
         *spread(title, [], 10 if width < 48 else 15),
-        (spark, gauge.tone),
+        (spark, gauge.style),
         (f" {gauge.amount:>8}", ""),
     ]
     if gauge.gpu:

@@ -77,9 +77,9 @@ def particulars(host: Host, width: int) -> list[Line]:
     entries.append((" ", " · ".join([*facts, *_notes(host, summary)]) + banner, "muted"))
     return [
         line
-        for lead, text, tone in entries
+        for lead, text, style in entries
         if text
-        for line in paragraph(printable(text), width - 1, tone, (lead, tone))
+        for line in paragraph(printable(text), width - 1, style, (lead, style))
     ]
 
 
@@ -131,9 +131,9 @@ class HostTable:
         line += [(" " * 5 if percent is None else f"{percent:4.0f} ", "muted") for percent in percents]
         return [*line, _oom(summary)]
 
-    def _gauge(self, used: int | None, limit: int | None, history: History, tone: str) -> Line:
+    def _gauge(self, used: int | None, limit: int | None, history: History, style: str) -> Line:
         peaks = [None if peak is None else max(peak, 0) for peak in self._window.peaks(history)]
-        return [(f"{used_of(used, limit):>10} ", ""), (sparkline(peaks, max(limit or 0, 0)) + " ", tone)]
+        return [(f"{used_of(used, limit):>10} ", ""), (sparkline(peaks, max(limit or 0, 0)) + " ", style)]
 
 
 def _oom(summary: Summary) -> Span:

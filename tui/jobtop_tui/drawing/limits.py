@@ -10,7 +10,7 @@ from jobtop_tui.drawing.fields import LABEL, fact, named
 from jobtop_tui.drawing.gauges import STALLED_WORTH_SAYING, Gauge, format_forecast
 from jobtop_tui.drawing.lines import Line, joined, rule
 
-MOST_NAMED = 8
+MAX_NAMED = 8
 
 
 def limits_page(snapshot: Snapshot, width: int) -> list[Line]:
@@ -44,7 +44,7 @@ def limit_facts(limit: Limit, processes: Mapping[int, Process], width: int) -> l
     if limit.growth:
         shared = f", {format_growth(limit.shared_growth)} of it shared memory" if limit.shared_growth else ""
         lines += fact("growth", f"+{format_growth(limit.growth)}{shared}", width, "warn")
-    lines += fact("what grows", ", ".join(map(with_rate, limit.growing[:MOST_NAMED])), width)
+    lines += fact("what grows", ", ".join(map(with_rate, limit.growing[:MAX_NAMED])), width)
     if limit.victim is not None:
         lines += fact("likely victim", f"the kernel would kill {named(limit.victim, processes)}", width)
     if limit.oom_kills:
@@ -65,27 +65,27 @@ def _bar(limit: Limit, width: int) -> list[Line]:
     parts = [part for part in parts if part[1] is not None]
     rest = limit.used - sum(size or 0 for _, size, _, _ in parts)
     if not parts or rest > limit.limit / 100:
-        tone = "gpu" if limit.kind == "gpu" else "warn" if parts else "memory"
-        parts.append(("other" if parts else "used", rest, "▆" if parts else "▇", tone))
+        style = "gpu" if limit.kind == "gpu" else "warn" if parts else "memory"
+        parts.append(("other" if parts else "used", rest, "▆" if parts else "▇", style))
     if limit.cache is not None:
         parts.append(("reclaimable cache", limit.cache, "▃", "muted"))
     cells, filled, total = max(width - LABEL - 2, 1), 0, 0
     bar: Line = [(f" {f'{limit.used / max(limit.limit, 1):.0%} used':<{LABEL}}", "muted")]
-    for _, size, glyph, tone in parts:
+    for _, size, glyph, style in parts:
         total += size or 0
         end = min(round(cells * total / max(limit.limit, 1)), cells)
-        bar.append((glyph * (end - filled), tone))
+        bar.append((glyph * (end - filled), style))
         filled = end
     bar.append(("·" * (cells - filled), "faint"))
     key = [
-        [(f"{glyph} ", tone), (f"{name} {format_size(size or 0)}", "")] for name, size, glyph, tone in parts
+        [(f"{glyph} ", style), (f"{name} {format_size(size or 0)}", "")] for name, size, glyph, style in parts
     ]
     return [bar, [(" " * (LABEL + 1), ""), *joined(key)]] if len(parts) > 1 else [bar]
 
 
 def _gpu_facts(gpu: Gpu, processes: Mapping[int, Process], width: int) -> list[Line]:
-    holders = [named(pid, processes) for pid in gpu.pids[:MOST_NAMED]]
-    holders += [f"and {len(gpu.pids) - MOST_NAMED} more"] * (len(gpu.pids) > MOST_NAMED)
+    holders = [named(pid, processes) for pid in gpu.pids[:MAX_NAMED]]
+    holders += [f"and {len(gpu.pids) - MAX_NAMED} more"] * (len(gpu.pids) > MAX_NAMED)
     idle = f"for {format_duration(gpu.idle_seconds)}" if gpu.idle_seconds else None
     return [
         *fact("fault", gpu.fault, width, "bad"),

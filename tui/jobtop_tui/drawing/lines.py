@@ -29,12 +29,12 @@ def clip(text: str, width: int) -> str:
 
 def crop(line: Line, width: int) -> Line:
     cropped = []
-    for text, tone in line:
+    for text, style in line:
         size = cell_len(text)
         if size > width:
-            cropped.append((clip(text, width), tone))
+            cropped.append((clip(text, width), style))
             break
-        cropped.append((text, tone))
+        cropped.append((text, style))
         width -= size
     return cropped
 
@@ -49,7 +49,7 @@ def spread(left: Line, right: Line, width: int, fill: Span = (" ", "")) -> Line:
 
 def banded(line: Line, band: str, width: int) -> Line:
     """The line on a background, from edge to edge."""
-    return [(text, f"{tone} {band}") for text, tone in spread(line, [], width)]
+    return [(text, f"{style} {band}") for text, style in spread(line, [], width)]
 
 
 def joined(parts: list[Line], gap: Span = ("  ", "")) -> Line:
@@ -70,16 +70,16 @@ def wrap(text: str, width: int) -> list[str]:
     return lines or [""]
 
 
-def paragraph(text: str, width: int, tone: str = "", lead: Span = ("", "")) -> list[Line]:
+def paragraph(text: str, width: int, style: str = "", lead: Span = ("", "")) -> list[Line]:
     """Wrapped text that hangs from `lead`."""
     indent = cell_len(lead[0])
     first, *rest = wrap(text, width - indent)
-    return [[lead, (first, tone)], *([(" " * indent, ""), (part, tone)] for part in rest)]
+    return [[lead, (first, style)], *([(" " * indent, ""), (part, style)] for part in rest)]
 
 
-def inset(text: str, width: int, tone: str = "") -> list[Line]:
+def inset(text: str, width: int, style: str = "") -> list[Line]:
     """Any text as a paragraph, one cell in from the edge."""
-    return paragraph(printable(text), width, tone, (" ", ""))
+    return paragraph(printable(text), width, style, (" ", ""))
 
 
 def rule(width: int, left: Line | None = None, right: Line | None = None) -> Line:

@@ -13,16 +13,16 @@ from jobtop_tui.drawing.cursor import Cursor, Gone, Item, key_of
 from jobtop_tui.drawing.findings import finding_lines
 from jobtop_tui.drawing.header import header
 from jobtop_tui.drawing.lines import Line, banded, inset, joined, rule
-from jobtop_tui.drawing.row_cache import Painter
-from jobtop_tui.drawing.rows import Outline, Row, View
+from jobtop_tui.drawing.row_cache import RowCache
+from jobtop_tui.drawing.rows import Row, RowList, View
 from jobtop_tui.drawing.selection import Selection, members_of, select
 from jobtop_tui.drawing.sparkline import Window
 from jobtop_tui.drawing.table import Table
 
 
-class Board:
+class MainView:
     def __init__(self, snapshot: Snapshot, histories: Histories) -> None:
-        self.outline = Outline()
+        self.outline = RowList()
         self.cursor = Cursor(self.outline)
         self.tags: set[ProcessId] = set()
         self.span: float | None = None  # of the sparklines; None follows the history
@@ -33,7 +33,7 @@ class Board:
         self._table: Table | None = None
         self._heading_at = -1
         self._items_at: dict[int, Item] = {}
-        self._painter = Painter(self.outline)
+        self._painter = RowCache(self.outline)
         self.update(snapshot, histories)
 
     def update(self, snapshot: Snapshot, histories: Histories) -> None:

@@ -7,7 +7,7 @@ from jobtop.sample import MetadataFile, Verdict
 from jobtop.text import printable
 from jobtop_tui.drawing.lines import Line, cell_len, crop, inset, joined, paragraph, rule
 
-TONES: dict[Verdict, str] = {
+STYLES: dict[Verdict, str] = {
     "stale": "bad",
     "blocked": "bad",
     "unknown": "warn",
@@ -21,13 +21,13 @@ FORMAT_WIDTH = 10
 def tally(files: Sequence[MetadataFile]) -> Line:
     """Finished files are not counted, since a snapshot holds only the newest."""
     counts = Counter(file.verdict for file in files if file.verdict != "finished")
-    return joined([[(f"{count:,} {verdict}", TONES[verdict])] for verdict, count in counts.items()])
+    return joined([[(f"{count:,} {verdict}", STYLES[verdict])] for verdict, count in counts.items()])
 
 
 def row(file: MetadataFile, tagged: bool, width: int) -> Line:
     start = [
         ("*" if tagged else " ", "accent"),
-        (f"{file.verdict:<11}", TONES[file.verdict]),
+        (f"{file.verdict:<11}", STYLES[file.verdict]),
         (f"{printable(file.format)[:FORMAT_WIDTH]:<{FORMAT_WIDTH}} ", "muted"),
     ]
     room = width - sum(cell_len(words) for words, _ in start)
@@ -42,7 +42,7 @@ def evidence(file: MetadataFile, width: int) -> list[Line]:
 
 def detail(file: MetadataFile, log: Sequence[str], width: int, height: int) -> list[Line]:
     """The log gets what room is left, and shows its end."""
-    lines = [rule(width, [(file.verdict, TONES[file.verdict])])]
+    lines = [rule(width, [(file.verdict, STYLES[file.verdict])])]
     lines += inset(file.path, width, "strong") + evidence(file, width)
     room = height - len(lines) - 1
     if log and room > 0:

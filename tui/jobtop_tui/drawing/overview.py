@@ -12,9 +12,9 @@ from jobtop.units import format_duration, format_size
 from jobtop_tui.drawing.columns import urgency, used_of
 from jobtop_tui.drawing.host_rows import HostTable, Standing, is_silent, particulars, standing
 from jobtop_tui.drawing.lines import Line, banded, clip, joined, rule, spread
-from jobtop_tui.drawing.stable_sort import Steady
+from jobtop_tui.drawing.stable_sort import StableSorter
 
-MOST_TOTALS = 3
+MAX_TOTALS = 3
 _TALLIES = {
     Standing.FATAL: ("in danger", "bad"),
     Standing.FINDINGS: ("with findings", "warn"),
@@ -38,7 +38,7 @@ def total_line(total: Total, hosts: int) -> Line:
         [(f"most on {where}: {format_size(most)}", "muted")] if total.hosts > 1 else [],
         [(counted(whole.processes, "process"), "muted")],
     ]
-    return [(" ", ""), *((printable(text), tone) for text, tone in joined(parts))]
+    return [(" ", ""), *((printable(text), style) for text, style in joined(parts))]
 
 
 class Overview:
@@ -49,7 +49,7 @@ class Overview:
         self._cursor: Host | None = None  # until it is moved, it stays on the worst
         self._top = self._rows_at = 0
         self._began = time.monotonic()
-        self._steady: Steady[Host] = Steady()
+        self._steady: StableSorter[Host] = StableSorter()
         self.update()
 
     @property
@@ -65,7 +65,7 @@ class Overview:
             self._hosts, key=lambda host: (self._standings[host], seconds.get(host, math.inf))
         )
         fresh = {host.name: host.summary for host in self._hosts if host.summary and host.age() is None}
-        self._totals = totals(fresh, self._job)[:MOST_TOTALS]
+        self._totals = totals(fresh, self._job)[:MAX_TOTALS]
         self._table: HostTable | None = None
 
     def move(self, steps: int) -> None:
@@ -98,7 +98,9 @@ class Overview:
     def _header(self, width: int) -> Line:
         tally = Counter(Standing.SILENT if is_silent(host) else it for host, it in self._standings.items())
         parts = [[(counted(len(self._hosts), "host"), "accent strong")]]
-        parts += [[(f"{tally[key]} {words}", tone)] for key, (words, tone) in _TALLIES.items() if tally[key]]
+        parts += [
+            [(f"{tally[key]} {words}", style)] for key, (words, style) in _TALLIES.items() if tally[key]
+        ]
         if len(parts) == 1:
             parts.append([("no findings", "good")])
         right = [(" READ-ONLY ", "badge")] * self._read_only

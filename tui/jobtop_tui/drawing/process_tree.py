@@ -10,7 +10,7 @@ Parent = int | str  # a pid, or the id of the job whose top this is
 KeyT = TypeVar("KeyT")
 
 
-class Forest:
+class JobTrees:
     def __init__(self) -> None:
         self.processes: dict[int, Process] = {}
         self.zombies: set[int] = set()

@@ -7,7 +7,7 @@ from jobtop.analysis.history import Histories
 from jobtop.snapshot import Job, Process, Snapshot
 from jobtop.units import MINUTE
 from jobtop_tui.drawing.lines import Line, banded
-from jobtop_tui.drawing.rows import Outline, Row
+from jobtop_tui.drawing.rows import Row, RowList
 from jobtop_tui.drawing.sparkline import Window, sparkline
 from jobtop_tui.drawing.table import Sparks, Table
 
@@ -19,8 +19,8 @@ class _Drawn(NamedTuple):
     line: Line
 
 
-class Painter:
-    def __init__(self, outline: Outline) -> None:
+class RowCache:
+    def __init__(self, outline: RowList) -> None:
         self._outline = outline
         self._setting: tuple[Table, Histories] | None = None
         self._drawn: dict[Hashable, _Drawn] = {}

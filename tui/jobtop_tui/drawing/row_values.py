@@ -10,7 +10,7 @@ from jobtop.snapshot import Job, Process, gpu_memory_of, is_upper_bound
 NumberT = TypeVar("NumberT", int, float)
 
 
-class Figures(Struct, gc=False):
+class RowValues(Struct, gc=False):
     pid: int | None
     name: str
     user: str
@@ -26,29 +26,29 @@ class Figures(Struct, gc=False):
     upper_bound: bool = False  # `memory` counts some shared pages twice
 
 
-def of_process(p: Process) -> Figures:
-    return Figures(
+def of_process(p: Process) -> RowValues:
+    return RowValues(
         p.pid, p.name, p.user, p.state, p.start_time, p.cpu_percent, p.rss, p.gpu_memory,
         p.oom_seconds, p.growth, p.oom_limit,
     )  # fmt: skip
 
 
-def of_job(job: Job) -> Figures:
-    return Figures(
+def of_job(job: Job) -> RowValues:
+    return RowValues(
         None, job.name, job.user, None, job.start_time, job.cpu_percent, job.memory, job.gpu_memory,
         job.oom_seconds, job.growth, limit=job.limit,
         upper_bound=is_upper_bound(job),
     )  # fmt: skip
 
 
-def of_processes(processes: Sequence[Process]) -> Figures:
+def of_processes(processes: Sequence[Process]) -> RowValues:
     first = processes[0]
     if len(processes) == 1:
         return of_process(first)
     states = {p.state for p in processes}
     doomed = [p for p in processes if p.oom_seconds is not None]
     soonest = min(doomed, key=lambda p: p.oom_seconds or 0, default=first)
-    return Figures(
+    return RowValues(
         pid=None,
         name=first.name,
         user=first.user if all(p.user == first.user for p in processes) else "*",

@@ -11,8 +11,8 @@ from msgspec import Struct
 from jobtop.snapshot import Job, Process, Snapshot
 from jobtop_tui.drawing import row_values
 from jobtop_tui.drawing.columns import Column
-from jobtop_tui.drawing.process_tree import Forest, Parent
-from jobtop_tui.drawing.stable_sort import Steady
+from jobtop_tui.drawing.process_tree import JobTrees, Parent
+from jobtop_tui.drawing.stable_sort import StableSorter
 
 DEEPEST_INDENT = 3 * 12  # deeper levels would push the command off the screen
 
@@ -46,9 +46,9 @@ class Row(Struct, frozen=True, gc=False):
     namesake: bool = False  # its job's user has another job of that name
 
 
-class Outline:
+class RowList:
     def __init__(self, view: View | None = None) -> None:
-        self.forest = Forest()
+        self.forest = JobTrees()
         self.jobs: dict[str, Job] = {}
         self._opened: dict[Hashable, bool] = {}  # where the operator overrode the default
         self.wanted: set[int] = set()  # the pids that the filters ask for
@@ -63,8 +63,8 @@ class Outline:
         self._top: list[Job] | list[Process] = []
         self._listed: list[Row] = []
         self._unlisted = self._walk()
-        self._job_memory, self._job_oom = Steady[str](), Steady[str]()
-        self._memory, self._oom = Steady[int](), Steady[int]()
+        self._job_memory, self._job_oom = StableSorter[str](), StableSorter[str]()
+        self._memory, self._oom = StableSorter[int](), StableSorter[int]()
 
     @property
     def view(self) -> View:

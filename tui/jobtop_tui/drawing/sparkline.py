@@ -12,7 +12,7 @@ Peaks = Sequence[float | None]
 BLOCKS = " ▁▂▃▄▅▆▇█"
 STEPS = (10, 20, 30, *(n * MINUTE for n in (1, 2, 5, 10, 20, 30)), *(n * HOUR for n in (1, 2, 6, 12)), DAY)
 # With no limit to scale to, full height takes a rise of at least this much, so that noise stays flat.
-LEAST_RISE, LEAST_SHARE = 16 * MIB, 0.25
+MIN_RISE, MIN_SHARE = 16 * MIB, 0.25
 
 
 class Window(NamedTuple):
@@ -54,7 +54,7 @@ def sparkline(peaks: Peaks, limit: float | None = None) -> str:
     else:
         known = [peak for peak in peaks if peak is not None]
         low, high = min(known, default=0), max(known, default=0)
-        rise = max(high - low, LEAST_SHARE * high, LEAST_RISE)
+        rise = max(high - low, MIN_SHARE * high, MIN_RISE)
     # It stops short of the full block, which would run into the row above.
     return "".join(
         [" " if peak is None else BLOCKS[1 + min(int(7 * (peak - low) / rise), 6)] for peak in peaks]

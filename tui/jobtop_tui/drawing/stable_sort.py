@@ -7,7 +7,7 @@ KeyT = TypeVar("KeyT", bound=Hashable)
 SLACK = 1.25  # wider than the sawtooth of a garbage collector in a large heap
 
 
-class Steady(Generic[KeyT]):
+class StableSorter(Generic[KeyT]):
     """Values to sort by, each of which holds until the real one has moved well away."""
 
     def __init__(self) -> None:

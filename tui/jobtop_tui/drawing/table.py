@@ -11,7 +11,7 @@ from jobtop_tui.drawing.columns import AGE, COLUMNS, COMMAND, CPU, GPU, MEMORY, 
 from jobtop_tui.drawing.lines import Line, cell_len, clip, crop, joined, width_of
 from jobtop_tui.drawing.rows import Row, View
 
-LONGEST_COMMAND = 1000  # no terminal is wider, and a command line can be megabytes long
+MAX_COMMAND = 1000  # no terminal is wider, and a command line can be megabytes long
 _INTERPRETERS = ("python", "julia", "bash", "sh")
 _EMPTY_NAMES = ("pt_main_thread", "pt_elastic", "MainThread")  # PyTorch and Node give these to any program
 _HELPER = re.compile(r" -c '(?:import sys; )?from multiprocessing\.(\w+) import ")
@@ -68,14 +68,14 @@ class Table(NamedTuple):
         for column, width in self.columns:
             if row.job and column in _LEAD:
                 continue
-            text, tone = column.cell(shown, clock)
+            text, style = column.cell(shown, clock)
             text = clip(text, width)
             fill = " " * (width - cell_len(text))
-            line.append((text + fill + self.gap if column.left else fill + text + self.gap, tone))
+            line.append((text + fill + self.gap if column.left else fill + text + self.gap, style))
             if self.buckets and (column is MEMORY or column is GPU):
                 spark = sparks[column is GPU]
-                tone = "gpu" if column is GPU else "memory" if spark.strip(" ▁") else "faint"
-                line.append((spark.ljust(self.buckets) + self.gap, tone))
+                style = "gpu" if column is GPU else "memory" if spark.strip(" ▁") else "faint"
+                line.append((spark.ljust(self.buckets) + self.gap, style))
         room, flags = self.width - width_of(line), _flags(row)
         if row.job:
             with_age = all(column is not AGE for column, _ in self.columns)
@@ -86,12 +86,12 @@ class Table(NamedTuple):
 
 def _short_command(command: tuple[str, ...]) -> str:
     """The command line, without the folder of its program or of its script."""
-    words = [word[:LONGEST_COMMAND] for word in command[: LONGEST_COMMAND // 2]]
+    words = [word[:MAX_COMMAND] for word in command[: MAX_COMMAND // 2]]
     for index, word in enumerate(words[:2]):
         is_path = word.startswith("/") and " " not in word
         if is_path and (index == 0 or words[0].startswith(_INTERPRETERS)):
             words[index] = word.rpartition("/")[2] or word
-    return command_line(words)[:LONGEST_COMMAND]
+    return command_line(words)[:MAX_COMMAND]
 
 
 def _command(row: Row, narrow: bool) -> Line:
@@ -108,14 +108,14 @@ def command_spans(process: Process) -> Line:
     return named_command(process.name, process.command, "bad" if process.state == "zombie" else "")
 
 
-def named_command(name: str, command: tuple[str, ...], tone: str = "") -> Line:
+def named_command(name: str, command: tuple[str, ...], style: str = "") -> Line:
     name = printable(name)
     short = _short_command(command) or name
     if name in short or name in _EMPTY_NAMES:
         if not (helper := _HELPER.search(short)):
-            return [(short, tone)]
+            return [(short, style)]
         name = f"mp.{helper[1]}"  # their commands differ only beyond a narrow screen's edge
-    return [(f"{name} ", tone), (f" {short}", "muted")]  # a worker that named itself, but kept its command
+    return [(f"{name} ", style), (f" {short}", "muted")]  # a worker that named itself, but kept its command
 
 
 def _flags(row: Row) -> Line:
@@ -145,5 +145,5 @@ def _job_note(job: Job, lead: int, clock: float, with_age: bool, namesake: bool)
         counted(len(job.pids), "process"),
         printable(job.user),
     ]
-    name: Line = [] if _title_fits(job, lead) else [(printable(job.name[:LONGEST_COMMAND]), "strong")]
+    name: Line = [] if _title_fits(job, lead) else [(printable(job.name[:MAX_COMMAND]), "strong")]
     return joined([name, [(" · ".join(filter(None, notes)), "muted")]])

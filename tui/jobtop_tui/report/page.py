@@ -61,7 +61,7 @@ def _figure(plot: Plot, post_mortem: PostMortem, report: Report) -> Figure:
     style = "%b %d %H:%M" if span > DAY / 2 else "%H:%M:%S"
     start = post_mortem.time_of(plot.start)
     marks = [(report.first_warning - start, "first warning")] if report.first_warning else []
-    marks += [(event.kill.clock - plot.start, "OOM kill") for event in post_mortem.witness.kills]
+    marks += [(event.kill.clock - plot.start, "OOM kill") for event in post_mortem.tracker.kills]
     shared = plot.peaks(BUCKETS, plot.shared) if plot.shared else []
     return Figure(
         plot,

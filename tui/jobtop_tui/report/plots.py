@@ -34,8 +34,8 @@ class Plot(NamedTuple):
 
 
 def plots(post_mortem: PostMortem) -> list[Plot]:
-    witness, course = post_mortem.witness, post_mortem.limit
-    span = witness.first.clock, witness.end
+    tracker, course = post_mortem.tracker, post_mortem.limit
+    span = tracker.first.clock, tracker.end
     if span[1] - span[0] < 1:  # a sample or two make no curve
         return []
     limit = course.limit.limit if course else None
@@ -43,11 +43,11 @@ def plots(post_mortem: PostMortem) -> list[Plot]:
         name = cgroup_phrase(course.limit.name) if course.limit.kind == "cgroup" else course.limit.name
         found = [Plot(f"Memory in use: {name}", course.used, limit, *span, course.shared)]
     else:
-        found = [Plot("Memory of the job", witness.memory, limit, *span)]
+        found = [Plot("Memory of the job", tracker.memory, limit, *span)]
     if post_mortem.peak_was_missed:
         missed = f"at each sample, without its peak of {format_size(post_mortem.peak or 0)}"
         found[0] = found[0]._replace(title=f"{found[0].title}, {missed}")
-    for label, gpu in witness.gpus.items():
-        if gpu.in_use and (memory := witness.limits.get(label)):
+    for label, gpu in tracker.gpus.items():
+        if gpu.in_use and (memory := tracker.limits.get(label)):
             found.append(Plot(f"Memory of {label}", memory.used, memory.limit.limit, *span))
     return [plot for plot in found if plot.curve.start is not None]

@@ -17,7 +17,7 @@ from textual.widget import Widget
 from jobtop_tui.ui.workers import start_worker
 
 QUIET_TURNS = 3  # of the event loop; a handler that is under way may take a turn or two to post its message
-LONGEST_WAIT = 2  # seconds, so that a widget that never rests cannot lock the keyboard
+MAX_WAIT = 2  # seconds, so that a widget that never rests cannot lock the keyboard
 
 
 class PlanShown(Message):
@@ -55,7 +55,7 @@ class InputQueue:
         self._busy = False
 
     async def _settle(self) -> None:
-        deadline, quiet = time.monotonic() + LONGEST_WAIT, 0
+        deadline, quiet = time.monotonic() + MAX_WAIT, 0
         while quiet < QUIET_TURNS and time.monotonic() < deadline:
             await asyncio.sleep(0.005 if (searching := self._awaits_search()) else 0)
             quiet = 0 if searching or self._has_work() else quiet + 1

@@ -18,7 +18,7 @@ from jobtop.actions.finishing import EXIT_SIGNALS, under_way
 
 # The parser needs a nudge to tell Escape from the start of a sequence, but only shortly after input.
 NUDGE_MS, NUDGES = 25, 12
-MOST_UNSENT = 2048  # characters; more than an ordinary tick draws
+MAX_UNSENT = 2048  # characters; more than an ordinary tick draws
 PARTING_SECONDS = 5  # for a link to take the last frame, after a signal
 
 
@@ -60,7 +60,7 @@ class TerminalDriver(LinuxDriver):
 
     @property
     def is_behind(self) -> bool:
-        return self._written - self._link.sent > MOST_UNSENT
+        return self._written - self._link.sent > MAX_UNSENT
 
     async def catch_up(self) -> None:
         """Wait until the terminal has taken all that was written."""

@@ -22,12 +22,12 @@ class GcPlan(Plan[GcOutcome], frozen=True):
     automatic: bool = False
     auto_percent: float = GcConfig().auto_percent  # as the targets' host has it, for a screen's auto-GC
 
-    def carry_out(self, config: Config) -> GcOutcome:
-        from jobtop.actions.gc.apply import carry_out
+    def apply(self, config: Config) -> GcOutcome:
+        from jobtop.actions.gc.apply import apply_plan
 
         for target in self.targets:
             _check(target.signal)
-        return carry_out(self)
+        return apply_plan(self)
 
 
 class GcRequest(Request[GcPlan], frozen=True):
@@ -40,11 +40,11 @@ class GcRequest(Request[GcPlan], frozen=True):
     cuda: bool = False  # also empty PyTorch's CUDA cache
     automatic: bool = False  # nobody is watching or waiting: use hooks alone, and give them longer
 
-    def work_out(self, config: Config) -> GcPlan:
-        from jobtop.actions.gc.planning import work_out
+    def plan(self, config: Config) -> GcPlan:
+        from jobtop.actions.gc.planning import make_plan
 
         _check(self.signal)
-        return work_out(self, config)
+        return make_plan(self, config)
 
 
 def _check(signal: int | None) -> None:

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable
 
 from jobtop.actions.gc import GcPlan, hook, jvm, own_handler, remote_exec
-from jobtop.actions.gc.outcome import NOTHING, Collection, GcOutcome, Result, Target, Way
+from jobtop.actions.gc.outcome import NOTHING, Collection, GcOutcome, Method, Result, Target
 from jobtop.actions.gc.planning import denial_refuses
-from jobtop.actions.gc.target_process import Answer, Asked, Subject
+from jobtop.actions.gc.target_process import Answer, Asked, TargetProcess
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import ProcessId
 from jobtop.sources.linux.procfs import Procfs
@@ -16,11 +16,11 @@ from jobtop.units import KIB, format_size
 
 POLL = 0.005  # short, since a running job soon refills what it freed
 QUIET = 0.3  # memory that has stopped falling for this long has settled
-AUTOMATIC_PATIENCE = 30.0  # a large heap takes many seconds, and they must count against auto-GC's share
+AUTOMATIC_TIMEOUT = 30.0  # a large heap takes many seconds, and they must count against auto-GC's share
 
 _SIZES = re.compile(rb"\n(?:RssAnon|RssShmem|VmSwap):\s+(\d+)")
 _RSS = re.compile(rb"\nVmRSS:\s+(\d+)")  # all that gVisor gives
-_WAYS: dict[Way, Callable[[Subject, Target, bool], Asked]] = {
+_METHODS: dict[Method, Callable[[TargetProcess, Target, bool], Asked]] = {
     "hook": hook.ask,
     "jcmd": jvm.ask,
     "remote-exec": remote_exec.ask,
@@ -28,7 +28,7 @@ _WAYS: dict[Way, Callable[[Subject, Target, bool], Asked]] = {
 }
 
 
-def carry_out(plan: GcPlan) -> GcOutcome:
+def apply_plan(plan: GcPlan) -> GcOutcome:
     procfs = Procfs()
     done: dict[ProcessId, Collection] = {}
     waiting: list[_Measurement] = []
@@ -36,7 +36,7 @@ def carry_out(plan: GcPlan) -> GcOutcome:
         for target in plan.targets:
             try:
                 with denial_refuses(target.process):
-                    waiting.append(_Measurement(Subject(procfs, target.process), target, plan))
+                    waiting.append(_Measurement(TargetProcess(procfs, target.process), target, plan))
                 requests.callback(waiting[-1].asked.close)
             except RefusedError as refusal:
                 done[target.process] = Collection(target.process, target.name, "refused", 0, str(refusal))
@@ -54,13 +54,13 @@ def carry_out(plan: GcPlan) -> GcOutcome:
 
 
 class _Measurement:
-    def __init__(self, subject: Subject, target: Target, plan: GcPlan) -> None:
+    def __init__(self, subject: TargetProcess, target: Target, plan: GcPlan) -> None:
         self.target, self._subject, self._cuda = target, subject, plan.cuda
         self._before = self._lowest = self._held()
         self._start = time.monotonic()
-        self.asked = _WAYS[target.way](subject, target, plan.cuda)
+        self.asked = _METHODS[target.way](subject, target, plan.cuda)
         self._answer: Answer | None = None
-        self._deadline = self._start + (AUTOMATIC_PATIENCE if plan.automatic else self.asked.patience)
+        self._deadline = self._start + (AUTOMATIC_TIMEOUT if plan.automatic else self.asked.timeout)
         self._seconds = 0.0
 
     def result(self) -> Collection | None:
@@ -81,7 +81,7 @@ class _Measurement:
         if self._answer.failure:
             return self._collection("refused", self._answer.failure)
         if self.asked.settling and held < self._lowest - NOTHING:
-            self._deadline = min(max(self._deadline, now + QUIET), self._start + 2 * self.asked.patience)
+            self._deadline = min(max(self._deadline, now + QUIET), self._start + 2 * self.asked.timeout)
         self._lowest = min(self._lowest, held)
         return self._measured(self._answer) if now >= self._deadline else None
 

@@ -6,12 +6,12 @@ import tempfile
 from collections.abc import Sequence
 from typing import Any
 
-from jobtop.actions.gc.target_process import Subject
+from jobtop.actions.gc.target_process import TargetProcess
 from jobtop.errors import RefusedError
 from jobtop.sources.linux.credentials import read_credentials
 
 
-def check_user(subject: Subject) -> None:
+def check_user(subject: TargetProcess) -> None:
     """Refuse where a helper would have more rights than the target has."""
     theirs = subject.credentials
     if theirs.set_id:
@@ -23,7 +23,7 @@ def check_user(subject: Subject) -> None:
 
 
 class Helper:
-    def __init__(self, subject: Subject, command: Sequence[str]) -> None:
+    def __init__(self, subject: TargetProcess, command: Sequence[str]) -> None:
         theirs = subject.credentials
         identity: dict[str, Any] = {}
         if os.geteuid() == 0 and theirs.uid != 0:

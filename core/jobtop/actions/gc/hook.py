@@ -5,7 +5,7 @@ import threading
 from signal import SIGURG
 
 from jobtop.actions.gc.outcome import Target
-from jobtop.actions.gc.target_process import Answer, Asked, Subject
+from jobtop.actions.gc.target_process import Answer, Asked, TargetProcess
 from jobtop.errors import RefusedError
 from jobtop.sources.process.gc_hook import Advert, Hook, find_hook
 from jobtop.sources.process.main_thread import MainThread
@@ -18,12 +18,12 @@ _LATE = {
 }
 
 
-def offer(subject: Subject) -> Target | None:
+def offer(subject: TargetProcess) -> Target | None:
     found = find_hook(subject.pid, subject.credentials, subject.procfs.root)
     return subject.target("hook", f"jobtop's {found[1].runtime} hook") if found else None
 
 
-def ask(subject: Subject, target: Target, cuda: bool) -> Asked:
+def ask(subject: TargetProcess, target: Target, cuda: bool) -> Asked:
     found = find_hook(subject.pid, subject.credentials, subject.procfs.root)
     if not found:
         raise RefusedError(f"{subject} no longer has a hook")
@@ -34,7 +34,7 @@ def ask(subject: Subject, target: Target, cuda: bool) -> Asked:
 class _Request:
     """Writes to the hook from a thread of its own, since a look at another process's stack can block."""
 
-    def __init__(self, subject: Subject, hook: Hook, before: Advert, byte: bytes) -> None:
+    def __init__(self, subject: TargetProcess, hook: Hook, before: Advert, byte: bytes) -> None:
         self._subject, self._hook, self._before, self._byte = subject, hook, before, byte
         self._sent_at: int | None = None  # the hook's count of deferred requests, when this was last sent
         self._closed = threading.Event()

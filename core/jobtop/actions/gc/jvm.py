@@ -6,15 +6,15 @@ from signal import SIGQUIT
 
 from jobtop.actions.gc.helper import Helper, check_user
 from jobtop.actions.gc.outcome import Target
-from jobtop.actions.gc.target_process import Answer, Asked, Subject
+from jobtop.actions.gc.target_process import Answer, Asked, TargetProcess
 from jobtop.errors import RefusedError
 
 LIBRARY = r"libjvm\.so"
-PATIENCE = 30.0  # jcmd is a JVM too, and gives the target 10 s to answer
+TIMEOUT = 30.0  # jcmd is a JVM too, and gives the target 10 s to answer
 SETTLING = 1.0  # G1 gives memory back in the background
 
 
-def offer(subject: Subject) -> Target | None:
+def offer(subject: TargetProcess) -> Target | None:
     if not subject.mapped(LIBRARY):
         return None
     # The library alone proves little: a program may load it, or fork from a JVM, and not be one.
@@ -29,7 +29,7 @@ def offer(subject: Subject) -> Target | None:
     return subject.target("jcmd", "jcmd GC.run")
 
 
-def ask(subject: Subject, target: Target, cuda: bool) -> Asked:
+def ask(subject: TargetProcess, target: Target, cuda: bool) -> Asked:
     if not offer(subject):
         raise RefusedError(f"{subject} is no longer a JVM")
     helper = Helper(subject, [_jcmd(subject), str(subject.pid), "GC.run"])
@@ -40,10 +40,10 @@ def ask(subject: Subject, target: Target, cuda: bool) -> Asked:
             return None
         return Answer(failure=f"jcmd failed: {helper.complaint()}" if status else None)
 
-    return Asked(poll, "it has not answered jcmd yet", PATIENCE, SETTLING, helper.close)
+    return Asked(poll, "it has not answered jcmd yet", TIMEOUT, SETTLING, helper.close)
 
 
-def _jcmd(subject: Subject) -> str:
+def _jcmd(subject: TargetProcess) -> str:
     """The JVM's own, unless its path means something else here."""
     own = None if subject.contained else shutil.which("jcmd", path=os.path.dirname(subject.executable))
     if jcmd := own or shutil.which("jcmd"):

@@ -11,14 +11,14 @@ from jobtop.units import MIB, format_size
 
 NOTHING = MIB  # a process's memory moves by less than this on its own
 
-Way = Literal["hook", "jcmd", "remote-exec", "signal"]
+Method = Literal["hook", "jcmd", "remote-exec", "signal"]
 Result = Literal["freed", "nothing", "pending", "refused"]
 
 
 class Target(Struct, frozen=True):
     process: ProcessId
     name: str
-    way: Way
+    way: Method
     how: str  # the way, in words
     signal: int | None = None
     warning: str | None = None  # how it could harm the process; someone must accept that first

@@ -5,7 +5,7 @@ from signal import SIGRTMIN, SIGURG, SIGUSR1, SIGUSR2
 from jobtop.actions import signals
 from jobtop.actions.gc import jvm
 from jobtop.actions.gc.outcome import Target
-from jobtop.actions.gc.target_process import Answer, Asked, Subject
+from jobtop.actions.gc.target_process import Answer, Asked, TargetProcess
 from jobtop.errors import RefusedError
 from jobtop.sources.linux.credentials import read_credentials
 from jobtop.text import signal_name
@@ -13,7 +13,7 @@ from jobtop.text import signal_name
 SETTLING = 2.0  # nothing tells when a handler has finished
 
 
-def offer(subject: Subject, signal: int) -> Target:
+def offer(subject: TargetProcess, signal: int) -> Target:
     name = signal_name(signal)
     if subject.credentials.caught is None:
         raise RefusedError(f"this kernel does not say whether {subject} catches {name}; nothing was sent")
@@ -25,7 +25,7 @@ def offer(subject: Subject, signal: int) -> Target:
     return subject.target("signal", f"{name}, to its own handler", signal, _other_use(subject, signal))
 
 
-def ask(subject: Subject, target: Target, cuda: bool) -> Asked:
+def ask(subject: TargetProcess, target: Target, cuda: bool) -> Asked:
     signal = target.signal
     if signal is None or offer(subject, signal).warning not in (None, target.warning):
         raise RefusedError(f"{subject} has changed since the plan was made; nothing was sent")
@@ -37,7 +37,7 @@ def ask(subject: Subject, target: Target, cuda: bool) -> Asked:
     return Asked(poll, f"it has not taken the {signal_name(signal)} yet", settling=SETTLING)
 
 
-def _other_use(subject: Subject, signal: int) -> str | None:
+def _other_use(subject: TargetProcess, signal: int) -> str | None:
     """That a signal is caught proves nothing: these catch it for something else."""
     name = signal_name(signal)
     if signal not in (SIGUSR1, SIGUSR2, SIGURG) and signal < SIGRTMIN:

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from jobtop.actions.gc import GcPlan, GcRequest, hook, jvm, own_handler, remote_exec
 from jobtop.actions.gc.outcome import Target
-from jobtop.actions.gc.target_process import Subject
+from jobtop.actions.gc.target_process import TargetProcess
 from jobtop.config import Config
 from jobtop.config.gc import parse_signal
 from jobtop.errors import BadInputError, RefusedError
@@ -15,14 +15,14 @@ from jobtop.sources.linux.procfs import Procfs
 from jobtop.text import counted
 
 
-def work_out(request: GcRequest, config: Config) -> GcPlan:
+def make_plan(request: GcRequest, config: Config) -> GcPlan:
     procfs = Procfs()
     targets: list[Target] = []
     skipped: list[str] = []
     for process in dict.fromkeys(request.processes):
         try:
             with denial_refuses(process):
-                targets.append(_choose(Subject(procfs, process), request, config))
+                targets.append(_choose(TargetProcess(procfs, process), request, config))
         except RefusedError as refusal:
             skipped.append(str(refusal))
         except (ProcessLookupError, FileNotFoundError):
@@ -48,7 +48,7 @@ def denial_refuses(process: ProcessId) -> Iterator[None]:
         ) from None
 
 
-def _choose(subject: Subject, request: GcRequest, config: Config) -> Target:
+def _choose(subject: TargetProcess, request: GcRequest, config: Config) -> Target:
     if request.signal is not None:
         return own_handler.offer(subject, request.signal)
     if target := hook.offer(subject):
@@ -63,7 +63,7 @@ def _choose(subject: Subject, request: GcRequest, config: Config) -> Target:
     raise RefusedError(_advice(subject, alone=len(request.processes) == 1))
 
 
-def _advice(subject: Subject, alone: bool) -> str:
+def _advice(subject: TargetProcess, alone: bool) -> str:
     if alone and (below := _hooked_descendant(subject)):
         return f"{subject} has no hook, but {below} below it has: try `jobtop gc {below.pid}`"
     if runtime := subject.mapped(r"(?:lib)?(python|julia)"):
@@ -77,7 +77,7 @@ def _advice(subject: Subject, alone: bool) -> str:
     )
 
 
-def _hooked_descendant(subject: Subject) -> Subject | None:
+def _hooked_descendant(subject: TargetProcess) -> TargetProcess | None:
     """People often have the pid of the wrapper: a shell, or `jobtop run`."""
     children: dict[int, list[ProcessId]] = {}
     for process in subject.procfs.processes():
@@ -85,7 +85,7 @@ def _hooked_descendant(subject: Subject) -> Subject | None:
     queue = children.pop(subject.pid, [])
     for descendant in queue:
         with contextlib.suppress(OSError):
-            if hook.offer(found := Subject(subject.procfs, descendant)):
+            if hook.offer(found := TargetProcess(subject.procfs, descendant)):
                 return found
         queue += children.pop(descendant.pid, [])
     return None

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from jobtop.actions.gc.helper import Helper, check_user
 from jobtop.actions.gc.outcome import Target
-from jobtop.actions.gc.target_process import Answer, Asked, Subject
+from jobtop.actions.gc.target_process import Answer, Asked, TargetProcess
 from jobtop.errors import RefusedError
 from jobtop.sources.process.interpreter import interpreter_of
 from jobtop.sources.process.launch import read_launch
@@ -42,7 +42,7 @@ while os.path.exists(path) and time.monotonic() < deadline:
 """
 
 
-def offer(subject: Subject) -> Target | None:
+def offer(subject: TargetProcess) -> Target | None:
     procfs, process = subject.procfs, subject.procfs.stat(subject.pid)
     found = subject.read(
         lambda: interpreter_of(procfs, replace(process, launch=read_launch(procfs, process)))
@@ -56,7 +56,7 @@ def offer(subject: Subject) -> Target | None:
     return subject.target("remote-exec", "sys.remote_exec, since it has no hook", warning=WARNING)
 
 
-def ask(subject: Subject, target: Target, cuda: bool) -> Asked:
+def ask(subject: TargetProcess, target: Target, cuda: bool) -> Asked:
     if not offer(subject):
         raise RefusedError(f"{subject} is no longer Python 3.14 or newer")
     command = [subject.executable, "-I", "-S", "-c", _HELPER, str(subject.pid), str(cuda), _SCRIPT]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
-from jobtop.actions.gc.outcome import Target, Way
+from jobtop.actions.gc.outcome import Method, Target
 from jobtop.background import in_time
 from jobtop.errors import RefusedError
 from jobtop.sample import ProcessId
@@ -32,13 +32,13 @@ class Asked(NamedTuple):
 
     poll: Callable[[], Answer | None]
     late: str  # why there may be no answer yet
-    patience: float = 5.0  # seconds to wait for the answer
+    timeout: float = 5.0  # seconds to wait for the answer
     settling: float = 0.0  # seconds after it in which memory may begin to fall
     close: Callable[[], None] = lambda: None
     unsent: Callable[[], str | None] = lambda: None  # why it has not reached the process, if so
 
 
-class Subject:
+class TargetProcess:
     """Any of its facts may raise ProcessLookupError, FileNotFoundError or PermissionError."""
 
     def __init__(self, procfs: Procfs, process: ProcessId) -> None:
@@ -53,7 +53,7 @@ class Subject:
     def __str__(self) -> str:
         return f"{self.name} {self.pid}"
 
-    def target(self, way: Way, how: str, signal: int | None = None, warning: str | None = None) -> Target:
+    def target(self, way: Method, how: str, signal: int | None = None, warning: str | None = None) -> Target:
         return Target(self.id, self.name, way, how, signal, warning)
 
     def check_alive(self) -> None:

@@ -27,11 +27,11 @@ class KillPlan(Plan[KillOutcome], frozen=True):
     job: str | None = None
     all_users: bool = False
 
-    def carry_out(self, config: Config) -> KillOutcome:
-        from jobtop.actions.kill.apply import carry_out
+    def apply(self, config: Config) -> KillOutcome:
+        from jobtop.actions.kill.apply import apply_plan
 
         _check(self.signal, self.grace)
-        return carry_out(self)
+        return apply_plan(self)
 
 
 class KillRequest(Request[KillPlan], frozen=True):
@@ -46,11 +46,11 @@ class KillRequest(Request[KillPlan], frozen=True):
     job: str | None = None  # the id of the job that `processes` make up
     all_users: bool = False  # with the descendants that belong to other users
 
-    def work_out(self, config: Config) -> KillPlan:
-        from jobtop.actions.kill.planning import work_out
+    def plan(self, config: Config) -> KillPlan:
+        from jobtop.actions.kill.planning import make_plan
 
         _check(self.signal, self.grace)
-        return work_out(self)
+        return make_plan(self)
 
 
 def _check(signal: int, grace: float) -> None:

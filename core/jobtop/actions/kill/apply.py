@@ -7,8 +7,8 @@ from signal import SIGKILL, SIGTERM
 
 from jobtop.actions import signals
 from jobtop.actions.kill import KillPlan
-from jobtop.actions.kill.descendants import Family
-from jobtop.actions.kill.freeze import Stopper
+from jobtop.actions.kill.descendants import Descendants
+from jobtop.actions.kill.freeze import Freezer
 from jobtop.actions.kill.memory import Meter
 from jobtop.actions.kill.outcome import ENDING_SIGNALS, KillOutcome, Remaining
 from jobtop.actions.kill.planning import check_family, find_seeds, is_janitor, no_permission, spared_of
@@ -20,22 +20,22 @@ REACTION_SECONDS = 0.3  # to see whether a signal such as SIGINT ended anything
 STUCK_SECONDS = 3  # after SIGKILL, for one that is not running
 EXIT_SECONDS = 60  # after SIGKILL, for one that is: the kernel takes about a second to free 10G
 KILL_ROUNDS = 5  # bounds the fight with a parent that may not be signalled and keeps replacing its children
-SHORTEST_POLL, LONGEST_POLL = 0.002, 0.1
+MIN_POLL, MAX_POLL = 0.002, 0.1
 
 
-def carry_out(plan: KillPlan) -> KillOutcome:
+def apply_plan(plan: KillPlan) -> KillOutcome:
     procfs = Procfs()
     with contextlib.closing(Meter()) as meter:
         seeds = find_seeds(procfs, [target.id for target in plan.targets])
         owners = None if plan.all_users else {target.uid for target in plan.targets}
-        family = Family(procfs, seeds, tree=plan.tree, owners=owners)
+        family = Descendants(procfs, seeds, tree=plan.tree, owners=owners)
         check_family(family, seeds)
         ending = _Ending(plan, family)
         if plan.signal not in ENDING_SIGNALS:
             ending.send_once()
         else:
             family.mark()
-            with Stopper(procfs, family) as stopper:
+            with Freezer(procfs, family) as stopper:
                 ending.end_all(stopper)
         living = {process.id for process in family.living()}
         gone = [process for process in family.members.values() if process.id not in living]
@@ -56,7 +56,7 @@ def carry_out(plan: KillPlan) -> KillOutcome:
 
 
 class _Ending:
-    def __init__(self, plan: KillPlan, family: Family) -> None:
+    def __init__(self, plan: KillPlan, family: Descendants) -> None:
         self._plan, self._family = plan, family
         self._denied: set[ProcessId] = set()
         self.killed: set[ProcessId] = set()
@@ -66,7 +66,7 @@ class _Ending:
             self._send(process, self._plan.signal)
         self._wait(self._family.living(), REACTION_SECONDS)
 
-    def end_all(self, stopper: Stopper) -> None:
+    def end_all(self, stopper: Freezer) -> None:
         janitors = {target.id for target in self._plan.targets if is_janitor(target)}
         if len(janitors) == len(self._plan.targets):
             janitors.clear()  # there is nobody to wait for
@@ -82,7 +82,7 @@ class _Ending:
             if self._plan.signal in ENDING_SIGNALS or process.id in self._denied
         )
 
-    def _end(self, stopper: Stopper, grace: float, leave: set[ProcessId]) -> None:
+    def _end(self, stopper: Freezer, grace: float, leave: set[ProcessId]) -> None:
         if self._plan.signal == SIGTERM:
             deadline = time.monotonic() + grace
             # What a handler starts, perhaps to save a checkpoint, gets its SIGTERM once the others are gone.
@@ -100,7 +100,7 @@ class _Ending:
             self._wait(wave, STUCK_SECONDS)
             self._wait(wave, EXIT_SECONDS, lambda process: process.state == "running")
 
-    def _signal_all(self, stopper: Stopper, number: int, leave: set[ProcessId]) -> list[ProcessSample]:
+    def _signal_all(self, stopper: Freezer, number: int, leave: set[ProcessId]) -> list[ProcessSample]:
         """Return the members that it reached."""
         forking = bool(self._family.members.keys() - {target.id for target in self._plan.targets})
         with stopper.held(forking=forking):
@@ -136,14 +136,14 @@ class _Ending:
         """Until they have ended. The scans also catch a new child before its parent is gone."""
         deadline = time.monotonic() + seconds
         awaited = {process.id for process in wave}
-        pause = SHORTEST_POLL
+        pause = MIN_POLL
         while True:
             size = len(self._family.members)
             self._family.scan()
             left = deadline - time.monotonic()
             if left <= 0 or not any(kin.id in awaited and worth_it(kin) for kin in self._family.living()):
                 return
-            pause = SHORTEST_POLL if len(self._family.members) > size else min(pause * 1.2, LONGEST_POLL)
+            pause = MIN_POLL if len(self._family.members) > size else min(pause * 1.2, MAX_POLL)
             time.sleep(min(pause, left))
 
     def _why_alive(self, process: ProcessSample) -> str:

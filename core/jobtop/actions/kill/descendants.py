@@ -11,12 +11,12 @@ from collections.abc import Collection, Iterable
 from jobtop.actions import signals
 from jobtop.actions.kill.mark import Mark
 from jobtop.actions.kill.outcome import Remaining
-from jobtop.actions.kill.protected import Guards
+from jobtop.actions.kill.protected import Protections
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import MIB
 
-LONGEST_ARGUMENTS = 8 * MIB  # they lie above the stack, and the kernel allows them 6 MiB
+MAX_ARGUMENTS = 8 * MIB  # they lie above the stack, and the kernel allows them 6 MiB
 
 
 def age_order(process: ProcessSample) -> tuple[float, int]:
@@ -39,10 +39,10 @@ def is_random(stack: int) -> bool:
 
     With ASLR off, every stack starts just under a power of two; a 32-bit one has too few places to be.
     """
-    return stack > 1 << 32 and (1 << stack.bit_length()) - stack > LONGEST_ARGUMENTS
+    return stack > 1 << 32 and (1 << stack.bit_length()) - stack > MAX_ARGUMENTS
 
 
-class Family:
+class Descendants:
     def __init__(
         self, procfs: Procfs, seeds: Iterable[ProcessSample], *, tree: bool, owners: Collection[int] | None
     ) -> None:
@@ -50,7 +50,7 @@ class Family:
         self._procfs, self._tree = procfs, tree
         # The caller is no other user to itself, but root's processes are not the caller's own.
         self._owners = None if owners is None else {*owners, *({os.getuid()} - {0})}
-        self._guards = Guards(procfs)
+        self._guards = Protections(procfs)
         self.members: dict[ProcessId, ProcessSample] = {}  # as first seen, ended or not
         self.protected: list[Remaining] = []
         self.foreign: list[ProcessSample] = []  # other users', which could be signalled but are not to be

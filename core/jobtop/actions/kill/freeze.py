@@ -9,28 +9,28 @@ from pathlib import Path
 from signal import SIGCONT, SIGSTOP
 
 from jobtop.actions import signals
-from jobtop.actions.kill.descendants import Family, age_order
+from jobtop.actions.kill.descendants import Descendants, age_order
 from jobtop.actions.kill.protected import HELPER
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.sources.linux.procfs import TICKS, Procfs, boot_time
 
-LONGEST_CHASE = 2.0  # a busy node may never give a scan in which nothing comes or goes
+MAX_CHASE = 2.0  # a busy node may never give a scan in which nothing comes or goes
 # These stop when their child does, and would stay stopped after it has gone.
 _STOP_WITH_CHILD = {"su", "sudo", "runuser", "nsenter", "unshare", "script"}
 
 _log = logging.getLogger(__name__)
 
 
-class Stopper:
+class Freezer:
     """A context manager. Whatever it stops is continued, even if jobtop gets SIGKILL."""
 
-    def __init__(self, procfs: Procfs, family: Family) -> None:
+    def __init__(self, procfs: Procfs, family: Descendants) -> None:
         self._procfs, self._family = procfs, family
         self._stopped: dict[ProcessId, ProcessSample] = {}
         self._stuck: set[ProcessId] = set()
         self._guardian: subprocess.Popen[bytes] | None = None
 
-    def __enter__(self) -> "Stopper":
+    def __enter__(self) -> "Freezer":
         try:
             self._guardian = subprocess.Popen(
                 [*HELPER, Path(__file__).with_name("watchdog.py")],
@@ -75,7 +75,7 @@ class Stopper:
             self._tell(f"{process.pid} {round((process.start_time - boot_time()) * TICKS)}")
 
     def _stop_all(self, forking: bool) -> None:
-        deadline = time.monotonic() + LONGEST_CHASE
+        deadline = time.monotonic() + MAX_CHASE
         size = len(self._family.members)
         denied: set[ProcessId] = set()
         while time.monotonic() < deadline:

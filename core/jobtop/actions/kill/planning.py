@@ -5,10 +5,10 @@ import functools
 from collections.abc import Iterable, Iterator
 
 from jobtop.actions.kill import KillPlan, KillRequest
-from jobtop.actions.kill.descendants import Family, may_signal
+from jobtop.actions.kill.descendants import Descendants, may_signal
 from jobtop.actions.kill.memory import gpu_roles
 from jobtop.actions.kill.outcome import ENDING_SIGNALS, Remaining, Target, ZombieError
-from jobtop.actions.kill.protected import MPS, Guards
+from jobtop.actions.kill.protected import MPS, Protections
 from jobtop.actions.kill.schedulers import check_one_job, scheduler_notes
 from jobtop.background import Background
 from jobtop.errors import BadInputError, RefusedError
@@ -21,13 +21,13 @@ from jobtop.text import counted, signal_name
 READ_SECONDS = 2  # a command line cannot be read while its process is stuck holding its memory lock
 
 
-def work_out(request: KillRequest) -> KillPlan:
+def make_plan(request: KillRequest) -> KillPlan:
     procfs = Procfs()
     seeds = find_seeds(procfs, request.processes)
     if all(seed.state == "zombie" for seed in seeds):
         raise _zombie_error(procfs, seeds[0])
     owners = None if request.all_users else _owners(procfs, seeds, whole_job=request.job is not None)
-    family = Family(procfs, seeds, tree=request.tree, owners=owners)
+    family = Descendants(procfs, seeds, tree=request.tree, owners=owners)
     check_family(family, seeds)
     members = family.living()
     launches = _launches(procfs, [*members, *family.foreign])
@@ -71,7 +71,7 @@ def find_seeds(procfs: Procfs, processes: Iterable[ProcessId]) -> list[ProcessSa
     return seeds
 
 
-def check_family(family: Family, seeds: Iterable[ProcessSample]) -> None:
+def check_family(family: Descendants, seeds: Iterable[ProcessSample]) -> None:
     """Refuse unless one that was named may be signalled: the caller's login lies below root's sshd too."""
     named, living = {seed.id for seed in seeds}, family.living()
     members = [member for member in living if member.id in named] or living
@@ -84,7 +84,7 @@ def check_family(family: Family, seeds: Iterable[ProcessSample]) -> None:
     raise BadInputError("every one of those processes has already ended, so nothing was signalled")
 
 
-def spared_of(family: Family) -> tuple[Remaining, ...]:
+def spared_of(family: Descendants) -> tuple[Remaining, ...]:
     foreign = (
         Remaining(kin.pid, kin.start_time, kin.name, f"belongs to another user, {user_name(kin.uid)}")
         for kin in family.foreign
@@ -105,7 +105,7 @@ def is_janitor(target: Target) -> bool:
 
 def _owners(procfs: Procfs, seeds: list[ProcessSample], *, whole_job: bool) -> set[int]:
     """Whoever owns what was named. A job is named as a whole, and belongs to those who own its top."""
-    guards = Guards(procfs)
+    guards = Protections(procfs)
     named = {seed.pid: seed for seed in seeds if not guards.objection(seed)}
     return {seed.uid for seed in named.values() if not (whole_job and seed.ppid in named)}
 
@@ -127,7 +127,7 @@ def _zombie_error(procfs: Procfs, zombie: ProcessSample) -> ZombieError:
     except (ProcessLookupError, PermissionError):
         return ZombieError(f"{fact}; that is not visible from here")
     fact += f". That is pid {parent.pid} ({parent.name})"
-    if objection := Guards(procfs).objection(parent):
+    if objection := Protections(procfs).objection(parent):
         return ZombieError(f"{fact}, which {objection}")
     if not may_signal(parent):
         return ZombieError(f"{fact}, which {no_permission(parent.uid)}")
@@ -135,7 +135,7 @@ def _zombie_error(procfs: Procfs, zombie: ProcessSample) -> ZombieError:
 
 
 def _notes(
-    procfs: Procfs, request: KillRequest, family: Family, targets: tuple[Target, ...]
+    procfs: Procfs, request: KillRequest, family: Descendants, targets: tuple[Target, ...]
 ) -> Iterator[str]:
     members = family.living()
     if denied := [process for process in members if not may_signal(process)]:

@@ -14,7 +14,7 @@ _SHARED = {
 HELPER = (sys.executable, "-I", "-S")  # how jobtop starts a helper of its own
 
 
-class Guards:
+class Protections:
     def __init__(self, procfs: Procfs) -> None:
         self._procfs = procfs
         self._pid = os.getpid()

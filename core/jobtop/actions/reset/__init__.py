@@ -60,10 +60,10 @@ class ResetPlan(Plan[ResetOutcome], frozen=True):
                 lines.append("  is restored from its backup" if self.undo else "  is moved aside")
         return lines
 
-    def carry_out(self, config: Config) -> ResetOutcome:
+    def apply(self, config: Config) -> ResetOutcome:
         from jobtop.actions.reset import apply, undo
 
-        return (undo.carry_out if self.undo else apply.carry_out)(self, config.metadata)
+        return (undo.apply_plan if self.undo else apply.apply_plan)(self, config.metadata)
 
 
 class ResetRequest(Request[ResetPlan], frozen=True):
@@ -74,7 +74,7 @@ class ResetRequest(Request[ResetPlan], frozen=True):
     undo: bool = False
     owners: tuple[ProcessId, ...] = ()  # those that jobtop saw run its job
 
-    def work_out(self, config: Config) -> ResetPlan:
+    def plan(self, config: Config) -> ResetPlan:
         from jobtop.actions.reset import apply, undo
 
-        return (undo.work_out if self.undo else apply.work_out)(self, config.metadata)
+        return (undo.make_plan if self.undo else apply.make_plan)(self, config.metadata)

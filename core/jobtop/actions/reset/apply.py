@@ -8,18 +8,18 @@ from jobtop.actions.reset import Change, ResetOutcome, ResetPlan, ResetRequest, 
 from jobtop.config.metadata import MetadataConfig
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.metadata import files
-from jobtop.metadata.context import DeathWatch, Look
+from jobtop.metadata.context import OwnerTracker, ScanContext
 from jobtop.metadata.document import Document
 from jobtop.metadata.format import Edit, Reading
 from jobtop.metadata.scan import Scanner, unknown_format
 from jobtop.sample import MetadataFile
 
 
-def work_out(request: ResetRequest, config: MetadataConfig) -> ResetPlan:
+def make_plan(request: ResetRequest, config: MetadataConfig) -> ResetPlan:
     return _plan(files.locate(request.path), request, config, time.time())[0]
 
 
-def carry_out(plan: ResetPlan, config: MetadataConfig) -> ResetOutcome:
+def apply_plan(plan: ResetPlan, config: MetadataConfig) -> ResetOutcome:
     request = ResetRequest(plan.path, plan.force, owners=plan.file.owners if plan.file else ())
 
     def check(held: bool = False) -> tuple[Edit, ...]:
@@ -77,7 +77,10 @@ def _plan(
     held: bool = False,
 ) -> tuple[ResetPlan, tuple[Edit, ...]]:
     atomic_file.target_of(path)
-    scanner, look = Scanner(config), Look(config, DeathWatch({path: request.owners}), now=now, resetting=held)
+    scanner, context = (
+        Scanner(config),
+        ScanContext(config, OwnerTracker({path: request.owners}), now=now, resetting=held),
+    )
     if os.path.isdir(path):
         raise BadInputError(f"{path} is a folder; `jobtop stale` lists the metadata files in it")
     try:
@@ -86,10 +89,10 @@ def _plan(
         raise BadInputError(f"{path}: {files.cause(error)}") from None
     if digest and backups.digest(data) != digest:
         raise atomic_file.changed(path)
-    if not (found := scanner.read(path, look)):
+    if not (found := scanner.read(path, context)):
         raise unknown_format(path)
     format, reading = found
-    if look.machine.lockers(stat):
+    if context.machine.lockers(stat):
         raise RefusedError(f"a running process holds a lock on {path}, so it is left alone")
     _admit(path, reading, request.force)
     changes = tuple(change for edit in reading.edits if (change := _change(edit)))

@@ -10,7 +10,7 @@ from jobtop.actions.reset.apply import reads_back
 from jobtop.config.metadata import MetadataConfig
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.metadata import files
-from jobtop.metadata.context import Look
+from jobtop.metadata.context import ScanContext
 from jobtop.metadata.format import Edit
 from jobtop.metadata.scan import Scanner
 
@@ -23,12 +23,12 @@ class Restore(NamedTuple):
     original: files.Content
 
 
-def work_out(request: ResetRequest, config: MetadataConfig) -> ResetPlan:
+def make_plan(request: ResetRequest, config: MetadataConfig) -> ResetPlan:
     path = files.locate(request.path)
     return _plan(path, _restores(path, config), time.time())
 
 
-def carry_out(plan: ResetPlan, config: MetadataConfig) -> ResetOutcome:
+def apply_plan(plan: ResetPlan, config: MetadataConfig) -> ResetOutcome:
     restores = _restores(plan.path, config)
     if _plan(plan.path, restores, plan.time) != plan:
         raise atomic_file.changed(plan.path)
@@ -48,7 +48,7 @@ def _plan(path: str, restores: list[Restore], now: float) -> ResetPlan:
 
 def _restores(path: str, config: MetadataConfig) -> list[Restore]:
     record = atomic_file.target_of(path)
-    found = Scanner(config).read(path, Look(config))
+    found = Scanner(config).read(path, ScanContext(config))
     edits = found[1].edits if found and found[1].edits else (Edit(path, None),)
     own, *others = (_restore(edit, record) for edit in edits)
     if own is None:

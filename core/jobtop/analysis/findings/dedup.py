@@ -16,7 +16,7 @@ class Item(NamedTuple):
     subjects: tuple[str, ...]  # those of its subjects that are new
 
 
-class News:
+class FindingDeduplicator:
     """Of one host."""
 
     def __init__(self) -> None:

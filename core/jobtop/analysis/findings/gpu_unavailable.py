@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from jobtop.analysis.findings.rule import Rule, Scene
+from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.snapshot import Finding
 
 
 class GpuUnavailable(Rule):
     kind = "gpu-unavailable"
 
-    def check(self, scene: Scene) -> Iterator[Finding]:
-        faults = {"The NVIDIA driver": scene.sample.gpus.fault}
-        if not scene.sample.gpus.fault:
-            faults = {gpu.label: gpu.fault for gpu in scene.gpus}
+    def check(self, context: RuleContext) -> Iterator[Finding]:
+        faults = {"The NVIDIA driver": context.sample.gpus.fault}
+        if not context.sample.gpus.fault:
+            faults = {gpu.label: gpu.fault for gpu in context.gpus}
         for subject, fault in faults.items():
             if fault:
                 yield Finding(
@@ -24,5 +24,5 @@ class GpuUnavailable(Rule):
                     remedy="Check nvidia-smi, and the kernel's log for Xid errors.",
                 )
 
-    def lacks_history(self, scene: Scene) -> bool:
-        return scene.sample.gpus.pending
+    def lacks_history(self, context: RuleContext) -> bool:
+        return context.sample.gpus.pending

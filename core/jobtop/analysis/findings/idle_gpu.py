@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from jobtop.analysis.findings.gpu_work import jobs_on_gpus
-from jobtop.analysis.findings.rule import Rule, Scene
+from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.config.findings import FindingsConfig
 from jobtop.snapshot import Finding, Job
 from jobtop.units import format_duration, format_size
@@ -19,28 +19,30 @@ class IdleGpu(Rule):
         self._since: dict[str, float] = {}
         self._held: dict[str, int | None] = {}
 
-    def check(self, scene: Scene) -> Iterator[Finding]:
+    def check(self, context: RuleContext) -> Iterator[Finding]:
         """A job that works on any GPU is left alone: ranks often open a context on each other's."""
-        now, uses = scene.sample.clock, jobs_on_gpus(scene)
-        held = {job: scene.jobs[job].gpu_memory for job in uses if not any(uses[job].values())}
+        now, uses = context.sample.clock, jobs_on_gpus(context)
+        held = {job: context.jobs[job].gpu_memory for job in uses if not any(uses[job].values())}
         # Short bursts of work can fall between samples, but memory that comes or goes gives them away.
         self._since = {job: self._since[job] if self._held.get(job, -1) == held[job] else now for job in held}
         self._held = held
         for job, since in self._since.items():
-            if scene.watched and now - since >= self.config.idle_gpu_after:
-                yield from self._finding(scene, scene.jobs[job], list(uses[job]), now - since)
+            if context.watched and now - since >= self.config.idle_gpu_after:
+                yield from self._finding(context, context.jobs[job], list(uses[job]), now - since)
 
-    def lacks_history(self, scene: Scene) -> bool:
-        return bool(scene.gpus) and scene.watched < self.config.idle_gpu_after
+    def lacks_history(self, context: RuleContext) -> bool:
+        return bool(context.gpus) and context.watched < self.config.idle_gpu_after
 
-    def _finding(self, scene: Scene, job: Job, labels: list[str], seconds: float) -> Iterator[Finding]:
-        listed = {pid for gpu in scene.gpus if gpu.label in labels for pid in gpu.pids}
+    def _finding(
+        self, context: RuleContext, job: Job, labels: list[str], seconds: float
+    ) -> Iterator[Finding]:
+        listed = {pid for gpu in context.gpus if gpu.label in labels for pid in gpu.pids}
         holders = [
             process
-            for process in map(scene.processes.__getitem__, sorted(listed))
+            for process in map(context.processes.__getitem__, sorted(listed))
             if process.job == job.id
             and process.gpu_role != "graphics"
-            and process.pid not in scene.grouping.guests
+            and process.pid not in context.grouping.guests
         ]
         if not holders or job.kind in {"system", "orphans"}:
             return
@@ -49,7 +51,7 @@ class IdleGpu(Rule):
         evidence = [f"At every sample in that time, the driver put {job.id}'s use at 0%."]
         if stopped := next((process for process in holders if process.state == "stopped"), None):
             evidence.append(f"{stopped.name} {stopped.pid} is stopped, as by Ctrl-Z, which frees nothing.")
-        if (cpu := sum(scene.processes[pid].cpu_percent or 0 for pid in job.pids)) >= WORKING_PERCENT:
+        if (cpu := sum(context.processes[pid].cpu_percent or 0 for pid in job.pids)) >= WORKING_PERCENT:
             evidence.append(f"It uses {cpu:.0f}% of a CPU, so it may be at a step that needs no GPU.")
         yield Finding(
             self.kind,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jobtop.analysis.findings.rule import Rule, Scene
+from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.cgroup_paths import is_within
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample
@@ -28,16 +28,16 @@ class LimitUnseen(Rule):
         super().__init__(config)
         self._runtimes: set[int] = set()
 
-    def check(self, scene: Scene) -> Iterator[Finding]:
-        processes = scene.tree.processes
-        self._runtimes -= scene.change.ended.keys() | scene.change.before.keys()
-        self._runtimes |= {p for p in scene.change.before if processes[p].launch.own_heap_limit is not None}
+    def check(self, context: RuleContext) -> Iterator[Finding]:
+        processes = context.tree.processes
+        self._runtimes -= context.change.ended.keys() | context.change.before.keys()
+        self._runtimes |= {p for p in context.change.before if processes[p].launch.own_heap_limit is not None}
         groups: dict[tuple[str, bool, Limit], list[_Heap]] = {}
-        for process in (processes[pid] for pid in sorted(self._runtimes) if pid in scene.processes):
-            limit = min(_limits_over(scene, process), key=lambda each: each.limit, default=None)
-            heap = _heap(scene, process)
+        for process in (processes[pid] for pid in sorted(self._runtimes) if pid in context.processes):
+            limit = min(_limits_over(context, process), key=lambda each: each.limit, default=None)
+            heap = _heap(context, process)
             if limit and heap and heap.size > limit.limit and process.state != "zombie":
-                groups.setdefault((scene.processes[process.pid].job, _is_julia(process), limit), []).append(
+                groups.setdefault((context.processes[process.pid].job, _is_julia(process), limit), []).append(
                     heap
                 )
         for (job, julia, limit), heaps in groups.items():
@@ -74,24 +74,24 @@ def _is_julia(process: ProcessSample) -> bool:
     return (process.launch.executable or "").endswith("/julia")
 
 
-def _limits_over(scene: Scene, process: ProcessSample) -> Iterator[Limit]:
-    for limit in scene.limits:
+def _limits_over(context: RuleContext, process: ProcessSample) -> Iterator[Limit]:
+    for limit in context.limits:
         if (
             limit.kind == "manual"
-            or (limit.kind == "slurm" and limit.job == scene.processes[process.pid].job)
+            or (limit.kind == "slurm" and limit.job == context.processes[process.pid].job)
             or (limit.kind == "cgroup" and is_within(process.launch.cgroup, limit.name))
         ):
             yield limit
 
 
-def _heap(scene: Scene, process: ProcessSample) -> _Heap | None:
+def _heap(context: RuleContext, process: ProcessSample) -> _Heap | None:
     if process.launch.own_heap_limit:
         size = process.launch.heap_size  # one in a file or as a percentage is not known
         return _Heap(process, size, "it was started with that size") if size else None
-    seen, what = scene.sample.host.memory_total, "the machine's memory"
+    seen, what = context.sample.host.memory_total, "the machine's memory"
     if not seen:
         return None
-    for cgroup in scene.sample.cgroups:
+    for cgroup in context.sample.cgroups:
         # Cgroup v1, which counts no throttles, tells any JVM of its ancestors' limits.
         inherited = not _is_julia(process) and (cgroup.throttles is None or process.launch.sees_parent_limits)
         sees = (

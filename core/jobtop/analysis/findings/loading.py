@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from jobtop.analysis.findings.rule import Scene
+from jobtop.analysis.findings.rule import RuleContext
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.snapshot import Limit
 from jobtop.units import MIB, MINUTE
 
 LOADING_SECONDS = 10 * MINUTE  # a large model takes that long to come off a network file system
-LEAST_READ = 0.5  # of what a loading process holds: weights widen from 16 bits to 32
-MOST_READ = 10  # times what it holds: weights narrow from 32 bits to 4. More is a stream of data
+MIN_READ = 0.5  # of what a loading process holds: weights widen from 16 bits to 32
+MAX_READ = 10  # times what it holds: weights narrow from 32 bits to 4. More is a stream of data
 PAUSE_SECONDS = 30  # in which it may unpack or upload what it has read, without reading more
 
 
@@ -26,20 +26,20 @@ class Loading:
     def __init__(self) -> None:
         self._marks: dict[tuple[str, ProcessId], _Mark] = {}
 
-    def limits(self, scene: Scene, near: Iterable[Limit]) -> set[str]:
+    def limits(self, context: RuleContext, near: Iterable[Limit]) -> set[str]:
         """The names of those that only loading processes drive. Call it every tick."""
         before, self._marks = self._marks, {}
-        now, names = scene.sample.clock, set()
+        now, names = context.sample.clock, set()
         for limit in near:
             loads = []
-            for process in map(scene.tree.processes.__getitem__, limit.growing):
+            for process in map(context.tree.processes.__getitem__, limit.growing):
                 holds = (
-                    (scene.processes[process.pid].gpu_memory or 0) if limit.kind == "gpu" else process.held
+                    (context.processes[process.pid].gpu_memory or 0) if limit.kind == "gpu" else process.held
                 )
                 this = _Mark(now, (process.read_bytes or 0) + process.cache, holds)
                 last = before.get((limit.name, process.id), this)
                 # Mapped files come and go with each shard, so a fall is reading too.
-                if abs(this.has_read - last.has_read) >= LEAST_READ * max(MIB, holds - last.holds):
+                if abs(this.has_read - last.has_read) >= MIN_READ * max(MIB, holds - last.holds):
                     last = this
                 self._marks[limit.name, process.id] = last
                 loads.append(now - last.clock < PAUSE_SECONDS and _holds_what_it_read(process, this))
@@ -49,6 +49,6 @@ class Loading:
 
 
 def _holds_what_it_read(process: ProcessSample, mark: _Mark) -> bool:
-    streams = (process.read_bytes or 0) > MOST_READ * max(mark.holds, process.held)
+    streams = (process.read_bytes or 0) > MAX_READ * max(mark.holds, process.held)
     is_young = mark.clock - process.start_time < LOADING_SECONDS
-    return is_young and not streams and mark.has_read >= LEAST_READ * mark.holds
+    return is_young and not streams and mark.has_read >= MIN_READ * mark.holds

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from jobtop.analysis.findings.rule import Rule, Scene
+from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.analysis.oom_kills import RECENT_SECONDS, Kill
 from jobtop.cgroup_paths import lineage
 from jobtop.snapshot import Finding
@@ -16,21 +16,21 @@ OWN_THEIR_CGROUP = {"slurm", "pod", "container", "service"}
 class OomKilled(Rule):
     kind = "oom-killed"
 
-    def check(self, scene: Scene) -> Iterator[Finding]:
+    def check(self, context: RuleContext) -> Iterator[Finding]:
         by_cgroup: dict[str | None, list[Kill]] = {}
-        for kill in scene.oom_kills:
+        for kill in context.oom_kills:
             by_cgroup.setdefault(kill.cgroup, []).append(kill)
         jobs = {
             limit.name: limit.job
-            for limit in (scene.limits if by_cgroup else ())
-            if limit.job and scene.jobs[limit.job].kind in OWN_THEIR_CGROUP
+            for limit in (context.limits if by_cgroup else ())
+            if limit.job and context.jobs[limit.job].kind in OWN_THEIR_CGROUP
         }
         for cgroup, kills in by_cgroup.items():
             count, last = sum(kill.count for kill in kills), kills[-1]
             job = next((jobs[path] for path in lineage(cgroup) if path in jobs), None) if cgroup else None
             who = _victim(last) if count == 1 else counted(count, "process")
             where = f" in {job or cgroup}" if job or (cgroup and cgroup != "/") else ""
-            ago = format_duration(scene.sample.clock - last.clock)
+            ago = format_duration(context.sample.clock - last.clock)
             yield Finding(
                 self.kind,
                 (),  # a victim's pid may be another process's by now
@@ -41,10 +41,10 @@ class OomKilled(Rule):
                 job=job,
             )
 
-    def lacks_history(self, scene: Scene) -> bool:
+    def lacks_history(self, context: RuleContext) -> bool:
         """A counter has no dates, so without the log any kill that it holds may be a recent one."""
-        sample = scene.sample
-        return sample.log_closed and bool(sample.host.oom_kills) and scene.watched < RECENT_SECONDS
+        sample = context.sample
+        return sample.log_closed and bool(sample.host.oom_kills) and context.watched < RECENT_SECONDS
 
 
 def _victim(kill: Kill) -> str:

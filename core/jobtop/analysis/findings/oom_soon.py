@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from jobtop.analysis.findings.loading import Loading
-from jobtop.analysis.findings.rule import Rule, Scene
+from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.analysis.limits.forecasts import EXPLAINED_SHARE
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample
@@ -11,7 +11,7 @@ from jobtop.snapshot import Finding, Forecast, Limit
 from jobtop.text import counted
 from jobtop.units import format_duration, format_growth, format_range, format_size
 
-LEAST_HISTORY = 20  # seconds in which even a near limit may have no forecast yet
+MIN_HISTORY = 20  # seconds in which even a near limit may have no forecast yet
 NEARLY_FULL = 0.9  # from here a load that does not fit is as fatal as a leak
 UNEXPLAINED_SHARE = 0.5  # of the time left, for which a rise with no cause must already have been forecast
 NAMING_SECONDS = 5  # a process is seen to grow this much later than its limit, and may be only loading
@@ -27,15 +27,15 @@ class OomSoon(Rule):
         self._near_since: dict[str, float] = {}
         self._loading = Loading()
 
-    def check(self, scene: Scene) -> Iterator[Finding]:
+    def check(self, context: RuleContext) -> Iterator[Finding]:
         near = [
             (limit.forecast, limit)
-            for limit in scene.limits
+            for limit in context.limits
             if limit.forecast and limit.forecast.seconds <= self.config.oom_horizon
         ]
-        now = scene.sample.clock
+        now = context.sample.clock
         self._near_since = {limit.name: self._near_since.get(limit.name, now) for _, limit in near}
-        loading = self._loading.limits(scene, [limit for _, limit in near])
+        loading = self._loading.limits(context, [limit for _, limit in near])
         reported: set[tuple[bool, int]] = set()
         for forecast, limit in sorted(near, key=lambda pair: pair[0].seconds):
             # One leak nears its cgroup's limit, its parent's and the host's. Only the first matters.
@@ -46,28 +46,28 @@ class OomSoon(Rule):
             if _may_pass(limit, forecast, now - self._near_since[limit.name]):
                 continue
             if not (
-                _is_elsewhere(scene, limit)
+                _is_elsewhere(context, limit)
                 or (limit.name in loading and _may_fit(limit))
-                or _ends_first(scene, limit, forecast)
+                or _ends_first(context, limit, forecast)
             ):
-                yield self._finding(scene, limit, forecast)
+                yield self._finding(context, limit, forecast)
 
-    def lacks_history(self, scene: Scene) -> bool:
-        return scene.watched < LEAST_HISTORY
+    def lacks_history(self, context: RuleContext) -> bool:
+        return context.watched < MIN_HISTORY
 
-    def _finding(self, scene: Scene, limit: Limit, forecast: Forecast) -> Finding:
+    def _finding(self, context: RuleContext, limit: Limit, forecast: Forecast) -> Finding:
         when = f"in ~{format_duration(forecast.seconds)} ({format_range(forecast.earliest, forecast.latest)})"
-        summary = f"{_subject(scene, limit)} {when}: {_cause(scene, limit)}"
+        summary = f"{_subject(context, limit)} {when}: {_cause(context, limit)}"
         if is_past := (limit.used or 0) > limit.limit:
-            summary = f"{_subject(scene, limit, 'is past')}: it holds {format_size(limit.used or 0)}"
-        jobs = {scene.processes[pid].job for pid in limit.growing}
-        collects = any(scene.grouping.programs[pid].collects for pid in limit.growing)
+            summary = f"{_subject(context, limit, 'is past')}: it holds {format_size(limit.used or 0)}"
+        jobs = {context.processes[pid].job for pid in limit.growing}
+        collects = any(context.grouping.programs[pid].collects for pid in limit.growing)
         return Finding(
             self.kind,
             limit.growing,
             summary,
             id=f"{self.kind}:{limit.name}",
-            evidence=tuple(_evidence(scene, limit)),
+            evidence=tuple(_evidence(context, limit)),
             remedy="Restart the job with more memory." if is_past else _remedy(limit, collects),
             action="gc" if collects else "kill" if limit.growing else None,
             job=limit.job or (jobs.pop() if len(jobs) == 1 else None),
@@ -81,46 +81,46 @@ def _may_pass(limit: Limit, forecast: Forecast, lasted: float) -> bool:
     return lasted < UNEXPLAINED_SHARE * forecast.seconds and (limit.kind == "host" or lasted < NAMING_SECONDS)
 
 
-def _is_elsewhere(scene: Scene, limit: Limit) -> bool:
+def _is_elsewhere(context: RuleContext, limit: Limit) -> bool:
     """Whoever attaches to a job wants its findings, not those of a GPU that it does not use."""
-    used = {gpu.label for gpu in scene.gpus if gpu.pids or gpu.unattributed}
-    return scene.sample.attached is not None and limit.kind == "gpu" and limit.name not in used
+    used = {gpu.label for gpu in context.gpus if gpu.pids or gpu.unattributed}
+    return context.sample.attached is not None and limit.kind == "gpu" and limit.name not in used
 
 
 def _may_fit(limit: Limit) -> bool:
     return not _shared_growth(limit) and (limit.used or 0) < NEARLY_FULL * limit.limit
 
 
-def _ends_first(scene: Scene, limit: Limit, forecast: Forecast) -> bool:
+def _ends_first(context: RuleContext, limit: Limit, forecast: Forecast) -> bool:
     """Slurm will end every job that drives it before the earliest that it could be reached."""
-    pids = limit.growing or (scene.jobs[limit.job].pids[:1] if limit.job else ())
-    ends = [_slurm_end(scene, scene.tree.processes[pid]) for pid in pids]
-    now = scene.sample.time
+    pids = limit.growing or (context.jobs[limit.job].pids[:1] if limit.job else ())
+    ends = [_slurm_end(context, context.tree.processes[pid]) for pid in pids]
+    now = context.sample.time
     return bool(ends) and all(end is not None and now < end < now + forecast.earliest for end in ends)
 
 
-def _slurm_end(scene: Scene, process: ProcessSample) -> float | None:
-    job = scene.jobs[scene.processes[process.pid].job]
+def _slurm_end(context: RuleContext, process: ProcessSample) -> float | None:
+    job = context.jobs[context.processes[process.pid].job]
     if job.kind != "slurm":
         return None
-    if told := (scene.sample.traces.slurm_jobs or {}).get(job.id.removeprefix("slurm:")):
+    if told := (context.sample.traces.slurm_jobs or {}).get(job.id.removeprefix("slurm:")):
         return told.end_time  # unlike the tag, it follows an extension
     tag = (process.launch.tags or {}).get("SLURM_JOB_END_TIME", "")
     return float(tag) if tag.isdecimal() else None
 
 
-def _named(scene: Scene, pid: int) -> str:
-    return f"{scene.grouping.programs[pid].title} {pid}"
+def _named(context: RuleContext, pid: int) -> str:
+    return f"{context.grouping.programs[pid].title} {pid}"
 
 
-def _subject(scene: Scene, limit: Limit, verb: str = "reaches") -> str:
+def _subject(context: RuleContext, limit: Limit, verb: str = "reaches") -> str:
     size = format_size(limit.limit)
     if limit.kind in {"host", "shm", "gpu"}:
         return f"{limit.name} ({size}) runs out"
     if limit.kind == "rlimit":
-        return f"{_named(scene, limit.growing[0])} reaches its {size} address space limit"
+        return f"{_named(context, limit.growing[0])} reaches its {size} address space limit"
     if limit.job:
-        job = scene.jobs[limit.job]
+        job = context.jobs[limit.job]
         return f"{job.id if job.kind == 'slurm' else job.name} {verb} its {size} limit"
     # Only the root of a cgroup namespace can have a limit.
     subject = {"--limit": "The attached tree", "/": "The container"}.get(limit.name, limit.name)
@@ -134,12 +134,12 @@ def _shared_growth(limit: Limit) -> float | None:
     )
 
 
-def _cause(scene: Scene, limit: Limit) -> str:
+def _cause(context: RuleContext, limit: Limit) -> str:
     whole = limit.growth or 0
     if limit.growing:
-        who, others = _named(scene, limit.growing[0]), len(limit.growing) - 1
+        who, others = _named(context, limit.growing[0]), len(limit.growing) - 1
         what = f"{who} and {counted(others, 'other')} grow" if others else f"{who} grows"
-        rate = scene.driven[limit.name]
+        rate = context.driven[limit.name]
     elif shared := _shared_growth(limit):
         what, rate = "shared memory grows", shared
     else:
@@ -159,7 +159,7 @@ def _remedy(limit: Limit, collects: bool) -> str:
     return f"No visible process explains the growth.{hint}"
 
 
-def _evidence(scene: Scene, limit: Limit) -> Iterator[str]:
+def _evidence(context: RuleContext, limit: Limit) -> Iterator[str]:
     swap = f", {format_size(limit.swap)} of it swap" if limit.swap else ""
     yield f"{limit.name}: {format_size(limit.used or 0)} used of {format_size(limit.limit)}{swap}."
     parts = {"heap": limit.heap, "shared memory": limit.shared, "cache that can be reclaimed": limit.cache}
@@ -168,7 +168,7 @@ def _evidence(scene: Scene, limit: Limit) -> Iterator[str]:
     if limit.growth:
         yield f"Its peaks rise {format_growth(limit.growth)}."
     if limit.victim:
-        yield f"The kernel would now choose {_named(scene, limit.victim)} to kill."
+        yield f"The kernel would now choose {_named(context, limit.victim)} to kill."
     if limit.kind == "slurm":
         yield "No cgroup enforces this allocation. Slurm kills on summed RSS, if the site set OverMemoryKill."
     if limit.throttled:

@@ -13,7 +13,7 @@ from jobtop.snapshot import Finding, FindingKind, Gpu, Job, Limit, Process
 
 
 @dataclass(frozen=True)
-class Scene:
+class RuleContext:
     """One tick. It is valid only until the next."""
 
     sample: Sample
@@ -37,9 +37,9 @@ class Rule:
     def __init__(self, config: FindingsConfig) -> None:
         self.config = config
 
-    def check(self, scene: Scene) -> Iterable[Finding]:
+    def check(self, context: RuleContext) -> Iterable[Finding]:
         raise NotImplementedError
 
-    def lacks_history(self, scene: Scene) -> bool:
+    def lacks_history(self, context: RuleContext) -> bool:
         """Whether it could not yet have seen all that it looks for."""
         return False

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from jobtop.analysis.findings.rule import Rule, Scene
+from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.sample import ShmFile
 from jobtop.snapshot import Finding
 from jobtop.text import counted
 from jobtop.units import DAY, HOUR, format_duration, format_size
 
-MOST_LISTED = 10
+MAX_LISTED = 10
 STAGED_SECONDS = HOUR  # for the job to start that will read a folder
 READ_SECONDS = DAY + HOUR  # under relatime, a file that is read again and again is stamped once a day
 LATER_SECONDS = 1  # a shared object is mapped, which counts as a read, as soon as it is made
@@ -21,43 +21,43 @@ _MAKER = re.compile(r"/dev/shm/(?:joblib_memmapping_folder|torch)_(\d+)_")
 class ShmLeftovers(Rule):
     kind = "shm-leftovers"
 
-    def check(self, scene: Scene) -> Iterator[Finding]:
+    def check(self, context: RuleContext) -> Iterator[Finding]:
         sets: dict[tuple[int, str], list[ShmFile]] = {}
-        for file in scene.sample.traces.shm_files or ():
+        for file in context.sample.traces.shm_files or ():
             sets.setdefault((file.uid, _set_of(file)), []).append(file)
         by_owner: dict[int, list[ShmFile]] = {}
         for (uid, _), files in sets.items():
-            if self._is_left(scene, files):
+            if self._is_left(context, files):
                 by_owner.setdefault(uid, []).extend(files)
         for uid, files in by_owner.items():
             if (size := sum(file.size for file in files)) >= self.config.shm_size:
-                yield self._finding(scene, uid, files, size)
+                yield self._finding(context, uid, files, size)
 
-    def _is_left(self, scene: Scene, files: list[ShmFile]) -> bool:
-        now, first = scene.sample.time, files[0]
+    def _is_left(self, context: RuleContext, files: list[ShmFile]) -> bool:
+        now, first = context.sample.time, files[0]
         if any(file.held is not False or file.opened or file.named for file in files):
             return False
         if now - max(max(file.modified, file.accessed or 0) for file in files) < self.config.orphan_after:
             return False
         if maker := _MAKER.match(first.path):
-            process = scene.tree.processes.get(int(maker[1]))
+            process = context.tree.processes.get(int(maker[1]))
             return not process or process.uid != first.uid or process.state == "zombie"
         in_folder = first.path.count("/") > 3
         if not in_folder and not _SUFFIX.search(first.path):
             return True
         # A copy keeps the old time of writing, so a read counts from when the file got here.
         reads = [f.accessed for f in files if f.accessed and f.accessed > (f.changed or 0) + LATER_SECONDS]
-        if reads and now - max(reads) < READ_SECONDS and _may_have_reader(scene, first.uid):
+        if reads and now - max(reads) < READ_SECONDS and _may_have_reader(context, first.uid):
             return False
         return not in_folder or now - max(file.changed or file.modified for file in files) >= STAGED_SECONDS
 
-    def _finding(self, scene: Scene, uid: int, files: list[ShmFile], size: int) -> Finding:
-        now, whose = scene.sample.time, f"{counted(len(files), 'file')} of uid {uid}"
+    def _finding(self, context: RuleContext, uid: int, files: list[ShmFile], size: int) -> Finding:
+        now, whose = context.sample.time, f"{counted(len(files), 'file')} of uid {uid}"
         evidence = [
             f"{file.path}: {format_size(file.size)}, written {format_duration(now - file.modified)} ago."
-            for file in sorted(files, key=lambda file: -file.size)[:MOST_LISTED]
+            for file in sorted(files, key=lambda file: -file.size)[:MAX_LISTED]
         ]
-        if not scene.sample.complete:
+        if not context.sample.complete:
             evidence.append("A process outside this container, or hidden from this user, may still use them.")
         return Finding(
             self.kind,
@@ -77,5 +77,7 @@ def _set_of(file: ShmFile) -> str:
     return re.sub(r"\d+", "0", entry) if not in_folder and _SUFFIX.search(entry) else entry
 
 
-def _may_have_reader(scene: Scene, uid: int) -> bool:
-    return not scene.sample.complete or any(process.uid == uid for process in scene.tree.processes.values())
+def _may_have_reader(context: RuleContext, uid: int) -> bool:
+    return not context.sample.complete or any(
+        process.uid == uid for process in context.tree.processes.values()
+    )

@@ -4,12 +4,12 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from jobtop.analysis.findings.rule import Rule, Scene
+from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.sample import MetadataFile
 from jobtop.snapshot import Finding
 from jobtop.text import counted
 
-MOST_LISTED = 10  # an old store can hold thousands
+MAX_LISTED = 10  # an old store can hold thousands
 _LONG_ID = re.compile(r"([0-9a-f]{8})[0-9a-f-]{24,}")
 
 
@@ -19,14 +19,14 @@ class StaleMetadata(Rule):
     _findings: tuple[Finding, ...] = ()
     _stale_paths: tuple[str, ...] = ()  # the latest to turn stale first
 
-    def check(self, scene: Scene) -> tuple[Finding, ...]:
-        if scene.sample.metadata is not self._files:
-            self._files = scene.sample.metadata
+    def check(self, context: RuleContext) -> tuple[Finding, ...]:
+        if context.sample.metadata is not self._files:
+            self._files = context.sample.metadata
             self._findings = (*self._blocked(), *self._stale())
         return self._findings
 
-    def lacks_history(self, scene: Scene) -> bool:
-        return any(file.unread for file in scene.sample.metadata)
+    def lacks_history(self, context: RuleContext) -> bool:
+        return any(file.unread for file in context.sample.metadata)
 
     def _blocked(self) -> Iterator[Finding]:
         for file in (file for file in self._files if file.verdict == "blocked"):
@@ -50,7 +50,7 @@ class StaleMetadata(Rule):
         summary, evidence = f"{_name(first)} is stale: {first.evidence[0]}", (first.path, *first.evidence)
         if len(stale) > 1:
             summary = f"{counted(len(stale), 'metadata file')} say that a job is running, but it is over"
-            evidence = tuple(f"{file.path}: {file.evidence[0]}" for file in stale[:MOST_LISTED])
+            evidence = tuple(f"{file.path}: {file.evidence[0]}" for file in stale[:MAX_LISTED])
         yield Finding(
             self.kind,
             (),

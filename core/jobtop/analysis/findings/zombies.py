@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from jobtop.analysis.findings.rule import Rule, Scene
+from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.analysis.jobs.programs import SHELLS
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample
@@ -11,7 +11,7 @@ from jobtop.snapshot import Finding
 from jobtop.text import counted, signal_name
 from jobtop.units import format_duration
 
-MOST_LISTED = 5
+MAX_LISTED = 5
 FEW = 2  # so many that went well are no pile
 BATCH_SECONDS = 30  # children that started this close together are one batch
 READ_SECONDS = 3  # for the sampler to learn what a parent waits on
@@ -29,14 +29,14 @@ class Zombies(Rule):
         self._execed: dict[int, float] = {}  # by pid, when it was last seen as the program before its exec
         self._last_clock = 0.0
 
-    def check(self, scene: Scene) -> Iterator[Finding]:
-        now = scene.sample.clock
-        for pid in scene.change.ended:
+    def check(self, context: RuleContext) -> Iterator[Finding]:
+        now = context.sample.clock
+        for pid in context.change.ended:
             self._since.pop(pid, None)
             self._found_dead.discard(pid)
             self._execed.pop(pid, None)
-        for process in scene.sample.changed:
-            before = scene.change.before[process.pid]
+        for process in context.sample.changed:
+            before = context.change.before[process.pid]
             if before and before.stack and process.stack not in {0, before.stack}:
                 self._execed[process.pid] = self._last_clock
             if process.state == "zombie":
@@ -44,33 +44,33 @@ class Zombies(Rule):
             else:  # its main thread had ended, and another has called exec
                 self._since.pop(process.pid, None)
         self._last_clock = now
-        if not scene.watched:
+        if not context.watched:
             self._found_dead = set(self._since)
             return
         by_parent: dict[int, list[ProcessSample]] = {}
         for pid, since in self._since.items():
             if pid in self._found_dead or now - since >= self.config.zombie_after:
-                zombie = scene.tree.processes[pid]
+                zombie = context.tree.processes[pid]
                 by_parent.setdefault(zombie.ppid, []).append(zombie)
         for zombies in by_parent.values():
-            parent = scene.tree.parent(zombies[0])
-            if neglected := self._neglected(scene, parent, zombies) if parent else zombies:
-                yield self._finding(scene, neglected)
+            parent = context.tree.parent(zombies[0])
+            if neglected := self._neglected(context, parent, zombies) if parent else zombies:
+                yield self._finding(context, neglected)
 
-    def lacks_history(self, scene: Scene) -> bool:
-        return not scene.watched
+    def lacks_history(self, context: RuleContext) -> bool:
+        return not context.watched
 
     def _neglected(
-        self, scene: Scene, parent: ProcessSample, zombies: list[ProcessSample]
+        self, context: RuleContext, parent: ProcessSample, zombies: list[ProcessSample]
     ) -> list[ProcessSample]:
         """All but those that a healthy program has."""
         if parent.name in IDLERS:
             return zombies
-        own = [zombie for zombie in zombies if not self._is_inherited(scene, parent, zombie)]
-        waited = scene.sample.clock - min(self._since[zombie.pid] for zombie in zombies)
-        if waited < self.config.zombie_after + READ_SECONDS and _is_unread(scene, parent):
+        own = [zombie for zombie in zombies if not self._is_inherited(context, parent, zombie)]
+        waited = context.sample.clock - min(self._since[zombie.pid] for zombie in zombies)
+        if waited < self.config.zombie_after + READ_SECONDS and _is_unread(context, parent):
             return []
-        awaited = _awaited_child(scene, parent)
+        awaited = _awaited_child(context, parent)
         own = [
             zombie
             for zombie in own
@@ -79,17 +79,17 @@ class Zombies(Rule):
             or abs(zombie.start_time - awaited.start_time) > BATCH_SECONDS
         ]
         is_busy = parent.cpu_seconds >= max(
-            BUSY_SECONDS, BUSY_SHARE * (scene.sample.clock - parent.start_time)
+            BUSY_SECONDS, BUSY_SHARE * (context.sample.clock - parent.start_time)
         )
         return [] if is_busy and len(own) <= FEW and not any(zombie.wait_status for zombie in own) else own
 
-    def _is_inherited(self, scene: Scene, parent: ProcessSample, zombie: ProcessSample) -> bool:
+    def _is_inherited(self, context: RuleContext, parent: ProcessSample, zombie: ProcessSample) -> bool:
         """Whether a script started it and then called exec, so that the parent has never heard of it."""
         if zombie.wait_status and os.WIFSIGNALED(zombie.wait_status):
             return False
         if zombie.start_time <= self._execed.get(parent.pid, 0):
             return True
-        program = scene.grouping.programs[parent.pid]
+        program = context.grouping.programs[parent.pid]
         if program.shell or zombie.start_time - parent.start_time > BATCH_SECONDS:
             return False
         if zombie.forked:  # it has the name that its parent had then
@@ -101,12 +101,12 @@ class Zombies(Rule):
         at_once = program.collects and not zombie.forked and zombie.start_time == parent.start_time
         return at_once or (zombie.background and not parent.background)
 
-    def _finding(self, scene: Scene, zombies: list[ProcessSample]) -> Finding:
+    def _finding(self, context: RuleContext, zombies: list[ProcessSample]) -> Finding:
         first = zombies[0]
-        parent = scene.tree.parent(first)
-        who = f"{scene.grouping.programs[parent.pid].title} {parent.pid}" if parent else f"pid {first.ppid}"
-        waited = format_duration(scene.sample.clock - self._since[first.pid])
-        evidence = [f"{zombie.name} {zombie.pid} {how_it_ended(zombie)}." for zombie in zombies[:MOST_LISTED]]
+        parent = context.tree.parent(first)
+        who = f"{context.grouping.programs[parent.pid].title} {parent.pid}" if parent else f"pid {first.ppid}"
+        waited = format_duration(context.sample.clock - self._since[first.pid])
+        evidence = [f"{zombie.name} {zombie.pid} {how_it_ended(zombie)}." for zombie in zombies[:MAX_LISTED]]
         evidence.append(f"Unreaped for at least {waited}. A zombie holds a pid, and no memory.")
         if first.ppid == 1:
             remedy = "Pid 1 must reap its children and the orphans that it adopts. An init does (--init)."
@@ -122,22 +122,22 @@ class Zombies(Rule):
             evidence=tuple(evidence),
             remedy=remedy,
             action="kill" if parent and parent.pid != 1 and parent.name in IDLERS else None,
-            job=scene.grouping.job_of[(parent or first).pid],
+            job=context.grouping.job_of[(parent or first).pid],
         )
 
 
-def _is_unread(scene: Scene, parent: ProcessSample) -> bool:
-    waits = scene.sample.traces.parent_waits
+def _is_unread(context: RuleContext, parent: ProcessSample) -> bool:
+    waits = context.sample.traces.parent_waits
     if waits is None or parent.read_bytes is None or any(wait.process == parent.id for wait in waits):
         return False
-    return any(child.state != "zombie" for child in scene.tree.children(parent.pid))
+    return any(child.state != "zombie" for child in context.tree.children(parent.pid))
 
 
-def _awaited_child(scene: Scene, parent: ProcessSample) -> ProcessSample | None:
+def _awaited_child(context: RuleContext, parent: ProcessSample) -> ProcessSample | None:
     """The living child for which it waits. A parent that joins them in turn gets to the rest later."""
-    for wait in scene.sample.traces.parent_waits or ():
+    for wait in context.sample.traces.parent_waits or ():
         if wait.process == parent.id and wait.leading and wait.on == "process":
-            children = filter(None, map(scene.tree.processes.get, wait.others))
+            children = filter(None, map(context.tree.processes.get, wait.others))
             return max(children, key=lambda child: child.start_time, default=None)
     return None
 

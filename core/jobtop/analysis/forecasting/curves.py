@@ -8,9 +8,9 @@ import msgspec
 
 from jobtop.analysis.forecasting.buckets import Point
 
-FEWEST_POINTS = 6
+MIN_POINTS = 6
 EVIDENCE = 7.0  # log likelihood ratio of a rise over a flat line: about 1,000 to 1
-FEWEST_RISES = 4.5  # up to four steps are phases of a job; five are a staircase
+MIN_RISES = 4.5  # up to four steps are phases of a job; five are a staircase
 JUMP = 3.0  # a step this many times as far off the pace as all the ordinary ones is a one-off
 BEND = 2.5  # standard errors by which the rates of the two halves must differ
 KINK = 1.5  # a rate that grows e**1.5-fold is a new leak, which a shorter window describes
@@ -72,7 +72,7 @@ def count_rises(points: list[Point]) -> float:
 def fit_rise(points: list[Point], end: float) -> Curve | None:
     """The curve at time `end`, or None unless the points rise beyond chance and in many steps."""
     points = _without_jumps(points)
-    if count_rises(points) < FEWEST_RISES:
+    if count_rises(points) < MIN_RISES:
         return None
     line = fit_line(points)
     decay = _decay(points) if line.rate > 0 else None
@@ -102,7 +102,7 @@ def _without_jumps(points: list[Point]) -> list[Point]:
     pace = median([dy / dt for dt, dy in steps])
     off = [dy - pace * dt for dt, dy in steps]
     *_, third, second, first = sorted(map(abs, off))
-    ordinary = third if second > JUMP * third and len(points) > 2 * FEWEST_POINTS else second
+    ordinary = third if second > JUMP * third and len(points) > 2 * MIN_POINTS else second
     if first <= JUMP * ordinary:
         return points
     jumps = [(i, size) for i, size in enumerate(off) if abs(size) > ordinary]

@@ -5,12 +5,12 @@ import math
 import msgspec
 
 from jobtop.analysis.forecasting.buckets import Buckets
-from jobtop.analysis.forecasting.outlook import Outlook, Surveyor
+from jobtop.analysis.forecasting.outlook import Outlook, TrendSelector
 from jobtop.snapshot import Forecast
 
-SHORTEST_STEP = 1e-3  # seconds; readings closer than this are repeats
-LONGEST_STEP = 1e7  # seconds; a longer gap counts as this long, which keeps the sums precise
-MOST_BYTES = 2**64
+MIN_STEP = 1e-3  # seconds; readings closer than this are repeats
+MAX_STEP = 1e7  # seconds; a longer gap counts as this long, which keeps the sums precise
+MAX_BYTES = 2**64
 SURVEY_SECONDS = 1.9  # between looks for a trend, so every second tick; a young series gets more
 RESURVEY = 0.02  # share by which the evidence must grow for a new look, while readings are as foreseen
 REACH = 30.0  # times its span that a trend is carried forward: 10 s of evidence for 5 minutes
@@ -34,7 +34,7 @@ class Forecaster:
 
     def __init__(self) -> None:
         self._history = Buckets()
-        self._surveyor = Surveyor(self._history)
+        self._surveyor = TrendSelector(self._history)
         self._clock: float | None = None  # the caller's, at the last reading
         self._now = 0.0  # our own, which starts at zero and never goes back
         self._surveyed = 0.0
@@ -47,14 +47,14 @@ class Forecaster:
         A reading is ignored if it is NaN, infinite or negative, or repeats the time of the last one. So is
         one whose time is earlier: the clock is taken to have been set back, and later ones count from it.
         """
-        if not (0 <= used <= MOST_BYTES and math.isfinite(seconds)):
+        if not (0 <= used <= MAX_BYTES and math.isfinite(seconds)):
             return
         if self._clock is not None:
             step = seconds - self._clock
-            if step < SHORTEST_STEP:
+            if step < MIN_STEP:
                 self._clock = min(self._clock, seconds)
                 return
-            self._now += min(step, LONGEST_STEP)
+            self._now += min(step, MAX_STEP)
         self._clock = seconds
         self._history.add(
             (self._now, float(round(used)))
@@ -72,7 +72,7 @@ class Forecaster:
         Asked again soon about much the same limit, it counts down and phases any correction in.
         """
         outlook, shown, self._shown = self._current_outlook(), self._shown, None
-        if outlook is None or not 0 <= limit <= MOST_BYTES:
+        if outlook is None or not 0 <= limit <= MAX_BYTES:
             return None
         risen = outlook.rate * (self._now - outlook.at)
         # A fit can run ahead of the readings, but may claim only half of the room that they leave.

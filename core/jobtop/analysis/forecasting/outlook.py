@@ -52,7 +52,7 @@ class _Vote(msgspec.Struct, frozen=True, gc=False):
     surges: bool  # the last readings are all far above it
 
 
-class Surveyor:
+class TrendSelector:
     """Looks over a history. Work on a scale is redone only when that scale has a new bucket."""
 
     def __init__(self, history: Buckets) -> None:
@@ -107,7 +107,7 @@ class Surveyor:
         curve, span, chance = trend.curve, trend.span, BEYOND_CHANCE * trend.noise
         latest, top = None, sustained[1]
         for progress in self._recent_progress():
-            if progress.seconds < trend.patience:
+            if progress.seconds < trend.timeout:
                 continue
             if latest and progress.seconds > span / 2:
                 break
@@ -168,7 +168,7 @@ def _blend(votes: list[_Vote], now: float) -> Outlook:
         span=now - best.start,
         error=best.error,
         dissent=dissent,
-        slack=1.5 * best.curve.scatter / rate + best.patience / 2,
+        slack=1.5 * best.curve.scatter / rate + best.timeout / 2,
         ceiling=best.curve.rate / best.curve.decay if levels_off else math.inf,
         floor=best.floor,
     )

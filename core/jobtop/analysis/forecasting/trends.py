@@ -8,12 +8,12 @@ from statistics import median
 import msgspec
 
 from jobtop.analysis.forecasting.buckets import KEPT, Bucket, Buckets, Point
-from jobtop.analysis.forecasting.curves import FEWEST_POINTS, Curve, count_rises, fit_line, fit_rise, jitter
+from jobtop.analysis.forecasting.curves import MIN_POINTS, Curve, count_rises, fit_line, fit_rise, jitter
 
 WINDOWS = (KEPT, 16, 11)  # in buckets; as the scales double, each span is about 1.4 times the next
-FINEST_WINDOWS = (*WINDOWS, 8, FEWEST_POINTS)  # single readings have no finer scale to leave these to
-SHORTEST_SECONDS = 4.0  # a briefer rise is one allocation being filled
-LEAST_PATIENCE = 2.5  # seconds; a cgroup's figures can stand still for 2
+FINEST_WINDOWS = (*WINDOWS, 8, MIN_POINTS)  # single readings have no finer scale to leave these to
+MIN_SECONDS = 4.0  # a briefer rise is one allocation being filled
+MIN_TIMEOUT = 2.5  # seconds; a cgroup's figures can stand still for 2
 RAGGED_RISES = 3.5  # peaks with fewer rises are a few steps, which the means would smear into a slope
 BEYOND_CHANCE = 3.5  # standard deviations
 
@@ -26,7 +26,7 @@ class Trend(msgspec.Struct, frozen=True, gc=False):
     curve: Curve
     error: float  # of the rate, as a share of it
     noise: float  # of the peaks, in bytes
-    patience: float  # seconds without a new high that are usual for this series
+    timeout: float  # seconds without a new high that are usual for this series
     floor: float  # under this level, whatever grew is gone
 
     @property
@@ -51,7 +51,7 @@ def find_rises(history: Buckets, scale: int) -> Rises:
     trends: list[Trend] = []
     for size in sorted(sizes, reverse=True):
         window = buckets[-size:]
-        if size >= FEWEST_POINTS and _may_rise(window) and (trend := _trend(window)):
+        if size >= MIN_POINTS and _may_rise(window) and (trend := _trend(window)):
             if _is_a_tooth(window, trend.curve.level, history):
                 return Rises(trends, excused=trend.level(trend.end + trend.span / 2))
             trends.append(trend)
@@ -73,7 +73,7 @@ def _may_rise(window: list[Bucket]) -> bool:
 def _trend(window: list[Bucket]) -> Trend | None:
     peaks = [bucket.peak for bucket in window]
     start, end = peaks[0][0], window[-1].end
-    if end - start < SHORTEST_SECONDS:
+    if end - start < MIN_SECONDS:
         return None
     noise = jitter(peaks)
     guide = curve = fit_rise(peaks, end)
@@ -95,7 +95,7 @@ def _trend(window: list[Bucket]) -> Trend | None:
         curve,
         error=guide.scatter / (curve.pace * (end - start)) * math.sqrt(12 / len(window)),  # of least squares
         noise=noise,
-        patience=min(max(2 * median([bucket.wait for bucket in window]), LEAST_PATIENCE), (end - start) / 4),
+        timeout=min(max(2 * median([bucket.wait for bucket in window]), MIN_TIMEOUT), (end - start) / 4),
         floor=min(bucket.low[1] for bucket in window[len(window) // 3 : -2]) - BEYOND_CHANCE * curve.scatter,
     )
 

@@ -13,7 +13,7 @@ _TELLING = {"work": 2, "torchrun": 1}  # how well a program of each role names i
 SET_UP_SECONDS = 30  # a script's first commands, such as mkdir, do not name its job for good
 
 
-class Claim(NamedTuple):
+class JobKey(NamedTuple):
     """The job that a process belongs in, whether or not it exists yet."""
 
     id: str
@@ -31,7 +31,7 @@ class Group:
     kind: JobKind
     user: str
     start_time: float
-    claim: Claim
+    claim: JobKey
     uid: int
     pids: dict[int, None] = field(default_factory=dict)
     vouched: bool = False  # by more than a tag, for its user

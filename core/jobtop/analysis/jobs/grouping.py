@@ -4,16 +4,16 @@ import heapq
 import itertools
 from collections.abc import Iterable
 
-from jobtop.analysis.jobs.assignment import Placement, Seat
-from jobtop.analysis.jobs.group import Claim, Group
-from jobtop.analysis.jobs.orphan_groups import Broods
+from jobtop.analysis.jobs.assignment import Assigner, Assignment
+from jobtop.analysis.jobs.group import Group, JobKey
+from jobtop.analysis.jobs.orphan_groups import OrphanGroups
 from jobtop.analysis.jobs.orphan_verdicts import Judge
-from jobtop.analysis.jobs.programs import HOSTS, LAUNCHERS, Program, program_of
-from jobtop.analysis.jobs.reparenting import Parentage
+from jobtop.analysis.jobs.programs import LAUNCHERS, SESSION_ROLES, Program, program_of
+from jobtop.analysis.jobs.reparenting import Reparenting
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.sample import ProcessSample, Sample
 
-_NOTABLE = HOSTS | LAUNCHERS
+_NOTABLE = SESSION_ROLES | LAUNCHERS
 
 
 class Grouping:
@@ -24,14 +24,14 @@ class Grouping:
         self.programs: dict[int, Program] = {}
         self.notable: set[int] = set()  # hosts and launchers
         self.tasks: set[str] = set()  # the ids of ClearML's jobs
-        self.seats: dict[int, Seat] = {}
-        self.parentage = Parentage(tree)
+        self.assignments: dict[int, Assignment] = {}
+        self.reparenting = Reparenting(tree)
         self.judge = Judge(tree, self.programs, orphan_after)
-        self.broods = Broods(tree, self.parentage, self.programs, self.judge)
+        self.orphan_groups = OrphanGroups(tree, self.reparenting, self.programs, self.judge)
         self._tree = tree
-        self._claimed: dict[Claim, Group] = {}
-        self._placement = Placement(
-            tree, self.parentage, self.broods, self.programs, self.seats, self._claimed
+        self._claimed: dict[JobKey, Group] = {}
+        self._assigner = Assigner(
+            tree, self.reparenting, self.orphan_groups, self.programs, self.assignments, self._claimed
         )
         self._own_pid: int | None = None
         self._moved: set[int] = set()
@@ -48,16 +48,16 @@ class Grouping:
         for process in altered:
             program = self.programs[process.pid] = program_of(process)
             (self.notable.add if program.role in _NOTABLE else self.notable.discard)(process.pid)
-        altered += self.parentage.update(sample, change, altered)
+        altered += self.reparenting.update(sample, change, altered)
         # What a process is depends on what its parent is.
         stale = {process.pid: process for process in altered}
         stale |= {child.pid: child for process in altered for child in self._tree.children(process.pid)}
         if sample.own_pid != self._own_pid:  # a recorder's history gives way to this jobtop's own samples
             self._own_pid, stale = sample.own_pid, self._tree.processes
         self.judge.update(sample)
-        joined = self.broods.update(change, stale.values())
+        joined = self.orphan_groups.update(change, stale.values())
         if stale or joined:
-            self._placement.update(sample)
+            self._assigner.update(sample)
             self._place(stale.keys() | joined)
         return self._moved, self._changed_jobs
 
@@ -74,33 +74,35 @@ class Grouping:
 
     def _seat(self, process: ProcessSample) -> Iterable[ProcessSample]:
         """Returns those whose own seats may have to change now."""
-        pid, seat = process.pid, self._placement.seat(process)
-        before = self.seats.get(pid)
-        if not before or before.claim != seat.claim:
+        pid, assignment = process.pid, self._assigner.assignment(process)
+        before = self.assignments.get(pid)
+        if not before or before.claim != assignment.claim:
             if before:
                 self._leave(pid)
-            self._join(process, seat.claim)
-        self.seats[pid] = seat
-        (self.guests.add if seat.guest else self.guests.discard)(pid)
-        group = self._claimed[seat.claim]
+            self._join(process, assignment.claim)
+        self.assignments[pid] = assignment
+        (self.guests.add if assignment.guest else self.guests.discard)(pid)
+        group = self._claimed[assignment.claim]
         if group.consider(process, self.programs[pid]):
             self._changed_jobs.add(group.id)
-        if self._takes_over(group, process, seat):
+        if self._takes_over(group, process, assignment):
             return map(self._tree.processes.__getitem__, list(group.pids))
-        return () if seat == before else self._tree.children(pid)
+        return () if assignment == before else self._tree.children(pid)
 
-    def _takes_over(self, group: Group, process: ProcessSample, seat: Seat) -> bool:
+    def _takes_over(self, group: Group, process: ProcessSample, assignment: Assignment) -> bool:
         """A job is the user's whom Slurm started it for, whoever carried its tag first."""
         uid = group.uid
-        vouches = seat.proven and (not group.vouched or uid == 0)  # a step's first process can be root's
+        vouches = assignment.proven and (
+            not group.vouched or uid == 0
+        )  # a step's first process can be root's
         if vouches or (len(group.pids) == 1 and group.kind != "system"):
-            group.uid, group.vouched = process.uid, group.vouched or seat.proven
+            group.uid, group.vouched = process.uid, group.vouched or assignment.proven
         if process.uid == group.uid and process.user != group.user:
             group.user = process.user
             self._changed_jobs.add(group.id)
         return group.uid != uid
 
-    def _join(self, process: ProcessSample, claim: Claim) -> None:
+    def _join(self, process: ProcessSample, claim: JobKey) -> None:
         if not (group := self._claimed.get(claim)):
             ids = itertools.chain([claim.id], (f"{claim.id}.{n}" for n in itertools.count(2)))
             job = next(itertools.filterfalse(self.groups.__contains__, ids))
@@ -116,7 +118,7 @@ class Grouping:
     def _leave(self, pid: int) -> None:
         group = self.groups[self.job_of.pop(pid)]
         group.remove(pid)
-        del self.seats[pid]
+        del self.assignments[pid]
         self.guests.discard(pid)
         self._changed_jobs.add(group.id)
         if not group.pids:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from jobtop.analysis.jobs.env_tags import rank_of
 from jobtop.analysis.jobs.orphan_verdicts import Judge, Stray, Verdict
-from jobtop.analysis.jobs.programs import HOSTS, LAUNCHERS, Program, program_of, script_of
-from jobtop.analysis.jobs.reparenting import Parentage
+from jobtop.analysis.jobs.programs import LAUNCHERS, SESSION_ROLES, Program, program_of, script_of
+from jobtop.analysis.jobs.reparenting import Reparenting
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.sample import ProcessId, ProcessSample
 
@@ -15,7 +15,7 @@ DAEMONISING_SECONDS = 5  # a parent that means to leave its child behind does so
 
 
 @dataclass
-class Brood:
+class OrphanGroup:
     first: ProcessId  # gives it its id
     key: Hashable
     script: str | None  # that the dead job ran
@@ -24,13 +24,13 @@ class Brood:
     abandoned: set[int] = field(default_factory=set)  # the heads that are not at work
 
 
-class Broods:
+class OrphanGroups:
     def __init__(
-        self, tree: ProcessTree, parentage: Parentage, programs: Mapping[int, Program], judge: Judge
+        self, tree: ProcessTree, reparenting: Reparenting, programs: Mapping[int, Program], judge: Judge
     ) -> None:
-        self._tree, self._parentage, self._programs, self._judge = tree, parentage, programs, judge
-        self.all: dict[Hashable, Brood] = {}
-        self.of: dict[int, Brood] = {}  # by the pid of a head
+        self._tree, self._parentage, self._programs, self._judge = tree, reparenting, programs, judge
+        self.all: dict[Hashable, OrphanGroup] = {}
+        self.of: dict[int, OrphanGroup] = {}  # by the pid of a head
         self._undecided: dict[int, Stray] = {}
         self._origins: set[int] = set()  # live processes whose end would make some forks a brood
 
@@ -48,22 +48,25 @@ class Broods:
                 self._undecided[process.pid], stale = stray, True
         if stale:
             self._gather()
-        return {pid for brood in self.all.values() for pid in self._review(brood)}
+        return {pid for orphan_group in self.all.values() for pid in self._review(orphan_group)}
 
-    def _review(self, brood: Brood) -> set[int]:
-        losses = filter(None, map(self._parentage.losses.get, brood.heads))
+    def _review(self, orphan_group: OrphanGroup) -> set[int]:
+        losses = filter(None, map(self._parentage.losses.get, orphan_group.heads))
         launcher_died = any(program_of(loss.parent).role in LAUNCHERS for loss in losses)
-        brood.verdicts, before = self._judge.verdicts(brood.heads, launcher_died), brood.abandoned
-        brood.abandoned = {
+        orphan_group.verdicts, before = (
+            self._judge.verdicts(orphan_group.heads, launcher_died),
+            orphan_group.abandoned,
+        )
+        orphan_group.abandoned = {
             pid
-            for pid, verdict in brood.verdicts.items()
+            for pid, verdict in orphan_group.verdicts.items()
             if verdict.state in {"proven", "suspected"} or (verdict.state == "undecided" and pid in before)
         }
-        return (before ^ brood.abandoned) & brood.heads.keys()
+        return (before ^ orphan_group.abandoned) & orphan_group.heads.keys()
 
     def _classify(self, process: ProcessSample) -> Stray | None:
         program = self._programs[process.pid]
-        if process.state == "zombie" or program.role in HOSTS:
+        if process.state == "zombie" or program.role in SESSION_ROLES:
             return None
         if program.role in {"worker", "tracker"}:
             if self._parentage.is_stray_helper(process):
@@ -110,11 +113,11 @@ class Broods:
             origin = process.launch.command if stray == "rank" else (process.session, process.group)
             key = process.uid, origin
             if stray in {"worker", "rank"} or process.pid in pooled:
-                self.all.setdefault(key, Brood(process.id, key, self._script(process)))
+                self.all.setdefault(key, OrphanGroup(process.id, key, self._script(process)))
             elif stray == "fork" or key not in self.all:
                 continue
-            brood = self.of[process.pid] = self.all[key]
-            brood.heads[process.pid] = self._undecided.pop(process.pid)
+            orphan_group = self.of[process.pid] = self.all[key]
+            orphan_group.heads[process.pid] = self._undecided.pop(process.pid)
 
     def _script(self, process: ProcessSample) -> str | None:
         """A spawned worker's command does not name it, but that of the parent that jobtop saw end does."""
@@ -144,10 +147,10 @@ class Broods:
 
     def _forget(self, pid: int) -> None:
         self._undecided.pop(pid, None)
-        if brood := self.of.pop(pid, None):
-            del brood.heads[pid]
-            if not brood.heads:
-                del self.all[brood.key]
+        if orphan_group := self.of.pop(pid, None):
+            del orphan_group.heads[pid]
+            if not orphan_group.heads:
+                del self.all[orphan_group.key]
 
 
 def _pool(fork: ProcessSample) -> Hashable:

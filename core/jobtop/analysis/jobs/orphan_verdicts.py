@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from jobtop.analysis.jobs.env_tags import rank_of
-from jobtop.analysis.jobs.programs import HOSTS, Program
+from jobtop.analysis.jobs.programs import SESSION_ROLES, Program
 from jobtop.analysis.tree import ProcessTree
 from jobtop.sample import OrphanEvidence, ProcessId, ProcessSample, Sample
 
@@ -38,9 +38,9 @@ _HOSTING = Verdict("suspected", "A shell or a terminal runs below them.")
 
 
 class Judge:
-    def __init__(self, tree: ProcessTree, programs: Mapping[int, Program], patience: float | None) -> None:
-        """A worker must have been left alone for `patience` seconds. With None, it has only just been."""
-        self._tree, self._programs, self._patience = tree, programs, patience
+    def __init__(self, tree: ProcessTree, programs: Mapping[int, Program], timeout: float | None) -> None:
+        """A worker must have been left alone for `timeout` seconds. With None, it has only just been."""
+        self._tree, self._programs, self._timeout = tree, programs, timeout
         self.asked: set[ProcessId] = set()  # on which the next sample should have evidence
         self._evidence: dict[ProcessId, OrphanEvidence] | None = None
         self._clock = 0.0
@@ -70,7 +70,9 @@ class Judge:
                 if heads[pid] == "rank" and _is_launched(tree[0]) and found[pid].state != "undecided":
                     found[pid] = _WRITES if self._writes_or_serves(tree[0]) else _RANK
         for pid, verdict in found.items():
-            if verdict.state == "proven" and any(self._programs[p.pid].role in HOSTS for p in trees[pid]):
+            if verdict.state == "proven" and any(
+                self._programs[p.pid].role in SESSION_ROLES for p in trees[pid]
+            ):
                 found[pid] = _HOSTING
         # The rest are helpers, which stay for as long as any process that may need them does.
         states = {verdict.state for verdict in found.values()}
@@ -121,7 +123,7 @@ class Judge:
         """A tracker, a fork server or a Manager."""
         if self._programs[process.pid].role == "tracker" or is_fork_server(process):
             return True
-        if not (evidence and evidence.multiprocessing and evidence.listens_to_job) or self._patience is None:
+        if not (evidence and evidence.multiprocessing and evidence.listens_to_job) or self._timeout is None:
             return False
         if evidence.writing or evidence.listens or "running" in evidence.threads:
             return False
@@ -158,7 +160,7 @@ class Judge:
         )
         if not evidence or not evidence.threads:
             return WORKING if busy or process.state == "running" else _UNREAD
-        if pooled and self._patience is not None:
+        if pooled and self._timeout is not None:
             return _WRITES if evidence.writes_files or evidence.writing else _POOLED
         if evidence.threads == {"stopped"}:
             return _IDLE if busy or evidence.writes_files or evidence.listens else _ASLEEP
@@ -174,7 +176,7 @@ class Judge:
         if evidence.connected or (evidence.wakes is None and "other" in evidence.threads):
             return _IDLE if owned else WORKING
         soon = evidence.wakes is not None and evidence.wakes - self._clock < SOON_SECONDS
-        if soon or self._patience is None or self._clock - evidence.last_ran < self._patience:
+        if soon or self._timeout is None or self._clock - evidence.last_ran < self._timeout:
             return UNDECIDED
         return _ASLEEP if owned else _IDLE
 

@@ -19,7 +19,9 @@ Role = Literal[
     "worker",
     "tracker",  # cleans up after workers, and ends when they do
 ]
-HOSTS = frozenset({"terminal", "supervisor", "agent", "shared"})  # sit beside jobs, and each child starts one
+SESSION_ROLES = frozenset(
+    {"terminal", "supervisor", "agent", "shared"}
+)  # sit beside jobs, and each child starts one
 LAUNCHERS = frozenset({"mpi", "torchrun"})
 SHELLS = frozenset({"sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "csh", "tcsh", "fish", "nu", "xonsh"})
 FIRST_HUMAN_UID = 1000

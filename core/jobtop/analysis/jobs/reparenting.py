@@ -15,7 +15,7 @@ class Loss(NamedTuple):
     clock: float
 
 
-class Parentage:
+class Reparenting:
     """A parent that is out of sight proves nothing: it may be hidden, or outside an attached tree."""
 
     def __init__(self, tree: ProcessTree) -> None:

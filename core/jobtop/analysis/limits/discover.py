@@ -12,7 +12,7 @@ from jobtop.cgroup_paths import is_within, lineage
 from jobtop.sample import CgroupSample, ProcessSample, Sample
 from jobtop.snapshot import Limit
 
-MOST_RLIMITS = 32  # a login node gives every process one; the fullest are those that matter
+MAX_RLIMITS = 32  # a login node gives every process one; the fullest are those that matter
 
 
 class BareLimit(NamedTuple):
@@ -102,7 +102,7 @@ class Limits:
             pid for pid in change.before if processes[pid].launch.address_limit and processes[pid].rss
         }
         sizes = {pid: processes[pid].launch.address_limit or 1 for pid in self._rlimited}
-        for pid in heapq.nlargest(MOST_RLIMITS, sizes, key=lambda pid: processes[pid].virtual / sizes[pid]):
+        for pid in heapq.nlargest(MAX_RLIMITS, sizes, key=lambda pid: processes[pid].virtual / sizes[pid]):
             limit = Limit("rlimit", f"RLIMIT_AS of {pid}", processes[pid].virtual, sizes[pid], growing=(pid,))
             yield BareLimit(limit, _among({pid}))
 

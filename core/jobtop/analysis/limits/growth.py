@@ -9,13 +9,13 @@ from jobtop.units import MIB
 
 K = TypeVar("K", bound=Hashable)
 
-SHORTEST_WINDOW = 4  # seconds; windows grow threefold from the whole history down to this
+MIN_WINDOW = 4  # seconds; windows grow threefold from the whole history down to this
 PARTS = 4  # a jump raises one part's peak, and a leak raises them all
-LEAST_RISE, LEAST_SHARE = MIB // 2, 0.001  # less over a whole window is an allocator's noise
+MIN_RISE, MIN_SHARE = MIB // 2, 0.001  # less over a whole window is an allocator's noise
 EVENNESS = 0.25  # the smallest rise against the middle one; less is a warm-up that is ending
 LOOKBACK = 10  # windows in which no higher peak may lie, or this is one tooth of a saw
 CHECK_SECONDS = 2
-LEAST_PAUSE = 4  # seconds without a new high that any leak is allowed
+MIN_PAUSE = 4  # seconds without a new high that any leak is allowed
 
 
 class Growth(Generic[K]):
@@ -57,9 +57,9 @@ class Growth(Generic[K]):
 def steady_growth(history: History, now: float) -> float | None:
     """Bytes a second, over the longest window in which the peaks rise evenly."""
     window = now - (now if history.start is None else history.start)
-    while window >= SHORTEST_WINDOW:
+    while window >= MIN_WINDOW:
         peaks = [peak or 0.0 for peak in history.peaks(now - window, now, PARTS)]
-        if peaks[-1] - peaks[0] < max(LEAST_RISE, LEAST_SHARE * peaks[-1]):
+        if peaks[-1] - peaks[0] < max(MIN_RISE, MIN_SHARE * peaks[-1]):
             if peaks[-1] >= peaks[0]:
                 return None  # no shorter window can hold more of a rise
         else:
@@ -79,4 +79,4 @@ def _has_stopped(history: History, start: float, now: float) -> bool:
     for clock, value in zip(points[::2], points[1::2], strict=True):
         if clock >= start and value > top:
             top, last, longest = value, clock, max(longest, clock - last)
-    return now - last > max(LEAST_PAUSE, 2 * longest)
+    return now - last > max(MIN_PAUSE, 2 * longest)

@@ -5,7 +5,7 @@ import os
 
 from jobtop.config.metadata import CustomFormat
 from jobtop.metadata import dates, files, heartbeats, liveness, owners
-from jobtop.metadata.context import Look
+from jobtop.metadata.context import ScanContext
 from jobtop.metadata.document import Document, Key
 from jobtop.metadata.format import Edit, Format, Judgement, Log, Reading
 
@@ -14,7 +14,7 @@ def described(rules: CustomFormat) -> Format:
     return Format(rules.name, rules.glob, functools.partial(_read, rules))
 
 
-def _read(rules: CustomFormat, path: str, look: Look) -> Reading:
+def _read(rules: CustomFormat, path: str, context: ScanContext) -> Reading:
     data, stat = files.read(path)
     document = Document(data, path)
 
@@ -28,11 +28,11 @@ def _read(rules: CustomFormat, path: str, look: Look) -> Reading:
         return Reading(Judgement("finished", (f"its status is {status}",)), log=log)
     pid = liveness.parse_pid(word(rules.pid_key))
     host = word(rules.host_key)
-    owner, suspected = owners.by_pid(look, path, stat, pid, host) if pid else (None, False)
-    beat = _by_heartbeat(path, word(rules.heartbeat_key), stat.st_mtime, look)
+    owner, suspected = owners.by_pid(context, path, stat, pid, host) if pid else (None, False)
+    beat = _by_heartbeat(path, word(rules.heartbeat_key), stat.st_mtime, context)
     if owner and owner.verdict == "stale" and beat and beat.verdict == "live" and not (host or owner.owners):
         owner = owner._replace(verdict="unknown")  # the pid may be from a container that is out of sight
-    judgement = _weigh(owner, beat, _by_log(log, look) if log else None)
+    judgement = _weigh(owner, beat, _by_log(log, context) if log else None)
     if owner and suspected and judgement.verdict == "stale":
         judgement = Judgement("unknown", tuple(dict.fromkeys((*owner.evidence, *judgement.evidence))))
     return Reading(judgement, (Edit(path, {_key(rules.status_key, document): rules.reset}),), log)
@@ -55,25 +55,25 @@ def _is_silent(sign: Judgement, beat: Judgement | None) -> bool:
     return sign.verdict == "unknown" and sign is not beat
 
 
-def _by_heartbeat(path: str, text: str, written: float, look: Look) -> Judgement | None:
+def _by_heartbeat(path: str, text: str, written: float, context: ScanContext) -> Judgement | None:
     if not text:
         return None
-    if beat := dates.moment(text, look.now + look.config.heartbeat_timeout):
-        age = f"its last heartbeat was {look.ago(beat)}"
+    if beat := dates.moment(text, context.now + context.config.heartbeat_timeout):
+        age = f"its last heartbeat was {context.ago(beat)}"
     else:
-        age = f"its heartbeat is not a time, but the file was written {look.ago(written)}"
-    judgement = heartbeats.by_heartbeat(look, path, beat or written, written)
+        age = f"its heartbeat is not a time, but the file was written {context.ago(written)}"
+    judgement = heartbeats.by_heartbeat(context, path, beat or written, written)
     return judgement._replace(evidence=(age, *judgement.evidence))
 
 
-def _by_log(log: Log, look: Look) -> Judgement:
-    end = liveness.log_end(look, log)
+def _by_log(log: Log, context: ScanContext) -> Judgement:
+    end = liveness.log_end(context, log)
     if isinstance(end, str):
         return Judgement("unknown", (end,))
     if end.mark:
         return Judgement("stale", (end.evidence,))
-    if look.is_recent(end.modified):
-        return owners.in_use(look, log.path, end.stat, "the log") or Judgement("live", (end.evidence,))
+    if context.is_recent(end.modified):
+        return owners.in_use(context, log.path, end.stat, "the log") or Judgement("live", (end.evidence,))
     return Judgement("unknown", (end.evidence,))
 
 

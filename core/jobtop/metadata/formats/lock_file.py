@@ -9,7 +9,7 @@ import string
 from typing import NamedTuple
 
 from jobtop.metadata import files, liveness, owners
-from jobtop.metadata.context import Look
+from jobtop.metadata.context import ScanContext
 from jobtop.metadata.format import Edit, Format, Judgement, Reading
 from jobtop.units import KIB
 
@@ -22,7 +22,7 @@ class Holder(NamedTuple):
     host: str = ""  # only a soft lock's
 
 
-def read(path: str, look: Look) -> Reading | None:
+def read(path: str, context: ScanContext) -> Reading | None:
     # TAO's flocks stay for good, and say nothing about a job.
     if path.endswith("_lock.lock") or os.lstat(path).st_size > LARGEST:
         return None
@@ -31,7 +31,7 @@ def read(path: str, look: Look) -> Reading | None:
     holder = _holder(text) if text else None
     if text and not holder:
         return None
-    judgement = owners.in_use(look, path, stat) or _judge_unused(path, stat, holder, look)
+    judgement = owners.in_use(context, path, stat) or _judge_unused(path, stat, holder, context)
     return Reading(judgement, (Edit(path, None),))
 
 
@@ -47,13 +47,13 @@ def _holder(text: str) -> Holder | None:
     return Holder(pid, lines[1] if lines == words and lines[1:] else "")
 
 
-def _judge_unused(path: str, stat: os.stat_result, holder: Holder | None, look: Look) -> Judgement:
+def _judge_unused(path: str, stat: os.stat_result, holder: Holder | None, context: ScanContext) -> Judgement:
     if not holder:
         return Judgement("unknown", (f"no process here has it open, but it is empty, {RELEASED}",))
     # In a container, filelock adds the pid namespace to the host's name.
     host, _, suffix = holder.host.partition("?pidns-")
     namespace = int(suffix, 16) if suffix and all(digit in string.hexdigits for digit in suffix) else None
-    judgement = owners.by_pid(look, path, stat, holder.pid, host, namespace).judgement
+    judgement = owners.by_pid(context, path, stat, holder.pid, host, namespace).judgement
     if judgement.verdict == "stale" and not host:
         return Judgement("unknown", (f"{judgement.evidence[0]}, but the file names no host, {RELEASED}",))
     return judgement

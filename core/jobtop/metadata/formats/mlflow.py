@@ -7,7 +7,7 @@ from collections.abc import Collection
 from urllib.parse import unquote
 
 from jobtop.metadata import dates, files, liveness, owners
-from jobtop.metadata.context import Look
+from jobtop.metadata.context import ScanContext
 from jobtop.metadata.document import Document
 from jobtop.metadata.format import Edit, Format, Judgement, Reading
 from jobtop.metadata.owners import Processes
@@ -21,7 +21,7 @@ RUN_FOLDERS = ("artifacts", "inputs", "metrics", "outputs", "params", "tags")
 _RUN_ID = re.compile(r"[0-9a-f]{32}")
 
 
-def read(path: str, look: Look) -> Reading | None:
+def read(path: str, context: ScanContext) -> Reading | None:
     folder = os.path.dirname(path)
     try:
         data, stat = files.read(path)
@@ -36,10 +36,10 @@ def read(path: str, look: Look) -> Reading | None:
     status = STATUSES.get(status, status)
     if status in {"FINISHED", "FAILED", "KILLED"}:
         return Reading(Judgement("finished", (f"its status is {status}",)))
-    started = dates.moment(run.word("start_time"), look.now) or 0
+    started = dates.moment(run.word("start_time"), context.now) or 0
     active = max(stat.st_mtime, started, _last_logged(folder))
     if status == "RUNNING":
-        judgement = _judge(path, stat.st_uid, active, look)
+        judgement = _judge(path, stat.st_uid, active, context)
     else:
         judgement = Judgement("unknown", (f"its status is {status}, so it may not have started yet",))
     return Reading(judgement, (Edit(path, {("status",): KILLED, ("end_time",): int(active * 1000)}),))
@@ -59,44 +59,46 @@ def _is_run(run: Document) -> bool:
     return run.word("lifecycle_stage").lower() != "deleted"
 
 
-def _judge(path: str, uid: int, active: float, look: Look) -> Judgement:
-    logged, silence = f"the run last logged {look.ago(active)}", format_duration(look.config.silence)
-    running, namesakes = _namesakes(path, uid, active, look)
-    dead = look.deaths.saw_die(look, path, running, active)
-    if dead and look.machine.is_local(path):
+def _judge(path: str, uid: int, active: float, context: ScanContext) -> Judgement:
+    logged, silence = f"the run last logged {context.ago(active)}", format_duration(context.config.silence)
+    running, namesakes = _namesakes(path, uid, active, context)
+    dead = context.deaths.saw_die(context, path, running, active)
+    if dead and context.machine.is_local(path):
         return Judgement("stale", (f"jobtop saw its process end ({liveness.pids(dead)})", logged), dead)
     whose = "its script" if running else "a script of the same name"
     script = (f"{whose} is running as {liveness.pids(namesakes)}",) if namesakes else ()
     if dead:
         ended = (
-            f"{liveness.pids(dead)} ran its script and has ended, but {liveness.may_be_shared(look, path)}"
+            f"{liveness.pids(dead)} ran its script and has ended, but {liveness.may_be_shared(context, path)}"
         )
         script = (ended,)
-    if look.now - active > look.config.silence and not namesakes:
+    if context.now - active > context.config.silence and not namesakes:
         return Judgement("stale", (f"{logged}, which is past the {silence} of silence allowed", *script))
-    if look.is_recent(active) and not dead:
+    if context.is_recent(active) and not dead:
         return Judgement("live", (logged, *script), running)
     why = f"MLflow records no host, pid or heartbeat; a run that is gone is stale after {silence} of silence"
     return Judgement("unknown", (logged, *script, why), running)
 
 
-def _namesakes(path: str, uid: int, active: float, look: Look) -> tuple[Processes, Processes]:
+def _namesakes(path: str, uid: int, active: float, context: ScanContext) -> tuple[Processes, Processes]:
     """The run's processes, and all here that can have written it: its user's, with its script's name, and
     there in time. More than the name must tie the first to it, since many scripts are called train.py."""
-    pythons = [python for python in look.machine.pythons if python.uid == uid]
+    pythons = [python for python in context.machine.pythons if python.uid == uid]
     script = ""
     if pythons:
         with contextlib.suppress(OSError, files.UnreadableError):
             script = os.fsdecode(files.read(f"{os.path.dirname(path)}/tags/mlflow.source.name").data)
     same = [p for p in pythons if script and (script in p.arguments or p.may_run_as_module(script))]
-    surely, perhaps = owners.there_at(look, [python.process for python in same], active)
+    surely, perhaps = owners.there_at(context, [python.process for python in same], active)
     same = [python for python in same if python.id in surely]
-    tied = any((os.path.isabs(script) and script in p.arguments) or _uses_store(p, path, look) for p in same)
+    tied = any(
+        (os.path.isabs(script) and script in p.arguments) or _uses_store(p, path, context) for p in same
+    )
     return surely if tied else (), perhaps
 
 
-def _uses_store(python: Python, path: str, look: Look) -> bool:
-    uri = unquote(look.machine.variable(python.id.pid, "MLFLOW_TRACKING_URI"))
+def _uses_store(python: Python, path: str, context: ScanContext) -> bool:
+    uri = unquote(context.machine.variable(python.id.pid, "MLFLOW_TRACKING_URI"))
     store = os.path.join(python.folder, uri.removeprefix("file:").removeprefix("//") or "mlruns")
     return files.is_inside(path, os.path.normpath(store))
 

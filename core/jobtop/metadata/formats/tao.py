@@ -14,7 +14,7 @@ from datetime import datetime, timezone
 from typing import Any, Literal, NamedTuple
 
 from jobtop.metadata import files, liveness
-from jobtop.metadata.context import Look
+from jobtop.metadata.context import ScanContext
 from jobtop.metadata.document import Document, Key, Scalar
 from jobtop.metadata.format import Edit, Format, Judgement, Log, Reading
 from jobtop.units import MINUTE
@@ -41,7 +41,7 @@ class Job(NamedTuple):
     log: Log
 
 
-def read(path: str, look: Look) -> Reading | None:
+def read(path: str, context: ScanContext) -> Reading | None:
     if path.endswith("_tmp.json"):
         return None
     data, stat = files.read(path)
@@ -55,13 +55,13 @@ def read(path: str, look: Look) -> Reading | None:
     elif status.lower() != "running":
         judgement = Judgement("unknown", (f"its status is {status}, for which TAO keeps no heartbeat",))
     elif _is_automl(job):
-        judgement, log = _judge_automl(job, look)
+        judgement, log = _judge_automl(job, context)
     else:
-        judgement = _judge_plain(job, stat.st_mtime, look)
+        judgement = _judge_plain(job, stat.st_mtime, context)
     # Never Done or Canceled, which would start the jobs that wait for this one on its partial output.
     resumable = job.version == "5.5" and record.word("action").lower() in {"train", "retrain"}
     reset = "Paused" if resumable else "Error"
-    return Reading(judgement, tuple(_edits(path, job, record, reset, look)), log, (ADVICE[reset],))
+    return Reading(judgement, tuple(_edits(path, job, record, reset, context)), log, (ADVICE[reset],))
 
 
 def _locate(path: str, record: Document) -> Job:
@@ -116,15 +116,15 @@ def _is_automl(job: Job) -> bool:
         raise files.UnreadableError(f"{job.folder}: {files.cause(error)}") from None
 
 
-def _judge_plain(job: Job, rewritten: float, look: Look) -> Judgement:
-    beat = f"TAO last rewrote the record {look.ago(rewritten)}"
-    beating = look.saw_advance(job.folder, rewritten) or look.is_recent(rewritten)
-    stopped = not beating and look.has_stopped(rewritten)
-    log = liveness.log_end(look, job.log)
+def _judge_plain(job: Job, rewritten: float, context: ScanContext) -> Judgement:
+    beat = f"TAO last rewrote the record {context.ago(rewritten)}"
+    beating = context.saw_advance(job.folder, rewritten) or context.is_recent(rewritten)
+    stopped = not beating and context.has_stopped(rewritten)
+    log = liveness.log_end(context, job.log)
     if isinstance(log, str):
         if beating:
             return Judgement("live", (beat,))
-        silent = look.now - rewritten > look.config.silence and files.is_missing(job.log.path)
+        silent = context.now - rewritten > context.config.silence and files.is_missing(job.log.path)
         return Judgement("stale" if silent else "unknown", (beat, log))
     # A record that is newer than a failed log belongs to a job that was resumed, or is being wound up.
     last_word = rewritten <= log.modified + liveness.START_SLACK and (log.failed or not beating)
@@ -132,43 +132,45 @@ def _judge_plain(job: Job, rewritten: float, look: Look) -> Judgement:
         return Judgement("stale", (log.evidence, beat))
     if beating:
         return Judgement("live", (beat, log.evidence))
-    return _unwatched(log, beat, look) if stopped else _late(log, beat, look)
+    return _unwatched(log, beat, context) if stopped else _late(log, beat, context)
 
 
-def _late(log: liveness.LogEnd, beat: str, look: Look) -> Judgement:
-    if look.is_recent(log.modified) and not log.mark:
-        return _unwatched(log, beat, look)
+def _late(log: liveness.LogEnd, beat: str, context: ScanContext) -> Judgement:
+    if context.is_recent(log.modified) and not log.mark:
+        return _unwatched(log, beat, context)
     return Judgement("unknown", (f"{beat}, but its clock may be slow", log.evidence))
 
 
-def _unwatched(log: liveness.LogEnd, beat: str, look: Look) -> Judgement:
-    if look.is_recent(log.modified):
+def _unwatched(log: liveness.LogEnd, beat: str, context: ScanContext) -> Judgement:
+    if context.is_recent(log.modified):
         return Judgement("live", (log.evidence, f"{beat}, so it may not record the job's end"))
-    if look.now - log.modified > max(QUIET_POD, look.config.heartbeat_timeout):
+    if context.now - log.modified > max(QUIET_POD, context.config.heartbeat_timeout):
         return Judgement("stale", (beat, log.evidence))
     return Judgement("unknown", (f"{beat}, but the pod may still be training", log.evidence))
 
 
-def _judge_automl(job: Job, look: Look) -> tuple[Judgement, Log]:
+def _judge_automl(job: Job, context: ScanContext) -> tuple[Judgement, Log]:
     within = job.log.within
     number = _optional(f"{job.folder}/current_rec.json", within)
     number = number if isinstance(number, int) else _last_trial(job)
     name, source = _automl_log(job, number)
-    log = liveness.log_end(look, source, name)
+    log = liveness.log_end(context, source, name)
     heartbeat = files.modified(f"{job.folder}/automl_metadata.json")
     active = heartbeat or files.modified(f"{job.folder}/controller.log")
-    beat = f"the AutoML controller last wrote {look.ago(active)}" if active else NO_CONTROLLER
-    beating = heartbeat is not None and (look.saw_advance(job.folder, heartbeat) or look.is_recent(heartbeat))
+    beat = f"the AutoML controller last wrote {context.ago(active)}" if active else NO_CONTROLLER
+    beating = heartbeat is not None and (
+        context.saw_advance(job.folder, heartbeat) or context.is_recent(heartbeat)
+    )
     if isinstance(log, str):
-        return Judgement("live" if beating or look.is_recent(active) else "unknown", (beat, log)), source
-    if beating and log.failed and _is_awaited(job, number, log, look):
+        return Judgement("live" if beating or context.is_recent(active) else "unknown", (beat, log)), source
+    if beating and log.failed and _is_awaited(job, number, log, context):
         waiting = "the AutoML controller is alive and still waits for that trial, and no edit will stop it"
         return Judgement("blocked", (log.evidence, waiting, *_calls(job))), source
-    if beating or (look.is_recent(active) and not log.mark):
+    if beating or (context.is_recent(active) and not log.mark):
         return Judgement("live", (beat, log.evidence)), source
-    if heartbeat and not look.has_stopped(heartbeat):
-        return _late(log, beat, look), source
-    return Judgement("stale", (log.evidence, beat)) if log.mark else _unwatched(log, beat, look), source
+    if heartbeat and not context.has_stopped(heartbeat):
+        return _late(log, beat, context), source
+    return Judgement("stale", (log.evidence, beat)) if log.mark else _unwatched(log, beat, context), source
 
 
 def _automl_log(job: Job, number: int) -> tuple[str, Log]:
@@ -189,7 +191,7 @@ def _last_trial(job: Job) -> int:
     return number
 
 
-def _is_awaited(job: Job, number: int, log: liveness.LogEnd, look: Look) -> bool:
+def _is_awaited(job: Job, number: int, log: liveness.LogEnd, context: ScanContext) -> bool:
     """The controller learns of a trial's end only from its `status.json`, which a crash leaves unwritten."""
     trials = _optional(f"{job.folder}/controller.json", job.log.within)
     trial = trials[number] if isinstance(trials, list) and 0 <= number < len(trials) else None
@@ -197,7 +199,7 @@ def _is_awaited(job: Job, number: int, log: liveness.LogEnd, look: Look) -> bool
         return False
     with contextlib.suppress(OSError, files.UnreadableError):
         reported = files.tail(f"{job.folder}/experiment_{number}/status.json", job.log.within)
-        return not (_TRIAL_END.search(reported.data) and look.is_recent(log.modified))
+        return not (_TRIAL_END.search(reported.data) and context.is_recent(log.modified))
     return True
 
 
@@ -215,10 +217,10 @@ def _calls(job: Job) -> Iterator[str]:
         yield f"or give it up: POST /api/v1/{route}cancel"
 
 
-def _edits(path: str, job: Job, record: Document, status: str, look: Look) -> Iterator[Edit]:
+def _edits(path: str, job: Job, record: Document, status: str, context: ScanContext) -> Iterator[Edit]:
     values: dict[Key, Scalar] = {("status",): status}
     if "last_modified" in record.values:
-        now = datetime.fromtimestamp(look.now, timezone.utc).replace(tzinfo=None)
+        now = datetime.fromtimestamp(context.now, timezone.utc).replace(tzinfo=None)
         values |= {("last_modified",): now.isoformat()}
     yield Edit(path, values, None if job.version == "5.0" else f"{path.removesuffix('.json')}_lock.lock")
     if job.version == "5.5" and job.id in _index(job.owner)[0]:

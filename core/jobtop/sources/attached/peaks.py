@@ -18,7 +18,7 @@ from jobtop.units import MIB
 
 NOISE = 4 * MIB  # the kernel's counters lag by a batch of pages for each CPU
 COMPANY = 96 * MIB  # of heap beside the tree's in a cgroup of its own: jobtop, its helpers and a shell
-MOST_GAPS = 64
+MAX_GAPS = 64
 YOUNG_SECONDS = 5
 
 _HIGH = re.compile(rb"\nVmHWM:\s+(\d+)")
@@ -170,7 +170,7 @@ class Peaks:
         if faults * PAGE > NOISE:
             held = before if rss else max(before, self._held)
             heapq.heappush(self._gaps, _Gap(held + faults * PAGE, held, rss))
-            if len(self._gaps) > MOST_GAPS:
+            if len(self._gaps) > MAX_GAPS:
                 heapq.heappop(self._gaps)
 
     def _bounds(self) -> tuple[int, int]:

@@ -18,7 +18,7 @@ from jobtop.sources.gpu.pids import Owners
 LIBRARY = "libnvidia-ml.so.1"
 
 # Together these leave a tick in which to show a fault within 5 s of its start.
-LONGEST_PERIOD = 1.0
+MAX_PERIOD = 1.0
 ANSWER_SECONDS = 2.5
 FIRST_ANSWER_SECONDS = 3.5  # a driver without persistence mode first has to wake each GPU
 
@@ -41,7 +41,7 @@ class Nvml:
     """
 
     def __init__(self, interval: float) -> None:
-        self._period = min(interval, LONGEST_PERIOD)
+        self._period = min(interval, MAX_PERIOD)
         self._child: _Child | None = None
         self._owners = Owners()
         self._answered = threading.Event()

@@ -14,7 +14,7 @@ _KILLED = re.compile(
 )
 # How the log writes a backslash, as in systemd's cgroups, and any byte that is not printable ASCII.
 _ESCAPED = re.compile(rb"\\x(?!0a)([0-9a-f]{2})")  # a newline stays escaped, so that a line stays one
-_LONGEST_RECORD = 8192
+_MAX_RECORD = 8192
 
 
 class KernelLog:
@@ -49,7 +49,7 @@ class KernelLog:
     def _next_record(self) -> bytes:
         while self._descriptor is not None:
             try:
-                return os.read(self._descriptor, _LONGEST_RECORD)
+                return os.read(self._descriptor, _MAX_RECORD)
             except BrokenPipeError:  # the log overwrote some records, and goes on after them
                 continue
             except OSError:

@@ -16,7 +16,7 @@ from jobtop.sample import ProcessId, ProcessSample, State
 TICKS = os.sysconf("SC_CLK_TCK")
 PAGE = os.sysconf("SC_PAGE_SIZE")
 UNLIMITED = 1 << 62
-_USUAL_FILE, _LONGEST_STATUS = 1 << 14, 1 << 20  # `status` lists every group of the user, up to 65,536
+_USUAL_FILE, _MAX_STATUS = 1 << 14, 1 << 20  # `status` lists every group of the user, up to 65,536
 
 _FORKED, _KERNEL_THREAD = 0x40, 0x200000
 _INTERRUPTS = 0b110  # SIGINT and SIGQUIT, in a mask of signals
@@ -113,7 +113,7 @@ class Procfs:
 
     def status(self, pid: int, folder: str = "") -> bytes:
         text = self.read(pid, f"{folder}status")
-        return text if len(text) < _USUAL_FILE else self.read(pid, f"{folder}status", _LONGEST_STATUS)
+        return text if len(text) < _USUAL_FILE else self.read(pid, f"{folder}status", _MAX_STATUS)
 
     def with_status(self, process: ProcessSample) -> ProcessSample:
         """Add its owner and the kinds of memory in its RSS."""

@@ -10,7 +10,7 @@ Name = Literal[
     "read", "write", "accept", "poll", "epoll", "sleep", "signal", "wait", "futex", "flock", "input",
     "running", "other", "unknown",
 ]  # fmt: skip
-MOST_DESCRIPTORS = 4096  # of one call to poll or select
+MAX_DESCRIPTORS = 4096  # of one call to poll or select
 
 _NUMBERS = {
     "x86_64": "read:0,19,45,47,299 write:1,20,44,46 accept:43,288 poll:7 ppoll:271 select:23,270 "
@@ -82,11 +82,11 @@ def _decoded(procfs: Procfs, thread: int, name: str, arguments: list[int]) -> Ca
         case "epoll" | "epoll2":
             return Call("epoll", (_int(first),), _int(fourth) >= 0 if name == "epoll" else bool(fourth))
         case "poll" | "ppoll":
-            entries = _memory(procfs, thread, first, 8 * min(second & 0xFFFFFFFF, MOST_DESCRIPTORS))
+            entries = _memory(procfs, thread, first, 8 * min(second & 0xFFFFFFFF, MAX_DESCRIPTORS))
             polled = tuple(number for number, events in struct.iter_unpack("ihxx", entries) if events)
             return Call("poll", polled, _int(third) >= 0 if name == "poll" else bool(third))
         case "select":
-            count = max(0, min(_int(first), MOST_DESCRIPTORS))
+            count = max(0, min(_int(first), MAX_DESCRIPTORS))
             bits = 0
             for address in filter(None, (second, third)):
                 bits |= int.from_bytes(_memory(procfs, thread, address, (count + 7) // 8), "little")

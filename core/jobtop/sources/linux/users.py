@@ -7,7 +7,7 @@ from jobtop.background import Background, in_time, within
 from jobtop.errors import BadInputError
 
 WAIT_SECONDS = 0.1
-PATIENT_SECONDS = 5
+TIMEOUT_SECONDS = 5
 
 _names: dict[int, str] = {}  # the first answer stands, since processes are selected by comparing names
 
@@ -15,7 +15,7 @@ _names: dict[int, str] = {}  # the first answer stands, since processes are sele
 def user_name(uid: int) -> str:
     """A user that the system cannot name, or not within a few seconds, goes by number."""
     if uid not in _names:
-        within(PATIENT_SECONDS, functools.partial(_look_up, uid))
+        within(TIMEOUT_SECONDS, functools.partial(_look_up, uid))
     return _names.setdefault(uid, str(uid))
 
 
@@ -30,7 +30,7 @@ def find_user(name_or_uid: str) -> str:
     """The name under which this user's processes are listed."""
     is_number = name_or_uid.isascii() and name_or_uid.isdigit()
     try:
-        return user_name(in_time(PATIENT_SECONDS, lambda: pwd.getpwnam(name_or_uid)).pw_uid)
+        return user_name(in_time(TIMEOUT_SECONDS, lambda: pwd.getpwnam(name_or_uid)).pw_uid)
     except (KeyError, ValueError, TimeoutError) as error:
         if is_number:
             return user_name(int(name_or_uid))

@@ -23,7 +23,7 @@ LOOK_SECONDS = 10
 SOONEST_SECONDS = 2  # between looks, when a new process is asked about
 BLOCKED_SECONDS = 60  # between looks, when none of them has run lately: to find a pipe's holders is slow
 WATCH_SECONDS = 0.25  # for which a look watches whether a process writes
-PATIENT_SECONDS, POLL_SECONDS = 5, 0.005
+WAIT_SECONDS, POLL_SECONDS = 5, 0.005
 
 _WRITTEN = re.compile(rb"\n(?:wchar|write_bytes): (\d+)")
 _FUTEX_PRIVATE, _TIMER_ABSTIME = 128, 1
@@ -48,14 +48,14 @@ class EvidenceReader:
         self._reading = False
         self._looked = -float("inf")
 
-    def read(self, processes: Collection[ProcessId], patient: bool) -> tuple[OrphanEvidence, ...]:
+    def read(self, processes: Collection[ProcessId], wait: bool) -> tuple[OrphanEvidence, ...]:
         if not processes:
             self._evidence, self._asked = (), set()
             return ()
-        deadline = time.monotonic() + PATIENT_SECONDS * patient
+        deadline = time.monotonic() + WAIT_SECONDS * wait
         self._collect(deadline)
         gap = self._gap() if self._asked.issuperset(processes) else SOONEST_SECONDS
-        if not self._reading and (patient or time.monotonic() - self._looked >= gap):
+        if not self._reading and (wait or time.monotonic() - self._looked >= gap):
             self._asked, self._reading, self._looked = set(processes), True, time.monotonic()
             self._reads.submit(None, functools.partial(read_evidence, self._procfs, self._asked))
             self._collect(deadline)

@@ -20,12 +20,12 @@ from jobtop.sources.probes.wait_targets import (
     parents_of_zombies,
     with_relatives,
 )
-from jobtop.sources.process.table import Sweep
+from jobtop.sources.process.table import ProcessTable
 
 LOOK_SECONDS = 10
 LOOKS = 4  # at least, in the time that a launcher or a stall is given
 WAITS_PART = 0.1  # of `stall_after`, between two reads of the same quiet processes
-PATIENT_SECONDS, POLL_SECONDS = 5, 0.002
+WAIT_SECONDS, POLL_SECONDS = 5, 0.002
 
 
 class TraceReader:
@@ -47,29 +47,29 @@ class TraceReader:
         self._helpers: set[ProcessId] = set()
         self._due = 0.0
 
-    def read(self, now: float, sweep: Sweep, gpus: GpuReading, patient: bool) -> Traces:
-        """The same object for as long as nothing changes. With `patient`, it waits for fresh answers."""
+    def read(self, now: float, sweep: ProcessTable, gpus: GpuReading, wait: bool) -> Traces:
+        """The same object for as long as nothing changes. With `wait`, it waits for fresh answers."""
         processes = sweep.processes
         self._quiet.credit(sweep.ended.values())
-        if patient:
-            self._collect(now + PATIENT_SECONDS)
+        if wait:
+            self._collect(now + WAIT_SECONDS)
         if not self._due:  # from here on, jobtop sees for itself who runs
             everyone = list(processes.values())
             self._submit("resting", lambda: resting_threads(self._procfs, everyone, self._stall_after))
-        if patient or now >= self._due:
+        if wait or now >= self._due:
             self._due = now + LOOK_SECONDS
             self._look(now, processes, gpus)
         if self._traces.resting and not self._looked_back:
             self._quiet.look_back(self._traces.resting)
             self._looked_back, self._waits_due = True, now
         zombies_linger = self._zombies_linger(now, sweep)
-        if patient or now >= self._waits_due:
+        if wait or now >= self._waits_due:
             self._waits_due = now + self._waits_seconds
-            self._look_at_waits(now, processes, patient)
+            self._look_at_waits(now, processes, wait)
             self._look_at_parents(processes)
         elif zombies_linger:
             self._look_at_parents(processes)
-        self._collect(now + PATIENT_SECONDS if patient else now)
+        self._collect(now + WAIT_SECONDS if wait else now)
         return self._traces
 
     def close(self) -> None:
@@ -93,10 +93,10 @@ class TraceReader:
         if question := self._squeue.question(now, processes.values()):
             self._submit("slurm_jobs", question)
 
-    def _look_at_waits(self, now: float, processes: Mapping[int, ProcessSample], patient: bool) -> None:
+    def _look_at_waits(self, now: float, processes: Mapping[int, ProcessSample], wait: bool) -> None:
         quiet = self._quiet.find(now, processes)
         ids = {process.id for process in quiet}
-        is_due = patient or ids - self._quiet_ids or now - self._waits_read >= WAITS_PART * self._stall_after
+        is_due = wait or ids - self._quiet_ids or now - self._waits_read >= WAITS_PART * self._stall_after
         if is_due and (quiet or self._traces.waits) and "waits" not in self._unanswered:
             self._quiet_ids, self._waits_read = ids, now
             family = with_relatives(quiet, processes)
@@ -106,7 +106,7 @@ class TraceReader:
 
             self._submit("unconnected", functools.partial(unconnected_among, self._procfs, launchers))
 
-    def _zombies_linger(self, now: float, sweep: Sweep) -> bool:
+    def _zombies_linger(self, now: float, sweep: ProcessTable) -> bool:
         """Whether one has outlasted a tick, as few do, and will soon be overdue."""
         lingering = {
             pid: seen

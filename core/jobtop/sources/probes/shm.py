@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from jobtop.sources.probes.shm_use import Opens
 
 FOLDER = "/dev/shm"
-LEAST_SIZE = MIB
-MOST_ENTRIES = 20_000  # a data set that was copied there can have millions
-MOST_FILES = 500  # the largest
+MIN_SIZE = MIB
+MAX_ENTRIES = 20_000  # a data set that was copied there can have millions
+MAX_FILES = 500  # the largest
 CPU_SHARE = 0.001  # reading every process's descriptors and maps may cost this much of a CPU
 
 _MAPPED = re.compile(rb" (\d+) +%b/" % FOLDER.encode())
@@ -61,11 +61,9 @@ class Shm:
         return tuple(replace(file, opened=True) if file.path in opened else file for file in self._files)
 
     def _look(self) -> tuple[ShmFile, ...]:
-        found = (
-            entry for entry in itertools.islice(_entries(), MOST_ENTRIES) if _size(entry[1]) >= LEAST_SIZE
-        )
+        found = (entry for entry in itertools.islice(_entries(), MAX_ENTRIES) if _size(entry[1]) >= MIN_SIZE)
         by_inode = {status.st_ino: (path, status) for path, status in found}
-        large = heapq.nlargest(MOST_FILES, by_inode.values(), key=lambda entry: _size(entry[1]))
+        large = heapq.nlargest(MAX_FILES, by_inode.values(), key=lambda entry: _size(entry[1]))
         if sum(_size(status) for _, status in large) < self._worth_a_look:
             return ()
         unheld, denied = self._unheld({status.st_ino for _, status in large})

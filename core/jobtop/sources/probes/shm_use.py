@@ -15,7 +15,7 @@ from jobtop.units import MINUTE
 
 FIRST_WATCH_SECONDS = 1.2  # a command that looks only once would otherwise see no open at all
 REMEMBERED_SECONDS = 10 * MINUTE
-LONGEST_TEXT = 1 << 17  # of a command line or an environment
+MAX_TEXT = 1 << 17  # of a command line or an environment
 
 _IN_OPEN, _IN_DONT_FOLLOW, _IN_ONESHOT = 0x20, 0x2000000, 0x80000000
 _EVENT = struct.Struct("iIII")
@@ -105,4 +105,4 @@ def _works_in_shm(procfs: Procfs, pid: int, arguments: str) -> bool:
 
 
 def _text(procfs: Procfs, pid: int, name: str) -> str:
-    return procfs.read(pid, name, LONGEST_TEXT).decode(errors="replace")
+    return procfs.read(pid, name, MAX_TEXT).decode(errors="replace")

@@ -14,7 +14,7 @@ SOONEST_SECONDS = 30  # between questions, even after a job has come or gone
 ROUTINE_SECONDS = 10 * 60  # while nothing here changes, only a job's time limit can
 TIMEOUT_SECONDS = 20
 SHOWN_ID_SECONDS = 3  # a person is waiting for a plan
-MOST_JOBS = 500
+MAX_JOBS = 500
 
 # In any other state the job runs, or will run again under the same id.
 _ENDED = re.compile("BOOT_FAIL|CANCELLED|COMPLET|DEADLINE|FAILED|NODE_FAIL|OUT_OF_MEMORY|PREEMPTED|TIMEOUT")
@@ -51,7 +51,7 @@ class Squeue:
         self._asked_about = jobs, steps
         self._soonest = now + SOONEST_SECONDS * random.uniform(1, 2)
         self._routine = now + ROUTINE_SECONDS * random.uniform(1, 2)
-        return functools.partial(self._ask, sorted(jobs)[:MOST_JOBS])
+        return functools.partial(self._ask, sorted(jobs)[:MAX_JOBS])
 
     def close(self) -> None:
         if running := self._running:

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from jobtop.sample import ProcessSample, RestingThread
 from jobtop.sources.linux.procfs import Procfs, read_file
 
-LEAST_CPU_SHARE = 0.01  # of the wait; a process that has used less in its whole life was never the busy one
+MIN_CPU_SHARE = 0.01  # of the wait; a process that has used less in its whole life was never the busy one
 
 _TIMES = re.compile(rb"se\.exec_start +: +([\d.]+).*?se\.sum_exec_runtime +: +([\d.]+)", re.DOTALL)
 _MOVED = re.compile(rb"[rw]char: (\d+)")
@@ -23,7 +23,7 @@ def resting_threads(
     sessions = {
         process.session
         for process in old
-        if process.cpu_seconds >= LEAST_CPU_SHARE * seconds
+        if process.cpu_seconds >= MIN_CPU_SHARE * seconds
         and (main := scheduler.thread(process, process.pid))
         and main.last_ran <= long_ago
     }

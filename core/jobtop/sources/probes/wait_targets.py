@@ -7,8 +7,8 @@ from typing import NamedTuple
 from jobtop.sample import ProcessId, ProcessSample, RestingThread
 
 # These are looser than the rule for stalls, so that the waits are there when it wants them.
-LEAST_CPU_PART = 0.01  # of `stall_after`
-LEAST_CPU_SHARE = 0.001  # of its life until it stopped, which leaves out most daemons
+MIN_CPU_PART = 0.01  # of `stall_after`
+MIN_CPU_SHARE = 0.001  # of its life until it stopped, which leaves out most daemons
 QUIET_SHARE = 0.02  # of one CPU
 QUIET_PART = 0.5  # of `stall_after`
 
@@ -41,7 +41,7 @@ class QuietProcesses:
 
     def find(self, now: float, processes: Mapping[int, ProcessSample]) -> list[ProcessSample]:
         self._inherited = {pid: cpu for pid, cpu in self._inherited.items() if pid in processes}
-        least, marks, quiet = LEAST_CPU_PART * self._stall_after, {}, []
+        least, marks, quiet = MIN_CPU_PART * self._stall_after, {}, []
         for process in processes.values():
             cpu = process.cpu_seconds + self._inherited.get(process.pid, 0)
             if cpu < least or process.state == "zombie" or process.read_bytes is None:
@@ -50,7 +50,7 @@ class QuietProcesses:
             if not mark or cpu - mark.cpu_seconds > QUIET_SHARE * (self._stall_after + now - mark.clock):
                 mark = _Mark(now, cpu)
             marks[process.id] = mark
-            was_busy = cpu >= LEAST_CPU_SHARE * (mark.clock - process.start_time)
+            was_busy = cpu >= MIN_CPU_SHARE * (mark.clock - process.start_time)
             if was_busy and now - mark.clock >= QUIET_PART * self._stall_after:
                 quiet.append(process)
         self._marks = marks

@@ -15,7 +15,7 @@ from jobtop.sources.linux.syscalls import Call, blocked_call
 
 TRIES, RETRY_SECONDS = 5, 0.01  # for a thread that is caught in a moment awake
 EARLY_PART = 0.1  # of the main thread's CPU time, which it must have used after another thread began
-MOST_OTHERS = 16  # for a side thread, since each rank is connected to every other
+MAX_OTHERS = 16  # for a side thread, since each rank is connected to every other
 
 _Cause = tuple[Awaited, tuple[int, ...]]
 _WATCHED = re.compile(rb"tfd: +(\d+)")
@@ -100,7 +100,7 @@ class _Family:
         if len(locks) > 1:  # the idle threads of a pool mostly wait for one and the same
             found["lock", False, False] = set()
         return [
-            Wait(process.id, on, tuple(sorted(others)[: None if leading else MOST_OTHERS]), leading, early)
+            Wait(process.id, on, tuple(sorted(others)[: None if leading else MAX_OTHERS]), leading, early)
             for (on, leading, early), others in found.items()
         ]
 

@@ -7,7 +7,7 @@ import time
 from jobtop.sources.linux.procfs import Procfs, read_file
 
 LISTING_SECONDS = 10  # between full listings, which catch whatever the last pid did not show
-MOST_PROBES = 500  # beyond this many new pids, a listing is cheaper
+MAX_PROBES = 500  # beyond this many new pids, a listing is cheaper
 
 
 def _cpu_clock(pid: int) -> int:
@@ -67,7 +67,7 @@ class Activity:
         last = self._last_pid()
         # Each range is probed twice, since a pid is taken a moment before its process appears.
         first, self._probe_from, self._last_seen = self._probe_from, self._last_seen, last
-        if first and 0 <= last - first <= MOST_PROBES and now - self._listed < LISTING_SECONDS:
+        if first and 0 <= last - first <= MAX_PROBES and now - self._listed < LISTING_SECONDS:
             return set(filter(self._is_process, range(first, last + 1))), None
         self._listed, self._probe_from = now, self._probe_from or last
         listing = self._procfs.pids()

@@ -20,7 +20,7 @@ from jobtop.sources.process.stacks import StackError, python_stack
 T = TypeVar("T")
 
 READ_SECONDS = 2
-MOST_FILES = 500
+MAX_FILES = 500
 DENIED = "only its owner and root may read this"
 
 
@@ -83,7 +83,7 @@ def _launcher(
 
 def _open_files(procfs: Procfs, pid: int) -> tuple[str, ...]:
     paths = dict.fromkeys(path for _, path in open_files(procfs, pid) if path.startswith("/"))
-    return tuple(map(mask_text, list(paths)[:MOST_FILES]))  # wget names a file for its URL, query and all
+    return tuple(map(mask_text, list(paths)[:MAX_FILES]))  # wget names a file for its URL, query and all
 
 
 def _waits_on(procfs: Procfs, process: ProcessSample) -> str | None:

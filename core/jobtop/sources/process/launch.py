@@ -14,24 +14,24 @@ from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process.heap_limit import read_heap_limit
 from jobtop.sources.process.tags import tags_in
 
-LONGEST_COMMAND = 8192  # bytes; the rest is cut
+MAX_COMMAND = 8192  # bytes; the rest is cut
 READ_PAST_CUT = 2048  # a secret that the cut falls in is known only as a whole
-LONGEST_ENVIRONMENT = 1 << 17  # environment modules on a cluster reach tens of kilobytes
+MAX_ENVIRONMENT = 1 << 17  # environment modules on a cluster reach tens of kilobytes
 
 _ADDRESS_LIMIT = re.compile(rb"Max address space +(\d+)")
 
 
 def read_launch(procfs: Procfs, process: ProcessSample) -> Launch:
     pid = process.pid
-    cmdline = procfs.read(pid, "cmdline", LONGEST_COMMAND + READ_PAST_CUT)
+    cmdline = procfs.read(pid, "cmdline", MAX_COMMAND + READ_PAST_CUT)
     folder = ""
     if not cmdline and process.threads > 1 and (thread := procfs.live_thread(pid)):
         folder = f"task/{thread}/"
-        cmdline = procfs.read(pid, f"{folder}cmdline", LONGEST_COMMAND + READ_PAST_CUT)
+        cmdline = procfs.read(pid, f"{folder}cmdline", MAX_COMMAND + READ_PAST_CUT)
     executable = environ = None
     with contextlib.suppress(PermissionError, FileNotFoundError):
         executable = sys.intern(os.readlink(f"{procfs.root}/{pid}/{folder}exe"))
-        environ = procfs.read(pid, f"{folder}environ", LONGEST_ENVIRONMENT)
+        environ = procfs.read(pid, f"{folder}environ", MAX_ENVIRONMENT)
     cgroup, owner_cgroup = membership(procfs, pid, folder)
     heap = read_heap_limit(f"{procfs.root}/{pid}/{folder}root", executable, cmdline, environ)
     tags = None if environ is None else mask_tags(tags_in(environ))
@@ -53,7 +53,7 @@ def read_launch(procfs: Procfs, process: ProcessSample) -> Launch:
 @functools.lru_cache(maxsize=128)  # forks and ranks share theirs, and each is read again while it runs
 def _command(cmdline: bytes) -> tuple[str, ...]:
     words = cmdline.rstrip(b"\0").decode(errors="replace").split("\0") if cmdline else ()
-    kept = len(cmdline[:LONGEST_COMMAND].decode(errors="replace"))
+    kept = len(cmdline[:MAX_COMMAND].decode(errors="replace"))
     return tuple(map(sys.intern, mask(words, kept)))
 
 

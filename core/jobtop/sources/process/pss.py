@@ -20,7 +20,7 @@ TARGET_SHARE = 0.004  # of a process's time that reads may stall it for
 LARGE = 64 * MIB  # smaller processes cannot move a job's total much, so they get what time is left
 SECONDS_PER_GIB, SECONDS_PER_READ = 0.008, 0.0001  # a first guess; then each process's own cost is used
 DRIFT_SHARE, DRIFT_FLOOR = 0.002, MIB // 2  # how far a figure may be off before it is read again
-LEAST_LAZY = 8 * MIB  # in a cgroup or on the host; less is the noise of their counters
+MIN_LAZY = 8 * MIB  # in a cgroup or on the host; less is the noise of their counters
 
 _FIELDS = re.compile(rb"\n(Rss|Pss|Pss_Anon|Pss_Shmem|Pss_File|LazyFree):\s+(\d+)")
 
@@ -78,18 +78,18 @@ class Pss:
     ) -> None:
         """Freeing a page lazily, or using it again, shows in no figure of a process but this one."""
         self._lazy = {None: host.lazy, **{cgroup.path: cgroup.lazy for cgroup in cgroups}}
-        if max(self._lazy.values()) < LEAST_LAZY:
+        if max(self._lazy.values()) < MIN_LAZY:
             return
         for process in ran:
-            suspect = self._lazy_around(process) >= LEAST_LAZY
-            if suspect and process.pid in self._reads and process.rss - process.cache >= LEAST_LAZY:
+            suspect = self._lazy_around(process) >= MIN_LAZY
+            if suspect and process.pid in self._reads and process.rss - process.cache >= MIN_LAZY:
                 self._lane(process.pid).waiting[process.pid] = None
 
     def with_reused(
         self, cgroups: tuple[CgroupSample, ...], processes: Mapping[int, ProcessSample]
     ) -> tuple[CgroupSample, ...]:
         """A cgroup lists a page as lazily freed even once it is in use again. Its processes know better."""
-        heaps = {cgroup.path: 0 for cgroup in cgroups if cgroup.lazy >= LEAST_LAZY}
+        heaps = {cgroup.path: 0 for cgroup in cgroups if cgroup.lazy >= MIN_LAZY}
         for pid, read in self._reads.items() if heaps else ():
             process = processes[pid]
             for path in heaps.keys() & lineage(process.launch.cgroup or "/"):

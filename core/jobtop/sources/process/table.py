@@ -48,7 +48,7 @@ class _Round:
         return due
 
 
-class Sweep:
+class ProcessTable:
     """After `refresh`, `changed`, `ended` and `ran` describe the step from the table before."""
 
     def __init__(self, procfs: Procfs, attachment: "Attachment | None" = None) -> None:

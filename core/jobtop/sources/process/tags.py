@@ -24,9 +24,9 @@ NAMES = (
     "LSB_JOBID",
     "JOBTOP_RUN",
 )
-LONGEST_VALUE = 128
+MAX_VALUE = 128
 
-_TAG = re.compile(rb"\0(%b)=([^\0]{1,%d})" % ("|".join(NAMES).encode(), LONGEST_VALUE))
+_TAG = re.compile(rb"\0(%b)=([^\0]{1,%d})" % ("|".join(NAMES).encode(), MAX_VALUE))
 
 
 def tags_in(environ: bytes) -> dict[str, str]:

@@ -1,13 +1,13 @@
 import pytest
 
-from jobtop.analysis.findings.dedup import FORGET_SECONDS, News
+from jobtop.analysis.findings.dedup import FORGET_SECONDS, FindingDeduplicator
 from jobtop.snapshot import Finding, Node, Snapshot
 
 
 @pytest.fixture
 def told():
     """For each finding that is news in the next snapshot, its new subjects."""
-    news = News()
+    news = FindingDeduplicator()
 
     def tell(*findings, clock=0):
         snapshot = Snapshot(time=clock, clock=clock, host="a", node=Node(1), findings=findings)

@@ -19,7 +19,7 @@ from jobtop_tui.cli.unread import not_read
 if TYPE_CHECKING:
     from jobtop.remote.cluster import Survey
 
-MOST_PIDS = 20
+MAX_PIDS = 20
 
 
 @click.command("check")
@@ -113,7 +113,7 @@ def report(snapshot: Snapshot) -> Iterator[str]:
     jobs = {job.id: f"{job.id} of {job.user}" for job in snapshot.jobs}
     for finding in snapshot.findings:
         yield f"{finding.kind}: {finding.summary}"
-        pids = " ".join([*map(str, finding.pids[:MOST_PIDS]), *["..."] * (len(finding.pids) > MOST_PIDS)])
+        pids = " ".join([*map(str, finding.pids[:MAX_PIDS]), *["..."] * (len(finding.pids) > MAX_PIDS)])
         where = [finding.job and f"job {jobs.get(finding.job, finding.job)}", pids and f"pids {pids}"]
         lines = [", ".join(filter(None, where)), *finding.evidence, finding.remedy]
         yield from (f"  {line}" for line in lines if line)

@@ -51,7 +51,7 @@ def command(options: Options, file: str, as_json: bool, html: str | None, part: 
         try:
             post_mortem, report = _examine(recording, part, config)
         except DamagedError:
-            recording.mend()
+            recording.repair()
             post_mortem, report = _examine(recording, part, config)
     if html is not None:
         from jobtop_tui.report.page import page

@@ -9,7 +9,7 @@ import click
 from jobtop.background import within
 from jobtop.errors import BadInputError
 from jobtop.metadata import files
-from jobtop.metadata.context import Look
+from jobtop.metadata.context import ScanContext
 from jobtop.metadata.scan import Scanner, most_urgent_first, unread_folder
 from jobtop.metadata.walk import Folder
 from jobtop.sample import MetadataFile
@@ -19,7 +19,7 @@ from jobtop_tui.cli.output import echo, echo_json
 from jobtop_tui.cli.param_types import PATH
 from jobtop_tui.cli.unread import not_read
 
-LINK_PATIENCE = 1  # seconds; a link may lead to a hung mount
+LINK_TIMEOUT = 1  # seconds; a link may lead to a hung mount
 
 
 @click.command("stale")
@@ -41,7 +41,7 @@ def command(options: Options, paths: tuple[str, ...], as_json: bool) -> int:
     folders = [folder for root in roots for folder in scanner.folders(root)]
     candidates = dict.fromkeys(path for folder in folders for path in folder.files)
     closed = {f.path: unread_folder(f.path, files.cause(f.error)) for f in folders if f.error}
-    found = most_urgent_first([*scanner.judge(candidates, Look(config)), *closed.values()])
+    found = most_urgent_first([*scanner.judge(candidates, ScanContext(config)), *closed.values()])
     if as_json:
         fields = ("path", "format", "verdict", "evidence")
         echo_json({"files": [{field: getattr(file, field) for field in fields} for file in found]})
@@ -72,7 +72,7 @@ def _listing(found: tuple[MetadataFile, ...]) -> Iterator[str]:
 
 
 def _omissions(folders: list[Folder], roots: list[str]) -> Iterator[str]:
-    if link := within(LINK_PATIENCE, lambda: next(_links_out(folders, roots), None)):
+    if link := within(LINK_TIMEOUT, lambda: next(_links_out(folders, roots), None)):
         yield f"jobtop: followed no link to a folder, such as {link}; name one to have it searched"
 
 

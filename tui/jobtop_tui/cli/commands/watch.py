@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from jobtop.analysis.findings.dedup import Item
-from jobtop.automation.notify import Announcer
+from jobtop.automation.notify import Notifier
 from jobtop.live import LiveFeed
 from jobtop.snapshot import Snapshot
 from jobtop_tui.cli.options import REMOTE, VIEWING, Options, shared
@@ -19,7 +19,7 @@ from jobtop_tui.cli.param_types import GivenPid
 if TYPE_CHECKING:
     from jobtop.remote.protocol import Start
 
-MOST_NAMED = 3
+MAX_NAMED = 3
 
 
 @click.command("watch")
@@ -40,8 +40,8 @@ def command(options: Options, as_json: bool, count: int | None, on_finding: str 
 
         server.serve(partial(_far_feed, options))
         return 0
-    announcer = Announcer(on_finding)
-    show = partial(_show, announcer, as_json)
+    notifier = Notifier(on_finding)
+    show = partial(_show, notifier, as_json)
     status = 0
     if options.is_remote:
         from jobtop_tui.cli import remote
@@ -52,12 +52,12 @@ def command(options: Options, as_json: bool, count: int | None, on_finding: str 
             feed.warm_up()
             for snapshot in itertools.islice(feed.snapshots(), count):
                 show(snapshot)
-    announcer.finish()
+    notifier.finish()
     return status
 
 
-def _show(announcer: Announcer, as_json: bool, snapshot: Snapshot) -> None:
-    new = announcer.announce(snapshot)
+def _show(notifier: Notifier, as_json: bool, snapshot: Snapshot) -> None:
+    new = notifier.announce(snapshot)
     if as_json:
         echo_json(snapshot)
     else:
@@ -68,7 +68,7 @@ def _show(announcer: Announcer, as_json: bool, snapshot: Snapshot) -> None:
 def _headline(item: Item) -> str:
     """Names what has joined a finding that stood already."""
     finding, subjects = item
-    named = ", ".join([*subjects[:MOST_NAMED], *["..."] * (len(subjects) > MOST_NAMED)])
+    named = ", ".join([*subjects[:MAX_NAMED], *["..."] * (len(subjects) > MAX_NAMED)])
     return f"{finding.kind}: {finding.summary}" + f" (new: {named})" * (subjects != finding.subjects)
 
 

@@ -36,12 +36,12 @@ class ActionDialog(Dialog[None], Generic[RequestT]):
         """What to say while the plan is being applied."""
         raise NotImplementedError
 
-    def work_out(self, request: RequestT) -> Plan[Any]:
+    def make_plan(self, request: RequestT) -> Plan[Any]:
         """Called in a thread."""
         plan: Plan[Any] = self.feed.plan(request)
         return plan
 
-    def carry_out(self, plan: Any) -> Outcome:
+    def apply_plan(self, plan: Any) -> Outcome:
         """Called in a thread."""
         outcome: Outcome = self.feed.apply(plan)
         return outcome
@@ -74,7 +74,7 @@ class ActionDialog(Dialog[None], Generic[RequestT]):
 
     async def _plan(self, request: RequestT) -> None:
         try:
-            self.present(await in_thread(partial(self.work_out, request)))
+            self.present(await in_thread(partial(self.make_plan, request)))
             self.app.post_message(PlanShown())
         except (RefusedError, BadInputError) as error:
             self.present(error)
@@ -82,7 +82,7 @@ class ActionDialog(Dialog[None], Generic[RequestT]):
     def _apply(self, plan: Plan[Any], confirmed: Confirmed | None) -> Outcome | Exception:
         result: Outcome | Exception | str = ""
         try:
-            result = self.carry_out(plan)
+            result = self.apply_plan(plan)
         except (RefusedError, BadInputError) as error:
             result = error
         finally:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from jobtop.actions.gc import GcOutcome
     from jobtop.automation.auto_gc import AutoGc
 
-MOST_MARKS = 100  # for one process; more than a chart has columns for
+MAX_MARKS = 100  # for one process; more than a chart has columns for
 
 
 class Collector:
@@ -37,7 +37,7 @@ class Collector:
         """Any thread may call it."""
         for collection in outcome.collections:
             if collection.finished:
-                self.marks[collection.process] = [*self.marks[collection.process], self._clock][-MOST_MARKS:]
+                self.marks[collection.process] = [*self.marks[collection.process], self._clock][-MAX_MARKS:]
 
     def toggle(self, job: str, percent: float, say: Callable[[str], None]) -> None:
         from jobtop.automation.auto_gc import AutoGc

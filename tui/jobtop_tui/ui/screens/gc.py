@@ -18,7 +18,7 @@ from jobtop_tui.ui.screens.collector import Collector
 from jobtop_tui.ui.screens.dialog import button
 
 SIGNALS = [None, int(SIGUSR1), int(SIGUSR2)]
-MOST_SKIPPED = 5
+MAX_SKIPPED = 5
 _TONES = {"freed": "good", "nothing": "", "pending": "warn", "refused": "bad"}
 
 
@@ -67,7 +67,7 @@ class GcDialog(ActionDialog[GcRequest]):
     def progress(self, plan: GcPlan) -> str:
         return f"Waiting for {counted(len(plan.targets), 'process')} to collect…"
 
-    def carry_out(self, plan: GcPlan) -> GcOutcome:
+    def apply_plan(self, plan: GcPlan) -> GcOutcome:
         outcome = self.feed.apply(plan)
         self._collector.mark(outcome)
         return outcome
@@ -116,6 +116,6 @@ def _plan_lines(plan: GcPlan, width: int) -> list[Line]:
             *inset(f"{counted(len(plan.skipped), 'process')} cannot collect", width, "muted strong"),
         ]
         # Without the advice: beside a process that can collect, these are mostly its wrappers.
-        causes = (why.partition("; ")[0] for why in plan.skipped[:MOST_SKIPPED])
+        causes = (why.partition("; ")[0] for why in plan.skipped[:MAX_SKIPPED])
         lines += [line for cause in causes for line in inset(cause, width, "muted")]
     return lines

@@ -67,12 +67,12 @@ class HostsScreen(Screen[None]):
         self._move(steps_for(key, self.overview.page))
 
     def action_open(self) -> None:
-        from jobtop_tui.ui.screens.remote_monitor import HostScreen
+        from jobtop_tui.ui.screens.remote_monitor import RemoteMonitorScreen
 
         if self.is_active:
             self.overview.move(0)  # so that the cursor is on this host when the user comes back
             self.overview.chosen.retry()
-            self.app.push_screen(HostScreen(self.overview.chosen, self._config))
+            self.app.push_screen(RemoteMonitorScreen(self.overview.chosen, self._config))
 
     def action_retry(self) -> None:
         for host in self._hosts:

@@ -78,7 +78,7 @@ class KillDialog(ActionDialog[KillRequest]):
         waiting = f" SIGKILL follows in {format_duration(plan.grace)}." if plan.signal == SIGTERM else ""
         return f"Sending {signal_name(plan.signal)} to {counted(len(plan.targets), 'process')}.{waiting}"
 
-    def carry_out(self, plan: KillPlan) -> KillOutcome:
+    def apply_plan(self, plan: KillPlan) -> KillOutcome:
         ends = plan.signal in ENDING_SIGNALS
         before = self.feed.metadata_near(tuple(target.id for target in plan.targets)) if ends else {}
         outcome = self.feed.apply(plan)

@@ -15,7 +15,7 @@ from jobtop.units import DAY, HOUR, MINUTE, format_duration
 from jobtop_tui.drawing.columns import COLUMNS, Column
 from jobtop_tui.drawing.cursor import Gone, key_of
 from jobtop_tui.drawing.lines import Line
-from jobtop_tui.drawing.main_view import Board
+from jobtop_tui.drawing.main_view import MainView
 from jobtop_tui.drawing.rows import Row, View
 from jobtop_tui.ui.screens.action_keys import Actions, action_hints
 from jobtop_tui.ui.screens.closable import Closable
@@ -28,7 +28,7 @@ from jobtop_tui.ui.workers import start_worker
 
 SPANS = (None, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY)
 FIRST_FRAME_SECONDS = 0.4  # to draw in peace, and for CPU% to be more than rounding
-LONGEST_FILTER = 200
+MAX_FILTER = 200
 _NO_SNAPSHOT = Snapshot(time=0, clock=0, host="", node=Node(cpus=0))
 
 
@@ -43,7 +43,7 @@ class MonitorScreen(Closable[None]):
         super().__init__()
         self.feed, self.actions = feed, Actions(feed)
         self.snapshot = first or _NO_SNAPSHOT  # the latest, even while the board is paused on an older one
-        self.board = Board(self.snapshot, feed.histories)
+        self.board = MainView(self.snapshot, feed.histories)
         self.canvas, self.key_bar = Canvas(self._draw, self._move), KeyBar(self.hints)
         self._paused = self._typing = False
 
@@ -263,7 +263,7 @@ class MonitorScreen(Closable[None]):
             self.action_move(event.key)
 
     def _set_filter(self, text: str) -> None:
-        text = text[:LONGEST_FILTER]
+        text = text[:MAX_FILTER]
         self.key_bar.say(f"Filter: {text}█   enter keeps it, esc clears it" if self._typing else "", "")
         if text != self.board.outline.view.text:
             self._set_view(text=text)

@@ -10,7 +10,7 @@ from jobtop_tui.ui.screens.monitor import MonitorScreen
 from jobtop_tui.ui.widgets.key_bar import Hint
 
 
-class HostScreen(MonitorScreen):
+class RemoteMonitorScreen(MonitorScreen):
     def __init__(self, host: Host, config: Config) -> None:
         super().__init__(RemoteFeed(config, host))
         self._host, self.host_name = host, host.name

@@ -13,7 +13,7 @@ from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import Feed
 from jobtop.text import counted, printable
 from jobtop_tui.drawing.lines import Line, inset, paragraph
-from jobtop_tui.drawing.metadata import TONES, evidence
+from jobtop_tui.drawing.metadata import STYLES, evidence
 from jobtop_tui.ui.screens.action_dialog import ActionDialog
 from jobtop_tui.ui.screens.dialog import button
 
@@ -87,12 +87,12 @@ class ResetDialog(ActionDialog[_Requests]):
     def progress(self, plan: _Plans) -> str:
         return f"Writing {counted(len(plan.ready()), 'file')}…"
 
-    def work_out(self, request: _Requests) -> _Plans:
+    def make_plan(self, request: _Requests) -> _Plans:
         return _Plans(
             *_each(lambda it: it if isinstance(it, ResetPlan) else self.feed.plan(it), request.each)
         )
 
-    def carry_out(self, plan: _Plans) -> _Outcomes:
+    def apply_plan(self, plan: _Plans) -> _Outcomes:
         return _Outcomes(*_each(self.feed.apply, plan.ready()))
 
     def action_force(self) -> None:
@@ -115,11 +115,11 @@ def _plan_lines(plan: ResetPlan, forced: bool, width: int) -> list[Line]:
     lines: list[Line] = []
     if file := plan.file:
         held = ": left alone unless forced" if plan.force and not forced else ""
-        lines += inset(f"{file.verdict} ({file.format}){held}", width, TONES[file.verdict])
+        lines += inset(f"{file.verdict} ({file.format}){held}", width, STYLES[file.verdict])
         lines += evidence(file, width)
     for line in plan.lines():
-        tone, lead = ("", "   ") if line.startswith(" ") else ("strong", " ")
-        lines += paragraph(printable(line.lstrip()), width, tone, (lead, ""))
+        style, lead = ("", "   ") if line.startswith(" ") else ("strong", " ")
+        lines += paragraph(printable(line.lstrip()), width, style, (lead, ""))
     return lines
 
 

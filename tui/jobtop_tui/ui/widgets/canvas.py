@@ -11,16 +11,16 @@ from textual.widget import Widget
 
 from jobtop_tui.drawing.lines import Line, spread, width_of
 
-TONES = ("muted", "faint", "strong", "accent", "key", "good", "warn", "bad", "memory", "gpu")
+STYLES = ("muted", "faint", "strong", "accent", "key", "good", "warn", "bad", "memory", "gpu")
 BANDS = ("job", "heading", "cursor", "badge", "alarm", "range")  # backgrounds, laid over a tone
 WHEEL_LINES = 3
-_PLAIN = {"", *TONES}
+_PLAIN = {"", *STYLES}
 
 
 class Canvas(Widget):
     """`draw` is given the width and the height, and `wheel` how far to move. It has no border or padding."""
 
-    COMPONENT_CLASSES: ClassVar[set[str]] = {f"tone--{name}" for name in (*TONES, *BANDS)}
+    COMPONENT_CLASSES: ClassVar[set[str]] = {f"style--{name}" for name in (*STYLES, *BANDS)}
 
     def __init__(
         self,
@@ -33,7 +33,7 @@ class Canvas(Widget):
         self._draw, self._wheel = draw, wheel
         self._drawn_size = Size(0, 0)
         self._strips: dict[int, Strip] = {}
-        self._tone_styles: dict[str, Style] = {}
+        self._rich_styles: dict[str, Style] = {}
         self.lines: list[Line] = []
 
     def redraw(self) -> None:
@@ -57,7 +57,7 @@ class Canvas(Widget):
     def notify_style_update(self) -> None:
         super().notify_style_update()
         self._strips.clear()
-        self._tone_styles.clear()
+        self._rich_styles.clear()
 
     def render_lines(self, crop: Region) -> list[Strip]:
         size = self.outer_size
@@ -81,20 +81,20 @@ class Canvas(Widget):
     def _segments(self, line: Line, width: int) -> list[Segment]:
         """Blanks join the span before them, which saves the terminal two escape sequences each."""
         spans: Line = []
-        for text, tone in spread(line, [], width):
-            if spans and (tone == spans[-1][1] or (not text.strip() and {tone, spans[-1][1]} <= _PLAIN)):
+        for text, style in spread(line, [], width):
+            if spans and (style == spans[-1][1] or (not text.strip() and {style, spans[-1][1]} <= _PLAIN)):
                 spans[-1] = spans[-1][0] + text, spans[-1][1]
             elif text:
-                spans.append((text, tone))
-        return [Segment(text, self._style(tone)) for text, tone in spans]
+                spans.append((text, style))
+        return [Segment(text, self._style(style)) for text, style in spans]
 
-    def _style(self, tones: str) -> Style:
-        if (style := self._tone_styles.get(tones)) is None:
+    def _style(self, styles: str) -> Style:
+        if (style := self._rich_styles.get(styles)) is None:
             layers = (
-                self.get_component_rich_style(f"tone--{name}", partial=name == "strong" or name in BANDS)
-                for name in tones.split()
+                self.get_component_rich_style(f"style--{name}", partial=name == "strong" or name in BANDS)
+                for name in styles.split()
             )
-            style = self._tone_styles[tones] = Style.chain(self.rich_style, *layers)
+            style = self._rich_styles[styles] = Style.chain(self.rich_style, *layers)
         return style
 
 

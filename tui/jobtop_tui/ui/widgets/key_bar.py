@@ -30,9 +30,9 @@ class KeyBar(Canvas):
         self._shown: list[Hint] = []
         self._message: Line = []
 
-    def say(self, text: str, tone: str = "warn") -> None:
+    def say(self, text: str, style: str = "warn") -> None:
         """Show a message until the next one; an empty one brings the keys back."""
-        self._message = [(f" {printable(text)}", tone)] if text else []
+        self._message = [(f" {printable(text)}", style)] if text else []
         self.redraw()
 
     def on_click(self, event: events.Click) -> None:

@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 
 from jobtop.analysis.findings.orphans.clearml import EndedTasks
-from jobtop.analysis.findings.orphans.common import Grace, Remains, family
+from jobtop.analysis.findings.orphans.common import Grace, OrphanSet, family
 from jobtop.analysis.findings.orphans.gpu import dead_memory, gpu_holders
 from jobtop.analysis.findings.orphans.slurm import ended_slurm_jobs
 from jobtop.analysis.findings.orphans.workers import abandoned_workers
-from jobtop.analysis.findings.rule import Rule, Scene
+from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import Finding
 from jobtop.text import counted
 from jobtop.units import format_size
 
-MOST_COMMANDS = 4
+MAX_COMMANDS = 4
 
 
 class Orphans(Rule):
@@ -25,32 +25,32 @@ class Orphans(Rule):
         self._tasks = EndedTasks()
         self._waiting = False
 
-    def check(self, scene: Scene) -> Iterator[Finding]:
-        grace = Grace(scene, self.config.orphan_after)
+    def check(self, context: RuleContext) -> Iterator[Finding]:
+        grace = Grace(context, self.config.orphan_after)
         found = (
-            *ended_slurm_jobs(scene),
-            *self._tasks.find(scene, grace),
-            *abandoned_workers(scene, grace),
-            *gpu_holders(scene, grace),
+            *ended_slurm_jobs(context),
+            *self._tasks.find(context, grace),
+            *abandoned_workers(context, grace),
+            *gpu_holders(context, grace),
         )
         self._waiting = grace.given
         reported: set[int] = set()
         for remains in sorted(found, key=lambda remains: not remains.proven):
-            if members := family(scene, remains.heads, reported):
-                yield self._finding(scene, remains, members)
+            if members := family(context, remains.heads, reported):
+                yield self._finding(context, remains, members)
 
-    def lacks_history(self, scene: Scene) -> bool:
+    def lacks_history(self, context: RuleContext) -> bool:
         return self._waiting
 
-    def _finding(self, scene: Scene, remains: Remains, members: list[ProcessSample]) -> Finding:
-        shown = [scene.processes[member.pid] for member in members]
+    def _finding(self, context: RuleContext, remains: OrphanSet, members: list[ProcessSample]) -> Finding:
+        shown = [context.processes[member.pid] for member in members]
         memory = sum(process.rss if process.pss is None else process.pss for process in shown)
         about = "up to " if len(shown) > 1 and any(process.pss is None for process in shown) else ""
         gpu_memory = sum(process.gpu_memory or 0 for process in shown)
         gpus = f", and {format_size(gpu_memory)} of GPU memory" if gpu_memory else ""
         evidence = list(remains.evidence)
-        holders = set(scene.sample.traces.gpu_holders or ())
-        if any(member.id in holders for member in members) and (dead := dead_memory(scene)):
+        holders = set(context.sample.traces.gpu_holders or ())
+        if any(member.id in holders for member in members) and (dead := dead_memory(context)):
             ownerless = " and ".join(f"{format_size(size)} of {label}" for label, size in dead.items())
             evidence.append(
                 f"Inherited /dev/nvidia* descriptors are open, and {ownerless} has no visible owner."
@@ -75,7 +75,7 @@ class Orphans(Rule):
         )
 
 
-def _by_pid(remains: Remains) -> str:
-    commands = [f"`jobtop kill {head.pid}@{head.start_time}`" for head in remains.heads[:MOST_COMMANDS]]
-    more = ", and so on" if len(remains.heads) > MOST_COMMANDS else ""
+def _by_pid(remains: OrphanSet) -> str:
+    commands = [f"`jobtop kill {head.pid}@{head.start_time}`" for head in remains.heads[:MAX_COMMANDS]]
+    more = ", and so on" if len(remains.heads) > MAX_COMMANDS else ""
     return f"`--orphans` leaves them alone. If they are of no use: {', '.join(commands)}{more}."

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from jobtop.analysis.findings.rule import Scene
+from jobtop.analysis.findings.rule import RuleContext
 from jobtop.analysis.jobs.orphan_verdicts import Verdict
-from jobtop.analysis.jobs.programs import HOSTS
+from jobtop.analysis.jobs.programs import SESSION_ROLES
 from jobtop.sample import ProcessSample
 
 
-class Remains(NamedTuple):
+class OrphanSet(NamedTuple):
     id: str
     heads: Sequence[ProcessSample]
     evidence: Sequence[str]
@@ -20,40 +20,44 @@ class Remains(NamedTuple):
     parents: Sequence[str] = ()  # the dead ones, where the workers of several runs can gather under one id
 
 
-def family(scene: Scene, heads: Iterable[ProcessSample], seen: set[int]) -> list[ProcessSample]:
+def family(context: RuleContext, heads: Iterable[ProcessSample], seen: set[int]) -> list[ProcessSample]:
     """The living among these and their descendants, without those in `seen`, to which it adds.
 
     A shell, a tmux or jobtop is nobody's leftover, and neither is what runs below it.
     """
-    grouping, members = scene.grouping, list(heads)
+    grouping, members = context.grouping, list(heads)
     found = []
     for process in members:
         pid = process.pid
-        if pid not in seen and grouping.programs[pid].role not in HOSTS and pid not in grouping.guests:
+        if (
+            pid not in seen
+            and grouping.programs[pid].role not in SESSION_ROLES
+            and pid not in grouping.guests
+        ):
             seen.add(pid)
-            members += scene.tree.children(pid)
+            members += context.tree.children(pid)
             if process.state != "zombie":
                 found.append(process)
     return found
 
 
-def heads_of(scene: Scene, job: str) -> list[ProcessSample]:
+def heads_of(context: RuleContext, job: str) -> list[ProcessSample]:
     """The living members of a job whose parents are outside it."""
-    job_of = scene.grouping.job_of
-    members = map(scene.tree.processes.__getitem__, scene.grouping.groups[job].pids)
+    job_of = context.grouping.job_of
+    members = map(context.tree.processes.__getitem__, context.grouping.groups[job].pids)
     return [process for process in members if job_of.get(process.ppid) != job and process.state != "zombie"]
 
 
 class Grace:
     """The time that a process gets to end by itself, as one tick sees it."""
 
-    def __init__(self, scene: Scene, seconds: float) -> None:
-        self._scene, self._seconds = scene, seconds
+    def __init__(self, context: RuleContext, seconds: float) -> None:
+        self._scene, self._seconds = context, seconds
         self.given = False  # some process that was asked about still has time
 
     def is_over(self, process: ProcessSample) -> bool:
         """If jobtop did not see its parent die, its age has to do."""
-        loss = self._scene.grouping.parentage.losses.get(process.pid)
+        loss = self._scene.grouping.reparenting.losses.get(process.pid)
         over = self._scene.sample.clock - (loss.clock if loss else process.start_time) >= self._seconds
         self.given |= not over
         return over

@@ -2,37 +2,37 @@
 
 from collections.abc import Iterator
 
-from jobtop.analysis.findings.orphans.common import Remains, heads_of
-from jobtop.analysis.findings.rule import Scene
+from jobtop.analysis.findings.orphans.common import OrphanSet, heads_of
+from jobtop.analysis.findings.rule import RuleContext
 from jobtop.analysis.jobs.env_tags import stepped_job, tag, tagged_job
 from jobtop.sample import ProcessSample
 
 CLOCK_SLACK = 60  # between this node and the controller, plus the 30 s that Slurm gives a job to end
 
 
-def ended_slurm_jobs(scene: Scene) -> Iterator[Remains]:
-    for number, told in (scene.sample.traces.slurm_jobs or {}).items():
+def ended_slurm_jobs(context: RuleContext) -> Iterator[OrphanSet]:
+    for number, told in (context.sample.traces.slurm_jobs or {}).items():
         job = f"slurm:{number}"
-        if not told.ended or job not in scene.grouping.groups:
+        if not told.ended or job not in context.grouping.groups:
             continue
-        hosts = list(map(scene.tree.processes.__getitem__, scene.grouping.notable))
+        hosts = list(map(context.tree.processes.__getitem__, context.grouping.notable))
         if any(stepped_job(host) == job for host in hosts):
             continue  # Slurm is still ending it, or has started it again
         # A tmux that was started in the job hands its tag to all that is typed in it, for ever.
         handed_on = any(
-            scene.grouping.programs[host.pid].role == "terminal" and tagged_job(host, "slurm") == job
+            context.grouping.programs[host.pid].role == "terminal" and tagged_job(host, "slurm") == job
             for host in hosts
         )
         heads = [
             head
-            for head in heads_of(scene, job)
-            if scene.grouping.seats[head.pid].proven
-            or (not handed_on and _started_in_job(scene, head, told.end_time))
+            for head in heads_of(context, job)
+            if context.grouping.assignments[head.pid].proven
+            or (not handed_on and _started_in_job(context, head, told.end_time))
         ]
         evidence = f"Slurm says that job {number} has ended, and no slurmstepd serves it here."
-        yield Remains(job, heads, (evidence,), outlived=job)
+        yield OrphanSet(job, heads, (evidence,), outlived=job)
 
 
-def _started_in_job(scene: Scene, process: ProcessSample, end_time: float | None) -> bool:
-    started = scene.sample.time - (scene.sample.clock - process.start_time)
+def _started_in_job(context: RuleContext, process: ProcessSample, end_time: float | None) -> bool:
+    started = context.sample.time - (context.sample.clock - process.start_time)
     return bool(tag(process, "SLURMD_NODENAME")) and (end_time is None or started <= end_time + CLOCK_SLACK)

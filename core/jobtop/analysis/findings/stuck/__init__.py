@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from jobtop.analysis.findings.rule import Rule, Scene
+from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.analysis.findings.stuck.disk_waits import DiskWaits
 from jobtop.analysis.findings.stuck.launchers import Launchers
 from jobtop.analysis.findings.stuck.stalls import Stalls
@@ -17,12 +17,12 @@ class Stuck(Rule):
         super().__init__(config)
         self._forms = Launchers(config), DiskWaits(config), Stalls(config)  # the most specific first
 
-    def check(self, scene: Scene) -> Iterator[Finding]:
+    def check(self, context: RuleContext) -> Iterator[Finding]:
         explained: set[str | None] = set()
         for form in self._forms:
-            findings = [finding for finding in form.check(scene) if finding.job not in explained]
+            findings = [finding for finding in form.check(context) if finding.job not in explained]
             explained.update(finding.job for finding in findings)
             yield from findings
 
-    def lacks_history(self, scene: Scene) -> bool:
-        return scene.watched < max(self.config.stall_after, self.config.disk_wait_after)
+    def lacks_history(self, context: RuleContext) -> bool:
+        return context.watched < max(self.config.stall_after, self.config.disk_wait_after)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from jobtop.analysis.findings.rule import Scene
+from jobtop.analysis.findings.rule import RuleContext
 from jobtop.analysis.jobs.env_tags import rank_of
 from jobtop.analysis.jobs.programs import LAUNCHERS
 from jobtop.sample import Awaited, ProcessSample, Wait
@@ -31,10 +31,10 @@ class Blockage(NamedTuple):
     doubt: str | None  # a reason why it may yet go on
 
 
-def waits_by_pid(scene: Scene, waits: Iterable[Wait]) -> dict[int, list[Wait]]:
+def waits_by_pid(context: RuleContext, waits: Iterable[Wait]) -> dict[int, list[Wait]]:
     found: dict[int, list[Wait]] = {}
     for wait in waits:
-        process = scene.tree.processes.get(wait.process.pid)
+        process = context.tree.processes.get(wait.process.pid)
         if process and process.id == wait.process:
             found.setdefault(process.pid, []).append(wait)
     return found
@@ -51,10 +51,10 @@ class WaitGraph:
     """
 
     def __init__(
-        self, scene: Scene, job: Job, waits: Mapping[int, list[Wait]], works: Callable[[int], bool]
+        self, context: RuleContext, job: Job, waits: Mapping[int, list[Wait]], works: Callable[[int], bool]
     ) -> None:
-        self._scene, self._works = scene, works
-        members = map(scene.tree.processes.__getitem__, job.pids)
+        self._scene, self._works = context, works
+        members = map(context.tree.processes.__getitem__, job.pids)
         self._members = {process.pid: process for process in members if process.state != "zombie"}
         self._waits = {pid: waits[pid] for pid in self._members if pid in waits}
         self._ranks = {pid for pid in self._waits if self._is_rank(self._members[pid])}

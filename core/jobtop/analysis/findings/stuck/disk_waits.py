@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from jobtop.analysis.findings.rule import Rule, Scene
+from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import Finding
@@ -17,36 +17,36 @@ class DiskWaits(Rule):
         super().__init__(config)
         self._since: dict[int, float] = {}
 
-    def check(self, scene: Scene) -> Iterator[Finding]:
-        now = scene.sample.clock
-        for pid in scene.change.ended:
+    def check(self, context: RuleContext) -> Iterator[Finding]:
+        now = context.sample.clock
+        for pid in context.change.ended:
             self._since.pop(pid, None)
-        for process in scene.sample.changed:
+        for process in context.sample.changed:
             if process.state != "disk-wait":
                 self._since.pop(process.pid, None)
-            elif process.pid not in self._since or _has_moved(scene.change.before[process.pid], process):
+            elif process.pid not in self._since or _has_moved(context.change.before[process.pid], process):
                 self._since[process.pid] = now  # one that reads a slow disk is in D at every look
         by_job: dict[str, list[int]] = {}
         for pid, since in self._since.items():
-            if scene.watched and now - since >= self.config.disk_wait_after:
-                by_job.setdefault(scene.grouping.job_of[pid], []).append(pid)
+            if context.watched and now - since >= self.config.disk_wait_after:
+                by_job.setdefault(context.grouping.job_of[pid], []).append(pid)
         for job, pids in by_job.items():
-            yield self._finding(scene, job, pids)
+            yield self._finding(context, job, pids)
 
-    def _finding(self, scene: Scene, job: str, pids: list[int]) -> Finding:
+    def _finding(self, context: RuleContext, job: str, pids: list[int]) -> Finding:
         first = min(pids, key=self._since.__getitem__)
         others = f" and {counted(len(pids) - 1, 'other')} have" if len(pids) > 1 else " has"
-        waited = format_duration(scene.sample.clock - self._since[first])
+        waited = format_duration(context.sample.clock - self._since[first])
         return Finding(
             self.kind,
             tuple(pids),
-            f"{scene.grouping.programs[first].title} {first}{others} been in disk wait (D) for {waited}",
+            f"{context.grouping.programs[first].title} {first}{others} been in disk wait (D) for {waited}",
             id=f"{self.kind}:disk-wait:{job}",
             evidence=("It was in state D at every sample, and used no CPU in between.",),
             remedy="The details show what it waits on, often a network file system or a driver. "
             "A signal may not act until the wait ends.",
             job=job,
-            memory=sum(scene.tree.processes[pid].held for pid in pids),
+            memory=sum(context.tree.processes[pid].held for pid in pids),
         )
 
 

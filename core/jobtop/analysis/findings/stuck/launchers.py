@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from jobtop.analysis.findings.rule import Rule, Scene
+from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.analysis.findings.stuck.blocking import rests_by_itself, waits_by_pid
 from jobtop.analysis.findings.zombies import IDLERS, how_it_ended
 from jobtop.analysis.jobs.env_tags import rank_of, tag
-from jobtop.analysis.jobs.programs import HOSTS, LAUNCHERS
+from jobtop.analysis.jobs.programs import LAUNCHERS, SESSION_ROLES
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.snapshot import Finding
@@ -17,7 +17,7 @@ from jobtop.text import counted
 from jobtop.units import DAY, HOUR, MINUTE, format_size
 
 FIRST_COMMAND_SECONDS = 1  # a script's child that started later than this was not its first
-LONGEST_POLL_SECONDS = MINUTE
+MAX_POLL_SECONDS = MINUTE
 WORKING_PERCENT = 5  # of a CPU; a process that only polls uses less
 
 _SLEEP_UNITS = {"m": MINUTE, "h": HOUR, "d": DAY}
@@ -45,35 +45,39 @@ class Launchers(Rule):
         super().__init__(config)
         self._watches: dict[ProcessId, _Watch] = {}  # of launchers, and of the scripts that started them
 
-    def check(self, scene: Scene) -> Iterator[Finding]:
-        processes, programs = scene.tree.processes, scene.grouping.programs
-        for launcher in [processes[pid] for pid in scene.grouping.notable if programs[pid].role in LAUNCHERS]:
+    def check(self, context: RuleContext) -> Iterator[Finding]:
+        processes, programs = context.tree.processes, context.grouping.programs
+        for launcher in [
+            processes[pid] for pid in context.grouping.notable if programs[pid].role in LAUNCHERS
+        ]:
             self._watches.setdefault(launcher.id, _Watch())
-            script = scene.grouping.parentage.maker(launcher)
-            if script and programs[script.pid].shell and programs[script.pid].role not in HOSTS:
+            script = context.grouping.reparenting.maker(launcher)
+            if script and programs[script.pid].shell and programs[script.pid].role not in SESSION_ROLES:
                 self._watches.setdefault(script.id, _Watch())
         for watched, watch in list(self._watches.items()):
             process = processes.get(watched.pid)
             if not process or process.id != watched:
                 del self._watches[watched]
-            elif trouble := self._lasting(scene, process, watch):
-                yield self._finding(scene, process, trouble)
+            elif trouble := self._lasting(context, process, watch):
+                yield self._finding(context, process, trouble)
 
-    def _lasting(self, scene: Scene, process: ProcessSample, watch: _Watch) -> _Trouble | None:
-        now, is_launcher = scene.sample.clock, scene.grouping.programs[process.pid].role in LAUNCHERS
-        trouble = _launcher_trouble(scene, process, watch) if is_launcher else _script_trouble(scene, process)
+    def _lasting(self, context: RuleContext, process: ProcessSample, watch: _Watch) -> _Trouble | None:
+        now, is_launcher = context.sample.clock, context.grouping.programs[process.pid].role in LAUNCHERS
+        trouble = (
+            _launcher_trouble(context, process, watch) if is_launcher else _script_trouble(context, process)
+        )
         if trouble and trouble != watch.trouble:
             # What was already so at the first look may have been so for as long as the launcher has lived.
             began = max(process.start_time, trouble.earliest)
-            watch.since = began if trouble.certain and not scene.watched else now
+            watch.since = began if trouble.certain and not context.watched else now
         watch.trouble = trouble
         wait = self.config.launcher_after if trouble and trouble.certain else self.config.stall_after
-        return trouble if scene.watched and now - watch.since >= wait else None
+        return trouble if context.watched and now - watch.since >= wait else None
 
-    def _finding(self, scene: Scene, process: ProcessSample, trouble: _Trouble) -> Finding:
-        job = scene.jobs[scene.grouping.job_of[process.pid]]
-        below = [member.pid for member in scene.tree.descendants(process.pid) if member.state != "zombie"]
-        program = scene.grouping.programs[process.pid]
+    def _finding(self, context: RuleContext, process: ProcessSample, trouble: _Trouble) -> Finding:
+        job = context.jobs[context.grouping.job_of[process.pid]]
+        below = [member.pid for member in context.tree.descendants(process.pid) if member.state != "zombie"]
+        program = context.grouping.programs[process.pid]
         name = "torchrun" if program.role == "torchrun" else program.title
         return Finding(
             self.kind,
@@ -90,12 +94,16 @@ class Launchers(Rule):
         )
 
 
-def _script_trouble(scene: Scene, script: ProcessSample) -> _Trouble | None:
-    if script.state == "zombie" or not scene.grouping.programs[script.pid].shell or _work_in(scene, script):
+def _script_trouble(context: RuleContext, script: ProcessSample) -> _Trouble | None:
+    if (
+        script.state == "zombie"
+        or not context.grouping.programs[script.pid].shell
+        or _work_in(context, script)
+    ):
         return None
-    if any(child.state == "zombie" for child in scene.tree.children(script.pid)):
+    if any(child.state == "zombie" for child in context.tree.children(script.pid)):
         return None  # the launcher's own finding says more
-    below = [process for process in scene.tree.descendants(script.pid) if process.name in IDLERS]
+    below = [process for process in context.tree.descendants(script.pid) if process.name in IDLERS]
     if not below or any(map(_will_go_on, below)):
         return None  # it pauses, or reads its input
     return _Trouble(
@@ -103,47 +111,47 @@ def _script_trouble(scene: Scene, script: ProcessSample) -> _Trouble | None:
     )
 
 
-def _launcher_trouble(scene: Scene, launcher: ProcessSample, watch: _Watch) -> _Trouble | None:
+def _launcher_trouble(context: RuleContext, launcher: ProcessSample, watch: _Watch) -> _Trouble | None:
     if launcher.state == "zombie":
-        if launcher.wait_status == 0 and _has_other_work(scene, launcher):
+        if launcher.wait_status == 0 and _has_other_work(context, launcher):
             return None  # its parent finishes that first
         waiter = f"Its parent, pid {launcher.ppid}, has not noticed."
         return _Trouble(f"{how_it_ended(launcher)}, and its job has not ended", waiter, True)
-    children = scene.tree.children(launcher.pid)
+    children = context.tree.children(launcher.pid)
     dead = [child for child in children if child.state == "zombie"]
-    if _is_wrapper(scene, launcher) and not (watch.had_ranks or any(map(rank_of, children))):
+    if _is_wrapper(context, launcher) and not (watch.had_ranks or any(map(rank_of, children))):
         return None
-    work = {child.pid: _work_in(scene, child) for child in children if child.state != "zombie"}
+    work = {child.pid: _work_in(context, child) for child in children if child.state != "zombie"}
     if any(work.values()):
-        watch.had_ranks |= any(_is_program(scene, launcher, p) for found in work.values() for p in found)
-        return _missing_ranks(scene, children, work)
+        watch.had_ranks |= any(_is_program(context, launcher, p) for found in work.values() for p in found)
+        return _missing_ranks(context, children, work)
     if dead:
         return _Trouble("has no living rank", f"{dead[0].name} {dead[0].pid} {how_it_ended(dead[0])}.", True)
     if work:
-        return _only_wrappers(scene, children, watch)
-    unconnected = scene.sample.traces.unconnected
+        return _only_wrappers(context, children, watch)
+    unconnected = context.sample.traces.unconnected
     if unconnected is not None and launcher.id not in unconnected:
         return None  # its ranks are on other machines, or it waits there for its peers
-    if watch.had_ranks or _starts_ranks_at_once(scene, launcher):
+    if watch.had_ranks or _starts_ranks_at_once(context, launcher):
         return _Trouble("has no living rank", "It has no child.", True)
     return None
 
 
-def _only_wrappers(scene: Scene, scripts: list[ProcessSample], watch: _Watch) -> _Trouble | None:
+def _only_wrappers(context: RuleContext, scripts: list[ProcessSample], watch: _Watch) -> _Trouble | None:
     trouble = _Trouble("has no living rank", "Only their wrapper scripts are left.", True)
     if watch.had_ranks:
         return trouble
-    if not all(_ran_something(scene, script) for script in scripts):
+    if not all(_ran_something(context, script) for script in scripts):
         return None
     # A script that has yet to start its program polls, with one `sleep` after another.
-    below = [process for script in scripts for process in scene.tree.descendants(script.pid)]
-    if any(_sleep_seconds(process) <= LONGEST_POLL_SECONDS for process in below):
+    below = [process for script in scripts for process in context.tree.descendants(script.pid)]
+    if any(_sleep_seconds(process) <= MAX_POLL_SECONDS for process in below):
         return None
     return trouble._replace(earliest=max(process.start_time for process in below))
 
 
 def _missing_ranks(
-    scene: Scene, children: list[ProcessSample], work: dict[int, list[ProcessSample]]
+    context: RuleContext, children: list[ProcessSample], work: dict[int, list[ProcessSample]]
 ) -> _Trouble | None:
     ranks = {child.pid: rank for child in children if work.get(child.pid) and (rank := rank_of(child))}
     if failed := next((child for child in children if child.wait_status), None):
@@ -155,7 +163,7 @@ def _missing_ranks(
     survivors = [process for pid in ranks for process in work[pid]]
     if all(process.launch.uses_mpi is False for process in survivors):
         return None  # copies of a plain program, each of which ends in its own time
-    waits = waits_by_pid(scene, scene.sample.traces.waits or ())
+    waits = waits_by_pid(context, context.sample.traces.waits or ())
     if all(rests_by_itself(waits.get(process.pid, ())) for process in survivors):
         return None
     if all(process.state == "running" and process.threads == 1 for process in survivors):
@@ -172,35 +180,35 @@ def _missing_ranks(
     )
 
 
-def _work_in(scene: Scene, top: ProcessSample) -> list[ProcessSample]:
+def _work_in(context: RuleContext, top: ProcessSample) -> list[ProcessSample]:
     """It, or if it is a shell, what runs below it besides shells and the likes of `sleep` and `tee`."""
-    programs = scene.grouping.programs
+    programs = context.grouping.programs
     if not programs[top.pid].shell:
         return [top]
-    living = [process for process in (top, *scene.tree.descendants(top.pid)) if process.state != "zombie"]
+    living = [process for process in (top, *context.tree.descendants(top.pid)) if process.state != "zombie"]
     return [
         process
         for process in living
-        if _is_working(scene, process) or not (programs[process.pid].shell or process.name in IDLERS)
+        if _is_working(context, process) or not (programs[process.pid].shell or process.name in IDLERS)
     ]
 
 
-def _is_program(scene: Scene, launcher: ProcessSample, process: ProcessSample) -> bool:
+def _is_program(context: RuleContext, launcher: ProcessSample, process: ProcessSample) -> bool:
     """Whether it is a rank's program, and not one of the short commands of its script."""
-    if scene.grouping.programs[process.pid].shell:
+    if context.grouping.programs[process.pid].shell:
         return False
-    lasts = process.name not in IDLERS and scene.sample.clock - process.start_time > FIRST_COMMAND_SECONDS
+    lasts = process.name not in IDLERS and context.sample.clock - process.start_time > FIRST_COMMAND_SECONDS
     return process.ppid == launcher.pid or lasts
 
 
-def _is_working(scene: Scene, process: ProcessSample) -> bool:
-    percent = scene.processes[process.pid].cpu_percent or 0
+def _is_working(context: RuleContext, process: ProcessSample) -> bool:
+    percent = context.processes[process.pid].cpu_percent or 0
     return process.state in {"running", "disk-wait"} or percent >= WORKING_PERCENT
 
 
-def _is_wrapper(scene: Scene, launcher: ProcessSample) -> bool:
+def _is_wrapper(context: RuleContext, launcher: ProcessSample) -> bool:
     """No MPI's own launcher is a Python script, so one of that name starts the real one when it is ready."""
-    program = scene.grouping.programs[launcher.pid]
+    program = context.grouping.programs[launcher.pid]
     return program.role == "mpi" and program.python
 
 
@@ -220,20 +228,20 @@ def _sleep_seconds(process: ProcessSample) -> float:
     return sum(spans) if process.name == "sleep" else math.inf
 
 
-def _has_other_work(scene: Scene, launcher: ProcessSample) -> bool:
-    if (parent := scene.tree.parent(launcher)) and _is_working(scene, parent):
+def _has_other_work(context: RuleContext, launcher: ProcessSample) -> bool:
+    if (parent := context.tree.parent(launcher)) and _is_working(context, parent):
         return True
-    siblings = scene.tree.children(launcher.ppid)
-    return any(p.state != "zombie" and p.name not in IDLERS and _work_in(scene, p) for p in siblings)
+    siblings = context.tree.children(launcher.ppid)
+    return any(p.state != "zombie" and p.name not in IDLERS and _work_in(context, p) for p in siblings)
 
 
-def _ran_something(scene: Scene, script: ProcessSample) -> bool:
-    children = scene.tree.children(script.pid)
+def _ran_something(context: RuleContext, script: ProcessSample) -> bool:
+    children = context.tree.children(script.pid)
     return any(child.start_time - script.start_time > FIRST_COMMAND_SECONDS for child in children)
 
 
-def _starts_ranks_at_once(scene: Scene, launcher: ProcessSample) -> bool:
+def _starts_ranks_at_once(context: RuleContext, launcher: ProcessSample) -> bool:
     """torchrun waits for its peers first, and a daemon such as orted waits for orders."""
     if launcher.launch.tags is None or tag(launcher, "PBS_JOBID") or tag(launcher, "LSB_JOBID"):
         return False
-    return scene.grouping.programs[launcher.pid].title.startswith(("mpirun", "mpiexec"))
+    return context.grouping.programs[launcher.pid].title.startswith(("mpirun", "mpiexec"))

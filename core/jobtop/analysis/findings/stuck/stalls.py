@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from jobtop.analysis.findings.gpu_work import jobs_on_gpus
-from jobtop.analysis.findings.rule import Rule, Scene
+from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.analysis.findings.stuck.blocking import Blockage, WaitGraph, waits_by_pid
-from jobtop.analysis.jobs.programs import HOSTS
+from jobtop.analysis.jobs.programs import SESSION_ROLES
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample, RestingThread, Wait
 from jobtop.snapshot import Finding, Job
@@ -23,7 +23,7 @@ BYTES_PER_SECOND_OF_WORK = 100 * KIB  # which makes the same allowance 1 KiB a s
 BUSY_SHARE = 0.1  # of one CPU, over its life until it stopped
 BUSY_PART = 0.5  # of `stall_after`, in CPU time: a server that only loaded a model has used less
 HEARTBEAT_PART = 0.1  # of a job's CPU time: threads that have used more are not just ticking
-MOST_LISTED = 5
+MAX_LISTED = 5
 
 _BATCH_KINDS = frozenset({"slurm", "pod", "container", "clearml", "launch", "run", "tree"})
 # Names count only where the kernel does not say what a thread waits on, as in a sandbox.
@@ -54,68 +54,68 @@ class Stalls(Rule):
         self._waits_by_pid: dict[int, list[Wait]] = {}
         self._blockages: dict[str, tuple[tuple[int, ...], Blockage | None]] = {}  # with the job's pids
 
-    def check(self, scene: Scene) -> Iterator[Finding]:
-        now = scene.sample.clock
+    def check(self, context: RuleContext) -> Iterator[Finding]:
+        now = context.sample.clock
         self._began = self._began or now
-        if scene.change.ended:
-            for job in self._efforts.keys() - scene.jobs.keys():
+        if context.change.ended:
+            for job in self._efforts.keys() - context.jobs.keys():
                 del self._efforts[job]
                 self._busy.pop(job, None)
                 self._blockages.pop(job, None)
-        for process in scene.sample.changed:
-            self._count(scene, process, scene.change.before[process.pid])
-        if scene.sample.traces.resting and not self._looked_back:
+        for process in context.sample.changed:
+            self._count(context, process, context.change.before[process.pid])
+        if context.sample.traces.resting and not self._looked_back:
             self._looked_back = True
-            self._look_back(scene, scene.sample.traces.resting)
+            self._look_back(context, context.sample.traces.resting)
         if not self._busy:
             return
-        for job, works in jobs_on_gpus(scene).items():
+        for job, works in jobs_on_gpus(context).items():
             if job in self._busy and any(works.values()):
                 self._busy[job].progressed = now
         for job, effort in self._busy.items():
-            if now - effort.progressed >= self.config.stall_after and scene.watched and job in scene.jobs:
-                if not _should_be_busy(scene, scene.jobs[job], effort):
+            if now - effort.progressed >= self.config.stall_after and context.watched and job in context.jobs:
+                if not _should_be_busy(context, context.jobs[job], effort):
                     effort.progressed = now
-                elif blockage := self._blockage(scene, scene.jobs[job]):
-                    yield self._finding(scene, scene.jobs[job], effort, blockage)
+                elif blockage := self._blockage(context, context.jobs[job]):
+                    yield self._finding(context, context.jobs[job], effort, blockage)
 
-    def _blockage(self, scene: Scene, job: Job) -> Blockage | None:
-        waits = scene.sample.traces.waits
+    def _blockage(self, context: RuleContext, job: Job) -> Blockage | None:
+        waits = context.sample.traces.waits
         if waits is not self._waits:
             self._waits, self._blockages = waits, {}
-            self._waits_by_pid = waits_by_pid(scene, waits or ())
+            self._waits_by_pid = waits_by_pid(context, waits or ())
         if job.id not in self._blockages or self._blockages[job.id][0] != job.pids:
-            graph = WaitGraph(scene, job, self._waits_by_pid, functools.partial(self._works, scene))
+            graph = WaitGraph(context, job, self._waits_by_pid, functools.partial(self._works, context))
             blockage = (
                 Blockage({}, "What it waits on was not recorded.") if waits is None else graph.blockage()
             )
             known = (wait.on != "unknown" for pid in job.pids for wait in self._waits_by_pid.get(pid, ()))
-            titles = (scene.grouping.programs[pid].title for pid in job.pids)
+            titles = (context.grouping.programs[pid].title for pid in job.pids)
             if not any(known) and any(map(_SERVER.search, titles)):
                 blockage = None
             self._blockages[job.id] = job.pids, blockage
         return self._blockages[job.id][1]
 
-    def _works(self, scene: Scene, pid: int) -> bool:
-        effort = self._efforts.get(scene.grouping.job_of.get(pid, ""))
-        return bool(effort and scene.sample.clock - effort.progressed < self.config.stall_after)
+    def _works(self, context: RuleContext, pid: int) -> bool:
+        effort = self._efforts.get(context.grouping.job_of.get(pid, ""))
+        return bool(effort and context.sample.clock - effort.progressed < self.config.stall_after)
 
-    def _look_back(self, scene: Scene, resting: Iterable[RestingThread]) -> None:
+    def _look_back(self, context: RuleContext, resting: Iterable[RestingThread]) -> None:
         """Date the stalls that began before jobtop did."""
         by_job: dict[str, list[RestingThread]] = {}
         for thread in resting:
-            process = scene.tree.processes.get(thread.process.pid)
+            process = context.tree.processes.get(thread.process.pid)
             if process and process.id == thread.process:
-                by_job.setdefault(scene.grouping.job_of[process.pid], []).append(thread)
-        for job in by_job.keys() & self._busy.keys() & scene.jobs.keys():
+                by_job.setdefault(context.grouping.job_of[process.pid], []).append(thread)
+        for job in by_job.keys() & self._busy.keys() & context.jobs.keys():
             effort = self._busy[job]
-            since = _resting_since(scene, scene.jobs[job], by_job[job], self.config.stall_after)
+            since = _resting_since(context, context.jobs[job], by_job[job], self.config.stall_after)
             if since and effort.progressed == self._began and since < effort.progressed:
                 effort.progressed = since
 
-    def _count(self, scene: Scene, process: ProcessSample, before: ProcessSample | None) -> None:
-        now, job = scene.sample.clock, scene.grouping.job_of[process.pid]
-        if scene.grouping.programs[process.pid].title == "jobtop":
+    def _count(self, context: RuleContext, process: ProcessSample, before: ProcessSample | None) -> None:
+        now, job = context.sample.clock, context.grouping.job_of[process.pid]
+        if context.grouping.programs[process.pid].title == "jobtop":
             return  # another viewer's `--slurm-job`, or `jobtop run`, puts one inside a Slurm job
         if not (effort := self._efforts.get(job)):
             effort = self._efforts[job] = _Effort(now, now)
@@ -132,14 +132,14 @@ class Stalls(Rule):
         if effort.recent > min(1, IDLE_SHARE * self.config.stall_after):
             effort.progressed, effort.recent = now, 0
 
-    def _finding(self, scene: Scene, job: Job, effort: _Effort, blockage: Blockage) -> Finding:
-        still = format_duration(scene.sample.clock - effort.progressed)
+    def _finding(self, context: RuleContext, job: Job, effort: _Effort, blockage: Blockage) -> Finding:
+        still = format_duration(context.sample.clock - effort.progressed)
         how = f"For {still} it has stayed under 1% of a CPU and 1K a second of I/O, and used no GPU."
         if self._began and effort.progressed < self._began:
             how = f"The kernel last ran the threads that did that work at least {still} ago."
         evidence = [f"It has used {format_duration(effort.cpu_seconds)} of CPU.", how]
-        for pid, awaited in list(blockage.blocked.items())[:MOST_LISTED]:
-            evidence.append(f"{scene.grouping.programs[pid].title} {pid} waits for {awaited}.")
+        for pid, awaited in list(blockage.blocked.items())[:MAX_LISTED]:
+            evidence.append(f"{context.grouping.programs[pid].title} {pid} waits for {awaited}.")
         if blockage.doubt:
             evidence.append(blockage.doubt)
         return Finding(
@@ -161,13 +161,15 @@ def _moved(process: ProcessSample) -> int:
     return (process.read_bytes or 0) + (process.written_bytes or 0)
 
 
-def _resting_since(scene: Scene, job: Job, threads: list[RestingThread], least: float) -> float | None:
+def _resting_since(
+    context: RuleContext, job: Job, threads: list[RestingThread], least: float
+) -> float | None:
     """A time since which only threads have run that have done no more than tick in their whole lives.
 
     What no resting thread accounts for, such as the work of one that has ended, may have been done just now.
     """
-    members = [scene.tree.processes[pid] for pid in job.pids]
-    now, total = scene.sample.clock, sum(process.cpu_seconds for process in members)
+    members = [context.tree.processes[pid] for pid in job.pids]
+    now, total = context.sample.clock, sum(process.cpu_seconds for process in members)
     read, youngest = {thread.process for thread in threads}, max(process.start_time for process in members)
     cpu = max(0, total - sum(thread.cpu_seconds for thread in threads))
     moved = sum(_moved(process) for process in members if process.id not in read)
@@ -181,20 +183,20 @@ def _resting_since(scene: Scene, job: Job, threads: list[RestingThread], least: 
     return None
 
 
-def _should_be_busy(scene: Scene, job: Job, effort: _Effort) -> bool:
+def _should_be_busy(context: RuleContext, job: Job, effort: _Effort) -> bool:
     """A notebook and a job that someone suspended rest on purpose.
 
     Progress that jobtop could not have seen, such as another user's I/O, is taken to have happened.
     """
     if job.kind not in _BATCH_KINDS or effort.cpu_seconds < BUSY_SHARE * (effort.progressed - job.start_time):
         return False
-    if job.gpu_memory is None and any(gpu.utilization != 0 for gpu in scene.gpus):
+    if job.gpu_memory is None and any(gpu.utilization != 0 for gpu in context.gpus):
         return False  # that work may be its own
     for pid in job.pids:
-        program = scene.grouping.programs[pid]
-        if program.prompt or program.role in HOSTS - {"supervisor"}:
+        program = context.grouping.programs[pid]
+        if program.prompt or program.role in SESSION_ROLES - {"supervisor"}:
             return False
-        process = scene.tree.processes[pid]
+        process = context.tree.processes[pid]
         if process.state == "stopped" or (process.read_bytes is None and process.state != "zombie"):
             return False
-    return any(scene.grouping.programs[pid].role not in HOSTS for pid in job.pids)
+    return any(context.grouping.programs[pid].role not in SESSION_ROLES for pid in job.pids)
