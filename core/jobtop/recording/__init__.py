@@ -1,1 +1,1 @@
-"""Stores samples and replays them. docs/formats.md gives the file's format."""
+"""Stores samples and replays them. docs/dev/formats.md gives the file's format."""

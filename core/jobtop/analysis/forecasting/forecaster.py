@@ -1,4 +1,4 @@
-"""When a series of memory readings will reach a limit. docs/forecasts.md explains the method."""
+"""When a series of memory readings will reach a limit. docs/dev/forecasts.md explains the method."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Real incidents beside their healthy look-alikes, with Python alone. docs/findings.md counts them."""
+"""Real incidents beside their healthy look-alikes, with Python alone."""
 
 import os
 import subprocess

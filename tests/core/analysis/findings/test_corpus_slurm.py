@@ -1,4 +1,4 @@
-"""Jobs, leftovers and look-alikes on a real Slurm cluster, and the scripts that docs/check.md prints."""
+"""Jobs, leftovers and look-alikes on a real Slurm cluster, and the scripts that docs/findings.md prints."""
 
 import functools
 import os
@@ -109,7 +109,7 @@ def _run_and_leave_sleep(seconds):
 
 
 def _install_scripts(folder, log):
-    page = (RIGS.parents[1] / "docs/check.md").read_text()
+    page = (RIGS.parents[1] / "docs/findings.md").read_text()
     wait_until(lambda: not subprocess.check_output(["squeue", "-h"]), every=0.3)
     for text, name in re.findall(r"```sh\n(#!/bin/sh\n# /etc/slurm/jobtop-(\w+)\n.*?)```", page, re.DOTALL):
         script = folder / name
