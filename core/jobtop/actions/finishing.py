@@ -1,7 +1,8 @@
-"""Keeps jobtop alive until each action that was confirmed has been carried through."""
+"""Keeps jobtop alive until every confirmed action has finished."""
 
 import contextlib
 import os
+import select
 import signal
 import threading
 import time
@@ -9,8 +10,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from jobtop.actions.base import Plan
+from jobtop.text import printable
 
-# Those that end a process, such as Slurm's SIGUSR1 or a login node's SIGXCPU. A fault cannot be put off.
+# The signals that end a process, such as Slurm's SIGUSR1 or a login node's SIGXCPU. A fault cannot wait.
 EXIT_SIGNALS = signal.valid_signals() - {
     signal.Signals[f"SIG{name}"]
     for name in "KILL STOP TSTP TTIN TTOU CONT CHLD URG WINCH PIPE XFSZ SEGV BUS FPE ILL".split()  # noqa: SIM905
@@ -18,11 +20,11 @@ EXIT_SIGNALS = signal.valid_signals() - {
 HUNG_SECONDS = 120  # past its grace period; an action on a dead mount must not hold jobtop for ever
 
 _confirmed: set["Confirmed"] = set()
-_put_off: list[int] = []
+_deferred_signals: list[int] = []
 
 
 class Confirmed:
-    """An action, from the moment of consent until `end`, which any thread may call."""
+    """An action in progress, from its confirmation until `end`, which any thread may call."""
 
     def __init__(self, plan: Plan[Any]) -> None:
         self.action = plan.action
@@ -36,8 +38,8 @@ class Confirmed:
             self.say(summary)
         _confirmed.discard(self)
         self.ended.set()
-        if _put_off and not under_way():
-            number, _put_off[:] = _put_off[0], []
+        if _deferred_signals and not under_way():
+            number, _deferred_signals[:] = _deferred_signals[0], []
             os.kill(os.getpid(), number)
 
 
@@ -47,9 +49,9 @@ def under_way() -> list[Confirmed]:
 
 @contextlib.contextmanager
 def finishing(say: Callable[[str], None] = lambda line: None) -> Iterator[None]:
-    """While an action is under way, neither a signal nor the end of this block gets past it.
+    """Defers exit signals, and the end of the block, until no action is in progress.
 
-    The signal takes effect afterwards, and SIGTSTP is ignored throughout. Only the main thread may enter it.
+    A signal takes effect afterwards, and SIGTSTP is ignored throughout. Only the main thread may enter it.
     """
 
     def explain(action: Confirmed) -> None:
@@ -59,7 +61,7 @@ def finishing(say: Callable[[str], None] = lambda line: None) -> Iterator[None]:
 
     def receive(number: int, _: object) -> None:
         if actions := under_way():
-            _put_off.append(number)
+            _deferred_signals.append(number)
             explain(actions[0])
         if not under_way():  # asked again, since the last one may have ended just now
             signal.signal(number, before[number])
@@ -81,3 +83,21 @@ def finishing(say: Callable[[str], None] = lambda line: None) -> Iterator[None]:
             action.ended.wait(min(action.deadline - time.monotonic(), threading.TIMEOUT_MAX))
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def uninterrupted(plan: Plan[Any]) -> Iterator[None]:
+    """The block in which a command applies a confirmed plan. A signal that would end jobtop waits for it."""
+    with finishing(print_notice):
+        confirmed = Confirmed(plan)
+        try:
+            yield
+        finally:
+            confirmed.end()
+
+
+def print_notice(line: str) -> None:
+    """Print on standard error, unless that would block: a stalled terminal must not hold up a kill."""
+    with contextlib.suppress(OSError):
+        if select.select([], [2], [], 0)[1]:
+            os.write(2, f"jobtop: {printable(line)}\n".encode(errors="replace"))

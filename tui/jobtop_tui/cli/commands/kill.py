@@ -6,6 +6,7 @@ from signal import SIGTERM
 
 import click
 
+from jobtop.actions.finishing import uninterrupted
 from jobtop.actions.kill import GRACE, KillOutcome, KillPlan, KillRequest, ZombieError
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import ProcessId
@@ -13,7 +14,6 @@ from jobtop.text import counted
 from jobtop.units import format_size
 from jobtop_tui.cli.commands import reset
 from jobtop_tui.cli.jobs import find_job
-from jobtop_tui.cli.leaving import carrying_through
 from jobtop_tui.cli.options import REMOTE, Options, shared
 from jobtop_tui.cli.output import confirm, echo, echo_json
 from jobtop_tui.cli.param_types import PID, SECONDS, GivenPid
@@ -76,7 +76,7 @@ def command(
         return _finish(plan, unchanged, as_json=as_json, dry_run=True)
     if not yes:
         confirm(gate, plan, f"Kill {counted(len(plan.targets), 'process')}{place.where}?")
-    with carrying_through(plan):
+    with uninterrupted(plan):
         # Which files are these processes' own can be told only while they live.
         metadata = place.metadata_near(tuple(target.id for target in plan.targets))
         outcome = gate.apply(plan)

@@ -6,12 +6,12 @@ from collections.abc import Collection, Mapping
 
 import click
 
+from jobtop.actions.finishing import uninterrupted
 from jobtop.actions.gate import Gate
 from jobtop.actions.reset import ResetOutcome, ResetPlan, ResetRequest
 from jobtop.actions.reset.leftovers import leftovers
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import MetadataFile, ProcessId
-from jobtop_tui.cli.leaving import carrying_through
 from jobtop_tui.cli.options import REMOTE, Options, shared
 from jobtop_tui.cli.output import confirm, echo, echo_json
 from jobtop_tui.cli.param_types import PATH
@@ -73,7 +73,7 @@ def after_kill(
 
 
 def _apply(gate: Gate, plan: ResetPlan) -> ResetOutcome:
-    with carrying_through(plan):
+    with uninterrupted(plan):
         return gate.apply(plan)
 
 
