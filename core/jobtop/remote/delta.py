@@ -51,7 +51,7 @@ def patched(before: Snapshot, delta: Delta) -> Snapshot:
     )
 
 
-def past_of(histories: Histories, snapshot: Snapshot) -> HistoryDump:
+def dump_histories(histories: Histories, snapshot: Snapshot) -> HistoryDump:
     past, room = {}, MAX_NUMBERS
     for name, history in _named(histories, snapshot).items():
         points = history.points

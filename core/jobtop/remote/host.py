@@ -215,7 +215,7 @@ class Host:
 
     def _remember(self, summary: Summary | None) -> None:
         """Without one, the sparklines get a gap."""
-        now, share = time.monotonic(), summary.share(self.start.job) if summary else None
+        now, share = time.monotonic(), summary.job_on_host(self.start.job) if summary else None
         self.memory.add(now, summary.memory_used if summary else None)
         self.gpu_memory.add(now, summary.gpu_used if summary else None)
         self.job_memory.add(now, share.memory if share else None)

@@ -15,7 +15,7 @@ from jobtop.actions.kill import ZombieError
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.live import LiveFeed
 from jobtop.remote import protocol
-from jobtop.remote.delta import difference, past_of
+from jobtop.remote.delta import difference, dump_histories
 from jobtop.remote.rpc import Call, CarryOut, understood
 from jobtop.remote.summary import summarise
 from jobtop.snapshot import Snapshot
@@ -131,7 +131,9 @@ class _Server:
         return protocol.Tick(
             summary=None if detail == "snapshots" else summarise(after, self._job),
             delta=None if detail == "summaries" else difference(before, after),
-            past=past_of(self._feed.histories, after) if detail == "everything" and not before else None,
+            past=dump_histories(self._feed.histories, after)
+            if detail == "everything" and not before
+            else None,
         )
 
 

@@ -40,7 +40,7 @@ class Summary(Struct, frozen=True, omit_defaults=True):
     shares: tuple[JobOnHost, ...] = ()
     read_only: bool = False
 
-    def share(self, job: str | None) -> JobOnHost | None:
+    def job_on_host(self, job: str | None) -> JobOnHost | None:
         return next((share for share in self.shares if share.id == job), None)
 
 

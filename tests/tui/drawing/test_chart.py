@@ -3,7 +3,7 @@ from jobtop.snapshot import Forecast, Limit
 from jobtop.units import GIB
 from jobtop_tui.drawing.chart import AXIS, Chart, Curve
 from jobtop_tui.drawing.glyphs import to_ascii
-from jobtop_tui.drawing.lines import text_of
+from jobtop_tui.drawing.styled_text import text_of
 
 
 def curve(label, first, last):

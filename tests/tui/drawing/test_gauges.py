@@ -1,6 +1,6 @@
 from jobtop.snapshot import Forecast, Limit
 from jobtop_tui.drawing.gauges import Gauge
-from jobtop_tui.drawing.lines import text_of
+from jobtop_tui.drawing.styled_text import text_of
 
 
 def test_a_limit_that_is_passed_is_not_counted_down_to():

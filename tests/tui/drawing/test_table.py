@@ -1,8 +1,8 @@
 import pytest
 
 from jobtop.units import MIB, MINUTE
-from jobtop_tui.drawing.lines import text_of
 from jobtop_tui.drawing.rows import RowList
+from jobtop_tui.drawing.styled_text import text_of
 from jobtop_tui.drawing.table import Table, named_command
 from tests.support.scripted import process, snapshot
 

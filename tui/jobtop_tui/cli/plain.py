@@ -10,8 +10,8 @@ from jobtop_tui.drawing.columns import used_of
 from jobtop_tui.drawing.gauges import Gauge
 from jobtop_tui.drawing.glyphs import to_ascii
 from jobtop_tui.drawing.header import node_line
-from jobtop_tui.drawing.lines import joined, text_of
 from jobtop_tui.drawing.rows import RowList, View
+from jobtop_tui.drawing.styled_text import joined, text_of
 from jobtop_tui.drawing.table import MAX_COMMAND, Table
 
 NARROWEST = 80  # columns; with fewer the table drops some, so its rows wrap instead
@@ -48,6 +48,6 @@ def _limits(snapshot: Snapshot) -> list[str]:
 def _tree(snapshot: Snapshot, width: int) -> list[str]:
     outline = RowList(View(folds=False))
     outline.update(snapshot)
-    table = Table.of(snapshot, width, max(outline.forest.processes, default=0), sparklines=False)
+    table = Table.of(snapshot, width, max(outline.trees.processes, default=0), sparklines=False)
     rows = (table.line(row, snapshot.clock) for row in outline.rows())
     return list(map(text_of, (table.heading(outline.view), *rows)))

@@ -101,8 +101,8 @@ def survey(options: Options, take: Survey, show: Callable[[Snapshot], object]) -
 def print_snapshots(options: Options, seconds: float | None) -> int:
     from jobtop_tui.cli.plain import print_snapshot
     from jobtop_tui.drawing.glyphs import to_ascii
-    from jobtop_tui.drawing.lines import text_of
-    from jobtop_tui.drawing.overview import total_line
+    from jobtop_tui.drawing.hosts_overview import total_line
+    from jobtop_tui.drawing.styled_text import text_of
 
     cluster, ascii = cluster_of(options, reconnect=False), options.wants_ascii
     summaries: dict[str, Summary] = {}

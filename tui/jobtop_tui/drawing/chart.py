@@ -10,8 +10,8 @@ from jobtop.units import MIB, format_duration, format_size
 from jobtop_tui.drawing.columns import urgency
 from jobtop_tui.drawing.gauges import format_forecast
 from jobtop_tui.drawing.glyphs import BRAILLE, BRAILLE_DOTS
-from jobtop_tui.drawing.lines import Line, Span, joined, spread, width_of
 from jobtop_tui.drawing.sparkline import Peaks
+from jobtop_tui.drawing.styled_text import Line, Span, joined, spread, width_of
 
 AXIS = 7  # cells for a size and its tick
 FAR_BELOW = 0.2  # of its limit; a lower curve would be a few dots high, so it gets a scale of its own

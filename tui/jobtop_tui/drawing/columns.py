@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from jobtop.text import printable
 from jobtop.units import HOUR, MIB, MINUTE, format_duration, format_growth, format_size
-from jobtop_tui.drawing.lines import Span
 from jobtop_tui.drawing.row_values import RowValues
+from jobtop_tui.drawing.styled_text import Span
 
 STATES = {
     "running": ("R", "good"),

@@ -39,7 +39,7 @@ class Cursor:
     def update(self, findings: tuple[Finding, ...]) -> None:
         self._findings = findings
         if isinstance(self.key, ProcessId):
-            process = self._outline.forest.processes.get(self.key.pid)
+            process = self._outline.trees.processes.get(self.key.pid)
             if process and process.id == self.key:
                 self._outline.keep_in_view(process)
         self.find_again()
@@ -87,7 +87,7 @@ class Cursor:
         if item.job:
             what, alive = item.job.name, item.job.id in self._outline.jobs
         else:
-            first, now = item.processes[0], self._outline.forest.processes
+            first, now = item.processes[0], self._outline.trees.processes
             many = len(item.processes) > 1
             what = f"The fold of {first.name}" if many else f"pid {first.pid} ({first.name})"
             alive = any(p.pid in now and now[p.pid].id == p.id for p in item.processes)

@@ -15,8 +15,8 @@ from jobtop_tui.drawing.fields import fact, facts, heading, named, process_list
 from jobtop_tui.drawing.findings import finding_style
 from jobtop_tui.drawing.gauges import limit_title
 from jobtop_tui.drawing.limits import limit_facts
-from jobtop_tui.drawing.lines import Line, paragraph, spread
 from jobtop_tui.drawing.selection import members_of
+from jobtop_tui.drawing.styled_text import Line, paragraph, spread
 
 Subject = Process | Job | Finding
 SIDE_BY_SIDE_FROM = 120  # cells

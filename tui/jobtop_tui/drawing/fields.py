@@ -6,7 +6,7 @@ from itertools import islice
 from jobtop.snapshot import Process
 from jobtop.text import printable
 from jobtop.units import format_size
-from jobtop_tui.drawing.lines import Line, clip, paragraph, rule
+from jobtop_tui.drawing.styled_text import Line, clip, paragraph, rule
 from jobtop_tui.drawing.table import command_spans
 
 LABEL = 14

@@ -6,7 +6,7 @@ from jobtop.snapshot import Forecast, Gpu, Limit, Snapshot
 from jobtop.text import printable
 from jobtop.units import MINUTE, format_duration, format_growth, format_range, format_size
 from jobtop_tui.drawing.columns import urgency, used_of
-from jobtop_tui.drawing.lines import Line
+from jobtop_tui.drawing.styled_text import Line
 
 STALLED_WORTH_SAYING = 5  # percent; less is the ordinary cost of reclaim
 IDLE_WORTH_SAYING = MINUTE  # shorter pauses are part of training

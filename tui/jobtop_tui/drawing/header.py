@@ -9,8 +9,8 @@ from jobtop.snapshot import Gpu, Limit, Snapshot
 from jobtop.text import counted, printable
 from jobtop_tui.drawing.columns import used_of
 from jobtop_tui.drawing.gauges import Gauge, limit_title, pressure
-from jobtop_tui.drawing.lines import Line, badge_line, clip, crop, joined, rule, spread, width_of
 from jobtop_tui.drawing.sparkline import Window, area, sparkline
+from jobtop_tui.drawing.styled_text import Line, badge_line, clip, crop, joined, rule, spread, width_of
 
 PANELS_FROM = 32  # lines; a lower terminal needs its room for the tree
 NARROWEST_PANEL, NARROWEST_CELL = 31, 39

@@ -13,8 +13,8 @@ from jobtop.units import format_duration
 from jobtop_tui.drawing.columns import urgency, used_of
 from jobtop_tui.drawing.findings import FATAL
 from jobtop_tui.drawing.gauges import format_forecast
-from jobtop_tui.drawing.lines import Line, Span, clip, joined, paragraph
 from jobtop_tui.drawing.sparkline import Window, sparkline
+from jobtop_tui.drawing.styled_text import Line, Span, clip, joined, paragraph
 
 WIDE = 110  # columns, from which there is room for CPU% and GPU%
 
@@ -117,7 +117,7 @@ class HostTable:
         return memory + ["GPU"] * self._gpus
 
     def _figures(self, host: Host, summary: Summary) -> Line:
-        share = summary.share(self._job)
+        share = summary.job_on_host(self._job)
         gauges: dict[str, tuple[int | None, int | None, History, str] | None] = {
             "RAM": (summary.memory_used, summary.memory_total, host.memory, "memory"),
             "JOB": (share.memory, share.limit, host.job_memory, "memory") if share else None,

@@ -8,7 +8,7 @@ from jobtop.units import format_duration, format_growth, format_size
 from jobtop_tui.drawing.columns import urgency, used_of
 from jobtop_tui.drawing.fields import LABEL, fact, named
 from jobtop_tui.drawing.gauges import STALLED_WORTH_SAYING, Gauge, format_forecast
-from jobtop_tui.drawing.lines import Line, joined, rule
+from jobtop_tui.drawing.styled_text import Line, joined, rule
 
 MAX_NAMED = 8
 

@@ -12,11 +12,11 @@ from jobtop_tui.drawing.columns import Column
 from jobtop_tui.drawing.cursor import Cursor, Gone, Item, key_of
 from jobtop_tui.drawing.findings import finding_lines
 from jobtop_tui.drawing.header import header
-from jobtop_tui.drawing.lines import Line, banded, inset, joined, rule
 from jobtop_tui.drawing.row_cache import RowCache
 from jobtop_tui.drawing.rows import Row, RowList, View
 from jobtop_tui.drawing.selection import Selection, members_of, select
 from jobtop_tui.drawing.sparkline import Window
+from jobtop_tui.drawing.styled_text import Line, banded, inset, joined, rule
 from jobtop_tui.drawing.table import Table
 
 
@@ -40,7 +40,7 @@ class MainView:
         self.snapshot, self.histories = snapshot, histories
         self.outline.update(snapshot)
         self.cursor.update(snapshot.findings)
-        self._highest_pid = max(self._highest_pid, max(self.outline.forest.processes, default=0))
+        self._highest_pid = max(self._highest_pid, max(self.outline.trees.processes, default=0))
 
     def set_view(self, view: View) -> None:
         # With no cursor a key takes the first row, so only a new search lets go of what has ended.
@@ -61,7 +61,7 @@ class MainView:
 
     def selection(self, action: str) -> Selection:
         """The tagged processes, or else what the cursor is on. Raises RefusedError."""
-        processes = self.outline.forest.processes
+        processes = self.outline.trees.processes
         if self.tags:
             tagged = tuple(p for tag in sorted(self.tags) if (p := processes.get(tag.pid)) and p.id == tag)
             if not tagged:
@@ -75,7 +75,7 @@ class MainView:
     def toggle_tag(self) -> None:
         row = self.chosen("tag")
         if isinstance(row, Row) and not (row.job and row.job.kind == "system"):
-            members = members_of(row.job, self.outline.forest.processes) if row.job else row.processes
+            members = members_of(row.job, self.outline.trees.processes) if row.job else row.processes
             ids = {process.id for process in members}
             self.tags = self.tags - ids if ids <= self.tags else self.tags | ids
             self.cursor.move(1)
@@ -186,7 +186,7 @@ class MainView:
     def _is_tagged(self, row: Row) -> bool:
         """A closed job or a fold is marked if any of its processes is."""
         closed = None if row.open else row.job
-        members = members_of(closed, self.outline.forest.processes) if closed else row.processes
+        members = members_of(closed, self.outline.trees.processes) if closed else row.processes
         return any(process.id in self.tags for process in members)
 
     def _choices(self) -> Line:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from jobtop.sample import MetadataFile, Verdict
 from jobtop.text import printable
-from jobtop_tui.drawing.lines import Line, cell_len, crop, inset, joined, paragraph, rule
+from jobtop_tui.drawing.styled_text import Line, cell_len, crop, inset, joined, paragraph, rule
 
 STYLES: dict[Verdict, str] = {
     "stale": "bad",

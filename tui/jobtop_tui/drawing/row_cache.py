@@ -6,9 +6,9 @@ from typing import NamedTuple
 from jobtop.analysis.history import Histories
 from jobtop.snapshot import Job, Process, Snapshot
 from jobtop.units import MINUTE
-from jobtop_tui.drawing.lines import Line, banded
 from jobtop_tui.drawing.rows import Row, RowList
 from jobtop_tui.drawing.sparkline import Window, sparkline
+from jobtop_tui.drawing.styled_text import Line, banded
 from jobtop_tui.drawing.table import Sparks, Table
 
 
@@ -33,7 +33,7 @@ class RowCache:
         self._clock, self._histories, self._table, self._window = snapshot.clock, histories, table, window
         self._gpus: dict[int | str, dict[str, int]] = {}  # the sizes of the GPUs that a pid or a job is on
         for gpu in snapshot.gpus:
-            for process in filter(None, map(self._outline.forest.processes.get, gpu.pids)):
+            for process in filter(None, map(self._outline.trees.processes.get, gpu.pids)):
                 for holder in (process.pid, process.job):
                     self._gpus.setdefault(holder, {})[gpu.label] = gpu.total or 0
 

@@ -48,7 +48,7 @@ class Row(Struct, frozen=True, gc=False):
 
 class RowList:
     def __init__(self, view: View | None = None) -> None:
-        self.forest = JobTrees()
+        self.trees = JobTrees()
         self.jobs: dict[str, Job] = {}
         self._opened: dict[Hashable, bool] = {}  # where the operator overrode the default
         self.wanted: set[int] = set()  # the pids that the filters ask for
@@ -72,7 +72,7 @@ class RowList:
 
     @view.setter
     def view(self, view: View) -> None:
-        before, self._view, processes = self._view, view, self.forest.processes
+        before, self._view, processes = self._view, view, self.trees.processes
         if (before.sort, before.reverse) != (view.sort, view.reverse):
             self._families.clear()
         narrower = before.filters and before.user == view.user and before.text in view.text
@@ -85,9 +85,9 @@ class RowList:
         self._snapshot = snapshot
         self.jobs = {job.id: job for job in snapshot.jobs}
         self._orphans = {pid for f in snapshot.findings if f.kind == "orphans" for pid in f.pids}
-        changed, regrouped = self.forest.update(snapshot.processes)
+        changed, regrouped = self.trees.update(snapshot.processes)
         if self._view.sort:
-            regrouped.update(self.forest.parent(process.pid) or 0 for process in changed)
+            regrouped.update(self.trees.parent(process.pid) or 0 for process in changed)
         for parent in regrouped:
             self._families.pop(parent, None)
         self._select(snapshot, changed)
@@ -105,7 +105,7 @@ class RowList:
 
     def keep_in_view(self, process: Process) -> None:
         """Open the fold that a process has just joined."""
-        parent = self.forest.parent(process.pid)
+        parent = self.trees.parent(process.pid)
         if parent is not None and any(len(pids) > 1 and process.pid in pids for pids in self._family(parent)):
             self.set_open((parent, process.name, process.command), True)
 
@@ -125,8 +125,8 @@ class RowList:
                 yield from self._tree(top.id)
 
     def _select(self, snapshot: Snapshot, changed: Iterable[Process]) -> None:
-        view, processes = self._view, self.forest.processes
-        self._zombies_by_job = Counter(processes[pid].job for pid in self.forest.zombies)
+        view, processes = self._view, self.trees.processes
+        self._zombies_by_job = Counter(processes[pid].job for pid in self.trees.zombies)
         self._orphans_by_job = Counter(processes[pid].job for pid in self._orphans if pid in processes)
         troubled = {pid for finding in snapshot.findings for pid in finding.pids if pid in processes}
         self._listed, self._unlisted, self._shown = [], self._walk(), None
@@ -137,7 +137,7 @@ class RowList:
             self.wanted = (
                 self._matches & self._problems(snapshot, troubled) if view.problems else self._matches
             )
-            self._shown = self.wanted if view.flat else self.forest.with_ancestors(self.wanted)
+            self._shown = self.wanted if view.flat else self.trees.with_ancestors(self.wanted)
         if view.flat:
             listed = list(processes.values()) if self._shown is None else [processes[p] for p in self._shown]
             self._top = self._sorted_processes(listed, troubled)
@@ -161,7 +161,7 @@ class RowList:
         return troubled | {p.pid for p in snapshot.processes if p.oom_seconds is not None or p.state in odd}
 
     def _has_rows(self, job: Job) -> bool:
-        return self._shown is None or not self._shown.isdisjoint(self.forest.children(job.id))
+        return self._shown is None or not self._shown.isdisjoint(self.trees.children(job.id))
 
     def _sorted_jobs(self, jobs: list[Job], troubled: set[str | None]) -> list[Job]:
         if column := self._view.sort:
@@ -191,14 +191,14 @@ class RowList:
         urgent = troubled | soon.keys()
         first = sorted(filter(urgent.__contains__, pids), key=lambda pid: soon.get(pid, math.inf))
         ordered = list(
-            map(self.forest.processes.__getitem__, (*first, *filterfalse(urgent.__contains__, pids)))
+            map(self.trees.processes.__getitem__, (*first, *filterfalse(urgent.__contains__, pids)))
         )
         return ordered[::-1] if self._view.reverse else ordered
 
     def _family(self, parent: Parent) -> list[tuple[int, ...]]:
         """A parent's children in order, with the childless ones that look alike in one group."""
         if (family := self._families.get(parent)) is None:
-            processes, children, column = self.forest.processes, self.forest.children, self._view.sort
+            processes, children, column = self.trees.processes, self.trees.children, self._view.sort
             alike: dict[Hashable, list[int]] = {}
             for pid in sorted(children(parent)):
                 alone = not self._view.folds or children(pid)
@@ -230,7 +230,7 @@ class RowList:
             if len(pids) > 1:
                 row = self._fold_row(pids, parent, branch, above)
             else:
-                row = self._process_row(self.forest.processes[pids[0]], branch, above)
+                row = self._process_row(self.trees.processes[pids[0]], branch, above)
             yield row
             if row.open and (below := [(pid,) for pid in pids] if pids[1:] else self._visible(pids[0])):
                 if len(indent) > DEEPEST_INDENT:
@@ -240,19 +240,19 @@ class RowList:
                 stack += [(siblings, *middle) for siblings in below[-2::-1]]
 
     def _process_row(self, process: Process, branch: str = "", above: Hashable = None) -> Row:
-        key, pid, forest = process.id, process.pid, self.forest
-        is_open = self._opened.get(key, True) if above and forest.children(pid) else None
+        key, pid, trees = process.id, process.pid, self.trees
+        is_open = self._opened.get(key, True) if above and trees.children(pid) else None
         if is_open is False:
-            pids = [pid, *forest.descendants(pid)]
+            pids = [pid, *trees.descendants(pid)]
             return Row(key, (process,), None, branch, False, len(pids) - 1, *self._marks(pids), above)
         return Row(
-            key, (process,), None, branch, is_open, 0, pid in forest.zombies, pid in self._orphans, above
+            key, (process,), None, branch, is_open, 0, pid in trees.zombies, pid in self._orphans, above
         )
 
     def _fold_row(self, pids: tuple[int, ...], parent: Parent, branch: str, above: Hashable) -> Row:
-        members = tuple(map(self.forest.processes.__getitem__, pids))
+        members = tuple(map(self.trees.processes.__getitem__, pids))
         key = parent, members[0].name, members[0].command
         return Row(key, members, None, branch, self._opened.get(key, False), 0, *self._marks(pids), above)
 
     def _marks(self, pids: Sequence[int]) -> tuple[int, int]:
-        return len(self.forest.zombies.intersection(pids)), len(self._orphans.intersection(pids))
+        return len(self.trees.zombies.intersection(pids)), len(self._orphans.intersection(pids))

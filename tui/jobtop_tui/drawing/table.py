@@ -8,8 +8,8 @@ from jobtop.text import command_line, counted, printable
 from jobtop.units import format_duration
 from jobtop_tui.drawing import columns, row_values
 from jobtop_tui.drawing.columns import AGE, COLUMNS, COMMAND, CPU, GPU, MEMORY, PID, STATE, USER, Column
-from jobtop_tui.drawing.lines import Line, cell_len, clip, crop, joined, width_of
 from jobtop_tui.drawing.rows import Row, View
+from jobtop_tui.drawing.styled_text import Line, cell_len, clip, crop, joined, width_of
 
 MAX_COMMAND = 1000  # no terminal is wider, and a command line can be megabytes long
 _INTERPRETERS = ("python", "julia", "bash", "sh")

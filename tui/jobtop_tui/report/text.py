@@ -7,8 +7,8 @@ from jobtop.text import printable
 from jobtop.units import format_duration, format_size
 from jobtop_tui.drawing.chart import AXIS
 from jobtop_tui.drawing.glyphs import to_ascii
-from jobtop_tui.drawing.lines import paragraph, spread, text_of
 from jobtop_tui.drawing.sparkline import area
+from jobtop_tui.drawing.styled_text import paragraph, spread, text_of
 from jobtop_tui.report.plots import Plot, plots
 
 CHART_LINES = 8

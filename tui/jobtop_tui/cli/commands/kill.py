@@ -18,7 +18,7 @@ from jobtop_tui.cli.options import REMOTE, Options, shared
 from jobtop_tui.cli.output import confirm, echo, echo_json
 from jobtop_tui.cli.param_types import PID, SECONDS, GivenPid
 from jobtop_tui.cli.place import Place, place_of
-from jobtop_tui.drawing.lines import text_of
+from jobtop_tui.drawing.styled_text import text_of
 from jobtop_tui.drawing.table import named_command
 
 NARROWEST, PIPE_COLUMNS = 80, 160  # characters of a target's line; a JVM's class path can run to thousands

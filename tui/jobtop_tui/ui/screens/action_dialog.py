@@ -9,7 +9,7 @@ from jobtop.actions.finishing import Confirmed
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import Feed
 from jobtop.text import printable
-from jobtop_tui.drawing.lines import Line, inset
+from jobtop_tui.drawing.styled_text import Line, inset
 from jobtop_tui.ui.input_queue import PlanShown
 from jobtop_tui.ui.screens.dialog import Dialog
 from jobtop_tui.ui.threads import in_thread

@@ -11,8 +11,8 @@ from jobtop.sample import ProcessId
 from jobtop.snapshot import Details, Finding, Job, Process, Snapshot
 from jobtop.text import printable
 from jobtop_tui.drawing.details import DetailsPage, Subject
-from jobtop_tui.drawing.lines import Line
 from jobtop_tui.drawing.selection import members_of, select
+from jobtop_tui.drawing.styled_text import Line
 from jobtop_tui.ui.screens.action_keys import Actions, action_hints
 from jobtop_tui.ui.screens.page import Page
 from jobtop_tui.ui.threads import in_thread

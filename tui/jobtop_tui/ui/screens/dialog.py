@@ -12,7 +12,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Button
 
 from jobtop.text import printable
-from jobtop_tui.drawing.lines import Line
+from jobtop_tui.drawing.styled_text import Line
 from jobtop_tui.ui.screens.closable import Closable
 from jobtop_tui.ui.widgets.pager import Pager
 

@@ -11,8 +11,8 @@ from textual.widgets import Button
 from jobtop.actions.gc import GcOutcome, GcPlan, GcRequest
 from jobtop.text import counted, printable, signal_name
 from jobtop.units import format_size
-from jobtop_tui.drawing.lines import Line, inset
 from jobtop_tui.drawing.selection import Selection
+from jobtop_tui.drawing.styled_text import Line, inset
 from jobtop_tui.ui.screens.action_dialog import ActionDialog
 from jobtop_tui.ui.screens.collector import Collector
 from jobtop_tui.ui.screens.dialog import button

@@ -6,7 +6,7 @@ from textual.binding import Binding
 
 from jobtop_tui.drawing.columns import COLUMNS
 from jobtop_tui.drawing.fields import fact, heading
-from jobtop_tui.drawing.lines import Line, paragraph
+from jobtop_tui.drawing.styled_text import Line, paragraph
 from jobtop_tui.ui.screens.page import Page
 
 _MOVING = {

@@ -10,7 +10,7 @@ from textual.screen import Screen
 
 from jobtop.config import Config
 from jobtop.remote.host import Host
-from jobtop_tui.drawing.overview import Overview
+from jobtop_tui.drawing.hosts_overview import Overview
 from jobtop_tui.ui.screens.help import HelpPage
 from jobtop_tui.ui.widgets.canvas import Canvas
 from jobtop_tui.ui.widgets.key_bar import Hint, KeyBar

@@ -16,8 +16,8 @@ from jobtop.errors import RefusedError
 from jobtop.feed import Feed
 from jobtop.text import counted, printable, signal_name
 from jobtop.units import format_duration, format_size
-from jobtop_tui.drawing.lines import Line, clip, crop, inset
 from jobtop_tui.drawing.selection import Selection
+from jobtop_tui.drawing.styled_text import Line, clip, crop, inset
 from jobtop_tui.drawing.table import named_command
 from jobtop_tui.ui.screens.action_dialog import ActionDialog
 from jobtop_tui.ui.screens.dialog import button

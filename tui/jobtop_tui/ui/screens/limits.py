@@ -2,7 +2,7 @@
 
 from jobtop.snapshot import Snapshot
 from jobtop_tui.drawing.limits import limits_page
-from jobtop_tui.drawing.lines import Line
+from jobtop_tui.drawing.styled_text import Line
 from jobtop_tui.ui.screens.page import Page
 
 

@@ -15,7 +15,7 @@ from jobtop.sample import MetadataFile
 from jobtop.snapshot import Snapshot
 from jobtop.text import counted, printable
 from jobtop_tui.drawing import metadata as drawing
-from jobtop_tui.drawing.lines import Line, banded, clip, inset, joined
+from jobtop_tui.drawing.styled_text import Line, banded, clip, inset, joined
 from jobtop_tui.ui.screens.closable import Closable
 from jobtop_tui.ui.screens.folder import FolderDialog
 from jobtop_tui.ui.screens.reset import ResetDialog

@@ -14,9 +14,9 @@ from jobtop.snapshot import Finding, Node, Snapshot
 from jobtop.units import DAY, HOUR, MINUTE, format_duration
 from jobtop_tui.drawing.columns import COLUMNS, Column
 from jobtop_tui.drawing.cursor import Gone, key_of
-from jobtop_tui.drawing.lines import Line
 from jobtop_tui.drawing.main_view import MainView
 from jobtop_tui.drawing.rows import Row, View
+from jobtop_tui.drawing.styled_text import Line
 from jobtop_tui.ui.screens.action_keys import Actions, action_hints
 from jobtop_tui.ui.screens.closable import Closable
 from jobtop_tui.ui.screens.keys import MONITOR_KEYS

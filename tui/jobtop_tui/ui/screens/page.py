@@ -6,7 +6,7 @@ from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from jobtop_tui.drawing.lines import Line
+from jobtop_tui.drawing.styled_text import Line
 from jobtop_tui.ui.screens.closable import Closable
 from jobtop_tui.ui.widgets.key_bar import Hint, KeyBar
 from jobtop_tui.ui.widgets.pager import Pager

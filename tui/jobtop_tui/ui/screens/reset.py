@@ -12,8 +12,8 @@ from jobtop.actions.reset import ResetOutcome, ResetPlan, ResetRequest
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import Feed
 from jobtop.text import counted, printable
-from jobtop_tui.drawing.lines import Line, inset, paragraph
 from jobtop_tui.drawing.metadata import STYLES, evidence
+from jobtop_tui.drawing.styled_text import Line, inset, paragraph
 from jobtop_tui.ui.screens.action_dialog import ActionDialog
 from jobtop_tui.ui.screens.dialog import button
 

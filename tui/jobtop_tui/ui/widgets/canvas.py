@@ -9,7 +9,7 @@ from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
-from jobtop_tui.drawing.lines import Line, spread, width_of
+from jobtop_tui.drawing.styled_text import Line, spread, width_of
 
 STYLES = ("muted", "faint", "strong", "accent", "key", "good", "warn", "bad", "memory", "gpu")
 BANDS = ("job", "heading", "cursor", "badge", "alarm", "range")  # backgrounds, laid over a tone

@@ -8,7 +8,7 @@ from textual import events
 from textual.keys import KEY_NAME_REPLACEMENTS
 
 from jobtop.text import printable
-from jobtop_tui.drawing.lines import Line
+from jobtop_tui.drawing.styled_text import Line
 from jobtop_tui.ui.widgets.canvas import Canvas
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from textual.geometry import Size
 
 from jobtop.text import counted
-from jobtop_tui.drawing.lines import Line
+from jobtop_tui.drawing.styled_text import Line
 from jobtop_tui.ui.widgets.canvas import Canvas
 
 FRAME_LINES = 5  # that a dialog needs for its border and buttons

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from jobtop_tui.drawing.lines import Line, badge_line, banded, width_of
+from jobtop_tui.drawing.styled_text import Line, badge_line, banded, width_of
 from jobtop_tui.ui.widgets.canvas import Canvas
 
 

@@ -10,8 +10,8 @@ from jobtop.remote.summary import JobOnHost, Summary
 from jobtop.remote.transports import Transport
 from jobtop.snapshot import Forecast
 from jobtop.units import GIB
-from jobtop_tui.drawing.lines import text_of
-from jobtop_tui.drawing.overview import Overview
+from jobtop_tui.drawing.hosts_overview import Overview
+from jobtop_tui.drawing.styled_text import text_of
 
 WELL = Summary(500, 38.0, 212 * GIB, 503 * GIB, 8, 571 * GIB, 640 * GIB, 97.0)
 

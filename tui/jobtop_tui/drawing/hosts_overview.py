@@ -11,8 +11,8 @@ from jobtop.text import counted, printable
 from jobtop.units import format_duration, format_size
 from jobtop_tui.drawing.columns import urgency, used_of
 from jobtop_tui.drawing.host_rows import HostTable, Standing, is_silent, particulars, standing
-from jobtop_tui.drawing.lines import Line, banded, clip, joined, rule, spread
 from jobtop_tui.drawing.stable_sort import StableSorter
+from jobtop_tui.drawing.styled_text import Line, banded, clip, joined, rule, spread
 
 MAX_TOTALS = 3
 _TALLIES = {
