@@ -22,10 +22,9 @@ from textual.theme import ThemeProvider
 from textual.widgets import OptionList
 from textual.worker import WorkerFailed
 
-from jobtop.actions.finishing import finishing
+from jobtop.actions.finishing import finishing, print_notice
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.text import printable
-from jobtop_tui.cli.leaving import say
 from jobtop_tui.drawing.glyphs import to_ascii
 from jobtop_tui.ui.input_queue import InputQueue
 from jobtop_tui.ui.screens.closable import Closable
@@ -162,7 +161,7 @@ class JobtopApp(App[None]):
         """Returns the exit status."""
         root = logging.getLogger()
         handlers, root.handlers = root.handlers, [_Toasts(self)]
-        with finishing(say):
+        with finishing(print_notice):
             try:
                 self.run()
             finally:
