@@ -75,8 +75,12 @@ def work():
 
 @pytest.mark.parametrize(
     ("call", "outcome"),
-    [("work()", "nothing"), ("(t := threading.Thread(target=work)).start(); t.join()", "pending")],
-    ids=["on the main thread", "on a thread that the main one waits for"],
+    [
+        ("work()", "nothing"),
+        ("(t := threading.Thread(target=work, daemon=True)).start(); t.join()", "pending"),
+        ("(t := threading.Thread(target=work)).start()\nwhile t.is_alive(): t.join(0.1)", "pending"),
+    ],
+    ids=["on the main thread", "on a thread that it joins", "on a thread that it joins in a loop"],
 )
 def test_a_finalizer_that_is_bound_to_its_thread_loses_nothing(spawn, tmp_path, call, outcome):
     job = start(spawn, sys.executable, "-c", SQLITE_GARBAGE + call, env=HOOKED, cwd=tmp_path)
@@ -92,7 +96,7 @@ def test_a_finalizer_that_is_bound_to_its_thread_loses_nothing(spawn, tmp_path, 
         "time.sleep(600)",
         "subprocess.run(['cat'])",
         "threading.Event().wait()",
-        "asyncio.run(asyncio.sleep(600))",
+        "l = asyncio.new_event_loop(); l.add_signal_handler(15, l.stop); l.run_forever()",
     ],
 )
 def test_a_main_thread_that_waits_in_python_collects_and_waits_on(spawn, wait):
@@ -139,20 +143,46 @@ while True: print(input(), flush=True)
     assert is_well(job)
 
 
-def test_a_finalizer_can_print_although_the_job_was_blocked_in_a_print(spawn):
-    code = """
-import gc, os
-gc.disable()
-class Loud:
-    def __del__(self): print("finalized")
-loud = Loud(); loud.itself = loud; del loud
-print(os.getpid(), flush=True)
-print("x" * (1 << 20)); input(); gc.collect()
-"""
-    job = start(spawn, sys.executable, "-c", code, env=HOOKED | {"PYTHONUNBUFFERED": ""})
+def test_a_write_that_is_blocked_is_not_cut_short(spawn):
+    job = start(
+        spawn, sys.executable, "-uc", "import os; print(os.getpid()); print('x' * 999_999)", env=HOOKED
+    )
     wait_until(lambda: psutil.Process(job.pid).status() == "sleeping")
     assert collect(job.pid).outcome == "pending"
-    assert job.communicate("\n")[0].endswith("x\nfinalized\n")
+    assert len(job.stdout.read()) == 1_000_000
+
+
+@pytest.mark.parametrize(
+    "version", [None, *(pytest.param(version, marks=pytest.mark.component) for version in ("3.8", "3.15"))]
+)
+def test_a_finalizer_can_write_to_the_file_that_the_job_is_writing_to(spawn, version):
+    code = """
+import gc, os, select
+gc.disable()
+log, made, closed = open(os.devnull, "w"), 0, []
+class Resource:
+    def __del__(self): closed.append(print("closed", file=log, flush=True))
+print(os.getpid(), flush=True)
+while not select.select([0], [], [], 0)[0]:
+    resource = Resource(); resource.itself = resource; made += 1
+    for _ in range(300): log.write("step"); log.flush()
+del resource; gc.collect(); print(made - len(closed))
+"""
+    job = start(spawn, python(version) if version else sys.executable, "-c", code, env=HOOKED)
+    assert all(collect(job.pid, wait=30).finished for _ in range(10))
+    assert job.communicate("\n")[0] == "0\n"
+
+
+def test_a_job_has_no_hook_while_any_signal_would_wake_it(spawn):
+    code = """
+import os, signal
+signal.set_wakeup_fd(os.pipe2(os.O_NONBLOCK)[1]); print(os.getpid(), flush=True); input()
+signal.set_wakeup_fd(-1); print("well", flush=True); input()
+"""
+    job = start(spawn, sys.executable, "-c", code, env=HOOKED)
+    assert gc(job.pid)["status"] == 3
+    assert is_well(job)
+    assert collect(job.pid, wait=30).finished
 
 
 def test_a_forked_child_collects_for_itself(spawn):

@@ -69,7 +69,7 @@ PROGRAMS = {
     "Python's threads": py("import os; print(len(os.listdir('/proc/self/task')), os.open('/', 0))"),
     "a user namespace": py("import ctypes; print(ctypes.CDLL(None).unshare(0x10000000))"),
     "a limit on address space": py("print(len(bytearray(250 << 20)))", "ulimit -v 300000; "),
-    "a limit on descriptors": py("print(1)", "ulimit -n 20; "),
+    "a limit on descriptors": py("import os; print(os.listdir('/proc/self/fd'))", "ulimit -n 20; "),
     "a pool": py(
         "import multiprocessing as m\nwith m.get_context('fork').Pool(2) as p: print(p.map(abs, [-1]))"
     ),

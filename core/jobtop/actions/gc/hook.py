@@ -57,6 +57,8 @@ class _Request:
             return "its hook went away before it answered"
         if advert.started == self._before.started and advert.deferred != self._sent_at:
             return "its main thread did not come round, so it has not collected; try again when it is at work"
+        if advert.runtime == "Python" and advert.started > advert.finished:
+            return "it is still collecting; its heap is large, or a finalizer is waiting for something"
         return None
 
     def close(self) -> None:
@@ -67,11 +69,13 @@ class _Request:
         with open(trigger, "wb", buffering=0) as pipe, contextlib.suppress(OSError):
             self._subject.check_alive()
             while (advert := self._hook.read()) and advert.started == self._before.started:
-                due = advert.deferred != self._sent_at
-                if due and (advert.runtime == "Julia" or main_thread.can_take(SIGURG)):
+                moment = None
+                if advert.deferred != self._sent_at:
+                    moment = "running" if advert.runtime == "Julia" else main_thread.moment_for(SIGURG)
+                if moment:
                     if self._closed.is_set():
                         return
-                    pipe.write(self._byte)  # a full pipe holds requests enough
+                    pipe.write(self._byte + b"w" * (moment == "waiting"))  # a full pipe holds requests enough
                     self._sent_at = advert.deferred
                 if self._closed.wait(LOOK_EVERY):
                     return

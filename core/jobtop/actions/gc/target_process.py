@@ -35,7 +35,7 @@ class Asked(NamedTuple):
     timeout: float = 5.0  # seconds to wait for the answer
     settling: float = 0.0  # seconds after it in which memory may begin to fall
     close: Callable[[], None] = lambda: None
-    unsent: Callable[[], str | None] = lambda: None  # why it has not reached the process, if so
+    unsent: Callable[[], str | None] = lambda: None  # a more exact reason than `late`, if known
 
 
 class TargetProcess:

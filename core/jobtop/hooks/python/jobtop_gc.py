@@ -6,7 +6,6 @@ the main thread, which collects. The hook has no thread, and SIGURG is ignored w
 
 import errno
 import gc
-import io
 import os
 import sys
 import time
@@ -43,19 +42,23 @@ class _Hook:
     def __init__(self, signal: int) -> None:
         self._signal = signal
         self._held: list[_Descriptor] = []
-        self._collecting = self._retired = False
+        self._collecting = self._retired = self._paused = False
 
     def arm(self) -> bool:
         """Opens the pipe and the advert. A forked child, which has its parent's, does so again."""
         self._disarm()
-        if self._retired:
+        self._wanted = b""
+        if self._retired or self._paused:
             return False
         self._started = self._finished = self._deferred = 0
         self._seconds = 0.0
         self._cuda_freed: int | None = None
         try:
-            for number in os.pipe():
-                self._held.append(_Descriptor(number))
+            reader, writer = os.pipe()
+            try:
+                self._held.append(_Descriptor(reader))
+            finally:
+                self._held.append(_Descriptor(writer))  # which closes `writer` either way
             _signal_on_write(self._held[0].number, self._signal)
             self._held.append(_Descriptor(_memfd()))
             self._advertise()
@@ -67,12 +70,34 @@ class _Hook:
         self._retired = True
         self._disarm()
 
-    def answer(self, interrupted_file: str) -> None:
+    def pause(self, paused: bool) -> None:
+        if paused != self._paused:
+            self._paused = paused
+            self.arm()
+
+    def answer(self, interrupted_file: str) -> object:
+        """Runs in the signal's handler, and returns what the handler must return."""
         if not (requests := self._requests()):
-            return
-        if self._collecting or interrupted_file.startswith("<frozen importlib") or _is_printing():
+            return None
+        if self._collecting or _is_bad_moment(interrupted_file):
             self._deferred += 1  # jobtop asks again
             self._advertise()
+            return None
+        self._wanted += requests
+        if requests.endswith(b"w"):  # jobtop saw the thread in a wait, which may be long
+            self._collect()
+            return None
+        # A handler can run inside a write to a file, where a finalizer that uses that file would fail.
+        return _pending_call(self)
+
+    def __bool__(self) -> bool:
+        """Collects. A pending call comes here through PyObject_IsTrue, which passes exceptions on."""
+        self._collect()
+        return False
+
+    def _collect(self) -> None:
+        requests, self._wanted = self._wanted, b""
+        if not requests:
             return
         try:
             self._collecting = True
@@ -81,7 +106,7 @@ class _Hook:
             start = time.monotonic()
             gc.collect()
             self._cuda_freed = _empty_cuda_cache() if b"c" in requests else None
-            _trim_heap()
+            _call_c("malloc_trim", 0)  # only glibc has it
             self._seconds = time.monotonic() - start
         finally:
             self._collecting = False
@@ -122,8 +147,8 @@ class _Handler(int):
 
     hook: _Hook
 
-    def __call__(self, number: int, frame: object) -> None:
-        self.hook.answer(getattr(getattr(frame, "f_code", None), "co_filename", ""))
+    def __call__(self, number: int, frame: object) -> object:
+        return self.hook.answer(getattr(getattr(frame, "f_code", None), "co_filename", ""))
 
     def __del__(self) -> None:
         if not sys.is_finalizing():
@@ -139,42 +164,52 @@ def _signal_on_write(reader: int, signal: int) -> None:
     fcntl.fcntl(reader, fcntl.F_SETFL, os.O_NONBLOCK | os.O_ASYNC)
 
 
-def _is_printing() -> bool:
-    """Whether the signal came inside a write to a standard stream, where a finalizer's print would fail."""
-    for stream in (sys.__stdout__, sys.__stderr__):
-        buffer = getattr(stream, "buffer", None)
-        try:
-            if isinstance(buffer, io.BufferedWriter) and buffer.raw is not None and not buffer.closed:
-                buffer.write(b"")
-        except RuntimeError as error:
-            if "reentrant" not in str(error):
-                raise
-            return True
-    return False
+def _is_bad_moment(interrupted_file: str) -> bool:
+    """Whether the main thread is in an import, or waits for threads whose garbage is theirs to finalize."""
+    threading = sys.modules.get("threading")
+    if threading and interrupted_file == threading.__file__:
+        others = set(threading.enumerate()) - {threading.main_thread()}
+        return not all(thread.daemon for thread in others)
+    return interrupted_file.startswith("<frozen importlib")
+
+
+def _pending_call(hook: _Hook) -> object:
+    """Returns an object that, as it is deleted, has CPython test `hook` between two bytecodes.
+
+    CPython deletes it after the handler has returned. A call queued any sooner would run inside the handler.
+    """
+    add, test = _c_function("Py_AddPendingCall"), _c_function("PyObject_IsTrue")
+    if not (add and test):
+        return bool(hook)
+    ffi = sys.modules["_ctypes"]
+    pointer = type(ffi._SimpleCData)("Pointer", (ffi._SimpleCData,), {"_type_": "P"})
+    queue = __import__("_functools").partial(ffi.call_function, add, (pointer(test), pointer(id(hook))))
+    return type("PendingCall", (), {"__del__": staticmethod(queue)})()
 
 
 def _memfd() -> int:
     if hasattr(os, "memfd_create"):
         return os.memfd_create("jobtop-gc")
-    return _call_libc("memfd_create", b"jobtop-gc", 1)  # builds for an old glibc, such as conda's, lack it
+    return _call_c("memfd_create", b"jobtop-gc", 1)  # builds for an old glibc, such as conda's, lack it
 
 
-def _trim_heap() -> None:
-    _call_libc("malloc_trim", 0)  # only glibc has it
+def _call_c(name: str, *arguments: object) -> int:
+    """Returns -1 if there is no such function."""
+    function = _c_function(name)
+    return int(sys.modules["_ctypes"].call_function(function, arguments)) if function else -1
 
 
-def _call_libc(name: str, *arguments: object) -> int:
-    """Returns -1 if there is no such function. `ctypes` would import modules that a job's own can hide."""
+def _c_function(name: str) -> int:
+    """Returns its address, or 0. `ctypes` would import modules that a job's own can hide."""
     try:
         ffi = __import__("_ctypes")
-        function = ffi.dlsym(ffi.dlopen(None), name)
+        return int(ffi.dlsym(ffi.dlopen(None), name))
     except ImportError:
-        return -1
+        return 0
     except OSError as error:
         if type(error) is not OSError:
             raise
-        return -1
-    return int(ffi.call_function(function, arguments))
+        return 0
 
 
 def _empty_cuda_cache() -> "int | None":
@@ -197,6 +232,20 @@ def _is_hooked() -> bool:
     return any(link.startswith("/memfd:jobtop-gc") for link in links)
 
 
+def _watch_wakeup_fd(hook: _Hook) -> None:
+    """Pauses the hook while the job has a wakeup descriptor, whose every byte it may take for a SIGTERM."""
+    real = sys.modules["_signal"].set_wakeup_fd
+
+    def set_wakeup_fd(fd: int, /, **options: bool) -> object:
+        before = real(fd, **options)
+        # asyncio looks at which signal each byte stands for.
+        hook.pause(fd != -1 and not sys._getframe(1).f_globals.get("__name__", "").startswith("asyncio."))
+        return before
+
+    for name in {"_signal", "signal"} & sys.modules.keys():
+        vars(sys.modules[name])["set_wakeup_fd"] = set_wakeup_fd
+
+
 def _install() -> None:
     # A program that embeds Python and keeps signals to itself has not loaded it.
     signals = sys.modules.get("_signal")
@@ -212,6 +261,7 @@ def _install() -> None:
         return
     if hook.arm():
         os.register_at_fork(after_in_child=hook.arm)
+        _watch_wakeup_fd(hook)
     else:
         signals.signal(signals.SIGURG, signals.SIG_DFL)
 

@@ -4,14 +4,15 @@ A signal ends a system call early. CPython makes its own calls again, but a libr
 and `signal.pause` is meant to return. So jobtop looks at what the thread waits in, and at who called that.
 """
 
+import contextlib
 import os
-import platform
 import re
 import struct
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from jobtop.sources.linux.credentials import read_credentials
 from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.linux.syscalls import blocked_call
 
 # The C library's wrappers take 15 words at most, so the address that they return to lies among these.
 STACK_WORDS = 32
@@ -21,66 +22,75 @@ _C_LIBRARY = re.compile(r"/(libc[.-]|libpthread[.-]|ld-)[^/]*$")
 _SWITCHES = re.compile(rb"\nvoluntary_ctxt_switches:\s+(\d+)")
 
 
-class _Calls(NamedTuple):
-    futex: int
-    signal_waits: tuple[int, ...]  # pause, rt_sigsuspend and rt_sigtimedwait
-    ppoll: int  # with no descriptor and no timeout, it is `pause` where the kernel has none
+Moment = Literal["running", "waiting"]
+
+# A call that has moved some bytes returns their count and is not made again, so no write is among these.
+_REPEATED_CALLS = frozenset({"read", "accept", "poll", "epoll", "sleep", "wait", "futex", "flock", "input"})
+_MSG_WAITALL = 0x100
 
 
-_CALLS = {
-    "x86_64": _Calls(202, (34, 130, 128), 271),
-    "aarch64": _Calls(98, (133, 137), 73),
-    "ppc64le": _Calls(221, (29, 178, 176), 281),
-}
-_NO_CALL = -1
+class _Progress(NamedTuple):
+    switches: int  # times that it has gone to sleep
+    user_ticks: int
+    kernel_ticks: int
 
 
 class MainThread:
-    """One process's main thread, as seen over several looks. Its methods raise ProcessLookupError."""
+    """One process's main thread, as seen over several reads. Its methods raise ProcessLookupError."""
 
     def __init__(self, procfs: Procfs, pid: int) -> None:
         self._procfs, self._pid = procfs, pid
-        self._first_progress: tuple[int, float] | None = None
-        self._ran_since: int | None = None
+        self._first: _Progress | None = None
+        self._running: _Progress | None = None  # at the last read, if it was running then
         self._code: list[tuple[int, int, str]] = []
         self._judged: dict[bytes, bool] = {}
 
-    def can_take(self, signal: int) -> bool:
-        """Whether the signal would be harmless now. Ask every few milliseconds until it is."""
-        if read_credentials(self._procfs, self._pid).blocks(signal):
-            return False
-        status = self._procfs.status(self._pid, f"task/{self._pid}/")
-        thread = self._procfs.parse_stat(
-            self._pid, self._procfs.read_stat(self._pid, f"task/{self._pid}/"), None
-        )
-        switches = int(found[1]) if (found := _SWITCHES.search(status)) else 0
-        self._first_progress = self._first_progress or (switches, thread.cpu_seconds)
-        came_round = (switches, thread.cpu_seconds) != self._first_progress
-        ran_since, self._ran_since = self._ran_since, switches if thread.state == "running" else None
-        if thread.state == "running":
-            return ran_since == switches  # one that has only just woken is about to wait again
-        try:
-            return self._waits_harmlessly(leaves_work_to_others=thread.threads > 1 and not came_round)
-        except (OSError, KeyError):
-            # Without ptrace rights the call cannot be seen, but a wait that keeps ending is made in a loop.
-            return came_round
+    def moment_for(self, signal: int) -> Moment | None:
+        """What the thread does, if the signal would be harmless now. Ask every few milliseconds.
 
-    def _waits_harmlessly(self, leaves_work_to_others: bool) -> bool:
-        calls, call = _CALLS[platform.machine()], self._procfs.read(self._pid, "syscall")
-        if call.startswith(b"running"):
-            return False
-        number, *arguments, stack, instruction = (int(word, 0) for word in call.split())
-        if number == _NO_CALL:
-            return True
-        if number in calls.signal_waits or (number == calls.ppoll and not any(arguments[:3])):
-            return False
+        It counts as running if it will be back in Python code soon.
+        """
+        procfs, pid = self._procfs, self._pid
+        if read_credentials(procfs, pid).blocks(signal):
+            return None
+        switches = _SWITCHES.search(procfs.status(pid, f"task/{pid}/"))
+        if not (fields := procfs.read_stat(pid, f"task/{pid}/").rpartition(b")")[2].split()):
+            raise ProcessLookupError(pid)
+        now = _Progress(int(switches[1]) if switches else 0, int(fields[11]), int(fields[12]))
+        self._first = self._first or now
+        before, self._running = self._running, now if fields[0] == b"R" else None
+        if self._running:
+            # One that has just woken is about to wait again, and one in the kernel may be in a long write.
+            computes = before and now.switches == before.switches and now.user_ticks > before.user_ticks
+            return "running" if computes else None
+        return self._blocked(now != self._first, has_threads=int(fields[17]) > 1, stopped=fields[0] == b"T")
+
+    def _blocked(self, came_round: bool, has_threads: bool, stopped: bool) -> Moment | None:
+        try:
+            registers = self._procfs.read(self._pid, "syscall")
+        except OSError:
+            registers = b""
+        if registers.startswith(b"-1 "):  # stopped between two calls
+            return "running"
+        call = blocked_call(self._procfs, self._pid, self._pid)
+        if not registers:
+            # Without ptrace rights the caller cannot be seen, but a wait that keeps ending is made in a loop.
+            return "running" if came_round and call.name in {*_REPEATED_CALLS, "unknown"} else None
+        over = stopped and call.name in {"write", "other"}  # the stop has already ended it
+        if not (over or call.name in _REPEATED_CALLS) or registers.startswith(b"running"):
+            return None
+        *arguments, stack, instruction = (int(word, 16) for word in registers.split()[1:])
+        is_pause = call.name == "poll" and not any(arguments[:3]) and not call.timed
         # The garbage of the threads that it waits for is theirs, and may object to being finalized here.
-        if number == calls.futex and leaves_work_to_others:
-            return False
-        if self._judged.get(call) is False:
-            return False
-        self._judged = {call: self._called_by_interpreter(stack, instruction)}
-        return self._judged[call] and self._procfs.read(self._pid, "syscall") == call
+        joins = call.name == "futex" and has_threads and not came_round
+        if is_pause or joins or (call.name == "read" and arguments[3] == _MSG_WAITALL):
+            return None
+        with contextlib.suppress(OSError):
+            if self._judged.get(registers) is not False:
+                self._judged = {registers: self._called_by_interpreter(stack, instruction)}
+            if self._judged[registers] and self._procfs.read(self._pid, "syscall") == registers:
+                return "running" if over else "waiting"
+        return None
 
     def _called_by_interpreter(self, stack: int, instruction: int) -> bool:
         """Whether all code that the top of the stack refers to is CPython's or the C library's."""
