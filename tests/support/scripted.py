@@ -124,13 +124,18 @@ class Driven:
             await asyncio.sleep(0.01)
 
 
-@contextlib.asynccontextmanager
-async def driven(feed, size=(100, 30), **settings):
-    """The main screen on a feed that has a `latest` snapshot, or on a ScriptedFeed of one snapshot."""
+def driven(feed, size=(100, 30), **settings):
+    """Run the main screen on a feed that has a `latest` snapshot, or on a ScriptedFeed of one snapshot."""
     feed = ScriptedFeed(feed) if isinstance(feed, Snapshot) else feed
-    monitor = MonitorScreen(feed, feed.latest)
+    return driven_screen(MonitorScreen(feed, feed.latest), size, feed, **settings)
+
+
+@contextlib.asynccontextmanager
+async def driven_screen(screen, size, feed=None, **settings):
+    """Run the app on any first screen, and close its feed afterwards."""
     try:
-        async with JobtopApp(monitor, **settings).run_test(size=size) as pilot:
-            yield Driven(pilot, feed, monitor)
+        async with JobtopApp(screen, **settings).run_test(size=size) as pilot:
+            yield Driven(pilot, feed, screen)
     finally:
-        feed.close()
+        if feed:
+            feed.close()
