@@ -7,10 +7,8 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
-from rich.console import RenderableType
 from rich.segment import Segment
 from textual import events
-from textual._compositor import ChopsUpdate
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.color import Color
@@ -19,8 +17,6 @@ from textual.filter import LineFilter
 from textual.geometry import Region
 from textual.screen import Screen
 from textual.theme import ThemeProvider
-from textual.widgets import OptionList
-from textual.worker import WorkerFailed
 
 from jobtop.actions.finishing import finishing, print_notice
 from jobtop.errors import BadInputError, RefusedError
@@ -29,6 +25,7 @@ from jobtop_tui.drawing.glyphs import to_ascii
 from jobtop_tui.ui.input_queue import InputQueue
 from jobtop_tui.ui.screens.closable import Closable
 from jobtop_tui.ui.terminal import TerminalDriver
+from jobtop_tui.ui.textual_compat import CompatApp
 from jobtop_tui.ui.themes import JOBTOP, TERMINAL_COLOURS
 from jobtop_tui.ui.workers import start_worker
 
@@ -55,7 +52,7 @@ class _Toasts(logging.Handler):
         self._app.notify(printable(record.getMessage()), severity="warning", markup=False)
 
 
-class JobtopApp(App[None]):
+class JobtopApp(CompatApp):
     TITLE = "jobtop"
     CSS_PATH = "jobtop.tcss"
     ALLOW_SELECT = False
@@ -98,41 +95,31 @@ class JobtopApp(App[None]):
         if self._input.admit(event):
             await super().on_event(event)
 
-    async def _check_bindings(self, key: str, priority: bool = False) -> bool:
-        """Textual's lists fail to page while they have no room, or have yet to be laid out."""
-        lists = self.screen.query(OptionList) if key in ("pageup", "pagedown") else ()
-        return all(it.scrollable_content_region for it in lists) and await super()._check_bindings(
-            key, priority
-        )
-
     def on_plan_shown(self) -> None:
         self._input.drop_presses()
 
-    def _display(self, screen: Screen[Any], renderable: RenderableType | None) -> None:
-        """On a slow link, what changes while one frame is under way is sent as one frame after it."""
-        if not (renderable and isinstance(self._driver, TerminalDriver) and self._driver.is_behind):
-            super()._display(screen, renderable)
-            return
+    def is_output_behind(self) -> bool:
+        return isinstance(self.driver, TerminalDriver) and self.driver.is_behind
+
+    def defer_repaint(self, regions: Iterable[Region]) -> None:
+        """Gather what changes while one frame is being sent, to send it as one frame afterwards."""
         if self._unsent is None:
             self._unsent = set()
-            start_worker(self, partial(self._catch_up, self._driver, self._unsent))
-        if isinstance(renderable, ChopsUpdate):
-            self._unsent.update(Region(x, y, end - x, 1) for y, x, end in renderable.spans)
-        else:
-            self._unsent.add(screen.outer_size.region)
+            start_worker(self, partial(self._catch_up, self._unsent))
+        self._unsent.update(regions)
 
-    async def _catch_up(self, driver: TerminalDriver, unsent: set[Region]) -> None:
-        await driver.catch_up()
+    async def _catch_up(self, unsent: set[Region]) -> None:
+        if isinstance(self.driver, TerminalDriver):
+            await self.driver.catch_up()
         self._unsent = None
         if self.is_running:
             whole = self.screen.outer_size.region  # it may have shrunk
-            self.screen._compositor._dirty_regions.update(filter(None, map(whole.intersection, unsent)))
-            self.screen._compositor_refresh()
+            self.repaint(filter(None, map(whole.intersection, unsent)))
 
     def action_suspend_process(self) -> None:
         """Like Ctrl-Z anywhere else it stops a wrapper too, such as `uv run`, or no prompt would come."""
-        if isinstance(self._driver, TerminalDriver):
-            self._driver.suspend(0)
+        if isinstance(self.driver, TerminalDriver):
+            self.driver.suspend(0)
 
     def get_default_screen(self) -> Screen[Any]:
         return self._first
@@ -166,16 +153,11 @@ class JobtopApp(App[None]):
                 self.run()
             finally:
                 root.handlers = handlers
-        error = self._exception.error if isinstance(self._exception, WorkerFailed) else self._exception
-        if str(error) == "can't start new thread":
+        if str(self.error) == "can't start new thread":
             raise RefusedError(
                 "the screen needs threads, and this user or machine is out of tasks;"
                 " `jobtop snapshot` and `jobtop kill` need none"
             )
-        if error:
-            raise error
+        if self.error:
+            raise self.error
         return self.return_code or 0
-
-    def _fatal_error(self) -> None:
-        """Textual's report shows every local, secrets too, and hangs the app if it cannot open a file."""
-        self._close_messages_no_wait()

@@ -11,10 +11,10 @@ import termios
 from collections.abc import Callable
 from typing import Any
 
-from textual._xterm_parser import XTermParser
-from textual.drivers.linux_driver import LinuxDriver
+from textual.app import App
 
 from jobtop.actions.finishing import EXIT_SIGNALS, under_way
+from jobtop_tui.ui.textual_compat import CompatDriver, input_parser
 
 # The parser needs a nudge to tell Escape from the start of a sequence, but only shortly after input.
 NUDGE_MS, NUDGES = 25, 12
@@ -45,13 +45,14 @@ class _Link:
             on_sent()
 
 
-class TerminalDriver(LinuxDriver):
-    def __init__(self, *args: Any, **settings: Any) -> None:
+class TerminalDriver(CompatDriver):
+    def __init__(self, app: App[Any], **settings: Any) -> None:
         self._handlers = {number: signal.getsignal(number) for number in (*EXIT_SIGNALS, signal.SIGTSTP)}
-        super().__init__(*args, **settings)
+        super().__init__(app, **settings)
+        self._owner, self._event_loop = app, asyncio.get_running_loop()
         assert sys.__stdout__
-        # Textual draws on standard error, which `2>log` takes away.
-        self._file = self._link = _Link(sys.__stdout__.fileno())  # type: ignore[assignment]
+        self._link = _Link(sys.__stdout__.fileno())
+        self.set_output(self._link)
         self._written = 0
         self._signalled = False
         self._stop = os.eventfd(0)
@@ -65,7 +66,7 @@ class TerminalDriver(LinuxDriver):
     async def catch_up(self) -> None:
         """Wait until the terminal has taken all that was written."""
         sent = asyncio.Event()
-        self._link.on_sent = lambda: self._loop.call_soon_threadsafe(sent.set)
+        self._link.on_sent = lambda: self._event_loop.call_soon_threadsafe(sent.set)
         try:
             while self._link.sent < self._written:
                 await sent.wait()
@@ -80,14 +81,14 @@ class TerminalDriver(LinuxDriver):
     def suspend(self, pid: int | None) -> None:
         """Give the terminal back, stop `pid` (0 is jobtop's process group), and take the terminal again."""
         if pid is not None and (actions := under_way()):
-            self._app.notify(f"jobtop cannot be suspended until the {actions[0].action} has finished.")
+            self._owner.notify(f"jobtop cannot be suspended until the {actions[0].action} has finished.")
             return
         self.suspend_application_mode()
         if pid is not None:
             signal.signal(signal.SIGTSTP, signal.SIG_DFL)
             os.kill(pid, signal.SIGTSTP)  # the kernel drops it where no shell could continue jobtop
         self.resume_application_mode()
-        self._app.refresh()
+        self._owner.refresh()
 
     def start_application_mode(self) -> None:
         try:
@@ -95,25 +96,22 @@ class TerminalDriver(LinuxDriver):
         except termios.error:
             self._end(signal.SIGHUP)
         for number in EXIT_SIGNALS:  # the loop's own way checks all signals anew for each
-            signal.signal(number, lambda number, _: self._loop.call_soon_threadsafe(self._end, number))
-        self._loop.add_signal_handler(signal.SIGTSTP, self.suspend, os.getpid())
-        self._loop.add_signal_handler(signal.SIGCONT, self.suspend, None)  # a shell has had the terminal
+            signal.signal(number, lambda number, _: self._event_loop.call_soon_threadsafe(self._end, number))
+        self._event_loop.add_signal_handler(signal.SIGTSTP, self.suspend, os.getpid())
+        self._event_loop.add_signal_handler(signal.SIGCONT, self.suspend, None)  # a shell had the terminal
         try:
             super().start_application_mode()  # type: ignore[no-untyped-call]
         except RuntimeError:  # one of its threads did not start
             self.stop_application_mode()
             raise
-        if self._writer_thread:  # a full queue would hold up keys and signals; the app keeps it short
-            self._writer_thread._queue.maxsize = 0
+        self.unbound_write_queue()  # the app keeps it short
 
     def close(self) -> None:
         """From here on signals act as before the screen, so that one can end a wait for a dead link."""
-        writer = self._writer_thread
-        if writer and writer.is_alive():
-            writer._queue.put(None)
+        if writer := self.stop_writer():
             writer.join(PARTING_SECONDS)
         for number in (signal.SIGTSTP, signal.SIGCONT):
-            self._loop.remove_signal_handler(number)
+            self._event_loop.remove_signal_handler(number)
         for number, handler in self._handlers.items():
             signal.signal(number, handler or signal.SIG_DFL)
         if writer and writer.is_alive() and not self._signalled:
@@ -125,7 +123,7 @@ class TerminalDriver(LinuxDriver):
         os.eventfd_read(self._stop)
 
     def run_input_thread(self) -> None:
-        parser, decode = XTermParser(), codecs.getincrementaldecoder("utf-8")("replace").decode
+        parser, decode = input_parser(), codecs.getincrementaldecoder("utf-8")("replace").decode
         poll, nudges = select.poll(), 0
         poll.register(self.fileno, select.POLLIN)
         poll.register(self._stop, select.POLLIN)
@@ -133,14 +131,14 @@ class TerminalDriver(LinuxDriver):
             nudges = NUDGES if ready else nudges - 1
             data = self._read() if ready else b""
             if ready and not data:
-                self._loop.call_soon_threadsafe(self._end, signal.SIGHUP)
+                self._event_loop.call_soon_threadsafe(self._end, signal.SIGHUP)
                 return
             text = decode(data)
             try:
                 for message in (*(parser.feed(text) if text else ()), *parser.tick()):
                     self.process_message(message)
             except (ValueError, ArithmeticError, LookupError):  # a sequence with impossible numbers in it
-                parser = XTermParser()
+                parser = input_parser()
 
     def _read(self) -> bytes:
         """Nothing if the terminal has gone."""
@@ -151,4 +149,4 @@ class TerminalDriver(LinuxDriver):
 
     def _end(self, number: int) -> None:
         self._signalled = True
-        self._app.exit(return_code=128 + number)
+        self._owner.exit(return_code=128 + number)
