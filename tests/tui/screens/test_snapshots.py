@@ -93,7 +93,7 @@ class PausedPlayer(BusyNodeFeed):
 
 
 class SvgFiles(SingleFileSnapshotExtension):
-    file_extension = "svg"
+    file_extension = _file_extension = "svg"  # the second is for syrupy 4
     _write_mode = WriteMode.TEXT
 
 
