@@ -1,5 +1,7 @@
 """Turns each sample into a snapshot. It rebuilds only the processes and jobs that changed."""
 
+from msgspec.structs import replace
+
 from jobtop.analysis.ending import ending
 from jobtop.analysis.findings import RULES
 from jobtop.analysis.findings.rule import RuleContext
@@ -8,12 +10,11 @@ from jobtop.analysis.jobs import Grouping
 from jobtop.analysis.jobs.totals import JobCgroups, total
 from jobtop.analysis.limits.discover import Limits
 from jobtop.analysis.limits.forecasts import LimitForecasts
-from jobtop.analysis.one_user import only_user
 from jobtop.analysis.oom_kills import OomKills
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.config import Config
 from jobtop.sample import CgroupSample, HostSample, ProcessId, ProcessSample, Sample
-from jobtop.snapshot import Ending, Job, Limit, Node, Process, Snapshot
+from jobtop.snapshot import Ending, Finding, Job, Limit, Node, Process, Snapshot
 
 _JobInputs = dict[str, tuple[CgroupSample | None, list[tuple[Limit, bool]]]]
 
@@ -59,7 +60,7 @@ class Analyser:
         self._update_ending(sample)
         snapshot = self._snapshot(sample, change, limits, sample.clock - self._first_clock)
         self._last = sample
-        return only_user(snapshot, self._user) if self._user else snapshot
+        return _only_user(snapshot, self._user) if self._user else snapshot
 
     @property
     def suspects(self) -> set[ProcessId]:
@@ -210,4 +211,23 @@ def _node(host: HostSample, before: HostSample | None) -> Node:
         memory_total=host.memory_total,
         swap_used=host.swap_total - host.swap_free,
         swap_total=host.swap_total,
+    )
+
+
+def _only_user(snapshot: Snapshot, user: str) -> Snapshot:
+    """Limits and GPUs stay, since others' use of them can end this user's jobs too."""
+    processes = tuple([process for process in snapshot.processes if process.user == user])
+    pids, jobs = {process.pid for process in processes}, {process.job for process in processes}
+
+    def theirs(candidates: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(filter(pids.__contains__, candidates))
+
+    def concerns_them(finding: Finding) -> bool:
+        return bool(theirs(finding.pids)) if finding.pids else finding.job is None or finding.job in jobs
+
+    return replace(
+        snapshot,
+        processes=processes,
+        jobs=tuple(replace(job, pids=theirs(job.pids)) for job in snapshot.jobs if job.id in jobs),
+        findings=tuple(replace(f, pids=theirs(f.pids)) for f in snapshot.findings if concerns_them(f)),
     )

@@ -1,4 +1,4 @@
-"""The course of each limit and process over a recording, and what had grown by some moment."""
+"""The memory of each limit and process over time, and what had grown by a given moment."""
 
 import math
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from jobtop.analysis.findings.loading import LOADING_SECONDS, MAX_READ, MIN_READ
+from jobtop.analysis.findings.oom_soon.loading import LOADING_SECONDS, MAX_READ, MIN_READ
 from jobtop.analysis.history import History
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import Limit
@@ -21,7 +21,7 @@ NAMED_SHARE = 0.15  # of the largest rise; smaller ones explain nothing
 TREND_SHARE = 0.5  # of a rise that a trend must explain; with less, the rise was a leap
 LEAP_SHARE = 0.6  # of a rise; with that much in one step it has no rate
 ONGOING_SHARE = 0.2  # of a rise that must lie in its later half, or it has levelled off
-DYING_SECONDS = 3  # from a job's workers going to its main process being reaped
+DYING_SECONDS = 3  # from the end of a job's workers to its main process being reaped
 SHARED = "shared memory or tmpfs files"
 COPIES = "workers' copies of their parent's memory"
 
@@ -30,6 +30,8 @@ Shape = Literal["growing", "leap", "levelled"]
 
 @dataclass
 class LimitSeries:
+    """The use of one limit over time."""
+
     limit: Limit  # as it last was while the job ran
     clock: float
     peak: int = 0
@@ -55,7 +57,7 @@ class LimitSeries:
             self.limit, self.clock = limit, clock
 
     def job_ended(self, clock: float) -> None:
-        """A collapse just before the end was the job giving its memory back as it died."""
+        """Undo a collapse just before the end, which was the job giving its memory back as it died."""
         if self._before_fall and clock - self._fell <= DYING_SECONDS:
             self.limit, self.clock = self._before_fall
 
@@ -69,12 +71,12 @@ class LimitSeries:
 
     @property
     def is_near(self) -> bool:
-        """Below half the limit, a steep step is the job starting up."""
+        """Whether the limit is nearly reached. Below half the limit, a steep step is the job starting up."""
         return self.share >= 0.5 and self.reach >= NEAR_SHARE
 
     @property
     def has_leapt(self) -> bool:
-        """One more step like the last would fill it, and the trend knows nothing of that step."""
+        """Whether one more step like the last would fill the limit, though the trend does not explain it."""
         return self.step >= self.room > 0 and not _explains(self.limit.growth, self.step, self.step_seconds)
 
     @property
@@ -85,6 +87,8 @@ class LimitSeries:
 
 @dataclass
 class ProcessSeries:
+    """The memory of one process over time."""
+
     process: ProcessSample
     held: History = field(default_factory=History)
     overlap: History = field(default_factory=History)
@@ -100,7 +104,7 @@ class ProcessSeries:
             self.held.add(clock, process.held)
 
     def at_peak(self, since: float, until: float) -> ProcessSample:
-        """Its last sample may have caught it giving its memory back as it died."""
+        """The process with its peak as its RSS, since its last sample may have caught it as it died."""
         return replace(self.process, rss=max(self.process.rss, _peak(self.held, since, until)))
 
     def rise(self, since: float, until: float) -> int:
@@ -114,12 +118,14 @@ class ProcessSeries:
         return is_young and MIN_READ * holds <= has_read <= MAX_READ * holds
 
     def copied(self, since: float, until: float) -> int:
-        """How much its share has grown of pages that it mapped already."""
+        """The bytes of shared pages that it has turned into private copies."""
         overlap = self.process.overlap
         return max(0, _peak(self.overlap, since, until) - overlap.held) if overlap else 0
 
 
-class Grown(NamedTuple):
+class MemoryRise(NamedTuple):
+    """How much memory rose over some seconds, of what kinds, and in which processes."""
+
     seconds: float
     total: int
     kinds: list[tuple[str, int]]  # the largest first
@@ -133,10 +139,13 @@ class Grown(NamedTuple):
         return (self.steady or self.total / self.seconds) if self.shape == "growing" else None
 
 
-def grown(
+def memory_rise(
     total: History, limit: LimitSeries | None, processes: Iterable[ProcessSeries], until: float
-) -> Grown | None:
-    """What `total` gained and kept in its later half, or else from its start. `limit` splits that by kind."""
+) -> MemoryRise | None:
+    """The memory that `total` gained and kept in its later half, or else from its start.
+
+    `limit` splits that by kind.
+    """
     start = total.start
     if start is None or until <= start:
         return None
@@ -150,26 +159,26 @@ def grown(
     if (rise := top - _peak(total, since, since)) < MIN_RISE:
         return None
     steady = trend if _explains(trend, rise, until - since) else None
-    courses = list(processes)
-    workers = [c.process for c in courses if c.process.forked and c.copied(since, until) >= MIB]
+    all_series = list(processes)
+    workers = [c.process for c in all_series if c.process.forked and c.copied(since, until) >= MIB]
     family = {pid for worker in workers for pid in (worker.pid, worker.ppid)}
-    copies = sum(course.copied(since, until) for course in courses if course.process.pid in family)
+    copies = sum(each.copied(since, until) for each in all_series if each.process.pid in family)
     kinds = [(COPIES, min(copies, rise))]
     if limit:
         kinds += [
             ("heap", min(rise_of(limit.heap, since, until) - copies, rise)),
             (SHARED, min(rise_of(limit.shared, since, until), rise)),
         ]
-    rises = [(course.process, course.rise(since, until)) for course in courses]
+    rises = [(each.process, each.rise(since, until)) for each in all_series]
     fastest = max((size for _, size in rises), default=0)
     rises = [(process, size) for process, size in rises if size >= max(MIB, NAMED_SHARE * fastest)]
     rises = sorted(rises, key=lambda pair: -pair[1]) if sum(s for _, s in rises) >= NAMED_SHARE * rise else []
     kinds = sorted((kind for kind in kinds if kind[1] >= NAMED_SHARE * rise), key=lambda kind: -kind[1])
     named = {process.pid for process, _ in rises}
-    loads = [course.is_loading(since, until) for course in courses if course.process.pid in named]
+    loads = [each.is_loading(since, until) for each in all_series if each.process.pid in named]
     bounded = bool(loads and all(loads)) or bool(kinds and kinds[0][0] == COPIES)
     shape = "growing" if steady else _shape(total, since, until, top)
-    return Grown(until - since, rise, kinds, rises, steady, shape, bounded)
+    return MemoryRise(until - since, rise, kinds, rises, steady, shape, bounded)
 
 
 def _shape(total: History, since: float, until: float, top: int) -> Shape:

@@ -9,13 +9,13 @@ from jobtop.analysis.history import History
 from jobtop.analysis.oom_kills import Kill, OomKills
 from jobtop.cgroup_paths import is_within
 from jobtop.footprint import footprint
-from jobtop.postmortem.series import NEAR_SHARE, Grown, LimitSeries, ProcessSeries, grown
+from jobtop.postmortem.series import NEAR_SHARE, LimitSeries, MemoryRise, ProcessSeries, memory_rise
 from jobtop.sample import ProcessSample, Sample
 from jobtop.snapshot import Gpu, Job, Snapshot
 
 MAX_KILLS, MAX_JOBS = 20, 200
 DYING_SECONDS = 5  # a victim can take this long to be gone
-_OF_RAM = ("host", "cgroup", "slurm", "manual")
+_RAM_KINDS = ("host", "cgroup", "slurm", "manual")
 
 
 @dataclass
@@ -24,10 +24,10 @@ class OomEvent:
 
     kill: Kill
     limit: LimitSeries | None
-    proven: bool  # that it was this limit that was reached
-    grown: Grown | None
+    proven: bool  # whether it is certain that this limit was the one reached
+    rise: MemoryRise | None
     ended: list[ProcessSample] = field(default_factory=list)  # under that cgroup, at about that moment
-    within: float = 0.0  # seconds of it, which is long where samples have been thinned
+    within: float = 0.0  # how near that moment, in seconds; long where samples have been thinned
     shared: bool = False  # other processes than the attached tree's run in that cgroup
 
     @property
@@ -38,6 +38,8 @@ class OomEvent:
 
 @dataclass
 class GpuSeries:
+    """How busy one GPU has been."""
+
     gpu: Gpu
     in_use: bool = False  # by the processes in sight
     seconds: float = 0.0
@@ -45,10 +47,12 @@ class GpuSeries:
 
 
 class JobTracker:
+    """Collects the history of the attached job, or of the whole machine if none is attached."""
+
     def __init__(self, first: Sample, snapshot: Snapshot) -> None:
         self.first = self.last = first
         self.snapshot = snapshot
-        self.end = first.clock  # of the job, or so far
+        self.end = first.clock  # when the job ended, or the latest sample if it has not
         self.root: ProcessSample | None = None
         self.memory = History()  # of the attached tree
         self.peak = 0
@@ -70,8 +74,8 @@ class JobTracker:
             self._follow_limits(sample, snapshot)
             self._follow_gpus(snapshot, elapsed)
             if sample.exit:
-                for course in self.limits.values():
-                    course.job_ended(sample.clock)
+                for series in self.limits.values():
+                    series.job_ended(sample.clock)
                 self._at_exit = list(map(copy.copy, self.processes.values()))
         self._follow_processes(sample, elapsed)
         if sample.attached and not sample.exit:
@@ -80,23 +84,28 @@ class JobTracker:
             self._follow_jobs(snapshot)
 
     def tightest(self) -> LimitSeries | None:
-        """The limit on RAM that had the least room at the end; without a job, of those over the recorder."""
-        courses = [c for c in self.limits.values() if c.limit.kind in _OF_RAM and c.limit.used is not None]
+        """The RAM limit with the least free memory at the end; without a job, among those on the recorder."""
+        all_series = [
+            c for c in self.limits.values() if c.limit.kind in _RAM_KINDS and c.limit.used is not None
+        ]
         if not self.first.attached:
             own = self.last.own_cgroup
-            courses = [c for c in courses if c.limit.kind == "host" or is_within(own, c.limit.name)]
-        return min(courses, key=lambda course: course.room, default=None)
+            all_series = [c for c in all_series if c.limit.kind == "host" or is_within(own, c.limit.name)]
+        return min(all_series, key=lambda each: each.room, default=None)
 
-    def grown(self) -> Grown | None:
-        """By the end."""
+    def rise(self) -> MemoryRise | None:
+        """The rise in memory up to the end."""
         limit = self.tightest()
         processes = self.processes.values() if self._at_exit is None else self._at_exit
         if limit and limit.limit.heap is not None and (limit.is_near or not self.first.attached):
-            return grown(limit.used, limit, processes, self.end)
-        return grown(self.memory, None, processes, self.end)
+            return memory_rise(limit.used, limit, processes, self.end)
+        return memory_rise(self.memory, None, processes, self.end)
 
     def _follow_limits(self, sample: Sample, snapshot: Snapshot) -> None:
-        """Evidence of a kill comes no later than the death, so the sample before shows the victim whole."""
+        """Record each limit and any new OOM kill.
+
+        Evidence of a kill comes no later than the death, so the sample before shows the victim whole.
+        """
         known = {id(kill): kill for kill in self._oom_kills.recent}
         self._oom_kills.update(sample)
         kills = [k for k in self._oom_kills.recent if id(k) not in known and k.clock > self.first.clock]
@@ -104,9 +113,9 @@ class JobTracker:
         for limit in snapshot.limits:
             if limit.name not in self.limits:
                 self.limits[limit.name] = LimitSeries(limit, sample.clock)
-            course = self.limits[limit.name]
-            fell = (limit.used or 0) < (course.limit.used or 0)
-            course.add(limit, sample.clock, running=not (fell and (kills or sample.exit)))
+            series = self.limits[limit.name]
+            fell = (limit.used or 0) < (series.limit.used or 0)
+            series.add(limit, sample.clock, running=not (fell and (kills or sample.exit)))
         for kill in kills:
             self.kills.append(event := self._event(kill, sample.clock))
             fatal = snapshot.ending is not None and snapshot.ending.cause == "oom-killed"
@@ -117,7 +126,7 @@ class JobTracker:
     def _concerns(self, kill: Kill, snapshot: Snapshot) -> bool:
         if not self.first.attached or (snapshot.ending and snapshot.ending.cause == "oom-killed"):
             return True
-        return any(course.process.launch.cgroup == kill.cgroup for course in self.processes.values()) or bool(
+        return any(series.process.launch.cgroup == kill.cgroup for series in self.processes.values()) or bool(
             kill.logged and kill.logged.pid in self.processes
         )
 
@@ -127,8 +136,8 @@ class JobTracker:
             limit = self.limits.get(logged.limit_cgroup or "RAM")
             proven = limit is not None
         else:
-            over = [course for course in self.limits.values() if _is_over(course, kill.cgroup)]
-            limit = min(over, key=lambda course: course.room - 2 * course.step, default=None)
+            over = [series for series in self.limits.values() if _covers(series, kill.cgroup)]
+            limit = min(over, key=lambda each: each.room - 2 * each.step, default=None)
             proven = limit is not None and limit.reach >= NEAR_SHARE
         if not limit:
             return OomEvent(kill, None, False, None)
@@ -136,7 +145,7 @@ class JobTracker:
         under = [
             c for c in self.processes.values() if not cgroup or is_within(c.process.launch.cgroup, cgroup)
         ]
-        return OomEvent(kill, copy.copy(limit), proven, grown(limit.used, limit, under, clock))
+        return OomEvent(kill, copy.copy(limit), proven, memory_rise(limit.used, limit, under, clock))
 
     def _follow_processes(self, sample: Sample, elapsed: float) -> None:
         lately = sample.clock - elapsed - DYING_SECONDS, sample.clock
@@ -161,7 +170,7 @@ class JobTracker:
     def _follow_tree(self, sample: Sample, snapshot: Snapshot) -> None:
         if sample.attached and (root := self.processes.get(sample.attached.pid)):
             self.root = root.process
-        processes = [course.process for course in self.processes.values()]
+        processes = [series.process for series in self.processes.values()]
         measured = bool(snapshot.jobs) and all(job.memory_source == "cgroup" for job in snapshot.jobs)
         memory = sum(job.memory for job in snapshot.jobs) if measured else footprint(processes)
         if not memory and not any(p.lazy for p in processes):  # RSS is too coarse for a tiny process
@@ -183,16 +192,16 @@ class JobTracker:
 
     def _follow_gpus(self, snapshot: Snapshot, elapsed: float) -> None:
         for gpu in snapshot.gpus:
-            course = self.gpus.setdefault(gpu.label, GpuSeries(gpu))
-            course.in_use |= bool(gpu.pids or gpu.unattributed)
+            series = self.gpus.setdefault(gpu.label, GpuSeries(gpu))
+            series.in_use |= bool(gpu.pids or gpu.unattributed)
             if gpu.utilization is not None:
-                course.seconds += elapsed
-                course.busy_seconds += elapsed * gpu.utilization / 100
+                series.seconds += elapsed
+                series.busy_seconds += elapsed * gpu.utilization / 100
 
 
-def _is_over(course: LimitSeries, cgroup: str | None) -> bool:
+def _covers(series: LimitSeries, cgroup: str | None) -> bool:
     """Whether the kernel could have killed for this limit. A counter may be that of a victim's ancestor."""
-    limit = course.limit
+    limit = series.limit
     if limit.kind != "cgroup":
         return limit.kind == "host"
     return cgroup is None or is_within(cgroup, limit.name) or is_within(limit.name, cgroup)

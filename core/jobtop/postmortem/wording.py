@@ -2,19 +2,20 @@
 
 import time
 
-from jobtop.postmortem.series import Grown
+from jobtop.postmortem.series import MemoryRise
 from jobtop.postmortem.tracker import OomEvent
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import Limit
 from jobtop.text import counted
 from jobtop.units import format_duration, format_growth, format_size
 
-NAMED = 3  # processes in one sentence
+MAX_NAMED = 3  # processes in one sentence
 MAX_PATH = 40
 JUST_THEN = 10  # seconds between samples; with more, bystanders have had time to end too
 
 
 def moment(seconds: float) -> str:
+    """A Unix time as a local date and time."""
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
 
 
@@ -23,8 +24,8 @@ def named(process: ProcessSample) -> str:
 
 
 def listed(names: list[str]) -> str:
-    more = f" and {len(names) - NAMED} more" if len(names) > NAMED else ""
-    return ", ".join(names[:NAMED]) + more
+    more = f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
+    return ", ".join(names[:MAX_NAMED]) + more
 
 
 def limit_phrase(limit: Limit) -> str:
@@ -39,12 +40,16 @@ def limit_phrase(limit: Limit) -> str:
 
 
 def share_of(used: int, limit: Limit) -> str:
+    """A phrase such as `6G (75%) of the 8G limit of cgroup /job`."""
     percent = 100 * used / max(limit.limit, 1)
     return f"{format_size(used)} ({'under 1' if percent < 1 else int(percent)}%) of {limit_phrase(limit)}"
 
 
 def kill_sentence(event: OomEvent, lead: str = "The", victim: ProcessSample | None = None) -> str:
-    """`victim` is for one that is known by other evidence."""
+    """A sentence that names the victim and the limit of an OOM kill.
+
+    `victim` is given when other evidence identifies it.
+    """
     limit, logged = event.limit, event.kill.logged
     who = named(victim) if victim and not (logged and logged.name) else _victim(event)
     killed = f"{lead} kernel OOM-killed {who}"
@@ -60,16 +65,16 @@ def kill_sentence(event: OomEvent, lead: str = "The", victim: ProcessSample | No
     )
 
 
-def growth_sentence(grown: Grown) -> str:
-    kinds = " and ".join(f"{format_size(size)} of {kind}" for kind, size in grown.kinds)
-    who = listed([f"{named(process)} (+{format_size(size)})" for process, size in grown.processes])
-    span = f"{format_size(grown.total)} in the last {format_duration(max(grown.seconds, 1))}"
+def growth_sentence(rise: MemoryRise) -> str:
+    kinds = " and ".join(f"{format_size(size)} of {kind}" for kind, size in rise.kinds)
+    who = listed([f"{named(process)} (+{format_size(size)})" for process, size in rise.processes])
+    span = f"{format_size(rise.total)} in the last {format_duration(max(rise.seconds, 1))}"
     where = f" It grew in {who}." if who else ""
     parts = f": {kinds}" if kinds else ""
-    if not grown.rate:
-        how = ", most of it in one step" if grown.shape == "leap" else ", and had stopped rising"
+    if not rise.rate:
+        how = ", most of it in one step" if rise.shape == "leap" else ", and had stopped rising"
         return f"Memory rose by {span}{how}{parts}.{where.replace('grew', 'rose', 1)}"
-    rate = f"{format_growth(grown.rate)}{'' if grown.steady else ' on average'}"
+    rate = f"{format_growth(rise.rate)}{'' if rise.steady else ' on average'}"
     return f"Memory was growing {rate}, and rose by {span}{parts}.{where}"
 
 

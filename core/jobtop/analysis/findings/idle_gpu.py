@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from jobtop.analysis.findings.gpu_work import jobs_on_gpus
 from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.config.findings import FindingsConfig
 from jobtop.snapshot import Finding, Job
@@ -21,7 +20,7 @@ class IdleGpu(Rule):
 
     def check(self, context: RuleContext) -> Iterator[Finding]:
         """A job that works on any GPU is left alone: ranks often open a context on each other's."""
-        now, uses = context.sample.clock, jobs_on_gpus(context)
+        now, uses = context.sample.clock, context.jobs_on_gpus()
         held = {job: context.jobs[job].gpu_memory for job in uses if not any(uses[job].values())}
         # Short bursts of work can fall between samples, but memory that comes or goes gives them away.
         self._since = {job: self._since[job] if self._held.get(job, -1) == held[job] else now for job in held}

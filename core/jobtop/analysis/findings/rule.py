@@ -28,6 +28,21 @@ class RuleContext:
     oom_kills: list[Kill]
     watched: float  # seconds since the first sample
 
+    def jobs_on_gpus(self) -> dict[str, dict[str, bool]]:
+        """Whether each job may be at work on each of its GPUs, by job id and GPU label.
+
+        Only a reading of 0 proves that it is not.
+        """
+        jobs: dict[str, dict[str, bool]] = {}
+        for gpu, reading in zip(self.gpus, self.sample.gpus.gpus, strict=True):
+            for use in reading.processes or ():
+                if use.role != "graphics" and (job := self.grouping.job_of.get(use.pid or 0)):
+                    # An MPS client's work is put down to the server.
+                    idle = gpu.utilization == 0 or (use.utilization == 0 and use.role == "compute")
+                    works = jobs.setdefault(job, {})
+                    works[gpu.label] = works.get(gpu.label, False) or not idle
+        return jobs
+
 
 class Rule:
     """Finds one kind of finding. It sees every tick, so it can keep state and follow only what changed."""

@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from jobtop.analysis.findings.gpu_work import jobs_on_gpus
 from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.analysis.findings.stuck.blocking import Blockage, WaitGraph, waits_by_pid
 from jobtop.analysis.jobs.programs import SESSION_ROLES
@@ -69,7 +68,7 @@ class Stalls(Rule):
             self._look_back(context, context.sample.traces.resting)
         if not self._busy:
             return
-        for job, works in jobs_on_gpus(context).items():
+        for job, works in context.jobs_on_gpus().items():
             if job in self._busy and any(works.values()):
                 self._busy[job].progressed = now
         for job, effort in self._busy.items():

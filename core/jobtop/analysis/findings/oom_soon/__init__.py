@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from jobtop.analysis.findings.loading import Loading
+from jobtop.analysis.findings.oom_soon.loading import Loading
 from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.analysis.limits.forecasts import EXPLAINED_SHARE
 from jobtop.config.findings import FindingsConfig

@@ -1,0 +1,119 @@
+"""The few sentences at the top of a report that say how the job ended, and why."""
+
+from collections.abc import Iterator
+from signal import SIGKILL
+
+from jobtop.analysis.ending import KILLED_CHILD
+from jobtop.postmortem.advice import advice_sentence
+from jobtop.postmortem.assessment import Assessment, Stop
+from jobtop.postmortem.series import FAR_SHARE, NEAR_SHARE, SHARED
+from jobtop.postmortem.wording import (
+    growth_sentence,
+    kill_sentence,
+    named,
+    share_of,
+)
+from jobtop.units import format_duration, format_size
+
+FULL_SHARE = 0.95  # of a GPU, /dev/shm or an rlimit, which fail an allocation and kill nothing
+
+_STOPS: dict[Stop, str] = {
+    "cut": "The recording stops abruptly",
+    "closed": "The recorder was stopped",
+    "growing": "The recording is still going",
+    "damaged": "What can be read of the recording stops",
+}
+
+
+def verdict_lines(facts: Assessment) -> Iterator[str]:
+    tracker, ending, kill = facts.tracker, facts.ending, facts.kill
+    root = tracker.first.attached
+    after = f"After {format_duration(tracker.end - root.start_time)}," if root else ""
+    if kill and ending and ending.cause == "oom-killed" and ending.signal and len(tracker.kills) == 1:
+        yield kill_sentence(kill, f"{after} the", tracker.root)
+    elif kill:
+        ago = tracker.end - kill.kill.clock
+        lead = f"{format_duration(ago)} before the end, the" if ago >= 10 else "The"
+        if ending and ending.exit_code is not None and tracker.root:  # its summary tells of the kill too
+            lead = f"{after} {named(tracker.root)} exited with code {ending.exit_code}. {lead}"
+        elif root:
+            yield f"{after} {ending.summary}." if ending else _stop_sentence(facts)
+        yield kill_sentence(kill, lead)
+    else:
+        yield f"{after} {ending.summary}." if ending else _stop_sentence(facts)
+        yield from _nearness_to_limit(facts)
+        is_137 = ending and (ending.signal == SIGKILL or ending.exit_code == KILLED_CHILD)
+        if is_137 and facts.cause() != "oom-killed":
+            yield _counter_sentence(facts)
+    yield from _other_limits(facts)
+    if (kill or (facts.near and not facts.succeeded)) and facts.rise:
+        yield growth_sentence(facts.rise)
+        if facts.rise.kinds and facts.rise.kinds[0][0] == SHARED:
+            yield "Files in a tmpfs such as /dev/shm count as memory until deleted; on disk they do not."
+    if advice := advice_sentence(facts) if kill or facts.succeeded else None:
+        yield advice
+
+
+def _stop_sentence(facts: Assessment) -> str:
+    tracker, when = facts.tracker, facts.timestamp(facts.tracker.end)
+    stops = f"{_STOPS[facts.stop]} at {when}"
+    if not facts.attached:
+        # Thinned samples miss the kill in a cgroup that came and went between two of them.
+        if any(note.finding and note.finding.kind == "oom-killed" for note in facts.notes):
+            return f"{stops}. Its findings name an OOM kill that its samples do not show."
+        return f"{stops}, with no OOM kill seen on {tracker.last.host.name}."
+    who = named(tracker.root) if tracker.root else "the job"
+    if facts.stop == "growing":
+        return f"{stops}, and {who} is still running."
+    return f"{stops} with {who} alive, so how it ended is unknown."
+
+
+def _nearness_to_limit(facts: Assessment) -> Iterator[str]:
+    if not facts.limit or facts.peak is None:
+        yield "It ended before jobtop could measure its memory."
+        return
+    limit, ending = facts.limit.limit, facts.ending
+    if facts.succeeded:
+        yield f"Its memory peaked at {peak_phrase(facts)}."
+        return
+    in_use = f"{share_of(limit.used or 0, limit)} was in use at the last sample"
+    if facts.peak_was_missed:
+        in_use += f", after a peak of {format_size(facts.peak)}"
+    if facts.near:
+        how = "near" if facts.limit.share >= NEAR_SHARE else "heading for"
+        yield f"Memory was {how} its limit: {in_use}."
+    elif facts.limit.reach < FAR_SHARE and not (
+        facts.peak_was_missed and facts.peak >= FAR_SHARE * limit.limit
+    ):
+        yield f"Memory was nowhere near its limit: {in_use}."
+    else:
+        yield f"Memory had not reached its limit: {in_use}."
+    if not facts.near and limit.kind == "cgroup" and (limit.cache or 0) >= FAR_SHARE * limit.limit:
+        cache = format_size(limit.cache or 0)  # dashboards count it, and so show a full container
+        yield f"Another {cache} was file cache, which the kernel frees before it kills anything."
+    if not ending and facts.near and facts.stop == "cut" and limit.kind in {"cgroup", "host"}:
+        yield "That fits an OOM kill that took the recorder too, as in a pod, but it is not proof."
+
+
+def _counter_sentence(facts: Assessment) -> str:
+    root, cgroups = facts.tracker.root, facts.tracker.last.cgroups
+    if root and any(c.path == root.launch.cgroup and c.oom_kills is not None for c in cgroups):
+        return "The kernel counted no OOM kill in its cgroup, so look for another cause."
+    return "The kernel's count of OOM kills could not be read for it, so the cause is unknown."
+
+
+def _other_limits(facts: Assessment) -> Iterator[str]:
+    """A sentence for each full limit that fails an allocation and kills nothing."""
+    if facts.succeeded or facts.kill:
+        return
+    ours = {label for label, series in facts.tracker.gpus.items() if series.in_use}
+    for name, series in facts.tracker.limits.items():
+        limit = series.limit
+        if (limit.kind in {"shm", "rlimit"} or name in ours) and series.share >= FULL_SHARE:
+            yield f"{share_of(limit.used or 0, limit)} was in use too, which can make an allocation fail."
+
+
+def peak_phrase(facts: Assessment) -> str:
+    peak = facts.peak or 0
+    bound = "at most " * (facts.tracker.upper_bound and not facts.by_limit)
+    return bound + (share_of(peak, facts.limit.limit) if facts.limit else format_size(peak))
