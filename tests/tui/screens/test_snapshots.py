@@ -93,7 +93,7 @@ class PausedPlayer(BusyNodeFeed):
 
 
 class SvgFiles(SingleFileSnapshotExtension):
-    file_extension = _file_extension = "svg"  # the second is for syrupy 4
+    file_extension = "svg"
     _write_mode = WriteMode.TEXT
 
 
