@@ -1,38 +1,38 @@
-"""The feed of this machine: sources, then analysis, once a tick."""
+"""The feed of this machine, and the one loop that schedules its ticks."""
 
+import contextlib
+import math
+import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from queue import Empty, SimpleQueue
 from types import TracebackType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict
 
 from jobtop.actions.base import OutcomeT, Plan, PlanT, Request
 from jobtop.actions.gate import Gate
-from jobtop.analysis.analyser import Analyser
 from jobtop.analysis.history import Histories
-from jobtop.background import within
 from jobtop.config import Config
-from jobtop.errors import BadInputError
-from jobtop.recording import paths
+from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import CgroupSample, MetadataFile, ProcessId, Sample
 from jobtop.snapshot import Details, Snapshot
-from jobtop.sources.attached.early_exit import with_opening
-from jobtop.sources.linux.users import find_user
-from jobtop.sources.probes.orphan_evidence import EvidenceReader
-from jobtop.sources.sampler import Sampler
+from jobtop.sources.linux.procfs import Procfs
 
 if TYPE_CHECKING:
-    from jobtop.recording.backfill import Backfill
+    from jobtop.pipeline import Pipeline
+    from jobtop.sources.sampler import Sampler
 
 CPU_SECONDS = 0.5  # CPU time moves in steps of 10 ms, so this gives CPU% to within 2 points
-LOOK_BACK_SECONDS = 5  # a home or a recording may lie on a mount that hangs
+
+Subscriber = Callable[[Sample, Snapshot], object]
 
 
 class Scope(Struct, frozen=True):
-    """How much of the machine a feed takes in."""
+    """The part of the machine that a feed covers."""
 
     attach: ProcessId | None = None
     limit: int | None = None  # for the attached tree
@@ -42,28 +42,33 @@ class Scope(Struct, frozen=True):
 
 
 class LiveFeed:
-    def __init__(
-        self,
-        config: Config,
-        scope: Scope | None = None,
-        listener: Callable[[Sample, Snapshot], None] | None = None,
-    ) -> None:
-        """`listener` is given every tick. A feed without one starts from a running recorder's history."""
+    """Samples this machine and acts on it.
+
+    Sampling starts at `start`, on entering a `with` block, or at the first tick. Until then the feed has
+    no thread, no child process and none of the analysis imported, so that `kill PID` is quick and works on
+    a machine that has run out of tasks.
+    """
+
+    host_name: str | None = None
+    command_prefix = "jobtop"
+
+    def __init__(self, config: Config, scope: Scope | None = None, *, backfill: bool = False) -> None:
+        """With `backfill`, the feed begins with the history of a running recorder, if there is one."""
         self.config, self.scope = config, (scope := scope or Scope())
         if scope.limit is not None and scope.attach is None:
             raise BadInputError("--limit is a limit for an attached tree; add --attach PID")
         self.histories = Histories()
-        self._analyser = Analyser(config, scope.limit, None if scope.user is None else find_user(scope.user))
-        self.sampler = Sampler(config, scope.attach, adopted=scope.adopted)
-        self._evidence = EvidenceReader()
+        self._backfill = backfill
         self._gate = Gate(config)
-        self.listener = listener
-        self._backfill: Backfill | None = None
+        self._pipeline: Pipeline | None = None
+        self._subscribers: list[Subscriber] = []
         self._latest: Snapshot | None = None
-        self._ticking = threading.Lock()
-        self._closed = threading.Event()
+        self._starting, self._ticking = threading.Lock(), threading.Lock()
+        self._stopped = _StopEvent()
+        self._closed = False
 
     def __enter__(self) -> "LiveFeed":
+        self.start()
         return self
 
     def __exit__(
@@ -71,60 +76,110 @@ class LiveFeed:
     ) -> None:
         self.close()
 
+    @property
+    def sampler(self) -> "Sampler":
+        return self.start().sampler
+
+    def start(self) -> "Pipeline":
+        """Start the sources, unless they are running. Raises BadInputError if the scope's user is unknown."""
+        with self._starting:
+            if self._pipeline is None:
+                from jobtop.pipeline import Pipeline
+
+                self._pipeline = Pipeline(
+                    self.config, self.histories, backfill=self._backfill, **asdict(self.scope)
+                )
+            return self._pipeline
+
+    def subscribe(self, subscriber: Subscriber) -> None:
+        """Call `subscriber` with each later sample and its snapshot, on the thread that ticks."""
+        self._subscribers.append(subscriber)
+
     def tick(self, wait: bool = False) -> Snapshot:
-        """Sample now. With `wait`, wait for the slow sources too."""
+        """Sample now, and tell the subscribers. With `wait`, wait for the slow sources too."""
         try:
             with self._ticking:
-                if self._closed.is_set() and self._latest:
+                if self._closed and self._latest:
                     return self._latest
-                evidence = self._evidence.read(self._analyser.suspects, wait)
-                sample = self.sampler.sample(wait)
-                sample = replace(sample, traces=replace(sample.traces, orphan_evidence=evidence))
-                if not self._latest:
-                    sample = self._look_back(sample)
-                if self._backfill:
-                    sample = self._backfill.join(sample)
-                self._latest = snapshot = self._take(sample)
+                for sample, snapshot in self.start().advance(wait):
+                    self._latest = snapshot
+                    for subscriber in self._subscribers:
+                        subscriber(sample, snapshot)
                 return snapshot
         finally:
-            if self._closed.is_set():
+            if self._closed:
                 self.close()
 
-    def settled(self, seconds: float | None = None) -> Snapshot:
-        """Sample for this long; by default just long enough for CPU% and the slow sources."""
-        deadline = time.monotonic() + (CPU_SECONDS if seconds is None else seconds)
-        self.tick()
-        while (left := deadline - time.monotonic()) > self.config.interval + CPU_SECONDS / 2:
-            time.sleep(self.config.interval)
-            self.tick()
-        time.sleep(max(left, CPU_SECONDS / 2 if seconds is None else 0))
-        suspects, snapshot = self._analyser.suspects, self.tick(wait=True)
-        # A slow source may only now have shown who else could be an orphan.
-        return snapshot if suspects >= self._analyser.suspects else self.tick(wait=True)
+    def snapshots(
+        self, max_wait: Callable[[], float] = lambda: math.inf, skip_errors: Collection[int] = ()
+    ) -> Iterator[Snapshot]:
+        """The tick loop: tick at once and then at each interval, until the feed is stopped or closed.
+
+        `max_wait` is asked after each tick, and can bring the next one forward. A tick that fails with an
+        errno in `skip_errors` is skipped.
+        """
+        due, interval = time.monotonic(), self.config.interval
+        while not self._closed:
+            try:
+                yield self.tick()
+            except OSError as error:
+                if error.errno not in skip_errors:
+                    raise
+            now = time.monotonic()
+            # After a stall, go on from now: a burst of ticks would make CPU% meaningless.
+            due = min(max(due + interval, now + interval / 2), now + max_wait())
+            if self._stopped.wait(due - now):
+                return
+
+    def run(
+        self, max_wait: Callable[[], float] = lambda: math.inf, skip_errors: Collection[int] = ()
+    ) -> None:
+        """Run the tick loop for the subscribers alone."""
+        for _ in self.snapshots(max_wait, skip_errors):
+            pass
+
+    def stop(self) -> None:
+        """End the tick loop after its current tick. Any thread, subscriber or signal handler may call it."""
+        self._stopped.set()
 
     def warm_up(self) -> None:
-        """Make the next snapshot one with GPUs and CPU%."""
+        """Tick once, so that the next snapshot has GPUs and CPU%."""
         self.tick(wait=True)
         time.sleep(min(self.config.interval, CPU_SECONDS))
 
-    def snapshots(self) -> Iterator[Snapshot]:
-        due = time.monotonic()
-        while not self._closed.is_set():
-            yield self.tick()
-            # After a stall, go on from now: a burst of ticks would make CPU% meaningless.
-            due = max(due + self.config.interval, time.monotonic() + self.config.interval / 2)
-            self._closed.wait(due - time.monotonic())
+    def settled(self, seconds: float | None = None) -> Snapshot:
+        if not (pipeline := self._pipeline):  # sample for this call alone: a kill may follow
+            with LiveFeed(self.config, self.scope, backfill=self._backfill) as feed:
+                return feed.settled(seconds)
+        deadline = time.monotonic() + (CPU_SECONDS if seconds is None else seconds)
+        for _ in self.snapshots():
+            if (left := deadline - time.monotonic()) <= self.config.interval + CPU_SECONDS / 2:
+                time.sleep(max(left, CPU_SECONDS / 2 if seconds is None else 0))
+                break
+        suspects, snapshot = pipeline.suspects, self.tick(wait=True)
+        # A slow source may only now have shown who else could be an orphan.
+        return snapshot if suspects >= pipeline.suspects else self.tick(wait=True)
+
+    def find(self, pid: int, start_time: float | None = None) -> ProcessId:
+        return Procfs().find(pid, start_time)
+
+    def caller(self) -> str:
+        from jobtop.sources.linux.users import user_name
+
+        return user_name(os.getuid())
 
     def details(self, process: ProcessId) -> Details:
         from jobtop.sources.process.details import read_details
 
         details = read_details(process)
         with self._ticking:
-            limits, snapshot = self._analyser.limits_over(process.pid), self._latest
-        if not snapshot:
-            return details
-        unknown = details.unknown | self._unknown_figures(snapshot, process)
-        return replace(details, limits=limits, unknown=unknown)
+            return self.start().annotate(details, process, self._latest) if self._latest else details
+
+    def admit(self, action: str) -> None:
+        self._gate.admit(action)
+
+    def refuse(self, action: str, reason: str, plan: Plan[Any] | None = None) -> RefusedError:
+        return self._gate.refuse(action, reason, plan)
 
     def plan(self, request: Request[PlanT]) -> PlanT:
         return self._gate.plan(request)
@@ -133,52 +188,44 @@ class LiveFeed:
         return self._gate.apply(plan)
 
     def watch_metadata(self, folder: str) -> None:
-        self.sampler.watcher().add(folder)
+        self.start().watcher().add(folder)
 
     def metadata_log(self, path: str) -> tuple[str, ...]:
-        return self.sampler.watcher().log(path)
+        return self.start().watcher().log(path)
 
     def metadata_near(self, processes: tuple[ProcessId, ...]) -> dict[str, tuple[MetadataFile, ...]]:
-        return self.sampler.watcher().near(processes)
+        if self._pipeline:
+            return self._pipeline.watcher().near(processes)
+        from jobtop.metadata.watcher import Watcher
+
+        with contextlib.closing(Watcher(self.config)) as watcher:
+            return watcher.near(processes)
 
     def close(self) -> None:
-        """Never waits: if a tick is under way, that tick closes the sources."""
-        self._closed.set()
+        """Stop the loop and the sources. It never waits: a tick that is under way closes them itself."""
+        self._closed = True
+        self.stop()
         if self._ticking.acquire(blocking=False):
             try:
-                self.sampler.close()
-                self._evidence.close()
+                if self._pipeline:
+                    self._pipeline.close()
             finally:
                 self._ticking.release()
 
-    def _take(self, sample: Sample) -> Snapshot:
-        snapshot = self._analyser.analyse(sample)
-        self.histories.add(snapshot)
-        if self.listener:
-            self.listener(sample, snapshot)
-        return snapshot
 
-    def _look_back(self, first: Sample) -> Sample:
-        """Take in what is known of the time before the first sample, and return that sample."""
-        if self.scope.cgroup_before:
-            *earlier, first = with_opening(first, self.scope.cgroup_before)
-            for sample in earlier:
-                self._take(sample)
-        if not self.listener and (links := within(LOOK_BACK_SECONDS, paths.announced)):
-            from jobtop.recording import backfill, origin
-            from jobtop.recording.catch_up import catch_up
+class _StopEvent:
+    """An event that a signal handler may set. `threading.Event` could deadlock on its own lock there."""
 
-            here = origin.here(self.config.interval, self.scope.attach, self.scope.limit)
-            self._backfill = within(LOOK_BACK_SECONDS, lambda: backfill.find(map(str, links), first, here))
-            catch_up(self._backfill.history if self._backfill else (), self._analyser, self.histories)
-        return first
+    def __init__(self) -> None:
+        self._tokens: SimpleQueue[None] = SimpleQueue()
 
-    def _unknown_figures(self, snapshot: Snapshot, process: ProcessId) -> dict[str, str]:
-        shown = next((p for p in snapshot.processes if p.id == process), None)
-        reasons = {}
-        if shown and shown.pss is None:
-            unread = "it has not been read yet, or only its owner and root may read it"
-            reasons["pss"] = unread if self.config.pss else "the config turns PSS off"
-        if shown and shown.gpu_memory is None:
-            reasons["gpu_memory"] = "the driver does not say, or names processes that jobtop cannot identify"
-        return reasons
+    def set(self) -> None:
+        self._tokens.put(None)
+
+    def wait(self, seconds: float) -> bool:
+        try:
+            self._tokens.get(timeout=min(max(seconds, 0), threading.TIMEOUT_MAX))
+        except Empty:
+            return False
+        self.set()  # it stays set for every other waiter
+        return True

@@ -34,7 +34,8 @@ class Monitor:
             raise BadInputError(f"{limit!r} is no limit; it must be more than 0")
         if not isinstance(user, str | None):
             raise BadInputError(f"user must be a name as a str, not {user!r}")
-        self._feed = LiveFeed(config.load(), Scope(_find(attach), size and int(size), user))
+        self._feed = LiveFeed(config.load(), Scope(_find(attach), size and int(size), user), backfill=True)
+        self._feed.start()
         self._sampled: float | None = None
         self._closed = False
 

@@ -21,7 +21,7 @@ import psutil
 from jobtop.analysis.analyser import Analyser
 from jobtop.analysis.history import Histories
 from jobtop.config import Config
-from jobtop.recording.catch_up import catch_up
+from jobtop.recording.backfill import catch_up
 from jobtop.recording.codec import Processes
 from jobtop.recording.player import Player
 from jobtop.recording.reader import Recording
@@ -35,8 +35,7 @@ from jobtop import config
 from jobtop.live import LiveFeed, Scope
 from jobtop.sources.linux.procfs import Procfs
 attach = Procfs().find(int(sys.argv[1])) if sys.argv[1:] else None
-for _ in LiveFeed(config.load(), Scope(attach), lambda sample, snapshot: None).snapshots():
-    pass
+LiveFeed(config.load(), Scope(attach)).run()
 """
 LOAD = """
 import os, sys, time

@@ -1,5 +1,7 @@
 """The one way to an action: it enforces read-only mode and keeps the audit log."""
 
+from typing import Any
+
 from jobtop.actions import audit
 from jobtop.actions.base import OutcomeT, Plan, PlanT, Request
 from jobtop.config import Config
@@ -37,14 +39,9 @@ class Gate:
         except RefusedError as refusal:
             raise self.refuse(action, str(refusal)) from None
 
-    def refuse(self, action: str, reason: str) -> RefusedError:
-        """Log a refusal that came before any plan, and return the error to raise."""
-        audit.log(action, "refused", reason=reason)
-        return RefusedError(reason)
-
-    def decline(self, plan: Plan[OutcomeT], reason: str) -> RefusedError:
-        """Log a plan that nobody confirmed, and return the error to raise."""
-        audit.log(plan.action, "refused", reason=reason, plan=plan)
+    def refuse(self, action: str, reason: str, plan: Plan[Any] | None = None) -> RefusedError:
+        """Log the caller's own refusal, such as of a plan that nobody confirmed. Returns the error."""
+        audit.log(action, "refused", reason=reason, **({"plan": plan} if plan else {}))
         return RefusedError(reason)
 
     def _admit(self, action: str) -> None:

@@ -1,19 +1,23 @@
 """Starts a live feed from a running recorder's samples, and joins its own samples on without a seam."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from jobtop.analysis.analyser import Analyser
+from jobtop.analysis.history import Histories
 from jobtop.errors import BadInputError
 from jobtop.recording.codec import Processes
 from jobtop.recording.format import Origin
 from jobtop.recording.reader import Part, Recording
 from jobtop.sample import GpuReading, Overlap, ProcessId, ProcessSample, Sample, Traces
+from jobtop.snapshot import Snapshot
 
 BUSY_SECONDS = 0.2
 SILENT_SECONDS = 60  # beyond three intervals; a recorder that has written nothing for longer is not running
 CPU_SECONDS = 0.4  # the first CPU% is measured over at least this
+FORECAST_EVERY = 16  # forecasts are most of the work, but one that has never been made cannot have settled
 
 
 class Backfill:
@@ -155,3 +159,12 @@ def _of_tree(samples: Iterable[Sample], first: Sample) -> Iterator[Sample]:
         if members or ended:
             cgroups = tuple(cgroup for cgroup in sample.cgroups if cgroup.path in paths)
             yield replace(sample, changed=tuple(changed), ended=ended, cgroups=cgroups)
+
+
+def catch_up(samples: Sequence[Sample], analyser: Analyser, histories: Histories) -> Snapshot | None:
+    """Bring an analyser and its histories up to date with recorded samples. Returns the last snapshot."""
+    snapshot = None
+    for done, sample in enumerate(samples, 1):
+        snapshot = analyser.analyse(sample, in_passing=(len(samples) - done) % FORECAST_EVERY > 0)
+        histories.add(snapshot)
+    return snapshot

@@ -1,17 +1,33 @@
-"""Where recordings go, and how a live view finds the recorders that are running."""
+"""Where recordings are made and stored, and how a live feed finds the recorders that are running."""
 
 import contextlib
 import os
 import re
 import zlib
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import platformdirs
 
 from jobtop.errors import BadInputError
 from jobtop.sample import ProcessId
+from jobtop.sources.linux.procfs import boot_time, read_file
+from jobtop.sources.linux.visibility import pid_namespace
+
+if TYPE_CHECKING:
+    from jobtop.recording.format import Origin
 
 _JOB_VARIABLES = ("SLURM_JOB_ID", "CLEARML_TASK_ID")
+
+
+def local_origin(interval: float, attach: ProcessId | None, limit: int | None) -> "Origin":
+    """Identify this boot and this pid namespace, outside which a recorded pid means nothing."""
+    from jobtop.recording.format import Origin  # every live feed imports this module at start-up
+
+    boot_id = None
+    with contextlib.suppress(OSError):
+        boot_id = f"{zlib.crc32(read_file('/proc/sys/kernel/random/boot_id')):08x}"
+    return Origin(float(interval), attach, limit, boot_id, pid_namespace(), boot_time("/proc"))
 
 
 def expand(pattern: str, attach: ProcessId | None) -> str:

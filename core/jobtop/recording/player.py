@@ -12,7 +12,7 @@ from jobtop.analysis.analyser import Analyser
 from jobtop.analysis.history import Histories
 from jobtop.config import Config
 from jobtop.errors import BadInputError, RefusedError
-from jobtop.recording.catch_up import catch_up
+from jobtop.recording.backfill import catch_up
 from jobtop.recording.codec import Processes
 from jobtop.recording.format import FACTOR, LEVELS, DamagedError, Note
 from jobtop.recording.reader import Part, Recording, Segment

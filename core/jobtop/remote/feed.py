@@ -2,12 +2,14 @@
 
 import threading
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from msgspec.structs import replace
 
 from jobtop.actions.base import OutcomeT, Plan, PlanT, Request
 from jobtop.analysis.history import Histories
 from jobtop.config import Config
+from jobtop.errors import RefusedError
 from jobtop.masking.stored import masked_snapshot
 from jobtop.remote import protocol, rpc
 from jobtop.remote.delta import histories_from, patched
@@ -48,16 +50,17 @@ def follow(
 
 
 class RemoteFeed:
-    """While it is open, its host sends snapshots. After a lost link it goes on with the next."""
+    """The feed of one remote host. After a lost connection it goes on with the next."""
 
-    def __init__(self, config: Config, host: Host) -> None:
-        self.host = host
+    def __init__(self, config: Config, host: Host, *, streaming: bool = True) -> None:
+        """Without `streaming`, the host sends no ticks and only answers calls, as a command needs."""
+        self.host, self.host_name, self.command_prefix = host, host.name, host.command_prefix
         self.histories = Histories()
         self._gate = RemoteGate(config, host)
         self._latest: Snapshot | None = None
         self._news = threading.Event()
         self._closed = False
-        self._release = follow(host, "everything", self._add)
+        self._release = follow(host, "everything", self._add) if streaming else lambda: None
 
     def snapshots(self) -> Iterator[Snapshot]:
         while self._news.wait():
@@ -67,8 +70,23 @@ class RemoteFeed:
             if self._latest:
                 yield self._latest
 
+    def settled(self, seconds: float | None = None) -> Snapshot:
+        return as_seen(self.host.ask(rpc.Settled(seconds), Snapshot), self.host)
+
+    def find(self, pid: int, start_time: float | None = None) -> ProcessId:
+        return self.host.ask(rpc.Find(pid, start_time), ProcessId)
+
+    def caller(self) -> str:
+        return self.host.ask(rpc.Caller(), str)
+
     def details(self, process: ProcessId) -> Details:
         return self.host.ask(rpc.DetailsOf(process), Details)
+
+    def admit(self, action: str) -> None:
+        self._gate.admit(action)
+
+    def refuse(self, action: str, reason: str, plan: Plan[Any] | None = None) -> RefusedError:
+        return self._gate.refuse(action, reason, plan)
 
     def plan(self, request: Request[PlanT]) -> PlanT:
         return self._gate.plan(request)

@@ -9,11 +9,12 @@ from jobtop.actions import audit
 from jobtop.actions.base import OutcomeT, Plan, PlanT, Request
 from jobtop.actions.gate import Gate
 from jobtop.actions.kill import KillPlan
+from jobtop.actions.table import ACTIONS
 from jobtop.config import Config
 from jobtop.errors import RefusedError
 from jobtop.masking import mask
 from jobtop.remote.host import Host, LostAnswerError
-from jobtop.remote.rpc import NEXT_STEP, Admit, CarryOut, WorkOut
+from jobtop.remote.rpc import Admit, ApplyAction, PlanAction
 
 _log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ class RemoteGate(Gate):
 
     def plan(self, request: Request[PlanT]) -> PlanT:
         super().admit(request.action)
-        plan: object = self._host.ask(WorkOut(cast("Any", request)), NEXT_STEP[type(request)])
+        plan: object = self._host.ask(PlanAction(request), ACTIONS[request.action].plan)
         if isinstance(plan, KillPlan):  # that side's jobtop may be an earlier one
             plan = replace(plan, targets=tuple(replace(t, command=mask(t.command)) for t in plan.targets))
         return cast("PlanT", plan)
@@ -43,7 +44,7 @@ class RemoteGate(Gate):
     def apply(self, plan: Plan[OutcomeT]) -> OutcomeT:
         super().admit(plan.action)
         try:
-            return cast("OutcomeT", self._host.ask(CarryOut(cast("Any", plan)), NEXT_STEP[type(plan)]))
+            return cast("OutcomeT", self._host.ask(ApplyAction(plan), ACTIONS[plan.action].outcome))
         except LostAnswerError as error:
             audit.log(plan.action, "unknown", on=self._host.name, reason=str(error), plan=plan)
             raise UnknownOutcomeError(
@@ -54,10 +55,6 @@ class RemoteGate(Gate):
             _log.warning("the %s was already sent to %s, and may go on there", plan.action, self._host.name)
             raise
 
-    def refuse(self, action: str, reason: str) -> RefusedError:
-        audit.log(action, "refused", on=self._host.name, reason=reason)
-        return RefusedError(reason)
-
-    def decline(self, plan: Plan[OutcomeT], reason: str) -> RefusedError:
-        audit.log(plan.action, "refused", on=self._host.name, reason=reason, plan=plan)
+    def refuse(self, action: str, reason: str, plan: Plan[Any] | None = None) -> RefusedError:
+        audit.log(action, "refused", on=self._host.name, reason=reason, **({"plan": plan} if plan else {}))
         return RefusedError(reason)

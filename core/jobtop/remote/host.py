@@ -20,7 +20,7 @@ from jobtop.errors import BadInputError, RefusedError
 from jobtop.masking import mask
 from jobtop.remote import protocol
 from jobtop.remote.connection import NO_LOGIN, Connection, ConnectionLostError
-from jobtop.remote.rpc import Call, CarryOut
+from jobtop.remote.rpc import ApplyAction, Call
 from jobtop.remote.summary import Summary
 from jobtop.remote.transports import Transport
 from jobtop.units import MINUTE, format_duration
@@ -49,7 +49,7 @@ class Host:
         self, name: str, transport: Transport, start: protocol.Start, timeout: float = TIMEOUT_SECONDS
     ) -> None:
         self.name, self.start = name, start
-        self.jobtop = shlex.join(["jobtop", "--host", name, *mask(transport.options)])  # how to act there
+        self.command_prefix = shlex.join(["jobtop", "--host", name, *mask(transport.options)])
         self.fault: ConnectionLostError | None = None  # until a later link is ready
         self.retry_at: float | None = None  # like every time here, by this machine's monotonic clock
         self.version = self.banner = ""
@@ -80,7 +80,7 @@ class Host:
 
     def addressed(self, advice: str) -> str:
         """An action that the far side suggests would hit this machine if it were typed as it stands."""
-        return _SUGGESTED.sub(lambda match: match[1] + self.jobtop, advice)
+        return _SUGGESTED.sub(lambda match: match[1] + self.command_prefix, advice)
 
     def want(self, detail: protocol.Detail, listener: Callable[[protocol.Tick], None] | None = None) -> None:
         """What to send from now on, on this link and later ones. `listener` runs on the host's thread."""
@@ -102,7 +102,7 @@ class Host:
             if not self._link:
                 raise UnreachableError(f"{self.name}: {self.fault or 'not connected yet'}")
             self._waiting[number := next(self._numbers)] = answer
-            if isinstance(call, CarryOut):
+            if isinstance(call, ApplyAction):
                 self._link.actions.add(number)
             self._link.send(protocol.Ask(number, msgspec.to_builtins(call)))
         done = threading.Event()

@@ -1,42 +1,30 @@
-"""What a viewer may ask of a far side. Each question has its answer there, through that side's own gate."""
+"""The calls that a client may make. The remote jobtop answers each from its own feed, through its own gate.
+
+A call's tag on the wire is its class name unless it names another. Changing a tag needs a new PROTOCOL.
+"""
 
 import json
-import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from jobtop.actions.gate import Gate
-from jobtop.actions.gc import GcOutcome, GcPlan, GcRequest
-from jobtop.actions.kill import KillOutcome, KillPlan, KillRequest
-from jobtop.actions.reset import ResetOutcome, ResetPlan, ResetRequest
+from jobtop.actions.table import AnyPlan, AnyRequest
 from jobtop.errors import RefusedError
+from jobtop.feed import MachineFeed
 from jobtop.remote import protocol
 from jobtop.sample import ProcessId
 
-if TYPE_CHECKING:
-    from jobtop.live import LiveFeed
-
-NEXT_STEP: dict[type, type] = {
-    KillRequest: KillPlan,
-    KillPlan: KillOutcome,
-    GcRequest: GcPlan,
-    GcPlan: GcOutcome,
-    ResetRequest: ResetPlan,
-    ResetPlan: ResetOutcome,
-}
-
 
 class Call(Struct, frozen=True, tag=True):
-    def answer(self, feed: "LiveFeed") -> object:
+    def answer(self, feed: MachineFeed) -> object:
         raise NotImplementedError
 
 
 class Settled(Call, frozen=True):
     seconds: float | None
 
-    def answer(self, feed: "LiveFeed") -> object:
+    def answer(self, feed: MachineFeed) -> object:
         return feed.settled(self.seconds)
 
 
@@ -44,75 +32,69 @@ class Find(Call, frozen=True):
     pid: int
     start_time: float | None
 
-    def answer(self, feed: "LiveFeed") -> object:
-        from jobtop.sources.linux.procfs import Procfs
-
-        return Procfs().find(self.pid, self.start_time)
+    def answer(self, feed: MachineFeed) -> object:
+        return feed.find(self.pid, self.start_time)
 
 
 class Caller(Call, frozen=True):
-    def answer(self, feed: "LiveFeed") -> object:
-        from jobtop.sources.linux.users import user_name
-
-        return user_name(os.getuid())
+    def answer(self, feed: MachineFeed) -> object:
+        return feed.caller()
 
 
 class DetailsOf(Call, frozen=True):
     process: ProcessId
 
-    def answer(self, feed: "LiveFeed") -> object:
+    def answer(self, feed: MachineFeed) -> object:
         return feed.details(self.process)
 
 
 class WatchMetadata(Call, frozen=True):
     folder: str
 
-    def answer(self, feed: "LiveFeed") -> None:
+    def answer(self, feed: MachineFeed) -> None:
         feed.watch_metadata(self.folder)
 
 
 class MetadataLog(Call, frozen=True):
     path: str
 
-    def answer(self, feed: "LiveFeed") -> object:
+    def answer(self, feed: MachineFeed) -> object:
         return feed.metadata_log(self.path)
 
 
 class MetadataNear(Call, frozen=True):
     processes: tuple[ProcessId, ...]
 
-    def answer(self, feed: "LiveFeed") -> object:
+    def answer(self, feed: MachineFeed) -> object:
         return feed.metadata_near(self.processes)
 
 
 class Admit(Call, frozen=True):
     action: str
 
-    def answer(self, feed: "LiveFeed") -> None:
-        Gate(feed.config).admit(self.action)
+    def answer(self, feed: MachineFeed) -> None:
+        feed.admit(self.action)
 
 
-class WorkOut(Call, frozen=True):
-    request: KillRequest | GcRequest | ResetRequest
+class PlanAction(Call, frozen=True, tag="WorkOut"):
+    request: AnyRequest
 
-    def answer(self, feed: "LiveFeed") -> object:
-        request: Any = self.request
-        return feed.plan(request)
-
-
-class CarryOut(Call, frozen=True):
-    plan: KillPlan | GcPlan | ResetPlan
-
-    def answer(self, feed: "LiveFeed") -> object:
-        plan: Any = self.plan
-        return feed.apply(plan)
+    def answer(self, feed: MachineFeed) -> object:
+        return feed.plan(self.request)
 
 
-_KINDS = {kind.__name__: kind for kind in Call.__subclasses__()}
+class ApplyAction(Call, frozen=True, tag="CarryOut"):
+    plan: AnyPlan
+
+    def answer(self, feed: MachineFeed) -> object:
+        return feed.apply(self.plan)
 
 
-def understood(fields: dict[str, Any]) -> Call:
-    """Field for field: one that another version added to an action may be what makes it safe."""
+_KINDS = {kind.__struct_config__.tag: kind for kind in Call.__subclasses__()}
+
+
+def decode_call(fields: dict[str, Any]) -> Call:
+    """Decode a call exactly, or refuse it: a field that another version added may be what makes it safe."""
     try:
         call = protocol.read(fields, _KINDS[str(fields.get("type"))])
         if json.loads(json.dumps(msgspec.to_builtins(call))) == fields:

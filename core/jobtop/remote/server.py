@@ -16,7 +16,7 @@ from jobtop.errors import BadInputError, RefusedError
 from jobtop.live import LiveFeed
 from jobtop.remote import protocol
 from jobtop.remote.delta import difference, dump_histories
-from jobtop.remote.rpc import Call, CarryOut, understood
+from jobtop.remote.rpc import ApplyAction, Call, decode_call
 from jobtop.remote.summary import summarise
 from jobtop.snapshot import Snapshot
 
@@ -67,11 +67,11 @@ class _Server:
 
     def _take(self, ask: protocol.Ask) -> None:
         try:
-            call = understood(ask.call)
+            call = decode_call(ask.call)
         except RefusedError as refusal:
             self._outbox.put(protocol.Answer(ask.id, str(refusal), "refused"))
             return
-        confirmed = Confirmed(call.plan) if isinstance(call, CarryOut) else None
+        confirmed = Confirmed(call.plan) if isinstance(call, ApplyAction) else None
 
         def answer() -> None:
             self._outbox.put(self._answer(ask.id, call))

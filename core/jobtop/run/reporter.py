@@ -27,9 +27,9 @@ class Reporter:
         self._recorder: Recorder | None = None
         self.told_ending = False
         if file is not None:
-            from jobtop.recording import origin, paths, recorder
+            from jobtop.recording import paths, recorder
 
-            here = origin.here(config.interval, scope.attach, scope.limit)
+            here = paths.local_origin(config.interval, scope.attach, scope.limit)
             try:
                 self._recorder = recorder.Recorder(paths.expand(file, scope.attach), here, say)
             except (BadInputError, RefusedError) as refusal:

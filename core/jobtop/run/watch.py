@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import math
 import threading
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -12,6 +13,8 @@ from jobtop.config import Config
 from jobtop.run.memory_limit import MemoryLimit
 from jobtop.run.messages import say
 from jobtop.run.supervisor import Supervisor
+from jobtop.sample import Sample
+from jobtop.snapshot import Snapshot
 from jobtop.sources.linux.procfs import Procfs
 
 if TYPE_CHECKING:
@@ -20,7 +23,12 @@ if TYPE_CHECKING:
     from jobtop.run.reporter import Reporter
 
 LAST_LOOK = 10.0  # seconds for which the job's exit status may wait for the verdict
-_PASSING = (errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.ENOMEM)  # a job at its limit causes these
+_TRANSIENT = (
+    errno.EAGAIN,
+    errno.EMFILE,
+    errno.ENFILE,
+    errno.ENOMEM,
+)  # a job at its limit causes these
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,7 @@ class Watch:
         self._ended = threading.Event()
         self._left_behind = False  # nobody waits for this any more, and the job may have been reaped
         self._status = 0
+        self._feed: LiveFeed | None = None
         self._reporter: Reporter | None = None
         self.auto_gc: AutoGc | None = None
 
@@ -62,6 +71,8 @@ class Watch:
     def finish(self, wait_status: int) -> None:
         self._status = wait_status
         self._ended.set()
+        if self._feed:
+            self._feed.stop()
         # A job that succeeded before the first sample leaves nothing to explain, and need not wait.
         if self._thread.is_alive() and (wait_status or self.peak or self._options.record):
             self._thread.join(LAST_LOOK)
@@ -87,15 +98,20 @@ class Watch:
         )
         scope = Scope(attach=job, limit=self._options.limit, adopted=True, cgroup_before=before)
         reporter = self._reporter = Reporter(self._config, scope, self._options.record, say)
-        with contextlib.closing(reporter), LiveFeed(self._config, scope, listener=reporter.add) as feed:
+        with contextlib.closing(reporter), LiveFeed(self._config, scope) as feed:
+            self._feed = feed
+            if self._ended.is_set():  # `finish` came before there was a feed to stop
+                feed.stop()
+            feed.subscribe(reporter.add)
+            feed.sampler.bystanders = self._supervisor.bystanders
             if self._memory_limit and before:
                 feed.sampler.started_in(before, self._memory_limit.usage)
             if self._options.auto_gc:
                 from jobtop.automation.auto_gc import AutoGc
 
                 self.auto_gc = AutoGc(feed, self._config.gc.auto_percent, say)
-            while not self._ended.wait(self._look(feed)):
-                pass
+                feed.subscribe(self._offer_to_auto_gc)
+            feed.run(self._max_wait, skip_errors=_TRANSIENT)
             feed.sampler.exited(self._status)
             feed.tick()
             feed.sampler.reaped(self._supervisor.reap())  # only now, since a zombie can still be read
@@ -103,16 +119,9 @@ class Watch:
             if self.auto_gc:
                 self.auto_gc.wait(1)
 
-    def _look(self, feed: "LiveFeed") -> float:
-        """Returns the seconds until the next look."""
-        feed.sampler.bystanders = self._supervisor.bystanders()
-        try:
-            snapshot = feed.tick()
-        except OSError as error:
-            if error.errno not in _PASSING:
-                raise
-            return self._config.interval
-        if not self.auto_gc:
-            return self._config.interval
-        self.auto_gc.offer(snapshot)
-        return min(self._config.interval, self.auto_gc.next_look())
+    def _offer_to_auto_gc(self, _: Sample, snapshot: Snapshot) -> None:
+        if self.auto_gc and not self._ended.is_set():
+            self.auto_gc.offer(snapshot)
+
+    def _max_wait(self) -> float:
+        return self.auto_gc.next_look() if self.auto_gc else math.inf

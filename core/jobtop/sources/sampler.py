@@ -2,12 +2,13 @@
 
 import os
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from jobtop.config import Config
-from jobtop.sample import CgroupSample, ProcessId, Sample
+from jobtop.sample import CgroupSample, MetadataFile, ProcessId, Sample
 from jobtop.sources.gpu.nvml import Nvml
 from jobtop.sources.linux.cgroups import Cgroups, Usage, membership
 from jobtop.sources.linux.host import read_host
@@ -19,7 +20,6 @@ from jobtop.sources.process.pss import Pss
 from jobtop.sources.process.table import ProcessTable
 
 if TYPE_CHECKING:
-    from jobtop.metadata.watcher import Watcher
     from jobtop.sources.attached.attachment import Attachment
     from jobtop.sources.attached.own_job import OwnJob
     from jobtop.sources.attached.peaks import Peaks, Reaped
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 PSS_WAIT_SECONDS = 0.1
 WAIT_SECONDS = 5  # a driver that has not answered by then counts as unavailable
 WAIT_PSS_SECONDS = 0.5
-WAIT_METADATA_SECONDS = 30
 
 
 class Sampler:
@@ -56,19 +55,9 @@ class Sampler:
         self._kernel_log = KernelLog(self._contained)
         self._own_cgroup = membership(self._procfs, os.getpid())[0]
         self._own_line = set(self._procfs.ancestry(os.getpid()))
-        self.bystanders: set[int] = set()  # children of jobtop that it has not adopted from the attached tree
-        self._config, self._adopted = config, adopted
-        self._watcher: Watcher | None = None
-        if config.metadata.paths:
-            self.watcher()
-
-    def watcher(self) -> "Watcher":
-        """Made on first use, since most people watch no metadata files."""
-        if self._watcher is None:
-            from jobtop.metadata.watcher import Watcher
-
-            self._watcher = Watcher(self._config)
-        return self._watcher
+        # Returns the children of jobtop that it has not adopted from the attached tree.
+        self.bystanders: Callable[[], set[int]] = set
+        self._adopted = adopted
 
     @property
     def helper_pids(self) -> set[int]:
@@ -92,20 +81,20 @@ class Sampler:
         if self._peaks:
             self._peaks.reaped(reaped)
 
-    def sample(self, wait: bool = False) -> Sample:
+    def sample(self, wait: bool = False, metadata: tuple[MetadataFile, ...] = ()) -> Sample:
         """With `wait`, wait for the slow sources, as a command that looks only once must."""
-        sample, table = self._sample(wait), self._table
+        sample, table = self._sample(wait, metadata), self._table
         if not (self._peaks and self._own_job):
             return sample
         sample = replace(sample, peak=self._peaks.read(sample, table.processes, table.ran))
         return self._own_job.only(sample, table.outside)
 
-    def _sample(self, wait: bool) -> Sample:
+    def _sample(self, wait: bool, metadata: tuple[MetadataFile, ...]) -> Sample:
         procfs, table, attachment = self._procfs, self._table, self._attachment
         gpus = self._nvml.reading(WAIT_SECONDS if wait else 0)
-        metadata = self._watcher.files(WAIT_METADATA_SECONDS if wait else 0) if self._watcher else ()
+        bystanders = self.bystanders()
         if attachment:
-            attachment.helpers = self.helper_pids | self.bystanders
+            attachment.helpers = self.helper_pids | bystanders
         now = procfs.clock()
         earlier_kills = self._kernel_log.kills(now)  # so that one during the first sample is known to be new
         table.refresh(now)
@@ -120,7 +109,7 @@ class Sampler:
             self._pss.look_for_lazy(host, cgroups, filter(None, map(table.processes.get, table.ran)))
             self._read_pss(now, wait)
             cgroups = self._pss.with_reused(cgroups, table.processes)
-        ours = self._own_line | self.helper_pids | self.bystanders
+        ours = self._own_line | self.helper_pids | bystanders
         return Sample(
             time=time.time(),
             clock=now,
@@ -145,15 +134,7 @@ class Sampler:
         )
 
     def close(self) -> None:
-        for source in (
-            self._nvml,
-            self._table,
-            self._pss,
-            self._kernel_log,
-            self._traces,
-            self._attachment,
-            self._watcher,
-        ):
+        for source in (self._nvml, self._table, self._pss, self._kernel_log, self._traces, self._attachment):
             if source:
                 source.close()
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from jobtop.config import Config
 from jobtop.live import LiveFeed, Scope
-from jobtop.recording import backfill, origin, paths
+from jobtop.recording import backfill, paths
 from jobtop.recording.format import Origin
 from jobtop.recording.writer import Writer
 from jobtop.sample import GpuReading, GpuSample, OomKill, ProcessId
@@ -129,14 +129,14 @@ def test_the_first_tick_has_hours_of_history_and_a_forecast(spawn, tmp_path):
     with contextlib.closing(Sampler(Config(), root)) as sampler:
         now = sampler.sample()
     [process] = now.changed
-    with contextlib.closing(Writer(path, origin.here(10, root, None))) as store:
+    with contextlib.closing(Writer(path, paths.local_origin(10, root, None))) as store:
         for ago in range(2 * HOUR, 0, -10):
             then = replace(process, rss=process.rss - 80 * MIB * ago // (2 * HOUR))
             sample = replace(now, clock=now.clock - ago, time=now.time - ago, changed=(then,))
             store.add(sample, Snapshot(time=time.time(), clock=sample.clock, host="", node=Node(1)))
         store.save()
         paths.announce(path)
-        with LiveFeed(Config(), Scope(root, limit=process.held + 20 * MIB)) as feed:
+        with LiveFeed(Config(), Scope(root, limit=process.held + 20 * MIB), backfill=True) as feed:
             snapshot = feed.tick()
     assert snapshot.clock - feed.histories.memory(root).start >= 2 * HOUR
     [limit] = [limit for limit in snapshot.limits if limit.kind == "manual"]

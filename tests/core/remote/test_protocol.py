@@ -77,13 +77,13 @@ def test_a_value_that_no_machine_has_is_an_error_of_the_wire(value):
 
 
 def test_an_action_is_refused_unless_both_sides_know_all_its_fields():
-    call = rpc.WorkOut(KillRequest((ProcessId(7, 1.5),)))
+    call = rpc.PlanAction(KillRequest((ProcessId(7, 1.5),)))
     fields = across(protocol.Ask(1, msgspec.to_builtins(call))).call
-    assert rpc.understood(fields) == call
+    assert rpc.decode_call(fields) == call
     request = fields["request"]
     for changed in (request | {"only_if_idle": True}, {k: v for k, v in request.items() if k != "tree"}):
         with pytest.raises(RefusedError, match="one version"):
-            rpc.understood(fields | {"request": changed})
+            rpc.decode_call(fields | {"request": changed})
 
 
 def test_a_summary_is_small_whatever_the_host_holds():
@@ -115,3 +115,8 @@ def test_a_slurm_job_is_totalled_over_its_hosts():
     [total] = totals({"a": node(5), "b": node(2, oom_seconds=60.0), "c": summarise(snapshot())})
     assert (total.whole.memory, total.whole.limit, total.hosts) == (7 * GIB, 16 * GIB, 2)
     assert (total.largest, total.soonest) == ((5 * GIB, "a"), "b")
+
+
+def test_calls_keep_the_tags_that_other_hosts_know():
+    tags = "Settled Find Caller DetailsOf WatchMetadata MetadataLog MetadataNear Admit WorkOut CarryOut"
+    assert {call.__struct_config__.tag for call in rpc.Call.__subclasses__()} >= set(tags.split())

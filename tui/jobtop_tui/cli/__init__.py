@@ -41,9 +41,12 @@ def jobtop(ctx: click.Context) -> int | None:
     """
     if ctx.invoked_subcommand:
         return None
-    from jobtop_tui.cli.launch import show
-
-    return show(ctx.ensure_object(Options))
+    options = ctx.ensure_object(Options)
+    if options.is_remote:
+        from jobtop_tui.cli.remote import show
+    else:
+        from jobtop_tui.cli.launch import show
+    return show(options)
 
 
 def main() -> None:

@@ -4,21 +4,18 @@ import gc
 import os
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from jobtop_tui.cli.options import Options
 
 if TYPE_CHECKING:
-    from textual.screen import Screen
-
     from jobtop.live import LiveFeed
+    from jobtop_tui.ui.screens.hosts import HostsScreen
+    from jobtop_tui.ui.screens.monitor import MonitorScreen
 
 
 def show(options: Options) -> int:
-    if options.is_remote:
-        from jobtop_tui.cli import remote
-
-        return remote.show(options)
+    """Show this machine, and return the exit status."""
     if has_terminal():
         gc.disable()  # until `run_screen` has started
     with options.feed() as feed:
@@ -33,7 +30,7 @@ def open_screen(feed: "LiveFeed", options: Options) -> int:
         print_snapshot(feed.settled(), options.wants_ascii)
         return 0
 
-    def monitor() -> "Screen[Any]":
+    def monitor() -> "MonitorScreen":
         from jobtop_tui.ui.screens.monitor import MonitorScreen
 
         # After the imports, so that the GPUs are in by now and jobtop's own start is not shown as growth.
@@ -42,7 +39,7 @@ def open_screen(feed: "LiveFeed", options: Options) -> int:
     return run_screen(monitor, options)
 
 
-def run_screen(make_screen: "Callable[[], Screen[Any]]", options: Options) -> int:
+def run_screen(make_screen: "Callable[[], MonitorScreen | HostsScreen]", options: Options) -> int:
     """Run the app on any first screen, and return the exit status."""
     gc.disable()  # starting makes little garbage, and what it leaves need never be looked at again
     try:

@@ -1,4 +1,4 @@
-"""The options that work before or after a subcommand."""
+"""The options that work before or after a subcommand, and the machine and job that they select."""
 
 import os
 from collections.abc import Callable
@@ -17,6 +17,9 @@ from jobtop_tui.cli.param_types import LIMIT, PATH, PID, SECONDS, GivenPid
 
 if TYPE_CHECKING:
     from jobtop.live import LiveFeed
+    from jobtop.snapshot import Job, Snapshot
+
+MAX_LISTED, MAX_NAME = 10, 40
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -54,12 +57,14 @@ class Options:
         paths = (*map(os.path.abspath, self.metadata), *loaded.metadata.paths)
         return replace(loaded, metadata=replace(loaded.metadata, paths=paths))
 
-    def feed(self) -> "LiveFeed":
-        """This machine, as far as these options take it in."""
+    def feed(self, *, backfill: bool = True) -> "LiveFeed":
+        """The feed of this machine, narrowed as these options say."""
         from jobtop.live import LiveFeed, Scope
 
         attach = self.attach.find() if self.attach else None
-        return LiveFeed(self.config(), Scope(attach=attach, limit=self.limit, user=self.user))
+        return LiveFeed(
+            self.config(), Scope(attach=attach, limit=self.limit, user=self.user), backfill=backfill
+        )
 
 
 SHARED: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
@@ -106,3 +111,18 @@ def _store(ctx: click.Context, param: click.Parameter, value: Any) -> None:
     if param.name and value is not None and value is not False and value != ():
         options.given.add(param.name)
         setattr(options, param.name, getattr(options, param.name) + value if param.multiple else value)
+
+
+def find_job(snapshot: "Snapshot", given: str) -> "Job":
+    """Find the job that a user names. A bare number is a Slurm job's id."""
+    given = given.strip()
+    for job in snapshot.jobs:
+        if job.id in (given, f"slurm:{given}"):
+            return job
+    jobs = sorted((job for job in snapshot.jobs if job.kind != "system"), key=lambda job: job.name != given)
+    known = ", ".join(f"{job.id} ({job.name[:MAX_NAME]})" for job in jobs[:MAX_LISTED])
+    if len(jobs) > MAX_LISTED:
+        known += f" and {len(jobs) - MAX_LISTED:,} more"
+    raise BadInputError(
+        f"no job has the id {given!r}; {f'the jobs here are {known}' if known else 'there are no jobs here'}"
+    )

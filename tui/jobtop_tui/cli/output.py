@@ -6,15 +6,19 @@ import re
 import signal
 import stat
 import sys
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
 
 from jobtop.actions.base import Plan
-from jobtop.actions.gate import Gate
 from jobtop.errors import BadInputError
+from jobtop.sample import MetadataFile
 from jobtop.text import printable
+
+if TYPE_CHECKING:
+    from jobtop.feed import MachineFeed
 
 HEAD = 4096  # bytes; enough to tell what wrote a file
 
@@ -69,13 +73,28 @@ def check_replaceable(option: str, path: str, kind: str, start: bytes) -> None:
         )
 
 
-def confirm(gate: Gate, plan: Plan[Any], call: str) -> None:
+def confirm(feed: "MachineFeed", plan: Plan[Any], question: str) -> None:
     """Ask on the terminal, after the plan has been shown. Anything but yes raises RefusedError."""
     if not (sys.stdin and sys.stdin.isatty()):
-        raise gate.decline(plan, "there is no terminal to ask on, so nothing was changed; add --yes")
+        raise feed.refuse(
+            plan.action, "there is no terminal to ask on, so nothing was changed; add --yes", plan
+        )
     try:
-        confirmed = click.confirm(printable(call), err=True)
+        confirmed = click.confirm(printable(question), err=True)
     except click.Abort:
         confirmed = False
     if not confirmed:
-        raise gate.decline(plan, "not confirmed, so nothing was changed")
+        raise feed.refuse(plan.action, "not confirmed, so nothing was changed", plan)
+
+
+def on_host(feed: "MachineFeed") -> str:
+    """The end of a question that names the machine: ` on gpu-07`, or nothing for this one."""
+    return f" on {feed.host_name}" if feed.host_name else ""
+
+
+def not_read(files: Iterable[MetadataFile]) -> str | None:
+    """One line that names the first metadata file or folder that could not be read, or None if all were."""
+    if not (unread := [file for file in files if file.unread]):
+        return None
+    more = f" (and {len(unread) - 1:,} more)" if unread[1:] else ""
+    return f"could not read {unread[0].path}: {unread[0].evidence[0]}{more}"

@@ -3,28 +3,33 @@
 import contextlib
 import signal
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+import click
 
 from jobtop import config
 from jobtop.errors import BadInputError
 from jobtop.remote import hostlist, protocol, transports
 from jobtop.remote.cluster import Cluster, Survey
+from jobtop.remote.feed import RemoteFeed
+from jobtop.remote.gate import UnknownOutcomeError
 from jobtop.remote.stream import Stream
 from jobtop.remote.summary import Summary, summarise, totals
 from jobtop.snapshot import Snapshot
+from jobtop_tui.cli import launch
 from jobtop_tui.cli.options import Options
 from jobtop_tui.cli.output import echo
 
 if TYPE_CHECKING:
-    from textual.screen import Screen
+    from jobtop_tui.ui.screens.hosts import HostsScreen
 
 
 def cluster_of(options: Options, *, reconnect: bool) -> Cluster:
     """Nothing is started until it is entered."""
     for path in options.metadata:
-        check_whole(path)
+        check_absolute(path)
     names = hostlist.expand(options.hosts) if options.hosts else ()
     job = None
     if options.slurm_job is not None:
@@ -62,7 +67,25 @@ def cluster_of(options: Options, *, reconnect: bool) -> Cluster:
     return Cluster(names, transport, start, reconnect=reconnect)
 
 
-def check_whole(path: str) -> None:
+@contextlib.contextmanager
+def single_host(options: Options) -> Iterator[RemoteFeed]:
+    """Connect to the one host that an action is for."""
+    cluster = cluster_of(options, reconnect=False)
+    if len(cluster.hosts) != 1:
+        raise BadInputError(
+            f"an action takes one host, and this is {len(cluster.hosts)}; name one with --host"
+        )
+    with cluster:
+        [host] = cluster.hosts
+        host.tried.wait()
+        try:
+            yield RemoteFeed(own_config(options), host, streaming=False)
+        except UnknownOutcomeError as error:  # exit 2 and 3 would say that nothing was changed
+            echo(f"jobtop: {error}", err=True)
+            raise click.exceptions.Exit(1) from None
+
+
+def check_absolute(path: str) -> None:
     """Behind ssh, a relative path would mean a file in the home folder, and not the one in this folder."""
     if not path.startswith("/"):
         raise BadInputError(f"{path}: a path on another host must start with /")
@@ -75,15 +98,13 @@ def own_config(options: Options) -> config.Config:
 
 def show(options: Options) -> int:
     """The overview, or a snapshot of each host as text where there is no terminal for it."""
-    from jobtop_tui.cli import launch
-
     if not launch.has_terminal():
         return print_snapshots(options, None)
     cluster = cluster_of(options, reconnect=True)
     for host in cluster.hosts:
         host.want("summaries")
 
-    def overview() -> "Screen[Any]":
+    def overview() -> "HostsScreen":
         from jobtop_tui.ui.screens.hosts import HostsScreen
 
         return HostsScreen(cluster.hosts, cluster.job, own_config(options))

@@ -10,11 +10,9 @@ from msgspec.structs import replace
 from jobtop import config
 from jobtop.errors import BadInputError
 from jobtop.snapshot import FindingKind, Snapshot
-from jobtop_tui.cli.jobs import find_job
-from jobtop_tui.cli.options import REMOTE, VIEWING, Options, shared
-from jobtop_tui.cli.output import echo, echo_json
+from jobtop_tui.cli.options import REMOTE, VIEWING, Options, find_job, shared
+from jobtop_tui.cli.output import echo, echo_json, not_read
 from jobtop_tui.cli.param_types import SECONDS
-from jobtop_tui.cli.unread import not_read
 
 if TYPE_CHECKING:
     from jobtop.remote.cluster import Survey

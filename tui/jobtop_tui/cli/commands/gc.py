@@ -3,14 +3,14 @@
 import click
 
 from jobtop import hooks
-from jobtop.actions.gate import Gate
 from jobtop.actions.gc import GcOutcome, GcRequest
 from jobtop.config.gc import parse_signal
 from jobtop.errors import RefusedError
+from jobtop.feed import MachineFeed
+from jobtop_tui.cli.machine import machine_feed
 from jobtop_tui.cli.options import REMOTE, Options, shared
 from jobtop_tui.cli.output import confirm, echo, echo_json, write
 from jobtop_tui.cli.param_types import PID, GivenPid, Parsed
-from jobtop_tui.cli.place import place_of
 
 
 def _print_hook(ctx: click.Context, param: click.Parameter, runtime: str | None) -> None:
@@ -43,9 +43,9 @@ def command(options: Options, pid: GivenPid, signal: int | None, cuda: bool, yes
     It works on Python and Julia that were started by `jobtop run`, on a JVM, and on Python 3.14 or newer.
     Anything else is refused and is sent nothing.
     """
-    place = place_of(options)
+    feed = machine_feed(options)
     try:
-        outcome = _collect(place.gate, GcRequest((place.find(pid),), signal, cuda), yes)
+        outcome = _collect(feed, GcRequest((feed.find(*pid),), signal, cuda), yes)
     except RefusedError as refusal:
         if as_json:
             echo_json({"outcome": "refused", "freed": 0, "reason": str(refusal)})
@@ -58,13 +58,15 @@ def command(options: Options, pid: GivenPid, signal: int | None, cuda: bool, yes
     return int(collection.outcome == "pending" or collection.ended)
 
 
-def _collect(gate: Gate, request: GcRequest, yes: bool) -> GcOutcome:
-    plan = gate.plan(request)
+def _collect(feed: MachineFeed, request: GcRequest, yes: bool) -> GcOutcome:
+    plan = feed.plan(request)
     [target] = plan.targets
     if target.warning:
         if target.way == "signal" and not yes:
-            raise gate.decline(plan, f"{target.warning}; nothing was sent, and --yes sends it anyway")
+            raise feed.refuse(
+                plan.action, f"{target.warning}; nothing was sent, and --yes sends it anyway", plan
+            )
         echo(f"{target}. Warning: {target.warning}.", err=True)
         if not yes:
-            confirm(gate, plan, "Go ahead?")
-    return gate.apply(plan)
+            confirm(feed, plan, "Go ahead?")
+    return feed.apply(plan)

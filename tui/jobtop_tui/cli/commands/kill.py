@@ -9,15 +9,15 @@ import click
 from jobtop.actions.finishing import uninterrupted
 from jobtop.actions.kill import GRACE, KillOutcome, KillPlan, KillRequest, ZombieError
 from jobtop.errors import BadInputError, RefusedError
+from jobtop.feed import MachineFeed
 from jobtop.sample import ProcessId
 from jobtop.text import counted
 from jobtop.units import format_size
 from jobtop_tui.cli.commands import reset
-from jobtop_tui.cli.jobs import find_job
-from jobtop_tui.cli.options import REMOTE, Options, shared
-from jobtop_tui.cli.output import confirm, echo, echo_json
+from jobtop_tui.cli.machine import machine_feed
+from jobtop_tui.cli.options import REMOTE, Options, find_job, shared
+from jobtop_tui.cli.output import confirm, echo, echo_json, on_host
 from jobtop_tui.cli.param_types import PID, SECONDS, GivenPid
-from jobtop_tui.cli.place import Place, place_of
 from jobtop_tui.drawing.styled_text import text_of
 from jobtop_tui.drawing.table import named_command
 
@@ -55,18 +55,17 @@ def command(
     They get SIGTERM, and SIGKILL after the grace period. The exit status is 1 if any survives.
     """
     _check_choice(options, pid, job, orphans, all_users)
-    place = place_of(options)
-    gate = place.gate
-    gate.admit(KillRequest.action)
+    feed = machine_feed(options)
+    feed.admit(KillRequest.action)
     if pid:
-        processes: tuple[ProcessId, ...] = (place.find(pid),)
+        processes: tuple[ProcessId, ...] = (feed.find(*pid),)
     elif job is not None:
-        processes, job = _job(place, job.strip())
+        processes, job = _job(feed, job.strip())
     else:
-        processes = _orphans(place, options, all_users, as_json)
+        processes = _orphans(feed, options, all_users, as_json)
     if not processes:
         return _finish(KillPlan(()), _NOTHING, as_json=as_json, dry_run=dry_run)
-    plan = _plan(place, KillRequest(processes, grace=grace, job=job, all_users=all_users))
+    plan = _plan(feed, KillRequest(processes, grace=grace, job=job, all_users=all_users))
     if not as_json or not (yes or dry_run):
         echo(*_describe(plan), err=as_json)
     if dry_run:
@@ -75,15 +74,15 @@ def command(
         )
         return _finish(plan, unchanged, as_json=as_json, dry_run=True)
     if not yes:
-        confirm(gate, plan, f"Kill {counted(len(plan.targets), 'process')}{place.where}?")
+        confirm(feed, plan, f"Kill {counted(len(plan.targets), 'process')}{on_host(feed)}?")
     with uninterrupted(plan):
         # Which files are these processes' own can be told only while they live.
-        metadata = place.metadata_near(tuple(target.id for target in plan.targets))
-        outcome = gate.apply(plan)
+        metadata = feed.metadata_near(tuple(target.id for target in plan.targets))
+        outcome = feed.apply(plan)
         if not as_json:
             late = [f"Spared: {process}" for process in outcome.spared if process not in plan.spared]
             echo(outcome.summary(), *(f"Survived: {process}" for process in outcome.survivors), *late)
-    reset.after_kill(place, metadata, outcome.ended, ask=not (yes or as_json))
+    reset.after_kill(feed, metadata, outcome.ended, ask=not (yes or as_json))
     return _finish(plan, outcome, as_json=as_json, dry_run=False)
 
 
@@ -98,27 +97,29 @@ def _check_choice(
         raise BadInputError("give --user or --all-users, not both")
 
 
-def _plan(place: Place, request: KillRequest) -> KillPlan:
+def _plan(feed: MachineFeed, request: KillRequest) -> KillPlan:
     try:
-        return place.gate.plan(request)
+        return feed.plan(request)
     except ZombieError as error:
-        hint = f"; to end it and its tree: {place.jobtop} kill {error.parent.pid}" if error.parent else ""
+        hint = (
+            f"; to end it and its tree: {feed.command_prefix} kill {error.parent.pid}" if error.parent else ""
+        )
         raise RefusedError(f"{error}{hint}") from None
 
 
-def _job(place: Place, given: str) -> tuple[tuple[ProcessId, ...], str]:
+def _job(feed: MachineFeed, given: str) -> tuple[tuple[ProcessId, ...], str]:
     if given == "system":
-        raise place.gate.refuse(KillRequest.action, "`system` is the node's own services, and has no kill")
-    snapshot = place.snapshot()
+        raise feed.refuse(KillRequest.action, "`system` is the node's own services, and has no kill")
+    snapshot = feed.settled()
     job = find_job(snapshot, given)
     pids = set(job.pids)
     return tuple(process.id for process in snapshot.processes if process.pid in pids), job.id
 
 
-def _orphans(place: Place, options: Options, all_users: bool, as_json: bool) -> tuple[ProcessId, ...]:
+def _orphans(feed: MachineFeed, options: Options, all_users: bool, as_json: bool) -> tuple[ProcessId, ...]:
     """Says so if there are none to take."""
-    caller = None if all_users or options.user else place.caller()  # first, so the snapshot has its name
-    snapshot = place.snapshot()  # with --user, it holds only that user's processes
+    caller = None if all_users or options.user else feed.caller()  # first, so the snapshot has its name
+    snapshot = feed.settled()  # with --user, it holds only that user's processes
     found = {pid: f for f in snapshot.findings if f.kind == "orphans" for pid in f.pids}
     living = [process for process in snapshot.processes if process.pid in found and process.state != "zombie"]
     orphans = [process for process in living if not found[process.pid].suspected]
@@ -134,7 +135,7 @@ def _orphans(place: Place, options: Options, all_users: bool, as_json: bool) -> 
     for process in suspected:
         echo(
             f"Left alone, since it is only suspected: pid {process.pid} ({process.name}). "
-            f"To end it: {place.jobtop} kill {process.pid}@{process.start_time}",
+            f"To end it: {feed.command_prefix} kill {process.pid}@{process.start_time}",
             err=as_json,
         )
     if waiting:

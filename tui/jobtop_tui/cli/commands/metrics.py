@@ -17,6 +17,9 @@ from jobtop_tui.cli.param_types import PATH, SECONDS, Parsed
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
 
+    from jobtop.sample import Sample
+    from jobtop.snapshot import Snapshot
+
 
 def _parse_address(text: str) -> tuple[str, int]:
     match = re.fullmatch(r"\s*(?:(?:\[([\w:.%]+)\]|([\w.-]*)):)?([0-9]{1,5})\s*", text, re.ASCII)
@@ -58,12 +61,17 @@ def command(
         if listen:
             _serve(*listen, registry)
         trouble = ""
-        for snapshot in feed.snapshots():
+
+        def publish(_: "Sample", snapshot: "Snapshot") -> None:
+            nonlocal trouble
             metrics.snapshot = snapshot
             if textfile is not None:
                 trouble = _rewrite(textfile, registry, trouble)
             if end and time.monotonic() >= end:
-                return
+                feed.stop()
+
+        feed.subscribe(publish)
+        feed.run()
 
 
 def _write(file: str, registry: "CollectorRegistry") -> None:

@@ -1,6 +1,6 @@
 """`jobtop replay`"""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,7 +9,7 @@ from jobtop_tui.cli.options import Options, shared
 from jobtop_tui.cli.param_types import PATH
 
 if TYPE_CHECKING:
-    from textual.screen import Screen
+    from jobtop_tui.ui.screens.replay import ReplayScreen
 
 
 @click.command("replay")
@@ -30,7 +30,7 @@ def command(options: Options, file: str) -> int:
     with progress("Mending") as show:
         player = Player(recording, options.config(), show, at_end=not has_terminal())
 
-    def replay() -> "Screen[Any]":
+    def replay() -> "ReplayScreen":
         from jobtop_tui.ui.screens.replay import ReplayScreen
 
         return ReplayScreen(player)

@@ -7,15 +7,15 @@ from collections.abc import Collection, Mapping
 import click
 
 from jobtop.actions.finishing import uninterrupted
-from jobtop.actions.gate import Gate
 from jobtop.actions.reset import ResetOutcome, ResetPlan, ResetRequest
 from jobtop.actions.reset.leftovers import leftovers
 from jobtop.errors import BadInputError, RefusedError
+from jobtop.feed import MachineFeed
 from jobtop.sample import MetadataFile, ProcessId
+from jobtop_tui.cli.machine import machine_feed
 from jobtop_tui.cli.options import REMOTE, Options, shared
-from jobtop_tui.cli.output import confirm, echo, echo_json
+from jobtop_tui.cli.output import confirm, echo, echo_json, on_host
 from jobtop_tui.cli.param_types import PATH
-from jobtop_tui.cli.place import Place, place_of
 
 
 @click.command("reset")
@@ -34,52 +34,60 @@ def command(
 
     It shows the change first, and keeps a backup beside the file.
     """
-    place = place_of(options)
-    gate = place.gate
-    plan = gate.plan(ResetRequest(place.file(file), force=force, undo=undo))
+    feed = machine_feed(options)
+    if options.is_remote:
+        from jobtop_tui.cli.remote import check_absolute
+
+        check_absolute(file)
+    plan = feed.plan(ResetRequest(file, force=force, undo=undo))
     if not (as_json and (yes or dry_run)):
         _show(plan, err=as_json)
     if not (yes or dry_run):
-        confirm(gate, plan, f"{'Restore' if undo else 'Reset'} it{place.where}?")
-    outcome = None if dry_run else _apply(gate, plan)
+        confirm(feed, plan, f"{'Restore' if undo else 'Reset'} it{on_host(feed)}?")
+    outcome = None if dry_run else _apply(feed, plan)
     if as_json:
         done = "planned" if outcome is None else "restored" if undo else "reset"
         done = "overwritten" if outcome and not outcome.verified else done
         backups = outcome.backups if outcome else ()
         echo_json({"path": plan.path, "outcome": done, "changes": plan.changes, "backups": backups})
     elif outcome:
-        _report(place, outcome)
+        _report(feed, outcome)
     return 0 if outcome is None or outcome.verified else 1
 
 
 def after_kill(
-    place: Place, before: Mapping[str, tuple[MetadataFile, ...]], ended: Collection[ProcessId], *, ask: bool
+    feed: MachineFeed,
+    before: Mapping[str, tuple[MetadataFile, ...]],
+    ended: Collection[ProcessId],
+    *,
+    ask: bool,
 ) -> None:
     """Offer to reset what a killed job left. Consent to the kill is no consent to this."""
-    gate = place.gate
-    for plan in leftovers(before, ended, gate.plan):
+    for plan in leftovers(before, ended, feed.plan):
         if not (ask and sys.stdin and sys.stdin.isatty()):
             # A later command has not seen the process die, so to it the file may be only `unknown`.
-            force = "" if _is_plainly_stale(gate, plan) else "--force "
-            echo(f"It left a stale file: {place.jobtop} reset {force}{shlex.quote(plan.path)}", err=True)
+            force = "" if _is_plainly_stale(feed, plan) else "--force "
+            echo(
+                f"It left a stale file: {feed.command_prefix} reset {force}{shlex.quote(plan.path)}", err=True
+            )
             continue
         echo("", "It left a file that still says that it is running.")
         _show(plan)
         try:
-            confirm(gate, plan, "Reset it?")
-            _report(place, _apply(gate, plan))
+            confirm(feed, plan, "Reset it?")
+            _report(feed, _apply(feed, plan))
         except (RefusedError, BadInputError) as error:
             echo(str(error), err=True)
 
 
-def _apply(gate: Gate, plan: ResetPlan) -> ResetOutcome:
+def _apply(feed: MachineFeed, plan: ResetPlan) -> ResetOutcome:
     with uninterrupted(plan):
-        return gate.apply(plan)
+        return feed.apply(plan)
 
 
-def _is_plainly_stale(gate: Gate, plan: ResetPlan) -> bool:
+def _is_plainly_stale(feed: MachineFeed, plan: ResetPlan) -> bool:
     try:
-        return not gate.plan(ResetRequest(plan.path, force=True)).force
+        return not feed.plan(ResetRequest(plan.path, force=True)).force
     except (RefusedError, BadInputError):
         return False
 
@@ -91,7 +99,7 @@ def _show(plan: ResetPlan, err: bool = False) -> None:
     echo(*plan.lines(), *plan.advice, err=err)
 
 
-def _report(place: Place, outcome: ResetOutcome) -> None:
+def _report(feed: MachineFeed, outcome: ResetOutcome) -> None:
     echo(outcome.summary(), *(f"backup: {backup}" for backup in outcome.backups))
     if not outcome.undo:
-        echo(f"to undo: {place.jobtop} reset --undo {shlex.quote(outcome.path)}")
+        echo(f"to undo: {feed.command_prefix} reset --undo {shlex.quote(outcome.path)}")

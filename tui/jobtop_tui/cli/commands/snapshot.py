@@ -3,9 +3,8 @@
 import click
 
 from jobtop_tui.cli.options import REMOTE, VIEWING, Options, shared
-from jobtop_tui.cli.output import echo, echo_json
+from jobtop_tui.cli.output import echo, echo_json, not_read
 from jobtop_tui.cli.param_types import SECONDS
-from jobtop_tui.cli.unread import not_read
 
 
 @click.command("snapshot")

@@ -15,9 +15,8 @@ from jobtop.metadata.walk import Folder
 from jobtop.sample import MetadataFile
 from jobtop.text import counted
 from jobtop_tui.cli.options import Options, shared
-from jobtop_tui.cli.output import echo, echo_json
+from jobtop_tui.cli.output import echo, echo_json, not_read
 from jobtop_tui.cli.param_types import PATH
-from jobtop_tui.cli.unread import not_read
 
 LINK_TIMEOUT = 1  # seconds; a link may lead to a hung mount
 

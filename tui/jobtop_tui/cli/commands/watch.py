@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ import click
 from jobtop.analysis.findings.dedup import Item
 from jobtop.automation.notify import Notifier
 from jobtop.live import LiveFeed
+from jobtop.sample import Sample
 from jobtop.snapshot import Snapshot
 from jobtop_tui.cli.options import REMOTE, VIEWING, Options, shared
 from jobtop_tui.cli.output import echo, echo_json
@@ -49,11 +51,22 @@ def command(options: Options, as_json: bool, count: int | None, on_finding: str 
         status = remote.watch(options, "snapshots" if as_json else "findings", count, show)
     else:
         with options.feed() as feed:
-            feed.warm_up()
-            for snapshot in itertools.islice(feed.snapshots(), count):
-                show(snapshot)
+            _watch(feed, count, show)
     notifier.finish()
     return status
+
+
+def _watch(feed: LiveFeed, count: int | None, show: Callable[[Snapshot], None]) -> None:
+    numbers = itertools.count(1)
+
+    def show_and_count(_: Sample, snapshot: Snapshot) -> None:
+        show(snapshot)
+        if next(numbers) == count:
+            feed.stop()
+
+    feed.warm_up()
+    feed.subscribe(show_and_count)
+    feed.run()
 
 
 def _show(notifier: Notifier, as_json: bool, snapshot: Snapshot) -> None:
