@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar, get_args
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from jobtop.snapshot import FindingKind, Job, Limit, Snapshot
+from jobtop.snapshot import FindingKind, Job, Limit, Snapshot, sum_if_all_known
 from jobtop.text import printable
 from jobtop.units import MIB
 
@@ -56,17 +56,16 @@ class Metrics(Collector):
         )
 
 
-def _gpu_memory(jobs: list[Job]) -> int | None:
-    return None if any(job.gpu_memory is None for job in jobs) else sum(job.gpu_memory or 0 for job in jobs)
-
-
 _OF_JOBS: dict[str, tuple[str, Callable[[list[Job]], float | None]]] = {
     "job_memory_bytes": ("A job's memory.", lambda jobs: sum(job.memory for job in jobs)),
     "job_memory_limit_bytes": (
         "The lowest memory limit that applies to this job alone.",
         lambda jobs: jobs[0].limit if len(jobs) == 1 else None,
     ),
-    "job_gpu_memory_bytes": ("A job's GPU memory, summed over GPUs.", _gpu_memory),
+    "job_gpu_memory_bytes": (
+        "A job's GPU memory, summed over GPUs.",
+        lambda jobs: sum_if_all_known(job.gpu_memory for job in jobs),
+    ),
     "job_oom_seconds": (
         "The forecast time until a job reaches a limit. Absent without a forecast.",
         lambda jobs: min((job.oom_seconds for job in jobs if job.oom_seconds is not None), default=None),

@@ -3,12 +3,14 @@
 Sizes are bytes, times are seconds, growth is bytes a second, and unknown is None.
 """
 
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from typing import Literal, TypeVar
 
 from msgspec import Struct
 
 from jobtop.sample import GpuRole, MetadataFile, ProcessId, State
+
+NumberT = TypeVar("NumberT", int, float)
 
 LimitKind = Literal["host", "cgroup", "slurm", "rlimit", "shm", "gpu", "manual"]
 JobKind = Literal[
@@ -202,7 +204,36 @@ def is_upper_bound(job: Job) -> bool:
     return job.memory_source == "rss" and len(job.pids) > 1
 
 
+def sum_if_all_known(values: Iterable[NumberT | None]) -> NumberT | None:
+    """The sum, or None if there are no values or any is unknown, since the rest would pass for the whole."""
+    parts = list(values)
+    return sum(filter(None, parts)) if parts and None not in parts else None
+
+
+def sum_of_known(values: Iterable[NumberT | None]) -> NumberT | None:
+    """The sum of the known values, or None if none is known. It suits rates, which a new process lacks."""
+    known = [value for value in values if value is not None]
+    return sum(known) if known else None
+
+
 def gpu_memory_of(processes: Iterable[Process]) -> int | None:
-    """Unknown if any part is, since the rest would pass for the whole."""
+    """The GPU memory that these processes hold together, or None if that of a live one is unknown."""
     sizes = [p.gpu_memory for p in processes if p.gpu_memory != 0 and p.state != "zombie"]
-    return None if None in sizes else sum(filter(None, sizes))
+    return sum_if_all_known(sizes) if sizes else 0
+
+
+def update_processes(
+    known: dict[int, Process], processes: Sequence[Process]
+) -> tuple[list[Process], list[Process | None], list[Process]]:
+    """Bring `known`, which maps pids to processes, up to date with the processes of a newer snapshot.
+
+    Returns the new or changed processes, what `known` had before for each of their pids, and the processes
+    whose pids are gone. It compares by identity, so a process that has not changed costs one lookup.
+    """
+    before = known.get
+    changed = [process for process in processes if before(process.pid) is not process]
+    replaced = [before(process.pid) for process in changed]
+    for process in changed:
+        known[process.pid] = process
+    gone = known.keys() - [process.pid for process in processes] if len(known) > len(processes) else ()
+    return changed, replaced, [known.pop(pid) for pid in gone]

@@ -5,7 +5,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 
 from jobtop.sample import ProcessId
-from jobtop.snapshot import Gpu, Process, Snapshot
+from jobtop.snapshot import Gpu, Process, Snapshot, update_processes
 
 MAX_POINTS = 384  # 6 KiB, and thinning to half still leaves a chart a point for each column
 UNKNOWN = -1.0
@@ -131,18 +131,18 @@ class Histories:
             self._others[key].add(snapshot.clock, value)
 
     def _add_processes(self, snapshot: Snapshot) -> None:
-        known, before = self._processes, self._processes.get
-        for process in [p for p in snapshot.processes if before(p.pid) is not p]:
-            old = before(process.pid)
+        changed, replaced, ended = update_processes(self._processes, snapshot.processes)
+        for process, old in zip(changed, replaced, strict=True):
             if old and old.start_time != process.start_time:
                 self._forget(old)
-            known[process.pid], key = process, process.id
-            self._memory.setdefault(key, History()).add(snapshot.clock, process.rss)
+            key = process.id
+            if (memory := self._memory.get(key)) is None:
+                memory = self._memory[key] = History()
+            memory.add(snapshot.clock, process.rss)
             if process.gpu_memory or key in self._gpu_memory:
                 self._gpu_memory.setdefault(key, History()).add(snapshot.clock, process.gpu_memory)
-        if len(known) > len(snapshot.processes):
-            for pid in known.keys() - {process.pid for process in snapshot.processes}:
-                self._forget(known.pop(pid))
+        for process in ended:
+            self._forget(process)
 
     def _forget(self, process: Process) -> None:
         del self._memory[process.id]

@@ -24,6 +24,7 @@ class Delta(Struct, frozen=True, omit_defaults=True):
 def difference(before: Snapshot | None, after: Snapshot) -> Delta:
     if before is None:
         return Delta(after, whole=True)
+    # With no dict kept from tick to tick, one pass that pops is faster than `update_processes`.
     processes, jobs = {p.pid: p for p in before.processes}, {job.id: job for job in before.jobs}
     kept = tuple(name for name in _SELDOM_CHANGE if getattr(before, name) == getattr(after, name))
     changed = replace(

@@ -1,10 +1,10 @@
 """The little that the overview needs of a host, and a Slurm job's total over hosts."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from msgspec import Struct
 
-from jobtop.snapshot import Forecast, Job, Snapshot, is_upper_bound
+from jobtop.snapshot import Forecast, Job, Snapshot, is_upper_bound, sum_if_all_known
 
 MAX_FINDINGS, MAX_JOBS = 4, 8  # a summary must stay small on any host; opening it shows the rest
 MAX_TEXT = 240
@@ -58,15 +58,15 @@ def summarise(snapshot: Snapshot, job: str | None = None) -> Summary:
     oom, limit = min(doomed, key=lambda pair: pair[0].seconds, default=(None, None))
     slurm = [each for each in snapshot.jobs if each.kind == "slurm"]
     slurm.sort(key=lambda each: (each.id != job, each.oom_seconds is None, -each.memory))
-    busy = _sum(gpu.utilization for gpu in gpus)
+    busy = sum_if_all_known(gpu.utilization for gpu in gpus)
     return Summary(
         processes=len(snapshot.processes),
         cpu_percent=node.cpu_percent,
         memory_used=node.memory_used,
         memory_total=node.memory_total,
         gpus=len(gpus),
-        gpu_used=_sum(gpu.used for gpu in gpus),
-        gpu_total=_sum(gpu.total for gpu in gpus),
+        gpu_used=sum_if_all_known(gpu.used for gpu in gpus),
+        gpu_total=sum_if_all_known(gpu.total for gpu in gpus),
         gpu_utilization=None if busy is None else busy / len(gpus),
         oom=oom,
         oom_limit="" if limit is None else "cgroup" if limit.kind == "cgroup" else limit.name,
@@ -111,14 +111,8 @@ def _total(by_host: Mapping[str, JobOnHost]) -> Total:
         sum(share.processes for share in shares),
         sum(share.memory for share in shares),
         upper_bound=any(share.upper_bound for share in shares),
-        limit=_sum(share.limit for share in shares),
-        gpu_memory=_sum(share.gpu_memory for share in shares),
+        limit=sum_if_all_known(share.limit for share in shares),
+        gpu_memory=sum_if_all_known(share.gpu_memory for share in shares),
         oom_seconds=seconds,
     )
     return Total(whole, len(shares), max((share.memory, host) for host, share in by_host.items()), soonest)
-
-
-def _sum(values: Iterable[int | None]) -> int | None:
-    """Unknown if any part is, since the rest would pass for the whole."""
-    parts = list(values)
-    return sum(filter(None, parts)) if parts and None not in parts else None

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import TypeVar
 
-from jobtop.snapshot import Process
+from jobtop.snapshot import Process, update_processes
 
 Parent = int | str  # a pid, or the id of the job whose top this is
 KeyT = TypeVar("KeyT")
@@ -41,23 +41,19 @@ class JobTrees:
 
     def update(self, processes: tuple[Process, ...]) -> tuple[list[Process], set[Parent]]:
         """Returns the processes that are new or changed, and the parents whose children now group anew."""
-        known, before = self.processes, self.processes.get
-        changed = [process for process in processes if before(process.pid) is not process]
+        changed, replaced, ended = update_processes(self.processes, processes)
         moved: set[int] = set()
-        for process in changed:
-            old = before(process.pid)
-            known[process.pid] = process
+        for process, old in zip(changed, replaced, strict=True):
             (self.zombies.add if process.state == "zombie" else self.zombies.discard)(process.pid)
             if old is None or _place(old) != _place(process):
                 if old:
                     _discard(self._by_ppid, old.ppid, old.pid)
                 self._by_ppid[process.ppid].add(process.pid)
                 moved.add(process.pid)
-        if len(known) > len(processes):
-            for pid in known.keys() - {process.pid for process in processes}:
-                _discard(self._by_ppid, known.pop(pid).ppid, pid)
-                self.zombies.discard(pid)
-                moved.add(pid)
+        for process in ended:
+            _discard(self._by_ppid, process.ppid, process.pid)
+            self.zombies.discard(process.pid)
+            moved.add(process.pid)
         return changed, self._rehang(moved.union(*(self._by_ppid.get(pid, ()) for pid in moved)))
 
     def _rehang(self, pids: set[int]) -> set[Parent]:
