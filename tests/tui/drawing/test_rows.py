@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from jobtop.snapshot import Finding
 from jobtop.units import GIB
-from jobtop_tui.drawing.columns import MEMORY
+from jobtop_tui.drawing.columns import BY_TITLE
 from jobtop_tui.drawing.rows import RowList, View
 from tests.support.scripted import process, snapshot
 
@@ -39,13 +39,13 @@ processes = st.builds(
 )
 def test_rows_kept_up_to_date_equal_rows_made_afresh(ticks, view):
     """A number ends that pid. Parents are random, so there are loops and reused pids."""
-    alive, outline = {}, RowList(View(sort=MEMORY, **view))
+    alive, outline = {}, RowList(View(sort=BY_TITLE["MEM"], **view))
     for changes in ticks:
         for change in changes:
             alive.pop(change, None) if isinstance(change, int) else alive.update({change.pid: change})
         now = snapshot(*alive.values())
         outline.update(now)
-        assert list(outline.rows()) == list(outline_of(now, sort=MEMORY, **view).rows())
+        assert list(outline.rows()) == list(outline_of(now, sort=BY_TITLE["MEM"], **view).rows())
         if not view:
             assert sorted(p.pid for row in outline.rows() for p in row.processes) == sorted(alive)
 

@@ -1,7 +1,8 @@
 import pytest
 
 from jobtop.units import MIB, MINUTE
-from jobtop_tui.drawing.rows import RowList
+from jobtop_tui.drawing.columns import COLUMNS, Column
+from jobtop_tui.drawing.rows import RowList, View
 from jobtop_tui.drawing.styled_text import text_of
 from jobtop_tui.drawing.table import Table, named_command
 from tests.support.scripted import process, snapshot
@@ -36,3 +37,23 @@ def test_a_helper_of_multiprocessing_is_named_before_its_command(name, code, sho
 def test_slow_growth_is_shown_only_once_a_process_has_warmed_up(rate, minutes, shown):
     growing = process(1, growth=rate * MIB / MINUTE)
     assert (f"+{rate}M/min" in rows_at_80(snapshot(growing, clock=minutes * MINUTE))[1]) == shown
+
+
+def test_one_more_entry_gives_a_column_its_title_its_cells_and_its_order(monkeypatch):
+    parent = Column(
+        "PPID",
+        "The parent's pid",
+        width=lambda _: 5,
+        of_process=lambda process: process.ppid,
+        of_fold=lambda fold: fold[0].ppid,
+        of_job=lambda _: 0,
+        cell=lambda ppid, _: (str(ppid or ""), ""),
+        order=lambda ppid: -ppid,
+    )
+    monkeypatch.setattr("jobtop_tui.drawing.table.COLUMNS", (*COLUMNS, parent))
+    shown = snapshot(process(1, "first", ppid=77), process(2, "second", ppid=88))
+    row_list, table = RowList(View(flat=True, sort=parent)), Table.of(shown, 80, 99)
+    row_list.update(shown)
+    assert "PPID▾COMMAND" in text_of(table.heading(row_list.view))
+    ends = [text_of(table.line(row, shown.clock)).split()[-2:] for row in row_list.rows()]
+    assert ends == [["88", "second"], ["77", "first"]]

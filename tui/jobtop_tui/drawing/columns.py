@@ -1,12 +1,19 @@
-"""The one table of columns. It drives the screen, the text view, sorting and the help."""
+"""The one table of columns. It drives the screen, the text view, sorting and the help.
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+To add a column, add an entry to `COLUMNS`. A fold is one row for several siblings that run the same command.
+"""
 
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
+
+from msgspec import Struct
+
+from jobtop.snapshot import Job, Process, Snapshot, gpu_memory_of, is_upper_bound, sum_of_known
 from jobtop.text import printable
 from jobtop.units import HOUR, MIB, MINUTE, format_duration, format_growth, format_size
-from jobtop_tui.drawing.row_values import RowValues
-from jobtop_tui.drawing.styled_text import Span
+from jobtop_tui.drawing.styled_text import Span, cell_len
+
+ValueT = TypeVar("ValueT")
 
 STATES = {
     "running": ("R", "good"),
@@ -17,21 +24,53 @@ STATES = {
     "idle": ("I", "muted"),
 }
 NOTABLE_GROWTH = 10 * MIB / MINUTE  # programs grow more slowly than this as their caches fill
-WARM_UP = 5 * MINUTE  # until then nearly every program does, jobtop included
-_BLANK = ("", "")
+WARM_UP = 5 * MINUTE  # until then nearly every program grows, jobtop included
+BLANK = ("", "")
 
 
-class Column(NamedTuple):
+class Layout(NamedTuple):
+    """What the width of a column may depend on."""
+
+    snapshot: Snapshot
+    width: int  # of the whole table
+    highest_pid: int
+
+
+class Column(Struct, Generic[ValueT], frozen=True, eq=False):
+    """How to get a value for each kind of row, and how to show it and sort by it."""
+
     title: str
     description: str
-    width: int
-    cell: Callable[[RowValues, float], Span]  # given the snapshot's clock
-    order: Callable[[RowValues], Any]  # what comes first is what a person looks for
+    width: Callable[[Layout], int]  # 0 leaves the column out
+    of_process: Callable[[Process], ValueT]
+    of_fold: Callable[[Sequence[Process]], ValueT]
+    of_job: Callable[[Job], ValueT]
+    cell: Callable[[ValueT, float], Span]  # given the snapshot's clock
+    order: Callable[[ValueT], Any]  # a sort key that puts first what a person looks for
     left: bool = False
+    blank_for_zombies: bool = False
+    under_job_title: bool = False  # a job's row has its name here instead
+    sparkline: Literal["memory", "gpu"] | None = None  # the history that is drawn beside it
+
+    def of_processes(self, processes: Sequence[Process]) -> ValueT:
+        return self.of_process(processes[0]) if len(processes) == 1 else self.of_fold(processes)
+
+
+class _Memory(Struct, gc=False):
+    used: int
+    upper_bound: bool = False  # `used` counts some shared pages twice
+    limit: int | None = None
+
+
+class _Trend(Struct, gc=False):
+    oom_seconds: float | None
+    growth: float | None
+    start_time: float
+    oom_limit: str | None = None
 
 
 def used_of(used: int | None, limit: int | None) -> str:
-    """`46.9/64G`, `900M/2G`, or `?/80G`."""
+    """Format a size against its limit, as in `46.9/64G`, `900M/2G` or `?/80G`."""
     first = "?" if used is None else format_size(used)
     if limit is None:
         return first
@@ -40,90 +79,169 @@ def used_of(used: int | None, limit: int | None) -> str:
 
 
 def urgency(oom_seconds: float) -> str:
+    """The style for a forecast."""
     return "bad" if oom_seconds < HOUR else "warn"
 
 
-def _cpu(figures: RowValues, _: float) -> Span:
-    percent = figures.cpu_percent
-    if percent is None or figures.state == "zombie":
-        return _BLANK
-    text = (
-        f"{percent:.1f}"
-        if percent < 9.95
-        else f"{percent:.0f}"
-        if percent < 9999
-        else f"{percent / 1e3:.0f}k"
-    )
-    return text, "muted" if percent < 0.05 else "" if percent < 50 else "good"
-
-
-def _memory(figures: RowValues, _: float) -> Span:
-    if figures.state == "zombie":
-        return _BLANK
-    return "≤" * figures.upper_bound + used_of(figures.memory, figures.limit), ""
-
-
-def _gpu(figures: RowValues, _: float) -> Span:
-    if figures.state == "zombie":
-        return _BLANK
-    if figures.gpu_memory is None:
-        return "?", "muted"
-    return (format_size(figures.gpu_memory), "") if figures.gpu_memory else _BLANK
-
-
-def _oom(figures: RowValues, clock: float) -> Span:
-    if figures.oom_seconds is not None:
-        where = " GPU" if (figures.oom_limit or "").startswith("GPU") else ""
-        return f"~{format_duration(figures.oom_seconds)}{where}", f"{urgency(figures.oom_seconds)} strong"
-    if not figures.growth or (figures.growth < NOTABLE_GROWTH and clock - figures.start_time < WARM_UP):
-        return _BLANK
-    return f"+{format_growth(figures.growth)}", "warn" if figures.growth >= NOTABLE_GROWTH else "muted"
-
-
 def age(start_time: float, clock: float) -> str:
-    """No finer than a minute, so that quiet rows are not repainted every second."""
+    """Format an age no finer than a minute, so that quiet rows are not repainted every second."""
     minutes = int(clock - start_time) // MINUTE
     return "<1m" if minutes < 1 else "1m" if minutes == 1 else format_duration(minutes * MINUTE)
 
 
-PID = Column("PID", "Process id", 5, lambda f, _: (str(f.pid or ""), "muted"), lambda f: f.pid or 0)
-USER = Column("USER", "Owner", 5, lambda f, _: (printable(f.user), "muted"), lambda f: f.user, left=True)
-STATE = Column(
-    "S",
-    "State: R running, S sleeping, D disk wait, T stopped, Z zombie, I idle",
-    1,
-    lambda f, _: STATES.get(f.state or "", _BLANK),
-    lambda f: "ZDTRSI".find(STATES.get(f.state or "", _BLANK)[0]),
+def _user_width(layout: Layout) -> int:
+    if layout.width < 100:
+        return 5 if layout.width >= 72 else 0
+    users = {job.user for job in layout.snapshot.jobs}
+    return max(8, min(max((cell_len(printable(user)) for user in users), default=0), 12))
+
+
+def _fold_state(fold: Sequence[Process]) -> str:
+    states = {process.state for process in fold}
+    return next((state for state in ("disk-wait", "stopped", "running") if state in states), min(states))
+
+
+def _cpu_cell(percent: float | None, _: float) -> Span:
+    if percent is None:
+        return BLANK
+    style = "muted" if percent < 0.05 else "" if percent < 50 else "good"
+    if percent < 9.95:
+        return f"{percent:.1f}", style
+    return f"{percent:.0f}" if percent < 9999 else f"{percent / 1e3:.0f}k", style
+
+
+def _memory_width(layout: Layout) -> int:
+    has_limits = any(job.limit for job in layout.snapshot.jobs)
+    return len("≤46.9/128G") + (layout.width >= 100) if has_limits else 6
+
+
+def _fold_memory(fold: Sequence[Process]) -> _Memory:
+    used = sum(p.rss if p.pss is None else p.pss for p in fold)
+    return _Memory(used, upper_bound=any(p.pss is None and p.rss for p in fold))
+
+
+def _gpu_cell(size: int | None, _: float) -> Span:
+    if size is None:
+        return "?", "muted"
+    return (format_size(size), "") if size else BLANK
+
+
+def _fold_trend(fold: Sequence[Process]) -> _Trend:
+    forecast = [p for p in fold if p.oom_seconds is not None]
+    soonest = min(forecast, key=lambda p: p.oom_seconds or 0, default=fold[0])
+    growth = sum_of_known(p.growth for p in fold)
+    return _Trend(soonest.oom_seconds, growth, min(p.start_time for p in fold), soonest.oom_limit)
+
+
+def _trend_cell(trend: _Trend, clock: float) -> Span:
+    if trend.oom_seconds is not None:
+        where = " GPU" if (trend.oom_limit or "").startswith("GPU") else ""
+        return f"~{format_duration(trend.oom_seconds)}{where}", f"{urgency(trend.oom_seconds)} strong"
+    if not trend.growth or (trend.growth < NOTABLE_GROWTH and clock - trend.start_time < WARM_UP):
+        return BLANK
+    return f"+{format_growth(trend.growth)}", "warn" if trend.growth >= NOTABLE_GROWTH else "muted"
+
+
+COLUMNS: tuple[Column[Any], ...] = (
+    Column(
+        "PID",
+        "Process id",
+        width=lambda layout: max(5, len(str(layout.highest_pid))),
+        of_process=lambda process: process.pid,
+        of_fold=lambda _: 0,
+        of_job=lambda _: 0,
+        cell=lambda pid, _: (str(pid or ""), "muted"),
+        order=lambda pid: pid,
+        under_job_title=True,
+    ),
+    Column(
+        "USER",
+        "Owner",
+        width=_user_width,
+        of_process=lambda process: process.user,
+        of_fold=lambda fold: fold[0].user if all(p.user == fold[0].user for p in fold) else "*",
+        of_job=lambda job: job.user,
+        cell=lambda user, _: (printable(user), "muted"),
+        order=lambda user: user,
+        left=True,
+        under_job_title=True,
+    ),
+    Column(
+        "S",
+        "State: R running, S sleeping, D disk wait, T stopped, Z zombie, I idle",
+        width=lambda _: 1,
+        of_process=lambda process: process.state,
+        of_fold=_fold_state,
+        of_job=lambda _: "",
+        cell=lambda state, _: STATES.get(state, BLANK),
+        order=lambda state: "ZDTRSI".find(STATES.get(state, BLANK)[0]),
+        under_job_title=True,
+    ),
+    Column(
+        "CPU%",
+        "100 is one core",
+        width=lambda layout: 4 if layout.width >= 56 else 0,
+        of_process=lambda process: process.cpu_percent,
+        of_fold=lambda fold: sum_of_known(p.cpu_percent for p in fold),
+        of_job=lambda job: job.cpu_percent,
+        cell=_cpu_cell,
+        order=lambda percent: -(percent or 0),
+        blank_for_zombies=True,
+    ),
+    Column(
+        "MEM",
+        "A process's RSS. A job or a fold counts shared pages once; ≤ marks an upper bound",
+        width=_memory_width,
+        of_process=lambda process: _Memory(process.rss),
+        of_fold=_fold_memory,
+        of_job=lambda job: _Memory(job.memory, is_upper_bound(job), job.limit),
+        cell=lambda memory, _: ("≤" * memory.upper_bound + used_of(memory.used, memory.limit), ""),
+        order=lambda memory: -memory.used,
+        blank_for_zombies=True,
+        sparkline="memory",
+    ),
+    Column(
+        "GPU",
+        "GPU memory, summed over GPUs; ? if unknown",
+        width=lambda layout: 5 if layout.snapshot.gpus else 0,
+        of_process=lambda process: process.gpu_memory,
+        of_fold=gpu_memory_of,
+        of_job=lambda job: job.gpu_memory,
+        cell=_gpu_cell,
+        order=lambda size: -(size or 0),
+        blank_for_zombies=True,
+        sparkline="gpu",
+    ),
+    Column(
+        "OOM IN",
+        "Time until a limit is reached, or the growth while there is no forecast",
+        width=lambda _: 9,
+        of_process=lambda p: _Trend(p.oom_seconds, p.growth, p.start_time, p.oom_limit),
+        of_fold=_fold_trend,
+        of_job=lambda job: _Trend(job.oom_seconds, job.growth, job.start_time),
+        cell=_trend_cell,
+        order=lambda trend: (trend.oom_seconds is None, trend.oom_seconds or 0, -(trend.growth or 0)),
+    ),
+    Column(
+        "AGE",
+        "Time since it started",
+        width=lambda layout: 4 if layout.width >= 100 else 0,
+        of_process=lambda process: process.start_time,
+        of_fold=lambda fold: min(p.start_time for p in fold),
+        of_job=lambda job: job.start_time,
+        cell=lambda start_time, clock: (age(start_time, clock), "muted"),
+        order=lambda start_time: start_time,
+    ),
+    Column(
+        "COMMAND",
+        "Command line, with secrets masked",
+        width=lambda _: 0,  # the table draws it last, in the width that is left
+        of_process=lambda process: process.name,
+        of_fold=lambda fold: fold[0].name,
+        of_job=lambda job: job.name,
+        cell=lambda *_: BLANK,
+        order=str.casefold,
+        left=True,
+    ),
 )
-CPU = Column("CPU%", "100 is one core", 4, _cpu, lambda f: -(f.cpu_percent or 0))
-MEMORY = Column(
-    "MEM",
-    "A process's RSS. A job or a fold counts shared pages once; ≤ marks an upper bound",
-    6,
-    _memory,
-    lambda f: -f.memory,
-)
-GPU = Column("GPU", "GPU memory, summed over GPUs; ? if unknown", 5, _gpu, lambda f: -(f.gpu_memory or 0))
-OOM = Column(
-    "OOM IN",
-    "Time until a limit is reached, or the growth while there is no forecast",
-    9,
-    _oom,
-    lambda f: (f.oom_seconds is None, f.oom_seconds or 0, -(f.growth or 0)),
-)
-AGE = Column(
-    "AGE",
-    "Time since it started",
-    4,
-    lambda f, clock: (age(f.start_time, clock), "muted"),
-    lambda f: f.start_time,
-)
-COMMAND = Column(
-    "COMMAND",
-    "Command line, with secrets masked",
-    0,
-    lambda *_: _BLANK,
-    lambda f: f.name.casefold(),
-    left=True,
-)
-COLUMNS = (PID, USER, STATE, CPU, MEMORY, GPU, OOM, AGE, COMMAND)
+BY_TITLE = {column.title: column for column in COLUMNS}

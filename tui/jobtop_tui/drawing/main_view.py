@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import chain, islice
+from typing import Any
 
 from jobtop.analysis.history import Histories
 from jobtop.errors import RefusedError
@@ -98,7 +99,7 @@ class MainView:
     def item_at(self, y: int) -> Item | None:
         return self._items_at.get(y)
 
-    def column_at(self, x: int, y: int) -> Column | None:
+    def column_at(self, x: int, y: int) -> Column[Any] | None:
         return self._table.column_at(x) if self._table and y == self._heading_at else None
 
     def draw(self, width: int, height: int) -> list[Line]:

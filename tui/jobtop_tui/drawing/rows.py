@@ -4,12 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import filterfalse
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from jobtop.snapshot import Job, Process, Snapshot
-from jobtop_tui.drawing import row_values
 from jobtop_tui.drawing.columns import Column
 from jobtop_tui.drawing.process_tree import JobTrees, Parent
 from jobtop_tui.drawing.stable_sort import StableSorter
@@ -21,7 +20,7 @@ class View(NamedTuple):
     """What the operator chose to see."""
 
     flat: bool = False
-    sort: Column | None = None  # None is by urgency
+    sort: Column[Any] | None = None  # None is by urgency
     reverse: bool = False
     text: str = ""
     user: str | None = None
@@ -165,7 +164,7 @@ class RowList:
 
     def _sorted_jobs(self, jobs: list[Job], troubled: set[str | None]) -> list[Job]:
         if column := self._view.sort:
-            return sorted(jobs, key=lambda j: column.order(row_values.of_job(j)), reverse=self._view.reverse)
+            return sorted(jobs, key=lambda j: column.order(column.of_job(j)), reverse=self._view.reverse)
         memory = self._job_memory.settle({job.id: job.memory for job in jobs})
         soon = self._job_oom.settle({j.id: j.oom_seconds for j in jobs if j.oom_seconds is not None})
         return sorted(
@@ -183,7 +182,7 @@ class RowList:
     def _sorted_processes(self, listed: list[Process], troubled: set[int]) -> list[Process]:
         if column := self._view.sort:
             return sorted(
-                listed, key=lambda p: column.order(row_values.of_process(p)), reverse=self._view.reverse
+                listed, key=lambda p: column.order(column.of_process(p)), reverse=self._view.reverse
             )
         memory = self._memory.settle({p.pid: p.rss for p in listed})
         soon = self._oom.settle({p.pid: p.oom_seconds for p in listed if p.oom_seconds is not None})
@@ -208,7 +207,7 @@ class RowList:
             family = list(map(tuple, alike.values()))
             if column:
                 family.sort(
-                    key=lambda pids: column.order(row_values.of_processes([processes[pid] for pid in pids])),
+                    key=lambda pids: column.order(column.of_processes([processes[pid] for pid in pids])),
                     reverse=self._view.reverse,
                 )
             if family:

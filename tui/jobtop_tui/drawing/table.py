@@ -1,13 +1,12 @@
 """Lays the columns out for a width, and draws a row."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jobtop.snapshot import Job, Process, Snapshot
 from jobtop.text import command_line, counted, printable
 from jobtop.units import format_duration
-from jobtop_tui.drawing import columns, row_values
-from jobtop_tui.drawing.columns import AGE, COLUMNS, COMMAND, CPU, GPU, MEMORY, PID, STATE, USER, Column
+from jobtop_tui.drawing.columns import BLANK, BY_TITLE, COLUMNS, Column, Layout, age
 from jobtop_tui.drawing.rows import Row, View
 from jobtop_tui.drawing.styled_text import Line, cell_len, clip, crop, joined, width_of
 
@@ -15,70 +14,65 @@ MAX_COMMAND = 1000  # no terminal is wider, and a command line can be megabytes 
 _INTERPRETERS = ("python", "julia", "bash", "sh")
 _EMPTY_NAMES = ("pt_main_thread", "pt_elastic", "MainThread")  # PyTorch and Node give these to any program
 _HELPER = re.compile(r" -c '(?:import sys; )?from multiprocessing\.(\w+) import ")
-_LEAD = (PID, USER, STATE)  # a job's row has its name here instead
-
+_AGE, _COMMAND = BY_TITLE["AGE"], BY_TITLE["COMMAND"]
 
 Sparks = tuple[str, str]  # of memory, and of GPU memory
 
 
 class Table(NamedTuple):
     width: int
-    columns: tuple[tuple[Column, int], ...]
+    columns: tuple[tuple[Column[Any], int], ...]
     buckets: int  # of a sparkline; 0 for none
     gap: str  # after each column
 
     @classmethod
     def of(cls, snapshot: Snapshot, width: int, highest_pid: int, sparklines: bool = True) -> "Table":
-        widths = {column: column.width for column in COLUMNS if column is not COMMAND}
-        widths[PID] = max(PID.width, len(str(highest_pid)))
-        users = max((cell_len(printable(user)) for user in {job.user for job in snapshot.jobs}), default=0)
-        widths[USER] = USER.width if width < 100 else max(8, min(users, 12))
-        if any(job.limit for job in snapshot.jobs):
-            widths[MEMORY] = len("≤46.9/128G") + (width >= 100)
-        needless = {GPU: not snapshot.gpus, AGE: width < 100, USER: width < 72, CPU: width < 56}
-        kept = tuple((column, size) for column, size in widths.items() if not needless.get(column))
+        layout = Layout(snapshot, width, highest_pid)
+        kept = tuple((column, size) for column in COLUMNS if (size := column.width(layout)))
         buckets = 0 if width < 64 or not sparklines else 5 if width < 100 else 10
         return cls(width, kept, buckets, " " if width < 140 else "  ")
 
     def heading(self, view: View, span: float = 0) -> Line:
         line: Line = [(" ", "")]
-        for column, width in (*self.columns, (COMMAND, len(COMMAND.title))):
+        for column, width in (*self.columns, (_COMMAND, len(_COMMAND.title))):
             arrow = " " if column is not view.sort else "▴" if view.reverse else "▾"
             title = column.title.ljust(width) if column.left else column.title.rjust(width)
             line.append((title + arrow + self.gap[1:], "accent strong" if column is view.sort else "strong"))
-            if self.buckets and column in (MEMORY, GPU):
+            if self.buckets and column.sparkline:
                 line.append((format_duration(span).ljust(self.buckets) + self.gap, "muted"))
         return line
 
-    def column_at(self, x: int) -> Column:
+    def column_at(self, x: int) -> Column[Any]:
         for column, width in self.columns:
             x -= width + len(self.gap)
-            if self.buckets and column in (MEMORY, GPU):
+            if self.buckets and column.sparkline:
                 x -= self.buckets + len(self.gap)
             if x <= 0:
                 return column
-        return COMMAND
+        return _COMMAND
 
     def line(self, row: Row, clock: float, sparks: Sparks = ("", ""), tagged: bool = False) -> Line:
-        shown = row_values.of_job(row.job) if row.job else row_values.of_processes(row.processes)
+        is_zombie = not row.job and all(process.state == "zombie" for process in row.processes)
         line: Line = [("●", "accent") if tagged else (" ", "")]
-        lead = sum(width + len(self.gap) for column, width in self.columns if column in _LEAD)
+        lead = sum(width + len(self.gap) for column, width in self.columns if column.under_job_title)
         if row.job:
             line += _job_title(row.job, bool(row.open), lead)
         for column, width in self.columns:
-            if row.job and column in _LEAD:
+            if row.job and column.under_job_title:
                 continue
-            text, style = column.cell(shown, clock)
+            value = column.of_job(row.job) if row.job else column.of_processes(row.processes)
+            text, style = BLANK if is_zombie and column.blank_for_zombies else column.cell(value, clock)
             text = clip(text, width)
             fill = " " * (width - cell_len(text))
             line.append((text + fill + self.gap if column.left else fill + text + self.gap, style))
-            if self.buckets and (column is MEMORY or column is GPU):
-                spark = sparks[column is GPU]
-                style = "gpu" if column is GPU else "memory" if spark.strip(" ▁") else "faint"
+            if self.buckets and column.sparkline:
+                on_gpu = column.sparkline == "gpu"
+                spark = sparks[on_gpu]
+                style = "gpu" if on_gpu else "memory" if spark.strip(" ▁") else "faint"
                 line.append((spark.ljust(self.buckets) + self.gap, style))
         room, flags = self.width - width_of(line), _flags(row)
         if row.job:
-            with_age = all(column is not AGE for column, _ in self.columns)
+            with_age = all(column is not _AGE for column, _ in self.columns)
             return line + crop(joined([flags, _job_note(row.job, lead, clock, with_age, row.namesake)]), room)
         flags = [("  ", ""), *flags] if flags else []
         return line + crop(crop(_command(row, narrow=self.width < 100), room - width_of(flags)) + flags, room)
@@ -141,7 +135,7 @@ def _job_note(job: Job, lead: int, clock: float, with_age: bool, namesake: bool)
     scheduled = job.kind in ("slurm", "pod", "container", "clearml")
     notes = [
         printable(job.id) if scheduled or namesake else "",
-        f"up {columns.age(job.start_time, clock)}" if with_age else "",
+        f"up {age(job.start_time, clock)}" if with_age else "",
         counted(len(job.pids), "process"),
         printable(job.user),
     ]

@@ -12,7 +12,7 @@ from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import Feed
 from jobtop.snapshot import Finding, Node, Snapshot
 from jobtop.units import DAY, HOUR, MINUTE, format_duration
-from jobtop_tui.drawing.columns import COLUMNS, Column
+from jobtop_tui.drawing.columns import BY_TITLE, Column
 from jobtop_tui.drawing.cursor import Gone, key_of
 from jobtop_tui.drawing.main_view import MainView
 from jobtop_tui.drawing.rows import Row, View
@@ -180,10 +180,10 @@ class MonitorScreen(Closable[None]):
         self._set_view(**{field: not getattr(self.board.outline.view, field)})
 
     def action_sort_by(self, title: str) -> None:
-        self._set_view(sort=next(column for column in COLUMNS if column.title == title), reverse=False)
+        self._set_view(sort=BY_TITLE[title], reverse=False)
 
     def action_sort(self) -> None:
-        choices: dict[str, Column | None] = {"Urgency, then memory": None, **{c.title: c for c in COLUMNS}}
+        choices: dict[str, Column[Any] | None] = {"Urgency, then memory": None, **BY_TITLE}
         self._choose("Sort by", "sort", list(choices), list(choices.values()))
 
     def action_user(self) -> None:
