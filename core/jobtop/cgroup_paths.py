@@ -11,4 +11,5 @@ def lineage(path: str) -> tuple[str, ...]:
 
 
 def is_within(path: str | None, ancestor: str) -> bool:
+    """Whether the cgroup is `ancestor` or lies below it."""
     return path is not None and ancestor in lineage(path)

@@ -1,4 +1,4 @@
-"""Raw readings from one look at one machine. Sizes are bytes, times are seconds, unknown is None."""
+"""Raw readings of one machine at one moment. Sizes are bytes, times are seconds, unknown is None."""
 
 from typing import Literal, NamedTuple
 
@@ -28,7 +28,7 @@ Awaited = Literal[
 
 
 class ProcessId(NamedTuple):
-    """A pid is reused; a pid with its start time is not."""
+    """The identity of a process. A pid is reused; a pid with its start time is not."""
 
     pid: int
     start_time: float
@@ -58,6 +58,8 @@ class Overlap(Struct, frozen=True, gc=False, array_like=True):
 
 
 class ProcessSample(Struct, frozen=True, gc=False, omit_defaults=True):
+    """One process, as /proc shows it."""
+
     pid: int
     start_time: float
     ppid: int
@@ -94,17 +96,22 @@ class ProcessSample(Struct, frozen=True, gc=False, omit_defaults=True):
 
     @property
     def pss(self) -> int | None:
-        """As last read, plus what RSS has gained since."""
+        """The PSS as last read, plus what RSS has gained since; None if it was never read."""
         return None if self.overlap is None else max(0, self.rss - self.overlap.total)
 
     @property
     def held(self) -> int:
-        """Its share of what cannot be reclaimed, swap included; without PSS, an upper bound."""
+        """The process's share of the memory that cannot be reclaimed, swap included.
+
+        Without PSS it is an upper bound.
+        """
         others = self.overlap.held if self.overlap else 0
         return max(0, self.rss - self.cache - self.lazy - others) + self.swap
 
 
 class HostSample(Struct, frozen=True, omit_defaults=True):
+    """The figures of the whole machine."""
+
     name: str
     cpus: int
     cpu_busy: float | None = None  # seconds since boot, summed over CPUs
@@ -124,6 +131,8 @@ class HostSample(Struct, frozen=True, omit_defaults=True):
 
 
 class CgroupSample(Struct, frozen=True, omit_defaults=True):
+    """The memory figures of one cgroup."""
+
     path: str
     limit: int | None = None
     high: int | None = None  # where the kernel throttles
@@ -141,6 +150,8 @@ class CgroupSample(Struct, frozen=True, omit_defaults=True):
 
 
 class GpuProcess(Struct, frozen=True, gc=False, omit_defaults=True):
+    """One process's use of one GPU."""
+
     pid: int | None  # None if the driver's pid cannot be shown to be a process that jobtop sees
     memory: int | None
     role: GpuRole = "compute"
@@ -167,13 +178,15 @@ class GpuSample(Struct, frozen=True, omit_defaults=True):
 
 
 class GpuReading(Struct, frozen=True, omit_defaults=True):
+    """The driver's answer about all GPUs."""
+
     gpus: tuple[GpuSample, ...] = ()
     fault: str | None = None  # of the whole driver; having no driver is not a fault
     pending: bool = False  # the driver has not answered yet, and is not yet late
 
 
 class OomKill(Struct, frozen=True, omit_defaults=True):
-    """An entry in the kernel's log."""
+    """An OOM kill in the kernel's log."""
 
     clock: float
     pid: int | None  # None if jobtop is in another pid namespace than the log
@@ -214,13 +227,15 @@ class ShmFile(Struct, frozen=True, omit_defaults=True):
 
 
 class SlurmJob(Struct, frozen=True, omit_defaults=True):
-    """What squeue says."""
+    """The state of a job, as squeue gives it."""
 
     ended: bool
     end_time: float | None = None  # when its time runs out, by the wall clock
 
 
 class RestingThread(Struct, frozen=True, gc=False, array_like=True):
+    """A sleeping thread, and when it last ran. It dates a stall that began before jobtop did."""
+
     process: ProcessId
     last_ran: float  # on the scale of `clock`
     cpu_seconds: float
@@ -238,7 +253,7 @@ class Wait(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class OrphanEvidence(Struct, frozen=True, omit_defaults=True):
-    """What a process that may be an orphan waits on, and what it has to show for its life."""
+    """What a process that may be an orphan waits on, and the signs that it has done work."""
 
     process: ProcessId
     threads: frozenset[ThreadState] = frozenset()  # empty if they may not be read
@@ -248,7 +263,7 @@ class OrphanEvidence(Struct, frozen=True, omit_defaults=True):
     wakes: float | None = None  # when its main thread's sleep ends, if that can be read
     wrote: bool = False  # through any descriptor
     writes_files: bool = False  # it has written to storage, or writes with a file of its own open
-    writing: bool = False  # while jobtop looked
+    writing: bool = False  # while jobtop read it
     listens: bool = False
     listens_to_job: bool = False  # on one of multiprocessing's own sockets, as a Manager does
     connected: bool = False  # to the network
@@ -258,7 +273,7 @@ class OrphanEvidence(Struct, frozen=True, omit_defaults=True):
 
 
 class Traces(Struct, frozen=True, omit_defaults=True):
-    """What dead jobs leave behind. It is slow to read, so it is read seldom and is None until then."""
+    """The readings of the slow probes. They are taken seldom, and each is None until its first."""
 
     gpu_holders: tuple[ProcessId, ...] | None = None  # have /dev/nvidia* open
     unpiped: tuple[ProcessId, ...] | None = None  # multiprocessing's helpers with no pipe to their parent
@@ -268,10 +283,12 @@ class Traces(Struct, frozen=True, omit_defaults=True):
     waits: tuple[Wait, ...] | None = None  # of processes that worked and are quiet, and of their relatives
     parent_waits: tuple[Wait, ...] | None = None  # of the parents of zombies
     unconnected: tuple[ProcessId, ...] | None = None  # launchers with no child and no TCP connection
-    orphan_evidence: tuple[OrphanEvidence, ...] | None = None  # of those that the analysis asked about
+    orphan_evidence: tuple[OrphanEvidence, ...] | None = None  # of the processes that the analysis named
 
 
 class MetadataFile(Struct, frozen=True, omit_defaults=True):
+    """A file in which another tool says that a job is running, and jobtop's verdict on it."""
+
     path: str
     format: str
     verdict: Verdict
@@ -281,9 +298,10 @@ class MetadataFile(Struct, frozen=True, omit_defaults=True):
 
 
 class Sample(Struct, frozen=True, omit_defaults=True):
-    """`changed` and `ended` are relative to the sample before; the first has every process in `changed`.
+    """All the readings of one tick.
 
-    A reused pid is in both, and `ended` applies first.
+    `changed` and `ended` are relative to the sample before; the first has every process in `changed`. A
+    reused pid is in both, and `ended` applies first.
     """
 
     time: float  # the wall clock, which can jump

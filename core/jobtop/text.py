@@ -20,7 +20,7 @@ def command_line(command: Iterable[str]) -> str:
 
 
 def signal_name(number: int) -> str:
-    """`SIGTERM`, or `signal 35` for one that has no name."""
+    """The name of a signal: `SIGTERM`, or `signal 35` for one that has none."""
     try:
         return signal.Signals(number).name
     except ValueError:
@@ -28,6 +28,6 @@ def signal_name(number: int) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """`1 process`, `3 processes`."""
+    """A number with its noun: `1 process`, `3 processes`."""
     plural = "es" if noun.endswith("s") else "s"
     return f"{count:,} {noun}{'' if count == 1 else plural}"

@@ -43,7 +43,7 @@ def parse_duration(text: str) -> float:
 
 
 def format_size(size: float) -> str:
-    """At most five characters: `0`, `12M`, `1.2G`, `38.1G`, `212G`."""
+    """A size in at most five characters: `0`, `12M`, `1.2G`, `38.1G`, `212G`."""
     if size < KIB:
         return f"{size:.0f}B" if size >= 1 else "0"
     for prefix in _PREFIXES:  # noqa: B007
@@ -55,7 +55,7 @@ def format_size(size: float) -> str:
 
 
 def format_duration(seconds: float) -> str:
-    """As precise as a person needs: `45s`, `42m`, `3.5h`, `30h`, `4d`."""
+    """A duration, as precise as a person needs: `45s`, `42m`, `3.5h`, `30h`, `4d`."""
     if seconds < 99.5:
         return f"{max(seconds, 0):.0f}s"
     if seconds < 99.5 * MINUTE:
@@ -75,7 +75,7 @@ def format_growth(rate: float) -> str:
 
 
 def format_range(earliest: float, latest: float | None) -> str:
-    """`35-55m`, `50m-2h`, or `35m or later`."""
+    """A range of durations: `35-55m`, `50m-2h`, or `35m or later`."""
     first = format_duration(earliest)
     if latest is None:
         return f"{first} or later"

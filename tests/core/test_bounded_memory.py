@@ -58,16 +58,16 @@ def short_jobs(ticks, largest=None):
 
 def test_a_nodes_recorder_holds_no_more_after_many_short_jobs_and_keeps_the_largest(tmp_path):
     analyser, histories, findings, counts = Analyser(Config()), Histories(), NewFindings(), {}
-    with contextlib.closing(Writer(str(tmp_path / "node"), Origin())) as store:
+    with contextlib.closing(Writer(str(tmp_path / "node"), Origin())) as writer:
         for tick, sample in enumerate(short_jobs(1600, largest=70)):
             snapshot = analyser.analyse(sample)
             histories.add(snapshot)
             findings.notes(snapshot)
-            store.add(sample, snapshot)
+            writer.add(sample, snapshot)
             if tick in {520, 1544}:  # at the same point in the stretches of every level that has had one
-                store.save()
-                counts[tick] = entries(analyser, histories, findings, store)
-        store.save()
+                writer.save()
+                counts[tick] = entries(analyser, histories, findings, writer)
+        writer.save()
     assert counts[1544] - counts[520] < 500  # half an entry for each job
     thinned = read(tmp_path / "node", effort=0)
     assert max(p.rss for sample in thinned for p in sample.changed) == GIB
@@ -77,10 +77,10 @@ def test_a_nodes_recorder_holds_no_more_after_many_short_jobs_and_keeps_the_larg
 def test_a_report_holds_no_more_after_many_short_jobs():
     analyser, samples, counts = Analyser(Config()), short_jobs(1200), []
     first = next(samples)
-    witness = JobTracker(first, analyser.analyse(first))
+    tracker = JobTracker(first, analyser.analyse(first))
     for sample in samples:
-        witness.add(sample, analyser.analyse(sample))
-        counts.append(entries(witness) if len(counts) % 20 == 0 else 0)
+        tracker.add(sample, analyser.analyse(sample))
+        counts.append(entries(tracker) if len(counts) % 20 == 0 else 0)
     assert max(counts[600:]) <= 1.1 * max(counts[:600])
 
 

@@ -1,4 +1,4 @@
-"""Made-up samples, for what cannot be staged on real processes or would take hours."""
+"""Made-up samples, for what cannot be set up on real processes or would take hours."""
 
 from msgspec.structs import replace
 
@@ -20,7 +20,7 @@ def process(pid, ppid=1, name="python", cgroup=None, tags=None, address_limit=No
 
 
 class Machine:
-    """Give it whole tables of processes, and it feeds an analyser the differences."""
+    """Feeds an analyser the differences between the whole tables of processes that it is given."""
 
     def __init__(self, config=None, limit=None, user=None):
         self.analyser = Analyser(config or Config(), limit, user)

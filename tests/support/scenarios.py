@@ -1,4 +1,4 @@
-"""Plays many incidents and healthy look-alikes at once, for a test that has a PID namespace of its own."""
+"""Runs many incidents and healthy look-alikes at once, for a test that has a PID namespace of its own."""
 
 import contextlib
 import os
@@ -31,7 +31,10 @@ _CASE = re.compile(rb"(?:^|\0)CASE=([^\0]+)")
 
 
 class Case(NamedTuple):
-    """`script` is for sh, with $PYTHON, $SCENE, $WORKLOADS, an empty $FOLDER, and $CUE, a file to come."""
+    """One incident or healthy look-alike.
+
+    `script` is for sh, with $PYTHON, $SCENE, $WORKLOADS, an empty $FOLDER, and $CUE, a file to come.
+    """
 
     name: str
     script: str
@@ -45,7 +48,7 @@ def private_shm():
 
 
 def case_of(pid):
-    """A zombie has no environment, so its parent's counts."""
+    """The name of the case that a process belongs to. A zombie has no environment, so its parent's counts."""
     with contextlib.suppress(OSError, psutil.Error):
         if (process := psutil.Process(pid)).status() == psutil.STATUS_ZOMBIE:
             pid = process.threads()[-1].id if process.num_threads() > 1 else process.ppid()
@@ -58,7 +61,9 @@ def pids_of(name):
     return [pid for pid in psutil.pids() if case_of(pid) == name]
 
 
-class Stage:
+class Scenarios:
+    """Starts the cases, and waits until each is ready."""
+
     def __init__(self, spawn, folder, cases, python=sys.executable):
         private_shm()
         self.cases, self._cue = cases, folder / "cue"
@@ -73,7 +78,7 @@ class Stage:
             assert select.select([process.stdout], [], [], 100)[0], f"{case.name} is not ready"
             assert any("ready" in line for line in process.stdout), f"{case.name} ended before it was ready"
 
-    def play(self, age=0):
+    def check(self, age=0):
         """Watch, give the cue when all is `age` seconds old, and hold every case to what it must show."""
         wanted = {case.name: set(case.finds.split()) for case in self.cases}
         with LiveFeed(config.load()) as feed:

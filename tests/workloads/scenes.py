@@ -119,15 +119,15 @@ def announced_helper(how):
     helper(how, "setsid")
 
 
-def agent(task, *scene):
+def agent(task, *scenario):
     tags = {"CLEARML_TASK_ID": task, "CLEARML_WORKER_ID": "node:0"}
-    subprocess.run([*AGAIN, *scene], env=os.environ | tags, check=False)
+    subprocess.run([*AGAIN, *scenario], env=os.environ | tags, check=False)
     rest()
 
 
-def subreaper(*scene, new_session=True):
+def subreaper(*scenario, new_session=True):
     LIBC.prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
-    subprocess.Popen([*AGAIN, *scene], start_new_session=new_session)
+    subprocess.Popen([*AGAIN, *scenario], start_new_session=new_session)
     while True:
         try:
             os.wait()
@@ -135,8 +135,8 @@ def subreaper(*scene, new_session=True):
             rest()
 
 
-def close_subreaper(*scene):
-    subreaper(*scene, new_session=False)
+def close_subreaper(*scenario):
+    subreaper(*scenario, new_session=False)
 
 
 def container(method, *command):
@@ -148,9 +148,9 @@ def container(method, *command):
     own.kill()
 
 
-def daemon(*scene):
+def daemon(*scenario):
     daemonise()
-    globals()[scene[0]](*scene[1:])
+    globals()[scenario[0]](*scenario[1:])
 
 
 def starts_a_daemon():
@@ -342,9 +342,9 @@ def until_cue(file):
         time.sleep(0.1)
 
 
-def on_gpu(*scene):
+def on_gpu(*scenario):
     os.open("/dev/nvidia0", os.O_RDONLY)
-    globals()[scene[0]](*scene[1:])
+    globals()[scenario[0]](*scenario[1:])
 
 
 if __name__ == "__main__":

@@ -20,6 +20,8 @@ _JobInputs = dict[str, tuple[CgroupSample | None, list[tuple[Limit, bool]]]]
 
 
 class Analyser:
+    """Keeps the state between samples: the tree, the jobs, the forecasts and each rule's memory."""
+
     def __init__(self, config: Config, limit: int | None = None, user: str | None = None) -> None:
         self._config, self._user = config, user
         self._tree = tree = ProcessTree()
@@ -32,7 +34,7 @@ class Analyser:
         self._rules = [rule(config.findings) for rule in RULES]
         self._processes: dict[int, Process] = {}
         self._jobs: dict[str, Job] = {}
-        self._cpu: dict[int, float] = {}  # of those that used any in the last tick
+        self._cpu: dict[int, float] = {}  # percent, by pid, of the processes that used any in the last tick
         self._soonest: dict[int, tuple[float, str]] = {}
         self._job_inputs: _JobInputs = {}
         self._first_clock: float | None = None
@@ -41,7 +43,10 @@ class Analyser:
         self._ending: Ending | None = None
 
     def analyse(self, sample: Sample, in_passing: bool = False) -> Snapshot:
-        """`in_passing` is for a sample that only builds up history: it gets no rates and no forecasts."""
+        """The snapshot of the next sample.
+
+        With `in_passing`, the sample only builds up history, and gets no rates and no forecasts.
+        """
         if self._first_clock is None:
             self._first_clock = sample.clock
         change = self._tree.update(sample)
@@ -50,7 +55,9 @@ class Analyser:
         unlisted = self._gpus.unlisted
         stale = regrouped | change.before.keys() | self._gpus.update(sample, self._tree.processes)
         limits = self._forecasts.update(sample, change, self._limits.find(sample, change), in_passing)
-        stale |= self._forecasts.regrown | self._update_cpu(sample, change) | self._update_soonest(limits)
+        stale |= (
+            self._forecasts.growth_changed | self._update_cpu(sample, change) | self._update_soonest(limits)
+        )
         if unlisted != self._gpus.unlisted or (self._last and self._last.clock == self._first_clock):
             stale = set(self._tree.processes)
         changed_jobs |= self._update_processes(stale, change)
@@ -65,10 +72,10 @@ class Analyser:
     @property
     def suspects(self) -> set[ProcessId]:
         """The processes that may be orphans, on which the next sample should have evidence."""
-        return self._grouping.judge.asked
+        return self._grouping.judge.needs_evidence
 
     def limits_over(self, pid: int) -> tuple[str, ...]:
-        """The names of those that applied to a process in the last sample, the least room first."""
+        """The names of the limits on a process in the last sample, the one with the least free first."""
         process = self._tree.processes.get(pid)
         limits = [limit for limit, covers, _ in self._limits.last if process and covers(process)]
         limits.sort(key=lambda limit: (limit.kind == "shm", limit.limit - (limit.used or 0)))
@@ -81,7 +88,7 @@ class Analyser:
         self._job_cgroups.update(sample, jobs, [*regrouped, *moved])
 
     def _update_cpu(self, sample: Sample, change: Change) -> set[int]:
-        """Returns those that were busy before."""
+        """Work out each process's CPU use, and return the pids that were busy in the tick before."""
         was_busy, self._cpu = set(self._cpu), {}
         if not self._last or sample.clock <= self._last.clock:
             return was_busy
@@ -104,7 +111,7 @@ class Analyser:
         return before.keys() | self._soonest.keys()
 
     def _update_processes(self, stale: set[int], change: Change) -> set[str]:
-        """Returns the jobs of those that came out different."""
+        """Rebuild the stale processes, and return the jobs of those that changed."""
         for pid in change.ended:
             del self._processes[pid]
         jobs = set()
@@ -215,7 +222,10 @@ def _node(host: HostSample, before: HostSample | None) -> Node:
 
 
 def _only_user(snapshot: Snapshot, user: str) -> Snapshot:
-    """Limits and GPUs stay, since others' use of them can end this user's jobs too."""
+    """The snapshot narrowed to one user's processes, jobs and findings.
+
+    Limits and GPUs stay, since others' use of them can end this user's jobs too.
+    """
     processes = tuple([process for process in snapshot.processes if process.user == user])
     pids, jobs = {process.pid for process in processes}, {process.job for process in processes}
 

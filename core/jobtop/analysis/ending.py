@@ -20,20 +20,23 @@ KILLED_CHILD = 128 + signal.SIGKILL  # what a shell exits with
 def ending(
     sample: Sample, root: ProcessSample | None, kills: Iterable[Kill], elapsed: float
 ) -> Ending | None:
-    """`root` is the attached process as it last was alive, and `elapsed` the time since the sample before."""
+    """How the attached process ended, or None while it lives.
+
+    `root` is the attached process as it last was alive, and `elapsed` the time since the sample before.
+    """
     if not sample.exit:
         return None
     pid, status = sample.exit.process.pid, sample.exit.wait_status
     who = f"{root.name} {pid}" if root else f"pid {pid}"
     lost = any(other != pid for other in sample.ended)
-    near = [
+    related = [
         k
         for k in kills
-        if root and _is_near(k, root, sample) and sample.clock - k.clock <= elapsed + AFTERMATH_SECONDS
+        if root and _may_concern(k, root, sample) and sample.clock - k.clock <= elapsed + AFTERMATH_SECONDS
     ]
     window = elapsed + EVIDENCE_SECONDS + (SECONDS_PER_GIB * root.rss / GIB if root else 0)
-    just_now = [kill for kill in near if sample.clock - kill.clock <= window]
-    aside = ", after the kernel OOM-killed a process in its cgroup" if near else ""
+    just_now = [kill for kill in related if sample.clock - kill.clock <= window]
+    aside = ", after the kernel OOM-killed a process in its cgroup" if related else ""
     if status is not None and os.WIFEXITED(status):
         code = os.WEXITSTATUS(status)
         summary = f"{who} exited with code {code}{aside}"
@@ -42,16 +45,17 @@ def ending(
         by_oom = code == KILLED_CHILD and any(kill.deaths or lost or not shared for kill in just_now)
         return Ending(pid, "oom-killed" if by_oom else "exited", summary, code)
     number = None if status is None else os.WTERMSIG(status)
-    if root and number in {None, signal.SIGKILL} and any(_hit(kill, root, number) for kill in just_now):
+    if root and number in {None, signal.SIGKILL} and any(_is_victim(kill, root, number) for kill in just_now):
         return Ending(pid, "oom-killed", f"{who} was OOM-killed by the kernel", signal=int(signal.SIGKILL))
     if number is None:
         return Ending(pid, "unknown", f"{who} has ended{aside}; only its parent was told how")
-    if number == signal.SIGKILL and not near:
+    if number == signal.SIGKILL and not related:
         aside = "; jobtop saw no evidence of an OOM kill"
     return Ending(pid, "signalled", f"{who} was killed by {signal_name(number)}{aside}", signal=number)
 
 
-def _is_near(kill: Kill, root: ProcessSample, sample: Sample) -> bool:
+def _may_concern(kill: Kill, root: ProcessSample, sample: Sample) -> bool:
+    """Whether the kill may have hit the attached process or another in its cgroup."""
     if kill.clock < root.start_time:
         return False
     if kill.logged and kill.logged.pid == root.pid:
@@ -66,8 +70,8 @@ def _is_near(kill: Kill, root: ProcessSample, sample: Sample) -> bool:
     return not tells and sample.clock - kill.clock <= EVIDENCE_SECONDS and is_within(own, kill.cgroup)
 
 
-def _hit(kill: Kill, root: ProcessSample, number: int | None) -> bool:
-    """The log names it; or it died of SIGKILL just as the kernel killed a process that nothing names."""
+def _is_victim(kill: Kill, root: ProcessSample, number: int | None) -> bool:
+    """Whether the log names the process, or it died of SIGKILL at the time of a kill that names none."""
     if kill.logged and kill.logged.pid is not None:
         return kill.logged.pid == root.pid
     if kill.deaths >= kill.count:  # others died first, and account for it

@@ -10,15 +10,20 @@ IDLE_USE = GIB  # more than any driver holds on a GPU that nobody uses
 
 
 class GpuUse:
+    """Each GPU's figures, and the GPU memory of each process."""
+
     def __init__(self) -> None:
         self.gpus: tuple[Gpu, ...] = ()
         self.roles: dict[int, GpuRole] = {}
         self.unlisted: int | None = None  # the GPU memory of a process that the driver does not list
-        self.memory: dict[int, int | None] = {}  # of those that it lists, summed over GPUs
+        self.memory: dict[int, int | None] = {}  # of the processes that it lists, summed over GPUs
         self._idle_since: dict[str, float] = {}
 
     def update(self, sample: Sample, known: Container[int]) -> set[int]:
-        """Returns the listed pids whose figures changed. The caller watches `unlisted` for the rest."""
+        """Take in a sample, and return the listed pids whose figures changed.
+
+        The caller watches `unlisted` for the rest.
+        """
         reading, memory, roles = sample.gpus, self.memory, self.roles
         self.memory, self.roles = {}, {}
         for gpu in reading.gpus:

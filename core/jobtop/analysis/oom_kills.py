@@ -15,6 +15,8 @@ MAX_KILLS = 100
 
 @dataclass
 class Kill:
+    """One OOM kill from the log, or several that a counter showed at once."""
+
     clock: float
     cgroup: str | None  # the victim's or one above it; None if unknown
     count: int = 1
@@ -25,27 +27,31 @@ class Kill:
 
 
 class OomKills:
+    """The recent OOM kills, each counted once however many sources show it."""
+
     def __init__(self) -> None:
         self.recent: list[Kill] = []
         self._counts: dict[str | None, int] = {}
         self._foreign: list[Kill] = []  # neighbours of the attached tree, which its cgroup counts too
-        self._homes: set[str] = set()  # the cgroups in which the attached tree has run
+        self._tree_cgroups: set[str] = set()  # the cgroups in which the attached tree has run
         self._numbers = itertools.count(1)
 
     def update(self, sample: Sample) -> None:
         paths = {cgroup.path for cgroup in sample.cgroups}
         if sample.attached:
-            self._homes |= {process.launch.cgroup for process in sample.changed if process.launch.cgroup}
+            self._tree_cgroups |= {
+                process.launch.cgroup for process in sample.changed if process.launch.cgroup
+            }
         for logged in sample.oom_kills:
             # The log covers the whole host, and may hide a victim's cgroup behind its rate limit.
             ours = logged.cgroup in paths or logged.limit_cgroup in paths
-            if self._homes:
-                ours = logged.cgroup in self._homes
+            if self._tree_cgroups:
+                ours = logged.cgroup in self._tree_cgroups
             if sample.complete or ours:
                 kill = Kill(logged.clock, logged.cgroup, logged=logged, number=next(self._numbers))
                 (self._foreign if logged.foreign else self.recent).append(kill)
         for path, rise in self._rises(sample).items():
-            if self._speaks_for_tree(path) and (new := self._unexplained(path, rise, sample.clock)):
+            if self._counts_for_tree(path) and (new := self._unexplained(path, rise, sample.clock)):
                 self.recent.append(
                     Kill(sample.clock, path, new, number=next(self._numbers), counted={path: new})
                 )
@@ -53,8 +59,8 @@ class OomKills:
             [kill for kill in kills if sample.clock - kill.clock < RECENT_SECONDS][-MAX_KILLS:]
             for kills in (self.recent, self._foreign)
         )
-        if not self._homes.isdisjoint(paths):
-            self._homes &= paths
+        if not self._tree_cgroups.isdisjoint(paths):
+            self._tree_cgroups &= paths
 
     def count_deaths(self, sample: Sample, change: Change) -> None:
         if sample.exit or not self.recent:
@@ -74,15 +80,21 @@ class OomKills:
         risen.sort(key=lambda path: -len(path or ""))
         return {path: self._counts[path] - before[path] for path in risen}
 
-    def _speaks_for_tree(self, path: str | None) -> bool:
-        """An ancestor counts other jobs' kills too, so it stands in only for a cgroup with no counter."""
-        return not self._homes or any(
-            path == next((above for above in lineage(home) if above in self._counts), None)
-            for home in self._homes
+    def _counts_for_tree(self, path: str | None) -> bool:
+        """Whether this counter is the attached tree's.
+
+        An ancestor counts other jobs' kills too, so it stands in only for a cgroup with no counter.
+        """
+        return not self._tree_cgroups or any(
+            path == next((above for above in lineage(cgroup) if above in self._counts), None)
+            for cgroup in self._tree_cgroups
         )
 
     def _unexplained(self, path: str | None, rise: int, clock: float) -> int:
-        """How much of a counter's rise is news. A known kill explains each counter's rise only once."""
+        """The part of a counter's rise that no known kill explains.
+
+        A kill explains each counter's rise only once.
+        """
         for kill in (*self._foreign, *self.recent):
             inside = path is None or kill.cgroup is None or is_within(kill.cgroup, path)
             if inside and clock - kill.clock <= SAME_KILL_SECONDS:

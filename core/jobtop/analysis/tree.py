@@ -8,13 +8,15 @@ from jobtop.sample import ProcessSample, Sample
 
 @dataclass
 class Change:
-    """What one sample did to the tree."""
+    """The processes that one sample changed or ended."""
 
     before: dict[int, ProcessSample | None] = field(default_factory=dict)  # of each changed pid; None if new
     ended: dict[int, ProcessSample] = field(default_factory=dict)
 
 
 class ProcessTree:
+    """The processes by pid, with an index of their children."""
+
     def __init__(self) -> None:
         self.processes: dict[int, ProcessSample] = {}
         self._children: dict[int, dict[int, None]] = {}
@@ -46,14 +48,14 @@ class ProcessTree:
         return [self.processes[child] for child in self._children.get(pid, ()) if child != pid]
 
     def ancestors(self, process: ProcessSample) -> Iterator[ProcessSample]:
-        """Nearest first."""
+        """The process's ancestors, nearest first."""
         for _ in self.processes:  # reads are not atomic, so parents can form a loop
             if not (parent := self.parent(process)):
                 return
             yield (process := parent)
 
     def descendants(self, pid: int) -> Iterator[ProcessSample]:
-        """Parents before their children."""
+        """The process's descendants, parents before their children."""
         seen, unvisited = {pid}, [pid]
         while unvisited:
             for child in self.children(unvisited.pop()):

@@ -23,7 +23,7 @@ MAX_FILE = MIB
 
 
 class Settings(Section, frozen=True):
-    """What a user's file may say."""
+    """The keys that a user's file may set."""
 
     read_only: Annotated[bool, Meta(description="Refuse every action. Nothing turns it back off.")] = False
     interval: Annotated[Duration, Meta(description="Time between samples.")] = Duration(1)
@@ -43,10 +43,14 @@ class Settings(Section, frozen=True):
 
 
 class SiteSettings(Settings, frozen=True):
+    """The keys that the site's file may set."""
+
     read_only_except: tuple[str, ...] = ()
 
 
 class Config(Settings, frozen=True):
+    """The settings in force, and what made them read-only."""
+
     read_only_source: str | None = None
 
 
@@ -58,19 +62,19 @@ def user_file() -> Path | None:
 
 
 def load(*, read_only: bool = False, interval: float | None = None, site_file: Path = SITE_FILE) -> Config:
-    """Raises BadInputError, naming the file and the key."""
+    """Read and merge the settings. A bad file raises BadInputError, which names the file and the key."""
     own_file = user_file()
-    # A home that cannot be entered holds no settings, but a site file that cannot be read may hold a ban.
+    # A home that cannot be entered holds no settings, but a site file that cannot be read may set read_only.
     user = _read(own_file, Settings) if own_file and os.path.exists(own_file) else {}
     site = _read(site_file, SiteSettings)
     exempt = _is_one_of(site.pop("read_only_except", ()))
-    bans = {
+    read_only_reasons = {
         f"set in {site_file}": site.get("read_only") and not exempt,
         f"set in {own_file}": user.get("read_only"),
         f"{READ_ONLY_VARIABLE} is set": _is_on(os.environ.get(READ_ONLY_VARIABLE, "")),
         "--read-only was given": read_only,
     }
-    source = next((reason for reason, applies in bans.items() if applies), None)
+    source = next((reason for reason, applies in read_only_reasons.items() if applies), None)
     settings = _merge(site, user) | {
         "read_only": source is not None,
         "read_only_source": source,
@@ -81,7 +85,7 @@ def load(*, read_only: bool = False, interval: float | None = None, site_file: P
     try:
         return msgspec.convert(settings, Config, dec_hook=decode)
     except msgspec.ValidationError as error:
-        raise BadInputError(_plain(error)) from None
+        raise BadInputError(_plain_message(error)) from None
 
 
 def _read(file: Path, kind: type[Settings]) -> dict[str, Any]:
@@ -103,16 +107,16 @@ def _read(file: Path, kind: type[Settings]) -> dict[str, Any]:
     except RecursionError:
         raise BadInputError(f"{file}: nested too deeply") from None
     except (msgspec.DecodeError, ValueError, OverflowError) as error:
-        raise BadInputError(f"{file}: {_plain(error)}") from None
+        raise BadInputError(f"{file}: {_plain_message(error)}") from None
     return settings
 
 
-def _plain(error: Exception) -> str:
+def _plain_message(error: Exception) -> str:
     return str(error).replace("`$.", "`").replace("Object contains unknown field", "unknown key")
 
 
 def _merge(site: dict[str, Any], user: dict[str, Any]) -> dict[str, Any]:
-    """Tables merge, lists join with the user's entries first, and otherwise the user's value wins."""
+    """Merge two files: tables merge, lists join with the user's first, and else the user's value wins."""
     merged = site | user
     for key in site.keys() & user.keys():
         if isinstance(user[key], dict):
@@ -127,7 +131,7 @@ def _is_on(value: str) -> bool:
 
 
 def _is_one_of(users: list[str]) -> bool:
-    """By uid, since anyone can set $USER."""
+    """Whether the current user is listed. It goes by uid, since anyone can set $USER."""
     try:
         return bool(users) and pwd.getpwuid(os.geteuid()).pw_name in users
     except KeyError:

@@ -1,4 +1,4 @@
-"""The `[gc]` table."""
+"""The `[gc]` table: the budget for automatic collections, and the programs that collect on a signal."""
 
 import re
 import signal

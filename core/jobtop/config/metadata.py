@@ -55,5 +55,8 @@ class MetadataConfig(Section, frozen=True):
 
 
 def _folded(status: object) -> str:
-    """Any status that is not a running one counts as finished, so spelling must not set two apart."""
+    """The status without its case, spacing or final full stop.
+
+    Any status that is not a running one counts as finished, so spelling must not set two apart.
+    """
     return unicodedata.normalize("NFKC", str(status)).strip().rstrip(".").casefold()

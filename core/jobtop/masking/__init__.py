@@ -10,32 +10,35 @@ from collections.abc import Iterator, Sequence
 from jobtop.masking import arguments, names, pairs, shapes, shell
 from jobtop.masking.values import MASK, Span
 
-DEEPEST = 6  # commands quoted inside commands, as in ssh host "docker exec c sh -c '...'"
+MAX_DEPTH = 6  # commands quoted inside commands, as in ssh host "docker exec c sh -c '...'"
 
 
-def mask(command: Sequence[str], longest: int | None = None) -> tuple[str, ...]:
-    """The command with `***` for each secret, up to its `longest`-th character.
+def mask(command: Sequence[str], max_length: int | None = None) -> tuple[str, ...]:
+    """The command with `***` for each secret, cut to `max_length` characters.
 
     It is cut here because what follows a secret, such as the `@` in a URL, may be what gives it away.
     """
     text = "\0".join(command)
-    return tuple(_hide(text, _secrets(text, command), longest).split("\0")) if command else ()
+    return tuple(_hide(text, _secrets(text, command), max_length).split("\0")) if command else ()
 
 
 @functools.lru_cache(maxsize=1024)  # names and evidence repeat
 def mask_text(text: str) -> str:
-    """The same for a title, a script or a message, which may quote a command."""
+    """The text with `***` for each secret. It may be a title, a script or a message that quotes a command."""
     return _hide(text, _secrets(text, [text]), None)
 
 
 @functools.lru_cache(maxsize=1024)
 def mask_name(name: bytes) -> str:
-    """The kernel's name for a process, which is the start of its title if it has set one."""
+    """The kernel's name for a process, masked. It is the start of the process's title, if it has set one."""
     return mask_text(name.decode(errors="replace"))
 
 
 def mask_tags(tags: dict[str, str]) -> dict[str, str]:
-    """A job's name is free text. The other tags are ids, which must stay apart."""
+    """The tags with a job's name masked, since that is free text.
+
+    The other tags are ids, which must stay distinct.
+    """
     return {name: mask_text(value) if name.endswith("NAME") else value for name, value in tags.items()}
 
 
@@ -45,17 +48,17 @@ def _secrets(text: str, words: Sequence[str]) -> list[Span]:
         starts = [0]
         for word in words:
             starts.append(starts[-1] + len(word) + 1)
-        spans += [(starts[n] + start, starts[n] + end) for n, (start, end) in _in_words(words, DEEPEST)]
+        spans += [(starts[n] + start, starts[n] + end) for n, (start, end) in _in_words(words, MAX_DEPTH)]
     return spans
 
 
 def _in_words(words: Sequence[str], depth: int) -> Iterator[tuple[int, Span]]:
-    """Each span comes with the number of its word."""
+    """The secrets in a list of words, each as the index of its word and a span within it."""
     yield from arguments.secrets(words)
     scripts = shell.scripts_among(words)
     for number, word in enumerate(words):
         spans = list(pairs.secrets(word, is_script=number in scripts))
-        if depth < DEEPEST:
+        if depth < MAX_DEPTH:
             spans += shapes.phrases(word)
         if depth and shell.has_words(word):
             inner = shell.split(word)
@@ -64,9 +67,9 @@ def _in_words(words: Sequence[str], depth: int) -> Iterator[tuple[int, Span]]:
         yield from ((number, span) for span in spans)
 
 
-def _hide(text: str, spans: list[Span], longest: int | None) -> str:
+def _hide(text: str, spans: list[Span], max_length: int | None) -> str:
     parts: list[str] = []
-    shown, last = 0, len(text) if longest is None else longest
+    shown, last = 0, len(text) if max_length is None else max_length
     for start, end in sorted(spans):
         if start < min(end, last):
             if start > shown or not parts:

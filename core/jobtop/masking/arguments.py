@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from jobtop.masking.names import odds_of
+from jobtop.masking.names import likelihood_of
 from jobtop.masking.patterns import pattern
 from jobtop.masking.shell import OPERATORS
-from jobtop.masking.values import Odds, Span, is_secret
+from jobtop.masking.values import Likelihood, Span, is_secret
 
 # One letter means something else to each program, so these have to be listed.
 #   -p    the option takes a secret, as the next argument or joined to it
@@ -58,7 +58,7 @@ _USERS = frozenset({"-u", "-U", "--user", "--username"})
 _NAME_OPTIONS = frozenset({"--name", "-u", "--user", "-h", "--host"})  # `--name mysql` starts no mysql
 _WRITERS = frozenset({"echo", "printf"})
 _READERS = frozenset({"login", "chpasswd", "passwd", "kinit", "smbpasswd", "vncpasswd", "cryptsetup"})
-_SIGNS = frozenset(
+_TRIGGER_WORDS = frozenset(
     {name for name, usage in _PROGRAMS.items() if usage}
     | {"-p", "-P", "-k", "-S", "--from-literal", "create"}
     | _READERS
@@ -75,12 +75,12 @@ Found = Iterator[tuple[int, Span]]
 
 
 def may_be_in(text: str) -> bool:
-    """A quick look, which spares most command lines the rest."""
-    return "-login" in text or not _SIGNS.isdisjoint(text.translate(_TO_SPACES).split())
+    """Whether the text may hold such a secret. This quick test spares most command lines the full search."""
+    return "-login" in text or not _TRIGGER_WORDS.isdisjoint(text.translate(_TO_SPACES).split())
 
 
 def secrets(words: Sequence[str]) -> Found:
-    """Each span comes with the number of its word."""
+    """The secrets among the words, each as the index of its word and a span within it."""
     ends = [number for number, word in enumerate(words) if word in OPERATORS]
     before = range(0)
     for start, end in zip([-1, *ends], [*ends, len(words)], strict=True):
@@ -91,43 +91,50 @@ def secrets(words: Sequence[str]) -> Found:
         if start >= 0 and words[start] == "|":
             yield from _piped(words, before, command)
         elif start >= 0 and words[start] == "<<<" and command and _reads_secret(words, before):
-            yield from _judged(words, command[0], Odds.CERTAIN)
+            yield from _span_if_secret(words, command[0], Likelihood.CERTAIN)
         yield from _saved(words, command)
         before = command
 
 
-def _judged(words: Sequence[str], number: int, odds: Odds, start: int = 0) -> Found:
-    if is_secret(words[number][start:], odds):
+def _span_if_secret(words: Sequence[str], number: int, likelihood: Likelihood, start: int = 0) -> Found:
+    if is_secret(words[number][start:], likelihood):
         yield number, (start, len(words[number]))
 
 
 def _named(words: Sequence[str], command: range, hidden: set[int]) -> Found:
-    """`--token X`, `config set token X` and `--name db-password --value X`."""
+    """The secrets after a name: `--token X`, `config set token X` and `--name db-password --value X`."""
     sets = has_secret_name = False
     for number in command[1:]:
         name, value = words[number - 1].rpartition("=")[2], words[number]
         earlier = words[number - 2] if number - 2 in command else ""
         sets = sets or name in _SETTERS or name == "machine"  # a line of .netrc
-        odds = odds_of(name) if _SETTING.fullmatch(name) and number - 1 not in hidden else Odds.NONE
-        has_secret_name = has_secret_name or (odds == Odds.CERTAIN and not name.startswith("-"))
+        likelihood = (
+            likelihood_of(name) if _SETTING.fullmatch(name) and number - 1 not in hidden else Likelihood.NONE
+        )
+        has_secret_name = has_secret_name or (likelihood == Likelihood.CERTAIN and not name.startswith("-"))
         if value.startswith("--from-literal=") or name == "--from-literal":
-            yield from _judged(words, number, Odds.CERTAIN if has_secret_name else Odds.NONE, _literal(value))
+            yield from _span_if_secret(
+                words,
+                number,
+                Likelihood.CERTAIN if has_secret_name else Likelihood.NONE,
+                _literal_start(value),
+            )
         elif name == "--value" and has_secret_name:
-            yield from _judged(words, number, Odds.CERTAIN)
-        elif not odds or _NEXT_OPTION.fullmatch(value) or value.lower() in ("bearer", "basic"):
+            yield from _span_if_secret(words, number, Likelihood.CERTAIN)
+        elif not likelihood or _NEXT_OPTION.fullmatch(value) or value.lower() in ("bearer", "basic"):
             continue
         elif _OPTION.fullmatch(name):
-            yield from _judged(words, number, odds)
+            yield from _span_if_secret(words, number, likelihood)
         elif name == words[number - 1] and (earlier in _SETTERS or not earlier.startswith("-") or sets):
             # Not `docker run -e TOKEN image`. A lone `secret` or `token` is more often a subcommand.
             is_subcommand = name.islower() and name.isalpha() and name not in ("password", "requirepass")
-            most = Odds.CERTAIN if sets and value not in _SETTERS else Odds.LIKELY
-            yield from _judged(
-                words, number, min(odds, Odds.POSSIBLE if is_subcommand and not sets else most)
+            most = Likelihood.CERTAIN if sets and value not in _SETTERS else Likelihood.LIKELY
+            yield from _span_if_secret(
+                words, number, min(likelihood, Likelihood.POSSIBLE if is_subcommand and not sets else most)
             )
 
 
-def _literal(word: str) -> int:
+def _literal_start(word: str) -> int:
     return word.find("=", len("--from-literal=") * word.startswith("--from-literal=")) + 1
 
 
@@ -137,23 +144,23 @@ def _by_program(words: Sequence[str], command: range) -> Found:
     for number, usage in zip(command, _usages(words, command), strict=True):
         word = words[number]
         if usage is None:
-            yield from _by_custom(words, number, command, seen)
+            yield from _by_convention(words, number, command, seen)
         elif word.startswith(("-", "/p:")):
             yield from _option(words, number, command, usage)
         elif "/" in usage and (login := re.match(r"(?:userid=)?\w+/([^@/]+)(?:@|$)", word)):
-            yield from ((number, login.span(1)),) if is_secret(login[1], Odds.CERTAIN) else ()
+            yield from ((number, login.span(1)),) if is_secret(login[1], Likelihood.CERTAIN) else ()
         elif awaited and (awaited := awaited - 1) == 0:
             is_host = words[number - 1] in ("--host", "-address") or "://" in word or "=" in word.rstrip("=")
             awaited = int(is_host)
-            yield from _judged(words, number, Odds.NONE if is_host else Odds.CERTAIN)
+            yield from _span_if_secret(words, number, Likelihood.NONE if is_host else Likelihood.CERTAIN)
         elif words[number - 1] == "login" and "." not in word:
-            yield from _judged(words, number, Odds.POSSIBLE)
+            yield from _span_if_secret(words, number, Likelihood.POSSIBLE)
         awaited = next((n for n in (1, 2, 3, 4) if f"{word[:32]}{n}" in usage), awaited) if usage else 0
         seen.add(word)
 
 
 def _usages(words: Sequence[str], command: range) -> Iterator[frozenset[str] | None]:
-    """For each word, that of the last known program before it, since `sudo` and the like may come first."""
+    """The `_USAGES` entry for each word: that of the last known program, since `sudo` may come first."""
     usage, in_launcher = None, False
     for number in command:
         word, before = words[number], words[number - 1] if number - 1 in command else ""
@@ -170,7 +177,10 @@ def _usages(words: Sequence[str], command: range) -> Iterator[frozenset[str] | N
 
 
 def _program(word: str, is_first: bool) -> str:
-    """`/var/lib/mysql` is a folder, and `--wrap=mysql` is the start of a script."""
+    """The program that a word names, or "".
+
+    `/var/lib/mysql` is a folder, and `--wrap=mysql` is the start of a script.
+    """
     folder, _, name = word.rpartition("=")[2].rpartition("/")
     may_run = is_first and not folder.startswith(("/var", "/etc", "/run"))
     return name if may_run or not folder or folder.endswith(("bin", ".")) else ""
@@ -193,50 +203,59 @@ def _option(words: Sequence[str], number: int, command: range, usage: frozenset[
             continue
         if mark not in ("", "+"):
             user, _, password = words[place][start:].partition(mark)
-            if is_secret(user, Odds.LIKELY if words[place].endswith(mark) else Odds.POSSIBLE):  # a token
+            if is_secret(
+                user, Likelihood.LIKELY if words[place].endswith(mark) else Likelihood.POSSIBLE
+            ):  # a token
                 yield place, (start, start + len(user))
             start = len(words[place]) - len(password)
         if not _PORTS.fullmatch(words[place]):
-            yield from _judged(words, place, Odds.CERTAIN, start)
+            yield from _span_if_secret(words, place, Likelihood.CERTAIN, start)
 
 
-def _by_custom(words: Sequence[str], number: int, command: range, seen: set[str]) -> Found:
-    """Of a program that is not listed: `-p` beside a user is a password, and `-k` may be a key."""
+def _by_convention(words: Sequence[str], number: int, command: range, seen: set[str]) -> Found:
+    """The secrets of an unlisted program: `-p` beside a user is a password, and `-k` may be a key."""
     option, value = words[number - 1] if number - 1 in command else "", words[number]
     if value.startswith("-") or _PORTS.fullmatch(value):
         return
     if option == "-k" and seen & _TAO_TASKS and _may_be_tao(words[max(0, number - 40) : number + 40]):
-        yield from _judged(words, number, Odds.CERTAIN)
+        yield from _span_if_secret(words, number, Likelihood.CERTAIN)
     elif option == "-k" or (option in ("-p", "-P") and seen & _USERS):
-        yield from _judged(words, number, Odds.LIKELY)
+        yield from _span_if_secret(words, number, Likelihood.LIKELY)
     elif option in ("-p", "-P"):
-        yield from _judged(words, number, Odds.POSSIBLE)
+        yield from _span_if_secret(words, number, Likelihood.POSSIBLE)
     elif (option in _USERS or option.endswith("-login")) and ":" in value:
-        yield from _judged(words, number, Odds.LIKELY, value.find(":") + 1)
+        yield from _span_if_secret(words, number, Likelihood.LIKELY, value.find(":") + 1)
 
 
 def _may_be_tao(words: Sequence[str]) -> bool:
-    """Its commands are named for their networks, and take a spec with -e. A plain script is not one."""
+    """Whether this may be a command of NVIDIA TAO.
+
+    Its commands are named for their networks, and take a spec with -e. A plain script is not one.
+    """
     return "-e" in words or not any(word.endswith(".py") for word in words)
 
 
 def _piped(words: Sequence[str], writer: range, reader: range) -> Found:
-    """`echo X | docker login --password-stdin`."""
+    """The secrets piped to a program that reads one, as in `echo X | docker login --password-stdin`."""
     start = next((number for number in writer if words[number] in _WRITERS), None)
     if start is not None and _reads_secret(words, reader):
         for number in range(start + 1, writer.stop):
             if not re.fullmatch(r"-[neE]+|%s\\n", words[number]):
-                yield from _judged(words, number, Odds.CERTAIN)
+                yield from _span_if_secret(words, number, Likelihood.CERTAIN)
 
 
 def _saved(words: Sequence[str], command: range) -> Found:
-    """`echo X > ~/.token`."""
+    """The secret written to a file that is named for one, as in `echo X > ~/.token`."""
     saves = len(command) >= 4 and words[command[0]] in _WRITERS and words[command[-2]] in (">", ">>")
-    if saves and odds_of(words[command[-1]]) >= Odds.LIKELY:
-        yield from _judged(words, command[-3], Odds.LIKELY)
+    if saves and likelihood_of(words[command[-1]]) >= Likelihood.LIKELY:
+        yield from _span_if_secret(words, command[-3], Likelihood.LIKELY)
 
 
 def _reads_secret(words: Sequence[str], command: range) -> bool:
     present = {words[number] for number in command}
     options = (re.sub(r"-(stdin|fd)$", "", word) for word in present if word.startswith("--"))
-    return bool(present & _READERS) or {"sudo", "-S"} <= present or Odds.CERTAIN in map(odds_of, options)
+    return (
+        bool(present & _READERS)
+        or {"sudo", "-S"} <= present
+        or Likelihood.CERTAIN in map(likelihood_of, options)
+    )

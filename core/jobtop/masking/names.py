@@ -3,9 +3,9 @@
 import functools
 
 from jobtop.masking.patterns import pattern
-from jobtop.masking.values import Odds
+from jobtop.masking.values import Likelihood
 
-LONGEST = 96  # characters; of a longer name, the end is what counts
+MAX_NAME = 96  # characters; of a longer name, the end is what counts
 
 
 def _words(text: str) -> frozenset[str]:
@@ -36,7 +36,7 @@ _POSSIBLE = _words(
 )
 _ONLY_SECRETS = _words("password passwd passphrase secret credential credentials")
 # Before `key`, these say that it opens something.
-_OPENS = _words(
+_BEFORE_SECRET_KEY = _words(
     "api access secret private priv auth license licence account app application client consumer encryption "
     "encrypt enc decryption decrypt crypt signing master admin shared subscription service session deploy "
     "storage sas hmac aes fernet jwt functions unseal activation registration ssh tls wandb openai "
@@ -44,13 +44,13 @@ _OPENS = _words(
     "cohere mistral together deepseek openrouter pinecone roboflow github"
 )
 # Before `token`, these say that it is a piece of text.
-_OF_TEXT = _words(
+_TEXT_WORDS = _words(
     "eos bos pad padding unk sep cls mask stop start end eot eod eol sos blank special placeholder "
     "initializer image img video audio class instance trigger modifier think per max min num n first last "
     "next top task language lang newline assistant prompt response answer text"
 )
 # Before `key`, `token` or `pass`, these say that it is about data or a model.
-_OF_DATA = _OF_TEXT | _words(
+_DATA_WORDS = _TEXT_WORDS | _words(
     "sort group partition primary foreign join index cache label input output target source "
     "question content column feature metric data dataset json config state model "
     "reward obs batch row hash range shard lookup dedup idempotency routing object public pub host meta "
@@ -60,7 +60,7 @@ _SWITCH = _words("no ask use with without enable disable skip allow show print h
 # After a secret's word, these name the secret itself.
 _FILLER = _words("value val string str text base b hex data plain raw hash json prod dev test old new")
 # After a secret's word, these name something else.
-_ABOUT = _words(
+_NON_SECRET_SUFFIXES = _words(
     "file files path dir folder name names env var url uri endpoint type mode method format column col "
     "field length len size count limit stdin fd command cmd prefix pattern user username provider class ref "
     "arn version server host port policy backend store manager ttl timeout ids cert"
@@ -68,29 +68,35 @@ _ABOUT = _words(
 
 
 def may_be_in(text: str) -> bool:
-    """A quick look, which spares most command lines the rest."""
+    """Whether the text may hold a secret's name.
+
+    This quick test spares most command lines the full search.
+    """
     text = text.lower()
     return any(map(text.__contains__, _STEMS)) or bool(_SHORT_STEM.search(text))
 
 
-def odds_of(name: str) -> Odds:
-    name = name[-LONGEST:]
+def likelihood_of(name: str) -> Likelihood:
+    """How strongly a name suggests that its value is a secret."""
+    name = name[-MAX_NAME:]
     # A name may be joined to the option that defines it: -Dapi.key.
-    return max(_odds(name), _odds(name[2:])) if name.startswith(("-D", "-P")) else _odds(name)
+    return (
+        max(_likelihood(name), _likelihood(name[2:])) if name.startswith(("-D", "-P")) else _likelihood(name)
+    )
 
 
 @functools.lru_cache(maxsize=512)
-def _odds(name: str) -> Odds:
+def _likelihood(name: str) -> Likelihood:
     words = [part for word in _WORD.findall(name) for part in _parts(word.lower())]
     while len(words) > 1 and words[-1] in _FILLER and words[-2] not in ("key", "token", "pass"):
         words.pop()
     if not words:
-        return Odds.NONE
+        return Likelihood.NONE
     *before, last = words
-    odds = _by_last_word(before[-1] if before else "", last, is_variable=name.isupper())
-    if odds is None:
-        return Odds.NONE if last in _ABOUT else _by_earlier_words(before, last)
-    return min(odds, Odds.LIKELY) if before and before[0] in _SWITCH else odds
+    likelihood = _by_last_word(before[-1] if before else "", last, is_variable=name.isupper())
+    if likelihood is None:
+        return Likelihood.NONE if last in _NON_SECRET_SUFFIXES else _by_earlier_words(before, last)
+    return min(likelihood, Likelihood.LIKELY) if before and before[0] in _SWITCH else likelihood
 
 
 def _parts(word: str) -> tuple[str, ...]:
@@ -98,23 +104,25 @@ def _parts(word: str) -> tuple[str, ...]:
     return joined.groups() if joined else (word,)
 
 
-def _by_last_word(previous: str, last: str, is_variable: bool) -> Odds | None:
-    if (last in ("key", "keys") and previous in _OPENS) or (previous, last) == ("access", "code"):
-        return Odds.CERTAIN
-    if last in ("key", "keys", "token", "tokens", "pass") and previous in _OF_DATA:
+def _by_last_word(previous: str, last: str, is_variable: bool) -> Likelihood | None:
+    if (last in ("key", "keys") and previous in _BEFORE_SECRET_KEY) or (previous, last) == ("access", "code"):
+        return Likelihood.CERTAIN
+    if last in ("key", "keys", "token", "tokens", "pass") and previous in _DATA_WORDS:
         if last in ("token", "pass"):
-            return Odds.POSSIBLE if previous in _OF_TEXT else Odds.LIKELY
-        return Odds.POSSIBLE if previous == "model" else Odds.NONE  # TAO's encrypts the model
+            return Likelihood.POSSIBLE if previous in _TEXT_WORDS else Likelihood.LIKELY
+        return Likelihood.POSSIBLE if previous == "model" else Likelihood.NONE  # TAO's encrypts the model
     if last in _CERTAIN or (last == "key" and is_variable):
-        return Odds.CERTAIN
-    return Odds.LIKELY if last in _LIKELY else Odds.POSSIBLE if last in _POSSIBLE else None
+        return Likelihood.CERTAIN
+    return Likelihood.LIKELY if last in _LIKELY else Likelihood.POSSIBLE if last in _POSSIBLE else None
 
 
-def _by_earlier_words(words: list[str], last: str) -> Odds:
-    """As in `API_KEY_OPENAI`, `--password-for-db` and `HF_TOKEN_WRITE`."""
+def _by_earlier_words(words: list[str], last: str) -> Likelihood:
+    """The likelihood where the telling word is not the last, as in `API_KEY_OPENAI` or `HF_TOKEN_WRITE`."""
     if last == "id":
-        return Odds.POSSIBLE if "secret" in words or "session" in words else Odds.NONE
+        return Likelihood.POSSIBLE if "secret" in words or "session" in words else Likelihood.NONE
     for previous, word in zip(["", *words], words, strict=False):
-        if word in _ONLY_SECRETS or (word in ("key", "token") and (previous in _OPENS or last in _FILLER)):
-            return Odds.LIKELY
-    return Odds.POSSIBLE if {"key", "token", "auth", "pass"}.intersection(words) else Odds.NONE
+        if word in _ONLY_SECRETS or (
+            word in ("key", "token") and (previous in _BEFORE_SECRET_KEY or last in _FILLER)
+        ):
+            return Likelihood.LIKELY
+    return Likelihood.POSSIBLE if {"key", "token", "auth", "pass"}.intersection(words) else Likelihood.NONE

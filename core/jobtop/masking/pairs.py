@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from jobtop.masking.names import may_be_in, odds_of
+from jobtop.masking.names import likelihood_of, may_be_in
 from jobtop.masking.patterns import pattern
-from jobtop.masking.values import JUDGED, MASK, Odds, Span, is_secret
+from jobtop.masking.values import MASK, MAX_EXAMINED, Likelihood, Span, is_secret
 
 _QUOTE = r"""(?:\\{0,15}["']|%22|&quot;)"""
 _PAIR = pattern(
@@ -42,32 +42,38 @@ def secrets(word: str, is_script: bool) -> Iterator[Span]:
     position = 0
     while pair := _PAIR.search(word, position):
         position = pair.end()
-        if odds := _odds(pair):
+        if likelihood := _likelihood(pair):
             scheme = _SCHEME.match(word, position)
             start, end_of_value = scheme.end() if scheme else position, _end_finder(pair, is_script)
             # Only a value that is hidden, and so skipped, is read to its end.
-            value, end = _value(word, start, min(len(word), start + JUDGED), end_of_value)
-            if is_secret(value, odds):
+            value, end = _value(word, start, min(len(word), start + MAX_EXAMINED), end_of_value)
+            if is_secret(value, likelihood):
                 position = max(end, _value(word, start, len(word), end_of_value)[1])
                 yield start, position
 
 
-def _odds(pair: re.Match[str]) -> Odds:
+def _likelihood(pair: re.Match[str]) -> Likelihood:
     name, kind, text = pair["name"], pair.lastgroup, pair.string
-    odds, before = odds_of(name), text[max(0, pair.start() - 3) : pair.start()]
-    if not odds or before.endswith("$"):  # a variable that is being read, as in -v $PWD:/work
-        return Odds.NONE
+    likelihood, before = likelihood_of(name), text[max(0, pair.start() - 3) : pair.start()]
+    if not likelihood or before.endswith("$"):  # a variable that is being read, as in -v $PWD:/work
+        return Likelihood.NONE
     if kind == "comma":  # ["--token", "x"] and set("token", "x"), but not a list of columns
-        return odds if name.startswith("-") or "(" in before else Odds.NONE
+        return likelihood if name.startswith("-") or "(" in before else Likelihood.NONE
     if before.endswith("/") and kind in ("equals", "colon"):  # a volume, an image or a partition of a table
-        return odds if odds == Odds.CERTAIN and kind == "equals" else Odds.NONE
+        return likelihood if likelihood == Likelihood.CERTAIN and kind == "equals" else Likelihood.NONE
     if kind == "colon" and not pair["colon"][1:]:  # also a module, an image or part of an ARN
         is_header = (
             (not before and not name.isalpha()) or not name.islower() or _SCHEME.match(text, pair.end())
         )
-        return Odds.NONE if before.endswith(":") else odds if is_header else min(odds, Odds.LIKELY)
+        return (
+            Likelihood.NONE
+            if before.endswith(":")
+            else likelihood
+            if is_header
+            else min(likelihood, Likelihood.LIKELY)
+        )
     in_sentence = kind == "colon" and before.endswith(" ") and before[-2:-1].isalpha() and name.isalpha()
-    return min(odds, Odds.LIKELY) if in_sentence or kind == "call" else odds
+    return min(likelihood, Likelihood.LIKELY) if in_sentence or kind == "call" else likelihood
 
 
 def _end_finder(pair: re.Match[str], is_script: bool) -> re.Pattern[str]:
@@ -86,7 +92,7 @@ def _end_finder(pair: re.Match[str], is_script: bool) -> re.Pattern[str]:
 
 
 def _value(text: str, start: int, stop: int, end_of_value: re.Pattern[str]) -> tuple[str, int]:
-    """Without its quotes, and where it ends. It is empty if it is no literal."""
+    """The value without its quotes, and where it ends. The value is empty if it is not a literal."""
     start += text.startswith("\\$", start)
     if opening := _OPENING.match(text, start, stop):
         end = _closing(text, opening[1], opening.end(), stop)
@@ -104,7 +110,10 @@ def _value(text: str, start: int, stop: int, end_of_value: re.Pattern[str]) -> t
 
 
 def _closing(text: str, quote: str, start: int, stop: int) -> int:
-    """A quote inside the value has more backslashes before it than the one that opened it."""
+    """The position of the closing quote.
+
+    A quote inside the value has more backslashes before it than the one that opened it.
+    """
     end = text.find(quote, start, stop)
     while end > start and text[end - 1] == "\\":
         end = text.find(quote, end + len(quote), stop)

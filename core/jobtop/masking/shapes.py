@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from jobtop.masking import names
 from jobtop.masking.patterns import pattern
-from jobtop.masking.values import JUDGED, Odds, Span, is_plain, is_random, is_secret
+from jobtop.masking.values import MAX_EXAMINED, Likelihood, Span, is_plain, is_random, is_secret
 
 # The prefixes that issuers put on their tokens. The prefix is left, to tell whose token it was.
 _ISSUED = pattern(
@@ -36,7 +36,9 @@ _USER_AND_PASSWORD = pattern(r"([^/:?]*:)(?!\d{1,5}[/?,])(.*)@(?=[\w\[/.$%{-]|$)
 _USER = pattern(r"([^/:@]+):?@")
 _CUT_PASSWORD = pattern(r"[\w.%+-]*:(?![\d,:]*$|\$|\{|%|\*|port$|PORT$|\d+[,;)])([^/@]+)")
 _QUERY = pattern(r"[?&#](?:amp;)?([\w.-]+)=([^&#]+)")
-_SIGNS = pattern(r"(?i)(?:^|[_-])(?:sig|signature|key|code|hmac|ticket|jwt|sas|credential|access_?key_?id)$")
+_SIGNATURE_FIELD = pattern(
+    r"(?i)(?:^|[_-])(?:sig|signature|key|code|hmac|ticket|jwt|sas|credential|access_?key_?id)$"
+)
 _HOOK = pattern(r"[/.](?:web)?hooks?[/.]|hc-ping\.|api\.telegram\.|ntfy\.|infura\.io|/trigger/|/t/")
 _SEGMENT = pattern(r"/([^/?#;]+)")
 
@@ -71,15 +73,21 @@ def secrets(text: str) -> Iterator[Span]:
 
 
 def phrases(text: str) -> Iterator[Span]:
-    """Some of these have quotes in them, so they show only once a shell's own quotes are taken off."""
+    """The secrets inside the fixed phrases of `_PHRASES`.
+
+    Some of these have quotes in them, so they show only once a shell's own quotes are taken off.
+    """
     for mark, phrase in _PHRASES.items():
         if mark in text:
             yield from (found.span(1) for found in re.finditer(phrase, text))
 
 
 def _is_issued(token: re.Match[str]) -> bool:
-    """`hf_cache_2024` and `sk-learn` are not. A token at the very end may have been cut short."""
-    rest = token[1][:JUDGED]
+    """Whether a known prefix starts a real token, unlike in `hf_cache_2024` or `sk-learn`.
+
+    A token at the very end may have been cut short.
+    """
+    rest = token[1][:MAX_EXAMINED]
     longest = max(re.split(r"[-_.=]", rest), key=len)
     if token.end() == len(token.string) and not longest.islower() and not is_plain(rest):
         return True
@@ -90,7 +98,7 @@ def _is_issued(token: re.Match[str]) -> bool:
 
 def _is_generated(run: re.Match[str]) -> bool:
     """Whether a run of the characters of Base64 is random, and no file's name, hash or id."""
-    value, text = run[0][:JUDGED], run.string
+    value, text = run[0][:MAX_EXAMINED], run.string
     if value.islower() or value.isupper():
         if not _ONE_CASE.fullmatch(value) or _HASH.fullmatch(value):
             return False
@@ -107,7 +115,7 @@ def _is_generated(run: re.Match[str]) -> bool:
 
 
 def _is_harmless_json(encoded: str) -> bool:
-    """DeepSpeed passes its list of hosts in Base64."""
+    """Whether it is JSON in Base64 with no secret in it, such as DeepSpeed's list of hosts."""
     if not encoded.startswith("eyJ"):
         return False
     try:
@@ -118,12 +126,12 @@ def _is_harmless_json(encoded: str) -> bool:
 
 
 def _in_url(text: str, start: int, end: int) -> Iterator[Span]:
-    """`start` is just after the `://`."""
+    """The secrets in a URL. `start` is just after the `://`."""
     for inner in _UP_TO_SCHEME.finditer(text, start, end):  # a list, or a URL in a query
         yield from _user_in_url(text, *inner.span(), is_last=inner.end() == len(text))
     for field in _QUERY.finditer(text, start, end):
-        if _SIGNS.search(field[1][-32:]) and is_secret(
-            field[2], Odds.CERTAIN if len(field[2]) > 5 else Odds.LIKELY
+        if _SIGNATURE_FIELD.search(field[1][-32:]) and is_secret(
+            field[2], Likelihood.CERTAIN if len(field[2]) > 5 else Likelihood.LIKELY
         ):
             yield field.span(2)
     hook = _HOOK.search(text, start - 1, end)
@@ -144,11 +152,11 @@ def _user_in_url(text: str, start: int, end: int, is_last: bool) -> Iterator[Spa
         stop = text.rfind("@", start, end if host < 0 else host)
         if not re.fullmatch(r"\$\{?[A-Z_]+\}?", login[2]) and not text.startswith("@sha256:", stop):
             yield login.start(2), stop
-        if is_secret(login[1][:-1], Odds.POSSIBLE):  # a token, with a password that is only a filler
+        if is_secret(login[1][:-1], Likelihood.POSSIBLE):  # a token, with a password that is only a filler
             yield start, login.end(1) - 1
     elif user := _USER.match(text, start, end):
         is_web = text.endswith(("http://", "https://"), 0, start)
-        if is_secret(user[1], Odds.LIKELY if is_web and len(user[1]) >= 7 else Odds.POSSIBLE):
+        if is_secret(user[1], Likelihood.LIKELY if is_web and len(user[1]) >= 7 else Likelihood.POSSIBLE):
             yield user.span(1)
     elif is_last and not is_image and (cut := _CUT_PASSWORD.fullmatch(text, start, end)):
         yield cut.span(1)

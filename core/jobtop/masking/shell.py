@@ -26,11 +26,11 @@ _TAKE_SCRIPTS = frozenset({"ssh", "tmux", "watch", "eval", "parallel", "pdsh", "
 
 class Word(NamedTuple):
     text: str  # without its quotes
-    places: list[int]  # of each character, in the script
+    positions: list[int]  # of each character, in the script
 
     def locate(self, span: Span, script: str) -> Span:
         """Where a part of this word lies in the script, with the quotes that hold only that part."""
-        start, end = self.places[span[0]], self.places[span[1] - 1] + 1
+        start, end = self.positions[span[0]], self.positions[span[1] - 1] + 1
         is_quoted = start > 0 and script[start - 1] in "'\"" and script[start - 1] == script[end : end + 1]
         return (start - 1, end + 1) if is_quoted else (start, end)
 
@@ -50,7 +50,10 @@ def scripts_among(words: Sequence[str]) -> set[int]:
 
 
 def split(script: str) -> list[Word]:
-    """An operator is a word of its own. So is a `$(...)`, unless there is no other word."""
+    """The words of a script.
+
+    An operator is a word of its own. So is a `$(...)`, unless there is no other word.
+    """
     words = _split(script)
     return _split(script.replace("$(", " (")) if [word.text for word in words] == [script] else words
 
@@ -68,4 +71,4 @@ def _split(script: str) -> list[Word]:
                 words[-1] += range(*part.span(part.lastindex or 0))
         elif kind != "space":
             words[-1] += range(*piece.span(kind))
-    return [Word("".join([script[place] for place in places]), places) for places in words]
+    return [Word("".join([script[position] for position in positions]), positions) for positions in words]

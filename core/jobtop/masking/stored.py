@@ -42,7 +42,10 @@ def _process(process: ProcessSample) -> ProcessSample:
 
 
 def _launch(launch: Launch) -> Launch:
-    """The same object if it holds no secret, since a recording marks a launch that has not changed so."""
+    """The launch, masked.
+
+    It is the same object if it holds no secret, which is how a recording marks an unchanged launch.
+    """
     command, tags = _command(launch.command), launch.tags and mask_tags(launch.tags)
     return (
         launch

@@ -6,13 +6,13 @@ from enum import IntEnum
 from jobtop.masking.patterns import pattern
 
 MASK = "***"
-JUDGED = 160  # characters; the start of a value shows what it is
+MAX_EXAMINED = 160  # characters; the start of a value shows what it is
 
 Span = tuple[int, int]
 
 
-class Odds(IntEnum):
-    """That a name or a place holds a secret."""
+class Likelihood(IntEnum):
+    """How strongly a name or a position suggests a secret."""
 
     NONE = 0
     POSSIBLE = 1  # --session-id: only a long, meaningless value is hidden
@@ -37,7 +37,7 @@ _WORD = (
 _PLAIN = pattern(rf"{_WORD}|\d{{1,7}}|")
 _SEPARATOR = pattern(r"[-_./:,=@+ ]")
 _CALLS_ITSELF_SECRET = pattern(r"secret|passw|nvidia_t(lt|ao)|tlt_encode", re.I)
-_UNSPEAKABLE = pattern(r"[b-df-hj-np-tv-xz]{6}")
+_UNPRONOUNCEABLE = pattern(r"[b-df-hj-np-tv-xz]{6}")
 _PASSWORD = pattern(r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?=.*[!#%^&])[^\s/]{8,32}")
 _MEANINGLESS = pattern(r"[A-Za-z\d]{16}|[\da-f]{8}-[\da-f]{4}-")
 _MIXED = pattern(r"\d[A-Za-z]+\d")
@@ -47,22 +47,24 @@ _CASE_CHANGE = pattern(r"[a-z]\d*[A-Z]")
 _SEGMENT = pattern(r"[A-Za-z\d]+")
 
 
-def is_secret(value: str, odds: Odds) -> bool:
-    value = value[:JUDGED].lstrip("\\")
-    if not odds or _HARMLESS.fullmatch(value) or _is_path(value):
+def is_secret(value: str, likelihood: Likelihood) -> bool:
+    value = value[:MAX_EXAMINED].lstrip("\\")
+    if not likelihood or _HARMLESS.fullmatch(value) or _is_path(value):
         return False
-    if odds == Odds.CERTAIN:
+    if likelihood == Likelihood.CERTAIN:
         return True
     if _URL.match(value) or value.startswith(("/", "$", "{", "[")):  # other rules look inside these
         return False
-    if odds == Odds.LIKELY:
-        return bool(_CALLS_ITSELF_SECRET.search(value) or _UNSPEAKABLE.search(value)) or not is_plain(value)
+    if likelihood == Likelihood.LIKELY:
+        return bool(_CALLS_ITSELF_SECRET.search(value) or _UNPRONOUNCEABLE.search(value)) or not is_plain(
+            value
+        )
     is_meaningless = _MEANINGLESS.search(value) and _MIXED.search(value)
     return bool(is_meaningless or _PASSWORD.fullmatch(value)) or is_random(value)
 
 
 def _is_path(value: str) -> bool:
-    """One key in 64 starts with a slash."""
+    """Whether the value is a path, and not one of the Base64 keys (1 in 64) that start with a slash."""
     is_encoded = _BASE64.fullmatch(value) and len(_CASE_CHANGE.findall(value)) > 2
     return bool(_PATH.fullmatch(value)) and not is_encoded
 
@@ -74,7 +76,7 @@ def is_plain(value: str) -> bool:
 
 def is_random(value: str) -> bool:
     """Whether it looks drawn at random from both cases, unlike a hash or `Wav2Vec2ForCTC-960h`."""
-    value = value[:JUDGED]
+    value = value[:MAX_EXAMINED]
     changes = len(_CASE_CHANGE.findall(value))
     if len(value) < 16 or changes < max(2, len(value) / 20):
         return False

@@ -62,7 +62,7 @@ class LimitSeries:
             self.limit, self.clock = self._before_fall
 
     @property
-    def room(self) -> int:
+    def headroom(self) -> int:
         return self.limit.limit - (self.limit.used or 0)
 
     @property
@@ -77,7 +77,9 @@ class LimitSeries:
     @property
     def has_leapt(self) -> bool:
         """Whether one more step like the last would fill the limit, though the trend does not explain it."""
-        return self.step >= self.room > 0 and not _explains(self.limit.growth, self.step, self.step_seconds)
+        return self.step >= self.headroom > 0 and not _explains(
+            self.limit.growth, self.step, self.step_seconds
+        )
 
     @property
     def reach(self) -> float:

@@ -91,7 +91,7 @@ class JobTracker:
         if not self.first.attached:
             own = self.last.own_cgroup
             all_series = [c for c in all_series if c.limit.kind == "host" or is_within(own, c.limit.name)]
-        return min(all_series, key=lambda each: each.room, default=None)
+        return min(all_series, key=lambda each: each.headroom, default=None)
 
     def rise(self) -> MemoryRise | None:
         """The rise in memory up to the end."""
@@ -137,7 +137,7 @@ class JobTracker:
             proven = limit is not None
         else:
             over = [series for series in self.limits.values() if _covers(series, kill.cgroup)]
-            limit = min(over, key=lambda each: each.room - 2 * each.step, default=None)
+            limit = min(over, key=lambda each: each.headroom - 2 * each.step, default=None)
             proven = limit is not None and limit.reach >= NEAR_SHARE
         if not limit:
             return OomEvent(kill, None, False, None)

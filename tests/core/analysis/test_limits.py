@@ -150,11 +150,11 @@ def test_a_parent_is_judged_by_its_own_usage_and_can_bind_first():
     assert [finding.id for finding in findings_of(snapshot, "oom-soon")] == ["oom-soon:/p"]
 
 
-@pytest.mark.parametrize(("allowed", "free", "room"), [(None, 5, 5), (3, 5, 2), (9, 5, 5), (1, 5, 0)])
-def test_swap_adds_the_lesser_of_what_is_allowed_and_what_is_free(allowed, free, room):
+@pytest.mark.parametrize(("allowed", "free", "extra"), [(None, 5, 5), (3, 5, 2), (9, 5, 5), (1, 5, 0)])
+def test_swap_adds_the_lesser_of_what_is_allowed_and_what_is_free(allowed, free, extra):
     cgroup = CgroupSample("/job", limit=10, held=4, swap=1, swap_limit=allowed)
     snapshot = Machine().tick(cgroups=(cgroup,), host={"swap_total": 20, "swap_free": free})
-    assert (limit_of(snapshot, "cgroup").used, limit_of(snapshot, "cgroup").limit) == (5, 11 + room)
+    assert (limit_of(snapshot, "cgroup").used, limit_of(snapshot, "cgroup").limit) == (5, 11 + extra)
 
 
 def test_memory_high_throttles_and_is_never_forecast():

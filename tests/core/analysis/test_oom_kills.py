@@ -1,4 +1,4 @@
-"""Each OOM kill is news once, whichever evidence shows it."""
+"""Each OOM kill is announced once, whichever evidence shows it."""
 
 from jobtop.analysis.findings.dedup import FindingDeduplicator
 from jobtop.sample import CgroupSample, OomKill
@@ -7,12 +7,12 @@ from tests.support.samples import Machine
 
 def announced(*ticks):
     """The summaries that are new at each tick: its seconds, its count of kills, and the pids in its log."""
-    machine, news, found = Machine(), FindingDeduplicator(), []
+    machine, deduplicator, found = Machine(), FindingDeduplicator(), []
     for seconds, count, pids in [(1, 0, ()), *ticks]:
         logged = tuple(OomKill(machine.clock + seconds, pid, "python", cgroup="/a/job") for pid in pids)
         cgroups = CgroupSample("/a", oom_kills=count), CgroupSample("/a/job", oom_kills=count)
         snapshot = machine.tick(seconds=seconds, cgroups=cgroups, oom_kills=logged)
-        found.append([finding.summary for finding in news.of(snapshot)])
+        found.append([finding.summary for finding in deduplicator.of(snapshot)])
     return found[1:]
 
 

@@ -31,12 +31,12 @@ WORKER = FIRST_PID + 1
 
 
 class Job:
-    """A made-up job under a black box that records it."""
+    """A made-up job that a `Reporter` records."""
 
     def __init__(self, file):
         self.machine, self.said, self._file = Machine(3, busy=0), [], file
         self._analyser = Analyser(Config())
-        self.box = Reporter(Config(), Scope(self.machine.root), str(file), self.said.append)
+        self.reporter = Reporter(Config(), Scope(self.machine.root), str(file), self.said.append)
         self.edit = lambda sample: sample
 
     def run(self, ticks=1, growth=0, pid=FIRST_PID):
@@ -44,7 +44,7 @@ class Job:
             if growth:
                 self.machine.grow(growth, pid)
             sample = self.edit(self.machine.tick()[0])
-            self.box.add(sample, self._analyser.analyse(sample))
+            self.reporter.add(sample, self._analyser.analyse(sample))
 
     def copy_to_tmpfs(self, gibibytes, alone=True):
         """One GiB a tick, which no process holds."""
@@ -65,7 +65,7 @@ class Job:
         return self.report()
 
     def report(self):
-        self.box.close()
+        self.reporter.close()
         return report_of(self._file)
 
 
@@ -157,7 +157,7 @@ def test_the_kernels_peak_is_the_reports_and_the_advice_covers_peaks_that_may_ha
     job.edit = lambda sample: replace(sample, peak=Peak(10 * GIB, 20 * GIB))
     job.run(5)
     report = job.end(0)
-    assert (job.box.peak, report.peak_memory, report.suggested_memory) == (10 * GIB, 10 * GIB, 25 * GIB)
+    assert (job.reporter.peak, report.peak_memory, report.suggested_memory) == (10 * GIB, 10 * GIB, 25 * GIB)
     page = run_jobtop("report", tmp_path / "job.jobtop", "--html", "-").stdout
     assert "<dt>Peak memory</dt><dd>10G</dd>" in page
     assert "without its peak of 10G" in page
@@ -230,7 +230,7 @@ def test_a_running_job_is_told_what_to_ask_for_only_if_it_is_not_growing(job, gr
     assert job.report().suggested_memory == suggested
 
 
-def test_memory_that_a_job_gave_back_as_it_died_is_not_called_room_to_spare(job):
+def test_memory_that_a_job_gave_back_as_it_died_is_not_called_spare(job):
     job.run(124, growth=GIB // 2)
     job.run(1, growth=-60 * GIB)
     assert "was near its limit" in job.end(signal.SIGTERM).summary
@@ -300,7 +300,7 @@ def test_a_kill_far_below_every_limit_does_not_name_one(job):
 def test_the_peak_includes_tmpfs_files_in_the_report_and_in_the_summary_of_run(job):
     job.copy_to_tmpfs(20)
     report = job.end(0)
-    assert job.box.peak == report.peak_memory == 20 * GIB + 3 * (512 - 48) * MIB
+    assert job.reporter.peak == report.peak_memory == 20 * GIB + 3 * (512 - 48) * MIB
     assert report.suggested_memory == 26 * GIB
 
 
@@ -319,7 +319,7 @@ def test_a_cgroup_that_a_copy_to_disk_has_filled_is_told_from_one_that_is_out_of
 
 def test_a_pod_that_dies_whole_is_measured_by_its_cgroup_though_more_than_the_job_ran_there(job, tmp_path):
     job.copy_to_tmpfs(62, alone=False)
-    job.box.close()
+    job.reporter.close()
     with contextlib.closing(sqlite3.connect(tmp_path / "job.jobtop")) as database, database:
         database.execute("UPDATE parts SET closed = 0")
     report = report_of(tmp_path / "job.jobtop")
@@ -383,7 +383,7 @@ def test_a_nodes_recording_tells_its_oom_kill_and_its_largest_jobs(tmp_path):
 
 def test_thinning_keeps_the_oom_kill_of_a_job_whose_cgroup_is_then_removed(tmp_path):
     machine = Machine(1, busy=0, attached=False)
-    with contextlib.closing(Writer(str(tmp_path / "node"), Origin())) as store:
+    with contextlib.closing(Writer(str(tmp_path / "node"), Origin())) as writer:
         for tick in range(1000):
             if tick < 60:
                 machine.grow(GIB)
@@ -391,8 +391,8 @@ def test_thinning_keeps_the_oom_kill_of_a_job_whose_cgroup_is_then_removed(tmp_p
                 machine.oom_kills += 1
                 machine.end(FIRST_PID)
             sample, snapshot = machine.tick()
-            store.add(replace(sample, cgroups=sample.cgroups if tick < 62 else ()), snapshot)
-        store.save()
+            writer.add(replace(sample, cgroups=sample.cgroups if tick < 62 else ()), snapshot)
+        writer.save()
     report = report_of(tmp_path / "node", effort=0)
     assert (report.cause, report.limit) == ("oom-killed", LIMIT)
 
@@ -407,12 +407,12 @@ def test_a_node_is_not_said_to_have_had_no_oom_kill_when_one_was_noted(tmp_path)
 
 def test_a_recorder_of_a_whole_pod_is_held_against_the_pods_limit(tmp_path):
     machine = Machine(1, busy=0, attached=False)
-    with contextlib.closing(Writer(str(tmp_path / "pod"), Origin())) as store:
+    with contextlib.closing(Writer(str(tmp_path / "pod"), Origin())) as writer:
         for _ in range(62):
             machine.grow(GIB)
             sample, snapshot = machine.tick()
-            store.add(replace(sample, own_cgroup=sample.cgroups[0].path), snapshot)
-        store.save()
+            writer.add(replace(sample, own_cgroup=sample.cgroups[0].path), snapshot)
+        writer.save()
     report = report_of(tmp_path / "pod")
     assert (report.cause, report.limit) == ("unknown", LIMIT)
     assert "fits an OOM kill" in report.summary
@@ -450,7 +450,7 @@ def test_without_a_cgroup_the_peak_and_the_advice_go_by_summed_rss_as_slurm_does
     job.edit = lambda sample: replace(sample, cgroups=())
     job.run(5)
     report = job.end(0)
-    assert job.box.peak == report.peak_memory == 3 * GIB
+    assert job.reporter.peak == report.peak_memory == 3 * GIB
     assert (report.limit, report.suggested_memory) == (4 * GIB, 4 * GIB)
     assert "summed RSS" in report.evidence["Memory"][1]
     assert "Memory in use: slurm:7 " in run_jobtop("report", tmp_path / "job.jobtop").stdout

@@ -1,4 +1,8 @@
-"""One rule a file."""
+"""The rules that find what is wrong, one file or folder for each kind of finding.
+
+To add one, subclass `rule.Rule` in a new file, list it in `RULES` below, and add its kind to
+`snapshot.FindingKind`. Its thresholds go in `config/findings.py`.
+"""
 
 from jobtop.analysis.findings.gpu_unavailable import GpuUnavailable
 from jobtop.analysis.findings.idle_gpu import IdleGpu
@@ -12,7 +16,7 @@ from jobtop.analysis.findings.stale_metadata import StaleMetadata
 from jobtop.analysis.findings.stuck import Stuck
 from jobtop.analysis.findings.zombies import Zombies
 
-# The most urgent first.
+# Findings are shown in this order, so the most urgent come first.
 RULES: tuple[type[Rule], ...] = (
     OomSoon,
     OomKilled,

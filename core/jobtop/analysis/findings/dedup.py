@@ -17,7 +17,7 @@ class Item(NamedTuple):
 
 
 class FindingDeduplicator:
-    """Of one host."""
+    """Remembers the findings of one host, so that each is announced once."""
 
     def __init__(self) -> None:
         self._last_seen: dict[Hashable, float] = {}
@@ -30,7 +30,7 @@ class FindingDeduplicator:
         now, known = snapshot.clock, self._last_seen
         self._last_seen = {key: clock for key, clock in known.items() if now - clock < FORGET_SECONDS}
         self._last_seen |= {key: now for finding in snapshot.findings for key in _keys(finding)}
-        return [item for finding in snapshot.findings if (item := _news_in(finding, known))]
+        return [item for finding in snapshot.findings if (item := _if_new(finding, known))]
 
 
 def _keys(finding: Finding) -> Iterator[Hashable]:
@@ -47,9 +47,12 @@ def _processes(finding: Finding) -> list[Hashable]:
     return [(finding.kind, finding.suspected, pid) for pid in pids]
 
 
-def _news_in(finding: Finding, known: Container[Hashable]) -> Item | None:
-    """One that gathers several things is new with each of them, whatever becomes of its id. Any other
-    is new with its id, or when it has passed to another job, as when a second job fills the same GPU."""
+def _if_new(finding: Finding, known: Container[Hashable]) -> Item | None:
+    """The finding with its new subjects, or None if it is already known.
+
+    A finding that gathers several subjects is new with each of them, whatever becomes of its id. Any other is
+    new with its id, or when it has passed to another job, as when a second job fills the same GPU.
+    """
     if finding.subjects:
         new = tuple(subject for subject in finding.subjects if (finding.kind, subject) not in known)
         return Item(finding, new) if new else None

@@ -1,4 +1,4 @@
-"""A driver or a GPU that does not answer."""
+"""Finds a driver or a GPU that does not answer."""
 
 from collections.abc import Iterator
 

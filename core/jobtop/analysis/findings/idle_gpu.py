@@ -1,4 +1,7 @@
-"""A job that has held a GPU's memory for a long time without using it."""
+"""Finds a job that has held a GPU's memory for a long time without using it.
+
+A job that works on any GPU is left alone: ranks often open a context on each other's.
+"""
 
 from collections.abc import Iterator
 
@@ -19,7 +22,6 @@ class IdleGpu(Rule):
         self._held: dict[str, int | None] = {}
 
     def check(self, context: RuleContext) -> Iterator[Finding]:
-        """A job that works on any GPU is left alone: ranks often open a context on each other's."""
         now, uses = context.sample.clock, context.jobs_on_gpus()
         held = {job: context.jobs[job].gpu_memory for job in uses if not any(uses[job].values())}
         # Short bursts of work can fall between samples, but memory that comes or goes gives them away.
@@ -41,7 +43,7 @@ class IdleGpu(Rule):
             for process in map(context.processes.__getitem__, sorted(listed))
             if process.job == job.id
             and process.gpu_role != "graphics"
-            and process.pid not in context.grouping.guests
+            and process.pid not in context.grouping.outsiders
         ]
         if not holders or job.kind in {"system", "orphans"}:
             return

@@ -1,4 +1,4 @@
-"""A Julia or a JVM whose heap may outgrow the limit that it runs under."""
+"""Finds a Julia or a JVM whose heap may outgrow the limit that it runs under."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -17,7 +17,7 @@ JVM_ADVISED = 0.75  # of the limit; the rest is for code, stacks and libraries
 
 class _Heap(NamedTuple):
     process: ProcessSample
-    size: int  # that it may reach before the runtime tries hard to stay below it
+    size: int  # the bytes that it may reach before the runtime tries hard to stay below it
     why: str
 
 
@@ -85,6 +85,7 @@ def _limits_over(context: RuleContext, process: ProcessSample) -> Iterator[Limit
 
 
 def _heap(context: RuleContext, process: ProcessSample) -> _Heap | None:
+    """The size that the runtime's heap may reach, or None if that is not known."""
     if process.launch.own_heap_limit:
         size = process.launch.heap_size  # one in a file or as a percentage is not known
         return _Heap(process, size, "it was started with that size") if size else None

@@ -1,4 +1,4 @@
-"""The kernel has lately killed for memory."""
+"""Reports the kernel's recent OOM kills."""
 
 from collections.abc import Iterator
 
@@ -35,14 +35,14 @@ class OomKilled(Rule):
                 self.kind,
                 (),  # a victim's pid may be another process's by now
                 f"The kernel OOM-killed {who}{where}, {'the last ' * (count > 1)}{ago} ago",
-                id=f"{self.kind}:{cgroup}:{last.clock:.0f}:{last.number}",  # each kill is news
+                id=f"{self.kind}:{cgroup}:{last.clock:.0f}:{last.number}",  # each kill is a new finding
                 evidence=tuple(map(_evidence, kills[-5:])),
                 remedy="Ask for more memory, or find what grows: `jobtop run --record` keeps the history.",
                 job=job,
             )
 
     def lacks_history(self, context: RuleContext) -> bool:
-        """A counter has no dates, so without the log any kill that it holds may be a recent one."""
+        """Whether a kill may be too old to date: without the log there is only a counter, with no times."""
         sample = context.sample
         return sample.log_closed and bool(sample.host.oom_kills) and context.watched < RECENT_SECONDS
 

@@ -1,4 +1,4 @@
-"""What a finding's rule may look at."""
+"""The base class of every rule, and the data that a rule is given."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from jobtop.snapshot import Finding, FindingKind, Gpu, Job, Limit, Process
 
 @dataclass(frozen=True)
 class RuleContext:
-    """One tick. It is valid only until the next."""
+    """Everything that is known at one tick. It is valid only until the next."""
 
     sample: Sample
     change: Change
@@ -53,8 +53,9 @@ class Rule:
         self.config = config
 
     def check(self, context: RuleContext) -> Iterable[Finding]:
+        """The findings that hold at this tick."""
         raise NotImplementedError
 
     def lacks_history(self, context: RuleContext) -> bool:
-        """Whether it could not yet have seen all that it looks for."""
+        """Whether jobtop has not yet watched for long enough, so that having no finding proves nothing."""
         return False

@@ -1,4 +1,4 @@
-"""Large files in /dev/shm that no visible process uses. They take RAM until someone deletes them."""
+"""Finds large files in /dev/shm that no visible process uses. They take RAM until someone deletes them."""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ READ_SECONDS = DAY + HOUR  # under relatime, a file that is read again and again
 LATER_SECONDS = 1  # a shared object is mapped, which counts as a read, as soon as it is made
 
 _SUFFIX = re.compile(r"\.[A-Za-z]\w{0,10}$")
-_MAKER = re.compile(r"/dev/shm/(?:joblib_memmapping_folder|torch)_(\d+)_")
+_CREATOR_PID = re.compile(r"/dev/shm/(?:joblib_memmapping_folder|torch)_(\d+)_")
 
 
 class ShmLeftovers(Rule):
@@ -24,23 +24,23 @@ class ShmLeftovers(Rule):
     def check(self, context: RuleContext) -> Iterator[Finding]:
         sets: dict[tuple[int, str], list[ShmFile]] = {}
         for file in context.sample.traces.shm_files or ():
-            sets.setdefault((file.uid, _set_of(file)), []).append(file)
+            sets.setdefault((file.uid, _data_set_of(file)), []).append(file)
         by_owner: dict[int, list[ShmFile]] = {}
         for (uid, _), files in sets.items():
-            if self._is_left(context, files):
+            if self._is_leftover(context, files):
                 by_owner.setdefault(uid, []).extend(files)
         for uid, files in by_owner.items():
             if (size := sum(file.size for file in files)) >= self.config.shm_size:
                 yield self._finding(context, uid, files, size)
 
-    def _is_left(self, context: RuleContext, files: list[ShmFile]) -> bool:
+    def _is_leftover(self, context: RuleContext, files: list[ShmFile]) -> bool:
         now, first = context.sample.time, files[0]
         if any(file.held is not False or file.opened or file.named for file in files):
             return False
         if now - max(max(file.modified, file.accessed or 0) for file in files) < self.config.orphan_after:
             return False
-        if maker := _MAKER.match(first.path):
-            process = context.tree.processes.get(int(maker[1]))
+        if creator := _CREATOR_PID.match(first.path):
+            process = context.tree.processes.get(int(creator[1]))
             return not process or process.uid != first.uid or process.state == "zombie"
         in_folder = first.path.count("/") > 3
         if not in_folder and not _SUFFIX.search(first.path):
@@ -71,8 +71,8 @@ class ShmLeftovers(Rule):
         )
 
 
-def _set_of(file: ShmFile) -> str:
-    """A folder is one data set, and so are numbered files such as `part-1.tar`, which are read in turn."""
+def _data_set_of(file: ShmFile) -> str:
+    """The name of a file's data set: its folder, or a series of numbered files such as `part-1.tar`."""
     entry, in_folder, _ = file.path.removeprefix("/dev/shm/").partition("/")
     return re.sub(r"\d+", "0", entry) if not in_folder and _SUFFIX.search(entry) else entry
 

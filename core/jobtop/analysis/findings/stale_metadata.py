@@ -1,4 +1,4 @@
-"""Metadata files that say that a job is running when it is over, or can never end."""
+"""Finds metadata files that say that a job is running when it is over, or can never end."""
 
 import re
 import shlex
@@ -64,5 +64,5 @@ class StaleMetadata(Rule):
 
 
 def _name(file: MetadataFile) -> str:
-    """With its folder, since the files of a format often share a name, and with ids cut short."""
+    """A short name for the file, with its folder, since the files of a format often share a name."""
     return _LONG_ID.sub(r"\1", "/".join(file.path.split("/")[-2:]))

@@ -1,4 +1,4 @@
-"""Children that have ended and that their parent does not reap."""
+"""Finds children that have ended and that their parent does not reap."""
 
 import os
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from jobtop.text import counted, signal_name
 from jobtop.units import format_duration
 
 MAX_LISTED = 5
-FEW = 2  # so many that went well are no pile
+FEW = 2  # a busy parent may leave this many successful children unreaped
 BATCH_SECONDS = 30  # children that started this close together are one batch
 READ_SECONDS = 3  # for the sampler to learn what a parent waits on
 BUSY_SECONDS, BUSY_SHARE = 1, 0.1  # of CPU, and of its life, for a parent that has work of its own
@@ -63,7 +63,7 @@ class Zombies(Rule):
     def _neglected(
         self, context: RuleContext, parent: ProcessSample, zombies: list[ProcessSample]
     ) -> list[ProcessSample]:
-        """All but those that a healthy program has."""
+        """The zombies to report: all but those that a healthy program has."""
         if parent.name in IDLERS:
             return zombies
         own = [zombie for zombie in zombies if not self._is_inherited(context, parent, zombie)]
@@ -127,6 +127,7 @@ class Zombies(Rule):
 
 
 def _is_unread(context: RuleContext, parent: ProcessSample) -> bool:
+    """Whether the sampler has yet to read what the parent waits on."""
     waits = context.sample.traces.parent_waits
     if waits is None or parent.read_bytes is None or any(wait.process == parent.id for wait in waits):
         return False
@@ -134,7 +135,7 @@ def _is_unread(context: RuleContext, parent: ProcessSample) -> bool:
 
 
 def _awaited_child(context: RuleContext, parent: ProcessSample) -> ProcessSample | None:
-    """The living child for which it waits. A parent that joins them in turn gets to the rest later."""
+    """The living child for which the parent waits. One that joins them in turn gets to the rest later."""
     for wait in context.sample.traces.parent_waits or ():
         if wait.process == parent.id and wait.leading and wait.on == "process":
             children = filter(None, map(context.tree.processes.get, wait.others))

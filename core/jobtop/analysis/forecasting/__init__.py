@@ -1,1 +1,1 @@
-"""The parts of `jobtop.Forecaster`: buckets of readings, then curves, then trends, then one outlook."""
+"""The parts of `jobtop.Forecaster`: buckets of readings, then curves, then trends, then one projection."""

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import msgspec
 
-KEPT = 23  # buckets a scale: enough for a fit, and the next scale holds what is older
+BUCKETS_PER_SCALE = 23  # buckets a scale: enough for a fit, and the next scale holds what is older
 SCALES = 20  # the coarsest then spans 139 days of one reading a second
 
 Point = tuple[float, float]  # seconds, bytes
 
 
 class Bucket(msgspec.Struct, frozen=True, gc=False):
-    """What is remembered of a run of readings."""
+    """The summary of a run of readings."""
 
     peak: Point
     low: Point
@@ -21,14 +21,17 @@ class Bucket(msgspec.Struct, frozen=True, gc=False):
 
 
 class Buckets:
-    """Scale k holds the latest buckets of 2**k readings each, oldest first."""
+    """The readings of one series. Scale k holds the latest buckets of 2**k readings each, oldest first."""
 
     def __init__(self) -> None:
         self.scales: list[list[Bucket]] = []
         self.count = 0
 
     def add(self, reading: Point) -> None:
-        """Carry upward like a binary counter, which makes one merge a reading on average."""
+        """Add a reading.
+
+        Merges carry upward as in a binary counter, which makes one merge a reading on average.
+        """
         self.count += 1
         bucket = Bucket(reading, reading, reading, reading[0], 0.0)
         for scale in range(SCALES):
@@ -36,7 +39,7 @@ class Buckets:
                 self.scales.append([])
             buckets = self.scales[scale]
             buckets.append(bucket)
-            if len(buckets) > KEPT:
+            if len(buckets) > BUCKETS_PER_SCALE:
                 del buckets[0]
             if (self.count >> scale) & 1:
                 return
@@ -48,7 +51,9 @@ class Buckets:
         for scale in reversed(range(len(self.scales))):
             buckets = self.scales[scale]
             first = (self.count >> scale) - len(buckets)
-            finer_from = ((self.count >> (scale - 1)) - KEPT) << (scale - 1) if scale else self.count
+            finer_from = (
+                ((self.count >> (scale - 1)) - BUCKETS_PER_SCALE) << (scale - 1) if scale else self.count
+            )
             for index, bucket in enumerate(buckets, first):
                 if done <= (index << scale) < finer_from:
                     yield from sorted((bucket.peak, bucket.low))

@@ -1,4 +1,4 @@
-"""Whether a few points rise for real, and along what curve."""
+"""Tests whether a few points rise beyond chance, and fits a curve to them."""
 
 import math
 from itertools import pairwise
@@ -112,7 +112,7 @@ def _without_jumps(points: list[Point]) -> list[Point]:
 
 
 def _decay(points: list[Point]) -> float | None:
-    """How fast the rate falls from the first half to the second; None if no one curve joins them."""
+    """The share of the rate lost each second between the two halves; None if no one curve joins them."""
     old, new = fit_line(points[: (len(points) + 1) // 2]), fit_line(points[len(points) // 2 :])
     change, chance = abs(old.rate - new.rate), BEND * math.hypot(old.error, new.error)
     if change <= chance:

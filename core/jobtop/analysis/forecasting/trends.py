@@ -1,4 +1,4 @@
-"""The lasting rises of a series' peaks, one for each window of recent history that shows one."""
+"""Finds the lasting rises of a series' peaks, one for each window of recent history that shows one."""
 
 import math
 from collections.abc import Iterator
@@ -7,10 +7,14 @@ from statistics import median
 
 import msgspec
 
-from jobtop.analysis.forecasting.buckets import KEPT, Bucket, Buckets, Point
+from jobtop.analysis.forecasting.buckets import BUCKETS_PER_SCALE, Bucket, Buckets, Point
 from jobtop.analysis.forecasting.curves import MIN_POINTS, Curve, count_rises, fit_line, fit_rise, jitter
 
-WINDOWS = (KEPT, 16, 11)  # in buckets; as the scales double, each span is about 1.4 times the next
+WINDOWS = (
+    BUCKETS_PER_SCALE,
+    16,
+    11,
+)  # in buckets; as the scales double, each span is about 1.4 times the next
 FINEST_WINDOWS = (*WINDOWS, 8, MIN_POINTS)  # single readings have no finer scale to leave these to
 MIN_SECONDS = 4.0  # a briefer rise is one allocation being filled
 MIN_TIMEOUT = 2.5  # seconds; a cgroup's figures can stand still for 2
@@ -38,10 +42,10 @@ class Trend(msgspec.Struct, frozen=True, gc=False):
 
 
 class Rises(msgspec.Struct, frozen=True, gc=False):
-    """What the windows of one scale show."""
+    """The trends that the windows of one scale show."""
 
     trends: list[Trend]
-    excused: float = -math.inf  # up to this level, a shorter rise is part of a tooth
+    sawtooth_level: float = -math.inf  # up to this level, a shorter rise is one tooth of a sawtooth
 
 
 def find_rises(history: Buckets, scale: int) -> Rises:
@@ -52,8 +56,8 @@ def find_rises(history: Buckets, scale: int) -> Rises:
     for size in sorted(sizes, reverse=True):
         window = buckets[-size:]
         if size >= MIN_POINTS and _may_rise(window) and (trend := _trend(window)):
-            if _is_a_tooth(window, trend.curve.level, history):
-                return Rises(trends, excused=trend.level(trend.end + trend.span / 2))
+            if _is_sawtooth(window, trend.curve.level, history):
+                return Rises(trends, sawtooth_level=trend.level(trend.end + trend.span / 2))
             trends.append(trend)
     return Rises(trends)
 
@@ -112,7 +116,7 @@ def _lift(curve: Curve, means: list[Point], peaks: list[Point]) -> Curve | None:
     return msgspec.structs.replace(curve, level=curve.level + height, scatter=scatter)
 
 
-def _is_a_tooth(window: list[Bucket], level: float, history: Buckets) -> bool:
+def _is_sawtooth(window: list[Bucket], level: float, history: Buckets) -> bool:
     """Whether the series has twice been about this high and fallen back, and that rhythm still holds."""
     peaks = [bucket.peak for bucket in window]
     swing = (max(y for _, y in peaks) - min(y for _, y in peaks)) / 2

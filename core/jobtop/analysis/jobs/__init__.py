@@ -1,4 +1,4 @@
-"""Which job each process belongs to."""
+"""Decides which job each process belongs to."""
 
 from jobtop.analysis.jobs.group import Group
 from jobtop.analysis.jobs.grouping import Grouping

@@ -1,4 +1,4 @@
-"""The Slurm or PBS job, pod, container or service that a cgroup's path names."""
+"""Reads the Slurm or PBS job, pod, container or service from a cgroup's path."""
 
 import functools
 import re
@@ -12,13 +12,15 @@ _POD = re.compile(r"[/-]pod([0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12})
 _CONTAINER = re.compile(r"/(docker[-/]|libpod-)([0-9a-f]{12})[0-9a-f]{52}")
 _SERVICE = re.compile(r".*/([^/]+)\.service(?:/(?!.*\.scope)|$)")
 # Whatever people start through one of these lies in its cgroup.
-_WAYS_IN = re.compile(
+_LOGIN_SERVICES = re.compile(
     r"(sshd?|crond?|atd|slurmd|containerd|docker|user|(\w+-)?getty|tmux|rc-local)(@|$)|jupyter|.*terminal"
     r"|(pbs|pbs_mom|pbs_jobs|lsfd|sgeexecd|gridengine-exec|condor)(\.|$)"
 )
 
 
 class Owner(NamedTuple):
+    """The job that a cgroup belongs to."""
+
     id: str
     kind: JobKind
     path: str  # of its own cgroup, since two users' services can have one name
@@ -26,7 +28,10 @@ class Owner(NamedTuple):
 
 @functools.lru_cache(maxsize=4096)
 def owner_of(cgroup: str | None) -> Owner | None:
-    """Where they nest, as pods do in a container that plays a node, the innermost."""
+    """The job that the path names.
+
+    Where they nest, as pods do in a container that plays a node, it is the innermost.
+    """
     path = cgroup or ""
     if slurm := _SLURM.search(path):
         return Owner(f"slurm:{slurm[1]}", "slurm", "")
@@ -40,7 +45,7 @@ def owner_of(cgroup: str | None) -> Owner | None:
     found |= {m.end(): Owner(f"pod:{m[1].replace('_', '-')}", "pod", "") for m in _POD.finditer(path)}
     if found:
         return found[max(found)]
-    if (service := _SERVICE.match(path)) and not _WAYS_IN.match(service[1]):
+    if (service := _SERVICE.match(path)) and not _LOGIN_SERVICES.match(service[1]):
         # A scheduler gives each of its jobs a numbered cgroup below its own.
         below = path[service.end() :]
         if any(map(str.isdigit, below)):

@@ -1,4 +1,7 @@
-"""What a process's tags say about it. Tags are inherited, so they can be long out of date."""
+"""Reads a process's tags, the environment variables that name its job.
+
+Tags are inherited, so they can be long out of date.
+"""
 
 import re
 from typing import NamedTuple
@@ -11,9 +14,9 @@ _JOB_TAGS = {"slurm": "SLURM_JOB_ID", "clearml": "CLEARML_TASK_ID", "run": "JOBT
 
 
 class Rank(NamedTuple):
-    launcher: str  # its role
+    launcher: str  # "mpi" or "torchrun"
     number: int
-    of: int  # on this machine
+    of: int  # the number of ranks on this machine
 
 
 def tag(process: ProcessSample, name: str) -> str:

@@ -9,7 +9,7 @@ from jobtop.sample import ProcessSample
 from jobtop.snapshot import JobKind
 
 _UNNAMED = frozenset({"wrap", "sbatch", "interactive", "bash", "sh", "python", "python3", "torchrun"})
-_TELLING = {"work": 2, "torchrun": 1}  # how well a program of each role names its job
+_NAME_PRIORITY = {"work": 2, "torchrun": 1}  # how well a program of each role names its job
 SET_UP_SECONDS = 30  # a script's first commands, such as mkdir, do not name its job for good
 
 
@@ -31,32 +31,35 @@ class Group:
     kind: JobKind
     user: str
     start_time: float
-    claim: JobKey
+    key: JobKey
     uid: int
     pids: dict[int, None] = field(default_factory=dict)
-    vouched: bool = False  # by more than a tag, for its user
-    _namer: int = 0
-    _telling: int = -1
+    user_proven: bool = False  # its user is known from more than a tag
+    _named_by: int = 0
+    _name_priority: int = -1
 
-    def consider(self, process: ProcessSample, program: Program) -> bool:
-        """Let a member name the job, if no earlier one tells as much. Returns whether the name changed."""
-        name, telling = program.title, _TELLING.get(program.role, 0)
-        if self.claim.name:
-            name = self.claim.name
+    def offer_name(self, process: ProcessSample, program: Program) -> bool:
+        """Name the job after this member, unless an earlier one has a better name.
+
+        Returns whether the name changed.
+        """
+        name, priority = program.title, _NAME_PRIORITY.get(program.role, 0)
+        if self.key.name:
+            name = self.key.name
         elif self.kind == "service":
-            name = self.claim.id.partition(":")[2]
+            name = self.key.id.partition(":")[2]
         elif self.kind == "slurm" and (given := tag(process, "SLURM_JOB_NAME")) and given not in _UNNAMED:
-            name, telling = given, 3
+            name, priority = given, 3
         elif name == "slurm_script":  # Slurm's copy of a batch script
-            telling = 0
-        follows_set_up = not self._namer and 0 < process.start_time - self.start_time < SET_UP_SECONDS
-        if telling < self._telling + (not follows_set_up) and process.pid != self._namer:
+            priority = 0
+        follows_set_up = not self._named_by and 0 < process.start_time - self.start_time < SET_UP_SECONDS
+        if priority < self._name_priority + (not follows_set_up) and process.pid != self._named_by:
             return False
         renamed = name != self.name
-        self.name, self._namer, self._telling = name, process.pid, telling
+        self.name, self._named_by, self._name_priority = name, process.pid, priority
         return renamed
 
     def remove(self, pid: int) -> None:
         del self.pids[pid]
-        if pid == self._namer:
-            self._namer = 0
+        if pid == self._named_by:
+            self._named_by = 0

@@ -13,41 +13,48 @@ from jobtop.analysis.jobs.reparenting import Reparenting
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.sample import ProcessSample, Sample
 
-_NOTABLE = SESSION_ROLES | LAUNCHERS
+_JOB_STARTERS = SESSION_ROLES | LAUNCHERS
 
 
 class Grouping:
+    """The jobs, and the job of each process. An update revisits only the processes that changed."""
+
     def __init__(self, tree: ProcessTree, orphan_after: float) -> None:
         self.groups: dict[str, Group] = {}
         self.job_of: dict[int, str] = {}
-        self.guests: set[int] = set()  # may lie in the cgroup of a job that they are no part of
+        self.outsiders: set[int] = set()  # may lie in the cgroup of a job that they are no part of
         self.programs: dict[int, Program] = {}
-        self.notable: set[int] = set()  # hosts and launchers
+        self.job_starters: set[int] = set()  # shells, terminals, supervisors, agents and launchers
         self.tasks: set[str] = set()  # the ids of ClearML's jobs
         self.assignments: dict[int, Assignment] = {}
         self.reparenting = Reparenting(tree)
         self.judge = Judge(tree, self.programs, orphan_after)
         self.orphan_groups = OrphanGroups(tree, self.reparenting, self.programs, self.judge)
         self._tree = tree
-        self._claimed: dict[JobKey, Group] = {}
+        self._groups_by_key: dict[JobKey, Group] = {}
         self._assigner = Assigner(
-            tree, self.reparenting, self.orphan_groups, self.programs, self.assignments, self._claimed
+            tree, self.reparenting, self.orphan_groups, self.programs, self.assignments, self._groups_by_key
         )
         self._own_pid: int | None = None
         self._moved: set[int] = set()
         self._changed_jobs: set[str] = set()
 
     def update(self, sample: Sample, change: Change) -> tuple[set[int], set[str]]:
-        """Returns the pids that joined a job, and the ids of the jobs whose members or name changed."""
+        """Take in a sample.
+
+        Returns the pids that joined a job, and the ids of the jobs whose members or name changed.
+        """
         self._moved, self._changed_jobs = set(), set()
         for pid in change.ended:
             self._leave(pid)
             del self.programs[pid]
-            self.notable.discard(pid)
+            self.job_starters.discard(pid)
         altered = [process for process in sample.changed if _is_altered(change.before[process.pid], process)]
         for process in altered:
             program = self.programs[process.pid] = program_of(process)
-            (self.notable.add if program.role in _NOTABLE else self.notable.discard)(process.pid)
+            (self.job_starters.add if program.role in _JOB_STARTERS else self.job_starters.discard)(
+                process.pid
+            )
         altered += self.reparenting.update(sample, change, altered)
         # What a process is depends on what its parent is.
         stale = {process.pid: process for process in altered}
@@ -58,57 +65,59 @@ class Grouping:
         joined = self.orphan_groups.update(change, stale.values())
         if stale or joined:
             self._assigner.update(sample)
-            self._place(stale.keys() | joined)
+            self._assign_all(stale.keys() | joined)
         return self._moved, self._changed_jobs
 
-    def _place(self, pids: set[int]) -> None:
-        """Oldest first, so that a parent has its seat before its children ask for it."""
+    def _assign_all(self, pids: set[int]) -> None:
+        """Assign the processes oldest first, so that a parent has its job before its children need it."""
         processes = self._tree.processes
         queue = sorted((processes[pid].start_time, pid) for pid in pids)
         while queue:
             pids.remove(pid := heapq.heappop(queue)[1])
-            for other in self._seat(processes[pid]):
+            for other in self._assign(processes[pid]):
                 if other.pid not in pids:
                     pids.add(other.pid)
                     heapq.heappush(queue, (other.start_time, other.pid))
 
-    def _seat(self, process: ProcessSample) -> Iterable[ProcessSample]:
-        """Returns those whose own seats may have to change now."""
+    def _assign(self, process: ProcessSample) -> Iterable[ProcessSample]:
+        """Assign one process, and return the processes whose jobs may have to change as a result."""
         pid, assignment = process.pid, self._assigner.assignment(process)
         before = self.assignments.get(pid)
-        if not before or before.claim != assignment.claim:
+        if not before or before.key != assignment.key:
             if before:
                 self._leave(pid)
-            self._join(process, assignment.claim)
+            self._join(process, assignment.key)
         self.assignments[pid] = assignment
-        (self.guests.add if assignment.guest else self.guests.discard)(pid)
-        group = self._claimed[assignment.claim]
-        if group.consider(process, self.programs[pid]):
+        (self.outsiders.add if assignment.outsider else self.outsiders.discard)(pid)
+        group = self._groups_by_key[assignment.key]
+        if group.offer_name(process, self.programs[pid]):
             self._changed_jobs.add(group.id)
-        if self._takes_over(group, process, assignment):
+        if self._update_user(group, process, assignment):
             return map(self._tree.processes.__getitem__, list(group.pids))
         return () if assignment == before else self._tree.children(pid)
 
-    def _takes_over(self, group: Group, process: ProcessSample, assignment: Assignment) -> bool:
-        """A job is the user's whom Slurm started it for, whoever carried its tag first."""
+    def _update_user(self, group: Group, process: ProcessSample, assignment: Assignment) -> bool:
+        """Give the job to the user for whom Slurm started it, whoever carried its tag first.
+
+        Returns whether its uid changed.
+        """
         uid = group.uid
-        vouches = assignment.proven and (
-            not group.vouched or uid == 0
-        )  # a step's first process can be root's
-        if vouches or (len(group.pids) == 1 and group.kind != "system"):
-            group.uid, group.vouched = process.uid, group.vouched or assignment.proven
+        # A step's first process can be root's.
+        proves_user = assignment.proven and (not group.user_proven or uid == 0)
+        if proves_user or (len(group.pids) == 1 and group.kind != "system"):
+            group.uid, group.user_proven = process.uid, group.user_proven or assignment.proven
         if process.uid == group.uid and process.user != group.user:
             group.user = process.user
             self._changed_jobs.add(group.id)
         return group.uid != uid
 
-    def _join(self, process: ProcessSample, claim: JobKey) -> None:
-        if not (group := self._claimed.get(claim)):
-            ids = itertools.chain([claim.id], (f"{claim.id}.{n}" for n in itertools.count(2)))
+    def _join(self, process: ProcessSample, key: JobKey) -> None:
+        if not (group := self._groups_by_key.get(key)):
+            ids = itertools.chain([key.id], (f"{key.id}.{n}" for n in itertools.count(2)))
             job = next(itertools.filterfalse(self.groups.__contains__, ids))
-            group = Group(job, "", claim.kind, process.user, process.start_time, claim, process.uid)
-            self.groups[job] = self._claimed[claim] = group
-            if claim.kind == "clearml":
+            group = Group(job, "", key.kind, process.user, process.start_time, key, process.uid)
+            self.groups[job] = self._groups_by_key[key] = group
+            if key.kind == "clearml":
                 self.tasks.add(job)
         group.pids[process.pid] = None
         self.job_of[process.pid] = group.id
@@ -119,10 +128,10 @@ class Grouping:
         group = self.groups[self.job_of.pop(pid)]
         group.remove(pid)
         del self.assignments[pid]
-        self.guests.discard(pid)
+        self.outsiders.discard(pid)
         self._changed_jobs.add(group.id)
         if not group.pids:
-            del self.groups[group.id], self._claimed[group.claim]
+            del self.groups[group.id], self._groups_by_key[group.key]
             self.tasks.discard(group.id)
 
 

@@ -16,45 +16,49 @@ DAEMONISING_SECONDS = 5  # a parent that means to leave its child behind does so
 
 @dataclass
 class OrphanGroup:
+    """The workers that one dead process left behind. Its roots are those that lost their parent."""
+
     first: ProcessId  # gives it its id
     key: Hashable
-    script: str | None  # that the dead job ran
-    heads: dict[int, Stray] = field(default_factory=dict)  # their descendants belong to it too
-    verdicts: dict[int, Verdict] = field(default_factory=dict)  # by the pid of a head
-    abandoned: set[int] = field(default_factory=set)  # the heads that are not at work
+    script: str | None  # the one that the dead job ran
+    roots: dict[int, Stray] = field(default_factory=dict)  # their descendants belong to it too
+    verdicts: dict[int, Verdict] = field(default_factory=dict)  # by the pid of a root
+    abandoned: set[int] = field(default_factory=set)  # the roots that are not at work
 
 
 class OrphanGroups:
+    """Sorts the processes that may be orphans into groups, and keeps each group's verdicts current."""
+
     def __init__(
         self, tree: ProcessTree, reparenting: Reparenting, programs: Mapping[int, Program], judge: Judge
     ) -> None:
-        self._tree, self._parentage, self._programs, self._judge = tree, reparenting, programs, judge
+        self._tree, self._reparenting, self._programs, self._judge = tree, reparenting, programs, judge
         self.all: dict[Hashable, OrphanGroup] = {}
-        self.of: dict[int, OrphanGroup] = {}  # by the pid of a head
+        self.of: dict[int, OrphanGroup] = {}  # by the pid of a root
         self._undecided: dict[int, Stray] = {}
-        self._origins: set[int] = set()  # live processes whose end would make some forks a brood
+        self._origins: set[int] = set()  # live processes whose end would make some forks orphans
 
     def update(self, change: Change, altered: Iterable[ProcessSample]) -> set[int]:
-        """Returns the pids that became orphans, or turned out to be at work."""
+        """Take in a change, and return the pids that became orphans or turned out to be at work."""
         for pid in change.ended:
             self._forget(pid)
         stale = not self._origins.isdisjoint(change.ended)
         for process in altered:
             stale |= process.pid in self._origins
-            stray = self._classify(process)
-            if not stray:
+            kind = self._classify(process)
+            if not kind:
                 self._forget(process.pid)
             elif process.pid not in self.of:
-                self._undecided[process.pid], stale = stray, True
+                self._undecided[process.pid], stale = kind, True
         if stale:
             self._gather()
         return {pid for orphan_group in self.all.values() for pid in self._review(orphan_group)}
 
     def _review(self, orphan_group: OrphanGroup) -> set[int]:
-        losses = filter(None, map(self._parentage.losses.get, orphan_group.heads))
-        launcher_died = any(program_of(loss.parent).role in LAUNCHERS for loss in losses)
+        parent_deaths = filter(None, map(self._reparenting.parent_deaths.get, orphan_group.roots))
+        launcher_died = any(program_of(death.parent).role in LAUNCHERS for death in parent_deaths)
         orphan_group.verdicts, before = (
-            self._judge.verdicts(orphan_group.heads, launcher_died),
+            self._judge.verdicts(orphan_group.roots, launcher_died),
             orphan_group.abandoned,
         )
         orphan_group.abandoned = {
@@ -62,27 +66,31 @@ class OrphanGroups:
             for pid, verdict in orphan_group.verdicts.items()
             if verdict.state in {"proven", "suspected"} or (verdict.state == "undecided" and pid in before)
         }
-        return (before ^ orphan_group.abandoned) & orphan_group.heads.keys()
+        return (before ^ orphan_group.abandoned) & orphan_group.roots.keys()
 
     def _classify(self, process: ProcessSample) -> Stray | None:
         program = self._programs[process.pid]
         if process.state == "zombie" or program.role in SESSION_ROLES:
             return None
         if program.role in {"worker", "tracker"}:
-            if self._parentage.is_stray_helper(process):
+            if self._reparenting.is_adopted_helper(process):
                 return "worker" if program.role == "worker" else "tracker"
         elif process.forked:
-            if program.python and process.session != process.pid and self._parentage.is_stray_fork(process):
+            if (
+                program.python
+                and process.session != process.pid
+                and self._reparenting.is_adopted_fork(process)
+            ):
                 return "fork"
-        elif self._is_stray_rank(process, program):
+        elif self._is_adopted_rank(process, program):
             return "rank"
         return None
 
-    def _is_stray_rank(self, process: ProcessSample, program: Program) -> bool:
+    def _is_adopted_rank(self, process: ProcessSample, program: Program) -> bool:
         if not (rank := rank_of(process)):
             return False
-        if loss := self._parentage.losses.get(process.pid):
-            return program_of(loss.parent).role in LAUNCHERS
+        if death := self._reparenting.parent_deaths.get(process.pid):
+            return program_of(death.parent).role in LAUNCHERS
         parent = self._tree.parent(process)
         if not parent or not parent.launch.command or rank_of(parent):
             return False
@@ -96,7 +104,10 @@ class OrphanGroups:
         return process.session != process.pid and (adopts or process.session != parent.session)
 
     def _has_living_rank(self, process: ProcessSample) -> bool:
-        """A daemon that a rank has started, such as TensorBoard, has that rank's tags and a session too."""
+        """Whether a rank with the same tags still has its launcher.
+
+        A daemon that a rank has started, such as TensorBoard, has that rank's tags and a session too.
+        """
         return any(
             other.launch.tags == process.launch.tags
             and other.start_time <= process.start_time
@@ -106,28 +117,34 @@ class OrphanGroups:
         )
 
     def _gather(self) -> None:
-        strays = sorted(map(self._tree.processes.__getitem__, self._undecided), key=lambda p: p.id[::-1])
-        pooled = self._pooled([process for process in strays if self._undecided[process.pid] == "fork"])
-        for process in sorted(strays, key=lambda p: self._undecided[p.pid] == "tracker"):
-            stray = self._undecided[process.pid]
-            origin = process.launch.command if stray == "rank" else (process.session, process.group)
+        candidates = sorted(map(self._tree.processes.__getitem__, self._undecided), key=lambda p: p.id[::-1])
+        pooled = self._pooled([process for process in candidates if self._undecided[process.pid] == "fork"])
+        for process in sorted(candidates, key=lambda p: self._undecided[p.pid] == "tracker"):
+            kind = self._undecided[process.pid]
+            origin = process.launch.command if kind == "rank" else (process.session, process.group)
             key = process.uid, origin
-            if stray in {"worker", "rank"} or process.pid in pooled:
+            if kind in {"worker", "rank"} or process.pid in pooled:
                 self.all.setdefault(key, OrphanGroup(process.id, key, self._script(process)))
-            elif stray == "fork" or key not in self.all:
+            elif kind == "fork" or key not in self.all:
                 continue
             orphan_group = self.of[process.pid] = self.all[key]
-            orphan_group.heads[process.pid] = self._undecided.pop(process.pid)
+            orphan_group.roots[process.pid] = self._undecided.pop(process.pid)
 
     def _script(self, process: ProcessSample) -> str | None:
-        """A spawned worker's command does not name it, but that of the parent that jobtop saw end does."""
-        loss = self._parentage.losses.get(process.pid)
+        """The dead job's script.
+
+        A spawned worker's command does not name it, but that of the parent that jobtop saw end does.
+        """
+        death = self._reparenting.parent_deaths.get(process.pid)
         return script_of(self._programs[process.pid]) or (
-            script_of(program_of(loss.parent)) if loss else None
+            script_of(program_of(death.parent)) if death else None
         )
 
     def _pooled(self, forks: list[ProcessSample]) -> set[int]:
-        """A daemon is a stray fork too, but it stands alone in its session, and its parent left at once."""
+        """The pids of the forks that were a pool's workers.
+
+        A daemon is an adopted fork too, but it stands alone in its session, and its parent left at once.
+        """
         sizes = Counter(map(_pool, forks))
         stacks = {fork.stack for fork in forks if fork.stack and sizes[_pool(fork)] > 1}
         everyone = self._tree.processes.values() if stacks else ()
@@ -140,16 +157,16 @@ class OrphanGroups:
         }
 
     def _served_its_parent(self, fork: ProcessSample) -> bool:
-        loss = self._parentage.losses.get(fork.pid)
-        if not loss or loss.parent.session != fork.session:
+        death = self._reparenting.parent_deaths.get(fork.pid)
+        if not death or death.parent.session != fork.session:
             return False
-        return loss.clock - fork.start_time >= DAEMONISING_SECONDS
+        return death.clock - fork.start_time >= DAEMONISING_SECONDS
 
     def _forget(self, pid: int) -> None:
         self._undecided.pop(pid, None)
         if orphan_group := self.of.pop(pid, None):
-            del orphan_group.heads[pid]
-            if not orphan_group.heads:
+            del orphan_group.roots[pid]
+            if not orphan_group.roots:
                 del self.all[orphan_group.key]
 
 

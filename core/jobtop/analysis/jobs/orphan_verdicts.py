@@ -1,4 +1,4 @@
-"""Whether a process that has lost its parent is of any use. Only proof lets jobtop kill by rule."""
+"""Decides whether a process that has lost its parent is of any use. Only proof lets jobtop kill by rule."""
 
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
@@ -20,6 +20,8 @@ POOL_PIPES, POOL_SEMAPHORES = 5, 4
 
 
 class Verdict(NamedTuple):
+    """Whether a process is an orphan, and the sentence that says why."""
+
     state: Literal["working", "undecided", "suspected", "proven"]
     reason: str = ""
 
@@ -34,14 +36,16 @@ _HELPER = Verdict("proven", "They serve only the workers of a job that is gone."
 _IDLE = Verdict("suspected", "They show no sign of work, but a timer or a signal could still wake them.")
 _UNREAD = Verdict("suspected", "jobtop may not read what they wait on.")
 _WRITES = Verdict("suspected", "They have lost what they worked for, but may still be writing or serving.")
-_HOSTING = Verdict("suspected", "A shell or a terminal runs below them.")
+_HAS_SHELL = Verdict("suspected", "A shell or a terminal runs below them.")
 
 
 class Judge:
+    """Gives each process that may be an orphan a verdict, from its role and from what it waits on."""
+
     def __init__(self, tree: ProcessTree, programs: Mapping[int, Program], timeout: float | None) -> None:
-        """A worker must have been left alone for `timeout` seconds. With None, it has only just been."""
+        """`timeout` is how long a worker must have been idle; None means that its job has just ended."""
         self._tree, self._programs, self._timeout = tree, programs, timeout
-        self.asked: set[ProcessId] = set()  # on which the next sample should have evidence
+        self.needs_evidence: set[ProcessId] = set()  # the next sample should read these
         self._evidence: dict[ProcessId, OrphanEvidence] | None = None
         self._clock = 0.0
         self._on_gpu: set[int | None] = set()
@@ -49,57 +53,63 @@ class Judge:
     def update(self, sample: Sample) -> None:
         evidence = sample.traces.orphan_evidence
         self._evidence = None if evidence is None else {each.process: each for each in evidence}
-        self._clock, self.asked = sample.clock, set()
+        self._clock, self.needs_evidence = sample.clock, set()
         self._on_gpu = {use.pid for gpu in sample.gpus.gpus for use in gpu.processes or ()}
 
-    def verdicts(self, heads: Mapping[int, Stray], launcher_died: bool = False) -> dict[int, Verdict]:
-        """For each of the processes that one job left, with all below it, since a kill takes that too."""
+    def verdicts(self, roots: Mapping[int, Stray], launcher_died: bool = False) -> dict[int, Verdict]:
+        """A verdict for each root that one job left.
+
+        It covers the root's descendants, which a kill takes too.
+        """
         processes = self._tree.processes
-        found = self._by_role(heads, launcher_died)
+        found = self._by_role(roots, launcher_died)
         trees = {
             pid: [processes[pid], *(p for p in self._tree.descendants(pid) if p.state != "zombie")]
-            for pid in heads
+            for pid in roots
         }
-        unsettled = {pid: tree for pid, tree in trees.items() if pid not in found and heads[pid] != "tracker"}
+        unsettled = {pid: tree for pid, tree in trees.items() if pid not in found and roots[pid] != "tracker"}
         settled = {process.pid for pid in trees.keys() - unsettled.keys() for process in trees[pid]}
-        self.asked.update(process.id for tree in unsettled.values() for process in tree)
-        own = self._members(heads, unsettled, settled)
+        self.needs_evidence.update(process.id for tree in unsettled.values() for process in tree)
+        own = self._by_evidence(roots, unsettled, settled)
         for pid, tree in unsettled.items():
             if verdicts := [own[process.pid] for process in tree if process.pid in own]:
                 found[pid] = min(verdicts, key=lambda verdict: _ORDER.index(verdict.state))
-                if heads[pid] == "rank" and _is_launched(tree[0]) and found[pid].state != "undecided":
+                if roots[pid] == "rank" and _is_launched(tree[0]) and found[pid].state != "undecided":
                     found[pid] = _WRITES if self._writes_or_serves(tree[0]) else _RANK
         for pid, verdict in found.items():
             if verdict.state == "proven" and any(
                 self._programs[p.pid].role in SESSION_ROLES for p in trees[pid]
             ):
-                found[pid] = _HOSTING
+                found[pid] = _HAS_SHELL
         # The rest are helpers, which stay for as long as any process that may need them does.
         states = {verdict.state for verdict in found.values()}
         helper = _HELPER if states <= {"proven"} else UNDECIDED if "undecided" in states else WORKING
-        return {pid: found.get(pid, helper) for pid in heads}
+        return {pid: found.get(pid, helper) for pid in roots}
 
-    def _by_role(self, heads: Mapping[int, Stray], launcher_died: bool) -> dict[int, Verdict]:
-        """Those that need no reading. What a rank has started has its tags too, but stands alone."""
-        processes = [self._tree.processes[pid] for pid in heads]
-        ranks = [p for p in processes if heads[p.pid] == "rank" and (launcher_died or _is_launched(p))]
+    def _by_role(self, roots: Mapping[int, Stray], launcher_died: bool) -> dict[int, Verdict]:
+        """The verdicts that need no evidence: those of named workers and of ranks.
+
+        What a rank has started has its tags too, but stands alone.
+        """
+        processes = [self._tree.processes[pid] for pid in roots]
+        ranks = [p for p in processes if roots[p.pid] == "rank" and (launcher_died or _is_launched(p))]
         several = len({rank_of(rank) for rank in ranks}) > 1
         return {p.pid: _POOLED for p in processes if _is_named_worker(p)} | {
             rank.pid: _RANK for rank in ranks if launcher_died or several or rank.launch.uses_mpi
         }
 
-    def _members(
-        self, heads: Mapping[int, Stray], trees: Mapping[int, list[ProcessSample]], settled: set[int]
+    def _by_evidence(
+        self, roots: Mapping[int, Stray], trees: Mapping[int, list[ProcessSample]], settled: set[int]
     ) -> dict[int, Verdict]:
-        """Each process on its own, without the helpers."""
+        """A verdict for each single process, helpers aside."""
         read = {p.pid: w for tree in trees.values() for p in tree if (w := (self._evidence or {}).get(p.id))}
         # A fork inherits the pipes of its elder siblings, so the eldest shows what they all share.
         pipes = min((w.pipes for w in read.values() if w.semaphores >= POOL_SEMAPHORES), default=0)
         pool = {pid for pid, w in read.items() if pipes >= POOL_PIPES and w.semaphores >= POOL_SEMAPHORES}
         own, helpers = {}, set()
         for pid, tree in trees.items():
-            head = read.get(pid)
-            owned = heads[pid] in {"worker", "member"} or bool(head and head.multiprocessing)
+            root = read.get(pid)
+            owned = roots[pid] in {"worker", "member"} or bool(root and root.multiprocessing)
             for process in tree:
                 evidence = read.get(process.pid)
                 pooled = not pool.isdisjoint({pid, process.pid})
@@ -107,10 +117,10 @@ class Judge:
                     helpers.add(process.pid)
                 elif _is_named_worker(process):
                     own[process.pid] = _POOLED
-                elif head and not pooled and self._is_new(process, tree[0]):
+                elif root and not pooled and self._is_new(process, tree[0]):
                     own[process.pid] = WORKING
                 else:
-                    own[process.pid] = self._alone(process, evidence, owned, pooled)
+                    own[process.pid] = self._by_own_activity(process, evidence, owned, pooled)
         lockers = {pid for pid in own if pid not in read or read[pid].semaphores}
         own |= _still_needed(own, read, pool, lockers, left={*own, *helpers, *settled})
         blocked = {pid: read[pid] for pid in own.keys() & read.keys() if self._is_blocked(pid, read, pool)}
@@ -120,7 +130,7 @@ class Judge:
         return own
 
     def _is_helper(self, process: ProcessSample, evidence: OrphanEvidence | None) -> bool:
-        """A tracker, a fork server or a Manager."""
+        """Whether it is a resource tracker, a fork server or a Manager."""
         if self._programs[process.pid].role == "tracker" or is_fork_server(process):
             return True
         if not (evidence and evidence.multiprocessing and evidence.listens_to_job) or self._timeout is None:
@@ -130,9 +140,9 @@ class Judge:
         # A Manager writes as it makes its folder. A worker that passes tensors on has a socket and a queue.
         return not (evidence.writes_files and evidence.semaphores)
 
-    def _is_new(self, process: ProcessSample, head: ProcessSample) -> bool:
-        """Whether it shows that the head still starts programs."""
-        late = process.start_time - head.start_time > WOKEN_SECONDS and not is_fork_server(head)
+    def _is_new(self, process: ProcessSample, root: ProcessSample) -> bool:
+        """Whether the process is recent, which shows that the root still starts programs."""
+        late = process.start_time - root.start_time > WOKEN_SECONDS and not is_fork_server(root)
         return late and self._clock - process.start_time < SOON_SECONDS
 
     def _is_blocked(self, pid: int, read: Mapping[int, OrphanEvidence], pool: set[int]) -> bool:
@@ -149,10 +159,13 @@ class Judge:
         drains = "reading" in evidence.threads and pid not in evidence.peers
         return not drains or (self._tree.processes[pid].forked and not evidence.writes_files)
 
-    def _alone(
+    def _by_own_activity(
         self, process: ProcessSample, evidence: OrphanEvidence | None, owned: bool, pooled: bool
     ) -> Verdict:
-        """By what it does itself. What is `owned` was never meant to outlive its parent."""
+        """The verdict from what the process itself does.
+
+        What is `owned` was never meant to outlive its parent.
+        """
         if not evidence and self._evidence is not None:
             return UNDECIDED
         busy = process.cpu_seconds > max(
@@ -196,7 +209,7 @@ def _still_needed(
     lockers: set[int],
     left: set[int],
 ) -> dict[int, Verdict]:
-    """Those that look useless alone, but share a queue or a lock with a process that may be at work."""
+    """New verdicts for processes that look useless alone, but share a queue or a lock with a working one."""
     found = {}
     pooled = {pid for pid in pool & own.keys() if own[pid] in {_POOLED, _WRITES}}
     if any(own[pid] == _WRITES or not read[pid].peers <= left for pid in pooled):
@@ -207,7 +220,7 @@ def _still_needed(
 
 
 def _never_woken(blocked: Mapping[int, OrphanEvidence], useless: set[int], lockers: set[int]) -> set[int]:
-    """Those of the blocked that only each other, or the useless, could wake."""
+    """The blocked processes that only each other, or useless ones, could wake."""
     left = set(blocked)
     while True:
         dead = left | useless
@@ -228,6 +241,9 @@ def _is_named_worker(process: ProcessSample) -> bool:
 
 
 def _is_launched(process: ProcessSample) -> bool:
-    """torchrun starts each rank as `python -u`, and mpirun starts any program."""
+    """Whether a launcher started it as a rank.
+
+    torchrun starts each rank as `python -u`, and mpirun starts any program.
+    """
     rank = rank_of(process)
     return bool(rank and (rank.launcher != "torchrun" or process.launch.command[1:2] == ("-u",)))

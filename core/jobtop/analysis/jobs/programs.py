@@ -1,4 +1,4 @@
-"""What a process is, going by the name and the command line that it chose."""
+"""Tells what a process is, from the name and the command line that it chose."""
 
 import functools
 import re
@@ -19,9 +19,8 @@ Role = Literal[
     "worker",
     "tracker",  # cleans up after workers, and ends when they do
 ]
-SESSION_ROLES = frozenset(
-    {"terminal", "supervisor", "agent", "shared"}
-)  # sit beside jobs, and each child starts one
+# These sit beside jobs, and each of their children starts one.
+SESSION_ROLES = frozenset({"terminal", "supervisor", "agent", "shared"})
 LAUNCHERS = frozenset({"mpi", "torchrun"})
 SHELLS = frozenset({"sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "csh", "tcsh", "fish", "nu", "xonsh"})
 FIRST_HUMAN_UID = 1000
@@ -60,6 +59,8 @@ _SCRIPT_SUFFIXES = (".py", ".jl", ".jar", ".R", ".js", ".pl", ".rb")
 
 
 class Program(NamedTuple):
+    """The role and the traits of the program that a process runs."""
+
     role: Role
     title: str  # its script or module if it has one
     python: bool = False
@@ -75,7 +76,7 @@ def program_of(process: ProcessSample) -> Program:
 
 
 def script_of(program: Program) -> str | None:
-    """Its title, unless that says only that it is Python or a worker."""
+    """The program's title, unless that says only that it is Python or a worker."""
     return None if _PYTHON.match(program.title) or _ROLES.get(program.title) == "worker" else program.title
 
 

@@ -1,4 +1,4 @@
-"""Whether a process's parent is the one that started it. `ppid == 1` is no test of that."""
+"""Tells whether a process's parent is the one that started it. `ppid == 1` is no test of that."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.sample import ProcessId, ProcessSample, Sample
 
 
-class Loss(NamedTuple):
+class ParentDeath(NamedTuple):
     """A parent's death that jobtop saw."""
 
     parent: ProcessSample
@@ -16,41 +16,44 @@ class Loss(NamedTuple):
 
 
 class Reparenting:
-    """A parent that is out of sight proves nothing: it may be hidden, or outside an attached tree."""
+    """Remembers which processes have lost their parent.
+
+    A parent that is out of sight proves nothing: it may be hidden, or outside an attached tree.
+    """
 
     def __init__(self, tree: ProcessTree) -> None:
         self._tree = tree
-        self.losses: dict[int, Loss] = {}  # by the child's pid
+        self.parent_deaths: dict[int, ParentDeath] = {}  # by the child's pid
         self._unpiped: set[ProcessId] = set()
 
     def update(self, sample: Sample, change: Change, altered: Iterable[ProcessSample]) -> list[ProcessSample]:
-        """Returns those of which only the traces tell something new."""
+        """Note the parents that died, and return the processes whose pipe to a parent has come or gone."""
         for pid in change.ended:
-            self.losses.pop(pid, None)
+            self.parent_deaths.pop(pid, None)
         for process in altered:
             before = change.before[process.pid]
             if before and before.ppid != process.ppid:
                 parent = change.ended.get(before.ppid) or self._tree.processes.get(before.ppid)
                 if parent:
-                    self.losses.setdefault(process.pid, Loss(parent, sample.clock))
+                    self.parent_deaths.setdefault(process.pid, ParentDeath(parent, sample.clock))
         known, self._unpiped = self._unpiped, set(sample.traces.unpiped or ())
-        news = (self._tree.processes.get(process.pid) for process in known ^ self._unpiped)
-        return list(filter(None, news))
+        affected = (self._tree.processes.get(process.pid) for process in known ^ self._unpiped)
+        return list(filter(None, affected))
 
-    def maker(self, process: ProcessSample) -> ProcessSample | None:
-        """Its parent, unless that may only have adopted it."""
+    def original_parent(self, process: ProcessSample) -> ProcessSample | None:
+        """The process's parent, or None if that may only have adopted it."""
         parent = self._tree.parent(process)
-        if not parent or process.pid in self.losses:
+        if not parent or process.pid in self.parent_deaths:
             return None
         if process.session == parent.session:
             return parent
         return parent if process.session == process.pid and parent.pid != 1 else None
 
-    def is_stray_fork(self, process: ProcessSample) -> bool:
+    def is_adopted_fork(self, process: ProcessSample) -> bool:
         """Whether it is a copy, made by fork, of some process other than its parent."""
         if not process.forked:
             return False
-        if process.pid in self.losses:
+        if process.pid in self.parent_deaths:
             return True
         if not (parent := self._tree.parent(process)):
             return False
@@ -61,10 +64,13 @@ class Reparenting:
         commands = process.launch.command, parent.launch.command
         return adopts and all(commands) and commands[0] != commands[1]
 
-    def is_stray_helper(self, process: ProcessSample) -> bool:
-        """For what multiprocessing or loky starts, which keeps its parent's session and process group."""
-        if process.forked or process.pid in self.losses:
-            return process.pid in self.losses or self.is_stray_fork(process)
+    def is_adopted_helper(self, process: ProcessSample) -> bool:
+        """Whether a child of multiprocessing or loky has lost the parent that started it.
+
+        Such a child keeps its parent's session and process group.
+        """
+        if process.forked or process.pid in self.parent_deaths:
+            return process.pid in self.parent_deaths or self.is_adopted_fork(process)
         parent = self._tree.parent(process)
         if not parent or not parent.launch.command:
             return False

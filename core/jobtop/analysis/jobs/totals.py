@@ -13,7 +13,7 @@ UNREAD_SHARE = 0.02  # a total is still PSS while a few short-lived processes ha
 
 
 class JobCgroups:
-    """Which cgroups hold one job and nothing else."""
+    """Tracks which cgroups hold one job and nothing else."""
 
     def __init__(self, tree: ProcessTree, grouping: Grouping) -> None:
         self._tree, self._grouping = tree, grouping
@@ -23,7 +23,7 @@ class JobCgroups:
         self._outside: frozenset[str] = frozenset()
 
     def update(self, sample: Sample, changed_jobs: Iterable[str], moved: Iterable[int]) -> None:
-        """`moved` are the pids that have joined a job or a cgroup."""
+        """Revisit the jobs that changed. `moved` are the pids that have joined a job or a cgroup."""
         stale, self._outside = sample.outside_cgroups != self._outside, sample.outside_cgroups
         entered = {self._tree.processes[pid].launch.cgroup for pid in moved}
         for job in changed_jobs:
@@ -32,14 +32,17 @@ class JobCgroups:
                 continue  # all of it is still in one cgroup
             before = self._paths.pop(job, None)
             if group := self._grouping.groups.get(job):
-                members = map(self._tree.processes.__getitem__, group.pids.keys() - self._grouping.guests)
+                members = map(self._tree.processes.__getitem__, group.pids.keys() - self._grouping.outsiders)
                 self._paths[job] = frozenset([p.launch.cgroup for p in members if p.launch.cgroup or p.rss])
             stale |= before != self._paths.get(job)
         if stale:
             self._assign(sample.own_cgroup)
 
     def binds_whole_job(self, limit: Limit) -> bool:
-        """A cgroup that only one job uses may still hold just a part of it."""
+        """Whether the limit covers all of its job.
+
+        A cgroup that only one job uses may still hold just a part of it.
+        """
         leaves = self._paths.get(limit.job or "", ())
         if limit.kind == "cgroup":
             return all(is_within(leaf, limit.name) for leaf in leaves if leaf)
@@ -64,7 +67,10 @@ def total(
     cgroup: CgroupSample | None,
     limits: Iterable[tuple[Limit, bool]],
 ) -> Job:
-    """`cgroup` holds this job alone. `limits` apply to it alone, each with whether it binds all of it."""
+    """A job with its figures added up.
+
+    `cgroup` holds this job alone. `limits` apply to it alone, each with whether it binds all of it.
+    """
     members = list(map(processes.__getitem__, group.pids))
     unread = sum([process.rss for process in members if process.pss is None])
     memory = unread + sum([process.pss for process in members if process.pss])

@@ -1,4 +1,4 @@
-"""Finds every limit that applies in a sample, and how much of each is used. One function a kind."""
+"""Finds every limit that applies in a sample, and how much of each is used."""
 
 import heapq
 from collections.abc import Callable, Iterator
@@ -24,6 +24,8 @@ class BareLimit(NamedTuple):
 
 
 class Limits:
+    """Lists the limits of each sample. Each kind of limit has one function, which `find` calls."""
+
     def __init__(
         self, tree: ProcessTree, grouping: Grouping, cgroups: JobCgroups, gpus: GpuUse, manual: int | None
     ) -> None:
@@ -34,18 +36,18 @@ class Limits:
         self._throttles: dict[str, tuple[int, float]] = {}  # by cgroup: the count, and when it last rose
 
     def find(self, sample: Sample, change: Change) -> list[BareLimit]:
-        cgroups = list(self._of_cgroups(sample))
+        cgroups = list(self._cgroup_limits(sample))
         self.last = [
-            *_of_host(sample),
+            *_host_limits(sample),
             *cgroups,
-            *self._of_slurm(cgroups),
-            *self._of_rlimits(change),
-            *self._of_gpus(),
-            *self._of_flag(),
+            *self._slurm_limits(cgroups),
+            *self._address_space_limits(change),
+            *self._gpu_limits(),
+            *self._manual_limit(),
         ]
         return self.last
 
-    def _of_cgroups(self, sample: Sample) -> Iterator[BareLimit]:
+    def _cgroup_limits(self, sample: Sample) -> Iterator[BareLimit]:
         by_path = {cgroup.path: cgroup for cgroup in sample.cgroups}
         self._throttles = {path: seen for path, seen in self._throttles.items() if path in by_path}
         for cgroup in sample.cgroups:
@@ -53,8 +55,8 @@ class Limits:
             if size is None:
                 continue
             above = filter(None, map(by_path.get, lineage(cgroup.path)))
-            swap_rooms = [max(0, c.swap_limit - c.swap) for c in above if c.swap_limit is not None]
-            swap = cgroup.swap + min([sample.host.swap_free, *swap_rooms]) if cgroup.limit else 0
+            swap_left = [max(0, c.swap_limit - c.swap) for c in above if c.swap_limit is not None]
+            swap = cgroup.swap + min([sample.host.swap_free, *swap_left]) if cgroup.limit else 0
             counts_swap = swap > 0
             if cgroup.limit and cgroup.combined_limit:
                 swap = min(swap, max(0, cgroup.combined_limit - size))
@@ -84,8 +86,11 @@ class Limits:
         # Cache gives way at memory.high without delay. A throttled task sleeps for up to 2 s at a time.
         return clock - rose < 10 and (cgroup.held or 0) >= 0.9 * cgroup.high
 
-    def _of_slurm(self, cgroups: list[BareLimit]) -> Iterator[BareLimit]:
-        """Without a cgroup, Slurm states the allocation as RLIMIT_RSS and holds summed RSS against it."""
+    def _slurm_limits(self, cgroups: list[BareLimit]) -> Iterator[BareLimit]:
+        """The Slurm allocations that no cgroup enforces.
+
+        Without a cgroup, Slurm states the allocation as RLIMIT_RSS and holds summed RSS against it.
+        """
         enforced = {bare.limit.job for bare in cgroups if bare.kills}
         for group in self._grouping.groups.values():
             if group.kind != "slurm" or group.id in enforced:
@@ -95,7 +100,7 @@ class Limits:
                 used = sum(process.rss for process in members if process.rss_limit)
                 yield BareLimit(Limit("slurm", group.id, used, size, job=group.id), _among(set(group.pids)))
 
-    def _of_rlimits(self, change: Change) -> Iterator[BareLimit]:
+    def _address_space_limits(self, change: Change) -> Iterator[BareLimit]:
         processes = self._tree.processes
         self._rlimited -= change.ended.keys() | change.before.keys()
         self._rlimited |= {
@@ -106,14 +111,14 @@ class Limits:
             limit = Limit("rlimit", f"RLIMIT_AS of {pid}", processes[pid].virtual, sizes[pid], growing=(pid,))
             yield BareLimit(limit, _among({pid}))
 
-    def _of_gpus(self) -> Iterator[BareLimit]:
+    def _gpu_limits(self) -> Iterator[BareLimit]:
         for gpu in self._gpus.gpus:
             if gpu.total and not gpu.unified:
                 jobs = {self._grouping.job_of[pid] for pid in gpu.pids if self._gpus.roles[pid] != "graphics"}
                 job = jobs.pop() if len(jobs) == 1 and not gpu.unattributed else None
                 yield BareLimit(Limit("gpu", gpu.label, gpu.used, gpu.total, job=job), _among(set(gpu.pids)))
 
-    def _of_flag(self) -> Iterator[BareLimit]:
+    def _manual_limit(self) -> Iterator[BareLimit]:
         if self._manual:
             processes, jobs = self._tree.processes.values(), self._grouping.groups
             job = next(iter(jobs)) if len(jobs) == 1 else None
@@ -121,7 +126,7 @@ class Limits:
             yield BareLimit(Limit("manual", "--limit", used, self._manual, job=job), _everything)
 
 
-def _of_host(sample: Sample) -> Iterator[BareLimit]:
+def _host_limits(sample: Sample) -> Iterator[BareLimit]:
     host = sample.host
     if host.memory_total:
         available = None if host.memory_available is None else host.memory_available + host.swap_free

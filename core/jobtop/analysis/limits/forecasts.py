@@ -15,17 +15,19 @@ from jobtop.snapshot import Forecast, Limit
 
 PEER_SHARE = 0.2  # of the fastest grower's rate; a slower process is a bystander
 EXPLAINED_SHARE = 0.25  # of a limit's growth; if processes explain less, none of them is blamed
-SHIELDED_SHARE = 0.75  # of a limit's growth; what is left would take four times as long
+PREEMPTED_SHARE = 0.75  # of a limit's growth; what is left would take four times as long
 UNENFORCED = {"manual", "slurm"}  # a job can pass these and live on
 NEVER_KILLED = -1000  # oom_score_adj
 
 
 class LimitForecasts:
+    """Keeps a forecaster for each limit, and the growth of each process."""
+
     def __init__(self, tree: ProcessTree, gpus: GpuUse) -> None:
         self._tree, self._gpus = tree, gpus
         self.held: Growth[int] = Growth()
-        self.regrown: set[int] = set()  # the pids whose growth changed in the last update
-        self.driven: dict[str, float] = {}  # by limit: how fast those named as its cause add to it
+        self.growth_changed: set[int] = set()  # the pids whose growth changed in the last update
+        self.driven: dict[str, float] = {}  # by limit: how fast the processes named as its cause add to it
         self._mapped: Growth[int] = Growth()  # shared memory
         self._on_gpus: Growth[tuple[str, int]] = Growth()
         self._shared: Growth[str] = Growth()
@@ -52,12 +54,12 @@ class LimitForecasts:
                 self._forecasters[limit.name].add(sample.clock, limit.used)
         if in_passing:
             return tuple(bare.limit for bare in found)
-        self.regrown, self.driven = self.held.refresh(sample.clock), {}
+        self.growth_changed, self.driven = self.held.refresh(sample.clock), {}
         for growth in self._mapped, self._on_gpus, self._shared:
             growth.refresh(sample.clock)
         limits = [self._forecast(bare, sample) for bare in found]
         return tuple(
-            replace(limit, forecast=None, victim=None) if _is_shielded(limit, limits) else limit
+            replace(limit, forecast=None, victim=None) if _is_preempted(limit, limits) else limit
             for limit in limits
         )
 
@@ -122,7 +124,7 @@ class LimitForecasts:
         return rates
 
     def _victim(self, bare: BareLimit, complete: bool) -> int | None:
-        """By the kernel's own score, unless a process that jobtop cannot see might score higher."""
+        """The pid that the kernel would kill, or None if an unseen process might score higher."""
         limit = bare.limit
 
         def score(process: ProcessSample) -> float:
@@ -140,8 +142,8 @@ def _sizes(process: ProcessSample) -> tuple[object, ...]:
     return process.rss, process.swap, process.overlap, process.lazy
 
 
-def _is_shielded(limit: Limit, limits: list[Limit]) -> bool:
-    """What fills it lies in cgroups whose own limits will end it first."""
+def _is_preempted(limit: Limit, limits: list[Limit]) -> bool:
+    """Whether what fills the limit lies in cgroups whose own limits will end it first."""
     if not (limit.forecast and limit.growth and limit.kind in {"host", "cgroup"}):
         return False
     sooner = {
@@ -153,11 +155,11 @@ def _is_shielded(limit: Limit, limits: list[Limit]) -> bool:
         and (limit.kind == "host" or is_within(other.name, limit.name))
     }
     outermost = (rate for path, rate in sooner.items() if sooner.keys().isdisjoint(lineage(path)[1:]))
-    return sum(outermost) >= SHIELDED_SHARE * limit.growth
+    return sum(outermost) >= PREEMPTED_SHARE * limit.growth
 
 
 def _drivers(rates: Mapping[int, float], growth: float) -> dict[int, float]:
-    """Those to blame and their rates, the fastest first."""
+    """The pids that cause a limit's growth and their rates, the fastest first."""
     ranked = sorted(rates.items(), key=lambda item: -item[1])
     drivers = {pid: rate for pid, rate in ranked if rate >= PEER_SHARE * ranked[0][1]}
     return drivers if sum(drivers.values()) >= EXPLAINED_SHARE * growth else {}

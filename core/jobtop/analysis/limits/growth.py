@@ -19,6 +19,8 @@ MIN_PAUSE = 4  # seconds without a new high that any leak is allowed
 
 
 class Growth(Generic[K]):
+    """The rate of each series that rises steadily, by key."""
+
     def __init__(self) -> None:
         self.rates: dict[K, float] = {}
         self._histories: dict[K, History] = {}
@@ -40,7 +42,7 @@ class Growth(Generic[K]):
             self.forget(key)
 
     def refresh(self, clock: float) -> set[K]:
-        """Returns the keys whose rate changed."""
+        """Work out the rates that are due, and return the keys whose rate changed."""
         changed = set()
         for key in [key for key, due in self._due.items() if due <= clock]:
             rate = steady_growth(self._histories[key], clock)
@@ -55,7 +57,7 @@ class Growth(Generic[K]):
 
 
 def steady_growth(history: History, now: float) -> float | None:
-    """Bytes a second, over the longest window in which the peaks rise evenly."""
+    """The growth in bytes a second, over the longest window in which the peaks rise evenly."""
     window = now - (now if history.start is None else history.start)
     while window >= MIN_WINDOW:
         peaks = [peak or 0.0 for peak in history.peaks(now - window, now, PARTS)]

@@ -98,7 +98,7 @@ if Sys.islinux() && VERSION >= v"1.9" && !isdefined(Main, :JobtopGC) && ccall(:j
     await_collection() = Core.finalizer(make_room, Ref(0))
 
     # Once live data nears its limit, Julia sweeps the whole heap at nearly every step. So the limit is kept
-    # above that data, by half of the room that is left and by a tenth at least.
+    # above that data, by half of the memory that is left and by a tenth at least.
     function make_room(_)
         sweeps = Int(Base.gc_num().full_sweep)
         fresh = sweeps - HEAP[4]

@@ -16,7 +16,7 @@ _F_SETSIG, _F_SETOWN_EX, _F_OWNER_TID = 10, 15, 0
 
 
 class _Descriptor:
-    """A job may close any descriptor and reuse its number, so each use checks that it is still this file."""
+    """A file descriptor that each use checks, since a job may close any descriptor and reuse its number."""
 
     def __init__(self, number: int) -> None:
         import fcntl
@@ -37,7 +37,10 @@ class _Descriptor:
 
 
 class _Hook:
-    """The job's own signal handlers can raise at any line here, so nothing catches broadly."""
+    """Collects when jobtop asks.
+
+    The job's signal handlers can raise at any line, so nothing catches broadly.
+    """
 
     def __init__(self, signal: int) -> None:
         self._signal = signal
@@ -213,7 +216,7 @@ def _c_function(name: str) -> int:
 
 
 def _empty_cuda_cache() -> "int | None":
-    """Never imports PyTorch or starts CUDA."""
+    """Empty PyTorch's CUDA cache and return the bytes freed. It never imports PyTorch or starts CUDA."""
     try:
         cuda = sys.modules["torch"].cuda
         if not cuda.is_initialized():

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.gpus import StandInDriver
 from tests.support.needs import needs, needs_program
-from tests.support.scenarios import THRESHOLDS, Case, Stage, killed_as_orphans, pids_of
+from tests.support.scenarios import THRESHOLDS, Case, Scenarios, killed_as_orphans, pids_of
 
 pytestmark = pytest.mark.isolated
 
@@ -104,7 +104,7 @@ def thresholds(write_config):
 
 
 def test_abandoned_workers_are_found_and_killed_and_their_look_alikes_are_not(spawn, tmp_path):
-    Stage(spawn, tmp_path, WORKERS).play(age=5)
+    Scenarios(spawn, tmp_path, WORKERS).check(age=5)
 
     assert killed_as_orphans(WORKERS) == {
         "fork pool": 2,
@@ -123,7 +123,7 @@ def test_abandoned_workers_are_found_and_killed_and_their_look_alikes_are_not(sp
 
 
 def test_zombies_long_waits_and_shm_files_are_told_from_their_look_alikes(spawn, tmp_path):
-    snapshot = Stage(spawn, tmp_path, LEFTOVERS).play()
+    snapshot = Scenarios(spawn, tmp_path, LEFTOVERS).check()
 
     (crashed,) = (finding for finding in snapshot.findings if len(finding.pids) == 20)
     assert crashed.summary == f"scenes.py {min(pids_of('crashed children'))} has not reaped 20 zombies"
@@ -135,13 +135,13 @@ def test_a_stalled_job_is_told_from_one_that_rests_on_purpose(spawn, tmp_path, w
     needs(os.path.exists("/proc/self/sched"), "a kernel with /proc/PID/sched")
     write_config(f"{THRESHOLDS}stall_after = 2")
 
-    assert "stuck" in Stage(spawn, tmp_path, STALLS).play().unchecked
+    assert "stuck" in Scenarios(spawn, tmp_path, STALLS).check().unchecked
 
 
 def test_wasted_gpus_are_told_from_those_in_use(spawn, tmp_path, monkeypatch):
     needs_program("gcc")
     _add_device(tmp_path, "nvidia0")
-    stage = Stage(spawn, tmp_path, GPUS)
+    scenarios = Scenarios(spawn, tmp_path, GPUS)
     dead, idle, beside, busy, display, silent, daemon = (min(pids_of(case.name)) for case in GPUS[:7])
     StandInDriver(
         tmp_path,
@@ -153,7 +153,7 @@ def test_wasted_gpus_are_told_from_those_in_use(spawn, tmp_path, monkeypatch):
         *("gpu 3 total=80G used=8G util=na", f"proc 3 pid={silent} bytes=8G util=50"),
     ).install(monkeypatch)
 
-    (finding,) = (finding for finding in stage.play().findings if finding.kind == "orphans")
+    (finding,) = (finding for finding in scenarios.check().findings if finding.kind == "orphans")
     assert finding.summary.endswith("and probably 11G of GPU0")
 
 

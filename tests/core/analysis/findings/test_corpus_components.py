@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.needs import needs_installed, needs_program
-from tests.support.scenarios import THRESHOLDS, Case, Stage, killed_as_orphans, pids_of
+from tests.support.scenarios import THRESHOLDS, Case, Scenarios, killed_as_orphans, pids_of
 
 pytestmark = [pytest.mark.component, pytest.mark.isolated, pytest.mark.timeout(300)]
 
@@ -38,7 +38,7 @@ LOADERS = (
         'tmux -S socket new -d "$SCENE pool fork live >up"; until [ -s up ]; do sleep .1; done; echo ready',
     ),
 )
-RESTERS = (
+IDLE_JOBS = (
     Case("idle Jupyter kernel", KERNEL),
     Case("parent of mpirun", f"exec $SCENE runs_after_work {MPIRUN} $SCENE finish live"),
 )
@@ -78,7 +78,7 @@ def test_data_loaders_that_stay_are_told_from_those_that_work_or_leave(spawn, tm
     needs_program("tmux")
     write_config("[findings]\norphan_after = 12")  # a worker looks for its parent every 5 s
 
-    snapshot = Stage(spawn, tmp_path, LOADERS, needs_installed("torch", "bin/python")).play()
+    snapshot = Scenarios(spawn, tmp_path, LOADERS, needs_installed("torch", "bin/python")).check()
 
     summaries = [finding.summary.partition(" and hold")[0] for finding in snapshot.findings]
     assert "2 DataLoader workers outlived data_loader.py" in summaries
@@ -93,14 +93,14 @@ def test_a_jupyter_kernel_and_the_parent_of_mpirun_may_rest_after_hard_work(spaw
     needs_program("mpirun")
     write_config(f"{THRESHOLDS}stall_after = 2")
 
-    Stage(spawn, tmp_path, RESTERS, needs_installed("torch", "bin/python")).play()
+    Scenarios(spawn, tmp_path, IDLE_JOBS, needs_installed("torch", "bin/python")).check()
 
 
 def test_launches_with_dead_ranks_are_told_from_live_ones(spawn, tmp_path, write_config):
     needs_program("mpirun")
     write_config(THRESHOLDS)
 
-    snapshot = Stage(spawn, tmp_path, LAUNCHES).play(age=2)
+    snapshot = Scenarios(spawn, tmp_path, LAUNCHES).check(age=2)
 
     launcher, *ranks = pids_of("live ranks")
     (job,) = (job for job in snapshot.jobs if job.id == f"mpi:{launcher}")

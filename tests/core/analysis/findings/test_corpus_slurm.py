@@ -13,32 +13,40 @@ import pytest
 from tests.support.namespaces import INSIDE
 from tests.support.needs import RIGS, needs_program, needs_root
 from tests.support.processes import JOBTOP, run_jobtop, wait_until
-from tests.support.scenarios import THRESHOLDS, Case, Stage, case_of, killed_as_orphans, pids_of, private_shm
+from tests.support.scenarios import (
+    THRESHOLDS,
+    Case,
+    Scenarios,
+    case_of,
+    killed_as_orphans,
+    pids_of,
+    private_shm,
+)
 
 pytestmark = [pytest.mark.component, pytest.mark.timeout(300)]
 
 UP = "until [ -s up ]; do sleep .1; done"
 ENDED = 'while [ "$(squeue -h -j $job)" ]; do sleep .3; done'
-STRAY = f"setsid -f $SCENE finish live >up </dev/null 2>&1; {UP}"
+DETACHED = f"setsid -f $SCENE finish live >up </dev/null 2>&1; {UP}"
 
 CASES = (
     Case(
         "survivor of scancel",
-        f'job=$(sbatch --parsable --wrap "{STRAY}; sleep 1000"); {UP}; scancel $job; {ENDED}; echo ready',
+        f'job=$(sbatch --parsable --wrap "{DETACHED}; sleep 1000"); {UP}; scancel $job; {ENDED}; echo ready',
         "orphans",
     ),
     Case(
         "survivor of a finished job",
-        f'job=$(sbatch --parsable --wrap "{STRAY}"); {UP}; {ENDED}; echo ready',
+        f'job=$(sbatch --parsable --wrap "{DETACHED}"); {UP}; {ENDED}; echo ready',
         "orphans",
     ),
     Case("steps", f'sbatch -J train-llm -N2 --wrap "srun $SCENE pool fork live >up"; {UP}; echo ready'),
-    Case("daemon of a running job", f'sbatch --wrap "{STRAY}; sleep 1000"; {UP}; echo ready'),
+    Case("daemon of a running job", f'sbatch --wrap "{DETACHED}; sleep 1000"; {UP}; echo ready'),
     Case("salloc shell", "(echo 'echo ready'; sleep 1000) | salloc -Q bash --norc -i"),
-    Case("nohup that outlives salloc", f'salloc -Q sh -c "{STRAY}"; {UP}; echo ready'),
+    Case("nohup that outlives salloc", f'salloc -Q sh -c "{DETACHED}"; {UP}; echo ready'),
     Case(
         "tmux with an old job id",
-        f"""job=$(sbatch --parsable --wrap "tmux -S socket new -d '{STRAY}; $SCENE finish live'; {UP}")
+        f"""job=$(sbatch --parsable --wrap "tmux -S socket new -d '{DETACHED}; $SCENE finish live'; {UP}")
         {UP}; {ENDED}; echo ready""",
     ),
 )
@@ -67,7 +75,7 @@ def test_only_what_slurm_started_and_has_finished_with_is_an_orphan(spawn, tmp_p
     needs_program("tmux")
     write_config(THRESHOLDS)
 
-    snapshot = Stage(spawn, tmp_path, CASES).play()
+    snapshot = Scenarios(spawn, tmp_path, CASES).check()
 
     processes = {process.pid: process for process in snapshot.processes}
     (job,) = (job for job in snapshot.jobs if job.name == "train-llm")

@@ -15,10 +15,10 @@ from tests.support.processes import JOBTOP, WORKLOADS
 def test_its_own_workers_are_told_from_those_that_it_adopted(write_config, method, left):
     needs(unshare_command(), "a PID namespace")
     write_config("[findings]\norphan_after = 0")
-    scene = [sys.executable, WORKLOADS / "scenes.py", "container", method]
+    workload = [sys.executable, WORKLOADS / "scenes.py", "container", method]
 
     output = subprocess.check_output(
-        [*unshare_command(), *scene, JOBTOP, "check", "--kind=orphans", "--json"]
+        [*unshare_command(), *workload, JOBTOP, "check", "--kind=orphans", "--json"]
     )
 
     (finding,) = json.loads(output)["findings"]

@@ -100,7 +100,7 @@ def test_a_shell_below_an_orphan_is_not_one():
 
 
 @pytest.mark.parametrize(
-    ("told", "others", "found"),
+    ("slurm_jobs", "others", "found"),
     [
         ({"7": SlurmJob(ended=True)}, (), True),
         (None, (), False),
@@ -110,9 +110,9 @@ def test_a_shell_below_an_orphan_is_not_one():
     ],
     ids=["ended", "no answer", "running", "requeued", "started after the end"],
 )
-def test_a_slurm_tag_makes_an_orphan_only_with_slurms_word(told, others, found):
+def test_a_slurm_tag_makes_an_orphan_only_with_slurms_word(slurm_jobs, others, found):
     left = started(10, 1, "python train.py", tags={"SLURM_JOB_ID": "7", "SLURMD_NODENAME": "n1"})
-    snapshot = Machine().tick(INIT, left, *others, traces=Traces(slurm_jobs=told))
+    snapshot = Machine().tick(INIT, left, *others, traces=Traces(slurm_jobs=slurm_jobs))
     assert bool(snapshot.findings) == found
 
 
@@ -189,9 +189,11 @@ def test_a_job_whose_io_cannot_be_read_is_not_called_stuck():
 def test_a_jobtop_inside_a_job_does_not_hide_its_stall():
     machine, tags = Machine(), {"SLURM_JOB_ID": "7", "SLURMD_NODENAME": "n1"}
     trainer = replace(BUSY, ppid=STEP.pid, launch=replace(BUSY.launch, tags=tags))
-    far_side = started(20, STEP, "python jobtop watch --serve", tags=tags, read_bytes=0, start_time=START)
+    remote_jobtop = started(
+        20, STEP, "python jobtop watch --serve", tags=tags, read_bytes=0, start_time=START
+    )
     for second in range(0, 11 * MINUTE, 10):
-        snapshot = machine.tick(STEP, trainer, replace(far_side, cpu_seconds=0.02 * second), seconds=10)
+        snapshot = machine.tick(STEP, trainer, replace(remote_jobtop, cpu_seconds=0.02 * second), seconds=10)
     assert [(finding.job, finding.pids) for finding in findings_of(snapshot, "stuck")] == [
         ("slurm:7", (10, 20))
     ]

@@ -199,8 +199,8 @@ def test_a_launch_is_a_job_of_its_own_unless_jobtop_is_attached_above_it():
     launcher = started(11, script, "mpirun -n 1 solve")
     tree = script, launcher, started(12, launcher, "solve", group=12)
     assert grouped(*tree) == {"tree:10": [10], "mpi:11": [11, 12]}
-    stray = started(13, 1, "python b.py", session=10)
-    attached = Machine().tick(*tree, stray, attached=ProcessId(10, script.start_time))
+    adopted = started(13, 1, "python b.py", session=10)
+    attached = Machine().tick(*tree, adopted, attached=ProcessId(10, script.start_time))
     assert jobs(attached) == {"tree:10": [10, 11, 12, 13]}
 
 

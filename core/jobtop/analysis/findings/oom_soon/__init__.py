@@ -1,4 +1,4 @@
-"""A limit that will be reached within the horizon."""
+"""Finds a limit that will be reached within the horizon."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ MIN_HISTORY = 20  # seconds in which even a near limit may have no forecast yet
 NEARLY_FULL = 0.9  # from here a load that does not fit is as fatal as a leak
 UNEXPLAINED_SHARE = 0.5  # of the time left, for which a rise with no cause must already have been forecast
 NAMING_SECONDS = 5  # a process is seen to grow this much later than its limit, and may be only loading
-MOST_OF_IT = 0.75  # of a limit's growth; the rate of a lesser cause alone would not fit the time given
+MAIN_CAUSE_SHARE = 0.75  # of a limit's growth; the rate of a lesser cause alone would not fit the time given
 THRASHING_PERCENT = 10
 
 
@@ -43,10 +43,10 @@ class OomSoon(Rule):
             if drivers and drivers <= reported and limit.kind != "gpu":
                 continue
             reported |= drivers
-            if _may_pass(limit, forecast, now - self._near_since[limit.name]):
+            if _may_be_transient(limit, forecast, now - self._near_since[limit.name]):
                 continue
             if not (
-                _is_elsewhere(context, limit)
+                _is_unused_gpu(context, limit)
                 or (limit.name in loading and _may_fit(limit))
                 or _ends_first(context, limit, forecast)
             ):
@@ -74,15 +74,18 @@ class OomSoon(Rule):
         )
 
 
-def _may_pass(limit: Limit, forecast: Forecast, lasted: float) -> bool:
-    """A rise with no cause must last. Jobs that start one after another raise the host's for a while."""
+def _may_be_transient(limit: Limit, forecast: Forecast, lasted: float) -> bool:
+    """Whether a rise with no known cause is still too young to report.
+
+    Jobs that start one after another raise the host's use for a while.
+    """
     if limit.growing or _shared_growth(limit):
         return False
     return lasted < UNEXPLAINED_SHARE * forecast.seconds and (limit.kind == "host" or lasted < NAMING_SECONDS)
 
 
-def _is_elsewhere(context: RuleContext, limit: Limit) -> bool:
-    """Whoever attaches to a job wants its findings, not those of a GPU that it does not use."""
+def _is_unused_gpu(context: RuleContext, limit: Limit) -> bool:
+    """Whether the limit is a GPU that the attached job does not use."""
     used = {gpu.label for gpu in context.gpus if gpu.pids or gpu.unattributed}
     return context.sample.attached is not None and limit.kind == "gpu" and limit.name not in used
 
@@ -92,7 +95,7 @@ def _may_fit(limit: Limit) -> bool:
 
 
 def _ends_first(context: RuleContext, limit: Limit, forecast: Forecast) -> bool:
-    """Slurm will end every job that drives it before the earliest that it could be reached."""
+    """Whether Slurm will end every job that drives the limit before it could be reached."""
     pids = limit.growing or (context.jobs[limit.job].pids[:1] if limit.job else ())
     ends = [_slurm_end(context, context.tree.processes[pid]) for pid in pids]
     now = context.sample.time
@@ -103,8 +106,8 @@ def _slurm_end(context: RuleContext, process: ProcessSample) -> float | None:
     job = context.jobs[context.processes[process.pid].job]
     if job.kind != "slurm":
         return None
-    if told := (context.sample.traces.slurm_jobs or {}).get(job.id.removeprefix("slurm:")):
-        return told.end_time  # unlike the tag, it follows an extension
+    if slurm_job := (context.sample.traces.slurm_jobs or {}).get(job.id.removeprefix("slurm:")):
+        return slurm_job.end_time  # unlike the tag, it follows an extension
     tag = (process.launch.tags or {}).get("SLURM_JOB_END_TIME", "")
     return float(tag) if tag.isdecimal() else None
 
@@ -128,7 +131,7 @@ def _subject(context: RuleContext, limit: Limit, verb: str = "reaches") -> str:
 
 
 def _shared_growth(limit: Limit) -> float | None:
-    """Like a process, shared memory is a cause only if it explains enough."""
+    """The growth of shared memory, if it explains enough of the limit's growth to count as a cause."""
     return (
         limit.shared_growth if (limit.shared_growth or 0) >= EXPLAINED_SHARE * (limit.growth or 0) else None
     )
@@ -144,7 +147,7 @@ def _cause(context: RuleContext, limit: Limit) -> str:
         what, rate = "shared memory grows", shared
     else:
         what, rate = "it grows", whole
-    if rate < MOST_OF_IT * whole:
+    if rate < MAIN_CAUSE_SHARE * whole:
         return f"{what} {format_growth(rate)}, of {format_growth(whole)} in all"
     # The limit's rate is the better measured, but much else moves the host's.
     return f"{what} {format_growth(rate if limit.kind == 'host' else whole)}"

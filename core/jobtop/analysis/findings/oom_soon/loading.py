@@ -14,8 +14,8 @@ MAX_READ = 10  # times what it holds: weights narrow from 32 bits to 4. More is 
 PAUSE_SECONDS = 30  # in which it may unpack or upload what it has read, without reading more
 
 
-class _Mark(NamedTuple):
-    """When a process's reading last kept up with its growth."""
+class _ReadProgress(NamedTuple):
+    """A process's figures at the last time that its reading kept up with its growth."""
 
     clock: float
     has_read: int
@@ -23,11 +23,13 @@ class _Mark(NamedTuple):
 
 
 class Loading:
+    """Follows how much each growing process has read."""
+
     def __init__(self) -> None:
-        self._marks: dict[tuple[str, ProcessId], _Mark] = {}
+        self._marks: dict[tuple[str, ProcessId], _ReadProgress] = {}
 
     def limits(self, context: RuleContext, near: Iterable[Limit]) -> set[str]:
-        """The names of those that only loading processes drive. Call it every tick."""
+        """The names of the limits that only loading processes drive. Call it every tick."""
         before, self._marks = self._marks, {}
         now, names = context.sample.clock, set()
         for limit in near:
@@ -36,7 +38,7 @@ class Loading:
                 holds = (
                     (context.processes[process.pid].gpu_memory or 0) if limit.kind == "gpu" else process.held
                 )
-                this = _Mark(now, (process.read_bytes or 0) + process.cache, holds)
+                this = _ReadProgress(now, (process.read_bytes or 0) + process.cache, holds)
                 last = before.get((limit.name, process.id), this)
                 # Mapped files come and go with each shard, so a fall is reading too.
                 if abs(this.has_read - last.has_read) >= MIN_READ * max(MIB, holds - last.holds):
@@ -48,7 +50,7 @@ class Loading:
         return names
 
 
-def _holds_what_it_read(process: ProcessSample, mark: _Mark) -> bool:
+def _holds_what_it_read(process: ProcessSample, mark: _ReadProgress) -> bool:
     streams = (process.read_bytes or 0) > MAX_READ * max(mark.holds, process.held)
     is_young = mark.clock - process.start_time < LOADING_SECONDS
     return is_young and not streams and mark.has_read >= MIN_READ * mark.holds

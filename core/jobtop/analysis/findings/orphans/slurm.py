@@ -1,8 +1,8 @@
-"""Processes of a Slurm job that Slurm says has ended."""
+"""Finds the processes of a job that Slurm says has ended."""
 
 from collections.abc import Iterator
 
-from jobtop.analysis.findings.orphans.common import OrphanSet, heads_of
+from jobtop.analysis.findings.orphans.common import OrphanSet, roots_of
 from jobtop.analysis.findings.rule import RuleContext
 from jobtop.analysis.jobs.env_tags import stepped_job, tag, tagged_job
 from jobtop.sample import ProcessSample
@@ -11,26 +11,26 @@ CLOCK_SLACK = 60  # between this node and the controller, plus the 30 s that Slu
 
 
 def ended_slurm_jobs(context: RuleContext) -> Iterator[OrphanSet]:
-    for number, told in (context.sample.traces.slurm_jobs or {}).items():
+    for number, slurm_job in (context.sample.traces.slurm_jobs or {}).items():
         job = f"slurm:{number}"
-        if not told.ended or job not in context.grouping.groups:
+        if not slurm_job.ended or job not in context.grouping.groups:
             continue
-        hosts = list(map(context.tree.processes.__getitem__, context.grouping.notable))
-        if any(stepped_job(host) == job for host in hosts):
+        starters = list(map(context.tree.processes.__getitem__, context.grouping.job_starters))
+        if any(stepped_job(starter) == job for starter in starters):
             continue  # Slurm is still ending it, or has started it again
         # A tmux that was started in the job hands its tag to all that is typed in it, for ever.
-        handed_on = any(
-            context.grouping.programs[host.pid].role == "terminal" and tagged_job(host, "slurm") == job
-            for host in hosts
+        tag_in_terminal = any(
+            context.grouping.programs[starter.pid].role == "terminal" and tagged_job(starter, "slurm") == job
+            for starter in starters
         )
-        heads = [
-            head
-            for head in heads_of(context, job)
-            if context.grouping.assignments[head.pid].proven
-            or (not handed_on and _started_in_job(context, head, told.end_time))
+        roots = [
+            root
+            for root in roots_of(context, job)
+            if context.grouping.assignments[root.pid].proven
+            or (not tag_in_terminal and _started_in_job(context, root, slurm_job.end_time))
         ]
         evidence = f"Slurm says that job {number} has ended, and no slurmstepd serves it here."
-        yield OrphanSet(job, heads, (evidence,), outlived=job)
+        yield OrphanSet(job, roots, (evidence,), outlived=job)
 
 
 def _started_in_job(context: RuleContext, process: ProcessSample, end_time: float | None) -> bool:

@@ -1,4 +1,4 @@
-"""Jobs that are alive and getting nowhere."""
+"""Finds jobs that are alive and make no progress. Each job gets only its most specific finding."""
 
 from collections.abc import Iterator
 
@@ -15,12 +15,12 @@ class Stuck(Rule):
 
     def __init__(self, config: FindingsConfig) -> None:
         super().__init__(config)
-        self._forms = Launchers(config), DiskWaits(config), Stalls(config)  # the most specific first
+        self._rules = Launchers(config), DiskWaits(config), Stalls(config)  # the most specific first
 
     def check(self, context: RuleContext) -> Iterator[Finding]:
         explained: set[str | None] = set()
-        for form in self._forms:
-            findings = [finding for finding in form.check(context) if finding.job not in explained]
+        for rule in self._rules:
+            findings = [finding for finding in rule.check(context) if finding.job not in explained]
             explained.update(finding.job for finding in findings)
             yield from findings
 

@@ -11,7 +11,7 @@ from jobtop.snapshot import Job
 
 WORKER_PART = 0.1  # of the CPU time of the job's busiest process; one that has used less only helps
 
-_CALLS = frozenset({"listener", "input"})  # someone outside gives it its work
+_OUTSIDE_REQUESTS = frozenset({"listener", "input"})  # someone outside gives it its work
 _TIMERS = frozenset({"timer", "event-timer", "signal"})
 _DEAD_ENDS = frozenset({"lock", "itself"})
 _PHRASES: dict[Awaited, str] = {
@@ -27,6 +27,8 @@ _PHRASES: dict[Awaited, str] = {
 
 
 class Blockage(NamedTuple):
+    """The processes of a job that nothing outside it can wake."""
+
     blocked: dict[int, str]  # by pid, what it waits for, in words
     doubt: str | None  # a reason why it may yet go on
 
@@ -40,38 +42,40 @@ def waits_by_pid(context: RuleContext, waits: Iterable[Wait]) -> dict[int, list[
     return found
 
 
-def rests_by_itself(waits: Iterable[Wait]) -> bool:
-    return any(wait.leading and wait.on in _CALLS | _TIMERS for wait in waits)
+def waits_for_outside(waits: Iterable[Wait]) -> bool:
+    """Whether a leading thread waits for a request, a timer or a signal."""
+    return any(wait.leading and wait.on in _OUTSIDE_REQUESTS | _TIMERS for wait in waits)
 
 
 class WaitGraph:
-    """A process rests if it waits for the outside world, or for a process that rests.
+    """Who waits for whom within one job.
 
-    One whose waits have not been read is taken to rest.
+    A process is idle, and not blocked, if it waits for the outside world or for an idle process. One whose
+    waits have not been read counts as idle.
     """
 
     def __init__(
         self, context: RuleContext, job: Job, waits: Mapping[int, list[Wait]], works: Callable[[int], bool]
     ) -> None:
-        self._scene, self._works = context, works
+        self._context, self._works = context, works
         members = map(context.tree.processes.__getitem__, job.pids)
         self._members = {process.pid: process for process in members if process.state != "zombie"}
         self._waits = {pid: waits[pid] for pid in self._members if pid in waits}
         self._ranks = {pid for pid in self._waits if self._is_rank(self._members[pid])}
 
     def blockage(self) -> Blockage | None:
-        """The ranks and the processes that did the work, as far as nothing outside can wake them."""
+        """The ranks and busiest processes that nothing outside can wake, or None if there are none."""
         most = max((process.cpu_seconds for process in self._members.values()), default=0)
         heavy = {pid for pid, process in self._members.items() if process.cpu_seconds >= WORKER_PART * most}
         workers = self._ranks | {pid for pid in heavy if self._role(pid) not in LAUNCHERS}
-        resting = self._resting()
-        if not (blocked := sorted(workers - resting)):
+        idle = self._idle()
+        if not (blocked := sorted(workers - idle)):
             return None
-        return Blockage({pid: self._phrase(pid) for pid in blocked}, self._doubt(blocked, workers & resting))
+        return Blockage({pid: self._phrase(pid) for pid in blocked}, self._doubt(blocked, workers & idle))
 
     def _is_rank(self, process: ProcessSample) -> bool:
-        """By its launcher's word, or as a copy of one program that listens and is connected to the others."""
-        parent = self._scene.tree.parent(process)
+        """Whether it is a rank: by its tags, or as one of several connected copies of a program."""
+        parent = self._context.tree.parent(process)
         inherits = parent and rank_of(parent) and not self._program_is_shell(parent.pid)
         if rank_of(process) and not inherits:
             return not self._program_is_shell(process.pid) and self._role(process.pid) != "wrapper"
@@ -84,39 +88,39 @@ class WaitGraph:
             for peer in wait.others
         )
 
-    def _resting(self) -> set[int]:
-        resting = (self._members.keys() - self._waits.keys()) | self._served()
+    def _idle(self) -> set[int]:
+        idle = (self._members.keys() - self._waits.keys()) | self._served()
         woken_by: dict[int, list[int]] = {}
         for pid, waits in self._waits.items():
-            for wait in filter(self._counts, waits):
+            for wait in filter(self._is_own_wait, waits):
                 wakers = self._wakers(wait)
                 if self._is_outside(wait) or any(waker not in self._members for waker in wakers):
-                    resting.add(pid)
+                    idle.add(pid)
                 for waker in wakers:
                     woken_by.setdefault(waker, []).append(pid)
-        unvisited = list(resting)
+        unvisited = list(idle)
         while unvisited:
             for pid in woken_by.pop(unvisited.pop(), ()):
-                if pid not in resting:
-                    resting.add(pid)
+                if pid not in idle:
+                    idle.add(pid)
                     unvisited.append(pid)
-        return resting
+        return idle
 
     def _served(self) -> set[int]:
-        """What a server or a prompt has started waits for its orders, as do the peers of such a rank."""
+        """The processes that wait for orders from a server or a prompt: its descendants and peers."""
         served: set[int] = set()
         for pid, waits in self._waits.items():
-            calls = [wait for wait in waits if wait.on in _CALLS and self._counts(wait)]
-            if not calls or self._role(pid) != "work" or self._program_is_shell(pid):
+            requests = [wait for wait in waits if wait.on in _OUTSIDE_REQUESTS and self._is_own_wait(wait)]
+            if not requests or self._role(pid) != "work" or self._program_is_shell(pid):
                 continue
-            below = {process.pid for process in self._scene.tree.descendants(pid)}
+            below = {process.pid for process in self._context.tree.descendants(pid)}
             # A side thread may listen only so that the ranks can find each other.
-            served |= below if any(wait.leading for wait in calls) else below - self._ranks
+            served |= below if any(wait.leading for wait in requests) else below - self._ranks
             if pid in self._ranks:
                 served |= self._ranks
         return served
 
-    def _counts(self, wait: Wait) -> bool:
+    def _is_own_wait(self, wait: Wait) -> bool:
         """Whether the wait is the process's own, and not that of a thread which runs beside its work."""
         if wait.leading:
             return True
@@ -126,25 +130,26 @@ class WaitGraph:
         if wait.on == "process" and any(self._is_pool_worker(other) for other in wait.others):
             return True
         # Go and its like run any task on any thread, so there the age of a thread says nothing.
-        return not (wait.early and self._scene.grouping.programs[pid].python)
+        return not (wait.early and self._context.grouping.programs[pid].python)
 
     def _is_outside(self, wait: Wait) -> bool:
         pid = wait.process.pid
-        if wait.on in _CALLS or wait.on == "event-timer" or (wait.leading and wait.on in _TIMERS):
+        if wait.on in _OUTSIDE_REQUESTS or wait.on == "event-timer" or (wait.leading and wait.on in _TIMERS):
             return True
         if pid in self._ranks:  # its connections and its timeouts are those of a collective
             return False
         if wait.on == "file-lock":
             return any(holder not in self._members and self._works(holder) for holder in wait.others)
         # Most runtimes sleep in a timed lock. Python does not, though it waits for an event in one.
-        python = self._scene.grouping.programs[pid].python
-        if wait.on == "timed-lock" and (self._has_tangled_threads(pid) if python else not wait.leading):
+        python = self._context.grouping.programs[pid].python
+        if wait.on == "timed-lock" and (self._has_locked_side_thread(pid) if python else not wait.leading):
             return False
         if wait.on == "timed-lock" or (wait.on == "some-lock" and not python):
-            return not any(map(self._is_dead_end, self._scene.tree.children(pid)))
+            return not any(map(self._is_dead_end, self._context.tree.children(pid)))
         return wait.on == "connection" or (wait.on == "process" and not wait.others)
 
     def _wakers(self, wait: Wait) -> tuple[int, ...]:
+        """The pids that can end the wait."""
         process = self._members[wait.process.pid]
         if wait.on == "file-lock":
             return tuple(holder for holder in wait.others if holder in self._members)
@@ -155,30 +160,31 @@ class WaitGraph:
             )
         return wait.others if wait.on == "process" else ()
 
-    def _has_tangled_threads(self, pid: int) -> bool:
+    def _has_locked_side_thread(self, pid: int) -> bool:
         """Whether several of its threads wait for different locks, so that a timeout may be a join's."""
         return any(wait.on == "lock" and not wait.leading for wait in self._waits[pid])
 
     def _is_dead_end(self, process: ProcessSample) -> bool:
-        waits = [wait for wait in self._waits.get(process.pid, ()) if self._counts(wait)]
+        waits = [wait for wait in self._waits.get(process.pid, ()) if self._is_own_wait(wait)]
         if process.pid in self._ranks:
-            return not rests_by_itself(waits)
+            return not waits_for_outside(waits)
         return bool(waits) and all(wait.on in _DEAD_ENDS for wait in waits)
 
     def _is_pool_worker(self, pid: int) -> bool:
         return pid in self._members and (self._members[pid].forked or self._role(pid) == "worker")
 
     def _role(self, pid: int) -> str:
-        return self._scene.grouping.programs[pid].role
+        return self._context.grouping.programs[pid].role
 
     def _program_is_shell(self, pid: int) -> bool:
-        return self._scene.grouping.programs[pid].shell
+        return self._context.grouping.programs[pid].shell
 
     def _phrase(self, pid: int) -> str:
         known = (_PHRASES[wait.on] for wait in self._waits[pid] if wait.leading and wait.on in _PHRASES)
         return next(known, "something that the kernel does not name")
 
-    def _doubt(self, blocked: list[int], resting: set[int]) -> str | None:
+    def _doubt(self, blocked: list[int], idle: set[int]) -> str | None:
+        """A sentence on why the job may yet go on, or None if nothing suggests that it will."""
         for pid in blocked:
             for wait in self._waits[pid]:
                 if wait.on in {"unknown", "other", "some-lock", "file-lock"}:
@@ -189,6 +195,6 @@ class WaitGraph:
                     return f"Another thread of pid {pid} waits for input, and may bring it more work."
         if len(self._ranks) == 1:
             return "It may be waiting for a rank on another machine that still works."
-        if sleepers := resting & self._ranks or (set() if self._ranks else resting):
+        if sleepers := idle & self._ranks or (set() if self._ranks else idle):
             return f"Pid {min(sleepers)} waits for a timer or for input, and may yet go on."
         return None

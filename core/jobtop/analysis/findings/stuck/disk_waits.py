@@ -1,4 +1,4 @@
-"""Processes that stay in one uninterruptible wait."""
+"""Finds processes that stay in one uninterruptible wait."""
 
 from collections.abc import Iterator
 
@@ -25,7 +25,7 @@ class DiskWaits(Rule):
             if process.state != "disk-wait":
                 self._since.pop(process.pid, None)
             elif process.pid not in self._since or _has_moved(context.change.before[process.pid], process):
-                self._since[process.pid] = now  # one that reads a slow disk is in D at every look
+                self._since[process.pid] = now  # one that reads a slow disk is in D at every sample
         by_job: dict[str, list[int]] = {}
         for pid, since in self._since.items():
             if context.watched and now - since >= self.config.disk_wait_after:

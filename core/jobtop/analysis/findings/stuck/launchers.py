@@ -1,4 +1,4 @@
-"""An mpirun or a torchrun whose ranks are dead, and a script that outlives its launcher."""
+"""Finds an mpirun or a torchrun whose ranks are dead, and a script that outlives its launcher."""
 
 import math
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from jobtop.analysis.findings.rule import Rule, RuleContext
-from jobtop.analysis.findings.stuck.blocking import rests_by_itself, waits_by_pid
+from jobtop.analysis.findings.stuck.blocking import waits_by_pid, waits_for_outside
 from jobtop.analysis.findings.zombies import IDLERS, how_it_ended
 from jobtop.analysis.jobs.env_tags import rank_of, tag
 from jobtop.analysis.jobs.programs import LAUNCHERS, SESSION_ROLES
@@ -23,18 +23,20 @@ WORKING_PERCENT = 5  # of a CPU; a process that only polls uses less
 _SLEEP_UNITS = {"m": MINUTE, "h": HOUR, "d": DAY}
 
 
-class _Trouble(NamedTuple):
+class _Fault(NamedTuple):
     summary: str
     evidence: str
     certain: bool  # otherwise it could be a pause, and must last as long as a stall
-    progress: int = 0  # the trouble starts afresh whenever this moves
+    progress: int = 0  # the fault starts afresh whenever this moves
     earliest: float = 0.0  # it cannot have begun before this
 
 
 @dataclass
 class _Watch:
+    """What is remembered of one launcher or script between ticks."""
+
     had_ranks: bool = False
-    trouble: _Trouble | None = None
+    fault: _Fault | None = None
     since: float = 0.0
 
 
@@ -48,33 +50,31 @@ class Launchers(Rule):
     def check(self, context: RuleContext) -> Iterator[Finding]:
         processes, programs = context.tree.processes, context.grouping.programs
         for launcher in [
-            processes[pid] for pid in context.grouping.notable if programs[pid].role in LAUNCHERS
+            processes[pid] for pid in context.grouping.job_starters if programs[pid].role in LAUNCHERS
         ]:
             self._watches.setdefault(launcher.id, _Watch())
-            script = context.grouping.reparenting.maker(launcher)
+            script = context.grouping.reparenting.original_parent(launcher)
             if script and programs[script.pid].shell and programs[script.pid].role not in SESSION_ROLES:
                 self._watches.setdefault(script.id, _Watch())
         for watched, watch in list(self._watches.items()):
             process = processes.get(watched.pid)
             if not process or process.id != watched:
                 del self._watches[watched]
-            elif trouble := self._lasting(context, process, watch):
-                yield self._finding(context, process, trouble)
+            elif fault := self._lasting_fault(context, process, watch):
+                yield self._finding(context, process, fault)
 
-    def _lasting(self, context: RuleContext, process: ProcessSample, watch: _Watch) -> _Trouble | None:
+    def _lasting_fault(self, context: RuleContext, process: ProcessSample, watch: _Watch) -> _Fault | None:
         now, is_launcher = context.sample.clock, context.grouping.programs[process.pid].role in LAUNCHERS
-        trouble = (
-            _launcher_trouble(context, process, watch) if is_launcher else _script_trouble(context, process)
-        )
-        if trouble and trouble != watch.trouble:
-            # What was already so at the first look may have been so for as long as the launcher has lived.
-            began = max(process.start_time, trouble.earliest)
-            watch.since = began if trouble.certain and not context.watched else now
-        watch.trouble = trouble
-        wait = self.config.launcher_after if trouble and trouble.certain else self.config.stall_after
-        return trouble if context.watched and now - watch.since >= wait else None
+        fault = _launcher_fault(context, process, watch) if is_launcher else _script_fault(context, process)
+        if fault and fault != watch.fault:
+            # What was already so at the first sample may have been so for as long as the launcher has lived.
+            began = max(process.start_time, fault.earliest)
+            watch.since = began if fault.certain and not context.watched else now
+        watch.fault = fault
+        wait = self.config.launcher_after if fault and fault.certain else self.config.stall_after
+        return fault if context.watched and now - watch.since >= wait else None
 
-    def _finding(self, context: RuleContext, process: ProcessSample, trouble: _Trouble) -> Finding:
+    def _finding(self, context: RuleContext, process: ProcessSample, fault: _Fault) -> Finding:
         job = context.jobs[context.grouping.job_of[process.pid]]
         below = [member.pid for member in context.tree.descendants(process.pid) if member.state != "zombie"]
         program = context.grouping.programs[process.pid]
@@ -82,19 +82,19 @@ class Launchers(Rule):
         return Finding(
             self.kind,
             (process.pid, *below),
-            f"{name} {process.pid} {trouble.summary}",
+            f"{name} {process.pid} {fault.summary}",
             id=f"{self.kind}:launcher:{process.pid}@{process.start_time}",
-            evidence=(trouble.evidence, f"{job.id} holds {format_size(job.memory)}."),
+            evidence=(fault.evidence, f"{job.id} holds {format_size(job.memory)}."),
             remedy="Look in the job's log for a rank that failed."
-            + (" If one did, kill what is left." if trouble.certain else ""),
-            action="kill" if trouble.certain else None,
+            + (" If one did, kill what is left." if fault.certain else ""),
+            action="kill" if fault.certain else None,
             job=job.id,
             memory=job.memory,
             gpu_memory=job.gpu_memory or None,
         )
 
 
-def _script_trouble(context: RuleContext, script: ProcessSample) -> _Trouble | None:
+def _script_fault(context: RuleContext, script: ProcessSample) -> _Fault | None:
     if (
         script.state == "zombie"
         or not context.grouping.programs[script.pid].shell
@@ -106,17 +106,15 @@ def _script_trouble(context: RuleContext, script: ProcessSample) -> _Trouble | N
     below = [process for process in context.tree.descendants(script.pid) if process.name in IDLERS]
     if not below or any(map(_will_go_on, below)):
         return None  # it pauses, or reads its input
-    return _Trouble(
-        "is all that is left of its launch", "Its launcher has ended, and it runs nothing.", False
-    )
+    return _Fault("is all that is left of its launch", "Its launcher has ended, and it runs nothing.", False)
 
 
-def _launcher_trouble(context: RuleContext, launcher: ProcessSample, watch: _Watch) -> _Trouble | None:
+def _launcher_fault(context: RuleContext, launcher: ProcessSample, watch: _Watch) -> _Fault | None:
     if launcher.state == "zombie":
         if launcher.wait_status == 0 and _has_other_work(context, launcher):
             return None  # its parent finishes that first
         waiter = f"Its parent, pid {launcher.ppid}, has not noticed."
-        return _Trouble(f"{how_it_ended(launcher)}, and its job has not ended", waiter, True)
+        return _Fault(f"{how_it_ended(launcher)}, and its job has not ended", waiter, True)
     children = context.tree.children(launcher.pid)
     dead = [child for child in children if child.state == "zombie"]
     if _is_wrapper(context, launcher) and not (watch.had_ranks or any(map(rank_of, children))):
@@ -126,37 +124,37 @@ def _launcher_trouble(context: RuleContext, launcher: ProcessSample, watch: _Wat
         watch.had_ranks |= any(_is_program(context, launcher, p) for found in work.values() for p in found)
         return _missing_ranks(context, children, work)
     if dead:
-        return _Trouble("has no living rank", f"{dead[0].name} {dead[0].pid} {how_it_ended(dead[0])}.", True)
+        return _Fault("has no living rank", f"{dead[0].name} {dead[0].pid} {how_it_ended(dead[0])}.", True)
     if work:
         return _only_wrappers(context, children, watch)
     unconnected = context.sample.traces.unconnected
     if unconnected is not None and launcher.id not in unconnected:
         return None  # its ranks are on other machines, or it waits there for its peers
     if watch.had_ranks or _starts_ranks_at_once(context, launcher):
-        return _Trouble("has no living rank", "It has no child.", True)
+        return _Fault("has no living rank", "It has no child.", True)
     return None
 
 
-def _only_wrappers(context: RuleContext, scripts: list[ProcessSample], watch: _Watch) -> _Trouble | None:
-    trouble = _Trouble("has no living rank", "Only their wrapper scripts are left.", True)
+def _only_wrappers(context: RuleContext, scripts: list[ProcessSample], watch: _Watch) -> _Fault | None:
+    fault = _Fault("has no living rank", "Only their wrapper scripts are left.", True)
     if watch.had_ranks:
-        return trouble
+        return fault
     if not all(_ran_something(context, script) for script in scripts):
         return None
     # A script that has yet to start its program polls, with one `sleep` after another.
     below = [process for script in scripts for process in context.tree.descendants(script.pid)]
     if any(_sleep_seconds(process) <= MAX_POLL_SECONDS for process in below):
         return None
-    return trouble._replace(earliest=max(process.start_time for process in below))
+    return fault._replace(earliest=max(process.start_time for process in below))
 
 
 def _missing_ranks(
     context: RuleContext, children: list[ProcessSample], work: dict[int, list[ProcessSample]]
-) -> _Trouble | None:
+) -> _Fault | None:
     ranks = {child.pid: rank for child in children if work.get(child.pid) and (rank := rank_of(child))}
     if failed := next((child for child in children if child.wait_status), None):
         evidence = f"{failed.name} {failed.pid} {how_it_ended(failed)}, and the launcher has not noticed."
-        return _Trouble("has lost a rank, and the others wait for it", evidence, True)
+        return _Fault("has lost a rank, and the others wait for it", evidence, True)
     expected, alive = max((rank.of for rank in ranks.values()), default=0), len(set(ranks.values()))
     if alive >= expected or any(not child.launch.command for child in children if child.pid in work):
         return None
@@ -164,7 +162,7 @@ def _missing_ranks(
     if all(process.launch.uses_mpi is False for process in survivors):
         return None  # copies of a plain program, each of which ends in its own time
     waits = waits_by_pid(context, context.sample.traces.waits or ())
-    if all(rests_by_itself(waits.get(process.pid, ())) for process in survivors):
+    if all(waits_for_outside(waits.get(process.pid, ())) for process in survivors):
         return None
     if all(process.state == "running" and process.threads == 1 for process in survivors):
         return None  # it has left the collective library's threads behind, and computes alone
@@ -172,7 +170,7 @@ def _missing_ranks(
     spinning = all(rank.launcher == "mpi" for rank in ranks.values()) and all(
         any(process.state == "running" and process.threads > 1 for process in work[pid]) for pid in ranks
     )
-    return _Trouble(
+    return _Fault(
         f"has lost {expected - alive} of {counted(expected, 'rank')}, and the rest seem to wait",
         f"They {'spin, and ' if spinning else ''}neither read, write nor touch new memory.",
         spinning,
@@ -181,7 +179,7 @@ def _missing_ranks(
 
 
 def _work_in(context: RuleContext, top: ProcessSample) -> list[ProcessSample]:
-    """It, or if it is a shell, what runs below it besides shells and the likes of `sleep` and `tee`."""
+    """The process itself or, for a shell, what runs below it besides shells, `sleep`, `tee` and the like."""
     programs = context.grouping.programs
     if not programs[top.pid].shell:
         return [top]
@@ -207,7 +205,7 @@ def _is_working(context: RuleContext, process: ProcessSample) -> bool:
 
 
 def _is_wrapper(context: RuleContext, launcher: ProcessSample) -> bool:
-    """No MPI's own launcher is a Python script, so one of that name starts the real one when it is ready."""
+    """Whether it is a Python script named like an MPI launcher, which starts the real one when ready."""
     program = context.grouping.programs[launcher.pid]
     return program.role == "mpi" and program.python
 
@@ -218,7 +216,7 @@ def _will_go_on(idler: ProcessSample) -> bool:
 
 
 def _sleep_seconds(process: ProcessSample) -> float:
-    """Infinite for any other program."""
+    """The time that a `sleep` was given, or infinity for any other program."""
     try:
         spans = [
             float(span.rstrip("smhd")) * _SLEEP_UNITS.get(span[-1:], 1) for span in process.launch.command[1:]
@@ -241,7 +239,10 @@ def _ran_something(context: RuleContext, script: ProcessSample) -> bool:
 
 
 def _starts_ranks_at_once(context: RuleContext, launcher: ProcessSample) -> bool:
-    """torchrun waits for its peers first, and a daemon such as orted waits for orders."""
+    """Whether the launcher needs no wait before it starts its ranks.
+
+    torchrun waits for its peers first, and a daemon such as orted waits for orders.
+    """
     if launcher.launch.tags is None or tag(launcher, "PBS_JOBID") or tag(launcher, "LSB_JOBID"):
         return False
     return context.grouping.programs[launcher.pid].title.startswith(("mpirun", "mpiexec"))

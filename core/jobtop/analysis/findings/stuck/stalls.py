@@ -1,4 +1,4 @@
-"""Jobs that were busy, and now use no CPU, move no data and run nothing on a GPU.
+"""Finds jobs that were busy, and now use no CPU, move no data and run nothing on a GPU.
 
 One that waits for the outside world, as a server does, is healthy.
 """
@@ -33,7 +33,9 @@ _SERVER = re.compile(
 
 
 @dataclass(slots=True)
-class _Effort:
+class _Activity:
+    """How much work a job has done, and when it last made progress."""
+
     progressed: float
     counted: float  # when `recent` was last brought up to date
     cpu_seconds: float = 0.0
@@ -45,8 +47,8 @@ class Stalls(Rule):
 
     def __init__(self, config: FindingsConfig) -> None:
         super().__init__(config)
-        self._efforts: dict[str, _Effort] = {}
-        self._busy: dict[str, _Effort] = {}
+        self._activities: dict[str, _Activity] = {}
+        self._busy: dict[str, _Activity] = {}
         self._looked_back = False
         self._began: float | None = None
         self._waits: tuple[Wait, ...] | None = None
@@ -57,8 +59,8 @@ class Stalls(Rule):
         now = context.sample.clock
         self._began = self._began or now
         if context.change.ended:
-            for job in self._efforts.keys() - context.jobs.keys():
-                del self._efforts[job]
+            for job in self._activities.keys() - context.jobs.keys():
+                del self._activities[job]
                 self._busy.pop(job, None)
                 self._blockages.pop(job, None)
         for process in context.sample.changed:
@@ -71,12 +73,16 @@ class Stalls(Rule):
         for job, works in context.jobs_on_gpus().items():
             if job in self._busy and any(works.values()):
                 self._busy[job].progressed = now
-        for job, effort in self._busy.items():
-            if now - effort.progressed >= self.config.stall_after and context.watched and job in context.jobs:
-                if not _should_be_busy(context, context.jobs[job], effort):
-                    effort.progressed = now
+        for job, activity in self._busy.items():
+            if (
+                now - activity.progressed >= self.config.stall_after
+                and context.watched
+                and job in context.jobs
+            ):
+                if not _should_be_busy(context, context.jobs[job], activity):
+                    activity.progressed = now
                 elif blockage := self._blockage(context, context.jobs[job]):
-                    yield self._finding(context, context.jobs[job], effort, blockage)
+                    yield self._finding(context, context.jobs[job], activity, blockage)
 
     def _blockage(self, context: RuleContext, job: Job) -> Blockage | None:
         waits = context.sample.traces.waits
@@ -96,8 +102,8 @@ class Stalls(Rule):
         return self._blockages[job.id][1]
 
     def _works(self, context: RuleContext, pid: int) -> bool:
-        effort = self._efforts.get(context.grouping.job_of.get(pid, ""))
-        return bool(effort and context.sample.clock - effort.progressed < self.config.stall_after)
+        activity = self._activities.get(context.grouping.job_of.get(pid, ""))
+        return bool(activity and context.sample.clock - activity.progressed < self.config.stall_after)
 
     def _look_back(self, context: RuleContext, resting: Iterable[RestingThread]) -> None:
         """Date the stalls that began before jobtop did."""
@@ -107,36 +113,36 @@ class Stalls(Rule):
             if process and process.id == thread.process:
                 by_job.setdefault(context.grouping.job_of[process.pid], []).append(thread)
         for job in by_job.keys() & self._busy.keys() & context.jobs.keys():
-            effort = self._busy[job]
+            activity = self._busy[job]
             since = _resting_since(context, context.jobs[job], by_job[job], self.config.stall_after)
-            if since and effort.progressed == self._began and since < effort.progressed:
-                effort.progressed = since
+            if since and activity.progressed == self._began and since < activity.progressed:
+                activity.progressed = since
 
     def _count(self, context: RuleContext, process: ProcessSample, before: ProcessSample | None) -> None:
         now, job = context.sample.clock, context.grouping.job_of[process.pid]
         if context.grouping.programs[process.pid].title == "jobtop":
-            return  # another viewer's `--slurm-job`, or `jobtop run`, puts one inside a Slurm job
-        if not (effort := self._efforts.get(job)):
-            effort = self._efforts[job] = _Effort(now, now)
+            return  # another client's `--slurm-job`, or `jobtop run`, puts one inside a Slurm job
+        if not (activity := self._activities.get(job)):
+            activity = self._activities[job] = _Activity(now, now)
         cpu = process.cpu_seconds - (before.cpu_seconds if before else 0)
-        effort.cpu_seconds += cpu
-        if effort.cpu_seconds >= BUSY_PART * self.config.stall_after:
-            self._busy[job] = effort
+        activity.cpu_seconds += cpu
+        if activity.cpu_seconds >= BUSY_PART * self.config.stall_after:
+            self._busy[job] = activity
         if not before:
-            effort.progressed = now
+            activity.progressed = now
             return
-        work = cpu + max(0, _moved(process) - _moved(before)) / BYTES_PER_SECOND_OF_WORK
-        effort.recent = max(0, effort.recent - IDLE_SHARE * (now - effort.counted)) + work
-        effort.counted = now
-        if effort.recent > min(1, IDLE_SHARE * self.config.stall_after):
-            effort.progressed, effort.recent = now, 0
+        work = cpu + max(0, _io_bytes(process) - _io_bytes(before)) / BYTES_PER_SECOND_OF_WORK
+        activity.recent = max(0, activity.recent - IDLE_SHARE * (now - activity.counted)) + work
+        activity.counted = now
+        if activity.recent > min(1, IDLE_SHARE * self.config.stall_after):
+            activity.progressed, activity.recent = now, 0
 
-    def _finding(self, context: RuleContext, job: Job, effort: _Effort, blockage: Blockage) -> Finding:
-        still = format_duration(context.sample.clock - effort.progressed)
+    def _finding(self, context: RuleContext, job: Job, activity: _Activity, blockage: Blockage) -> Finding:
+        still = format_duration(context.sample.clock - activity.progressed)
         how = f"For {still} it has stayed under 1% of a CPU and 1K a second of I/O, and used no GPU."
-        if self._began and effort.progressed < self._began:
+        if self._began and activity.progressed < self._began:
             how = f"The kernel last ran the threads that did that work at least {still} ago."
-        evidence = [f"It has used {format_duration(effort.cpu_seconds)} of CPU.", how]
+        evidence = [f"It has used {format_duration(activity.cpu_seconds)} of CPU.", how]
         for pid, awaited in list(blockage.blocked.items())[:MAX_LISTED]:
             evidence.append(f"{context.grouping.programs[pid].title} {pid} waits for {awaited}.")
         if blockage.doubt:
@@ -156,22 +162,23 @@ class Stalls(Rule):
         )
 
 
-def _moved(process: ProcessSample) -> int:
+def _io_bytes(process: ProcessSample) -> int:
     return (process.read_bytes or 0) + (process.written_bytes or 0)
 
 
 def _resting_since(
     context: RuleContext, job: Job, threads: list[RestingThread], least: float
 ) -> float | None:
-    """A time since which only threads have run that have done no more than tick in their whole lives.
+    """The time since which only heartbeat threads have run, or None if that is under `least` seconds ago.
 
-    What no resting thread accounts for, such as the work of one that has ended, may have been done just now.
+    Work that no resting thread accounts for, such as that of a thread that has ended, may have been done just
+    now.
     """
     members = [context.tree.processes[pid] for pid in job.pids]
     now, total = context.sample.clock, sum(process.cpu_seconds for process in members)
     read, youngest = {thread.process for thread in threads}, max(process.start_time for process in members)
     cpu = max(0, total - sum(thread.cpu_seconds for thread in threads))
-    moved = sum(_moved(process) for process in members if process.id not in read)
+    moved = sum(_io_bytes(process) for process in members if process.id not in read)
     for thread in sorted(threads, key=lambda thread: -thread.last_ran):
         rested = now - max(thread.last_ran, youngest)
         if cpu > HEARTBEAT_PART * total:
@@ -182,12 +189,16 @@ def _resting_since(
     return None
 
 
-def _should_be_busy(context: RuleContext, job: Job, effort: _Effort) -> bool:
-    """A notebook and a job that someone suspended rest on purpose.
+def _should_be_busy(context: RuleContext, job: Job, activity: _Activity) -> bool:
+    """Whether the job is expected to work.
+
+    A notebook and a suspended job are idle on purpose.
 
     Progress that jobtop could not have seen, such as another user's I/O, is taken to have happened.
     """
-    if job.kind not in _BATCH_KINDS or effort.cpu_seconds < BUSY_SHARE * (effort.progressed - job.start_time):
+    if job.kind not in _BATCH_KINDS or activity.cpu_seconds < BUSY_SHARE * (
+        activity.progressed - job.start_time
+    ):
         return False
     if job.gpu_memory is None and any(gpu.utilization != 0 for gpu in context.gpus):
         return False  # that work may be its own

@@ -1,4 +1,4 @@
-"""Checks each trend against the latest readings, and blends those that hold into one outlook."""
+"""Checks each trend against the latest readings, and blends those that hold into one projection."""
 
 import math
 from collections.abc import Iterator
@@ -14,10 +14,10 @@ OVERTAKEN = 3.0  # a later rise this many times as fast is a new leak, and repla
 EXACT = 0.015  # among rates known this well, the longer window is simply the better one
 OUTWEIGHED = 10.0  # a trend with under a tenth of the best one's weight is not worth its cost
 SLOWING = 0.25  # share of its rate that a rise must lose over its span to be taken as levelling off
-HELD = 0.25  # share of its span for which a trend outlives its window, so that it does not flicker
+HOLD_SHARE = 0.25  # share of its span for which a trend outlives its window, so that it does not flicker
 
 
-class Outlook(msgspec.Struct, frozen=True, gc=False):
+class Projection(msgspec.Struct, frozen=True, gc=False):
     """Where the peaks are and where they are going, as seen at time `at`."""
 
     at: float
@@ -27,7 +27,7 @@ class Outlook(msgspec.Struct, frozen=True, gc=False):
     decay: float
     span: float  # seconds of evidence
     error: float  # of the rate, as a share of it
-    dissent: float  # among the windows' rates, as a share too
+    disagreement: float  # among the windows' rates, as a share too
     slack: float  # seconds by which a peak may come early or late
     ceiling: float  # how much more they rise before they level off; infinite if they show no sign of it
     floor: float
@@ -44,7 +44,9 @@ class _Progress(msgspec.Struct, frozen=True, gc=False):
     gain_without_drop: float
 
 
-class _Vote(msgspec.Struct, frozen=True, gc=False):
+class _Candidate(msgspec.Struct, frozen=True, gc=False):
+    """A trend that still holds, and its weight in the blend."""
+
     trend: Trend
     shift: float  # how far the latest peak is off the trend, beyond its scatter
     weight: float
@@ -53,7 +55,7 @@ class _Vote(msgspec.Struct, frozen=True, gc=False):
 
 
 class TrendSelector:
-    """Looks over a history. Work on a scale is redone only when that scale has a new bucket."""
+    """Chooses the trends of a history. Work on a scale is redone only when that scale has a new bucket."""
 
     def __init__(self, history: Buckets) -> None:
         self._history = history
@@ -61,29 +63,29 @@ class TrendSelector:
         self._progress: dict[int, tuple[Bucket, _Progress]] = {}
         self._best: Trend | None = None
 
-    def survey(self, now: float) -> Outlook | None:
+    def select(self, now: float) -> Projection | None:
         recent = [bucket.peak for bucket in self._history.scales[0][-3:]]
         sustained = min(recent, key=lambda peak: peak[1])
         highest = max(used for _, used in recent)
-        votes: list[_Vote] = []  # the weightiest first
+        candidates: list[_Candidate] = []  # the weightiest first
         for scale in reversed(range(len(self._history.scales))):
             heaviest = (now - self._history.scales[scale][0].peak[0]) / EXACT**2
-            if votes and not votes[0].surges and heaviest * OUTWEIGHED < votes[0].weight:
+            if candidates and not candidates[0].surges and heaviest * OUTWEIGHED < candidates[0].weight:
                 break  # no shorter window can count, and nothing new is pushing the peaks up
             rises = self._rises_at(scale)
             for trend in rises.trends:
-                if vote := self._vote(trend, sustained):
-                    votes = _ranked([*(v for v in votes if not _is_overtaken(v, trend)), vote])
-            if highest <= rises.excused:
+                if candidate := self._candidate(trend, sustained):
+                    candidates = _ranked([*(v for v in candidates if not _is_overtaken(v, trend)), candidate])
+            if highest <= rises.sawtooth_level:
                 break
         best = self._best
-        held = self._vote(best, sustained) if best and now - best.end < HELD * best.span else None
+        held = self._candidate(best, sustained) if best and now - best.end < HOLD_SHARE * best.span else None
         if held and all(
-            v.weight * OUTWEIGHED < held.weight and not _is_overtaken(held, v.trend) for v in votes
+            v.weight * OUTWEIGHED < held.weight and not _is_overtaken(held, v.trend) for v in candidates
         ):
-            votes = [held]
-        self._best = votes[0].trend if votes else None
-        return _blend(votes, now) if votes else None
+            candidates = [held]
+        self._best = candidates[0].trend if candidates else None
+        return _blend(candidates, now) if candidates else None
 
     def _rises_at(self, scale: int) -> Rises:
         last = self._history.scales[scale][-1]
@@ -99,8 +101,8 @@ class TrendSelector:
                 self._progress[scale] = buckets[-1], _progress(buckets[-6:])
             yield self._progress[scale][1]
 
-    def _vote(self, trend: Trend, sustained: Point) -> _Vote | None:
-        """None if the trend has stalled at any scale from its patience up.
+    def _candidate(self, trend: Trend, sustained: Point) -> _Candidate | None:
+        """The trend with its weight, or None if it has stalled at any scale from its timeout up.
 
         The finest scale sees a clean leak stop within seconds. Under noise, only a coarser one can tell.
         """
@@ -124,7 +126,7 @@ class TrendSelector:
         off = max(off, surge)
         shift = math.copysign(max(0.0, abs(off) - 2 * curve.scatter), off)
         error = math.hypot(EXACT, trend.error, shift / (2 * curve.pace * span))
-        return _Vote(trend, shift, span / error**2, top, surges=surge > BEYOND_CHANCE * curve.scatter)
+        return _Candidate(trend, shift, span / error**2, top, surges=surge > BEYOND_CHANCE * curve.scatter)
 
 
 def _progress(six: list[Bucket]) -> _Progress:
@@ -143,31 +145,37 @@ def _progress(six: list[Bucket]) -> _Progress:
     )
 
 
-def _is_overtaken(vote: _Vote, later: Trend) -> bool:
-    return vote.surges and later.curve.pace > OVERTAKEN * vote.trend.curve.rate
+def _is_overtaken(candidate: _Candidate, later: Trend) -> bool:
+    return candidate.surges and later.curve.pace > OVERTAKEN * candidate.trend.curve.rate
 
 
-def _ranked(votes: list[_Vote]) -> list[_Vote]:
-    votes.sort(key=lambda vote: -vote.weight)
-    return [vote for vote in votes if vote.weight * OUTWEIGHED >= votes[0].weight]
+def _ranked(candidates: list[_Candidate]) -> list[_Candidate]:
+    candidates.sort(key=lambda candidate: -candidate.weight)
+    return [candidate for candidate in candidates if candidate.weight * OUTWEIGHED >= candidates[0].weight]
 
 
-def _blend(votes: list[_Vote], now: float) -> Outlook:
-    total = sum(vote.weight for vote in votes)
-    rate = sum(vote.weight * vote.trend.curve.rate for vote in votes) / total
-    dissent = math.sqrt(sum(vote.weight * (vote.trend.curve.rate / rate - 1) ** 2 for vote in votes) / total)
-    decay = sum(vote.weight * vote.trend.curve.decay for vote in votes) / total
-    best = votes[0].trend
+def _blend(candidates: list[_Candidate], now: float) -> Projection:
+    total = sum(candidate.weight for candidate in candidates)
+    rate = sum(candidate.weight * candidate.trend.curve.rate for candidate in candidates) / total
+    disagreement = math.sqrt(
+        sum(candidate.weight * (candidate.trend.curve.rate / rate - 1) ** 2 for candidate in candidates)
+        / total
+    )
+    decay = sum(candidate.weight * candidate.trend.curve.decay for candidate in candidates) / total
+    best = candidates[0].trend
     levels_off = min(decay, best.curve.decay) * best.span > SLOWING
-    return Outlook(
+    return Projection(
         at=now,
-        level=sum(vote.weight * (vote.trend.level(now) + vote.shift) for vote in votes) / total,
-        top=votes[0].top,
+        level=sum(
+            candidate.weight * (candidate.trend.level(now) + candidate.shift) for candidate in candidates
+        )
+        / total,
+        top=candidates[0].top,
         rate=rate,
         decay=decay,
         span=now - best.start,
         error=best.error,
-        dissent=dissent,
+        disagreement=disagreement,
         slack=1.5 * best.curve.scatter / rate + best.timeout / 2,
         ceiling=best.curve.rate / best.curve.decay if levels_off else math.inf,
         floor=best.floor,
