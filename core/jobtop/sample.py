@@ -1,5 +1,6 @@
 """Raw readings of one machine at one moment. Sizes are bytes, times are seconds, unknown is None."""
 
+from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -323,3 +324,14 @@ class Sample(Struct, frozen=True, omit_defaults=True):
     peak: Peak | None = None
     traces: Traces = Traces()
     metadata: tuple[MetadataFile, ...] = ()
+
+
+def footprint(processes: Collection[ProcessSample]) -> int:
+    """The memory of some processes that cannot be reclaimed, with a page that they share counted once.
+
+    It is an upper bound if none of them has a PSS.
+    """
+    if not any(process.overlap for process in processes):
+        return sum([process.held for process in processes])
+    # Until its PSS is read, a fresh fork would count all of its parent's pages a second time.
+    return sum([process.held for process in processes if process.overlap or not process.forked])

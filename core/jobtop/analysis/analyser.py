@@ -42,10 +42,10 @@ class Analyser:
         self._root: ProcessSample | None = None
         self._ending: Ending | None = None
 
-    def analyse(self, sample: Sample, in_passing: bool = False) -> Snapshot:
+    def analyse(self, sample: Sample, history_only: bool = False) -> Snapshot:
         """The snapshot of the next sample.
 
-        With `in_passing`, the sample only builds up history, and gets no rates and no forecasts.
+        With `history_only`, the sample only builds up history, and gets no rates and no forecasts.
         """
         if self._first_clock is None:
             self._first_clock = sample.clock
@@ -54,7 +54,7 @@ class Analyser:
         self._update_cgroups(sample, change, regrouped, changed_jobs)
         unlisted = self._gpus.unlisted
         stale = regrouped | change.before.keys() | self._gpus.update(sample, self._tree.processes)
-        limits = self._forecasts.update(sample, change, self._limits.find(sample, change), in_passing)
+        limits = self._forecasts.update(sample, change, self._limits.find(sample, change), history_only)
         stale |= (
             self._forecasts.growth_changed | self._update_cpu(sample, change) | self._update_soonest(limits)
         )
@@ -72,7 +72,7 @@ class Analyser:
     @property
     def suspects(self) -> set[ProcessId]:
         """The processes that may be orphans, on which the next sample should have evidence."""
-        return self._grouping.judge.needs_evidence
+        return self._grouping.classifier.needs_evidence
 
     def limits_over(self, pid: int) -> tuple[str, ...]:
         """The names of the limits on a process in the last sample, the one with the least free first."""

@@ -12,7 +12,7 @@ from collections import defaultdict
 
 import msgspec
 
-from jobtop.analysis.findings.dedup import FindingDeduplicator, Item
+from jobtop.analysis.dedup import Announcement, FindingDeduplicator
 from jobtop.errors import BadInputError
 from jobtop.masking import mask
 from jobtop.snapshot import Snapshot
@@ -32,7 +32,7 @@ class Notifier:
         if self._command:
             threading.Thread(target=self._run, args=(self._command,), daemon=True).start()
 
-    def announce(self, snapshot: Snapshot) -> list[Item]:
+    def announce(self, snapshot: Snapshot) -> list[Announcement]:
         new = self._news[snapshot.host].items(snapshot)
         for finding, subjects in new if self._command else ():
             facts = {"host": snapshot.host, "time": snapshot.time, **msgspec.to_builtins(finding)}

@@ -11,7 +11,7 @@ from jobtop.recording.reader import Part, Recording
 from jobtop.recording.salvage import Progress
 
 EFFORT = 400_000  # stored bytes for each level: some hundreds of samples of a job
-GLANCE = 0  # the fewest samples are enough to say how a part ended
+MIN_EFFORT = 0  # the fewest samples are enough to say how a part ended
 
 
 def examine(

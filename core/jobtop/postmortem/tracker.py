@@ -8,9 +8,8 @@ from signal import SIGKILL
 from jobtop.analysis.history import History
 from jobtop.analysis.oom_kills import Kill, OomKills
 from jobtop.cgroup_paths import is_within
-from jobtop.footprint import footprint
 from jobtop.postmortem.series import NEAR_SHARE, LimitSeries, MemoryRise, ProcessSeries, memory_rise
-from jobtop.sample import ProcessSample, Sample
+from jobtop.sample import ProcessSample, Sample, footprint
 from jobtop.snapshot import Gpu, Job, Snapshot
 
 MAX_KILLS, MAX_JOBS = 20, 200

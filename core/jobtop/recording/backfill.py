@@ -165,6 +165,6 @@ def catch_up(samples: Sequence[Sample], analyser: Analyser, histories: Histories
     """Bring an analyser and its histories up to date with recorded samples. Returns the last snapshot."""
     snapshot = None
     for done, sample in enumerate(samples, 1):
-        snapshot = analyser.analyse(sample, in_passing=(len(samples) - done) % FORECAST_EVERY > 0)
+        snapshot = analyser.analyse(sample, history_only=(len(samples) - done) % FORECAST_EVERY > 0)
         histories.add(snapshot)
     return snapshot

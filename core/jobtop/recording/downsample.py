@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from jobtop.footprint import footprint
 from jobtop.recording.format import FACTOR, LEVELS
-from jobtop.sample import CgroupSample, GpuSample, HostSample, OomKill, ProcessSample, Sample
+from jobtop.sample import CgroupSample, GpuSample, HostSample, OomKill, ProcessSample, Sample, footprint
 from jobtop.snapshot import Job, Snapshot
 
 MAX_KILLS = 100  # in one stretch

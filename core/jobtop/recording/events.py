@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from jobtop.actions import audit
-from jobtop.analysis.findings.dedup import FindingDeduplicator
+from jobtop.analysis.dedup import FindingDeduplicator
 from jobtop.recording.format import Note, NotedFinding
 from jobtop.sample import ProcessId, ProcessSample, Sample
 from jobtop.snapshot import Snapshot

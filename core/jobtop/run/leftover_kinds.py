@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 from msgspec.structs import replace
 
 from jobtop.analysis.jobs.env_tags import rank_of
-from jobtop.analysis.jobs.orphan_verdicts import SOON_SECONDS, Judge, Stray
+from jobtop.analysis.jobs.orphan_verdicts import SOON_SECONDS, OrphanClassifier, OrphanKind
 from jobtop.analysis.jobs.programs import SESSION_ROLES, program_of
 from jobtop.analysis.tree import ProcessTree
 from jobtop.background import within
@@ -41,10 +41,14 @@ class LeftoverKinds:
         heads = {pid: stray for pid in self._heads if pid in self._left and (stray := self._stray(pid))}
         if set(heads.values()) <= {"tracker"}:
             return []
-        judge = Judge(self._tree, self._programs, timeout=None)
-        judge.update(replace(self._sample, traces=Traces(orphan_evidence=tuple(self._evidence.values()))))
+        classifier = OrphanClassifier(self._tree, self._programs, timeout=None)
+        classifier.update(
+            replace(self._sample, traces=Traces(orphan_evidence=tuple(self._evidence.values())))
+        )
         return [
-            self._left[pid] for pid, verdict in judge.verdicts(heads).items() if verdict.state == "proven"
+            self._left[pid]
+            for pid, verdict in classifier.verdicts(heads).items()
+            if verdict.state == "proven"
         ]
 
     def daemons(self) -> set[int]:
@@ -98,7 +102,7 @@ class LeftoverKinds:
             return replace(process, launch=read_launch(self._procfs, process))
         return process
 
-    def _stray(self, pid: int) -> Stray | None:
+    def _stray(self, pid: int) -> OrphanKind | None:
         process, program = self._left[pid], self._programs[pid]
         if program.role in {"worker", "tracker"}:
             return "worker" if program.role == "worker" else "tracker"

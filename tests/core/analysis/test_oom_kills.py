@@ -1,6 +1,6 @@
 """Each OOM kill is announced once, whichever evidence shows it."""
 
-from jobtop.analysis.findings.dedup import FindingDeduplicator
+from jobtop.analysis.dedup import FindingDeduplicator
 from jobtop.sample import CgroupSample, OomKill
 from tests.support.samples import Machine
 

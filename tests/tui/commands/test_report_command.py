@@ -12,7 +12,7 @@ import pytest
 
 from jobtop.config import Config
 from jobtop.errors import BadInputError
-from jobtop.postmortem.load import GLANCE, examine
+from jobtop.postmortem.load import MIN_EFFORT, examine
 from jobtop.recording.format import FORMAT
 from jobtop.recording.reader import Recording
 from jobtop.sample import Launch
@@ -162,7 +162,7 @@ def test_no_damage_anywhere_gives_a_traceback(file):
         with contextlib.suppress(BadInputError), contextlib.closing(Recording(str(file))) as recording:
             recording.check(lambda share: None)
             for part in recording.parts():
-                examine(recording, part, Config(), GLANCE).report()
+                examine(recording, part, Config(), MIN_EFFORT).report()
                 mended += bool(recording.damage)
     assert mended > 10
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from jobtop.analysis.jobs.assignment import Assigner, Assignment
 from jobtop.analysis.jobs.group import Group, JobKey
 from jobtop.analysis.jobs.orphan_groups import OrphanGroups
-from jobtop.analysis.jobs.orphan_verdicts import Judge
+from jobtop.analysis.jobs.orphan_verdicts import OrphanClassifier
 from jobtop.analysis.jobs.programs import LAUNCHERS, SESSION_ROLES, Program, program_of
 from jobtop.analysis.jobs.reparenting import Reparenting
 from jobtop.analysis.tree import Change, ProcessTree
@@ -28,8 +28,8 @@ class Grouping:
         self.tasks: set[str] = set()  # the ids of ClearML's jobs
         self.assignments: dict[int, Assignment] = {}
         self.reparenting = Reparenting(tree)
-        self.judge = Judge(tree, self.programs, orphan_after)
-        self.orphan_groups = OrphanGroups(tree, self.reparenting, self.programs, self.judge)
+        self.classifier = OrphanClassifier(tree, self.programs, orphan_after)
+        self.orphan_groups = OrphanGroups(tree, self.reparenting, self.programs, self.classifier)
         self._tree = tree
         self._groups_by_key: dict[JobKey, Group] = {}
         self._assigner = Assigner(
@@ -61,7 +61,7 @@ class Grouping:
         stale |= {child.pid: child for process in altered for child in self._tree.children(process.pid)}
         if sample.own_pid != self._own_pid:  # a recorder's history gives way to this jobtop's own samples
             self._own_pid, stale = sample.own_pid, self._tree.processes
-        self.judge.update(sample)
+        self.classifier.update(sample)
         joined = self.orphan_groups.update(change, stale.values())
         if stale or joined:
             self._assigner.update(sample)

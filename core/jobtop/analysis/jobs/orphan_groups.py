@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from jobtop.analysis.jobs.env_tags import rank_of
-from jobtop.analysis.jobs.orphan_verdicts import Judge, Stray, Verdict
+from jobtop.analysis.jobs.orphan_verdicts import OrphanClassifier, OrphanKind, Verdict
 from jobtop.analysis.jobs.programs import LAUNCHERS, SESSION_ROLES, Program, program_of, script_of
 from jobtop.analysis.jobs.reparenting import Reparenting
 from jobtop.analysis.tree import Change, ProcessTree
@@ -21,7 +21,7 @@ class OrphanGroup:
     first: ProcessId  # gives it its id
     key: Hashable
     script: str | None  # the one that the dead job ran
-    roots: dict[int, Stray] = field(default_factory=dict)  # their descendants belong to it too
+    roots: dict[int, OrphanKind] = field(default_factory=dict)  # their descendants belong to it too
     verdicts: dict[int, Verdict] = field(default_factory=dict)  # by the pid of a root
     abandoned: set[int] = field(default_factory=set)  # the roots that are not at work
 
@@ -30,12 +30,21 @@ class OrphanGroups:
     """Sorts the processes that may be orphans into groups, and keeps each group's verdicts current."""
 
     def __init__(
-        self, tree: ProcessTree, reparenting: Reparenting, programs: Mapping[int, Program], judge: Judge
+        self,
+        tree: ProcessTree,
+        reparenting: Reparenting,
+        programs: Mapping[int, Program],
+        classifier: OrphanClassifier,
     ) -> None:
-        self._tree, self._reparenting, self._programs, self._judge = tree, reparenting, programs, judge
+        self._tree, self._reparenting, self._programs, self._classifier = (
+            tree,
+            reparenting,
+            programs,
+            classifier,
+        )
         self.all: dict[Hashable, OrphanGroup] = {}
         self.of: dict[int, OrphanGroup] = {}  # by the pid of a root
-        self._undecided: dict[int, Stray] = {}
+        self._undecided: dict[int, OrphanKind] = {}
         self._origins: set[int] = set()  # live processes whose end would make some forks orphans
 
     def update(self, change: Change, altered: Iterable[ProcessSample]) -> set[int]:
@@ -58,7 +67,7 @@ class OrphanGroups:
         parent_deaths = filter(None, map(self._reparenting.parent_deaths.get, orphan_group.roots))
         launcher_died = any(program_of(death.parent).role in LAUNCHERS for death in parent_deaths)
         orphan_group.verdicts, before = (
-            self._judge.verdicts(orphan_group.roots, launcher_died),
+            self._classifier.verdicts(orphan_group.roots, launcher_died),
             orphan_group.abandoned,
         )
         orphan_group.abandoned = {
@@ -68,7 +77,7 @@ class OrphanGroups:
         }
         return (before ^ orphan_group.abandoned) & orphan_group.roots.keys()
 
-    def _classify(self, process: ProcessSample) -> Stray | None:
+    def _classify(self, process: ProcessSample) -> OrphanKind | None:
         program = self._programs[process.pid]
         if process.state == "zombie" or program.role in SESSION_ROLES:
             return None

@@ -9,7 +9,7 @@ from jobtop.analysis.tree import ProcessTree
 from jobtop.sample import OrphanEvidence, ProcessId, ProcessSample, Sample
 
 # A member is known to belong to something that has ended. A tracker is an orphan only beside workers.
-Stray = Literal["worker", "rank", "fork", "tracker", "member"]
+OrphanKind = Literal["worker", "rank", "fork", "tracker", "member"]
 
 WOKEN_SECONDS = 2  # a process that slept this long before it last ran has done more than start up
 SOON_SECONDS = 90  # a sleep that ends within this is worth waiting for
@@ -39,7 +39,7 @@ _WRITES = Verdict("suspected", "They have lost what they worked for, but may sti
 _HAS_SHELL = Verdict("suspected", "A shell or a terminal runs below them.")
 
 
-class Judge:
+class OrphanClassifier:
     """Gives each process that may be an orphan a verdict, from its role and from what it waits on."""
 
     def __init__(self, tree: ProcessTree, programs: Mapping[int, Program], timeout: float | None) -> None:
@@ -56,7 +56,7 @@ class Judge:
         self._clock, self.needs_evidence = sample.clock, set()
         self._on_gpu = {use.pid for gpu in sample.gpus.gpus for use in gpu.processes or ()}
 
-    def verdicts(self, roots: Mapping[int, Stray], launcher_died: bool = False) -> dict[int, Verdict]:
+    def verdicts(self, roots: Mapping[int, OrphanKind], launcher_died: bool = False) -> dict[int, Verdict]:
         """A verdict for each root that one job left.
 
         It covers the root's descendants, which a kill takes too.
@@ -86,7 +86,7 @@ class Judge:
         helper = _HELPER if states <= {"proven"} else UNDECIDED if "undecided" in states else WORKING
         return {pid: found.get(pid, helper) for pid in roots}
 
-    def _by_role(self, roots: Mapping[int, Stray], launcher_died: bool) -> dict[int, Verdict]:
+    def _by_role(self, roots: Mapping[int, OrphanKind], launcher_died: bool) -> dict[int, Verdict]:
         """The verdicts that need no evidence: those of named workers and of ranks.
 
         What a rank has started has its tags too, but stands alone.
@@ -99,7 +99,7 @@ class Judge:
         }
 
     def _by_evidence(
-        self, roots: Mapping[int, Stray], trees: Mapping[int, list[ProcessSample]], settled: set[int]
+        self, roots: Mapping[int, OrphanKind], trees: Mapping[int, list[ProcessSample]], settled: set[int]
     ) -> dict[int, Verdict]:
         """A verdict for each single process, helpers aside."""
         read = {p.pid: w for tree in trees.values() for p in tree if (w := (self._evidence or {}).get(p.id))}

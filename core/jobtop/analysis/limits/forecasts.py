@@ -35,7 +35,7 @@ class LimitForecasts:
         self._kills: dict[str, int | None] = {}
 
     def update(
-        self, sample: Sample, change: Change, found: list[BareLimit], in_passing: bool
+        self, sample: Sample, change: Change, found: list[BareLimit], history_only: bool
     ) -> tuple[Limit, ...]:
         self._follow_processes(sample, change)
         self._follow_gpus(sample)
@@ -52,7 +52,7 @@ class LimitForecasts:
                 self._shared.add(limit.name, sample.clock, limit.shared)
             if limit.used is not None:
                 self._forecasters[limit.name].add(sample.clock, limit.used)
-        if in_passing:
+        if history_only:
             return tuple(bare.limit for bare in found)
         self.growth_changed, self.driven = self.held.refresh(sample.clock), {}
         for growth in self._mapped, self._on_gpus, self._shared:

@@ -10,8 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from jobtop.cgroup_paths import is_within
-from jobtop.footprint import footprint
-from jobtop.sample import CgroupSample, Peak, ProcessSample, Sample
+from jobtop.sample import CgroupSample, Peak, ProcessSample, Sample, footprint
 from jobtop.sources.linux.cgroups import Cgroups, Usage
 from jobtop.sources.linux.procfs import PAGE, Procfs
 from jobtop.units import MIB

@@ -88,10 +88,10 @@ def _examine(recording: "Recording", number: int | None, config: "Config") -> tu
 
 
 def _glance(recording: "Recording", part: "Part", config: "Config") -> str:
-    from jobtop.postmortem.load import GLANCE, examine
+    from jobtop.postmortem.load import MIN_EFFORT, examine
     from jobtop.postmortem.wording import moment
 
-    report = examine(recording, part, config, GLANCE).report()
+    report = examine(recording, part, config, MIN_EFFORT).report()
     return f"from {moment(report.start_time)}. {report.verdict[0]}"
 
 

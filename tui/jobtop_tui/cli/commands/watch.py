@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from jobtop.analysis.findings.dedup import Item
+from jobtop.analysis.dedup import Announcement
 from jobtop.automation.notify import Notifier
 from jobtop.live import LiveFeed
 from jobtop.sample import Sample
@@ -78,7 +78,7 @@ def _show(notifier: Notifier, as_json: bool, snapshot: Snapshot) -> None:
         echo(*(f"{when} {snapshot.host} {_headline(item)}" for item in new))
 
 
-def _headline(item: Item) -> str:
+def _headline(item: Announcement) -> str:
     """Names what has joined a finding that stood already."""
     finding, subjects = item
     named = ", ".join([*subjects[:MAX_NAMED], *["..."] * (len(subjects) > MAX_NAMED)])

@@ -86,4 +86,6 @@ class GracePeriod:
         self, roots: Iterable[ProcessSample]
     ) -> Iterator[tuple[bool, list[ProcessSample], list[str]]]:
         """The result of `overdue` for processes that are known to belong to a job that has ended."""
-        return self.overdue(self._context.grouping.judge.verdicts({root.pid: "member" for root in roots}))
+        return self.overdue(
+            self._context.grouping.classifier.verdicts({root.pid: "member" for root in roots})
+        )

@@ -1,6 +1,6 @@
 import pytest
 
-from jobtop.analysis.findings.dedup import FORGET_SECONDS, FindingDeduplicator
+from jobtop.analysis.dedup import FORGET_SECONDS, FindingDeduplicator
 from jobtop.snapshot import Finding, Node, Snapshot
 
 

@@ -11,9 +11,11 @@ FORGET_SECONDS = 10 * MINUTE  # a finding that comes back sooner is the same one
 KNOWN_BY_PIDS = frozenset({"orphans", "idle-gpu"})
 
 
-class Item(NamedTuple):
+class Announcement(NamedTuple):
+    """A finding that is new, or that has new subjects."""
+
     finding: Finding
-    subjects: tuple[str, ...]  # those of its subjects that are new
+    subjects: tuple[str, ...]  # only the new ones
 
 
 class FindingDeduplicator:
@@ -25,7 +27,7 @@ class FindingDeduplicator:
     def of(self, snapshot: Snapshot) -> list[Finding]:
         return [item.finding for item in self.items(snapshot)]
 
-    def items(self, snapshot: Snapshot) -> list[Item]:
+    def items(self, snapshot: Snapshot) -> list[Announcement]:
         # A finding is forgotten only once it is seen to be absent, however far apart snapshots are.
         now, known = snapshot.clock, self._last_seen
         self._last_seen = {key: clock for key, clock in known.items() if now - clock < FORGET_SECONDS}
@@ -47,7 +49,7 @@ def _processes(finding: Finding) -> list[Hashable]:
     return [(finding.kind, finding.suspected, pid) for pid in pids]
 
 
-def _if_new(finding: Finding, known: Container[Hashable]) -> Item | None:
+def _if_new(finding: Finding, known: Container[Hashable]) -> Announcement | None:
     """The finding with its new subjects, or None if it is already known.
 
     A finding that gathers several subjects is new with each of them, whatever becomes of its id. Any other is
@@ -55,10 +57,10 @@ def _if_new(finding: Finding, known: Container[Hashable]) -> Item | None:
     """
     if finding.subjects:
         new = tuple(subject for subject in finding.subjects if (finding.kind, subject) not in known)
-        return Item(finding, new) if new else None
+        return Announcement(finding, new) if new else None
     if any(process in known for process in _processes(finding)):
         return None
     same_culprit = not (finding.job and finding.pids) or any(
         (finding.id, part) in known for part in (finding.job, *finding.pids)
     )
-    return None if finding.id in known and same_culprit else Item(finding, ())
+    return None if finding.id in known and same_culprit else Announcement(finding, ())
