@@ -20,8 +20,8 @@ NO_LOGIN = "needs a password or key"
 POLL_SECONDS = 0.5
 PARTING_SECONDS = 2  # for a far side to end by itself, and again for the way in to obey SIGTERM
 NOT_FOUND = 127  # a shell's exit status
-MAX_NOISE = 300
-MAX_NOISE = 10_000  # lines in a row; more is no banner, and reading it would starve the other hosts
+MAX_NOISE_WIDTH = 300  # characters of one line that are shown
+MAX_NOISE_LINES = 10_000  # in a row; more is no banner, and reading it would starve the other hosts
 
 _PROMPT = re.compile(rb"(password|passphrase|passcode|verification code)[^\n]{0,200}:\s*$", re.IGNORECASE)
 _DENIED = re.compile(r"Permission denied \(|Too many authentication failures")
@@ -99,7 +99,7 @@ class Connection:
                         self._greeted, noise = True, 0
                         self._noise.clear()  # what came before cannot be the cause of a later end
                         yield message
-                    elif (noise := noise + 1) > MAX_NOISE:
+                    elif (noise := noise + 1) > MAX_NOISE_LINES:
                         raise ConnectionLostError("not jobtop", f"it prints without end: {self.last_words()}")
                     else:
                         self._overhear(line, is_output=descriptor == self._output.descriptor)
@@ -136,7 +136,7 @@ class Connection:
         if self._status() is not None:  # something that it left behind holds the pipe open
             raise self._cause()
         for lines in () if self._greeted else (self._output, self._errors):
-            if _PROMPT.search(lines.unfinished[-MAX_NOISE:]):
+            if _PROMPT.search(lines.unfinished[-MAX_NOISE_WIDTH:]):
                 raise ConnectionLostError(NO_LOGIN, f"it asks {_text(lines.unfinished)!r}")
 
     def _cause(self) -> ConnectionLostError:
@@ -176,5 +176,5 @@ class Connection:
 
 def _text(line: bytes | bytearray) -> str:
     """A way in that fails may repeat its own command line."""
-    text = mask_text(line[: 2 * MAX_NOISE].decode(errors="replace"))
-    return printable(text[:MAX_NOISE]).strip()
+    text = mask_text(line[: 2 * MAX_NOISE_WIDTH].decode(errors="replace"))
+    return printable(text[:MAX_NOISE_WIDTH]).strip()

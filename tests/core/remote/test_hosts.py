@@ -256,3 +256,11 @@ def test_a_far_sides_own_options_come_before_the_viewers(transport, spawn):
     host.close()
     thread.join()
     assert host.start.attach.pid == allowed
+
+
+def test_a_long_error_from_the_transport_is_cut_to_fit_a_line():
+    transport = transports.Transport(lambda host: ["sh", "-c", f"echo {'no route ' * 500} >&2"])
+    host = Host("node", transport, protocol.Start())
+    host.run(0, reconnect=False)
+    assert str(host.fault).startswith("down: no route")
+    assert len(str(host.fault)) < 400
