@@ -26,7 +26,7 @@ class Check(NamedTuple):
     detail: str
 
 
-def examine(config: Config) -> list[Check]:
+def run_checks(config: Config) -> list[Check]:
     with contextlib.closing(Sampler(config)) as sampler:
         sample = sampler.sample(wait=True)
     return [

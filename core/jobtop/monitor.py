@@ -1,4 +1,4 @@
-"""The public way to watch this machine from Python."""
+"""The public class for watching this machine from Python."""
 
 import math
 import time

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""What many hosts cost the viewer: cluster.py [HOSTS [PROCESSES [SECONDS]]]. Run it as root.
+"""What many hosts cost the client: cluster.py [HOSTS [PROCESSES [SECONDS]]]. Run it as root.
 
-Every host is a real far side behind a real sshd on loopback. They share one PID namespace, so each sees the
-same load: a tenth of it changes its memory all the time, and one process leaks. They run at the lowest
+Every host is a real remote jobtop behind a real sshd on loopback. They share one PID namespace, so each sees
+the same load: a tenth of it changes its memory all the time, and one process leaks. They run at the lowest
 priority, since real ones have machines of their own.
 """
 
@@ -38,7 +38,7 @@ time.sleep(10000)
 
 
 def drain(terminal, seconds):
-    """Without parsing, which would cost more than the viewer does."""
+    """Without parsing, which would cost more than the client does."""
     end = time.monotonic() + seconds
     while (left := end - time.monotonic()) > 0:
         if select.select([terminal._master], [], [], left)[0]:
@@ -46,22 +46,22 @@ def drain(terminal, seconds):
 
 
 def measure(title, terminal, seconds):
-    viewer = psutil.Process(terminal.process.pid)
-    clients = viewer.children()
+    client = psutil.Process(terminal.process.pid)
+    clients = client.children()
 
     def cpu(processes):
         return sum(sum(process.cpu_times()[:2]) for process in processes)
 
     def counters():
-        reads = viewer.io_counters()
-        return time.monotonic(), cpu([viewer]), cpu(clients), reads.read_count, reads.read_chars
+        reads = client.io_counters()
+        return time.monotonic(), cpu([client]), cpu(clients), reads.read_count, reads.read_chars
 
     before = counters()
     drain(terminal, seconds)
     elapsed, own, theirs, reads, size = (b - a for a, b in zip(before, counters(), strict=True))
-    # Far fewer reads than hosts would mean starved far sides, and a flattering result.
+    # Far fewer reads than hosts would mean starved remote jobtops, and a flattering result.
     print(
-        f"{title}: {100 * own / elapsed:.1f}% of a core, RSS {viewer.memory_info().rss / MIB:.0f} MiB, "
+        f"{title}: {100 * own / elapsed:.1f}% of a core, RSS {client.memory_info().rss / MIB:.0f} MiB, "
         f"{reads / elapsed:.0f} reads and {size / elapsed / 1024:.1f} KiB a second; "
         f"{len(clients)} ssh clients {100 * theirs / elapsed:.1f}%, "
         f"PSS {sum(client.memory_full_info().pss for client in clients) / MIB:.0f} MiB"
@@ -100,7 +100,7 @@ def main(hosts=64, processes=500, seconds=30):
             measure("one host open", terminal, seconds)
             far = [p for p in psutil.process_iter(["cmdline"]) if "--serve" in (p.info["cmdline"] or ())]
             sizes = [process.memory_info().rss / MIB for process in far]
-            print(f"{len(sizes)} far sides: RSS {statistics.median(sizes):.0f} MiB each")
+            print(f"{len(sizes)} remote jobtops: RSS {statistics.median(sizes):.0f} MiB each")
             terminal.type("q")
             terminal.wait_for_exit()
 

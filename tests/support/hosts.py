@@ -23,7 +23,7 @@ class WayIn:
         return "--host", hosts, "--via", self.template, "--remote-command", shlex.quote(JOBTOP)
 
     def pids(self, host):
-        """One for each time that the host was tried. It becomes the far side's."""
+        """The pid of each attempt to connect to the host, which becomes the remote jobtop's."""
         file = self.folder / f"{host}.pids"
         return [int(pid) for pid in file.read_text().split()] if file.exists() else []
 

@@ -56,7 +56,7 @@ class Machine:
             self.exit = Exit(self.root, wait_status)
 
     def tick(self):
-        """A sample, and as much of its snapshot as a store looks at."""
+        """A sample, and as much of its snapshot as a writer reads."""
         noise = self._random.randrange
         self.clock += 1 + noise(-999, 1000) / 1e6
         for process in filter(None, map(self.processes.get, self._busy)):
@@ -98,15 +98,15 @@ class Machine:
 
 
 def record(path, machine, ticks, before_tick=lambda tick: None, origin=None, closing=True):
-    """Returns the last sample."""
-    with contextlib.closing(Writer(str(path), origin or Origin())) as store:
+    """Record the ticks, and return the last sample."""
+    with contextlib.closing(Writer(str(path), origin or Origin())) as writer:
         for tick in range(ticks):
             before_tick(tick)
             sample, snapshot = machine.tick()
-            store.add(sample, snapshot)
+            writer.add(sample, snapshot)
             if tick % 64 == 0:
-                store.save()
-        store.save(closing)
+                writer.save()
+        writer.save(closing)
     return sample
 
 

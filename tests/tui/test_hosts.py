@@ -55,12 +55,12 @@ def test_without_a_terminal_each_host_is_printed_as_text(transport, sleeper):
 
 
 def test_a_slow_host_does_not_hold_up_the_others_and_is_ended_with_jobtop(transport, spawn, sleeper):
-    viewer = spawn.command(
+    client = spawn.command(
         JOBTOP, "snapshot", "--json", *AT_ONCE, "-p", sleeper, *transport.options("hung,a")
     )
-    assert hosts_in(viewer.stdout.readline()) == ["a"]
-    viewer.terminate()
-    assert viewer.wait() == 128 + signal.SIGTERM
+    assert hosts_in(client.stdout.readline()) == ["a"]
+    client.terminate()
+    assert client.wait() == 128 + signal.SIGTERM
     assert not is_alive(*transport.pids("hung"))
 
 
@@ -70,12 +70,12 @@ def test_watch_counts_each_hosts_snapshots(transport, sleeper):
     assert (sorted(hosts_in(result.stdout)), result.returncode) == (list("aaabbb"), 1)
 
 
-def test_far_sides_end_even_if_the_viewer_is_killed(transport, spawn, sleeper):
-    viewer = spawn.command(
+def test_remote_jobtops_end_even_if_the_client_is_killed(transport, spawn, sleeper):
+    client = spawn.command(
         JOBTOP, "watch", "--json", "--interval", 0.1, "-p", sleeper, *transport.options("a")
     )
-    viewer.stdout.readline()
-    viewer.kill()
+    client.stdout.readline()
+    client.kill()
     wait_until(lambda: not is_alive(*transport.pids("a")))
 
 
@@ -133,7 +133,7 @@ def test_the_kill_that_is_suggested_for_a_zombies_parent_goes_to_its_host(transp
     assert re.search(f": jobtop --host a .*kill {parent.pid}$", result.stderr)
 
 
-def test_a_pid_means_the_far_sides_process_and_never_this_machines(transport, sleeper):
+def test_a_pid_means_the_remote_jobtops_process_and_never_this_machines(transport, sleeper):
     needs_root()
     needs(unshare_command(), "a PID namespace")
     result = run_jobtop("kill", sleeper, "--yes", *transport.options("apart"))
@@ -145,22 +145,22 @@ def test_a_lost_outcome_exits_1_since_something_may_have_changed(transport, spaw
     stubborn = spawn.command(sys.executable, "-uc", STUBBORN)
     stubborn.stdout.readline()
     options = "--yes", "--grace", 100, *transport.options("a")
-    viewer = spawn.command(JOBTOP, "kill", stubborn.pid, *options, stderr=subprocess.PIPE)
+    client = spawn.command(JOBTOP, "kill", stubborn.pid, *options, stderr=subprocess.PIPE)
     stubborn.stdout.readline()
     os.kill(*transport.pids("a"), signal.SIGKILL)
-    assert viewer.wait() == 1
-    assert "the outcome of the kill is unknown" in viewer.stderr.read()
+    assert client.wait() == 1
+    assert "the outcome of the kill is unknown" in client.stderr.read()
 
 
 def test_an_interrupted_kill_waits_for_its_outcome(transport, spawn):
     stubborn = spawn.command(sys.executable, "-uc", STUBBORN)
     stubborn.stdout.readline()
     options = "--yes", "--grace", 1, *transport.options("a")
-    viewer = spawn.command(JOBTOP, "kill", stubborn.pid, *options, stderr=subprocess.PIPE)
+    client = spawn.command(JOBTOP, "kill", stubborn.pid, *options, stderr=subprocess.PIPE)
     stubborn.stdout.readline()
-    viewer.terminate()
-    assert "1 process ended (1 needed SIGKILL)" in viewer.stdout.read()
-    assert viewer.wait() == 143
+    client.terminate()
+    assert "1 process ended (1 needed SIGKILL)" in client.stdout.read()
+    assert client.wait() == 143
 
 
 def test_gc_works_on_another_host(transport, spawn):
@@ -179,7 +179,9 @@ def test_reset_works_on_another_host_and_its_undo_goes_there_too(transport, tmp_
 
 
 @pytest.mark.parametrize("arguments", [["reset", "--yes", "--force"], ["check", "--metadata"]])
-def test_a_relative_path_is_refused_since_a_far_side_starts_in_another_folder(transport, tmp_path, arguments):
+def test_a_relative_path_is_refused_since_a_remote_jobtop_starts_in_another_folder(
+    transport, tmp_path, arguments
+):
     file = write(tmp_path / "train.pid", f"{NO_PID}\n", age=DAY)
     result = run_jobtop(*arguments, file.name, *transport.options("a"), cwd=tmp_path)
     assert (result.returncode, "must start with /" in result.stderr, file.exists()) == (2, True, True)

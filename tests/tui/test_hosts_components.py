@@ -34,7 +34,7 @@ jobtop --slurm-job $job --host node2 kill $pid --yes --json >killed
 """
 
 
-def far_sides():
+def remote_jobtops():
     return [p for p in psutil.process_iter(["cmdline"]) if "--serve" in (p.info["cmdline"] or ())]
 
 
@@ -70,10 +70,10 @@ def test_the_overview_leaves_no_process_behind_an_sshd(spawn, tmp_path, ending):
     env = start_sshd(spawn, tmp_path)
     with Terminal(JOBTOP, "--host", "gpu[1-3],locked", "--remote-command", JOBTOP, env=env) as terminal:
         terminal.wait_for(r"locked +needs a password.*(\n gpu\d .*\d[GM] .*){3}")
-        assert len(far_sides()) >= 3
+        assert len(remote_jobtops()) >= 3
         terminal.type("q") if ending == "quit" else terminal.process.kill()
         terminal.wait_for_exit()
-    wait_until(lambda: not far_sides())
+    wait_until(lambda: not remote_jobtops())
     assert not list(tmp_path.glob("*.socket"))  # of a master, which the config asks to persist
 
 

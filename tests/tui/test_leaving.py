@@ -121,24 +121,24 @@ def test_the_command_finishes_its_kill_before_it_obeys_a_signal(stubborn, ways, 
     assert (stubborn.wait(5), audited()) == (-signal.SIGKILL, ["started", "done"])
 
 
-@pytest.mark.parametrize("what", ["way in", pytest.param("far side", marks=slow)])
-def test_a_far_side_finishes_its_kill_when_the_connection_drops(spawn, stubborn, what):
-    # The far side shares the way in's process group, so ending that group would end it too.
+@pytest.mark.parametrize("what", ["transport", pytest.param("remote jobtop", marks=slow)])
+def test_a_remote_jobtop_finishes_its_kill_when_the_connection_drops(spawn, stubborn, what):
+    # The remote jobtop shares the transport's process group, so ending that group would end it too.
     via = shlex.join(["sh", "-c", 'exec 3<&0; "$@" <&3 & wait', "{host}"])
     options = "--host", "a", "--via", via, "--remote-command", shlex.quote(JOBTOP)
-    viewer = spawn.command(JOBTOP, "kill", stubborn.pid, "-y", "--grace", 2, *options, stderr=subprocess.PIPE)
+    client = spawn.command(JOBTOP, "kill", stubborn.pid, "-y", "--grace", 2, *options, stderr=subprocess.PIPE)
     assert stubborn.stdout.readline() == "asked\n"
-    [way_in] = psutil.Process(viewer.pid).children()
-    [far_side] = way_in.children()
-    way_in.kill() if what == "way in" else far_side.send_signal(signal.SIGHUP)
+    [transport] = psutil.Process(client.pid).children()
+    [remote_jobtop] = transport.children()
+    transport.kill() if what == "transport" else remote_jobtop.send_signal(signal.SIGHUP)
     assert stubborn.wait(30) == -signal.SIGKILL
-    wait_until(lambda: not is_alive(far_side.pid))
+    wait_until(lambda: not is_alive(remote_jobtop.pid))
     assert "done" in audited()
 
 
 @contextlib.contextmanager
 def waiting_for_the_lock(tao, terminal):
-    """The reset that has been confirmed in here is under way, and goes on when the block ends."""
+    """Holds up a reset that is confirmed in the block, until the block ends."""
     with open(tao.record.with_name(f"{tao.record.stem}_lock.lock"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
@@ -190,11 +190,11 @@ def test_an_action_that_hangs_does_not_hold_jobtop_for_ever(spawn):
 @pytest.mark.isolated
 def test_a_kill_outlasts_its_ssh_connection(spawn, stubborn, tmp_path):
     options = "--yes", "--grace", 2, "--host", "gpu01", "--remote-command", JOBTOP
-    viewer = spawn.command(JOBTOP, "kill", stubborn.pid, *options, env=start_sshd(spawn, tmp_path))
+    client = spawn.command(JOBTOP, "kill", stubborn.pid, *options, env=start_sshd(spawn, tmp_path))
     assert stubborn.stdout.readline() == "asked\n"
-    [ssh] = psutil.Process(viewer.pid).children()
+    [ssh] = psutil.Process(client.pid).children()
     ssh.kill()
-    assert (viewer.wait(30), stubborn.wait(30)) == (1, -signal.SIGKILL)
+    assert (client.wait(30), stubborn.wait(30)) == (1, -signal.SIGKILL)
     wait_until(lambda: audited() == ["started", "unknown", "done"])
 
 
@@ -204,9 +204,9 @@ job=$(sbatch --parsable -N1 --mem=1G --wrap "sleep 120")
 until [ "$(squeue -h -j $job -o %T)" = RUNNING ]; do sleep 0.2; done
 "$python" -uc "$stubborn" >said & target=$!
 until [ -s said ]; do sleep 0.1; done
-"$jobtop" --slurm-job $job --remote-command "$jobtop" kill $target --yes --grace 8 & viewer=$!
+"$jobtop" --slurm-job $job --remote-command "$jobtop" kill $target --yes --grace 8 & client=$!
 until grep -q asked said; do sleep 0.1; done
-kill -HUP $viewer
+kill -HUP $client
 wait $target
 echo $? >status
 """

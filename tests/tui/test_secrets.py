@@ -89,11 +89,11 @@ def test_a_recording_that_holds_it_is_masked_when_it_is_read(tmp_path):
     file, machine = tmp_path / "a.jobtop", Machine(1)
     launch = Launch(("mysql", f"-p{SECRET}"), tags={"SLURM_JOB_ID": "7", "SLURM_JOB_NAME": f"TOKEN={SECRET}"})
     machine.set(FIRST_PID, name=f"7z -p{SECRET}", launch=launch)
-    with contextlib.closing(Writer(str(file), Origin())) as store:
+    with contextlib.closing(Writer(str(file), Origin())) as writer:
         for _ in range(3):
-            store.add(*machine.tick())
-        store.note(Note("action", machine.clock, machine.clock, f"a kill of 7z -p{SECRET} 1000"))
-        store.save(closing=True)
+            writer.add(*machine.tick())
+        writer.note(Note("action", machine.clock, machine.clock, f"a kill of 7z -p{SECRET} 1000"))
+        writer.save(closing=True)
     assert SECRET in stored(file)
 
     assert_masked(said("report", file, "--json"))
@@ -118,7 +118,7 @@ def test_another_host_does_not_show_it(job, tmp_path):
     assert_masked(said("snapshot", "--json", "--seconds", 0, "--attach", job.pid, *options))
 
 
-def test_a_way_in_that_fails_does_not_show_its_own():
+def test_a_transport_that_fails_does_not_show_its_own():
     way = shlex.join(["sh", "-c", 'echo "cannot run: $*" >&2', "{host}", "--token", SECRET])
     assert_masked(said("snapshot", "--host", "node", "--via", way))
 

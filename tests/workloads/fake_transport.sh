@@ -1,5 +1,5 @@
 #!/bin/sh
-# A way in to this very machine, which misbehaves as the host's name says: fake_transport.sh FOLDER HOST COMMAND...
+# A transport to this very machine, which misbehaves as the host's name says: fake_transport.sh FOLDER HOST COMMAND...
 folder=$1 host=$2
 shift 2
 echo $$ >>"$folder/$host.pids"

@@ -19,7 +19,7 @@ def path() -> Path:
     return platformdirs.user_state_path("jobtop") / "audit.jsonl"
 
 
-def log(action: str, event: str, **facts: object) -> None:
+def log(action: str, event: str, **fields: object) -> None:
     """Append a line. A home that cannot be written must not keep anyone from saving a node."""
     entry = {
         "format": FORMAT,
@@ -29,7 +29,7 @@ def log(action: str, event: str, **facts: object) -> None:
         "sudo_user": os.environ.get("SUDO_USER"),
         "action": action,
         "event": event,
-        **facts,
+        **fields,
     }
     line = json.dumps(msgspec.to_builtins(entry)) + "\n"
     try:
@@ -47,7 +47,7 @@ def log(action: str, event: str, **facts: object) -> None:
 
 
 def _append(descriptor: int, line: bytes) -> None:
-    """All of it or none, and on a line of its own even if a crash has left the last one unfinished."""
+    """Append the whole line or nothing, on a new line even if a crash has left the last one unfinished."""
     size = os.fstat(descriptor).st_size
     if size and os.pread(descriptor, 1, size - 1) != b"\n":
         line = b"\n" + line

@@ -1,4 +1,4 @@
-"""The steps of every action. They are plain data, so that they can cross to another host."""
+"""The three steps of every action. They are plain data, so that they can be sent to another host."""
 
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -23,7 +23,7 @@ class Plan(Struct, Generic[OutcomeT], frozen=True, tag=True):
     action: ClassVar[str]
 
     def apply(self, config: Config) -> OutcomeT:
-        """For the gate alone. It checks the machine afresh, since a plan may be old or edited."""
+        """Carry it out; only the gate calls this. It checks the machine again, since a plan may be old."""
         raise NotImplementedError
 
 
@@ -36,5 +36,5 @@ class Request(Struct, Generic[PlanT], frozen=True, tag=True):
     action: ClassVar[str]
 
     def plan(self, config: Config) -> PlanT:
-        """For the gate alone. It changes nothing."""
+        """Work out the plan, and change nothing. Only the gate calls this."""
         raise NotImplementedError

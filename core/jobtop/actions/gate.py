@@ -1,4 +1,4 @@
-"""The one way to an action: it enforces read-only mode and keeps the audit log."""
+"""The gate that every action passes: it enforces read-only mode and keeps the audit log."""
 
 from typing import Any
 

@@ -1,1 +1,1 @@
-"""Whatever acts on snapshots without being asked."""
+"""The features that act on snapshots without being asked."""

@@ -13,17 +13,17 @@ from jobtop.snapshot import Process, Snapshot
 from jobtop.units import GIB, MINUTE, format_size
 
 NEAR = 0.8  # of a limit; the rest is for what no trend predicts, and for the collection's own work
-LAST = 0.95  # of a limit: from here on, not collecting is the greater risk
-LITTLE = 0.01  # of a limit: freeing less puts off nothing
-SAVED_UP = 10 * MINUTE  # the share of a quiet stretch this long may be spent in a burst
+URGENT = 0.95  # of a limit: from here on, not collecting is the greater risk
+MIN_GAIN = 0.01  # of a limit: freeing less puts off nothing
+MAX_CREDIT = 10 * MINUTE  # the share of a quiet stretch this long may be spent in a burst
 MIN_JOB = 10 * MINUTE  # a younger job may draw the share of this long in advance, rather than die
 BURST = GIB  # bytes a second at which a quiet job may start to grow
-QUIET_TICK, FASTEST_TICK = 0.2, 0.05  # seconds between looks at a quiet job and a growing one, at least
+QUIET_TICK, FASTEST_TICK = 0.2, 0.05  # seconds between ticks for a quiet and a growing job, at least
 _RAM = ("host", "cgroup", "slurm", "rlimit", "manual")
 
 
 class Actor(Protocol):
-    """A gate or a feed."""
+    """Something that plans and applies actions: a gate or a feed."""
 
     def plan(self, request: Request[PlanT]) -> PlanT: ...
 
@@ -41,7 +41,7 @@ class _Level(NamedTuple):
 
 
 class AutoGc:
-    """`offer` never blocks: a collection runs on a thread of its own, which calls `say` and `done`."""
+    """Collects a job's garbage near its limit, on a thread of its own that calls `say` and `done`."""
 
     def __init__(
         self,
@@ -66,8 +66,9 @@ class AutoGc:
         self._collector: threading.Thread | None = None
 
     def offer(self, snapshot: Snapshot) -> None:
+        """Take the latest snapshot, and start a collection if one is due. It never blocks."""
         processes = [p for p in snapshot.processes if self._job in (None, p.job) and p.state != "zombie"]
-        self._follow(snapshot, {process.pid for process in processes})
+        self._update_levels(snapshot, {process.pid for process in processes})
         self._lowest = {p.id: min(p.rss, self._lowest.get(p.id, p.rss)) for p in processes}
         if self._collector:
             # Even once it has finished, this snapshot may date from before the collection.
@@ -86,27 +87,27 @@ class AutoGc:
         self._collector = threading.Thread(target=self._collect, args=arguments, daemon=True)
         self._collector.start()
 
-    def next_look(self) -> float:
-        """Seconds for which the job cannot plausibly reach a limit."""
+    def max_wait(self) -> float:
+        """Seconds that the next tick can wait, since the job cannot plausibly reach a limit sooner."""
         times: list[float] = [MINUTE]
         for level in self._levels.values():
-            room = level.limit - level.used
-            times.append(max(room / BURST, QUIET_TICK))
+            headroom = level.limit - level.used
+            times.append(max(headroom / BURST, QUIET_TICK))
             if level.rate:
-                times.append(max(room / (8 * level.rate), FASTEST_TICK))
+                times.append(max(headroom / (8 * level.rate), FASTEST_TICK))
         return min(times)
 
     def wait(self, seconds: float) -> None:
-        """For a collection that is under way."""
+        """Wait at most this long for a collection that is under way."""
         if collector := self._collector:
             collector.join(seconds)
 
-    def _follow(self, snapshot: Snapshot, pids: set[int]) -> None:
+    def _update_levels(self, snapshot: Snapshot, pids: set[int]) -> None:
         self._tick = 0.0 if self._clock is None else snapshot.clock - self._clock
         self._clock = snapshot.clock
         self._age += self._tick
         share = self._percent / 100
-        self._allowed = min(self._allowed + share * self._tick, self.seconds + share * SAVED_UP)
+        self._allowed = min(self._allowed + share * self._tick, self.seconds + share * MAX_CREDIT)
         levels = {}
         for limit in snapshot.limits:
             ours = self._job in (None, limit.job) or limit.kind == "host" or pids.intersection(limit.growing)
@@ -119,18 +120,18 @@ class AutoGc:
         self._levels = levels
 
     def _is_due(self, level: _Level) -> bool:
-        """Whether the next look, and a collection after it, would come too late."""
+        """Whether the next tick, and a collection after it, would come too late."""
         if not (level.reaches(NEAR, self._tick + self._delay) or self._is_urgent(level)):
             self._retry_at.pop(level.name, None)
             return False
         return level.used >= self._retry_at.get(level.name, 0)
 
     def _is_urgent(self, level: _Level) -> bool:
-        return level.reaches(LAST, 2 * (self._tick + self._delay))  # on a busy machine, both may be late
+        return level.reaches(URGENT, 2 * (self._tick + self._delay))  # on a busy machine, both may be late
 
     def _growers(self, processes: Sequence[Process], level: _Level) -> list[Process]:
-        """The rest have nothing new to free. Asking them would hold the others up, or make them copy."""
-        least = LITTLE * level.limit / len(processes)
+        """The processes that have grown. The rest have nothing new to free, and would only be slowed."""
+        least = MIN_GAIN * level.limit / len(processes)
         grown = [process for process in processes if process.rss - self._lowest[process.id] >= least]
         return grown or [max(processes, key=lambda process: process.rss)]
 
@@ -139,7 +140,7 @@ class AutoGc:
             return self.seconds <= self._allowed and level.used + copies < level.limit
         if self.seconds <= self._allowed + self._percent / 100 * max(MIN_JOB - self._age, 0):
             return True
-        self._once(
+        self._say_once(
             "share",
             f"the limit is near, but collections have used up their {self._percent:g}% of the job's time; "
             "--gc-percent or gc.auto_percent allows more",
@@ -147,27 +148,27 @@ class AutoGc:
         return False
 
     def _collect(self, level: _Level, processes: Sequence[ProcessId]) -> None:
-        little = max(LITTLE * level.limit, NOTHING)
-        # Until a collection helps, each try waits for half of the room that is left: a handful in all.
-        self._retry_at[level.name] = level.used + max((level.limit - level.used) / 2, little)
+        min_gain = max(MIN_GAIN * level.limit, NOTHING)
+        # Until a collection helps, each try waits for half of the remaining headroom: a handful in all.
+        self._retry_at[level.name] = level.used + max((level.limit - level.used) / 2, min_gain)
         # A job that is starting grows fast enough to be asked far from its limit, even before it has a hook.
         near, asked = level.used >= NEAR * level.limit, time.monotonic()
         try:
             outcome = self._actor.apply(self._actor.plan(GcRequest(tuple(processes), automatic=True)))
         except RefusedError as refusal:
             if near:
-                self._once("refused", f"the limit is near, and nothing can be collected: {refusal}")
+                self._say_once("refused", f"the limit is near, and nothing can be collected: {refusal}")
             return
         except BadInputError:  # the job has ended
             return
         self._count(outcome, time.monotonic() - asked)
         self._done(outcome)
-        if outcome.freed >= little:
+        if outcome.freed >= min_gain:
             del self._retry_at[level.name]
         elif near and outcome.outcome == "pending":
-            self._once("pending", f"the limit is near, and a collection is late: {outcome.summary()}")
+            self._say_once("pending", f"the limit is near, and a collection is late: {outcome.summary()}")
         elif near and not any(each.ended for each in outcome.collections):
-            self._once(
+            self._say_once(
                 "futile",
                 f"collecting freed {'only ' + format_size(outcome.freed) if outcome.freed else 'nothing'} "
                 f"at {format_size(level.used)} of {format_size(level.limit)}, so auto-GC is backing off: "
@@ -184,7 +185,7 @@ class AutoGc:
             self.seconds += seconds
             self.freed += outcome.freed
 
-    def _once(self, topic: str, message: str) -> None:
+    def _say_once(self, topic: str, message: str) -> None:
         if topic not in self._said:
             self._said.add(topic)
             self._say(message)

@@ -26,18 +26,20 @@ _log = logging.getLogger(__name__)
 
 class Notifier:
     def __init__(self, command: str | None) -> None:
-        self._news: defaultdict[str, FindingDeduplicator] = defaultdict(FindingDeduplicator)  # by host
+        self._deduplicators: defaultdict[str, FindingDeduplicator] = defaultdict(
+            FindingDeduplicator
+        )  # by host
         self._inputs: queue.Queue[bytes] = queue.Queue()
         self._command = None if command is None else _parse(command)
         if self._command:
             threading.Thread(target=self._run, args=(self._command,), daemon=True).start()
 
     def announce(self, snapshot: Snapshot) -> list[Announcement]:
-        new = self._news[snapshot.host].items(snapshot)
+        new = self._deduplicators[snapshot.host].items(snapshot)
         for finding, subjects in new if self._command else ():
-            facts = {"host": snapshot.host, "time": snapshot.time, **msgspec.to_builtins(finding)}
-            facts["new_subjects"] = subjects
-            self._inputs.put(f"{json.dumps(facts)}\n".encode())
+            fields = {"host": snapshot.host, "time": snapshot.time, **msgspec.to_builtins(finding)}
+            fields["new_subjects"] = subjects
+            self._inputs.put(f"{json.dumps(fields)}\n".encode())
         return new
 
     def finish(self) -> None:

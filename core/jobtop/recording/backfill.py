@@ -1,4 +1,4 @@
-"""Starts a live feed from a running recorder's samples, and joins its own samples on without a seam."""
+"""Starts a live feed from a running recorder's samples, and joins the feed's own samples to them."""
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -37,7 +37,7 @@ class Backfill:
         }
 
     def join(self, sample: Sample) -> Sample:
-        """Until the feed has read PSS and the GPUs itself, the recorder's figures stand in."""
+        """Adapt a live sample to follow the history. Recorded PSS and GPUs stand in until they are read."""
         if self._overlaps:
             sample = replace(sample, changed=tuple(map(self._with_overlap, sample.changed)))
         if self._gpus and sample.gpus.pending:
@@ -58,7 +58,7 @@ class Backfill:
 
 
 def find(paths: Iterable[str], first: Sample, here: Origin) -> Backfill | None:
-    """From the recorder that best covers the feed: the one with its scope, or else the longest."""
+    """The history of the recorder that best covers the feed: one with its scope, or else the longest."""
     with contextlib.ExitStack() as opened:
         found = []
         for path in paths:
@@ -98,18 +98,18 @@ def _fits(part: Part, first: Sample, here: Origin) -> bool:
 
 def _history(recording: Recording, part: Part, first: Sample, here: Origin) -> Iterator[Sample]:
     shift = _shift(part, here)
-    legs = recording.approach(part, first.clock - shift - CPU_SECONDS)
+    segments = recording.approach(part, first.clock - shift - CPU_SECONDS)
     samples: Iterable[Sample] = (
-        _shifted(sample, shift) for sample in recording.samples(part, legs, Processes())
+        _shifted(sample, shift) for sample in recording.samples(part, segments, Processes())
     )
     if here.attach and _root(part, here) != here.attach:
         samples = _of_tree(samples, first)
-    line = _own_line(first)
+    ancestry = _own_ancestry(first)
     youngest: ProcessId | None = None
     for sample in samples:
         # Jobs are cut where they touch jobtop's ancestors. Before it ran, the youngest stands for it.
-        seen = [process.id for process in sample.changed if process.id in line]
-        youngest = min(filter(None, (youngest, *seen)), key=line.index, default=None)
+        seen = [process.id for process in sample.changed if process.id in ancestry]
+        youngest = min(filter(None, (youngest, *seen)), key=ancestry.index, default=None)
         yield replace(
             sample,
             own_pid=youngest.pid if youngest else None,
@@ -123,14 +123,14 @@ def _history(recording: Recording, part: Part, first: Sample, here: Origin) -> I
         )
 
 
-def _own_line(first: Sample) -> list[ProcessId]:
-    """jobtop, then its ancestors."""
-    processes, line = {process.pid: process for process in first.changed}, []
+def _own_ancestry(first: Sample) -> list[ProcessId]:
+    """This jobtop's process, then its ancestors."""
+    processes, ancestry = {process.pid: process for process in first.changed}, []
     pid = first.own_pid or 0
     while process := processes.pop(pid, None):
-        line.append(process.id)
+        ancestry.append(process.id)
         pid = process.ppid
-    return line
+    return ancestry
 
 
 def _shifted(sample: Sample, shift: float) -> Sample:
@@ -145,7 +145,7 @@ def _shifted(sample: Sample, shift: float) -> Sample:
 
 
 def _of_tree(samples: Iterable[Sample], first: Sample) -> Iterator[Sample]:
-    """Only the feed's processes, with the descendants that they had then, and their cgroups."""
+    """The samples cut down to the feed's processes, the descendants that they had then, and their cgroups."""
     alive, paths = {process.id for process in first.changed}, {cgroup.path for cgroup in first.cgroups}
     members: set[int] = set()
     for sample in samples:

@@ -1,4 +1,4 @@
-"""Samples are stored in chains: one that lists every process, then deltas, as one deflate stream."""
+"""Encodes samples in chains: one that lists every process, then deltas, as one deflate stream."""
 
 import zlib
 from collections.abc import Iterable, Iterator

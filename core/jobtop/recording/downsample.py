@@ -1,4 +1,4 @@
-"""Sums up each stretch of samples as one, in which every job, cgroup and GPU is as it was at its peak."""
+"""Sums up each window of samples as one, in which every job, cgroup and GPU is as it was at its peak."""
 
 import heapq
 import math
@@ -11,8 +11,8 @@ from jobtop.recording.format import FACTOR, LEVELS
 from jobtop.sample import CgroupSample, GpuSample, HostSample, OomKill, ProcessSample, Sample, footprint
 from jobtop.snapshot import Job, Snapshot
 
-MAX_KILLS = 100  # in one stretch
-MAX_ENDED = 32  # jobs in one stretch, and cgroups; the rest are smaller, and only finer levels show them
+MAX_KILLS = 100  # in one window
+MAX_ENDED = 32  # jobs in one window, and cgroups; the rest are smaller, and only finer levels show them
 
 
 class _Peak(NamedTuple):
@@ -21,7 +21,7 @@ class _Peak(NamedTuple):
     processes: list[ProcessSample]
 
 
-class _Stretch:
+class _Window:
     def __init__(self, since: float) -> None:
         self._since = since
         self.count = 0
@@ -41,7 +41,7 @@ class _Stretch:
     def add(self, sample: Sample) -> None:
         self.count += 1
         host = sample.host
-        if not self._host or _room(host) <= _room(self._host):
+        if not self._host or _free_memory(host) <= _free_memory(self._host):
             self._host = host
         if host.shm_used is not None:
             self._shm_used = max(host.shm_used, self._shm_used or 0)
@@ -58,7 +58,7 @@ class _Stretch:
         self._kills = [*self._kills, *sample.oom_kills][-MAX_KILLS:]
 
     def forget_ended(self, jobs: Collection[str], cgroups: Collection[str]) -> None:
-        """Keep, besides these, only the largest, and the cgroups in which the kernel has killed."""
+        """Drop ended jobs and cgroups, except the largest and the cgroups that had an OOM kill."""
         ended = [job for job in self.jobs if job not in jobs]
         for job in heapq.nsmallest(len(ended) - MAX_ENDED, ended, key=lambda job: self.jobs[job].rank[1]):
             del self.jobs[job]
@@ -70,7 +70,7 @@ class _Stretch:
         return bool(self._latest_cgroups[path].oom_kills), self._cgroups[path].held or 0
 
     def summed_up(self, last: Sample, processes: Mapping[int, ProcessSample]) -> Sample:
-        """It lists every process. Counters are those of the last sample, so that rates stay true."""
+        """One sample for the window, with every process. It has the latest counters, so rates stay true."""
         # One that changed jobs can miss the peaks of both, and must not seem to have ended.
         members = {pid: process for pid, process in processes.items() if process.start_time <= self._since}
         members |= {
@@ -99,52 +99,52 @@ class _Stretch:
         )
 
     def _gpu(self, uuid: str) -> GpuSample:
-        """Its use is the mean, rounded up so that a GPU that worked at all does not look idle."""
+        """A GPU at its peak memory. Its utilisation is the mean, rounded up so that any work shows."""
         seen = self._utilization.get(uuid)
         return replace(self._gpus[uuid], utilization=math.ceil(sum(seen) / len(seen)) if seen else None)
 
 
 class Downsampler:
     def __init__(self) -> None:
-        self._stretches: dict[int, _Stretch] = {}
+        self._windows: dict[int, _Window] = {}
 
     def add(
         self, sample: Sample, snapshot: Snapshot, processes: Mapping[int, ProcessSample]
     ) -> Iterator[tuple[int, Sample]]:
-        """The levels whose stretch ends with this sample, each with the sample that stands for it."""
-        if not self._stretches:  # every level starts where the recording does
-            self._stretches = {level: _Stretch(sample.clock) for level in range(1, LEVELS)}
-            yield from ((level, sample) for level in self._stretches)
+        """The levels whose window ends with this sample, each with the sample that stands for it."""
+        if not self._windows:  # every level starts where the recording does
+            self._windows = {level: _Window(sample.clock) for level in range(1, LEVELS)}
+            yield from ((level, sample) for level in self._windows)
             return
-        self._offer_jobs(self._stretches[1], sample, snapshot, processes)
+        self._offer_jobs(self._windows[1], sample, snapshot, processes)
         jobs, cgroups = {"", *(job.id for job in snapshot.jobs)}, {cgroup.path for cgroup in sample.cgroups}
-        for level, stretch in self._stretches.items():
-            stretch.add(sample)
-            stretch.forget_ended(jobs, cgroups)
-            if stretch.count < FACTOR:
+        for level, window in self._windows.items():
+            window.add(sample)
+            window.forget_ended(jobs, cgroups)
+            if window.count < FACTOR:
                 return
-            sample = stretch.summed_up(sample, processes)
-            self._stretches[level] = _Stretch(sample.clock)
-            if above := self._stretches.get(level + 1):
-                for job, peak in stretch.jobs.items():
+            sample = window.summed_up(sample, processes)
+            self._windows[level] = _Window(sample.clock)
+            if above := self._windows.get(level + 1):
+                for job, peak in window.jobs.items():
                     above.offer(job, peak)
             yield level, sample
 
     @staticmethod
     def _offer_jobs(
-        stretch: _Stretch, sample: Sample, snapshot: Snapshot, processes: Mapping[int, ProcessSample]
+        window: _Window, sample: Sample, snapshot: Snapshot, processes: Mapping[int, ProcessSample]
     ) -> None:
         if sample.attached:  # the tree peaks as one, whatever jobs it falls into
-            stretch.offer("", _Peak((True, footprint(processes.values())), None, list(processes.values())))
+            window.offer("", _Peak((True, footprint(processes.values())), None, list(processes.values())))
             return
         for job in snapshot.jobs:
-            peak = stretch.jobs.get(job.id)
+            peak = window.jobs.get(job.id)
             if not peak or peak.job is not job:
                 rank = job.memory_source != "rss", job.memory
-                stretch.offer(job.id, _Peak(rank, job, [processes[pid] for pid in job.pids]))
+                window.offer(job.id, _Peak(rank, job, [processes[pid] for pid in job.pids]))
 
 
-def _room(host: HostSample) -> int:
+def _free_memory(host: HostSample) -> int:
     return (host.memory_available or 0) + host.swap_free
 
 

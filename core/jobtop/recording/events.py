@@ -1,4 +1,4 @@
-"""Notices what is worth a note: a new finding, and an action by any jobtop that this user runs."""
+"""Makes a recording's notes: one for each new finding, and for each action by any jobtop of this user."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -19,10 +19,10 @@ AUTO_GC_GAP = 10 * MINUTE  # a note for each of its collections would push the f
 
 class NewFindings:
     def __init__(self) -> None:
-        self._news = FindingDeduplicator()
+        self._deduplicator = FindingDeduplicator()
 
     def notes(self, snapshot: Snapshot) -> list[Note]:
-        now, new = snapshot.clock, self._news.of(snapshot)
+        now, new = snapshot.clock, self._deduplicator.of(snapshot)
         if snapshot.ending:  # a job that has just ended is a zombie for a moment, which is no fault
             new = [finding for finding in new if finding.pids != (snapshot.ending.pid,)]
         return [
@@ -31,7 +31,7 @@ class NewFindings:
 
 
 class _Target(Struct):
-    """A kill's has a pid and a start time, and a collection's a process."""
+    """An action's target: a pid and a start time for a kill, and a process for a collection."""
 
     pid: int = 0
     start_time: float = 0.0
@@ -65,7 +65,7 @@ class NewActions:
         self._offset = self._size()
 
     def notes(self, sample: Sample, processes: Mapping[int, ProcessSample]) -> Iterator[Note]:
-        """`processes` are those of the sample before, so that they include what an action has ended."""
+        """The new actions. `processes` are the previous sample's, so they include those that were ended."""
         for entry in self._entries():
             if entry.host == sample.host.name and (summary := self._summary(entry, sample, processes)):
                 yield Note("action", sample.time, sample.clock, summary)

@@ -56,7 +56,7 @@ class Origin(Struct, frozen=True, omit_defaults=True):
 
 
 class NotedFinding(Struct, frozen=True, omit_defaults=True):
-    """Enough to know a finding again. A snapshot's own struct must stay free to change."""
+    """The fields that identify a finding. The snapshot's own struct must stay free to change."""
 
     kind: str
     id: str
@@ -64,7 +64,7 @@ class NotedFinding(Struct, frozen=True, omit_defaults=True):
 
 
 class Note(Struct, frozen=True, omit_defaults=True):
-    """Something that happened at one moment, which thinning must not lose."""
+    """Something that happened at one moment, which downsampling must not lose."""
 
     kind: Literal["finding", "action"]
     time: float
@@ -85,7 +85,7 @@ def to_json(value: object) -> bytes:
 
 
 def check_header(descriptor: int, path: str) -> str | None:
-    """Raises BadInputError unless this release can read the file. Returns how it is cut short, if it is."""
+    """Raise BadInputError unless this release can read the file. Returns how it is truncated, if it is."""
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):
         raise BadInputError(f"{path} is not a jobtop recording: it is not a regular file")
     header = os.pread(descriptor, _HEADER.size, 0)
@@ -109,7 +109,7 @@ def check_header(descriptor: int, path: str) -> str | None:
 
 
 def lock_for_writing(descriptor: int) -> None:
-    """Held until the file is closed. Raises BlockingIOError if another recorder has it."""
+    """Take the writer's lock until the file is closed. Raises BlockingIOError if another recorder has it."""
     fcntl.fcntl(descriptor, _F_OFD_SETLK, _WRITER_LOCK)
 
 

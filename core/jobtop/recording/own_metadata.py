@@ -11,7 +11,7 @@ class OwnMetadata:
         self._paths: set[str] = set()  # of the files that have named a process of the job as their owner
 
     def only(self, sample: Sample, snapshot: Snapshot) -> tuple[Sample, Snapshot]:
-        """A finding about files stays only if none but the job's can be in it."""
+        """Keep the job's own files, and a finding about files only if no other's can be in it."""
         own = {sample.attached, *(process.id for process in snapshot.processes)}
         files = tuple(f for f in sample.metadata if f.path in self._paths or not own.isdisjoint(f.owners))
         self._paths = {file.path for file in files}

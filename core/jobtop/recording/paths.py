@@ -38,7 +38,7 @@ def expand(pattern: str, attach: ProcessId | None) -> str:
 
 
 def default_path(attach: ProcessId | None) -> str:
-    """Makes its folder. The name holds the host, since homes are shared between nodes."""
+    """The default file, whose folder it makes. The name holds the host, since nodes share homes."""
     try:
         folder = _folder("recordings", make=True)
     except (OSError, RuntimeError) as error:  # RuntimeError: the user has no home
@@ -47,7 +47,7 @@ def default_path(attach: ProcessId | None) -> str:
 
 
 def announce(path: str) -> Path | None:
-    """Leave a link to a recording, wherever it is. Without one, only live views lose out."""
+    """Leave a link to a recording, so that live feeds can find it. A failure costs only their history."""
     target = os.path.abspath(path)
     with contextlib.suppress(OSError, RuntimeError):
         link = _folder("recorders", make=True) / f"{_prefix()}{zlib.crc32(os.fsencode(target)):08x}"

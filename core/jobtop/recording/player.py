@@ -36,14 +36,14 @@ class Player:
     def __init__(
         self, recording: Recording, config: Config, progress: Progress | None = None, at_end: bool = False
     ) -> None:
-        """It starts paused, in the last part. `progress` is for mending a damaged recording."""
+        """It starts paused, in the last part. `progress` is for repairing a damaged recording."""
         self._recording, self._config = recording, replace(config, read_only=True)
-        self._orders: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
+        self._commands: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
         self.playing, self.speed = False, SPEEDS[0]
         self.message = ""  # about the last move
-        self._owed = 0.0  # recorded seconds that have been played and hold no sample yet
+        self._pending_seconds = 0.0  # recorded seconds that have been played and hold no sample yet
         self._at_end = at_end
-        self._mending(self._open_last_part, progress)
+        self._with_repair(self._open_last_part, progress)
 
     def snapshots(self) -> Iterator[Snapshot]:
         yield self.snapshot
@@ -51,67 +51,69 @@ class Player:
         while True:
             before, was_playing = self.snapshot, self.playing
             try:
-                order = self._orders.get(timeout=FRAME_SECONDS if self.playing else None)
+                command = self._commands.get(timeout=FRAME_SECONDS if self.playing else None)
             except queue.Empty:
-                order = _nothing
-            if order is None:
+                command = _nothing
+            if command is None:
                 return
-            if order is not _nothing:
+            if command is not _nothing:
                 self.message = ""
-                self._mending(order)
+                self._with_repair(command)
             now = time.monotonic()
-            self._owed += (now - played) * self.speed if was_playing and self.playing else 0
+            self._pending_seconds += (now - played) * self.speed if was_playing and self.playing else 0
             played = now
             if self.playing:
-                self._mending(self._play)
-            if order is not _nothing or self.snapshot is not before or self.playing != was_playing:
+                self._with_repair(self._play)
+            if command is not _nothing or self.snapshot is not before or self.playing != was_playing:
                 yield self.snapshot
 
     def toggle(self) -> None:
-        self._orders.put(lambda: setattr(self, "playing", not self.playing))
+        self._commands.put(lambda: setattr(self, "playing", not self.playing))
 
     def change_speed(self, steps: int) -> None:
         def change() -> None:
             self.speed = SPEEDS[min(max(SPEEDS.index(self.speed) + steps, 0), len(SPEEDS) - 1)]
 
-        self._orders.put(change)
+        self._commands.put(change)
 
     def step(self, forward: bool) -> None:
         def step() -> None:
             self.playing = False
             self._step(forward)
 
-        self._orders.put(step)
+        self._commands.put(step)
 
-    def seek(self, share: float) -> None:
-        """To this share of the current part."""
+    def seek(self, fraction: float) -> None:
+        """Go to this fraction of the current part."""
 
         def seek() -> None:
-            part = self._refreshed()[self.position.number - 1]
-            self._open(part, part.end if share >= 1 else part.start + max(share, 0) * (part.end - part.start))
+            part = self._reload_parts()[self.position.number - 1]
+            self._open(
+                part, part.end if fraction >= 1 else part.start + max(fraction, 0) * (part.end - part.start)
+            )
 
-        self._orders.put(seek)
+        self._commands.put(seek)
 
-    def skip(self, share: float) -> None:
-        """By this share of the current part, and by at least one sample."""
+    def skip(self, fraction: float) -> None:
+        """Move by this fraction of the current part, and by at least one sample."""
 
         def skip() -> None:
             part, clock = self.position[:2]
-            self._open(part, max(part.start, clock + share * (part.end - part.start)))
+            self._open(part, max(part.start, clock + fraction * (part.end - part.start)))
             if self.position.clock == clock:
-                self._step(forward=share > 0)
+                self._step(forward=fraction > 0)
 
-        self._orders.put(skip)
+        self._commands.put(skip)
 
     def to_end(self) -> None:
         def to_end() -> None:
-            self.playing, last = False, self._refreshed()[-1]
+            self.playing, last = False, self._reload_parts()[-1]
             self._open(last, last.end)
 
-        self._orders.put(to_end)
+        self._commands.put(to_end)
 
     def to_finding(self, forward: bool) -> None:
-        self._orders.put(lambda: self._to_finding(forward))
+        self._commands.put(lambda: self._to_finding(forward))
 
     def details(self, process: ProcessId) -> Details:
         found = self._processes.by_pid.get(process.pid)
@@ -142,9 +144,9 @@ class Player:
         return {}
 
     def close(self) -> None:
-        self._orders.put(None)
+        self._commands.put(None)
 
-    def _mending(self, work: Callable[[], object], progress: Progress | None = None) -> None:
+    def _with_repair(self, work: Callable[[], object], progress: Progress | None = None) -> None:
         try:
             work()
         except DamagedError:
@@ -152,20 +154,20 @@ class Player:
             self._open_last_part()
             self.playing, self.message = False, self._recording.damage or ""
 
-    def _refreshed(self) -> list[Part]:
-        """A recorder may have added to them."""
+    def _reload_parts(self) -> list[Part]:
+        """The parts, read again since a recorder may have added to them."""
         self._parts = self._recording.parts()
         if not self._parts:
             raise BadInputError(f"{self._recording.path} holds no samples")
         return self._parts
 
     def _open_last_part(self) -> None:
-        part = self._refreshed()[-1]
+        part = self._reload_parts()[-1]
         self._open(part, part.end if self._at_end else part.start)
 
     def _open(self, part: Part, clock: float) -> None:
         self._analyser, self._processes = Analyser(self._config, part.origin.limit), Processes()
-        histories, self._owed = Histories(), 0.0
+        histories, self._pending_seconds = Histories(), 0.0
         self._follow(part, self._recording.approach(part, clock), histories)
         number = next(number for number, other in enumerate(self._parts, 1) if other.id == part.id)
         self.histories = histories
@@ -173,8 +175,8 @@ class Player:
             part, self.snapshot.clock, number, len(self._parts), self._recording.notes(part)
         )
 
-    def _follow(self, part: Part, legs: list[Segment], histories: Histories) -> None:
-        samples = list(self._recording.samples(part, legs, self._processes))
+    def _follow(self, part: Part, segments: list[Segment], histories: Histories) -> None:
+        samples = list(self._recording.samples(part, segments, self._processes))
         if snapshot := catch_up(samples, self._analyser, histories):
             self.snapshot = snapshot
 
@@ -185,14 +187,14 @@ class Player:
 
     def _play(self) -> None:
         part, clock = self.position[:2]
-        until = clock + self._owed
+        until = clock + self._pending_seconds
         samples = self.speed * FRAME_SECONDS / part.origin.interval
         level = sum(FACTOR**level <= samples / 2 for level in range(1, LEVELS))  # a few samples to a frame
         self._advance(until, level if until < part.end else 0)
-        self._owed = until - self.position.clock
+        self._pending_seconds = until - self.position.clock
         if self.position.clock < part.end:
             return
-        self._owed, part = 0.0, self._refreshed()[self.position.number - 1]
+        self._pending_seconds, part = 0.0, self._reload_parts()[self.position.number - 1]
         self.position = self.position._replace(part=part, parts=len(self._parts))
         if self.position.clock >= part.end and not (part == self._parts[-1] and self._recording.is_growing):
             self._step(forward=True)
@@ -216,12 +218,12 @@ class Player:
 
     def _to_finding(self, forward: bool) -> None:
         here = self.position.part.id, self.position.clock
-        noted = [(part, note) for part in self._refreshed() for note in self._recording.notes(part)]
+        noted = [(part, note) for part in self._reload_parts() for note in self._recording.notes(part)]
         for part, note in noted if forward else reversed(noted):
             there = part.id, note.clock
             if not note.finding or (there <= here if forward else there >= here):
                 continue
-            # Where samples have been thinned, the one that covers it comes later.
+            # Where samples have been downsampled, the one that covers it comes later.
             clock = self._recording.neighbour(part, note.clock - 1e-3, later=True)
             if clock is not None and (part.id, clock) != here:
                 self.playing = False
@@ -233,7 +235,7 @@ class Player:
 
 
 def _nothing() -> None:
-    """The order that is carried out when none was given."""
+    """The command that stands for none."""
 
 
 def _refuse(action: str) -> NoReturn:

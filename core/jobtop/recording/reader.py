@@ -33,7 +33,7 @@ SAMPLE_COST = 400  # analysing any sample takes about as long as analysing this 
 
 
 class Part(NamedTuple):
-    """What one recorder wrote."""
+    """The part of a recording that one recorder wrote."""
 
     id: int
     origin: Origin
@@ -51,11 +51,11 @@ class Segment(NamedTuple):
 
 
 class Recording:
-    """Any read may raise DamagedError. After `repair`, what is left can be read."""
+    """An open recording. Any read may raise DamagedError; after `repair`, what is left can be read."""
 
     def __init__(self, path: str, busy_seconds: float = BUSY_SECONDS) -> None:
         self.path = path
-        self.damage: str | None = None  # one line that says what is wrong, once it has been mended
+        self.damage: str | None = None  # one line that says what is wrong, once it has been repaired
         with contextlib.ExitStack() as opened:
             try:
                 self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
@@ -85,7 +85,7 @@ class Recording:
         return found.st_uid == os.geteuid() and not found.st_mode & 0o022
 
     def check(self, progress: Progress) -> None:
-        """Read all of it, and mend it if need be."""
+        """Read all of it, and repair it if need be."""
         try:
             self.parts()
             with self._reading():
@@ -105,7 +105,7 @@ class Recording:
             raise BadInputError(f"{self.path} is {what}, and no sample in it can be read")
 
     def parts(self) -> list[Part]:
-        """Those that hold samples, oldest first."""
+        """The parts that hold samples, oldest first."""
         parts = []
         for number, origin, closed in self._all("SELECT id, origin, closed FROM parts ORDER BY id"):
             starts = [self._clock(number, level, -math.inf, later=True) for level in range(LEVELS)]
@@ -135,11 +135,11 @@ class Recording:
         return (min if later else max)(found, default=None)
 
     def approach(self, part: Part, until: float, effort: int = EFFORT) -> list[Segment]:
-        """A way from the start to a moment, in steps that shorten as it nears, so that it is never long.
+        """The segments from the start to a moment, ever finer as they near it, so that they are few.
 
         `effort` is the number of stored bytes to spend on each level.
         """
-        legs: list[Segment] = []
+        segments: list[Segment] = []
         for level in range(LEVELS):
             if (earliest := self._affordable(part, level, until, effort)) is None:
                 continue
@@ -147,26 +147,26 @@ class Recording:
                 filter(None, (self._clock(part.id, above, earliest) for above in range(level + 1, LEVELS))),
                 default=-math.inf,
             )
-            legs.append(Segment(level, after, until))
+            segments.append(Segment(level, after, until))
             until = after
-        return legs[::-1]
+        return segments[::-1]
 
-    def onward(self, part: Part, after: float, until: float, least_level: int) -> list[Segment]:
-        """A way between two moments at this level, or a coarser one where this has been dropped."""
-        legs = []
-        for level in range(least_level, LEVELS):
+    def onward(self, part: Part, after: float, until: float, min_level: int) -> list[Segment]:
+        """The segments between two moments, at this level or a coarser one where this has been dropped."""
+        segments = []
+        for level in range(min_level, LEVELS):
             first = self._clock(part.id, level, -math.inf, later=True)
             if first is not None and first <= until and after < until:
                 start = max(after, math.nextafter(first, -math.inf))
-                legs.append(Segment(level, start, until))
+                segments.append(Segment(level, start, until))
                 until = start
-        return legs[::-1]
+        return segments[::-1]
 
-    def samples(self, part: Part, legs: list[Segment], processes: Processes) -> Iterator[Sample]:
-        """Each is relative to the one before, and the first to `processes`, which follow them."""
-        for leg in legs:
+    def samples(self, part: Part, segments: list[Segment], processes: Processes) -> Iterator[Sample]:
+        """The segments' samples. Each is a delta on the last, the first on `processes`, which follow them."""
+        for segment in segments:
             with self._reading():
-                for sample, whole in decode(self._rows(part, leg), leg.after):
+                for sample, whole in decode(self._rows(part, segment), segment.after):
                     yield processes.follow(processes.step_to(sample) if whole else sample)
 
     def _affordable(self, part: Part, level: int, until: float, effort: int) -> float | None:
@@ -184,23 +184,23 @@ class Recording:
             earliest = clock
         return earliest
 
-    def _rows(self, part: Part, leg: Segment) -> Iterator[Row]:
-        """From the start of the chain that the leg begins in. Reads are short, to let a recorder in."""
+    def _rows(self, part: Part, segment: Segment) -> Iterator[Row]:
+        """A segment's rows, from the start of its first chain. Reads are short, to let a recorder in."""
         where = "FROM samples WHERE level = ? AND part = ?"
-        first = self._clock(part.id, leg.level, leg.after, later=True)
-        if first is None or first > leg.until:
+        first = self._clock(part.id, segment.level, segment.after, later=True)
+        if first is None or first > segment.until:
             return
         query = f"SELECT clock {where} AND clock <= ? AND step = 0 ORDER BY clock DESC LIMIT 1"
-        start = next((clock for (clock,) in self._all(query, leg.level, part.id, first)), first)
+        start = next((clock for (clock,) in self._all(query, segment.level, part.id, first)), first)
         query = (
             f"SELECT clock, step, crc, data {where} AND clock BETWEEN ? AND ? ORDER BY clock LIMIT {CHAIN}"
         )
-        while rows := self._all(query, leg.level, part.id, start, leg.until):
+        while rows := self._all(query, segment.level, part.id, start, segment.until):
             yield from map(Row._make, rows)
             start = math.nextafter(rows[-1][0], math.inf)
 
     def _clock(self, part: int, level: int, moment: float, later: bool = False) -> float | None:
-        """Of the last sample up to a moment, or of the first after it."""
+        """The clock of the last sample up to a moment, or of the first after it."""
         nearest, side = ("min", ">") if later else ("max", "<=")
         query = f"SELECT {nearest}(clock) FROM samples WHERE level = ? AND part = ? AND clock {side} ?"
         clock: float | None = self._all(query, level, part, moment)[0][0]

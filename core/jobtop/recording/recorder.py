@@ -21,10 +21,10 @@ CLOSE_SECONDS = 10
 
 class Recorder:
     def __init__(self, path: str, origin: Origin, say: Callable[[str], None]) -> None:
-        """Raises BadInputError or RefusedError. A later failure is told to `say`, once."""
+        """Open the file. Raises BadInputError or RefusedError; a later failure goes to `say`, once."""
         self.path, self._say = path, say
         self.failed = False
-        self._store = Writer(path, origin)
+        self._writer = Writer(path, origin)
         self._findings, self._actions = NewFindings(), NewActions()
         self._metadata = OwnMetadata()
         self._ticks: queue.SimpleQueue[tuple[Sample, Snapshot] | None] = queue.SimpleQueue()
@@ -44,38 +44,38 @@ class Recorder:
             self._fail("the disk does not answer")
 
     def _work(self) -> None:
-        _withdraw_dead_links()
+        _remove_dead_links()
         link = paths.announce(self.path)
         try:
             last = None
             while tick := self._ticks.get():
-                self._take(*tick)
+                self._write(*tick)
                 last = tick[0]
                 if self._ticks.empty():
                     self._save()
-            for note in self._actions.notes(last, self._store.processes) if last else ():
-                self._store.note(note)
-            self._store.save(closing=not self.failed)
+            for note in self._actions.notes(last, self._writer.processes) if last else ():
+                self._writer.note(note)
+            self._writer.save(closing=not self.failed)
         except sqlite3.Error as error:
             self._fail(str(error))
         finally:
             if link:
                 with contextlib.suppress(OSError):
                     link.unlink()
-            self._store.close()
+            self._writer.close()
 
-    def _take(self, sample: Sample, snapshot: Snapshot) -> None:
+    def _write(self, sample: Sample, snapshot: Snapshot) -> None:
         if sample.attached and sample.metadata:
             sample, snapshot = self._metadata.only(sample, snapshot)
-        for note in (*self._actions.notes(sample, self._store.processes), *self._findings.notes(snapshot)):
-            self._store.note(note)
-        self._store.add(sample, snapshot)
+        for note in (*self._actions.notes(sample, self._writer.processes), *self._findings.notes(snapshot)):
+            self._writer.note(note)
+        self._writer.add(sample, snapshot)
 
     def _save(self) -> None:
         try:
-            self._store.save()
+            self._writer.save()
         except sqlite3.OperationalError as error:
-            if "locked" not in str(error) or self._store.unsaved >= MAX_UNSAVED:
+            if "locked" not in str(error) or self._writer.unsaved >= MAX_UNSAVED:
                 raise
 
     def _fail(self, reason: str) -> None:
@@ -84,8 +84,8 @@ class Recorder:
             self._say(f"recording to {self.path} has stopped: {reason}")
 
 
-def _withdraw_dead_links() -> None:
-    """Those of recorders that were killed."""
+def _remove_dead_links() -> None:
+    """Remove the links of recorders that were killed."""
     for link in paths.announced():
         with contextlib.suppress(OSError):
             if not link.exists():

@@ -13,11 +13,11 @@ from jobtop.recording.format import SCHEMA, Origin
 BATCH = 256  # rows in one read, which is as long as a recorder has to wait
 LAST_ID = 1 << 40
 
-Progress = Callable[[float], None]  # is told the share that is done
+Progress = Callable[[float], None]  # is called with the fraction that is done
 
 
 def is_sound(database: sqlite3.Connection, progress: Progress) -> bool:
-    """Reads every sample. Raises sqlite3.Error where it cannot."""
+    """Whether every sample passes its checksum. Raises sqlite3.Error if one cannot be read."""
     (total,) = database.execute("SELECT count(*) FROM samples").fetchone()
     query = f"SELECT id, crc, data FROM samples WHERE id > ? ORDER BY id LIMIT {BATCH}"
     last = done = 0
@@ -77,14 +77,14 @@ def _is_intact(crc: object, data: object) -> bool:
 
 
 def _rows(database: sqlite3.Connection, table: str) -> Iterator[Any]:
-    """In order, leaping ever further until it is past each stretch that cannot be read."""
-    last, leap = 0, 1
+    """A table's rows in order. It skips ever further until it is past each range that cannot be read."""
+    last, stride = 0, 1
     while last < LAST_ID:
         try:
             for row in database.execute(f"SELECT * FROM {table} WHERE id > ? ORDER BY id", (last,)):
                 if row[0] > last:
-                    last, leap = row[0], 1
+                    last, stride = row[0], 1
                     yield row
             return
         except (sqlite3.DatabaseError, UnicodeDecodeError):
-            last, leap = last + leap, 2 * leap
+            last, stride = last + stride, 2 * stride

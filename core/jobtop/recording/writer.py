@@ -34,12 +34,12 @@ BUSY_SECONDS = 2
 
 class Writer:
     def __init__(self, path: str, origin: Origin) -> None:
-        """Raises BadInputError, or RefusedError if another recorder has the file, with nothing changed."""
+        """Add a part. Raises BadInputError, or RefusedError if another recorder has the file."""
         self._encoders = [Encoder() for _ in range(LEVELS)]
-        self._thinner = Downsampler()
+        self._downsampler = Downsampler()
         self._rows: list[tuple[int, Row]] = []
         self._notes: list[Note] = []
-        self._most_processes = 0
+        self._max_processes = 0
         self._sizes: dict[int, int] = {}  # by level, once it has been measured
         with contextlib.ExitStack() as opened:
             try:
@@ -56,7 +56,7 @@ class Writer:
 
     @property
     def processes(self) -> dict[int, ProcessSample]:
-        """As of the last sample."""
+        """The processes as of the last sample."""
         return self._encoders[0].processes.by_pid
 
     @property
@@ -65,8 +65,8 @@ class Writer:
 
     def add(self, sample: Sample, snapshot: Snapshot) -> None:
         self._rows.append((0, self._encoders[0].encode(sample)))
-        self._most_processes = max(self._most_processes, len(self.processes))
-        for level, whole in self._thinner.add(sample, snapshot, self.processes):
+        self._max_processes = max(self._max_processes, len(self.processes))
+        for level, whole in self._downsampler.add(sample, snapshot, self.processes):
             encoder = self._encoders[level]
             self._rows.append((level, encoder.encode(encoder.processes.step_to(whole))))
 
@@ -74,7 +74,7 @@ class Writer:
         self._notes.append(note)
 
     def save(self, closing: bool = False) -> None:
-        """All or nothing. If it raises sqlite3.Error, it can be called again."""
+        """Write what has been added, in one transaction. After a sqlite3.Error, it can be called again."""
         database = self._database
         with self._transaction():
             database.executemany(
@@ -154,7 +154,7 @@ class Writer:
 
     def _prune(self, level: int) -> None:
         """Drop the oldest chains until the level fits. The level above has summed them up."""
-        budget = min(LEVEL_BYTES + BYTES_PER_PROCESS * self._most_processes, MAX_LEVEL_BYTES)
+        budget = min(LEVEL_BYTES + BYTES_PER_PROCESS * self._max_processes, MAX_LEVEL_BYTES)
         if level not in self._sizes:
             self._sizes[level] = self._size("level = ?", level)
         if self._sizes[level] <= budget:

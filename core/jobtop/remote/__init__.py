@@ -1,1 +1,1 @@
-"""Other machines. The viewer starts `jobtop watch` on each, its far side, and talks to it through a pipe."""
+"""Remote hosts. The client starts `jobtop watch --serve` on each, and talks to it through a pipe."""

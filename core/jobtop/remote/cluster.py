@@ -1,4 +1,4 @@
-"""The set of hosts, each on a thread of its own so that none holds up another."""
+"""The set of remote hosts, each on a thread of its own so that none holds up another."""
 
 import contextlib
 import queue
@@ -11,7 +11,7 @@ from types import TracebackType
 
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.remote import protocol
-from jobtop.remote.feed import as_seen
+from jobtop.remote.feed import with_host_name
 from jobtop.remote.host import TIMEOUT_SECONDS, Host
 from jobtop.remote.rpc import Settled
 from jobtop.remote.transports import Transport
@@ -22,11 +22,11 @@ STRAGGLER_SECONDS = 2  # how long an answer may wait so that hosts come out in t
 
 
 Settle = Callable[[float | None], Snapshot]  # samples one machine for this long
-Survey = Callable[[Settle], Snapshot]  # takes one machine's snapshot, in as many looks as it needs
+Survey = Callable[[Settle], Snapshot]  # takes one machine's snapshot, sampling as often as it needs
 
 
 class Cluster:
-    """A context manager. Leaving it ends every far side."""
+    """A context manager that connects to the hosts. Leaving it ends every remote jobtop."""
 
     def __init__(
         self, names: Iterable[str], transport: Transport, start: protocol.Start, *, reconnect: bool
@@ -60,7 +60,7 @@ class Cluster:
         self._close()
 
     def survey(self, take: Survey) -> Iterator[Snapshot | str]:
-        """From each host a snapshot, or why there is none."""
+        """Yield a snapshot from each host, or a sentence that says why there is none."""
         answers: queue.SimpleQueue[tuple[int, Snapshot | str]] = queue.SimpleQueue()
 
         def ask(index: int, host: Host) -> None:
@@ -93,4 +93,4 @@ class Cluster:
 
 
 def _settled(host: Host, seconds: float | None) -> Snapshot:
-    return as_seen(host.ask(Settled(seconds), Snapshot, (seconds or 0) + 2 * TIMEOUT_SECONDS), host)
+    return with_host_name(host.ask(Settled(seconds), Snapshot, (seconds or 0) + 2 * TIMEOUT_SECONDS), host)

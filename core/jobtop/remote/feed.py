@@ -19,31 +19,31 @@ from jobtop.sample import MetadataFile, ProcessId
 from jobtop.snapshot import Details, Snapshot
 
 
-def as_seen(snapshot: Snapshot, host: Host) -> Snapshot:
-    """Under the name that the user gave, since two hosts may have one hostname."""
+def with_host_name(snapshot: Snapshot, host: Host) -> Snapshot:
+    """The snapshot under the name that the user gave the host, since two hosts may have one hostname."""
     return replace(
         snapshot,
         host=host.name,
         read_only=snapshot.read_only or host.start.read_only,
-        findings=tuple(replace(it, remedy=host.addressed(it.remedy)) for it in snapshot.findings),
+        findings=tuple(replace(it, remedy=host.with_host_option(it.remedy)) for it in snapshot.findings),
     )
 
 
 def follow(
     host: Host, detail: protocol.Detail, show: Callable[[Snapshot, protocol.Tick], None]
 ) -> Callable[[], None]:
-    """Call `show` with each snapshot, on the host's thread, until what this returns is called."""
+    """Call `show` with each snapshot, on the host's thread. Returns a function that stops this."""
     latest: Snapshot | None = None
 
     def receive(tick: protocol.Tick) -> None:
         nonlocal latest
         if tick.delta and tick.delta.whole:
-            latest = masked_snapshot(tick.delta.changed)  # its jobtop may be an earlier one
+            latest = masked_snapshot(tick.delta.changed)  # an earlier remote jobtop masks less
         elif tick.delta and latest:
             latest = patched(latest, replace(tick.delta, changed=masked_snapshot(tick.delta.changed)))
         else:
             return  # it was on its way before this was asked for
-        show(as_seen(latest, host), tick)
+        show(with_host_name(latest, host), tick)
 
     host.want(detail, receive)
     return lambda: host.release(receive)
@@ -58,20 +58,20 @@ class RemoteFeed:
         self.histories = Histories()
         self._gate = RemoteGate(config, host)
         self._latest: Snapshot | None = None
-        self._news = threading.Event()
+        self._updated = threading.Event()
         self._closed = False
         self._release = follow(host, "everything", self._add) if streaming else lambda: None
 
     def snapshots(self) -> Iterator[Snapshot]:
-        while self._news.wait():
-            self._news.clear()
+        while self._updated.wait():
+            self._updated.clear()
             if self._closed:
                 return
             if self._latest:
                 yield self._latest
 
     def settled(self, seconds: float | None = None) -> Snapshot:
-        return as_seen(self.host.ask(rpc.Settled(seconds), Snapshot), self.host)
+        return with_host_name(self.host.ask(rpc.Settled(seconds), Snapshot), self.host)
 
     def find(self, pid: int, start_time: float | None = None) -> ProcessId:
         return self.host.ask(rpc.Find(pid, start_time), ProcessId)
@@ -106,7 +106,7 @@ class RemoteFeed:
 
     def close(self) -> None:
         self._closed = True
-        self._news.set()
+        self._updated.set()
         self._release()
 
     def _add(self, snapshot: Snapshot, tick: protocol.Tick) -> None:
@@ -115,4 +115,4 @@ class RemoteFeed:
         else:
             self.histories = histories_from(snapshot, tick.past)
         self._latest = snapshot
-        self._news.set()
+        self._updated.set()

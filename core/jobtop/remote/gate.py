@@ -1,4 +1,4 @@
-"""The way to an action on another host: past this side's read-only mode, then through that side's gate."""
+"""The gate for a remote host: an action passes this jobtop's read-only mode, then the remote gate."""
 
 import logging
 from typing import Any, cast
@@ -24,7 +24,7 @@ class UnknownOutcomeError(LostAnswerError):
 
 
 class RemoteGate(Gate):
-    """The far side logs what it does. This side logs only what that side cannot know."""
+    """Sends actions to a host. The remote jobtop logs them, so this logs only what that cannot know."""
 
     def __init__(self, config: Config, host: Host) -> None:
         super().__init__(config)
@@ -37,7 +37,7 @@ class RemoteGate(Gate):
     def plan(self, request: Request[PlanT]) -> PlanT:
         super().admit(request.action)
         plan: object = self._host.ask(PlanAction(request), ACTIONS[request.action].plan)
-        if isinstance(plan, KillPlan):  # that side's jobtop may be an earlier one
+        if isinstance(plan, KillPlan):  # an earlier remote jobtop masks less
             plan = replace(plan, targets=tuple(replace(t, command=mask(t.command)) for t in plan.targets))
         return cast("PlanT", plan)
 

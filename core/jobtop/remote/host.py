@@ -1,4 +1,4 @@
-"""One other machine: keeps a link to it, knows what state it is in, and asks it questions."""
+"""One remote host: keeps a connection to it, tracks its state, and makes calls on it."""
 
 import contextlib
 import itertools
@@ -25,7 +25,7 @@ from jobtop.remote.summary import Summary
 from jobtop.remote.transports import Transport
 from jobtop.units import MINUTE, format_duration
 
-TIMEOUT_SECONDS = 30  # for a far side to start, and then for any word from it
+TIMEOUT_SECONDS = 30  # for a remote jobtop to start, and then between its messages
 SLACK_SECONDS = 2  # for the network and a busy machine, before a tick counts as overdue
 FIRST_WAIT, STABLE_SECONDS = 1.0, MINUTE
 LOGIN_WAIT = 10 * MINUTE  # sites ban an address that fails to log in five times in ten minutes
@@ -35,33 +35,33 @@ T = TypeVar("T")
 
 
 class UnreachableError(BadInputError):
-    """The question never left this machine."""
+    """The call never left this machine."""
 
 
 class LostAnswerError(BadInputError):
-    """The question was sent, and nobody knows what came of it."""
+    """The call was sent, and its result is unknown."""
 
 
 class Host:
-    """Its own thread writes the public fields, and any thread may read them."""
+    """A remote host. Its own thread writes the public fields, and any thread may read them."""
 
     def __init__(
         self, name: str, transport: Transport, start: protocol.Start, timeout: float = TIMEOUT_SECONDS
     ) -> None:
         self.name, self.start = name, start
         self.command_prefix = shlex.join(["jobtop", "--host", name, *mask(transport.options)])
-        self.fault: ConnectionLostError | None = None  # until a later link is ready
+        self.fault: ConnectionLostError | None = None  # until a later connection is ready
         self.retry_at: float | None = None  # like every time here, by this machine's monotonic clock
         self.version = self.banner = ""
         self.summary: Summary | None = None
         self.heard: float | None = None  # the last tick
         self.memory, self.gpu_memory, self.job_memory = History(), History(), History()
-        self.tried = threading.Event()  # the first link is ready, or has failed
+        self.tried = threading.Event()  # the first connection is ready, or has failed
         self._transport, self._timeout = transport, timeout
         self._interval = 1.0
         self._detail: protocol.Detail = "nothing"
         self._listener: Callable[[protocol.Tick], None] | None = None
-        self._link: Connection | None = None  # while it is ready
+        self._connection: Connection | None = None  # while it is ready
         self._waiting: dict[int, Future[protocol.Answer]] = {}
         self._numbers = itertools.count()
         self._lock = threading.RLock()
@@ -69,25 +69,25 @@ class Host:
 
     @property
     def connected(self) -> bool:
-        return self._link is not None
+        return self._connection is not None
 
     def age(self) -> float | None:
-        """Of its data, if that is old: the link is down, or two ticks are overdue."""
+        """Seconds since the last update, or None while the data is fresh."""
         if self.heard is None:
             return None
         age = time.monotonic() - self.heard
         return age if self.fault or age > 3 * self._interval + SLACK_SECONDS else None
 
-    def addressed(self, advice: str) -> str:
-        """An action that the far side suggests would hit this machine if it were typed as it stands."""
+    def with_host_option(self, advice: str) -> str:
+        """Add `--host` to each suggested command, which would otherwise act on this machine."""
         return _SUGGESTED.sub(lambda match: match[1] + self.command_prefix, advice)
 
     def want(self, detail: protocol.Detail, listener: Callable[[protocol.Tick], None] | None = None) -> None:
-        """What to send from now on, on this link and later ones. `listener` runs on the host's thread."""
+        """Choose what the host sends, also after a reconnection. `listener` runs on the host's thread."""
         with self._lock:
             self._detail, self._listener = detail, listener
-            if self._link:
-                self._link.send(protocol.Want(detail))
+            if self._connection:
+                self._connection.send(protocol.Want(detail))
 
     def release(self, listener: Callable[[protocol.Tick], None]) -> None:
         """Go back to summaries, unless another listener has taken over."""
@@ -96,15 +96,15 @@ class Host:
                 self.want("summaries")
 
     def ask(self, call: Call, kind: type[T], seconds: float | None = None) -> T:
-        """It is sent once, on the link of this moment, and never again."""
+        """Make a call and wait for its result. It is sent once, and never again after a reconnection."""
         answer: Future[protocol.Answer] = Future()
         with self._lock:
-            if not self._link:
+            if not self._connection:
                 raise UnreachableError(f"{self.name}: {self.fault or 'not connected yet'}")
             self._waiting[number := next(self._numbers)] = answer
             if isinstance(call, ApplyAction):
-                self._link.actions.add(number)
-            self._link.send(protocol.Ask(number, msgspec.to_builtins(call)))
+                self._connection.actions.add(number)
+            self._connection.send(protocol.Ask(number, msgspec.to_builtins(call)))
         done = threading.Event()
         answer.add_done_callback(lambda _: done.set())
         if not done.wait(seconds and min(seconds, threading.TIMEOUT_MAX)):
@@ -112,7 +112,7 @@ class Host:
         return self._value(answer.result(), kind)
 
     def run(self, delay: float, *, reconnect: bool) -> None:
-        """Until it is closed."""
+        """Connect, and with `reconnect` keep reconnecting until the host is closed."""
         wait = FIRST_WAIT
         self._woken.wait(delay)
         while not self._closed.is_set():
@@ -125,7 +125,7 @@ class Host:
                 wait = FIRST_WAIT
             # Hosts that failed together must not all come back in the same instant.
             pause = (LOGIN_WAIT if fault.state == NO_LOGIN else wait) * random.uniform(0.8, 1.2)
-            self.retry_at, wait = time.monotonic() + pause, min(2 * wait, self._transport.longest_wait)
+            self.retry_at, wait = time.monotonic() + pause, min(2 * wait, self._transport.max_wait)
             self._woken.wait(0 if self._closed.is_set() else pause)
 
     def retry(self) -> None:
@@ -135,67 +135,67 @@ class Host:
     def close(self) -> None:
         self._closed.set()
         self._woken.set()
-        if link := self._link:
-            link.hang_up()
+        if connection := self._connection:
+            connection.hang_up()
 
     def _connect(self) -> ConnectionLostError:
         with contextlib.ExitStack() as stack:
             try:
-                fault = self._converse(
+                fault = self._exchange_messages(
                     stack.enter_context(contextlib.closing(Connection(self._transport, self.name)))
                 )
             except ConnectionLostError as error:
                 fault = error
             except protocol.ProtocolError as error:
-                fault = self._misunderstood(error)
+                fault = self._protocol_fault(error)
             except Exception as error:  # noqa: BLE001 (shown on its row; a dead thread would leave callers waiting)
                 fault = ConnectionLostError("failed", repr(error))
-            self.fault = fault.with_traceback(None)  # whose frames would keep the link's buffers
+            self.fault = fault.with_traceback(None)  # whose frames would keep the connection's buffers
             with self._lock:
-                self._link, waiting, self._waiting = None, self._waiting, {}
+                self._connection, waiting, self._waiting = None, self._waiting, {}
             for answer in waiting.values():
                 answer.set_exception(LostAnswerError(f"{self.name}: {fault}"))
-            self._remember(None)
+            self._add_to_history(None)
             self.tried.set()
         return fault
 
-    def _converse(self, link: Connection) -> ConnectionLostError:
+    def _exchange_messages(self, connection: Connection) -> ConnectionLostError:
         self.version = ""
-        heard = spoke = time.monotonic()
-        for message in link.messages():
+        last_received = last_sent = time.monotonic()
+        for message in connection.messages():
             now = time.monotonic()
             if self._closed.is_set():
                 break
             if message:
-                self._receive(link, message)
-                heard = time.monotonic()  # the listener may have taken long
-            elif now - heard > self._timeout:
+                self._receive(connection, message)
+                last_received = time.monotonic()  # the listener may have taken long
+            elif now - last_received > self._timeout:
                 silence = f"no answer in {format_duration(self._timeout)}"
                 return ConnectionLostError(
-                    "slow", ", after: ".join(filter(None, (silence, link.last_words())))
+                    "slow", ", after: ".join(filter(None, (silence, connection.last_output())))
                 )
             elif self.age():
-                self._remember(None)
-            if self.connected and now - spoke > protocol.BEAT_SECONDS:
-                link.send(protocol.Beat())
-                spoke = now
+                self._add_to_history(None)
+            if self.connected and now - last_sent > protocol.BEAT_SECONDS:
+                connection.send(protocol.Beat())
+                last_sent = now
         return ConnectionLostError("disconnected", "jobtop is quitting")
 
-    def _receive(self, link: Connection, message: protocol.Message) -> None:
+    def _receive(self, connection: Connection, message: protocol.Message) -> None:
         match message:
-            case protocol.Hello(spoken, version):
-                self.version, self.banner = version[:40], link.banner
-                if spoken != protocol.PROTOCOL:
+            case protocol.Hello(number, version):
+                self.version, self.banner = version[:40], connection.banner
+                if number != protocol.PROTOCOL:
                     raise protocol.ProtocolError(
-                        f"it speaks protocol {spoken}, and this one {protocol.PROTOCOL}"
+                        f"it speaks protocol {number}, and this one {protocol.PROTOCOL}"
                     )
-                link.send(self.start)
+                connection.send(self.start)
             case protocol.Ready(interval, attach):
-                # By the next link, a bare pid may be another process's.
+                # By the next connection, a bare pid may be another process's.
                 self.start, self._interval = replace(self.start, attach=attach), interval
                 with self._lock:
-                    self._link = link
-                    link.send(protocol.Want(self._detail))
+                    self._connection = connection
+                    connection.send(protocol.Want(self._detail))
                     if self._detail == "nothing":
                         self.fault = None
                 self.tried.set()
@@ -203,24 +203,24 @@ class Host:
                 self.heard, self.fault = time.monotonic(), None
                 if summary:
                     self.summary = summary
-                    self._remember(summary)
+                    self._add_to_history(summary)
                 if listener := self._listener:
                     listener(message)
             case protocol.Answer(number):
                 with self._lock:
                     answer = self._waiting.pop(number, None)
-                    link.actions.discard(number)
+                    connection.actions.discard(number)
                 if answer:
                     answer.set_result(message)
 
-    def _remember(self, summary: Summary | None) -> None:
-        """Without one, the sparklines get a gap."""
+    def _add_to_history(self, summary: Summary | None) -> None:
+        """Add a summary to the sparklines' histories, or a gap if there is none."""
         now, share = time.monotonic(), summary.job_on_host(self.start.job) if summary else None
         self.memory.add(now, summary.memory_used if summary else None)
         self.gpu_memory.add(now, summary.gpu_used if summary else None)
         self.job_memory.add(now, share.memory if share else None)
 
-    def _misunderstood(self, error: protocol.ProtocolError) -> ConnectionLostError:
+    def _protocol_fault(self, error: protocol.ProtocolError) -> ConnectionLostError:
         if not self.version:
             return ConnectionLostError("not jobtop", str(error))
         if self.version == protocol.version():
@@ -234,8 +234,8 @@ class Host:
             try:
                 return protocol.read(answer.value, kind)
             except protocol.ProtocolError as error:
-                raise LostAnswerError(f"{self.name}: {self._misunderstood(error)}") from None
-        text = f"{self.name}: {self.addressed(str(answer.value))}"
+                raise LostAnswerError(f"{self.name}: {self._protocol_fault(error)}") from None
+        text = f"{self.name}: {self.with_host_option(str(answer.value))}"
         raise {
             "bad-input": BadInputError(text),
             "refused": RefusedError(text),

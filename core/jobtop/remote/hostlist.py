@@ -18,7 +18,7 @@ _NAME = re.compile(r"[\w:](?:[\w.:%-]|[@/](?!-))*", re.ASCII)
 
 
 def expand(lists: Iterable[str]) -> tuple[str, ...]:
-    """Each name once, in the order given. Commas and white space both separate."""
+    """The names in these lists, each once and in the order given. Commas and white space separate them."""
     names: dict[str, None] = {}
     for entry in _ENTRY.findall(",".join(lists)):
         parts = _BRACKETS.split(entry)

@@ -1,7 +1,7 @@
-"""What a viewer and a far side say to each other: one JSON object a line.
+"""The messages between a client and a remote jobtop: one JSON object a line.
 
-The far side speaks first, so that nothing is typed at a password prompt. Other lines, such as a login
-banner, may come at any time. Unknown fields and kinds of message are passed over, so adding one needs no new
+The remote jobtop speaks first, so that nothing is typed at a password prompt. Other lines, such as a login
+banner, may come at any time. Unknown fields and kinds of message are ignored, so adding one needs no new
 PROTOCOL; changing what one means does.
 """
 
@@ -38,18 +38,18 @@ class Message(Struct, frozen=True, tag=True, tag_field="jobtop", omit_defaults=T
 
 
 class Beat(Message, frozen=True):
-    """From either side."""
+    """A heartbeat, from either side."""
 
 
 class Hello(Message, frozen=True):
-    """The far side's first. This much is the same in every protocol."""
+    """The remote jobtop's first message. It is the same in every version of the protocol."""
 
     protocol: int
     version: str
 
 
 class Start(Message, frozen=True):
-    """The viewer's first: the options that it was given."""
+    """The client's first message, with the options that it was given."""
 
     attach: tuple[int, float | None] | None = None
     limit: int | None = None
@@ -67,7 +67,7 @@ class Ready(Message, frozen=True):
 
 
 class Want(Message, frozen=True):
-    """What the far side should send on each tick. "everything" is summaries, snapshots and their past."""
+    """What the remote jobtop should send on each tick. "everything" is summaries, snapshots and history."""
 
     detail: Detail
 
@@ -105,7 +105,7 @@ def encode(message: Message) -> bytes:
 
 
 def decode(line: bytes) -> Message | None:
-    """None if the line is not jobtop's. A message of an unknown kind is only a sign of life."""
+    """The message on a line, or None if the line is not jobtop's. An unknown kind counts as a heartbeat."""
     if (start := line.find(_MARK)) < 0:
         return None
     try:
@@ -131,7 +131,7 @@ class Lines:
         self.unfinished = bytearray()
 
     def read(self) -> list[bytes] | None:
-        """Those that one read completes, or None at the end."""
+        """The lines that one read completes, or None at the end of the input."""
         if not (data := os.read(self.descriptor, 1 << 16)):
             return None
         *lines, rest = data.split(b"\n")

@@ -1,4 +1,4 @@
-"""The far side: serves one viewer on standard input and output, and ends when that viewer goes."""
+"""The remote jobtop: serves one client on standard input and output, and ends when that client goes."""
 
 import contextlib
 import os
@@ -21,18 +21,18 @@ from jobtop.remote.summary import summarise
 from jobtop.snapshot import Snapshot
 
 SILENCE_SECONDS = 60  # a cut network closes no pipe, so silence is the only sign of it
-ANSWER_SECONDS = 1  # for an outcome to be sent before the far side may end
+ANSWER_SECONDS = 1  # for an outcome to be sent before this process may end
 
 
 def serve(make_feed: Callable[[protocol.Start], LiveFeed], silence: float = SILENCE_SECONDS) -> None:
     if os.isatty(0):
-        raise BadInputError("--serve talks through a pipe; leave -t out of the way in")
+        raise BadInputError("--serve talks through a pipe; remove -t from the --via or ssh command")
     _write(protocol.Hello(protocol.PROTOCOL, protocol.version()))
-    messages = _listen(silence)
+    messages = _receive(silence)
     start = next(messages, None)
     if not isinstance(start, protocol.Start):
         raise BadInputError(
-            "nothing came from the viewer; the way in must pass on standard input, as -i does"
+            "nothing came from the client; the transport must pass on standard input, as -i does"
         )
     with make_feed(start) as feed, finishing():
         for folder in start.folders:
@@ -43,7 +43,7 @@ def serve(make_feed: Callable[[protocol.Start], LiveFeed], silence: float = SILE
 
 
 class _Server:
-    """The main thread only listens, so that no blocked read or write can keep this process alive."""
+    """Answers a client. The main thread only reads, so that nothing that blocks keeps this process alive."""
 
     def __init__(self, feed: LiveFeed, job: str | None) -> None:
         self._feed, self._job = feed, job
@@ -55,17 +55,17 @@ class _Server:
         self._ticking = False
 
     def run(self, messages: Iterator[protocol.Message]) -> None:
-        _vital(self._speak)
+        _start_thread(self._send)
         for message in messages:
             if isinstance(message, protocol.Ask):
-                self._take(message)
+                self._start_call(message)
             elif isinstance(message, protocol.Want):
                 self._outbox.put(message)
                 if message.detail != "nothing" and not self._ticking:
                     self._ticking = True
-                    _vital(self._tick)
+                    _start_thread(self._tick)
 
-    def _take(self, ask: protocol.Ask) -> None:
+    def _start_call(self, ask: protocol.Ask) -> None:
         try:
             call = decode_call(ask.call)
         except RefusedError as refusal:
@@ -94,7 +94,7 @@ class _Server:
             return protocol.Answer(number, str(error), "refused")
         except BadInputError as error:
             return protocol.Answer(number, str(error), "bad-input")
-        except Exception as error:  # noqa: BLE001 (raised again in the viewer, which would wait for ever)
+        except Exception as error:  # noqa: BLE001 (raised again in the client, which would wait for ever)
             return protocol.Answer(number, repr(error), "failed")
 
     def _tick(self) -> None:
@@ -103,8 +103,8 @@ class _Server:
             self._latest = snapshot
             self._outbox.put(None)
 
-    def _speak(self) -> None:
-        """A slow viewer gets the latest snapshot, and no backlog."""
+    def _send(self) -> None:
+        """Write answers, ticks and heartbeats. A slow client gets the latest snapshot, and no backlog."""
         detail: protocol.Detail = "nothing"
         sent: Snapshot | None = None
         while True:
@@ -122,10 +122,12 @@ class _Server:
             if item:
                 detail, sent = item.detail, None
             if (latest := self._latest) and latest is not sent and detail != "nothing":
-                _write(self._tell(detail, sent, latest))
+                _write(self._tick_message(detail, sent, latest))
                 sent = latest
 
-    def _tell(self, detail: protocol.Detail, before: Snapshot | None, after: Snapshot) -> protocol.Tick:
+    def _tick_message(
+        self, detail: protocol.Detail, before: Snapshot | None, after: Snapshot
+    ) -> protocol.Tick:
         if detail == "findings":
             return protocol.Tick(delta=difference(None, replace(after, processes=(), jobs=(), metadata=())))
         return protocol.Tick(
@@ -137,14 +139,14 @@ class _Server:
         )
 
 
-def _vital(work: Callable[[], None]) -> None:
-    """On a thread whose fault ends the connection, so that the viewer shows it and starts afresh."""
+def _start_thread(work: Callable[[], None]) -> None:
+    """Run `work` on a thread. A failure ends the connection, so that the client shows it and reconnects."""
 
     def run() -> None:
         try:
             work()
         except BrokenPipeError:
-            return  # the viewer has gone, which the main thread finds too
+            return  # the client has gone, which the main thread finds too
         except Exception:  # noqa: BLE001
             traceback.print_exc()
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
@@ -152,17 +154,17 @@ def _vital(work: Callable[[], None]) -> None:
     threading.Thread(target=run, daemon=True).start()
 
 
-def _listen(silence: float) -> Iterator[protocol.Message]:
+def _receive(silence: float) -> Iterator[protocol.Message]:
     lines = protocol.Lines(0)
     try:
         while select.select([0], [], [], silence)[0] and (complete := lines.read()) is not None:
             yield from filter(None, map(protocol.decode, complete))
     except protocol.ProtocolError as error:
-        raise BadInputError(f"the viewer cannot be understood: {error}") from None
+        raise BadInputError(f"the client cannot be understood: {error}") from None
 
 
 def _write(message: protocol.Message) -> None:
-    """Past `sys.stdout`, whose lock a blocked thread would still hold when Python exits."""
+    """Write without `sys.stdout`, whose lock a blocked thread would still hold when Python exits."""
     data = memoryview(protocol.encode(message))
     while data:
         data = data[os.write(1, data) :]

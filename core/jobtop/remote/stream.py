@@ -10,27 +10,27 @@ from jobtop.remote.feed import follow
 from jobtop.remote.host import Host
 from jobtop.snapshot import Snapshot
 
-LOOK_SECONDS = 0.2
+POLL_SECONDS = 0.2
 
 
 class Stream:
-    """With a count, it ends when each host has given that many or has failed."""
+    """Merges the hosts' snapshots. With a count, it ends when each host has given that many or has failed."""
 
     def __init__(self, hosts: Sequence[Host], detail: protocol.Detail, count: int | None) -> None:
         self._due, self._count = {host.name: host for host in hosts}, count
-        # Bounded, so that a slow reader makes the far sides skip ticks and does not fill memory here.
+        # Bounded, so that a slow reader makes the hosts skip ticks and does not fill memory here.
         self._snapshots: queue.Queue[Snapshot] = queue.Queue(len(hosts))
         self._closed = False
         for host in hosts:
             follow(host, detail, self._put)
 
     def __iter__(self) -> Iterator[Snapshot | str]:
-        """Snapshots, and a sentence whenever a host fails in a new way or comes back."""
+        """Yield snapshots, and a sentence whenever a host fails in a new way or comes back."""
         given: Counter[str] = Counter()
         states: dict[str, str] = {}
         while self._due:
             with contextlib.suppress(queue.Empty):
-                snapshot = self._snapshots.get(timeout=LOOK_SECONDS)
+                snapshot = self._snapshots.get(timeout=POLL_SECONDS)
                 if (name := snapshot.host) in self._due:
                     yield snapshot
                     given[name] += 1
@@ -52,5 +52,5 @@ class Stream:
     def _put(self, snapshot: Snapshot, _: protocol.Tick) -> None:
         while not self._closed:
             with contextlib.suppress(queue.Full):
-                self._snapshots.put(snapshot, timeout=LOOK_SECONDS)
+                self._snapshots.put(snapshot, timeout=POLL_SECONDS)
                 return

@@ -1,6 +1,6 @@
-"""The ways in: the command that starts a host's far side.
+"""Transports: the commands, such as ssh, that start jobtop on a remote host.
 
-Options cross in the protocol and not here, so it does not matter whether a way runs a shell over there.
+Options are sent in the protocol, so it does not matter whether a transport runs a remote shell.
 """
 
 import os
@@ -30,37 +30,37 @@ _SRUN = (
     *("--mem=0", "--cpu-bind=none", "--mpi=none"),  # it takes none of the job's memory from other steps
 )
 # Inside an allocation, srun reads that job's shape from these. The rest say how to reach the cluster.
-_OF_A_JOB = re.compile(r"(SLURM|SRUN|SQUEUE)_(?!CONF|CLUSTERS|JWT)")
+_JOB_VARIABLE = re.compile(r"(SLURM|SRUN|SQUEUE)_(?!CONF|CLUSTERS|JWT)")
 
 
 class Transport(NamedTuple):
     command: Callable[[str], list[str]]  # given a host's name
     environment: Mapping[str, str] | None = None
-    options: tuple[str, ...] = ()  # those of jobtop's that chose it
-    longest_wait: float = MINUTE  # between tries
+    options: tuple[str, ...] = ()  # the jobtop options that chose it
+    max_wait: float = MINUTE  # between tries
 
 
 def ssh(remote_command: str) -> Transport:
-    _need("ssh", "install it, or give another way in with --via")
+    _require("ssh", "install it, or give another transport with --via")
     return Transport(lambda host: [*_SSH, "--", host, _script(remote_command)])
 
 
 def via(template: str, remote_command: str) -> Transport:
-    words, far = _words(template, "--via"), [*_words(remote_command, "--remote-command"), *SERVE]
-    _need(words[0], "it is the first word of --via")
+    words, remote = _words(template, "--via"), [*_words(remote_command, "--remote-command"), *SERVE]
+    _require(words[0], "it is the first word of --via")
     if not any("{host}" in word for word in words[1:]):
         raise BadInputError("--via must say where the name goes, as in 'kubectl exec -i {host} --'")
-    return Transport(lambda host: [words[0], *(word.replace("{host}", host) for word in words[1:]), *far])
+    return Transport(lambda host: [words[0], *(word.replace("{host}", host) for word in words[1:]), *remote])
 
 
 def srun(job: str, remote_command: str) -> Transport:
-    _need("srun", "--slurm-job works where Slurm's commands do")
+    _require("srun", "--slurm-job works where Slurm's commands do")
     # A shell that stayed would count as one of the job's processes.
     script = "exec " * (len(remote_command.split()) == 1) + _script(remote_command)
     return Transport(
         lambda host: [*_SRUN, f"--jobid={job}", f"--nodelist={host}", "/bin/sh", "-c", script],
         _slurm_environment(),
-        longest_wait=2 * HOUR,  # each try uses up one of the steps that Slurm allows the job
+        max_wait=2 * HOUR,  # each try uses up one of the steps that Slurm allows the job
     )
 
 
@@ -69,7 +69,7 @@ def slurm_nodes(given: str) -> tuple[str, tuple[str, ...]]:
     job = given.strip().removeprefix("slurm:")
     if not re.fullmatch(r"[0-9]+([_+][0-9]+)?", job):
         raise BadInputError(f"{given!r} is not a Slurm job id; write it like 48213 or 48213_7")
-    _need("squeue", "--slurm-job works where Slurm's commands do")
+    _require("squeue", "--slurm-job works where Slurm's commands do")
     try:
         answer = subprocess.run(
             ["squeue", "--noheader", f"--jobs={job}", "--format=%A %T %N"],
@@ -95,11 +95,11 @@ def slurm_nodes(given: str) -> tuple[str, tuple[str, ...]]:
 
 
 def _slurm_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if not _OF_A_JOB.match(name)}
+    return {name: value for name, value in os.environ.items() if not _JOB_VARIABLE.match(name)}
 
 
 def _script(remote_command: str) -> str:
-    """The user's own words go to the shell over there as typed, so `~` and `&&` work."""
+    """The remote shell's command. The user's words go to it as typed, so `~` and `&&` work."""
     _words(remote_command, "--remote-command")
     return " ".join([remote_command.strip(), *SERVE])
 
@@ -114,6 +114,6 @@ def _words(text: str, option: str) -> list[str]:
     return words
 
 
-def _need(program: str, advice: str) -> None:
+def _require(program: str, advice: str) -> None:
     if not shutil.which(program):
         raise BadInputError(f"{program} is not a command here; {advice}")

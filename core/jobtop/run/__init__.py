@@ -1,4 +1,4 @@
-"""`jobtop run`: starts a job with GC hooks, stands in for it, cleans up after it and explains its end."""
+"""`jobtop run`: starts a job with GC hooks, supervises it, cleans up after it and explains its end."""
 
 import os
 import shutil
@@ -18,7 +18,7 @@ NOT_EXECUTABLE, NOT_FOUND = 126, 127  # as a shell has them
 
 
 def run(command: Sequence[str], config: Config, options: WatchOptions, *, clean_up: bool) -> int:
-    """Returns the status to exit with. It takes over this process's signals and streams for good."""
+    """Run a job and return the status to exit with. It takes over this process's signals and streams."""
     variables = own_environment() | {"JOBTOP_RUN": str(os.getpid())}
     if variables.get("_") == sys.argv[0]:  # where a shell names the program that it starts
         variables["_"] = shutil.which(command[0]) or command[0]
@@ -51,7 +51,7 @@ def run(command: Sequence[str], config: Config, options: WatchOptions, *, clean_
     largest = supervisor.reap().largest
     left = None
     with optional("leftovers could not be cleaned up"):
-        left = leftovers.deal_with(supervisor, config, clean_up=clean_up, succeeded=status == 0)
+        left = leftovers.handle(supervisor, config, clean_up=clean_up, succeeded=status == 0)
     with optional("there is no summary"):
         say(
             *summary.lines(

@@ -38,6 +38,6 @@ def _add_python_hook(variables: dict[str, str]) -> None:
 
 
 def _count(text: str) -> int:
-    """Slurm writes `4(x2),3`."""
+    """The first count in a variable, which Slurm writes like `4(x2),3`."""
     found = re.match(r"[1-9][0-9]{0,5}", text)
     return int(found[0]) if found else 1

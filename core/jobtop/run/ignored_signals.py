@@ -16,7 +16,7 @@ _POSIX_SHELLS = frozenset({"sh", "bash", "dash", "ash", "busybox", "ksh", "ksh93
 
 
 def ignored_by_caller() -> set[int]:
-    """Returns those of SIGPIPE and SIGXFSZ that a command in jobtop's place would have ignored."""
+    """Which of SIGPIPE and SIGXFSZ a command in jobtop's place would have ignored."""
     if os.environ.get("SYSTEMD_EXEC_PID") == str(os.getpid()):
         return {SIGPIPE}  # IgnoreSIGPIPE is on by default
     procfs, passed_on = Procfs(), None

@@ -41,7 +41,7 @@ def hooked(command: Sequence[str], variables: dict[str, str]) -> list[str]:
 
 
 def add_limit(variables: dict[str, str], command: Sequence[str], limit: int, ranks: int) -> None:
-    """A hint that the user has set stays, and one on a command line wins over this one by itself."""
+    """Set the heap size hint, unless the user has. One on a command line overrides it anyway."""
     if "JULIA_HEAP_SIZE_HINT" not in variables:
         whole = limit // MIB  # Julia keeps a margin itself
         hint = f"{max(whole // (ranks * (1 + _workers(command))), 1)}M"
@@ -50,7 +50,7 @@ def add_limit(variables: dict[str, str], command: Sequence[str], limit: int, ran
 
 
 def _add_depot(variables: dict[str, str], *, create: bool) -> None:
-    """Julia runs the startup file of its first depot, so put one first whose startup file is jobtop's.
+    """Put a depot with jobtop's startup file first, since Julia runs the first depot's.
 
     That file takes it off the list again. A Julia that runs no startup file leaves it there and writes to
     it, so all else in it links to the depot that was first. Someone with no depot gets one only by `create`.

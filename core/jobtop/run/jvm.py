@@ -35,7 +35,7 @@ def limited(
     ranks: int,
     seen: Callable[[bool], int | None],
 ) -> Sequence[str]:
-    """Returns the command to run.
+    """Add the heap flags if the JVM needs them, and return the command to run.
 
     `seen` gives the limit that a JVM finds unaided, by whether it looks at parent cgroups.
     """

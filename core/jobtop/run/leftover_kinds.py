@@ -1,4 +1,4 @@
-"""One look at what a job has left behind, which tells its workers from what has other work to do."""
+"""Sorts the processes that a job has left behind into its workers and those with other work to do."""
 
 import contextlib
 import functools
@@ -26,20 +26,20 @@ class LeftoverKinds:
     def __init__(self, supervisor: Supervisor) -> None:
         self._procfs = procfs = Procfs()
         self._job_input = supervisor.input
-        self._heads = [orphan.pid for orphan in supervisor.orphans()]
+        self._roots = [orphan.pid for orphan in supervisor.orphans()]
         self._tree = tree = ProcessTree()
         self._sample = Sample(0, procfs.clock(), HostSample("", 0))
         tree.update(replace(self._sample, changed=tuple(procfs.processes())))
-        left = self._with_descendants(self._heads)
-        left = within(READ_SECONDS, lambda: list(map(self._launched, left))) or left
+        left = self._with_descendants(self._roots)
+        left = within(READ_SECONDS, lambda: list(map(self._with_launch, left))) or left
         tree.update(replace(self._sample, changed=tuple(left)))
         self._left = {process.pid: process for process in left}
         self._programs = {process.pid: program_of(process) for process in left}
 
     def proven_orphans(self) -> list[ProcessSample]:
-        """By the proof that `kill --orphans` asks for, less what takes time to show."""
-        heads = {pid: stray for pid in self._heads if pid in self._left and (stray := self._stray(pid))}
-        if set(heads.values()) <= {"tracker"}:
+        """The orphans, by the proof that `kill --orphans` needs, without the parts that take time."""
+        roots = {pid: kind for pid in self._roots if pid in self._left and (kind := self._orphan_kind(pid))}
+        if set(roots.values()) <= {"tracker"}:
             return []
         classifier = OrphanClassifier(self._tree, self._programs, timeout=None)
         classifier.update(
@@ -47,21 +47,21 @@ class LeftoverKinds:
         )
         return [
             self._left[pid]
-            for pid, verdict in classifier.verdicts(heads).items()
+            for pid, verdict in classifier.verdicts(roots).items()
             if verdict.state == "proven"
         ]
 
     def daemons(self) -> set[int]:
-        """Those that detached themselves to serve anyone, as tmux and an ssh master do, with all below."""
+        """The processes that detached to serve anyone, such as tmux or an ssh master, with descendants."""
         return {process.pid for process in self._with_descendants(filter(self._is_daemon, self._left))}
 
     def readers(self) -> set[int]:
-        """Those that take the job's output through a pipe, as gzip and tee do, with all below."""
+        """The processes that read the job's output from a pipe, such as gzip or tee, with descendants."""
         found = [pid for pid in self._left if self._is_reader(pid, self._evidence.get(pid))]
         return {process.pid for process in self._with_descendants(found)}
 
     def idle_readers(self, readers: Collection[int], before: "LeftoverKinds") -> list[ProcessSample]:
-        """All of them, unless one has run since the earlier look or has anything under way."""
+        """All these readers if none has run since `before` or has work under way, and otherwise none."""
         left = [process for pid, process in self._left.items() if pid in readers]
         for process in left:
             now = self._evidence.get(process.pid)
@@ -82,7 +82,7 @@ class LeftoverKinds:
         )
 
     def without_trackers(self) -> list[ProcessSample]:
-        """A resource tracker ends by itself as soon as the others have."""
+        """The leftovers except resource trackers, which end by themselves once the others have."""
         return [process for pid, process in self._left.items() if self._programs[pid].role != "tracker"]
 
     @functools.cached_property
@@ -97,12 +97,12 @@ class LeftoverKinds:
         found = {p.pid: p for top in tops for p in (top, *tree.descendants(top.pid)) if p.state != "zombie"}
         return list(found.values())
 
-    def _launched(self, process: ProcessSample) -> ProcessSample:
+    def _with_launch(self, process: ProcessSample) -> ProcessSample:
         with contextlib.suppress(OSError):
             return replace(process, launch=read_launch(self._procfs, process))
         return process
 
-    def _stray(self, pid: int) -> OrphanKind | None:
+    def _orphan_kind(self, pid: int) -> OrphanKind | None:
         process, program = self._left[pid], self._programs[pid]
         if program.role in {"worker", "tracker"}:
             return "worker" if program.role == "worker" else "tracker"
@@ -116,7 +116,7 @@ class LeftoverKinds:
             return True
         if process.session == os.getsid(0) or (rank_of(process) and not process.forked):
             return False
-        if pid not in self._heads or role in {"worker", "tracker"}:
+        if pid not in self._roots or role in {"worker", "tracker"}:
             return False
         evidence = self._evidence.get(pid)
         serves = evidence and evidence.listens and not evidence.multiprocessing

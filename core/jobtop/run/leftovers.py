@@ -20,8 +20,8 @@ POLL = 0.05
 MAX_NAMES, MAX_PIDS = 4, 8
 
 
-def deal_with(supervisor: Supervisor, config: Config, *, clean_up: bool, succeeded: bool) -> list[str]:
-    """Lines that say what was left and what became of it."""
+def handle(supervisor: Supervisor, config: Config, *, clean_up: bool, succeeded: bool) -> list[str]:
+    """Find the leftovers and, with `clean_up`, end them. Returns lines that say what became of them."""
     deadline = time.monotonic() + LINGER
     while clean_up and not succeeded and supervisor.orphans() and time.monotonic() < deadline:
         time.sleep(POLL)
@@ -42,13 +42,13 @@ def deal_with(supervisor: Supervisor, config: Config, *, clean_up: bool, succeed
 
 
 def _after_crash(supervisor: Supervisor, config: Config) -> Iterator[str]:
-    """Workers go first, since a reader of the job's output finishes only when no writer is left."""
+    """End the workers, then the idle readers: a reader finishes only when no writer is left."""
     from jobtop.run.leftover_kinds import LeftoverKinds
 
     for _ in range(ROUNDS):
-        survey = LeftoverKinds(supervisor)
-        kept = survey.daemons() | survey.readers()
-        if not (workers := survey.others(kept)):
+        kinds = LeftoverKinds(supervisor)
+        kept = kinds.daemons() | kinds.readers()
+        if not (workers := kinds.others(kept)):
             break
         yield from (lines := _end(workers, config, tree=not kept))
         if len(lines) > 1:  # some survived, and another round would only wait for them again

@@ -1,4 +1,4 @@
-"""The memory that a job is about to run in, read before it starts."""
+"""The memory limit that a job is about to run under, read before it starts."""
 
 import contextlib
 import math
@@ -33,9 +33,9 @@ class MemoryLimit:
         return self.cgroup.limit if self.cgroup else None
 
     def rank_below_job(self) -> Callable[[], None]:
-        """A job that fills a tmpfs has a smaller RSS than jobtop, and the kernel would kill jobtop instead.
+        """Make the OOM killer choose the job before jobtop, though one that fills a tmpfs is smaller.
 
-        Returns what the job must call before its exec.
+        Returns a function that the job must call before its exec.
         """
         theirs = int(_OOM_ADJUST.read_text())
         try:

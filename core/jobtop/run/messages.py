@@ -1,4 +1,4 @@
-"""What `run` says for itself, and how it keeps its own failures away from the job."""
+"""Prints the messages of `jobtop run`, and keeps its own failures away from the job."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ from jobtop.text import printable
 
 
 def say(*lines: str) -> None:
-    """One write, so that lines stay whole among the job's own. A closed or full stream loses only them."""
+    """Print in one write, so that lines stay whole among the job's. A closed or full stream is ignored."""
     with contextlib.suppress(OSError):
         os.write(2, os.fsencode("".join(f"jobtop: {printable(mask_text(line))}\n" for line in lines)))
 

@@ -1,4 +1,4 @@
-"""What `jobtop run` carries: warnings, a verdict on a bad end and, if asked for, a recording."""
+"""Reports on a job under `jobtop run`: warnings, a verdict on a bad end and an optional recording."""
 
 import shlex
 from collections.abc import Callable
@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 
 class Reporter:
     def __init__(self, config: Config, scope: Scope, file: str | None, say: Callable[[str], None]) -> None:
-        """A file that is refused costs one line to `say`, and nothing else."""
+        """If `file` cannot be recorded to, `say` gets one line and the job runs without a recording."""
         self._say = say
         self._tracker: JobTracker | None = None
         self.final_peak: int | None = None
         self._warnings = Warnings()
         self._recorder: Recorder | None = None
-        self.told_ending = False
+        self.reported_ending = False
         if file is not None:
             from jobtop.recording import paths, recorder
 
@@ -37,7 +37,7 @@ class Reporter:
 
     @property
     def peak(self) -> int:
-        """Of the job's memory; once closed, as its report has it. 0 if it was never seen alive."""
+        """The job's peak memory, or 0 if it was never seen alive. Once closed, it matches the report's."""
         return self.final_peak or (self._tracker.peak if self._tracker else 0)
 
     def add(self, sample: Sample, snapshot: Snapshot) -> None:
@@ -51,14 +51,14 @@ class Reporter:
             self._say(line)
 
     def close(self) -> None:
-        """Give the verdict first, since the disk may hang."""
+        """Give the verdict and then close the recording, in that order since the disk may hang."""
         post_mortem = PostMortem(self._tracker, (), "closed") if self._tracker else None
         self.final_peak = post_mortem.peak if post_mortem and post_mortem.tracker.last.exit else None
         went_badly = post_mortem is not None and post_mortem.went_badly
         if post_mortem and went_badly:
             for line in post_mortem.report().verdict:
                 self._say(line)
-            self.told_ending = post_mortem.tracker.snapshot.ending is not None
+            self.reported_ending = post_mortem.tracker.snapshot.ending is not None
         if self._recorder:
             self._recorder.close()
             if went_badly and not self._recorder.failed:

@@ -36,7 +36,7 @@ class SignalProbe:
         return self._process.pid if self._process else None
 
     def saw(self, numbers: set[int]) -> set[int]:
-        """Returns those of these signals that have reached it since the last call."""
+        """The signals among these that have reached the probe since the last call."""
         seen: set[int] = set()
         if self._process and not self._shows_pending:
             self._process.send_signal(signal.SIGCONT)  # or a stopped one would never answer

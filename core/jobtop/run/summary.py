@@ -1,4 +1,4 @@
-"""The few lines with which a run ends."""
+"""The summary that `jobtop run` prints when its job has ended."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -17,12 +17,12 @@ def lines(
     largest: int,
     leftovers: list[str] | None,
 ) -> list[str]:
-    """`leftovers` is None if they could not be looked for."""
-    facts = [] if watch.told_ending else [f"{_ending(command, status)} after {format_duration(seconds)}"]
-    facts += [*_memory(watch, largest, limit), *_collections(watch, seconds)]
+    """The summary's lines. `leftovers` is None if the search for them failed."""
+    parts = [] if watch.reported_ending else [f"{_ending(command, status)} after {format_duration(seconds)}"]
+    parts += [*_memory(watch, largest, limit), *_collections(watch, seconds)]
     if leftovers == []:
-        facts.append("no leftovers")
-    return [*(["; ".join(facts)] if facts else []), *(leftovers or ())]
+        parts.append("no leftovers")
+    return [*(["; ".join(parts)] if parts else []), *(leftovers or ())]
 
 
 def _ending(command: Sequence[str], status: int) -> str:
@@ -33,7 +33,7 @@ def _ending(command: Sequence[str], status: int) -> str:
 
 
 def _memory(watch: Watch, largest: int, limit: int | None) -> Iterator[str]:
-    """Of a job that was over before jobtop had looked, only the RSS of its largest process is known."""
+    """The peak memory. If the job ended before any sample, only its largest process's RSS is known."""
     against = f" of its {format_size(limit)} limit" if limit else ""
     if not watch.final_peak and largest > watch.peak:
         yield f"peak RSS {format_size(largest)}{against}"

@@ -1,4 +1,4 @@
-"""Starts the job and stands in for it: its signals, its stops and its exit status. Main thread only."""
+"""Starts the job, and passes on its signals, its stops and its exit status. Main thread only."""
 
 import contextlib
 import ctypes
@@ -19,7 +19,7 @@ from jobtop.sources.attached.peaks import Reaped, peak_rss
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import KIB, MIB
 
-SPREAD = 0.05  # seconds in which a sender that goes through a list of processes reaches them all
+SPREAD_SECONDS = 0.05  # in which a sender that goes through a list of processes reaches them all
 
 _PR_SET_CHILD_SUBREAPER = 36
 _SI_KERNEL = 0x80
@@ -31,12 +31,12 @@ _FROM_TERMINAL = {SIGINT, SIGQUIT, SIGWINCH, *_STOPS}
 
 
 class Supervisor:
-    """The job shares jobtop's process group, so the terminal and a SIGKILL to the group reach it."""
+    """The job's parent. They share a process group, so the terminal and a SIGKILL to the group reach both."""
 
     def __init__(
         self, command: Sequence[str], variables: Mapping[str, str], before_exec: Callable[[], None] | None
     ) -> None:
-        """Raises OSError if the command cannot be run."""
+        """Start the job. Raises OSError if the command cannot be run."""
         self._inherited = set(self._children())  # a shell's `> >(tee log)` is one, and is not the job's
         ctypes.CDLL(None).prctl(*map(ctypes.c_ulong, (_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)))
         ignored = ignored_by_caller()
@@ -69,19 +69,19 @@ class Supervisor:
         self._interrupted = False
 
     def wait(self) -> int:
-        """The job's wait status. It stays a zombie until `reap`, so that its pid stays its own."""
+        """Wait for the job and return its wait status. It stays a zombie until `reap`, to keep its pid."""
         while (status := self._reap_others()) is None:
             self._stop_with_job()
             first = signal.sigwaitinfo(self._signals)
             if first.si_signo != SIGCHLD:
-                time.sleep(SPREAD)
+                time.sleep(SPREAD_SECONDS)
                 self._forward([first, *self._pending()])
         self._interrupted |= any(map(_is_ctrl_c, self._pending()))
         self._probe.close()
         return status
 
     def reap(self) -> Reaped:
-        """What the kernel says that the job used. Any thread may ask, and more than once."""
+        """Reap the job and return its resource usage. Any thread may call it, and more than once."""
         with self._reaping:
             if self._job.returncode is None:
                 self._job.returncode = self._wait_for(self.pid)
@@ -92,7 +92,7 @@ class Supervisor:
         return {process.pid for process in self._inherited} | {self._probe.pid or 0}
 
     def orphans(self) -> list[ProcessId]:
-        """What the job has left behind, once it has been reaped."""
+        """The processes that the job has left behind, once it has been reaped."""
         self._reap_others()
         return [child for child in self._children() if child not in self._inherited]
 
@@ -128,7 +128,7 @@ class Supervisor:
                 delivered.add(number)
 
     def _stop_with_job(self) -> None:
-        """Only once the job has stopped, since it may first tidy the terminal, or carry on."""
+        """Stop jobtop once the job has stopped. The job may first tidy the terminal, or carry on."""
         if self._stop and os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | _PEEK):
             number, self._stop = self._stop, None
             if self._reap_others() is None:
@@ -184,8 +184,10 @@ def _start(
 
 
 def _release_streams() -> None:
-    """The other end of a pipe must see it close when the job closes it. A closed stream is filled, too,
-    so that no file of jobtop's gets its number."""
+    """Replace standard input and output with /dev/null, so that a pipe closes when the job closes it.
+
+    A closed stream is replaced too, so that no file of jobtop's gets its number.
+    """
     with contextlib.suppress(OSError):
         while (null := os.open(os.devnull, os.O_RDWR)) <= 2:
             pass

@@ -8,7 +8,7 @@ from jobtop.postmortem.wording import listed, named, share_of
 from jobtop.units import MINUTE, format_duration, format_growth, format_size
 
 # Each is said once, so a long log gets a few lines and the last of them is close to the end.
-STAGES, LAST_CALL = (0.8, 0.9, 0.97), 1.0
+STAGES, LAST_STAGE = (0.8, 0.9, 0.97), 1.0
 FIRST_STAGE = {"host": 0.97, "cgroup": 0.8, "slurm": 0.8, "manual": 0.8, "rlimit": 0.9, "shm": 0.9}
 AGAIN_SECONDS = 10 * MINUTE  # for which it must have been lower before a stage is said again
 
@@ -24,28 +24,30 @@ class Warnings:
         now = snapshot.clock
         self._reached = {key: clock for key, clock in self._reached.items() if now - clock < AGAIN_SECONDS}
         for finding in snapshot.findings:
-            if finding.kind == "oom-soon" and finding.job and self._is_news(finding.id, 0, now):
+            if finding.kind == "oom-soon" and finding.job and self._is_new(finding.id, 0, now):
                 yield f"warning: {finding.summary}"
-        for name, course in tracker.limits.items():
-            limit = course.limit
+        for name, series in tracker.limits.items():
+            limit = series.limit
             if limit.kind not in FIRST_STAGE:  # a full GPU is normal: its allocator keeps what it once took
                 continue
-            stages = [stage for stage in STAGES if FIRST_STAGE[limit.kind] <= stage <= course.share]
-            stages += [LAST_CALL] * (course.is_near and course.reach >= 1)  # a fast rise can leap every stage
-            if [stage for stage in stages if self._is_news(name, stage, now)]:
-                yield _warning(course, tracker)
+            stages = [stage for stage in STAGES if FIRST_STAGE[limit.kind] <= stage <= series.share]
+            stages += [LAST_STAGE] * (
+                series.is_near and series.reach >= 1
+            )  # a fast rise can leap every stage
+            if [stage for stage in stages if self._is_new(name, stage, now)]:
+                yield _warning(series, tracker)
 
-    def _is_news(self, subject: str, stage: float, now: float) -> bool:
-        news = (subject, stage) not in self._reached
+    def _is_new(self, subject: str, stage: float, now: float) -> bool:
+        is_new = (subject, stage) not in self._reached
         self._reached[subject, stage] = now
-        return news
+        return is_new
 
 
-def _warning(course: LimitSeries, tracker: JobTracker) -> str:
-    limit = course.limit
+def _warning(series: LimitSeries, tracker: JobTracker) -> str:
+    limit = series.limit
     parts = [f"warning: memory is near its limit: {share_of(limit.used or 0, limit)} is in use"]
-    if course.has_leapt:
-        return f"{parts[0]}; it rose by {format_size(course.step)} since the sample before"
+    if series.has_leapt:
+        return f"{parts[0]}; it rose by {format_size(series.step)} since the sample before"
     if limit.growth:
         who = listed(
             [named(tracker.processes[pid].process) for pid in limit.growing if pid in tracker.processes]

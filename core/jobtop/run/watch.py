@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from jobtop.live import LiveFeed
     from jobtop.run.reporter import Reporter
 
-LAST_LOOK = 10.0  # seconds for which the job's exit status may wait for the verdict
+VERDICT_SECONDS = 10.0  # for which the job's exit status may wait for the verdict
 _TRANSIENT = (
     errno.EAGAIN,
     errno.EMFILE,
@@ -44,9 +44,9 @@ class Watch:
     ) -> None:
         self._supervisor, self._options, self._memory_limit = supervisor, options, memory_limit
         self._config = replace(config, read_only=False)  # its own children are run's to look after
-        self._thread = threading.Thread(target=self._guarded, name="watch", daemon=True)
+        self._thread = threading.Thread(target=self._watch_or_report, name="watch", daemon=True)
         self._ended = threading.Event()
-        self._left_behind = False  # nobody waits for this any more, and the job may have been reaped
+        self._abandoned = False  # nobody waits for this any more, and the job may have been reaped
         self._status = 0
         self._feed: LiveFeed | None = None
         self._reporter: Reporter | None = None
@@ -58,12 +58,12 @@ class Watch:
 
     @property
     def final_peak(self) -> int | None:
-        """With what the kernel told of the job's end; None if that has not been examined."""
+        """The peak memory, with what the kernel reported at the job's end; None until that is examined."""
         return self._reporter.final_peak if self._reporter else None
 
     @property
-    def told_ending(self) -> bool:
-        return self._reporter is not None and self._reporter.told_ending
+    def reported_ending(self) -> bool:
+        return self._reporter is not None and self._reporter.reported_ending
 
     def start(self) -> None:
         self._thread.start()
@@ -75,17 +75,17 @@ class Watch:
             self._feed.stop()
         # A job that succeeded before the first sample leaves nothing to explain, and need not wait.
         if self._thread.is_alive() and (wait_status or self.peak or self._options.record):
-            self._thread.join(LAST_LOOK)
-        self._left_behind = True
+            self._thread.join(VERDICT_SECONDS)
+        self._abandoned = True
 
-    def _guarded(self) -> None:
+    def _watch_or_report(self) -> None:
         try:
             self._watch()
         except Exception as error:  # noqa: BLE001
             cause = str(error) or type(error).__name__
             if not self._ended.is_set():
                 say(f"monitoring has stopped, and the job goes on: {cause}")
-            elif not self._left_behind:
+            elif not self._abandoned:
                 say(f"the job's end could not be examined: {cause}")
 
     def _watch(self) -> None:
@@ -124,4 +124,4 @@ class Watch:
             self.auto_gc.offer(snapshot)
 
     def _max_wait(self) -> float:
-        return self.auto_gc.next_look() if self.auto_gc else math.inf
+        return self.auto_gc.max_wait() if self.auto_gc else math.inf

@@ -1,4 +1,4 @@
-"""Asks every source once, and returns a sample."""
+"""Reads every source once, and returns a sample."""
 
 import os
 import time
@@ -54,7 +54,7 @@ class Sampler:
         self._complete = not (attach or self._contained or hides_processes(proc))
         self._kernel_log = KernelLog(self._contained)
         self._own_cgroup = membership(self._procfs, os.getpid())[0]
-        self._own_line = set(self._procfs.ancestry(os.getpid()))
+        self._own_ancestry = set(self._procfs.ancestry(os.getpid()))
         # Returns the children of jobtop that it has not adopted from the attached tree.
         self.bystanders: Callable[[], set[int]] = set
         self._adopted = adopted
@@ -65,24 +65,24 @@ class Sampler:
         return {self._nvml.pid} if self._nvml.pid else set()
 
     def exited(self, wait_status: int) -> None:
-        """Tell it how the attached process ended; for that process's parent."""
+        """Record how the attached process ended. Only that process's parent knows."""
         if self._attachment:
             self._attachment.exited(wait_status)
 
     def started_in(self, cgroup: CgroupSample, usage: Usage | None) -> None:
-        """Tell it how the attached tree's cgroup stood before that tree was started; for its parent."""
+        """Record the state of the attached tree's cgroup before its parent started it."""
         if self._peaks and self._own_job:
             self._own_job.begin(cgroup)
             if usage:
                 self._peaks.begin(cgroup, usage)
 
     def reaped(self, reaped: "Reaped") -> None:
-        """Tell it what the kernel said of the attached tree's use; for its parent."""
+        """Record the resource usage that the kernel gave the attached tree's parent."""
         if self._peaks:
             self._peaks.reaped(reaped)
 
     def sample(self, wait: bool = False, metadata: tuple[MetadataFile, ...] = ()) -> Sample:
-        """With `wait`, wait for the slow sources, as a command that looks only once must."""
+        """Take a sample. With `wait`, wait for the slow sources, as a command that samples once must."""
         sample, table = self._sample(wait, metadata), self._table
         if not (self._peaks and self._own_job):
             return sample
@@ -109,7 +109,7 @@ class Sampler:
             self._pss.look_for_lazy(host, cgroups, filter(None, map(table.processes.get, table.ran)))
             self._read_pss(now, wait)
             cgroups = self._pss.with_reused(cgroups, table.processes)
-        ours = self._own_line | self.helper_pids | bystanders
+        ours = self._own_ancestry | self.helper_pids | bystanders
         return Sample(
             time=time.time(),
             clock=now,

@@ -26,11 +26,11 @@ class Running:
 
     def __init__(self, path, recorded=HERE, edit=lambda sample: sample):
         self.path, self.machine = path, Machine(2 * JOB_SIZE, busy=0, attached=False)
-        self.store = Writer(str(path), recorded)
+        self.writer = Writer(str(path), recorded)
         for _ in range(30):
             sample, snapshot = self.machine.tick()
-            self.store.add(edit(sample), snapshot)
-        self.store.save()
+            self.writer.add(edit(sample), snapshot)
+        self.writer.save()
 
     def first(self, **changes):
         sample = replace(self.machine.tick()[0], changed=tuple(self.machine.processes.values()), ended=())
@@ -46,7 +46,7 @@ def start(tmp_path):
 
         def start(**options):
             running = Running(tmp_path / "node.jobtop", **options)
-            started.callback(running.store.close)
+            started.callback(running.writer.close)
             return running
 
         yield start
@@ -103,7 +103,7 @@ def test_a_recorder_that_has_gone_silent_or_ended_gives_no_history(start):
     running = start()
     assert running.find()
     assert running.find(running.first(clock=running.machine.clock + HOUR)) is None
-    running.store.close()
+    running.writer.close()
     assert running.find() is None
 
 
@@ -129,12 +129,12 @@ def test_the_first_tick_has_hours_of_history_and_a_forecast(spawn, tmp_path):
     with contextlib.closing(Sampler(Config(), root)) as sampler:
         now = sampler.sample()
     [process] = now.changed
-    with contextlib.closing(Writer(path, paths.local_origin(10, root, None))) as store:
+    with contextlib.closing(Writer(path, paths.local_origin(10, root, None))) as writer:
         for ago in range(2 * HOUR, 0, -10):
             then = replace(process, rss=process.rss - 80 * MIB * ago // (2 * HOUR))
             sample = replace(now, clock=now.clock - ago, time=now.time - ago, changed=(then,))
-            store.add(sample, Snapshot(time=time.time(), clock=sample.clock, host="", node=Node(1)))
-        store.save()
+            writer.add(sample, Snapshot(time=time.time(), clock=sample.clock, host="", node=Node(1)))
+        writer.save()
         paths.announce(path)
         with LiveFeed(Config(), Scope(root, limit=process.held + 20 * MIB), backfill=True) as feed:
             snapshot = feed.tick()

@@ -54,7 +54,7 @@ def test_a_seek_shows_what_was_live_then_with_the_history_before_it(file):
     assert figures[0] == figures[1]
 
 
-def test_playing_goes_through_thinned_samples_and_every_part_and_then_pauses(file, monkeypatch):
+def test_playing_goes_through_downsampled_samples_and_every_part_and_then_pauses(file, monkeypatch):
     monkeypatch.setattr(writer, "MAX_LEVEL_BYTES", 16 * KIB)
     machine = Machine(1)
     record(file, machine, 1500)
@@ -124,7 +124,7 @@ def test_every_action_is_refused(file):
 
 
 @pytest.mark.parametrize("leak", [0, GIB // 300])
-def test_thinned_history_gives_a_sawtooth_a_forecast_only_if_it_leaks(file, leak):
+def test_downsampled_history_gives_a_sawtooth_a_forecast_only_if_it_leaks(file, leak):
     machine, ticks = Machine(1, busy=0), 5000
     record(
         file, machine, ticks, lambda t: machine.set(FIRST_PID, rss=20 * GIB + leak * t + t % 97 * 80 * MIB)

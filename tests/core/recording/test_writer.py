@@ -68,7 +68,7 @@ def test_a_path_that_is_not_utf8_does_not_stop_the_recording():
     assert found.cgroups[0].path == "/caf?"
 
 
-def test_the_size_stops_growing_and_a_one_tick_peak_outlives_thinning(file, tmp_path, small_levels):
+def test_the_size_stops_growing_and_a_one_tick_peak_outlives_downsampling(file, tmp_path, small_levels):
     machine = Machine(2)
     spikes = {301: 9 * GIB, 302: -9 * GIB}
     record(file, machine, 4000, lambda tick: machine.grow(spikes.get(tick, 0)))
@@ -82,7 +82,7 @@ def test_the_size_stops_growing_and_a_one_tick_peak_outlives_thinning(file, tmp_
     assert max(p.rss for s in samples for p in s.changed) > 9 * GIB
 
 
-def test_thinning_keeps_each_jobs_peak_and_never_adds_up_peaks_that_came_at_different_times(file):
+def test_downsampling_keeps_each_jobs_peak_and_never_adds_up_peaks_that_came_at_different_times(file):
     machine = Machine(2 * JOB_SIZE, busy=0, attached=False)
     other_job = FIRST_PID + JOB_SIZE
     moves = {
@@ -92,9 +92,11 @@ def test_thinning_keeps_each_jobs_peak_and_never_adds_up_peaks_that_came_at_diff
         13: [(other_job, -GIB)],
     }
     record(file, machine, 400, lambda tick: [machine.grow(size, pid) for pid, size in moves.get(tick, ())])
-    thinned = read(file, effort=0)
-    assert len(thinned) < 80
-    peaks = {pid: max(p.rss for s in thinned for p in s.changed if p.pid == pid) for pid in machine.processes}
+    downsampled = read(file, effort=0)
+    assert len(downsampled) < 80
+    peaks = {
+        pid: max(p.rss for s in downsampled for p in s.changed if p.pid == pid) for pid in machine.processes
+    }
     rises = {pid: peak - 512 * MIB for pid, peak in peaks.items() if peak > 512 * MIB}
     assert rises == {FIRST_PID: 8 * GIB, other_job: GIB}
 
@@ -113,7 +115,7 @@ def test_a_process_that_changes_jobs_between_their_peaks_does_not_vanish(file):
     assert all(len(sample.changed) == 2 * JOB_SIZE for sample in read(file, effort=0))
 
 
-def test_thinning_keeps_oom_kills_the_peak_of_a_gpu_and_a_moment_of_work(file):
+def test_downsampling_keeps_oom_kills_the_peak_of_a_gpu_and_a_moment_of_work(file):
     machine = Machine(1)
     with contextlib.closing(Writer(str(file), Origin())) as writer:
         for tick in range(400):
@@ -124,10 +126,10 @@ def test_thinning_keeps_oom_kills_the_peak_of_a_gpu_and_a_moment_of_work(file):
             kills = (OomKill(sample.clock, 7, "worker"),) * (tick == 7)
             writer.add(replace(sample, gpus=GpuReading((gpu,)), oom_kills=kills), snapshot)
         writer.save()
-    thinned = read(file, effort=0)
-    assert [kill.name for sample in thinned for kill in sample.oom_kills] == ["worker"]
-    assert thinned[1].clock > START + 60
-    assert (thinned[1].gpus.gpus[0].used, thinned[1].gpus.gpus[0].utilization) == (70 * GIB, 1)
+    downsampled = read(file, effort=0)
+    assert [kill.name for sample in downsampled for kill in sample.oom_kills] == ["worker"]
+    assert downsampled[1].clock > START + 60
+    assert (downsampled[1].gpus.gpus[0].used, downsampled[1].gpus.gpus[0].utilization) == (70 * GIB, 1)
 
 
 def test_a_recording_is_continued_and_an_earlier_part_keeps_its_last_ticks(file, small_levels):
@@ -222,7 +224,7 @@ def test_a_reader_that_holds_the_file_only_delays_the_samples(file, monkeypatch)
         reader.executescript("BEGIN; SELECT * FROM parts")
         for count in range(1, 4):
             recorder.add(*machine.tick())
-            wait_until(lambda count=count: recorder._store.unsaved >= count + 5)
+            wait_until(lambda count=count: recorder._writer.unsaved >= count + 5)
     recorder.close()
     assert (len(read(file)), said) == (3, [])
 

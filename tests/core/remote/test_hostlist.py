@@ -40,7 +40,7 @@ def test_too_many_hosts_are_refused_before_they_are_listed(text):
         expand([text])
 
 
-def test_a_name_stays_within_its_word_of_the_way_in():
+def test_a_name_stays_within_its_word_of_the_transport():
     transport = transports.via("env 'a b' --pod={host} {x} --", "uvx 'job top'")
     assert transport.command("p") == [
         "env",
@@ -56,7 +56,7 @@ def test_a_name_stays_within_its_word_of_the_way_in():
 
 
 @pytest.mark.parametrize("template", ["", "env", "{host}", "env '{host}", "no-such-program {host}"])
-def test_a_way_in_that_cannot_work_is_refused(template):
+def test_a_transport_that_cannot_work_is_refused(template):
     with pytest.raises(BadInputError, match="--via"):
         transports.via(template, "jobtop")
 

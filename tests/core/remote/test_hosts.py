@@ -15,7 +15,7 @@ from jobtop.actions.kill import KillRequest, ZombieError
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.remote import connection, protocol, transports
 from jobtop.remote import host as host_module
-from jobtop.remote.feed import RemoteFeed, as_seen
+from jobtop.remote.feed import RemoteFeed, with_host_name
 from jobtop.remote.gate import UnknownOutcomeError
 from jobtop.remote.host import Host, UnreachableError
 from jobtop.sample import ProcessId
@@ -73,7 +73,7 @@ def test_each_kind_of_trouble_has_its_own_state_and_holds_up_no_other_host(trans
 
 
 def test_a_host_that_never_answers_is_given_up_and_ended_even_if_it_ignores_sigterm(transport, monkeypatch):
-    monkeypatch.setattr(connection, "PARTING_SECONDS", 0.1)
+    monkeypatch.setattr(connection, "EXIT_SECONDS", 0.1)
     host = Host("stubborn", transports.via(transport.template, "jobtop"), protocol.Start(), timeout=0.2)
     host.run(0, reconnect=False)
     assert host.fault.state == "slow"
@@ -125,7 +125,9 @@ def test_an_opened_host_brings_its_history_and_its_details(transport, spawn):
             assert feed.details(process.id).threads == 1
             with pytest.raises(BadInputError, match="node: "):
                 feed.watch_metadata(str(transport.folder / "absent"))
-        assert host.start.attach == process.id  # so that a later link cannot take another process for it
+        assert (
+            host.start.attach == process.id
+        )  # so that a later connection cannot take another process for it
 
 
 def test_only_an_open_host_sends_snapshots_even_if_it_is_reopened_before_it_was_closed(
@@ -147,18 +149,18 @@ def test_only_an_open_host_sends_snapshots_even_if_it_is_reopened_before_it_was_
         wait_until(lambda: ticks[-1].summary and not ticks[-1].delta)
 
 
-def test_a_folder_that_was_added_is_watched_again_on_the_next_link(transport, soon_back, tmp_path):
+def test_a_folder_that_was_added_is_watched_again_on_the_next_connection(transport, soon_back, tmp_path):
     file = write(tmp_path / "runs/train.pid", f"{NO_PID}\n", age=DAY)
     with transport.connected(attach=(os.getpid(), None)) as host, feed_of(host) as feed:
         feed.watch_metadata(str(file.parent))
         next(feed.snapshots())
-        histories = feed.histories  # each link brings its own
+        histories = feed.histories  # each connection brings its own
         os.kill(transport.pids("node")[-1], signal.SIGKILL)
         later = next(s for s in feed.snapshots() if s.metadata and feed.histories is not histories)
         assert [found.path for found in later.metadata] == [str(file)]
 
 
-def test_a_kill_checks_the_start_time_over_there(transport, spawn):
+def test_a_kill_checks_the_start_time_on_the_host(transport, spawn):
     target = Procfs().find(spawn.command("sleep", "60").pid)
     with transport.connected() as host, feed_of(host) as feed:
         with pytest.raises(BadInputError):
@@ -190,13 +192,15 @@ def test_a_zombies_parent_crosses_with_the_refusal(transport, spawn):
 def test_a_suggested_action_says_on_which_host(there, here):
     host = Host("a", transports.Transport(list, options=("--via", "x {host}")), protocol.Start())
     sent = snapshot(findings=(Finding("orphans", (), "", "id", remedy=there),))
-    assert as_seen(sent, host).findings[0].remedy == here
+    assert with_host_name(sent, host).findings[0].remedy == here
 
 
-def test_a_suggested_action_holds_no_secret_of_the_way_in():
+def test_a_suggested_action_holds_no_secret_of_the_transport():
     transport = transports.Transport(list, options=("--via", "kubectl --token=hunter2 exec -i {host} --"))
-    assert "hunter2" not in Host("a", transport, protocol.Start()).addressed("jobtop kill 5")
-    assert "`jobtop --host a " in Host("a", transport, protocol.Start()).addressed("End it: `jobtop kill 5`")
+    assert "hunter2" not in Host("a", transport, protocol.Start()).with_host_option("jobtop kill 5")
+    assert "`jobtop --host a " in Host("a", transport, protocol.Start()).with_host_option(
+        "End it: `jobtop kill 5`"
+    )
 
 
 @pytest.mark.parametrize(
@@ -234,7 +238,7 @@ def test_a_lost_outcome_is_unknown_and_the_action_is_never_sent_again(transport,
     ]
 
 
-def test_a_far_side_ends_when_its_viewer_goes_silent(spawn):
+def test_a_remote_jobtop_ends_when_its_client_goes_silent(spawn):
     far = spawn.command(sys.executable, "-c", IMPATIENT)
     far.stdin.write(
         (protocol.encode(protocol.Start()) + protocol.encode(protocol.Want("snapshots"))).decode()
@@ -243,7 +247,7 @@ def test_a_far_side_ends_when_its_viewer_goes_silent(spawn):
     assert far.wait(60) == 0
 
 
-def test_a_far_sides_own_options_come_before_the_viewers(transport, spawn):
+def test_a_remote_jobtops_own_options_come_before_the_clients(transport, spawn):
     allowed, other = (spawn.command("sleep", "60").pid for _ in range(2))
     host = Host(
         "node",

@@ -152,7 +152,7 @@ def test_orphans_are_adopted_and_reaped_while_the_job_runs(spawn):
 @pytest.mark.parametrize("fault", ["1 / 0", "time.sleep(600)"])
 def test_the_job_and_its_status_outlive_a_broken_monitor(spawn, fault):
     code = (
-        "import time, jobtop.live, jobtop.run.watch, jobtop_tui.cli; jobtop.run.watch.LAST_LOOK = 0.1\n"
+        "import time, jobtop.live, jobtop.run.watch, jobtop_tui.cli; jobtop.run.watch.VERDICT_SECONDS = 0.1\n"
         f"jobtop.live.LiveFeed.tick = lambda _: (print('tick', file=sys.stderr), {fault})\n"
     )
     command = [sys.executable, "-c", f"import sys\n{code}jobtop_tui.cli.main()", "run"]
@@ -187,7 +187,7 @@ import time, jobtop.run, jobtop_tui.cli
 from jobtop.run.watch import Watch
 watch, lines = Watch._watch, jobtop.run.summary.lines
 Watch._watch = lambda self: (self._ended.wait(), time.sleep(0.2), watch(self))
-jobtop.run.summary.lines = lambda *facts: (facts[3]._thread.join(), lines(*facts))[1]
+jobtop.run.summary.lines = lambda *given: (given[3]._thread.join(), lines(*given))[1]
 jobtop_tui.cli.main()
 """
     said = subprocess.check_output([sys.executable, "-c", code, "run", "true"], stderr=subprocess.STDOUT)

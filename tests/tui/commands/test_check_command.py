@@ -8,7 +8,7 @@ from tests.support.processes import run_jobtop, wait_until
 
 @pytest.fixture
 def parent(spawn, write_config):
-    """It has one zombie."""
+    """A job with one zombie."""
     write_config("[findings]\nzombie_after = 0")
     parent = spawn("scenes", "never_reaps", 1, "exit")
     wait_until(lambda: psutil.Process(parent.pid).children()[0].status() == psutil.STATUS_ZOMBIE)

@@ -156,15 +156,15 @@ def test_what_is_left_of_a_truncated_recording_is_offered(file, lost):
 
 def test_no_damage_anywhere_gives_a_traceback(file):
     record_leak(file)
-    whole, noise, mended = file.read_bytes(), random.Random(7), 0
+    whole, noise, repaired = file.read_bytes(), random.Random(7), 0
     for offset in range(100, len(whole), 1500):
         file.write_bytes(whole[:offset] + noise.randbytes(40) + whole[offset + 40 :])
         with contextlib.suppress(BadInputError), contextlib.closing(Recording(str(file))) as recording:
             recording.check(lambda share: None)
             for part in recording.parts():
                 examine(recording, part, Config(), MIN_EFFORT).report()
-                mended += bool(recording.damage)
-    assert mended > 10
+                repaired += bool(recording.damage)
+    assert repaired > 10
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))

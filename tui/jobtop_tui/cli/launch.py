@@ -1,4 +1,4 @@
-"""What bare `jobtop` does. Textual is imported only once it is certain that the screen will open."""
+"""Opens the screen for bare `jobtop`. Textual is imported only once it is certain that it will open."""
 
 import gc
 import os
@@ -23,7 +23,7 @@ def show(options: Options) -> int:
 
 
 def open_screen(feed: "LiveFeed", options: Options) -> int:
-    """The live screen, or one snapshot as text where there is no terminal for it."""
+    """Open the live screen, or print one snapshot as text where there is no terminal for it."""
     if not has_terminal():
         from jobtop_tui.cli.plain import print_snapshot
 

@@ -79,11 +79,14 @@ SHARED: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
         ("--host",),
         {"metavar": "A,B", "multiple": True, "help": "Other machines, such as gpu[01-64]."},
     ),
-    "via": (("--via",), {"metavar": "COMMAND", "help": "The way in, such as 'kubectl exec -i {host} --'."}),
+    "via": (
+        ("--via",),
+        {"metavar": "COMMAND", "help": "The transport, such as 'kubectl exec -i {host} --'."},
+    ),
     "slurm_job": (("--slurm-job",), {"metavar": "ID", "help": "The nodes of this Slurm job."}),
     "remote_command": (
         ("--remote-command",),
-        {"metavar": "COMMAND", "help": "How to start jobtop over there."},
+        {"metavar": "COMMAND", "help": "How to start jobtop on each host."},
     ),
 }
 VIEWING = ("attach", "limit", "user", "interval", "metadata")

@@ -1,4 +1,4 @@
-"""What commands print and ask, outside the screen."""
+"""Prints the output of commands, and asks their questions, outside the screen."""
 
 import json
 import os
@@ -20,7 +20,7 @@ from jobtop.text import printable
 if TYPE_CHECKING:
     from jobtop.feed import MachineFeed
 
-HEAD = 4096  # bytes; enough to tell what wrote a file
+HEAD_BYTES = 4096  # enough to tell what wrote a file
 
 
 def echo(*lines: str, err: bool = False) -> None:
@@ -30,12 +30,12 @@ def echo(*lines: str, err: bool = False) -> None:
 
 
 def echo_json(value: object) -> None:
-    """One line of ASCII, so that no name can act on a terminal that it is printed to."""
+    """Print JSON as one line of ASCII, so that no name can act on a terminal."""
     write(json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode() + b"\n")
 
 
 def write(data: bytes, *, err: bool = False) -> None:
-    """Output that cannot be written ends the command, and never with 1, which would report a finding.
+    """Write bytes. If standard output fails, the command ends, but never with 1, which means a finding.
 
     A message that cannot be written ends nothing: a recorder must outlive its log's disk.
     """
@@ -53,7 +53,7 @@ def write(data: bytes, *, err: bool = False) -> None:
 
 
 def check_replaceable(option: str, path: str, kind: str, start: bytes) -> None:
-    """Raises BadInputError if writing to `path` would destroy anything but earlier output of this kind.
+    """Raise BadInputError if writing to `path` would destroy anything but earlier output of this kind.
 
     `start` is a regular expression for how such output begins.
     """
@@ -62,7 +62,7 @@ def check_replaceable(option: str, path: str, kind: str, start: bytes) -> None:
         if not (stat.S_ISREG(mode) or stat.S_ISBLK(mode)):  # a terminal or a pipe holds nothing
             return
         with open(path, "rb") as file:
-            head = file.read(HEAD)
+            head = file.read(HEAD_BYTES)
     except FileNotFoundError:
         return
     except OSError as error:

@@ -54,7 +54,7 @@ class Parsed(click.ParamType[Any]):
 
 
 class _Path(click.ParamType[str]):
-    """Unlike click's own, it does not look at the file, which may be on a hung mount."""
+    """A path that, unlike click's own, is not checked, since it may be on a hung mount."""
 
     name = "path"
 

@@ -14,12 +14,12 @@ from jobtop_tui.drawing.rows import RowList, View
 from jobtop_tui.drawing.styled_text import joined, text_of
 from jobtop_tui.drawing.table import MAX_COMMAND, Table
 
-NARROWEST = 80  # columns; with fewer the table drops some, so its rows wrap instead
+MIN_WIDTH = 80  # columns; with fewer the table drops some, so its rows wrap instead
 
 
 def print_snapshot(snapshot: Snapshot, ascii: bool) -> None:
-    """On a terminal each process takes one line, and in a pipe it keeps its command."""
-    width = max(shutil.get_terminal_size().columns, NARROWEST) if sys.stdout.isatty() else MAX_COMMAND
+    """Print a snapshot. On a terminal each process takes one line, and in a pipe it keeps its command."""
+    width = max(shutil.get_terminal_size().columns, MIN_WIDTH) if sys.stdout.isatty() else MAX_COMMAND
     echo(*snapshot_lines(snapshot, ascii, width))
 
 
@@ -46,8 +46,8 @@ def _limits(snapshot: Snapshot) -> list[str]:
 
 
 def _tree(snapshot: Snapshot, width: int) -> list[str]:
-    outline = RowList(View(folds=False))
-    outline.update(snapshot)
-    table = Table.of(snapshot, width, max(outline.trees.processes, default=0), sparklines=False)
-    rows = (table.line(row, snapshot.clock) for row in outline.rows())
-    return list(map(text_of, (table.heading(outline.view), *rows)))
+    row_list = RowList(View(folds=False))
+    row_list.update(snapshot)
+    table = Table.of(snapshot, width, max(row_list.trees.processes, default=0), sparklines=False)
+    rows = (table.line(row, snapshot.clock) for row in row_list.rows())
+    return list(map(text_of, (table.heading(row_list.view), *rows)))

@@ -1,4 +1,4 @@
-"""What the commands do when they are given other hosts."""
+"""Runs the screen and the commands on remote hosts."""
 
 import contextlib
 import signal
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 def cluster_of(options: Options, *, reconnect: bool) -> Cluster:
-    """Nothing is started until it is entered."""
+    """The cluster that the options describe. Nothing is started until it is entered."""
     for path in options.metadata:
         check_absolute(path)
     names = hostlist.expand(options.hosts) if options.hosts else ()
@@ -57,10 +57,10 @@ def cluster_of(options: Options, *, reconnect: bool) -> Cluster:
         user=options.user,
         interval=options.interval,
         metadata=options.metadata,
-        read_only=own_config(options).read_only,
+        read_only=local_config(options).read_only,
         job=job and f"slurm:{job}",
     )
-    # The ways in have sessions of their own, so only leaving the cluster ends them.
+    # The transports have sessions of their own, so only leaving the cluster ends them.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda number, _: sys.exit(128 + number))
@@ -79,25 +79,25 @@ def single_host(options: Options) -> Iterator[RemoteFeed]:
         [host] = cluster.hosts
         host.tried.wait()
         try:
-            yield RemoteFeed(own_config(options), host, streaming=False)
+            yield RemoteFeed(local_config(options), host, streaming=False)
         except UnknownOutcomeError as error:  # exit 2 and 3 would say that nothing was changed
             echo(f"jobtop: {error}", err=True)
             raise click.exceptions.Exit(1) from None
 
 
 def check_absolute(path: str) -> None:
-    """Behind ssh, a relative path would mean a file in the home folder, and not the one in this folder."""
+    """Refuse a relative path, which behind ssh would mean a file in the remote home folder."""
     if not path.startswith("/"):
         raise BadInputError(f"{path}: a path on another host must start with /")
 
 
-def own_config(options: Options) -> config.Config:
-    """Without --metadata, whose paths are the far side's."""
+def local_config(options: Options) -> config.Config:
+    """This machine's config, without --metadata, whose paths are on the remote hosts."""
     return replace(options, metadata=()).config()
 
 
 def show(options: Options) -> int:
-    """The overview, or a snapshot of each host as text where there is no terminal for it."""
+    """Open the hosts' overview, or print each host as text where there is no terminal for it."""
     if not launch.has_terminal():
         return print_snapshots(options, None)
     cluster = cluster_of(options, reconnect=True)
@@ -107,7 +107,7 @@ def show(options: Options) -> int:
     def overview() -> "HostsScreen":
         from jobtop_tui.ui.screens.hosts import HostsScreen
 
-        return HostsScreen(cluster.hosts, cluster.job, own_config(options))
+        return HostsScreen(cluster.hosts, cluster.job, local_config(options))
 
     with cluster:
         return launch.run_screen(overview, replace(options, metadata=()))
@@ -153,9 +153,9 @@ def watch(
         return _relay(stream, show)
 
 
-def _relay(news: Iterable[Snapshot | str], show: Callable[[Snapshot], object]) -> int:
+def _relay(items: Iterable[Snapshot | str], show: Callable[[Snapshot], object]) -> int:
     status = 0
-    for item in news:
+    for item in items:
         if isinstance(item, Snapshot):
             show(item)
         else:

@@ -94,7 +94,7 @@ def _check_hosts(
 
 
 def narrowed(snapshot: Snapshot, kinds: Collection[str], job: str | None) -> Snapshot:
-    """With only the findings that were asked for. Raises BadInputError if there is no such job."""
+    """The snapshot with only the findings that were asked for. Raises BadInputError for an unknown job."""
     findings, unchecked = snapshot.findings, snapshot.unchecked
     if kinds:
         findings = tuple(finding for finding in findings if finding.kind in kinds)

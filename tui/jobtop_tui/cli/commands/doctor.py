@@ -2,7 +2,7 @@
 
 import click
 
-from jobtop.doctor import examine
+from jobtop.doctor import run_checks
 from jobtop_tui.cli.options import Options, shared
 from jobtop_tui.cli.output import echo
 
@@ -15,5 +15,8 @@ _WORDS = {True: "ok", False: "limited", None: "none"}
 def command(options: Options) -> None:
     """Say what jobtop can and cannot see on this machine, and why."""
     echo(
-        *(f"{check.subject:14} {_WORDS[check.works]:8} {check.detail}" for check in examine(options.config()))
+        *(
+            f"{check.subject:14} {_WORDS[check.works]:8} {check.detail}"
+            for check in run_checks(options.config())
+        )
     )

@@ -21,7 +21,7 @@ from jobtop_tui.cli.param_types import PID, SECONDS, GivenPid
 from jobtop_tui.drawing.styled_text import text_of
 from jobtop_tui.drawing.table import named_command
 
-NARROWEST, PIPE_COLUMNS = 80, 160  # characters of a target's line; a JVM's class path can run to thousands
+MIN_COLUMNS, PIPE_COLUMNS = 80, 160  # characters of a target's line; a JVM's class path can run to thousands
 _NOTHING = KillOutcome(signal=int(SIGTERM), targets=(), ended=())
 
 
@@ -117,7 +117,7 @@ def _job(feed: MachineFeed, given: str) -> tuple[tuple[ProcessId, ...], str]:
 
 
 def _orphans(feed: MachineFeed, options: Options, all_users: bool, as_json: bool) -> tuple[ProcessId, ...]:
-    """Says so if there are none to take."""
+    """The proven orphans to kill. It prints why if there are none, and names those that it leaves."""
     caller = None if all_users or options.user else feed.caller()  # first, so the snapshot has its name
     snapshot = feed.settled()  # with --user, it holds only that user's processes
     found = {pid: f for f in snapshot.findings if f.kind == "orphans" for pid in f.pids}
@@ -152,7 +152,7 @@ def _describe(plan: KillPlan) -> Iterator[str]:
     yield f"SIGTERM to {targets}{f' of {plan.job}' if plan.job else ''}, and SIGKILL after {plan.grace:g}s:"
     width = max(len("USER"), *(len(target.user) for target in plan.targets))
     yield f"{'PID':>9} {'USER':{width}}   RSS  COMMAND"
-    columns = max(NARROWEST, shutil.get_terminal_size((PIPE_COLUMNS, 0)).columns)
+    columns = max(MIN_COLUMNS, shutil.get_terminal_size((PIPE_COLUMNS, 0)).columns)
     for target in plan.targets:
         command = text_of(named_command(target.name, target.command))
         line = f"{target.pid:>9} {target.user:{width}} {format_size(target.memory):>5}  {command}"

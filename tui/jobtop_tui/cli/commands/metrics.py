@@ -60,13 +60,13 @@ def command(
             _write(textfile, registry)
         if listen:
             _serve(*listen, registry)
-        trouble = ""
+        last_error = ""
 
         def publish(_: "Sample", snapshot: "Snapshot") -> None:
-            nonlocal trouble
+            nonlocal last_error
             metrics.snapshot = snapshot
             if textfile is not None:
-                trouble = _rewrite(textfile, registry, trouble)
+                last_error = _rewrite(textfile, registry, last_error)
             if end and time.monotonic() >= end:
                 feed.stop()
 
@@ -86,12 +86,12 @@ def _write(file: str, registry: "CollectorRegistry") -> None:
         raise BadInputError(f"--textfile {file}: {error.strerror}") from None
 
 
-def _rewrite(file: str, registry: "CollectorRegistry", known_trouble: str) -> str:
-    """A disk that is full for a while must not end the service. Returns the trouble, which it says once."""
+def _rewrite(file: str, registry: "CollectorRegistry", last_error: str) -> str:
+    """Update the file, and return any error, which it prints once. A full disk must not end the service."""
     try:
         _write(file, registry)
     except BadInputError as error:
-        if str(error) != known_trouble:
+        if str(error) != last_error:
             echo(f"jobtop: {error}", err=True)
         return str(error)
     return ""

@@ -27,7 +27,7 @@ def command(options: Options, file: str) -> int:
     from jobtop_tui.report.progress import progress
 
     recording = Recording(file)
-    with progress("Mending") as show:
+    with progress("Repairing") as show:
         player = Player(recording, options.config(), show, at_end=not has_terminal())
 
     def replay() -> "ReplayScreen":

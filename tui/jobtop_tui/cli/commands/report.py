@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from jobtop.postmortem.report import PostMortem, Report
     from jobtop.recording.reader import Part, Recording
 
-WIDEST = 120
+MAX_WIDTH = 120
 LISTED_PARTS = 5
 
 
@@ -60,7 +60,7 @@ def command(options: Options, file: str, as_json: bool, html: str | None, part: 
     if as_json:
         echo_json(report)
     elif html != "-":
-        width = min(shutil.get_terminal_size((100, 24)).columns, WIDEST)
+        width = min(shutil.get_terminal_size((100, 24)).columns, MAX_WIDTH)
         echo(*report_lines(post_mortem, report, width, options.wants_ascii))
     if recording.damage:
         raise BadInputError(recording.damage)
@@ -82,12 +82,14 @@ def _examine(recording: "Recording", number: int | None, config: "Config") -> tu
         post_mortem = examine(recording, part, config, progress=show)
     report = post_mortem.report()
     others = [(number, other) for number, other in enumerate(parts, 1) if other is not part][-LISTED_PARTS:]
-    if lines := tuple(f"--part {number}: {_glance(recording, other, config)}" for number, other in others):
+    if lines := tuple(
+        f"--part {number}: {_part_summary(recording, other, config)}" for number, other in others
+    ):
         report = replace(report, evidence=report.evidence | {"Other parts": lines})
     return post_mortem, report
 
 
-def _glance(recording: "Recording", part: "Part", config: "Config") -> str:
+def _part_summary(recording: "Recording", part: "Part", config: "Config") -> str:
     from jobtop.postmortem.load import MIN_EFFORT, examine
     from jobtop.postmortem.wording import moment
 

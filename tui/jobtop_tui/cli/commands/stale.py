@@ -76,7 +76,7 @@ def _omissions(folders: list[Folder], roots: list[str]) -> Iterator[str]:
 
 
 def _links_out(folders: list[Folder], roots: list[str]) -> Iterator[str]:
-    """`mlruns` is often a link to a larger disk."""
+    """The links to folders outside the roots. `mlruns` is often a link to a larger disk."""
     for link in (link for folder in folders for link in folder.links):
         if os.path.isdir(link) and not any(files.is_inside(os.path.realpath(link), root) for root in roots):
             yield link

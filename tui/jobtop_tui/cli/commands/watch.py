@@ -37,10 +37,10 @@ def command(options: Options, as_json: bool, count: int | None, on_finding: str 
     """Keep watching, and print each new finding, or every snapshot as JSON."""
     if serve:
         if options.is_remote:
-            raise click.UsageError("a far side serves only its own machine")
+            raise click.UsageError("--serve works only on this machine")
         from jobtop.remote import server
 
-        server.serve(partial(_far_feed, options))
+        server.serve(partial(_served_feed, options))
         return 0
     notifier = Notifier(on_finding)
     show = partial(_show, notifier, as_json)
@@ -79,14 +79,14 @@ def _show(notifier: Notifier, as_json: bool, snapshot: Snapshot) -> None:
 
 
 def _headline(item: Announcement) -> str:
-    """Names what has joined a finding that stood already."""
+    """One line for a finding. If it is not new, the line names what has joined it."""
     finding, subjects = item
     named = ", ".join([*subjects[:MAX_NAMED], *["..."] * (len(subjects) > MAX_NAMED)])
     return f"{finding.kind}: {finding.summary}" + f" (new: {named})" * (subjects != finding.subjects)
 
 
-def _far_feed(options: Options, start: "Start") -> LiveFeed:
-    """A far side's own options come first, so that a site's wrapper or forced command holds."""
+def _served_feed(options: Options, start: "Start") -> LiveFeed:
+    """The feed to serve. This jobtop's own options win, so that a site's wrapper or forced command holds."""
     return replace(
         options,
         attach=options.attach or (GivenPid(*start.attach) if start.attach else None),
