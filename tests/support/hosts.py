@@ -14,7 +14,7 @@ from tests.support.needs import needs_program, needs_root
 from tests.support.processes import JOBTOP, WORKLOADS, wait_until
 
 
-class WayIn:
+class FakeTransport:
     def __init__(self, folder):
         self.folder = folder
         self.template = f"{shlex.join(['sh', str(WORKLOADS / 'fake_transport.sh'), str(folder)])} {{host}}"

@@ -10,7 +10,7 @@ from subprocess import PIPE
 import pytest
 
 from jobtop.actions import audit
-from tests.support.hosts import WayIn
+from tests.support.hosts import FakeTransport
 from tests.support.processes import JOBTOP, is_alive, run_jobtop
 from tests.support.terminal import DOWN, END, ENTER, ESCAPE, Terminal
 
@@ -54,7 +54,7 @@ def test_every_command_prints_any_name_as_text_with_no_home_and_few_descriptors(
     now = "-p", pid, "--seconds", 0, "--metadata", tmp_path / "runs"
     for status, *command in [
         (0, "snapshot", *now),
-        (0, "snapshot", *now, *WayIn(tmp_path).options("far")),
+        (0, "snapshot", *now, *FakeTransport(tmp_path).options("far")),
         (0, "watch", "--json", "--count", 1, "-p", pid, "--interval", 0.05),
         (1, "check", *now),
         (0, "metrics", *now),
@@ -94,7 +94,7 @@ def visit(terminal, *steps):
 def test_any_name_stays_text_on_another_hosts_screens_and_in_a_replay(hostile, tmp_path):
     options = "-p", hostile[0], "--metadata", tmp_path / "runs"
     row = rf"\n +{hostile[0]} .*{MARK}"
-    with Terminal(JOBTOP, *options, *WayIn(tmp_path).options("far"), size=(160, 40)) as terminal:
+    with Terminal(JOBTOP, *options, *FakeTransport(tmp_path).options("far"), size=(160, 40)) as terminal:
         terminal.wait_for(rf"far .*{MARK}")
         visit(
             terminal,

@@ -12,7 +12,7 @@ import pytest
 
 from jobtop.sources.linux.procfs import Procfs
 from tests.support.collecting import HOOKED, gc, start_garbage
-from tests.support.hosts import WayIn
+from tests.support.hosts import FakeTransport
 from tests.support.metadata import DAY, NO_PID, write
 from tests.support.namespaces import unshare_command
 from tests.support.needs import needs, needs_root
@@ -26,7 +26,7 @@ AT_ONCE = "--seconds", 0
 
 @pytest.fixture
 def transport(tmp_path):
-    return WayIn(tmp_path)
+    return FakeTransport(tmp_path)
 
 
 @pytest.fixture

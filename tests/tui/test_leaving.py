@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from jobtop.actions import audit
-from tests.support.hosts import WayIn, start_sshd
+from tests.support.hosts import FakeTransport, start_sshd
 from tests.support.metadata import Tao, verdict
 from tests.support.needs import RIGS, needs_program, needs_root
 from tests.support.processes import JOBTOP, is_alive, wait_until
@@ -68,7 +68,7 @@ def leave(terminal, ways):
     ids=repr,
 )
 def test_sigkill_follows_however_the_screen_is_left(stubborn, tmp_path, ways, remote):
-    options = WayIn(tmp_path).options("a") if remote else ()
+    options = FakeTransport(tmp_path).options("a") if remote else ()
     with Terminal(sys.executable, "-c", SHORT_GRACE, "-p", stubborn.pid, *options) as terminal:
         if remote:
             terminal.wait_for(r"\d/\d")

@@ -18,7 +18,7 @@ from jobtop.recording.format import Note, Origin
 from jobtop.recording.reader import Recording
 from jobtop.recording.writer import Writer
 from jobtop.sample import Launch
-from tests.support.hosts import WayIn
+from tests.support.hosts import FakeTransport
 from tests.support.metadata import write
 from tests.support.processes import JOBTOP, run_jobtop
 from tests.support.recordings import FIRST_PID, Machine
@@ -114,7 +114,7 @@ def test_a_command_for_findings_is_not_given_it_and_keeps_its_own(job, spawn, tm
 
 
 def test_another_host_does_not_show_it(job, tmp_path):
-    options = WayIn(tmp_path).options("node")
+    options = FakeTransport(tmp_path).options("node")
     assert_masked(said("snapshot", "--json", "--seconds", 0, "--attach", job.pid, *options))
 
 

@@ -54,7 +54,7 @@ class Host:
         self.retry_at: float | None = None  # like every time here, by this machine's monotonic clock
         self.version = self.banner = ""
         self.summary: Summary | None = None
-        self.heard: float | None = None  # the last tick
+        self.last_tick: float | None = None
         self.memory, self.gpu_memory, self.job_memory = History(), History(), History()
         self.tried = threading.Event()  # the first connection is ready, or has failed
         self._transport, self._timeout = transport, timeout
@@ -73,9 +73,9 @@ class Host:
 
     def age(self) -> float | None:
         """Seconds since the last update, or None while the data is fresh."""
-        if self.heard is None:
+        if self.last_tick is None:
             return None
-        age = time.monotonic() - self.heard
+        age = time.monotonic() - self.last_tick
         return age if self.fault or age > 3 * self._interval + SLACK_SECONDS else None
 
     def with_host_option(self, advice: str) -> str:
@@ -121,7 +121,9 @@ class Host:
             fault = self._connect()
             if not reconnect:
                 return
-            if self.heard and self.heard - began > STABLE_SECONDS:  # one that fails soon must still back off
+            if (
+                self.last_tick and self.last_tick - began > STABLE_SECONDS
+            ):  # one that fails soon must still back off
                 wait = FIRST_WAIT
             # Hosts that failed together must not all come back in the same instant.
             pause = (LOGIN_WAIT if fault.state == NO_LOGIN else wait) * random.uniform(0.8, 1.2)
@@ -200,7 +202,7 @@ class Host:
                         self.fault = None
                 self.tried.set()
             case protocol.Tick(summary):
-                self.heard, self.fault = time.monotonic(), None
+                self.last_tick, self.fault = time.monotonic(), None
                 if summary:
                     self.summary = summary
                     self._add_to_history(summary)

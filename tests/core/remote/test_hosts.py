@@ -21,7 +21,7 @@ from jobtop.remote.host import Host, UnreachableError
 from jobtop.sample import ProcessId
 from jobtop.snapshot import Finding
 from jobtop.sources.linux.procfs import Procfs
-from tests.support.hosts import WayIn
+from tests.support.hosts import FakeTransport
 from tests.support.metadata import DAY, NO_PID, write
 from tests.support.processes import JOBTOP, is_alive, wait_until
 from tests.support.scripted import snapshot
@@ -37,7 +37,7 @@ serve(lambda start: live.LiveFeed(config.load()), silence=0.5)
 
 @pytest.fixture
 def transport(tmp_path):
-    return WayIn(tmp_path)
+    return FakeTransport(tmp_path)
 
 
 @pytest.fixture
@@ -115,8 +115,8 @@ def test_an_opened_host_brings_its_history_and_its_details(transport, spawn):
     pid = spawn.command("sleep", "60").pid
     with transport.connected(attach=(pid, None)) as host:
         host.want("summaries")
-        first = wait_until(lambda: host.heard)
-        wait_until(lambda: host.heard > first + 0.3)
+        first = wait_until(lambda: host.last_tick)
+        wait_until(lambda: host.last_tick > first + 0.3)
         with feed_of(host) as feed:
             opened = next(feed.snapshots())
             [process] = opened.processes

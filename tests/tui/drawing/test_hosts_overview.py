@@ -18,7 +18,7 @@ WELL = Summary(500, 38.0, 212 * GIB, 503 * GIB, 8, 571 * GIB, 640 * GIB, 97.0)
 
 def host(name, age=0, **fields):
     made = Host(name, Transport(list), protocol.Start())
-    made.summary, made.heard = replace(WELL, **fields), time.monotonic() - age
+    made.summary, made.last_tick = replace(WELL, **fields), time.monotonic() - age
     made.age = lambda: age or None
     return made
 

@@ -1,4 +1,4 @@
-"""The GC and reset dialogs of an opened host, with a real far side."""
+"""The GC and reset dialogs of an opened host, with a real remote jobtop."""
 
 import contextlib
 import os
@@ -10,14 +10,14 @@ from jobtop.config import Config
 from jobtop_tui.ui.app import JobtopApp
 from jobtop_tui.ui.screens.hosts import HostsScreen
 from tests.support.collecting import HOOKED, start_garbage
-from tests.support.hosts import WayIn
+from tests.support.hosts import FakeTransport
 from tests.support.metadata import DAY, NO_PID, write
 from tests.support.scripted import Driven
 
 
 @contextlib.asynccontextmanager
 async def opened(folder, name, pid, **start):
-    with WayIn(folder).connected(name, attach=(pid, None), **start) as host:
+    with FakeTransport(folder).connected(name, attach=(pid, None), **start) as host:
         host.want("summaries")
         async with JobtopApp(HostsScreen([host], None, Config())).run_test(size=(80, 24)) as pilot:
             ui = Driven(pilot, None, None)
@@ -67,7 +67,7 @@ async def test_a_screen_over_a_hosts_marks_old_data(spawn, tmp_path, key, title)
     async with opened(tmp_path, "gpu-07", spawn.command("sleep", "120").pid) as ui:
         await ui.press(key)
         await ui.wait_for(title)
-        transport = WayIn(tmp_path)
+        transport = FakeTransport(tmp_path)
         transport.set_down("gpu-07", True)
         os.kill(*transport.pids("gpu-07"), signal.SIGKILL)
         await ui.wait_for("s OLD")
