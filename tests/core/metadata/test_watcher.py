@@ -68,7 +68,7 @@ def test_a_hung_mount_is_reported_and_stops_no_other_folder(tmp_path, watching, 
 
     monkeypatch.setattr(os, "scandir", hang)
     monkeypatch.setattr(folder_watch, "HUNG", 0.5)
-    monkeypatch.setattr(watcher, "PATIENCE", 0.1)
+    monkeypatch.setattr(watcher, "TIMEOUT", 0.1)
     watched = watching(tmp_path / "hung", tmp_path / "fine")
     assert str(tmp_path / "hung") in [file.path for file in watched.files(wait=0.01)]
     wait_until(lambda: [file.verdict for file in watched.files()] == ["stale", "unreadable"])

@@ -1,6 +1,6 @@
 import pytest
 
-from jobtop.sources.linux.cgroups import Cgroups, membership
+from jobtop.sources.linux.cgroups import Cgroups, may_have_been_throttled, membership
 from jobtop.sources.linux.host import read_host
 from jobtop.sources.linux.procfs import Procfs
 
@@ -105,3 +105,13 @@ def test_a_missing_file_makes_its_own_figure_unknown_and_no_other(machine):
 def test_membership(machine, tmp_path, text, expected):
     machine(V2, {"proc/7/cgroup": text})
     assert membership(Procfs(f"{tmp_path}/proc"), 7) == expected
+
+
+@pytest.mark.parametrize(
+    ("mounts", "line"), [(V2, "0::"), ([("/", "cg", "cgroup cgroup rw,cpu,cpuacct")], "3:cpu,cpuacct:")]
+)
+@pytest.mark.parametrize(("path", "expected"), [("/free/a", False), ("/capped/a", True), ("/../a", True)])
+def test_a_cpu_quota_that_paused_any_ancestor_counts(machine, tmp_path, mounts, line, path, expected):
+    stats = {"cg/free/cpu.stat": "nr_throttled 0\n", "cg/capped/cpu.stat": "nr_throttled 4\n"}
+    machine(mounts, stats | {"proc/7/cgroup": f"{line}{path}\n"})
+    assert may_have_been_throttled(Procfs(f"{tmp_path}/proc"), 7) == expected

@@ -112,7 +112,7 @@ class Peaks:
         for process in processes:
             last = self._seen.get(process.pid)
             try:
-                child_faults = int(self._procfs.read_stat(process.pid).rpartition(b")")[2].split()[8])
+                child_faults = int(self._procfs.stat_fields(process.pid)[8])
                 high = peak_rss(self._procfs, process.pid)
             except OSError:
                 continue

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from jobtop.cgroup_paths import lineage
+from jobtop.cgroup_paths import is_within, lineage
 from jobtop.sample import CgroupSample
 from jobtop.sources.linux.host import lazily_freed, stalled_percent
 from jobtop.sources.linux.mounts import read_mounts
@@ -32,12 +32,29 @@ def membership(procfs: Procfs, pid: int, folder: str = "") -> tuple[str | None, 
         return None, None
 
 
-@functools.lru_cache(maxsize=1024)
-def _parse_membership(text: bytes) -> tuple[str | None, str | None]:
+def may_have_been_throttled(procfs: Procfs, pid: int) -> bool:
+    """Whether a CPU quota may ever have paused a process's cgroup or one above it."""
+    paths = _paths_by_controller(procfs.read(pid, "cgroup"))
+    v1, path = "cpu" in paths, paths.get("cpu", paths.get("", "/"))
+    for mount in read_mounts(procfs.root):
+        has_cpu = mount.kind == "cgroup" and "cpu" in mount.options if v1 else mount.kind == "cgroup2"
+        if has_cpu and is_within(path, mount.root) and "/../" not in f"{path}/":
+            visible = (above[len(mount.root) :] for above in lineage(path) if is_within(above, mount.root))
+            return any(_finite(_table(f"{mount.point}/{p}/cpu.stat").get(b"nr_throttled")) for p in visible)
+    return True
+
+
+def _paths_by_controller(text: bytes) -> dict[str, str]:
     paths: dict[str, str] = {}
     for line in filter(None, os.fsdecode(text).split("\n")):  # a name may hold any other line break
         controllers, _, path = line.partition(":")[2].partition(":")
         paths |= dict.fromkeys(controllers.split(","), path.removesuffix(" (deleted)"))
+    return paths
+
+
+@functools.lru_cache(maxsize=1024)
+def _parse_membership(text: bytes) -> tuple[str | None, str | None]:
+    paths = _paths_by_controller(text)
     memory = paths.get("memory", paths.get(""))
     deepest = max([memory or "/", *paths.values()], key=lambda path: len(lineage(path)))
     # A path with `..` lies outside jobtop's cgroup namespace: it still names a pod, but cannot be read.

@@ -3,12 +3,32 @@
 import contextlib
 import functools
 import os
+import stat
 from collections.abc import Iterable, Iterator
 
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.sources.linux.procfs import Procfs
 
 _GPU_DEVICES = ("/dev/nvidia-uvm", *(f"/dev/nvidia{digit}" for digit in range(10)))
+
+READ, WRITE = stat.S_IRUSR, stat.S_IWUSR
+
+
+class Holders:
+    """Which processes hold each unnamed pipe and each socket, among those that have been added."""
+
+    def __init__(self) -> None:
+        self._links: dict[str, list[tuple[int, str]]] = {}
+
+    def add(self, pid: int, files: Iterable[tuple[str, str]]) -> None:
+        """Add a process with its `open_files`."""
+        for link, path in files:
+            if path.startswith(("pipe:", "socket:")):
+                self._links.setdefault(path, []).append((pid, link))
+
+    def of(self, path: str, access: int = READ | WRITE) -> set[int]:
+        """The pids that have it open with this access."""
+        return {pid for pid, link in self._links.get(path, ()) if is_open_for(link, access)}
 
 
 def open_files(procfs: Procfs, pid: int) -> Iterator[tuple[str, str]]:
@@ -29,6 +49,18 @@ def open_files(procfs: Procfs, pid: int) -> Iterator[tuple[str, str]]:
 def open_under(procfs: Procfs, pid: int, prefix: str | tuple[str, ...]) -> Iterator[str]:
     """The links to paths that start so."""
     return (link for link, path in open_files(procfs, pid) if path.startswith(prefix))
+
+
+def is_open_for(link: str, access: int) -> bool:
+    """Whether a descriptor is open to READ or to WRITE, which the mode of its link says."""
+    try:
+        return bool(os.lstat(link).st_mode & access)
+    except OSError:
+        return False
+
+
+def is_standard_stream(link: str) -> bool:
+    return link.endswith(("/0", "/1", "/2"))
 
 
 def gpu_holders_among(procfs: Procfs, processes: Iterable[ProcessId]) -> tuple[ProcessId, ...]:
@@ -52,5 +84,5 @@ def without_pipe_to_parent(procfs: Procfs, processes: Iterable[ProcessSample]) -
 
 def _pipes(procfs: Procfs, pid: int) -> set[str]:
     """Besides its standard streams, which any ancestor may have handed down."""
-    others = (path for link, path in open_files(procfs, pid) if not link.endswith(("/0", "/1", "/2")))
+    others = (path for link, path in open_files(procfs, pid) if not is_standard_stream(link))
     return {path for path in others if path.startswith("pipe:")}

@@ -6,6 +6,8 @@ import re
 from jobtop.sample import HostSample
 from jobtop.sources.linux.procfs import TICKS, read_file
 
+SHM_FOLDER = "/dev/shm"
+
 _MEMORY = re.compile(
     rb"^(Mem\w+|Swap\w+|Buffers|Cached|AnonPages|Shmem|(?:A|Ina)ctive\(file\)): +(\d+)", re.MULTILINE
 )
@@ -13,7 +15,7 @@ _STALLED = re.compile(rb"full avg10=([\d.]+)")
 _OOM_KILLS = re.compile(rb"\noom_kill (\d+)")
 
 
-def read_host(proc: str = "/proc", shm: str = "/dev/shm") -> HostSample:
+def read_host(proc: str = "/proc", shm: str = SHM_FOLDER) -> HostSample:
     memory = {name: int(kib) << 10 for name, kib in _MEMORY.findall(_text(f"{proc}/meminfo"))}
     # user, nice, system, idle, iowait, irq, softirq and steal; guest time is already in user
     ticks = [int(field) for field in _text(f"{proc}/stat", 256).split()[1:9]]

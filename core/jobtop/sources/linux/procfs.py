@@ -1,6 +1,7 @@
 """Reads one process from /proc. A process that is gone raises ProcessLookupError, one that is hidden
 raises PermissionError, and a zombie is a state like any other."""
 
+import contextlib
 import functools
 import os
 import re
@@ -72,6 +73,15 @@ class Procfs:
         except FileNotFoundError:
             raise ProcessLookupError(pid) from None
 
+    def link(self, pid: int, name: str) -> str:
+        """The path that `exe` or `cwd` shows. It asks no file system, so a dead mount cannot block it."""
+        with contextlib.suppress(FileNotFoundError):
+            return os.readlink(f"{self.root}/{pid}/{name}")
+        if thread := self.live_thread(pid):  # its main thread has ended
+            with contextlib.suppress(FileNotFoundError):
+                return os.readlink(f"{self.root}/{pid}/task/{thread}/{name}")
+        raise ProcessLookupError(pid)
+
     def stat(self, pid: int, before: ProcessSample | None = None) -> ProcessSample:
         """What `stat` says, with the other fields kept from `before` if that is the same process."""
         return self.parse_stat(pid, self.read_stat(pid), before)
@@ -79,12 +89,16 @@ class Procfs:
     def read_stat(self, pid: int, folder: str = "") -> bytes:
         return self.read(pid, f"{folder}stat", 2048)
 
+    def stat_fields(self, pid: int, folder: str = "") -> list[bytes]:
+        """The fields of `stat` that follow the name. The state is the first."""
+        return _stat_fields(pid, self.read_stat(pid, folder))[1]
+
     def parse_stat(self, pid: int, text: bytes, before: ProcessSample | None) -> ProcessSample:
         name, fields = _stat_fields(pid, text)
         threads = int(fields[17])
         if fields[0] == b"Z" and threads > 1 and (thread := self.live_thread(pid)):
             # Only its main thread has ended. It holds all its memory, and it can be killed.
-            live = _stat_fields(pid, self.read_stat(pid, f"task/{thread}/"))[1]
+            live = self.stat_fields(pid, f"task/{thread}/")
             fields[0], fields[20:22], fields[25] = live[0], live[20:22], live[25]
         start_time = round(self._boot_time + int(fields[19]) / TICKS, 2)
         flags, rss_limit = int(fields[6]), int(fields[22])
@@ -178,10 +192,15 @@ class Procfs:
     def live_thread(self, pid: int) -> int | None:
         """A thread other than the main one."""
         try:
-            threads = map(int, os.listdir(f"{self.root}/{pid}/task"))
-        except FileNotFoundError:
+            return next((thread for thread in self.threads(pid) if thread != pid), None)
+        except ProcessLookupError:
             return None
-        return next((thread for thread in threads if thread != pid), None)
+
+    def threads(self, pid: int) -> list[int]:
+        try:
+            return list(map(int, os.listdir(f"{self.root}/{pid}/task")))
+        except FileNotFoundError:
+            raise ProcessLookupError(pid) from None
 
     def _wait_status(self, pid: int, fields: list[bytes]) -> int | None:
         """Without ptrace access the kernel reports 0, which would make a crash look like success."""

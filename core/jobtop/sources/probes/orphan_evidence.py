@@ -7,17 +7,18 @@ import re
 import stat
 import struct
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from jobtop.background import Background
 from jobtop.sample import OrphanEvidence, ProcessId, ProcessSample, ThreadState
-from jobtop.sources.linux.descriptors import open_files
+from jobtop.sources.linux.descriptors import READ, WRITE, Holders, is_open_for, is_standard_stream, open_files
 from jobtop.sources.linux.procfs import Procfs
-from jobtop.sources.linux.socket_uses import Use, socket_uses, unix_peer
-from jobtop.sources.probes.thread_idle import Scheduler
+from jobtop.sources.linux.sockets import Sockets, SocketTables, socket_inodes, unix_peer
+from jobtop.sources.linux.syscalls import FUTEX_PRIVATE, kernel_function, read_memory, read_syscall
+from jobtop.sources.probes.thread_idle import IdleTimes
 
 LOOK_SECONDS = 10
 SOONEST_SECONDS = 2  # between looks, when a new process is asked about
@@ -26,7 +27,7 @@ WATCH_SECONDS = 0.25  # for which a look watches whether a process writes
 WAIT_SECONDS, POLL_SECONDS = 5, 0.005
 
 _WRITTEN = re.compile(rb"\n(?:wchar|write_bytes): (\d+)")
-_FUTEX_PRIVATE, _TIMER_ABSTIME = 128, 1
+_TIMER_ABSTIME = 1
 _NO_FILES = ("/dev/", "/proc/", "/sys/", "/memfd:")
 
 
@@ -34,7 +35,7 @@ class _End(NamedTuple):
     """One end of a pipe or a socket, as a link in /proc/PID/fd shows it."""
 
     path: str
-    access: int  # S_IRUSR or S_IWUSR
+    access: int  # READ or WRITE
 
 
 class EvidenceReader:
@@ -98,15 +99,15 @@ def read_evidence(
 
 class _Look:
     def __init__(self, procfs: Procfs) -> None:
-        self._procfs, self._scheduler = procfs, Scheduler(procfs)
-        self._uses: dict[str, dict[int, Use]] = {}  # by network namespace
-        self._holders: dict[str, list[tuple[int, str]]] | None = None  # by path
+        self._procfs, self._idle_times = procfs, IdleTimes(procfs)
+        self._sockets = SocketTables(procfs)
+        self._holders: Holders | None = None  # of every process, so it is read only if needed
 
     def at(self, process: ProcessSample, written_before: int) -> OrphanEvidence:
         procfs, pid = self._procfs, process.pid
         files = dict(open_files(procfs, pid))
-        own = {link: path for link, path in files.items() if not link.endswith(("/0", "/1", "/2"))}
-        threads = list(map(int, os.listdir(f"{procfs.root}/{pid}/task")))
+        own = {link: path for link, path in files.items() if not is_standard_stream(link)}
+        threads = procfs.threads(pid)
         kinds, peers, on_fifo = set[ThreadState](), set[int](), False
         for thread in threads:
             kind, ends = self._wait(process, thread, files)
@@ -116,9 +117,10 @@ class _Look:
             peers.update(*holders)
             on_fifo |= kind == "reading" and any(end.path.startswith("/") for end in ends)
         written, stored = _written(procfs, pid)
-        uses = self._socket_uses(pid, files.values())
+        inodes = socket_inodes(files.values())
+        sockets = self._sockets.of(pid) if inodes else Sockets()
         pipes = len({path for path in own.values() if path.startswith("pipe:")})
-        no_input = any(path == os.devnull and not _access(link) & stat.S_IWUSR for link, path in own.items())
+        no_input = any(path == os.devnull and not is_open_for(link, WRITE) for link, path in own.items())
         evidence = OrphanEvidence(
             process.id,
             threads=frozenset(kinds),
@@ -126,9 +128,9 @@ class _Look:
             wrote=written > 0,
             writes_files=stored > 0 or (written > 0 and any(_is_output(*file) for file in own.items())),
             writing=written != written_before,
-            listens=on_fifo or "listens" in uses,
-            listens_to_job="listens-to-job" in uses,
-            connected="connected" in uses,
+            listens=on_fifo or bool(inodes & sockets.listening),
+            listens_to_job=bool(inodes & sockets.internal),
+            connected=bool(inodes & sockets.connected),
             multiprocessing=no_input and pipes >= 2,
             pipes=pipes,
             semaphores=_semaphores(procfs, pid),
@@ -139,16 +141,14 @@ class _Look:
         self, process: ProcessSample, thread: int, files: dict[str, str]
     ) -> tuple[ThreadState, list[_End]]:
         """What it waits for, and the ends whose holders could wake it."""
-        procfs, task = self._procfs, f"task/{thread}/"
-        state = procfs.read_stat(process.pid, task).rpartition(b")")[2].split()[0]
+        state = self._procfs.stat_fields(process.pid, f"task/{thread}/")[0]
         if state != b"S":
             return "stopped" if state == b"T" else "running", []
-        function = procfs.read(process.pid, f"{task}wchan").decode(errors="replace")
-        arguments = _arguments(procfs, process.pid, task)
+        function, arguments = _blocked_in(self._procfs, process.pid, thread)
         if "futex" in function:
             if arguments and arguments[3]:  # its timeout
                 return "other", []
-            return "own-lock" if arguments and arguments[1] & _FUTEX_PRIVATE else "lock", []
+            return "own-lock" if arguments and arguments[1] & FUTEX_PRIVATE else "lock", []
         if function == "do_wait":
             return "child", []
         blocked_on = {
@@ -159,23 +159,16 @@ class _Look:
 
     def _holders_of(self, end: _End) -> set[int]:
         if self._holders is None:
-            self._holders = {}
-            for pid, link, path in _channels(self._procfs):
-                self._holders.setdefault(path, []).append((pid, link))
-        return {pid for pid, link in self._holders.get(end.path, ()) if _access(link) & end.access}
-
-    def _socket_uses(self, pid: int, paths: Collection[str]) -> set[Use | None]:
-        if not (inodes := [int(path[8:-1]) for path in paths if path.startswith("socket:[")]):
-            return set()
-        network = os.readlink(f"{self._procfs.root}/{pid}/ns/net")
-        if network not in self._uses:
-            self._uses[network] = socket_uses(self._procfs, pid)
-        return set(map(self._uses[network].get, inodes))
+            self._holders = Holders()
+            for pid in self._procfs.pids():
+                with contextlib.suppress(PermissionError):
+                    self._holders.add(pid, open_files(self._procfs, pid))
+        return self._holders.of(end.path, end.access)
 
     def _with_times(
         self, evidence: OrphanEvidence, process: ProcessSample, threads: list[int]
     ) -> OrphanEvidence:
-        resting = {thread: self._scheduler.thread(process, thread) for thread in threads}
+        resting = {thread: self._idle_times.thread(process, thread) for thread in threads}
         if not (main := resting.get(process.pid)) or not all(resting.values()):
             return evidence
         queued = 0.0
@@ -193,13 +186,12 @@ def _blocked_ends(function: str, files: dict[str, str]) -> tuple[ThreadState, li
     """Where the descriptor is not known, `files` has all of them, and each that fits counts."""
     if function.endswith(("pipe_read", "pipe_write")):
         reads = function.endswith("read")
-        own, other = (stat.S_IRUSR, stat.S_IWUSR) if reads else (stat.S_IWUSR, stat.S_IRUSR)
+        own, other = (READ, WRITE) if reads else (WRITE, READ)
         # Anybody can open a named pipe later, so a path counts as an end that is out of sight.
-        pipes = [path for link, path in files.items() if _access(link) & own and _may_be_pipe(link, path)]
+        pipes = [path for link, path in files.items() if is_open_for(link, own) and _may_be_pipe(link, path)]
         return "reading" if reads else "writing", [_End(path, other) for path in pipes]
     if function.startswith(("unix_stream_", "sock_alloc_send")):
-        inodes = [int(path[8:-1]) for path in files.values() if path.startswith("socket:[")]
-        ends = [_End(f"socket:[{unix_peer(inode)}]", stat.S_IRUSR) for inode in inodes]
+        ends = [_End(f"socket:[{unix_peer(inode)}]", READ) for inode in socket_inodes(files.values())]
         return "reading" if function.startswith("unix") else "writing", ends
     return "other", []
 
@@ -210,52 +202,35 @@ def _may_be_pipe(link: str, path: str) -> bool:
     return False
 
 
-def _channels(procfs: Procfs) -> Iterator[tuple[int, str, str]]:
-    """Every visible descriptor of an unnamed pipe or a socket."""
-    for pid in procfs.pids():
-        with contextlib.suppress(PermissionError):
-            for link, path in open_files(procfs, pid):
-                if path.startswith(("pipe:", "socket:")):
-                    yield pid, link, path
-
-
-def _arguments(procfs: Procfs, pid: int, task: str) -> list[int]:
-    """Those of the system call that it is in. They take the right to trace it, which Yama may deny."""
+def _blocked_in(procfs: Procfs, pid: int, thread: int) -> tuple[str, tuple[int, ...]]:
+    """A thread's kernel function, and the arguments of its system call unless Yama denies them."""
     try:
-        fields = procfs.read(pid, f"{task}syscall").split()
+        arguments = read_syscall(procfs, pid, thread).arguments
     except (PermissionError, ProcessLookupError):
-        return []
-    return [int(field, 16) for field in fields[1:7]] if len(fields) > 7 else []
+        arguments = ()
+    # Read second: it is blank while a sleeper is still on a run queue, and the first read waits that out.
+    return kernel_function(procfs, pid, thread), arguments
 
 
 def _end_of_sleep(procfs: Procfs, pid: int, began: float) -> float | None:
     """For nanosleep, clock_nanosleep, and the select with which Python slept before 3.11."""
-    function, arguments = procfs.read(pid, "wchan"), _arguments(procfs, pid, "")
+    function, arguments = _blocked_in(procfs, pid, pid)
     with contextlib.suppress(OSError, IndexError, OverflowError, struct.error):
-        if b"nanosleep" in function:
+        if "nanosleep" in function:
             has_clock = arguments[0] <= time.CLOCK_TAI
             address = arguments[2 if has_clock else 0]
             if has_clock and arguments[1] & _TIMER_ABSTIME:
                 began = procfs.clock() - time.clock_gettime(arguments[0])
-        elif (b"select" in function or b"poll_schedule" in function) and not arguments[0]:
+        elif ("select" in function or "poll_schedule" in function) and not arguments[0]:
             address = arguments[4]
         else:
             return None
-        with open(f"{procfs.root}/{pid}/mem", "rb", buffering=0) as memory:
-            return float(round(began + struct.unpack("q", os.pread(memory.fileno(), 8, address))[0]))
+        return float(round(began + struct.unpack("q", read_memory(procfs, pid, address, 8))[0]))
     return None
 
 
-def _access(link: str) -> int:
-    """The link's own mode says how the file was opened."""
-    try:
-        return os.lstat(link).st_mode
-    except OSError:
-        return 0
-
-
 def _is_output(link: str, path: str) -> bool:
-    return path.startswith("/") and not path.startswith(_NO_FILES) and bool(_access(link) & stat.S_IWUSR)
+    return path.startswith("/") and not path.startswith(_NO_FILES) and is_open_for(link, WRITE)
 
 
 def _written(procfs: Procfs, pid: int) -> tuple[int, int]:

@@ -14,19 +14,19 @@ from msgspec.structs import replace
 
 from jobtop.sample import ShmFile
 from jobtop.sources.linux.descriptors import open_under
+from jobtop.sources.linux.host import SHM_FOLDER
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import MIB
 
 if TYPE_CHECKING:
     from jobtop.sources.probes.shm_use import Opens
 
-FOLDER = "/dev/shm"
 MIN_SIZE = MIB
 MAX_ENTRIES = 20_000  # a data set that was copied there can have millions
 MAX_FILES = 500  # the largest
 CPU_SHARE = 0.001  # reading every process's descriptors and maps may cost this much of a CPU
 
-_MAPPED = re.compile(rb" (\d+) +%b/" % FOLDER.encode())
+_MAPPED = re.compile(rb" (\d+) +%b/" % SHM_FOLDER.encode())
 
 
 class Shm:
@@ -112,7 +112,7 @@ class Shm:
 
     def _held_by(self, pid: int) -> set[int]:
         held = set()
-        for link in open_under(self._procfs, pid, f"{FOLDER}/"):
+        for link in open_under(self._procfs, pid, f"{SHM_FOLDER}/"):
             with contextlib.suppress(FileNotFoundError):
                 held.add(os.stat(link).st_ino)
         maps = self._maps(pid)
@@ -126,7 +126,7 @@ class Shm:
 
 
 def _entries() -> Iterator[tuple[str, os.stat_result]]:
-    folders = [FOLDER]
+    folders = [SHM_FOLDER]
     while folders:
         with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
             for entry in entries:

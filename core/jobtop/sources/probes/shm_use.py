@@ -9,8 +9,8 @@ import time
 from collections.abc import Collection, Iterator, Mapping
 
 from jobtop.sources.linux.descriptors import open_files
+from jobtop.sources.linux.host import SHM_FOLDER
 from jobtop.sources.linux.procfs import Procfs
-from jobtop.sources.probes.shm import FOLDER
 from jobtop.units import MINUTE
 
 FIRST_WATCH_SECONDS = 1.2  # a command that looks only once would otherwise see no open at all
@@ -95,13 +95,13 @@ def _places(procfs: Procfs, pid: int) -> Iterator[str]:
     with contextlib.suppress(OSError):
         yield os.readlink(f"{procfs.root}/{pid}/cwd")
         yield _PAST.sub("", _text(procfs, pid, "environ"))
-        yield from (path for _, path in open_files(procfs, pid) if path.startswith(FOLDER))
+        yield from (path for _, path in open_files(procfs, pid) if path.startswith(SHM_FOLDER))
 
 
 def _works_in_shm(procfs: Procfs, pid: int, arguments: str) -> bool:
     """A shell that someone left there has no operand, and does not count."""
     words = [word.rstrip("/") for word in re.split("[\0=]", arguments)[1:] if word[:1] not in {"", "-"}]
-    return FOLDER in words or (bool(words) and os.readlink(f"{procfs.root}/{pid}/cwd") == FOLDER)
+    return SHM_FOLDER in words or (bool(words) and os.readlink(f"{procfs.root}/{pid}/cwd") == SHM_FOLDER)
 
 
 def _text(procfs: Procfs, pid: int, name: str) -> str:

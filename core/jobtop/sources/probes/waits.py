@@ -1,16 +1,15 @@
 """What the threads of a few processes are blocked on, and which of those processes could wake them."""
 
 import contextlib
-import os
 import re
 import time
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from jobtop.sample import Awaited, ProcessId, ProcessSample, Wait
-from jobtop.sources.linux.descriptors import open_files
+from jobtop.sources.linux.descriptors import READ, WRITE, Holders, open_files
 from jobtop.sources.linux.procfs import TICKS, Procfs
-from jobtop.sources.linux.sockets import SocketTables
+from jobtop.sources.linux.sockets import SocketTables, socket_inodes
 from jobtop.sources.linux.syscalls import Call, blocked_call
 
 TRIES, RETRY_SECONDS = 5, 0.01  # for a thread that is caught in a moment awake
@@ -56,15 +55,14 @@ class _Family:
     def __init__(self, procfs: Procfs, processes: Collection[ProcessSample]) -> None:
         self._procfs, self._sockets = procfs, SocketTables(procfs)
         self._files: dict[int, dict[int, str]] = {}  # by pid and descriptor
-        self._holders: dict[str, list[tuple[int, int]]] = {}  # the pids and descriptors of a pipe or a socket
+        self._holders = Holders()
         self._children: dict[int, list[int]] = {}
         for process in processes:
             self._children.setdefault(process.ppid, []).append(process.pid)
             with contextlib.suppress(PermissionError):
-                files = {int(link.rpartition("/")[2]): path for link, path in open_files(procfs, process.pid)}
-                self._files[process.pid] = files
-                for number, path in files.items():
-                    self._holders.setdefault(path, []).append((process.pid, number))
+                files = list(open_files(procfs, process.pid))
+                self._files[process.pid] = {int(link.rpartition("/")[2]): path for link, path in files}
+                self._holders.add(process.pid, files)
 
     def is_connected(self, pid: int) -> bool:
         tcp, own = self._sockets.of(pid).tcp, self._socket_inodes(pid)
@@ -107,10 +105,10 @@ class _Family:
     def _threads(self, pid: int) -> list[_Thread]:
         """The living ones, the oldest first."""
         threads = []
-        for thread in map(int, os.listdir(f"{self._procfs.root}/{pid}/task")):
+        for thread in self._procfs.threads(pid):
             with contextlib.suppress(ProcessLookupError):
-                fields = self._procfs.read_stat(pid, f"task/{thread}/").rpartition(b")")[2].split()
-                if not fields or fields[0] == b"Z":
+                fields = self._procfs.stat_fields(pid, f"task/{thread}/")
+                if fields[0] == b"Z":
                     continue
                 call = blocked_call(self._procfs, pid, thread)
                 for _ in range(TRIES if call.name == "running" and thread == pid else 0):
@@ -183,8 +181,7 @@ class _Family:
         """None if only the process itself can make this descriptor ready."""
         path = self._files[pid].get(number, "")
         if path.startswith("pipe:"):
-            ends = {holder for holder, end in self._holders[path] if self._writes(holder, end) != writes}
-            return _between(pid, ends, "input")
+            return _between(pid, self._holders.of(path, READ if writes else WRITE), "input")
         if path.startswith("socket:"):
             sockets, inode = self._sockets.of(pid), int(path[8:-1])
             if inode in sockets.internal:
@@ -203,17 +200,11 @@ class _Family:
             return "other", ()  # a driver, such as a GPU's
         return ("input", ()) if path else None  # a terminal or a FIFO, since other files are always ready
 
-    def _writes(self, pid: int, number: int) -> bool:
-        try:
-            return bool(os.lstat(f"{self._procfs.root}/{pid}/fd/{number}").st_mode & 0o200)
-        except OSError:
-            return False
-
     def _socket_inodes(self, pid: int) -> set[int]:
-        return {int(path[8:-1]) for path in self._files.get(pid, {}).values() if path.startswith("socket:")}
+        return socket_inodes(self._files.get(pid, {}).values())
 
     def _socket_holders(self, inodes: Iterable[int | None]) -> Iterator[int]:
-        return (holder for inode in inodes for holder, _ in self._holders.get(f"socket:[{inode}]", ()))
+        return (holder for inode in inodes for holder in self._holders.of(f"socket:[{inode}]"))
 
     def _tcp_peers(self, pid: int) -> tuple[int, ...]:
         tcp, own = self._sockets.of(pid).tcp, self._socket_inodes(pid)

@@ -1,6 +1,5 @@
 """Reads more about one process than a tick can afford. Each part may be denied, or may hang."""
 
-import os
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -13,6 +12,7 @@ from jobtop.sample import ProcessId, ProcessSample
 from jobtop.snapshot import Details, Interpreter
 from jobtop.sources.linux.descriptors import open_files
 from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.linux.syscalls import kernel_function
 from jobtop.sources.process.interpreter import interpreter_of
 from jobtop.sources.process.launch import read_launch
 from jobtop.sources.process.stacks import StackError, python_stack
@@ -43,7 +43,7 @@ def read_details(process: ProcessId, proc: str = "/proc") -> Details:
 
     launched = read("cgroup", lambda: _launched(procfs, process.pid)) or found
     interpreter = read("interpreter", lambda: interpreter_of(procfs, launched))
-    folder = read("folder", lambda: mask_text(os.readlink(f"{procfs.root}/{process.pid}/cwd")))
+    folder = read("folder", lambda: mask_text(procfs.link(process.pid, "cwd")))
     python, denied = interpreter and interpreter.runtime == "Python", unknown.get("folder") == DENIED
     if interpreter and denied:  # as are the files that tell of its environment, and its memory
         unknown.update(dict.fromkeys(("interpreter", "stack") if python else ("interpreter",), DENIED))
@@ -89,8 +89,7 @@ def _open_files(procfs: Procfs, pid: int) -> tuple[str, ...]:
 def _waits_on(procfs: Procfs, process: ProcessSample) -> str | None:
     if process.state not in {"sleeping", "disk-wait"}:
         return None
-    function = procfs.read(process.pid, "wchan").decode(errors="replace")
-    if function in {"", "0"}:
+    if not (function := kernel_function(procfs, process.pid, process.pid)):
         return None
     meanings = {
         "futex": "a lock or another thread",

@@ -5,14 +5,13 @@ and `signal.pause` is meant to return. So jobtop looks at what the thread waits 
 """
 
 import contextlib
-import os
 import re
 import struct
 from typing import Literal, NamedTuple
 
 from jobtop.sources.linux.credentials import read_credentials
 from jobtop.sources.linux.procfs import Procfs
-from jobtop.sources.linux.syscalls import blocked_call
+from jobtop.sources.linux.syscalls import Syscall, blocked_call, read_memory, read_syscall
 
 # The C library's wrappers take 15 words at most, so the address that they return to lies among these.
 STACK_WORDS = 32
@@ -43,7 +42,7 @@ class MainThread:
         self._first: _Progress | None = None
         self._running: _Progress | None = None  # at the last read, if it was running then
         self._code: list[tuple[int, int, str]] = []
-        self._judged: dict[bytes, bool] = {}
+        self._judged: dict[Syscall, bool] = {}
 
     def moment_for(self, signal: int) -> Moment | None:
         """What the thread does, if the signal would be harmless now. Ask every few milliseconds.
@@ -54,8 +53,7 @@ class MainThread:
         if read_credentials(procfs, pid).blocks(signal):
             return None
         switches = _SWITCHES.search(procfs.status(pid, f"task/{pid}/"))
-        if not (fields := procfs.read_stat(pid, f"task/{pid}/").rpartition(b")")[2].split()):
-            raise ProcessLookupError(pid)
+        fields = procfs.stat_fields(pid, f"task/{pid}/")
         now = _Progress(int(switches[1]) if switches else 0, int(fields[11]), int(fields[12]))
         self._first = self._first or now
         before, self._running = self._running, now if fields[0] == b"R" else None
@@ -67,19 +65,19 @@ class MainThread:
 
     def _blocked(self, came_round: bool, has_threads: bool, stopped: bool) -> Moment | None:
         try:
-            registers = self._procfs.read(self._pid, "syscall")
+            registers = read_syscall(self._procfs, self._pid, self._pid)
         except OSError:
-            registers = b""
-        if registers.startswith(b"-1 "):  # stopped between two calls
+            registers = None
+        if registers and registers.name == "none":  # stopped between two calls
             return "running"
         call = blocked_call(self._procfs, self._pid, self._pid)
         if not registers:
             # Without ptrace rights the caller cannot be seen, but a wait that keeps ending is made in a loop.
             return "running" if came_round and call.name in {*_REPEATED_CALLS, "unknown"} else None
         over = stopped and call.name in {"write", "other"}  # the stop has already ended it
-        if not (over or call.name in _REPEATED_CALLS) or registers.startswith(b"running"):
+        if not (over or call.name in _REPEATED_CALLS) or registers.name == "running":
             return None
-        *arguments, stack, instruction = (int(word, 16) for word in registers.split()[1:])
+        arguments = registers.arguments
         is_pause = call.name == "poll" and not any(arguments[:3]) and not call.timed
         # The garbage of the threads that it waits for is theirs, and may object to being finalized here.
         joins = call.name == "futex" and has_threads and not came_round
@@ -87,20 +85,18 @@ class MainThread:
             return None
         with contextlib.suppress(OSError):
             if self._judged.get(registers) is not False:
-                self._judged = {registers: self._called_by_interpreter(stack, instruction)}
-            if self._judged[registers] and self._procfs.read(self._pid, "syscall") == registers:
+                self._judged = {registers: self._called_by_interpreter(registers)}
+            if self._judged[registers] and read_syscall(self._procfs, self._pid, self._pid) == registers:
                 return "running" if over else "waiting"
         return None
 
-    def _called_by_interpreter(self, stack: int, instruction: int) -> bool:
+    def _called_by_interpreter(self, registers: Syscall) -> bool:
         """Whether all code that the top of the stack refers to is CPython's or the C library's."""
         self._code = self._code or self._read_code()
         layout = struct.Struct(f"{STACK_WORDS}P")
-        with open(f"{self._procfs.root}/{self._pid}/mem", "rb", buffering=0) as memory:
-            words = layout.unpack(os.pread(memory.fileno(), layout.size, stack).ljust(layout.size, b"\0"))
-        files = {
-            file for start, end, file in self._code for word in (instruction, *words) if start <= word < end
-        }
+        top = read_memory(self._procfs, self._pid, registers.stack, layout.size)
+        words = registers.instruction, *layout.unpack(top.ljust(layout.size, b"\0"))
+        files = {file for start, end, file in self._code for word in words if start <= word < end}
         callers = [file for file in files if not _C_LIBRARY.search(file)]
         return bool(callers) and all(map(_INTERPRETER.search, callers))
 
