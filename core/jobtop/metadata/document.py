@@ -82,7 +82,7 @@ class Document:
             except ValueError as error:
                 raise UnreadableError(f"it is torn, or not JSON: {error}") from None
         else:
-            values = yaml_text.values(self._text)
+            values = yaml_text.parse(self._text)[0]
         if not isinstance(values, dict):
             raise UnreadableError("it holds no keys and values")
         return values

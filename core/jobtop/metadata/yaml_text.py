@@ -13,9 +13,6 @@ DEEPEST = 100
 _Loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,18})")
-_FLAT_LINE = re.compile(
-    r"^(\w{1,99}): (?:([\w/](?:[\w/.%@+-]|:/)*)|'([ -&(-~]*)'|(\[\]))$", re.ASCII | re.MULTILINE
-)
 _PLAIN = re.compile(r"[A-Za-z][\w-]*")
 
 
@@ -26,14 +23,6 @@ class _Mapping:
         self.path = path  # None inside a sequence
         self.values: dict[str, Any] = {}
         self.key: Any = None  # the event of the key that awaits its value
-
-
-def values(text: str) -> Any:
-    """Flat files like MLflow's come by the thousand, and a pattern reads them four times as fast."""
-    lines = _FLAT_LINE.findall(text)
-    if len(lines) != text.count("\n") or not text.endswith("\n"):
-        return parse(text)[0]
-    return {key: _typed(plain) if plain else [] if empty else quoted for key, plain, quoted, empty in lines}
 
 
 def parse(text: str) -> tuple[Any, dict[tuple[str, ...], tuple[int, int, int]]]:

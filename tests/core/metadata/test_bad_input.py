@@ -4,11 +4,10 @@ import re
 import uuid
 
 import pytest
-import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from jobtop.metadata import dates, files, walk, yaml_text
+from jobtop.metadata import dates, files, walk
 from jobtop.metadata.document import Document
 from jobtop.metadata.formats import built_in
 from jobtop.metadata.walk import ENOUGH_DATA
@@ -171,17 +170,6 @@ def test_an_edit_of_json_changes_one_value_and_no_other_byte(others, indent, asc
 )
 def test_an_edit_of_yaml_keeps_comments_quotes_and_line_ends(before, after):
     assert Document(before.encode(), "a.yaml").edited({("state",): "failed"}).decode() == after
-
-
-@settings(deadline=None)
-@given(
-    st.dictionaries(
-        st.text("ab_1", min_size=1), st.text("a1/:.'-#% ", max_size=5) | JSON, min_size=1, max_size=3
-    )
-)
-def test_the_quick_reader_of_flat_yaml_agrees_with_the_parser(values):
-    text = yaml.safe_dump(values)
-    assert yaml_text.values(text) == yaml_text.parse(text)[0]
 
 
 def test_a_yaml_value_that_another_key_shares_is_not_edited():
