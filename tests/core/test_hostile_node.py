@@ -20,7 +20,7 @@ from tests.support.processes import run_jobtop, wait_until
 NAMELESS = 54321
 # Imports come first, since the interpreter may be in a folder that only root can enter.
 AS_NAMELESS_USER = f"""
-import json, os, resource, subprocess, msgspec
+import json, os, resource, subprocess, msgspec, psutil
 from jobtop import Monitor
 from jobtop.sources.process.details import read_details
 Monitor().snapshot()
@@ -68,13 +68,13 @@ def test_a_user_has_one_name_everywhere_however_late_the_directory_answers(monke
     """`--user` and `kill --orphans` select processes by comparing names."""
     answer = threading.Event()
     monkeypatch.setattr(users, "_names", {})
-    monkeypatch.setattr(users, "WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(users, "TIMEOUT_SECONDS", 0.01)
     monkeypatch.setattr("pwd.getpwuid", lambda uid: answer.wait() and SimpleNamespace(pw_name=f"u{uid}"))
     with contextlib.closing(users.Users()) as listed:
         assert listed.name(7) == users.user_name(7) == "7"
         answer.set()
         assert wait_until(listed.learned) == {7: "7"}
-        monkeypatch.setattr(users, "WAIT_SECONDS", 30)
+        monkeypatch.setattr(users, "TIMEOUT_SECONDS", 30)
         assert users.user_name(8) == listed.name(8) == "u8"
 
 
@@ -105,7 +105,7 @@ def test_a_suspend_is_a_gap_and_no_burst_of_cpu(spawn, monkeypatch):
 
 def test_a_directory_that_does_not_answer_holds_up_no_choice_of_user(monkeypatch):
     never = threading.Event()
-    monkeypatch.setattr(users, "WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(users, "TIMEOUT_SECONDS", 0.05)
     monkeypatch.setattr(users, "_names", {})
     for lookup in ("getpwnam", "getpwuid"):
         monkeypatch.setattr(users.pwd, lookup, lambda _: never.wait() and {}[0])

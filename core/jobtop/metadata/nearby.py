@@ -26,7 +26,7 @@ def nearby(
     for process in processes:
         with contextlib.suppress(OSError):
             if len(found) < MAX_FOLDERS and machine.is_running(process):
-                found[machine.folder_of(process.pid)] = []
+                found[machine.procfs.link(process.pid, "cwd")] = []
     found.pop("/", None)
 
     def search(root: str) -> None:

@@ -18,9 +18,9 @@ from jobtop.metadata.files import is_inside
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.sources.linux import visibility
 from jobtop.sources.linux.descriptors import open_files
-from jobtop.sources.linux.environment import environment_of
 from jobtop.sources.linux.mounts import Mount, read_mounts
 from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.process import info
 
 # Any other kind may be shared with other machines, which is the safe thing to assume.
 LOCAL = frozenset({"bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"})
@@ -177,11 +177,8 @@ class ProcessIndex:
         found = self._locks.get((file.st_dev, file.st_ino), ())
         return self._among([lock.pid for lock in found if lock.waiting])
 
-    def folder_of(self, pid: int) -> str:
-        return os.readlink(f"{self.procfs.root}/{pid}/cwd")
-
     def variable(self, pid: int, name: str) -> str:
-        return (within(1, partial(environment_of, self.procfs, pid)) or {}).get(name, "")
+        return (within(1, partial(info.environment, pid)) or {}).get(name, "")
 
     @cached_property
     def pythons(self) -> list[Python]:
@@ -190,7 +187,7 @@ class ProcessIndex:
             for process in self._processes:
                 with contextlib.suppress(OSError):
                     # Not its name, which is the script's when that was run through its first line.
-                    program = os.readlink(f"{self.procfs.root}/{process.pid}/exe")
+                    program = self.procfs.link(process.pid, "exe")
                     if os.path.basename(program).startswith("python"):
                         background.submit(process.pid, partial(self._python, process))
             return list(background.results(wait=TIMEOUT).values())
@@ -211,9 +208,10 @@ class ProcessIndex:
         return next((mount for mount in self._mounts if is_inside(path, mount.point)), None)
 
     def _python(self, process: ProcessSample) -> Python:
-        command = os.fsdecode(self.procfs.read(process.pid, "cmdline")).split("\0")
-        uid, folder = self.procfs.with_status(process).uid, self.folder_of(process.pid)
-        return Python(process, uid, folder, tuple(command[1:]))
+        pid = process.pid
+        return Python(
+            process, info.real_uid(pid), info.working_folder(pid), tuple(info.command_line(pid)[1:])
+        )
 
     @cached_property
     def _processes(self) -> list[ProcessSample]:

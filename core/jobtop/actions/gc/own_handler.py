@@ -51,7 +51,7 @@ def _other_use(subject: TargetProcess, signal: int) -> str | None:
     if subject.mapped(r"libjulia"):
         return f"Julia uses {name} itself, to profile and to stop threads"
     if any("submitit" in word or "lightning" in word for word in subject.command) or (
-        subject.has_variable("SLURM_JOB_ID") and subject.mapped(r"libtorch")
+        subject.has_tag("SLURM_JOB_ID") and subject.mapped(r"libtorch")
     ):
         return f"Lightning and submitit take {name} as the order to checkpoint and requeue the job"
     return None

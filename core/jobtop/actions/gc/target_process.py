@@ -1,6 +1,5 @@
 """A fresh look at the process that is to collect, which each way examines."""
 
-import os
 import re
 from collections.abc import Callable
 from functools import cached_property
@@ -11,10 +10,12 @@ from jobtop.background import in_time
 from jobtop.errors import RefusedError
 from jobtop.sample import ProcessId
 from jobtop.sources.linux.credentials import read_credentials, shares_our_files
-from jobtop.sources.linux.environment import environment_of
 from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.process import info
+from jobtop.sources.process.tags import tags_in
 
 READ_SECONDS = 5
+MAX_ENVIRONMENT = 6 << 20  # the most that the kernel allows
 
 T = TypeVar("T")
 
@@ -72,12 +73,12 @@ class TargetProcess:
 
     @cached_property
     def executable(self) -> str:
-        return os.readlink(f"{self.folder}/exe")
+        # Not psutil's, which falls back on the first argument. The process chooses that, and jobtop runs it.
+        return self.procfs.link(self.pid, "exe")
 
     @cached_property
     def command(self) -> list[str]:
-        text = self.read(lambda: self.procfs.read(self.pid, "cmdline", 1 << 20))
-        return os.fsdecode(text).rstrip("\0").split("\0")
+        return self.read(lambda: info.command_line(self.pid))
 
     @cached_property
     def contained(self) -> bool:
@@ -88,7 +89,7 @@ class TargetProcess:
         return next(filter(None, (re.match(pattern, name) for name in self._files)), None)
 
     def has_thread(self, name: str) -> bool:
-        for thread in os.listdir(f"{self.folder}/task"):
+        for thread in self.procfs.threads(self.pid):
             try:
                 if self.procfs.read(self.pid, f"task/{thread}/comm") == f"{name}\n".encode():
                     return True
@@ -96,8 +97,9 @@ class TargetProcess:
                 continue
         return False
 
-    def has_variable(self, name: str) -> bool:
-        return name in self.read(lambda: environment_of(self.procfs, self.pid))
+    def has_tag(self, name: str) -> bool:
+        # Not psutil's environ, which stops at the NULs that a new title leaves at the start.
+        return name in tags_in(self.read(lambda: self.procfs.read(self.pid, "environ", MAX_ENVIRONMENT)))
 
     @cached_property
     def _files(self) -> list[str]:

@@ -5,8 +5,8 @@ import re
 
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import Interpreter
-from jobtop.sources.linux.environment import environment_of
 from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.process import info
 from jobtop.sources.process.versions import java_version, julia_version, small_file
 
 _PYTHON = re.compile(r"(?:python|pypy)(\d+\.\d+)?[\dmt]?")
@@ -45,12 +45,11 @@ def _as_started(procfs: Procfs, process: ProcessSample) -> str | None:
     first = process.launch.command[0] if process.launch.command else ""
     if os.path.isabs(first):
         return first
-    own = f"{procfs.root}/{process.pid}"
     try:
-        on_path = environment_of(procfs, process.pid).get("PATH", "").split(":")
-        for folder in [os.readlink(f"{own}/cwd")] if "/" in first else on_path:
+        on_path = info.environment(process.pid).get("PATH", "").split(":")
+        for folder in [info.working_folder(process.pid)] if "/" in first else on_path:
             path = os.path.normpath(os.path.join(folder, first))
-            if os.path.lexists(f"{own}/root{path}"):
+            if os.path.lexists(f"{procfs.root}/{process.pid}/root{path}"):
                 return path
     except OSError:
         return None
