@@ -31,6 +31,10 @@ class FindingDeduplicator:
         # A finding is forgotten only once it is seen to be absent, however far apart snapshots are.
         now, known = snapshot.clock, self._last_seen
         self._last_seen = {key: clock for key, clock in known.items() if now - clock < FORGET_SECONDS}
+        if self._last_seen:  # a job that has been started again can die again
+            for file in snapshot.metadata:
+                if file.verdict == "live":
+                    self._last_seen.pop(("stale-metadata", file.path), None)
         self._last_seen |= {key: now for finding in snapshot.findings for key in _keys(finding)}
         return [item for finding in snapshot.findings if (item := _if_new(finding, known))]
 

@@ -1,6 +1,7 @@
 import pytest
 
 from jobtop.analysis.dedup import FORGET_SECONDS, FindingDeduplicator
+from jobtop.sample import MetadataFile
 from jobtop.snapshot import Finding, Node, Snapshot
 
 
@@ -54,3 +55,15 @@ def test_orphans_are_not_new_again_when_the_one_that_named_them_ends(announce):
     assert announce(Finding("orphans", (7, 8), "", "orphans:7")) == [()]
     assert announce(Finding("orphans", (8,), "", "orphans:8")) == []
     assert announce(Finding("orphans", (9,), "", "orphans:9")) == [()]
+
+
+def test_a_file_whose_job_was_started_again_is_announced_when_that_dies_too():
+    deduplicator, stale = FindingDeduplicator(), Finding("stale-metadata", (), "", "", subjects=("a.pid",))
+
+    def announced(verdict, *findings):
+        files = (MetadataFile("a.pid", "pid", verdict, ()),)
+        snapshot = Snapshot(time=0, clock=0, host="a", node=Node(1), findings=findings, metadata=files)
+        return len(deduplicator.of(snapshot))
+
+    turns = [("stale", stale), ("unknown",), ("stale", stale), ("live",), ("stale", stale)]
+    assert [announced(*turn) for turn in turns] == [1, 0, 0, 0, 1]
