@@ -75,6 +75,8 @@ def may_be_outside(context: ScanContext, path: str, stat: os.stat_result, pid: i
     machine, changed = context.machine, stat.st_ctime
     if not machine.is_contained or machine.is_private(path):
         return False
+    if machine.is_volume(path):  # the containers of a pod start together, and give out the same pids
+        return True
     if changed < machine.container_started or (pid and pid > machine.highest_pid):
         return True
     before, after = machine.neighbours(pid) if pid else (None, None)

@@ -79,6 +79,11 @@ class ProcessIndex:
         mount, procs = self._mount_of(path), sum(mount.point == "/proc" for mount in self._mounts)
         return mount is not None and (mount.point, mount.kind, procs) == ("/", "overlay", 1)
 
+    def is_volume(self, path: str) -> bool:
+        """Whether it lies in a folder that is mounted from elsewhere, as a container's volume is."""
+        mount = self._mount_of(path)
+        return mount is not None and mount.point != "/" and mount.root != "/"
+
     @cached_property
     def namespace(self) -> int:
         """jobtop's pid namespace."""

@@ -56,6 +56,11 @@ def test_a_job_that_died_in_jobtops_own_container_is_stale(container):
     assert shell.stdout.readline() == "0\n"
 
 
+def test_a_file_in_a_volume_may_be_another_containers_whatever_its_pid(container):
+    died = "mkdir v; mount --bind v v; $WRITER v/a.pid pid </dev/null >&2"
+    assert verdicts(container(f'{died}; "$JOBTOP" stale --json v')) == {"a.pid": "unknown"}
+
+
 @pytest.mark.parametrize("writer", ["echo $$ > a.pid; echo; read _", "$WRITER a.pid pid; exit"])
 def test_a_containers_low_pid_is_not_taken_for_the_hosts(folder, container, writer):
     needs(not ProcessIndex().is_contained and os.geteuid() == 0, "root on the host")
