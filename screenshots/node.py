@@ -1,4 +1,4 @@
-"""Pid 1 of the namespaces that make.py creates: it stages a busy node and runs jobtop on it."""
+"""Pid 1 of the namespaces that make.py creates: it sets up a busy node and runs jobtop on it."""
 
 import math
 import os
@@ -24,7 +24,7 @@ JOB_LIMIT = 1536 << 20
 
 
 def hide_this_machine():
-    """Replace its name, users, paths and cgroups, and start again from the new paths."""
+    """Replace the machine's name, users, paths and cgroups, and start again from the new paths."""
     run = lambda *command: subprocess.run(command, check=True)  # noqa: E731
     run("hostname", "gpu-07")
     run("umount", CGROUPS)
@@ -69,7 +69,7 @@ def start(user, *arguments, cgroup=None):
 
 
 def drive_gpus(holders):
-    """Each holder is a pid, its GiB, and whether it works. The second one leaks."""
+    """Keep the GPUs' state current. A holder is a pid, its GiB and whether it works; the second leaks."""
     for second in range(10**6):
         lines = []
         for index in range(8):

@@ -16,7 +16,7 @@ RULES |= {"╮": "dl", "╯": "ul"}
 
 
 def save(screen, file):
-    """`screen` is pyte's."""
+    """Save a pyte screen as a PNG."""
     backs, fronts = [], []
     for y in range(screen.lines):
         cells = [screen.buffer[y][x] for x in range(screen.columns)]

@@ -14,7 +14,7 @@ from jobtop.units import MIB
 
 MAX_JOBS = MAX_LIMITS = 100  # with them a node has at most about 700 series
 MAX_NAME = 64
-PASSING_SIZE, PASSING_SECONDS = 4 * MIB, 30
+TRANSIENT_SIZE, TRANSIENT_SECONDS = 4 * MIB, 30
 _NAMED_FOR_A_PID = ("launch", "run", "tree", "orphans")
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ _OTHER = JobLabels("other", "other", "", "")
 
 
 class Metrics(Collector):
-    """Of the latest snapshot, so that a scrape never waits for the machine."""
+    """Collects metrics from the latest snapshot, so that a scrape never waits for the machine."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
@@ -42,8 +42,8 @@ class Metrics(Collector):
         yield GaugeMetricFamily(
             "jobtop_sample_timestamp_seconds", "When the machine was last sampled.", snapshot.time
         )
-        yield from _families(JobLabels._fields, _jobs(snapshot), _OF_JOBS)
-        yield from _families(("kind", "name", "job_id"), _limits(snapshot), _OF_LIMITS)
+        yield from _families(JobLabels._fields, _jobs(snapshot), _JOB_METRICS)
+        yield from _families(("kind", "name", "job_id"), _limits(snapshot), _LIMIT_METRICS)
         busy = {(gpu.label,): gpu.utilization / 100 for gpu in snapshot.gpus if gpu.utilization is not None}
         yield _gauge("gpu_utilization_ratio", "The share of time in which a kernel ran.", ("name",), busy)
         found = Counter(finding.kind for finding in snapshot.findings)
@@ -56,7 +56,7 @@ class Metrics(Collector):
         )
 
 
-_OF_JOBS: dict[str, tuple[str, Callable[[list[Job]], float | None]]] = {
+_JOB_METRICS: dict[str, tuple[str, Callable[[list[Job]], float | None]]] = {
     "job_memory_bytes": ("A job's memory.", lambda jobs: sum(job.memory for job in jobs)),
     "job_memory_limit_bytes": (
         "The lowest memory limit that applies to this job alone.",
@@ -71,7 +71,7 @@ _OF_JOBS: dict[str, tuple[str, Callable[[list[Job]], float | None]]] = {
         lambda jobs: min((job.oom_seconds for job in jobs if job.oom_seconds is not None), default=None),
     ),
 }
-_OF_LIMITS: dict[str, tuple[str, Callable[[Limit], float | None]]] = {
+_LIMIT_METRICS: dict[str, tuple[str, Callable[[Limit], float | None]]] = {
     "limit_size_bytes": ("A limit, with the swap that it may use.", lambda limit: limit.limit),
     "limit_used_bytes": ("What cannot be reclaimed under a limit.", lambda limit: limit.used),
     "limit_oom_seconds": (
@@ -82,22 +82,24 @@ _OF_LIMITS: dict[str, tuple[str, Callable[[Limit], float | None]]] = {
 
 
 def _jobs(snapshot: Snapshot) -> dict[tuple[str, ...], list[Job]]:
-    """Jobs with the same labels count as one. Past the most urgent and the largest, all do."""
+    """Group jobs by their labels. Beyond the most urgent and the largest, all go into one group."""
     groups: dict[tuple[str, ...], list[Job]] = {}
     for job in sorted(
         snapshot.jobs, key=lambda job: (job.oom_seconds is None, -job.memory - (job.gpu_memory or 0))
     ):
         name = "" if job.kind == "orphans" else printable(job.name[:MAX_NAME])
         labels = JobLabels(_job_id(job), job.kind, name, printable(job.user))
-        is_own = labels in groups or (len(groups) < MAX_JOBS and not _is_passing(job, snapshot.clock))
-        groups.setdefault(labels if is_own else _OTHER, []).append(job)
+        has_own_series = labels in groups or (
+            len(groups) < MAX_JOBS and not _is_transient(job, snapshot.clock)
+        )
+        groups.setdefault(labels if has_own_series else _OTHER, []).append(job)
     return groups
 
 
-def _is_passing(job: Job, clock: float) -> bool:
-    """Every `grep` that a scrape happens to see would otherwise start a series."""
-    is_small = job.memory < PASSING_SIZE and not job.gpu_memory and job.oom_seconds is None
-    return job.kind == "tree" and is_small and clock - job.start_time < PASSING_SECONDS
+def _is_transient(job: Job, clock: float) -> bool:
+    """Whether a job is small and young, like a `grep`, so that it should not start a series."""
+    is_small = job.memory < TRANSIENT_SIZE and not job.gpu_memory and job.oom_seconds is None
+    return job.kind == "tree" and is_small and clock - job.start_time < TRANSIENT_SECONDS
 
 
 def _job_id(job: Job) -> str:
@@ -105,7 +107,7 @@ def _job_id(job: Job) -> str:
 
 
 def _limits(snapshot: Snapshot) -> dict[tuple[str, ...], Limit]:
-    """Each process has an RLIMIT_AS of its own, so only the worst is given."""
+    """The limits by their labels. Each process has its own RLIMIT_AS, so only the worst is given."""
 
     def urgency(limit: Limit) -> tuple[bool, float, float]:
         seconds = limit.forecast.seconds if limit.forecast else math.inf

@@ -39,7 +39,7 @@ class Forecast(Struct, frozen=True):
 
 
 class Process(Struct, frozen=True, gc=False):
-    """A process that has not changed is the same object in the next snapshot. Kernel threads are left out."""
+    """A process (not a kernel thread). Unless it changes, it is the same object in the next snapshot."""
 
     pid: int
     start_time: float
@@ -55,7 +55,7 @@ class Process(Struct, frozen=True, gc=False):
     job: str
     oom_seconds: float | None = None
     oom_limit: str | None = None  # the name of the limit that `oom_seconds` counts down to
-    growth: float | None = None  # of what cannot be reclaimed, while it keeps rising
+    growth: float | None = None  # the growth of unreclaimable memory, while it keeps rising
     gpu_role: GpuRole | None = None
 
     @property
@@ -72,7 +72,7 @@ class Job(Struct, frozen=True):
     pids: tuple[int, ...]
     memory: int
     memory_source: Literal["cgroup", "pss", "rss"]  # "rss" counts some shared pages twice: an upper bound
-    limit: int | None = None  # the lowest on its memory that applies to all of this job and to no other
+    limit: int | None = None  # the lowest memory limit that applies to all of this job and to no other
     cpu_percent: float | None = None
     gpu_memory: int | None = None
     oom_seconds: float | None = None
@@ -82,11 +82,11 @@ class Job(Struct, frozen=True):
 class Limit(Struct, frozen=True):
     kind: LimitKind
     name: str  # unique within a snapshot
-    used: int | None  # what cannot be reclaimed
-    limit: int  # with the swap that it may use
+    used: int | None  # the memory that cannot be reclaimed
+    limit: int  # includes the swap that may be used
     forecast: Forecast | None = None
     growth: float | None = None
-    job: str | None = None  # if it applies to one job alone
+    job: str | None = None  # the job's id, if the limit applies to one job alone
     growing: tuple[int, ...] = ()  # the pids that drive it, fastest first
     victim: int | None = None  # the pid that the kernel would kill now, given with a forecast
     heap: int | None = None
@@ -115,12 +115,12 @@ class Gpu(Struct, frozen=True):
     unified: bool = False
     pids: tuple[int, ...] = ()
     unattributed: int = 0  # held by processes that jobtop cannot identify
-    idle_seconds: float | None = None  # for how long jobtop has seen it hold a job's memory unused
+    idle_seconds: float | None = None  # how long jobtop has seen it hold a job's memory unused
     fault: str | None = None
 
     @property
     def label(self) -> str:
-        """`GPU0`, or `GPU0/2` for a MIG instance. Its limit has this name."""
+        """The name of this GPU and of its limit: `GPU0`, or `GPU0/2` for a MIG instance."""
         return f"GPU{self.index}" if self.instance is None else f"GPU{self.index}/{self.instance}"
 
 
@@ -131,7 +131,7 @@ class Finding(Struct, frozen=True):
     id: str  # the same for as long as the same thing is wrong
     evidence: tuple[str, ...] = ()
     remedy: str = ""
-    action: Literal["kill", "gc", "reset"] | None = None  # the one that deals with it
+    action: Literal["kill", "gc", "reset"] | None = None  # the action that deals with it
     job: str | None = None
     memory: int | None = None  # what its processes or files hold
     gpu_memory: int | None = None
@@ -141,8 +141,8 @@ class Finding(Struct, frozen=True):
 
 class Node(Struct, frozen=True):
     cpus: int
-    cpu_percent: float | None = None  # of all CPUs together
-    memory_used: int | None = None  # what cannot be reclaimed
+    cpu_percent: float | None = None  # 100 is all CPUs together
+    memory_used: int | None = None  # the memory that cannot be reclaimed
     memory_total: int | None = None
     swap_used: int = 0
     swap_total: int = 0
@@ -184,14 +184,14 @@ class Interpreter(Struct, frozen=True):
 
 
 class Details(Struct, frozen=True):
-    """More about one process than a tick can afford to read."""
+    """Facts about one process that cost too much to read on every tick."""
 
     process: ProcessId
     folder: str | None = None
     interpreter: Interpreter | None = None
     launcher: tuple[int, Interpreter] | None = None  # the nearest ancestor that runs another interpreter
     cgroup: str | None = None
-    limits: tuple[str, ...] = ()  # the names of those that apply to it, the least room first
+    limits: tuple[str, ...] = ()  # the names of its limits, the one with the least free first
     threads: int | None = None
     open_files: tuple[str, ...] | None = None
     waits_on: str | None = None
@@ -200,7 +200,7 @@ class Details(Struct, frozen=True):
 
 
 def is_upper_bound(job: Job) -> bool:
-    """Whether its `memory` may count a shared page twice."""
+    """Whether the job's `memory` may count a shared page twice."""
     return job.memory_source == "rss" and len(job.pids) > 1
 
 

@@ -25,7 +25,7 @@ class Fuzz:
         self._keys = [key for key in _KEYS if key not in without]
 
     def burst(self):
-        """A few events with no pause between them, some of them twice or three times."""
+        """Send a few events with no pause between them, some of them twice or three times."""
         choose = self._random.choice
         if self._random.random() < 0.1:
             self._terminal.resize(*choose(SIZES))

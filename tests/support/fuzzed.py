@@ -40,14 +40,14 @@ TICK_SECONDS = 0.3
 FILES = tuple(MetadataFile(f"/runs/{it}.pid", "pid", it, ("made up",)) for it in ("stale", "unknown", "live"))
 
 
-def scene(tick):
-    """Processes, a finding and a file come and go."""
+def snapshot_at(tick):
+    """The snapshot of a tick. Processes, a finding and a file come and go."""
     workers = [process(200 + n, "worker", ppid=101) for n in range(4)]
-    passing = [process(300 + n, f"[b]名{n}", job="eval", user="other") for n in range(tick % 7, 9)]
+    transient = [process(300 + n, f"[b]名{n}", job="eval", user="other") for n in range(tick % 7, 9)]
     trainer = process(101, "python", "train.py", rss=GIB + tick * MIB)
     findings = (Finding("stuck", (101,), "train.py is stuck", "stuck:101", action="kill", job="train"),)
     return snapshot(
-        *(trainer, *workers, *passing, process(1, "init", job="system")),
+        *(trainer, *workers, *transient, process(1, "init", job="system")),
         clock=1000.0 + tick,
         limits=(Limit("cgroup", "train", trainer.rss, 64 * GIB, job="train"),),
         findings=findings if tick % 9 < 7 else (),
@@ -56,14 +56,14 @@ def scene(tick):
 
 
 class BusyFeed(ScriptedFeed):
-    """It answers at once or late, and sometimes refuses."""
+    """A feed that answers at once or late, and sometimes refuses."""
 
     def details(self, process):
-        self._dawdle()
+        self._delay_or_refuse()
         return super().details(process)
 
     def plan(self, request):
-        self._dawdle()
+        self._delay_or_refuse()
         if isinstance(request, KillRequest):
             return super().plan(request)
         if isinstance(request, ResetRequest):
@@ -72,7 +72,7 @@ class BusyFeed(ScriptedFeed):
         return gc.GcPlan(tuple(gc.Target(it, "python", "hook", "its hook") for it in request.processes))
 
     def apply(self, plan):
-        self._dawdle()
+        self._delay_or_refuse()
         if isinstance(plan, ResetPlan):
             return ResetOutcome(plan.path, plan.undo, verified=True)
         if isinstance(plan, gc.GcPlan):
@@ -81,17 +81,17 @@ class BusyFeed(ScriptedFeed):
         return super().apply(plan)
 
     def watch_metadata(self, folder):
-        self._dawdle()
+        self._delay_or_refuse()
 
     def metadata_log(self, path):
-        self._dawdle()
+        self._delay_or_refuse()
         return ("step 1", "step 2")
 
     def metadata_near(self, processes):
-        self._dawdle()
+        self._delay_or_refuse()
         return {"/other": (MetadataFile("/other/a.pid", "pid", "live", ("made up",), processes[:1]),)}
 
-    def _dawdle(self):
+    def _delay_or_refuse(self):
         time.sleep(random.choice([0, 0, 0.002, 0.02, 0.1]))
         if random.random() < 0.1:
             raise random.choice([BadInputError, RefusedError])("not [/now]")
@@ -126,14 +126,14 @@ class FuzzedApp(JobtopApp):
 def tick(*listeners):
     for number in itertools.count(1):
         for listener in listeners:
-            listener.put(scene(number))
+            listener.put(snapshot_at(number))
         time.sleep(TICK_SECONDS)
 
 
 def first_screen(kind):
     if kind not in ("monitor", "hosts"):
         return ReplayScreen(Player(Recording(kind), Config()))
-    feed = BusyFeed(scene(0))
+    feed = BusyFeed(snapshot_at(0))
     hosts = [MadeUpHost(f"gpu{n}", feed) for n in range(3)] if kind == "hosts" else []
     threading.Thread(target=tick, args=(feed, *hosts[:2]), daemon=True).start()  # the last never answers
     return HostsScreen(hosts, None, Config()) if hosts else MonitorScreen(feed, feed.latest)

@@ -26,7 +26,7 @@ def process(pid, name="python", *arguments, **fields):
 
 
 def snapshot(*processes, clock=1000.0, jobs=None, **fields):
-    """`jobs` has, by id, the fields of a job that differ from a plain tree's."""
+    """A snapshot of these processes. `jobs` has, by id, the fields that differ from a plain tree's."""
     members = {}
     for member in processes:
         members.setdefault(member.job, []).append(member)
@@ -54,7 +54,7 @@ class ScriptedFeed:
         self.latest = snapshots[-1] if snapshots else None
 
     def put(self, item):
-        """A snapshot, an error to raise, or None to end the stream."""
+        """Queue a snapshot, an error to raise, or None to end the stream."""
         if isinstance(item, Snapshot):
             self.histories.add(item)
             self.latest = item
@@ -89,7 +89,7 @@ class ScriptedFeed:
 
 
 class Driven:
-    """The running app, with Textual's Pilot on it."""
+    """The running app, with Textual's Pilot on it. Tests read Textual's private names only through this."""
 
     def __init__(self, pilot, feed, monitor):
         self.pilot, self.app, self.feed, self.monitor = pilot, pilot.app, feed, monitor
@@ -101,6 +101,10 @@ class Driven:
     @property
     def text(self):
         return "\n".join(self.lines)
+
+    @property
+    def notifications(self):
+        return [notification.message for notification in self.app._notifications]
 
     def line_with(self, text):
         found = [line for line in self.lines if text in line]

@@ -75,7 +75,7 @@ class Terminal:
         return self.process.returncode
 
     def is_restored(self):
-        """Its modes are as they were, on the main screen, with a cursor and without mouse reports."""
+        """Whether the modes are as before, on the main screen, with a cursor and without mouse reports."""
         last = dict(re.findall(rb"\x1b\[\?(\d+)([hl])", self.output))
         switches = [last.get(mode) for mode in (b"1049", b"1003", b"25")]
         return termios.tcgetattr(self.tty) == self.modes_before and switches == [b"l", b"l", b"h"]

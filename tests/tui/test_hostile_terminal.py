@@ -1,4 +1,4 @@
-"""The screen on a link that stalls, under job control, and when jobtop itself fails."""
+"""The screen on a connection that stalls, under job control, and when jobtop itself fails."""
 
 import re
 import signal
@@ -25,7 +25,7 @@ cli.main()
 """
 # Each frame renames one more process, and there are more frames than Textual's queue holds.
 FLICKERING = """
-terminal.PARTING_SECONDS = 0.1
+terminal.FLUSH_TIMEOUT = 0.1
 frames = iter(range(1, 42))
 class MonitorScreen(MonitorScreen):
     def show(self, shown):
@@ -50,14 +50,14 @@ def scripted(pytestconfig):
 
 @pytest.fixture
 def stalled(scripted):
-    """Its link has taken nothing while 41 frames were drawn."""
+    """A running app whose terminal has taken nothing while 41 frames were drawn."""
     with scripted(FLICKERING, size=(100, 50), stderr=subprocess.PIPE) as terminal, terminal.process.stderr:
         termios.tcflow(terminal.tty, termios.TCOOFF)
         assert terminal.process.stderr.readline() == b"drawn\n"
         yield terminal
 
 
-def test_a_link_that_stalled_gets_the_latest_picture_and_no_backlog_and_keys_work_meanwhile(stalled):
+def test_a_connection_that_stalled_gets_the_latest_picture_and_no_backlog_and_keys_work_meanwhile(stalled):
     termios.tcflow(stalled.tty, termios.TCOON)
     stalled.wait_for(r"(?s)frame41x.*new1 .*new40 .*quit")
     assert len(set(re.findall(r"new\d+", stalled.read()))) == 40
@@ -78,14 +78,14 @@ terminal.TerminalDriver.catch_up = at_once
 """
 
 
-def test_a_link_may_catch_up_just_after_it_was_seen_to_be_behind(scripted):
+def test_a_connection_may_catch_up_just_after_it_was_seen_to_be_behind(scripted):
     with scripted(CAUGHT_UP_MEANWHILE) as terminal:
         terminal.wait_for("quit")
         terminal.type("q")
         assert terminal.wait_for_exit() == 0
 
 
-def test_a_signal_ends_it_though_the_link_takes_nothing(stalled):
+def test_a_signal_ends_it_though_the_connection_takes_nothing(stalled):
     stalled.process.terminate()
     assert stalled.process.wait(30) == 143
     assert termios.tcgetattr(stalled.tty) == stalled.modes_before
@@ -111,12 +111,12 @@ def test_ctrl_z_gives_a_prompt_even_below_a_wrapper_and_fg_and_kill_work(spawn):
         wait_until(lambda: not is_alive(jobtop.pid))
 
 
-@pytest.mark.parametrize("way", ["\x1a", signal.SIGCONT], ids=["ctrl-z with no shell", "stray SIGCONT"])
-def test_it_goes_on_where_nothing_stopped_it_or_nothing_could_continue_it(scripted, way):
+@pytest.mark.parametrize("trigger", ["\x1a", signal.SIGCONT], ids=["ctrl-z with no shell", "stray SIGCONT"])
+def test_it_goes_on_where_nothing_stopped_it_or_nothing_could_continue_it(scripted, trigger):
     with scripted("") as terminal:
         terminal.wait_for("quit")
         terminal.screen.reset()
-        terminal.type(way) if isinstance(way, str) else terminal.process.send_signal(way)
+        terminal.type(trigger) if isinstance(trigger, str) else terminal.process.send_signal(trigger)
         terminal.wait_for("quit")
         terminal.type("q")
         assert (terminal.wait_for_exit(), terminal.is_restored()) == (0, True)

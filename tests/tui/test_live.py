@@ -36,14 +36,14 @@ def test_an_operator_sees_a_leak_and_when_it_will_die_and_kills_it(spawn):
 
 
 @pytest.mark.parametrize(
-    ("way", "status"),
+    ("trigger", "status"),
     [("q", 0), ("\x03", 0), (signal.SIGTERM, 143), (signal.SIGHUP, 129), (signal.SIGUSR1, 138)],
     ids=repr,
 )
-def test_the_terminal_is_restored_after_any_exit(sleeper, way, status):
+def test_the_terminal_is_restored_after_any_exit(sleeper, trigger, status):
     with opened(sleeper) as terminal:
         assert termios.tcgetattr(terminal.tty) != terminal.modes_before
-        terminal.type(way) if isinstance(way, str) else terminal.process.send_signal(way)
+        terminal.type(trigger) if isinstance(trigger, str) else terminal.process.send_signal(trigger)
         assert terminal.wait_for_exit() == status
         assert terminal.is_restored()
 

@@ -7,12 +7,12 @@ from bisect import bisect_left, bisect_right
 from jobtop.sample import ProcessId
 from jobtop.snapshot import Gpu, Process, Snapshot, update_processes
 
-MAX_POINTS = 384  # 6 KiB, and thinning to half still leaves a chart a point for each column
+MAX_POINTS = 384  # 6 KiB, and downsampling to half still leaves a chart a point for each column
 UNKNOWN = -1.0
 
 
 class History:
-    """A value over time. It stores only changes, and thins the older ones, keeping peaks.
+    """A value over time. It stores only changes, and downsamples the older ones, keeping peaks.
 
     One thread may add while others read.
     """
@@ -28,7 +28,7 @@ class History:
 
     @property
     def points(self) -> list[float]:
-        """Clock, value, clock, value..., for a copy on another machine."""
+        """The points as clock, value, clock, value..., to copy them to another machine."""
         return self._points.tolist()
 
     @points.setter
@@ -36,13 +36,13 @@ class History:
         self._points = array("d", points)
 
     def add(self, clock: float, value: float | None) -> bool:
-        """Returns whether the value changed."""
+        """Record a value, and return whether it changed."""
         points, known = self._points, UNKNOWN if value is None else value
         if points and points[-1] == known:
             return False
         points.extend(array("d", (clock, known)))
         if len(points) > 2 * MAX_POINTS:
-            self._points = _thinned(points)
+            self._points = _downsampled(points)
         return True
 
     def peaks(self, start: float, end: float, buckets: int) -> list[float | None]:
@@ -62,7 +62,7 @@ class History:
         return peaks
 
 
-def _thinned(points: "array[float]") -> "array[float]":
+def _downsampled(points: "array[float]") -> "array[float]":
     """Merge points into cells that widen with age, keeping each cell's peak and the value it ends on."""
     now = points[-2]
     cells_per_doubling = 16.0
@@ -70,7 +70,7 @@ def _thinned(points: "array[float]") -> "array[float]":
         kept = array("d")
         cell = None
         for clock, value in zip(points[::2], points[1::2], strict=True):
-            # Cells are aligned powers of two, so that thinning again does not smear a peak further.
+            # Cells are aligned powers of two, so that a second pass does not smear a peak further.
             width = 2.0 ** math.floor(math.log2((now - clock + 1e-3) / cells_per_doubling))
             if (width, clock // width) != cell:
                 cell, first = (width, clock // width), len(kept)
@@ -86,11 +86,11 @@ def _thinned(points: "array[float]") -> "array[float]":
         cells_per_doubling /= 2
 
 
-_NOTHING = History()
+_EMPTY = History()
 
 
 class Histories:
-    """The history of everything in the latest snapshot. What has none yet gives an empty one."""
+    """The history of everything in the latest snapshot. An unknown subject gives an empty history."""
 
     def __init__(self) -> None:
         self.start: float | None = None
@@ -100,21 +100,21 @@ class Histories:
         self._others: dict[tuple[str, str], History] = {}
 
     def memory(self, subject: ProcessId | str) -> History:
-        """A process's RSS, or the memory of the job with this id."""
+        """The history of a process's RSS, or of the memory of the job with this id."""
         if isinstance(subject, str):
-            return self._others.get(("memory", subject), _NOTHING)
-        return self._memory.get(subject, _NOTHING)
+            return self._others.get(("memory", subject), _EMPTY)
+        return self._memory.get(subject, _EMPTY)
 
     def gpu_memory(self, subject: ProcessId | str) -> History:
         if isinstance(subject, str):
-            return self._others.get(("gpu_memory", subject), _NOTHING)
-        return self._gpu_memory.get(subject, _NOTHING)
+            return self._others.get(("gpu_memory", subject), _EMPTY)
+        return self._gpu_memory.get(subject, _EMPTY)
 
     def used(self, limit_name: str) -> History:
-        return self._others.get(("used", limit_name), _NOTHING)
+        return self._others.get(("used", limit_name), _EMPTY)
 
     def utilization(self, gpu: Gpu) -> History:
-        return self._others.get(("utilization", gpu.label), _NOTHING)
+        return self._others.get(("utilization", gpu.label), _EMPTY)
 
     def add(self, snapshot: Snapshot) -> None:
         if self.start is None:

@@ -7,7 +7,7 @@ from jobtop.analysis.history import Histories, History
 from jobtop.sample import ProcessId
 from jobtop.snapshot import Snapshot
 
-MAX_NUMBERS = 400_000  # of history, about 5 MB of JSON: a full one for each of 500 processes
+MAX_NUMBERS = 400_000  # in a dump: about 5 MB of JSON, or a full history for each of 500 processes
 _SELDOM_CHANGE = ("limits", "gpus", "findings", "metadata")
 
 HistoryDump = dict[str, list[float]]
@@ -15,10 +15,10 @@ HistoryDump = dict[str, list[float]]
 
 class Delta(Struct, frozen=True, omit_defaults=True):
     changed: Snapshot  # with only the processes and jobs that changed, and nothing in the `kept` fields
-    whole: bool = False  # it follows no other
+    whole: bool = False  # `changed` is a whole snapshot, and needs no earlier one
     ended: tuple[int, ...] = ()
-    jobs: tuple[str, ...] | None = None  # the ids of all, if those changed
-    kept: tuple[str, ...] = ()
+    jobs: tuple[str, ...] | None = None  # the ids of all jobs, if that list changed
+    kept: tuple[str, ...] = ()  # the names of the fields that have not changed
 
 
 def difference(before: Snapshot | None, after: Snapshot) -> Delta:
@@ -38,7 +38,7 @@ def difference(before: Snapshot | None, after: Snapshot) -> Delta:
 
 
 def patched(before: Snapshot, delta: Delta) -> Snapshot:
-    """What has not changed is the same object as before, which the screen relies on for its speed."""
+    """Apply a delta. What has not changed stays the same object, which the screen relies on for speed."""
     processes = {p.pid: p for p in before.processes}
     for pid in delta.ended:
         processes.pop(pid, None)
@@ -53,27 +53,27 @@ def patched(before: Snapshot, delta: Delta) -> Snapshot:
 
 
 def dump_histories(histories: Histories, snapshot: Snapshot) -> HistoryDump:
-    past, room = {}, MAX_NUMBERS
-    for name, history in _named(histories, snapshot).items():
+    dump, budget = {}, MAX_NUMBERS
+    for name, history in _by_name(histories, snapshot).items():
         points = history.points
-        if (room := room - len(points)) < 0:
+        if (budget := budget - len(points)) < 0:
             break
-        past[name] = points
-    return past
+        dump[name] = points
+    return dump
 
 
-def histories_from(snapshot: Snapshot, past: HistoryDump) -> Histories:
+def histories_from(snapshot: Snapshot, dump: HistoryDump) -> Histories:
     histories = Histories()
     histories.add(snapshot)
-    for name, history in _named(histories, snapshot).items():
-        if (points := past.get(name)) and len(points) % 2 == 0:
+    for name, history in _by_name(histories, snapshot).items():
+        if (points := dump.get(name)) and len(points) % 2 == 0:
             history.points = points
             histories.start = min(histories.start or points[0], points[0])
     return histories
 
 
-def _named(histories: Histories, snapshot: Snapshot) -> dict[str, History]:
-    """Those that hold anything, the most important first."""
+def _by_name(histories: Histories, snapshot: Snapshot) -> dict[str, History]:
+    """The histories that are not empty, by name, the most important first."""
     named = {f"used {limit.name}": histories.used(limit.name) for limit in snapshot.limits}
     named |= {f"utilization {gpu.label}": histories.utilization(gpu) for gpu in snapshot.gpus}
     subjects: dict[str, ProcessId | str] = {job.id: job.id for job in snapshot.jobs}

@@ -1,4 +1,4 @@
-"""The little that the overview needs of a host, and a Slurm job's total over hosts."""
+"""A summary of one host for the overview, and the totals of Slurm jobs over hosts."""
 
 from collections.abc import Mapping
 
@@ -29,19 +29,19 @@ class Summary(Struct, frozen=True, omit_defaults=True):
     memory_used: int | None = None
     memory_total: int | None = None
     gpus: int = 0
-    gpu_used: int | None = None  # of all GPUs together, if each is known
+    gpu_used: int | None = None  # summed over GPUs, if each is known
     gpu_total: int | None = None
     gpu_utilization: float | None = None
     oom: Forecast | None = None  # the soonest
     oom_limit: str = ""
     finding_count: int = 0
     findings: tuple[tuple[str, str], ...] = ()  # the kind and the summary of the most urgent
-    ending: str = ""  # of the attached process
-    shares: tuple[JobOnHost, ...] = ()
+    ending: str = ""  # how the attached process ended
+    shares: tuple[JobOnHost, ...] = ()  # its Slurm jobs
     read_only: bool = False
 
     def job_on_host(self, job: str | None) -> JobOnHost | None:
-        return next((share for share in self.shares if share.id == job), None)
+        return next((part for part in self.shares if part.id == job), None)
 
 
 class Total(Struct, frozen=True):
@@ -52,10 +52,10 @@ class Total(Struct, frozen=True):
 
 
 def summarise(snapshot: Snapshot, job: str | None = None) -> Summary:
-    """`job` is always among the shares, if it is there."""
+    """Summarise a snapshot. `job` is always among the jobs listed, if it runs on this host."""
     gpus, node = snapshot.gpus, snapshot.node
-    doomed = [(limit.forecast, limit) for limit in snapshot.limits if limit.forecast]
-    oom, limit = min(doomed, key=lambda pair: pair[0].seconds, default=(None, None))
+    forecasts = [(limit.forecast, limit) for limit in snapshot.limits if limit.forecast]
+    oom, limit = min(forecasts, key=lambda pair: pair[0].seconds, default=(None, None))
     slurm = [each for each in snapshot.jobs if each.kind == "slurm"]
     slurm.sort(key=lambda each: (each.id != job, each.oom_seconds is None, -each.memory))
     busy = sum_if_all_known(gpu.utilization for gpu in gpus)
@@ -73,22 +73,22 @@ def summarise(snapshot: Snapshot, job: str | None = None) -> Summary:
         finding_count=len(snapshot.findings),
         findings=tuple((it.kind, it.summary[:MAX_TEXT]) for it in snapshot.findings[:MAX_FINDINGS]),
         ending=snapshot.ending.summary[:MAX_TEXT] if snapshot.ending else "",
-        shares=tuple(map(_share, slurm[:MAX_JOBS])),
+        shares=tuple(map(_job_on_host, slurm[:MAX_JOBS])),
         read_only=snapshot.read_only,
     )
 
 
 def totals(summaries: Mapping[str, Summary], job: str | None = None) -> list[Total]:
-    """Of this job; without one, of each that is on several hosts, the most urgent first."""
+    """The total of `job`, or without it of each job that is on several hosts, the most urgent first."""
     by_job: dict[str, dict[str, JobOnHost]] = {}
     for host, summary in summaries.items():
-        for share in summary.shares:
-            by_job.setdefault(share.id, {})[host] = share
-    found = [_total(shares) for name, shares in by_job.items() if (name == job if job else len(shares) > 1)]
+        for part in summary.shares:
+            by_job.setdefault(part.id, {})[host] = part
+    found = [_total(parts) for name, parts in by_job.items() if (name == job if job else len(parts) > 1)]
     return sorted(found, key=lambda total: (total.soonest is None, -total.hosts, total.whole.id))
 
 
-def _share(job: Job) -> JobOnHost:
+def _job_on_host(job: Job) -> JobOnHost:
     return JobOnHost(
         job.id,
         job.name[:MAX_TEXT],
@@ -102,17 +102,17 @@ def _share(job: Job) -> JobOnHost:
 
 
 def _total(by_host: Mapping[str, JobOnHost]) -> Total:
-    shares = list(by_host.values())
-    doomed = [(share.oom_seconds, host) for host, share in by_host.items() if share.oom_seconds is not None]
-    seconds, soonest = min(doomed, default=(None, None))
+    parts = list(by_host.values())
+    forecasts = [(part.oom_seconds, host) for host, part in by_host.items() if part.oom_seconds is not None]
+    seconds, soonest = min(forecasts, default=(None, None))
     whole = JobOnHost(
-        shares[0].id,
-        shares[0].name,
-        sum(share.processes for share in shares),
-        sum(share.memory for share in shares),
-        upper_bound=any(share.upper_bound for share in shares),
-        limit=sum_if_all_known(share.limit for share in shares),
-        gpu_memory=sum_if_all_known(share.gpu_memory for share in shares),
+        parts[0].id,
+        parts[0].name,
+        sum(part.processes for part in parts),
+        sum(part.memory for part in parts),
+        upper_bound=any(part.upper_bound for part in parts),
+        limit=sum_if_all_known(part.limit for part in parts),
+        gpu_memory=sum_if_all_known(part.gpu_memory for part in parts),
         oom_seconds=seconds,
     )
-    return Total(whole, len(shares), max((share.memory, host) for host, share in by_host.items()), soonest)
+    return Total(whole, len(parts), max((part.memory, host) for host, part in by_host.items()), soonest)

@@ -19,7 +19,7 @@ def drawn(forecast=None, limit=100, marks=()):
 
 
 def cells(lines, style):
-    """Where a tone is in the plot: the column, and the share of the full height."""
+    """The cells of the plot that have a style, each as its column and its fraction of the full height."""
     return [
         (x - AXIS, 1 - (y + 0.5) / 20)
         for y, line in enumerate(lines[2:22])

@@ -13,17 +13,17 @@ from jobtop.units import GIB
 from jobtop_tui.drawing.hosts_overview import Overview
 from jobtop_tui.drawing.styled_text import text_of
 
-WELL = Summary(500, 38.0, 212 * GIB, 503 * GIB, 8, 571 * GIB, 640 * GIB, 97.0)
+HEALTHY = Summary(500, 38.0, 212 * GIB, 503 * GIB, 8, 571 * GIB, 640 * GIB, 97.0)
 
 
 def host(name, age=0, **fields):
     made = Host(name, Transport(list), protocol.Start())
-    made.summary, made.last_tick = replace(WELL, **fields), time.monotonic() - age
+    made.summary, made.last_tick = replace(HEALTHY, **fields), time.monotonic() - age
     made.age = lambda: age or None
     return made
 
 
-def doomed(name, seconds):
+def leaking(name, seconds):
     findings = (("oom-soon", "train.py grows"),)
     return host(
         name, oom=Forecast(seconds, seconds, None), oom_limit="GPU3", findings=findings, finding_count=3
@@ -35,7 +35,7 @@ def lines(overview, width=120, height=30):
 
 
 def test_the_worst_come_first_and_the_rest_keep_their_order():
-    hosts = [host("z"), host("a"), host("old", age=90), doomed("late", 3000), doomed("soon", 840)]
+    hosts = [host("z"), host("a"), host("old", age=90), leaking("late", 3000), leaking("soon", 840)]
     hosts.append(host("untidy", findings=(("zombies", "a zombie"),), finding_count=1))
     overview = Overview(hosts, None, read_only=False)
     assert [each.name for each in overview.order] == ["soon", "late", "untidy", "old", "z", "a"]

@@ -9,9 +9,9 @@ from tests.support.scripted import process, snapshot
 
 
 def rows_at_80(shown):
-    outline = RowList()
-    outline.update(shown)
-    return [text_of(Table.of(shown, 80, 99).line(row, shown.clock)) for row in outline.rows()]
+    row_list = RowList()
+    row_list.update(shown)
+    return [text_of(Table.of(shown, 80, 99).line(row, shown.clock)) for row in row_list.rows()]
 
 
 def test_only_jobs_that_share_a_name_show_their_ids():

@@ -16,7 +16,7 @@ from tests.support.terminal import DOWN, ENTER, Terminal
 REPORT = "\x1b[24~"
 FIRST, LAST = map(int, os.environ.get("JOBTOP_FUZZ_SEEDS", "1-1").split("-"))
 # From each first screen, the keys that lead to each other screen.
-WAYS = {
+ROUTES = {
     "monitor": {
         "MonitorScreen": [],
         "_Palette": [PALETTE],
@@ -28,7 +28,7 @@ WAYS = {
         "HelpPage": ["?"],
         "MetadataScreen": ["r"],
         "ResetDialog": ["r", "r"],
-        "FolderDialog": ["r", "a"],
+        "WatchFolderDialog": ["r", "a"],
     },
     "hosts": {"HostsScreen": [], "RemoteMonitorScreen": [ENTER], "MetadataScreen": [ENTER, "r"]},
     "replay": {"ReplayScreen": [], "_Palette": [PALETTE]},
@@ -40,7 +40,7 @@ class Fuzzed:
         self._terminal, self._errors = terminal, terminal.process.stderr.fileno()
 
     def top_screen(self):
-        """Its name, once the app has read all that was typed."""
+        """The name of the top screen, once the app has read all that was typed."""
         self._terminal.type(REPORT)
         return self.report()
 
@@ -49,13 +49,13 @@ class Fuzzed:
         while not select.select([self._errors], [], [], 0.005)[0]:
             assert time.monotonic() < deadline, "it hangs"
             self._terminal.discard()
-        said = os.read(self._errors, 1 << 16).decode()
-        if not said.startswith("on "):
-            pytest.fail(said + self._terminal.process.communicate(timeout=30)[1].decode(), pytrace=False)
-        return said.split()[1]
+        output = os.read(self._errors, 1 << 16).decode()
+        if not output.startswith("on "):
+            pytest.fail(output + self._terminal.process.communicate(timeout=30)[1].decode(), pytrace=False)
+        return output.split()[1]
 
     def go_to(self, screen, first, keys):
-        """The rows and their order keep changing, so a way may have to be tried from another row."""
+        """Open a screen. The rows and their order keep changing, so it may take tries from several rows."""
         self._terminal.resize(100, 30)
         for attempt in range(50):
             self._terminal.type(ESCAPE)
@@ -80,7 +80,7 @@ class Fuzzed:
 @pytest.fixture
 def fuzz(pytestconfig, tmp_path):
     def run(kind, seed, rounds, bursts):
-        ways, argument = WAYS[kind], kind
+        routes, argument = ROUTES[kind], kind
         if kind == "replay":
             record_leak(argument := tmp_path / "job.jobtop")
         command = sys.executable, "-m", "tests.support.fuzzed", argument
@@ -88,8 +88,8 @@ def fuzz(pytestconfig, tmp_path):
         with Terminal(*command, cwd=pytestconfig.rootpath, env=env, stderr=subprocess.PIPE) as terminal:
             app, events = Fuzzed(terminal), Fuzz(terminal, seed)
             app.report()
-            for screen, keys in [*ways.items()] * rounds:
-                app.go_to(screen, next(iter(ways)), keys)
+            for screen, keys in [*routes.items()] * rounds:
+                app.go_to(screen, next(iter(routes)), keys)
                 for _ in range(bursts):
                     events.burst()
                     app.top_screen()
@@ -102,14 +102,14 @@ def fuzz(pytestconfig, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("kind", WAYS)
+@pytest.mark.parametrize("kind", ROUTES)
 def test_bursts_on_every_screen_do_not_stop_it(fuzz, kind):
     fuzz(kind, seed=0, rounds=1, bursts=3)
 
 
 @pytest.mark.component
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("kind", WAYS)
+@pytest.mark.parametrize("kind", ROUTES)
 @pytest.mark.parametrize("seed", range(FIRST, LAST + 1))
-def test_nor_do_many(fuzz, kind, seed):
+def test_many_more_bursts_do_not_stop_it(fuzz, kind, seed):
     fuzz(kind, seed, rounds=4, bursts=5)

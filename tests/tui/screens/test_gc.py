@@ -33,7 +33,7 @@ async def test_g_shows_the_plan_then_the_result_and_marks_the_chart(spawn):
         assert rss(job) > 100 * MIB
         await ui.press("right", "enter")
         await ui.wait_for("freed 10")
-        assert [process.pid for process in ui.monitor.actions.collector.marks] == [job.pid]
+        assert [process.pid for process in ui.monitor.actions.gc_state.marks] == [job.pid]
 
 
 async def test_a_signal_can_be_chosen_where_there_is_no_hook(spawn):

@@ -129,7 +129,7 @@ async def test_an_outcome_is_reported_after_its_dialog_was_closed():
         await ui.wait_for("Sending SIGTERM")
         await ui.press("escape")
         go_on.set()
-        await ui.until(lambda: [note.message for note in ui.app._notifications] == ["2 processes ended"])
+        await ui.until(lambda: ui.notifications == ["2 processes ended"])
 
 
 async def test_a_real_process_can_be_killed_alone(spawn):

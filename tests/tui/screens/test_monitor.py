@@ -39,9 +39,9 @@ async def test_a_list_with_no_room_can_be_paged_and_left(opener):
 
 
 async def test_a_row_shows_a_forecast_or_else_growth_and_names_zombies():
-    doomed, growing = replace(ALPHA, oom_seconds=2520, growth=1.0), replace(BETA, growth=410 * MIB / 60)
+    leaking, growing = replace(ALPHA, oom_seconds=2520, growth=1.0), replace(BETA, growth=410 * MIB / 60)
     job = {"train": {"limit": 64 * GIB, "memory": 47 * GIB, "memory_source": "rss", "oom_seconds": 2520}}
-    async with driven(snapshot(doomed, growing, replace(GAMMA, state="zombie"), jobs=job)) as ui:
+    async with driven(snapshot(leaking, growing, replace(GAMMA, state="zombie"), jobs=job)) as ui:
         assert "~42m" in ui.line_with("alpha")
         assert "+410M/min" in ui.line_with("beta")
         assert "ZOMBIE" in ui.line_with("gamma")
@@ -88,7 +88,7 @@ async def test_when_the_cursors_process_ends_the_next_key_lands_on_no_other(succ
         await ui.press("k", "enter", "space", "M", "t", "asterisk", "k")
         assert ui.app.screen is ui.monitor
         assert "pid 102 (beta) has ended" in ui.text
-        assert not ui.feed.requests and not ui.monitor.board.tags
+        assert not ui.feed.requests and not ui.monitor.main_view.tags
         await ui.press("slash", *"gam", "enter")
         assert await targets_of_k(ui) == [103]
 
@@ -234,13 +234,13 @@ async def test_a_tick_repaints_only_the_lines_that_changed(monkeypatch):
         ]
 
 
-async def test_read_only_is_said_and_dims_the_action_keys():
+async def test_read_only_is_shown_and_dims_the_action_keys():
     async with driven(replace(THREE, read_only=True)) as ui:
         assert "READ-ONLY" in ui.lines[0]
         assert (" k", "faint") in ui.monitor.key_bar.lines[0]
 
 
-async def test_the_end_of_the_attached_process_and_of_the_feed_are_said():
+async def test_the_end_of_the_attached_process_and_of_the_feed_are_shown():
     async with driven(THREE) as ui:
         await ui.show(snapshot(ending=Ending(101, "oom-killed", "alpha was killed for lack of memory")))
         assert "alpha was killed for lack of memory" in ui.text
@@ -258,7 +258,7 @@ async def test_help_and_the_palette_come_from_the_keys_and_a_theme_can_be_set():
         await ui.wait_for("Key: t F5")
         await ui.until(lambda: "Key: k" not in ui.text)
         await ui.press("enter")
-        await ui.until(lambda: ui.monitor.board.outline.view.flat)
+        await ui.until(lambda: ui.monitor.main_view.row_list.view.flat)
 
 
 async def test_the_screen_takes_its_themes_colours_at_the_start_and_after_a_change():
@@ -274,9 +274,9 @@ async def test_enters_that_arrive_together_run_a_palette_command_once():
         await ui.until(lambda: "Key: t F5" in ui.text and "Key: k" not in ui.text)
         for _ in range(3):
             ui.app.simulate_key("enter")
-        await ui.until(lambda: ui.monitor.board.outline.view.flat)
+        await ui.until(lambda: ui.monitor.main_view.row_list.view.flat)
         await ui.pilot.pause()
-        assert ui.monitor.board.outline.view.flat
+        assert ui.monitor.main_view.row_list.view.flat
 
 
 async def test_a_pushed_monitor_waits_for_its_own_feed_and_escape_pops_it():
@@ -351,4 +351,4 @@ async def test_the_wheel_moves_the_cursor():
     async with driven(THREE) as ui:
         await ui.press("down")
         ui.monitor.canvas.post_message(events.MouseScrollDown(None, 1, 1, 0, 0, 0, False, False, False))
-        await ui.until(lambda: ui.monitor.board.cursor.row_index == 3)
+        await ui.until(lambda: ui.monitor.main_view.cursor.row_index == 3)

@@ -37,7 +37,7 @@ async def test_gc_names_its_host_and_auto_gc_says_when_it_ends(spawn, tmp_path):
         await ui.press("right", "enter")
         await ui.wait_for("freed 10")
         await ui.press("escape", "escape")
-        await ui.until(lambda: any("Auto-GC on gpu-07 is off" in it.message for it in ui.app._notifications))
+        await ui.until(lambda: any("Auto-GC on gpu-07 is off" in it for it in ui.notifications))
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ async def test_a_reset_names_its_host_and_can_be_undone(spawn, tmp_path, stale):
 
 
 @pytest.mark.parametrize(("key", "title"), [("r", "Metadata on gpu-07"), ("l", "Limits")])
-async def test_a_screen_over_a_hosts_marks_old_data(spawn, tmp_path, key, title):
+async def test_a_screen_opened_over_a_remote_monitor_marks_old_data(spawn, tmp_path, key, title):
     async with opened(tmp_path, "gpu-07", spawn.command("sleep", "120").pid) as ui:
         await ui.press(key)
         await ui.wait_for(title)

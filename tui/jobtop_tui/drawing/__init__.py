@@ -1,1 +1,1 @@
-"""Turns snapshots into lines of toned text. It never imports Textual, so the text view can share it."""
+"""Turns snapshots into lines of styled text. It never imports Textual, so the text view can share it."""

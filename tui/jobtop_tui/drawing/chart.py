@@ -24,7 +24,10 @@ class Curve(NamedTuple):
 
 
 class Chart(NamedTuple):
-    """`own` is one process or job. `total` is all that counts against the limit, and the forecast is its."""
+    """A chart of one process or job (`own`), and of all that counts against the limit (`total`).
+
+    The forecast continues `total`.
+    """
 
     own: Curve | None
     total: Curve | None
@@ -48,17 +51,19 @@ class Chart(NamedTuple):
         limit = self.limit.limit if self.limit else 0
         in_scale = bool(limit) and (forecast is not None or peak >= FAR_BELOW * limit)
         plot = _Plot(cells, max(height - 4, 2), max(limit, peak) if in_scale else max(1.25 * peak, MIB))
-        key: list[Line] = []
+        legend: list[Line] = []
         if self.total and (not self.own or (in_scale and plot.differ(own, total))):
             (plot.trace if self.own else plot.fill)(total, self.total.style)
-            key.append([("⠒⠒ " if self.own else "⣿⣿ ", self.total.style), (self.total.label, "muted")])
+            legend.append([("⠒⠒ " if self.own else "⣿⣿ ", self.total.style), (self.total.label, "muted")])
         if self.own:
             plot.fill(own, self.own.style)
-            key.insert(0, [("⣿⣿ ", self.own.style), (self.own.label, "muted")])
+            legend.insert(0, [("⣿⣿ ", self.own.style), (self.own.label, "muted")])
         top = [("─", "bad" if in_scale and limit >= peak else "faint")] * cells
         if forecast and self.limit:
             _project(plot, top, forecast, self.limit, now, future)
-            key.append([("⠔⠊", f"{urgency(forecast.seconds)} range"), (" forecast and its range", "muted")])
+            legend.append(
+                [("⠔⠊", f"{urgency(forecast.seconds)} range"), (" forecast and its range", "muted")]
+            )
         for mark in (mark for mark in self.marks if 0 <= self.clock - mark <= past):
             plot.mark(min(int(now * (1 - (self.clock - mark) / past)), now - 1), "GC")
         return [
@@ -66,7 +71,7 @@ class Chart(NamedTuple):
             [(f"{format_size(plot.top):>{AXIS - 2}} ", "muted"), ("┌", "faint"), *_merged(top)],
             *plot.lines(),
             _time_axis(cells, now, past, future),
-            *_legend(key, width),
+            *_legend(legend, width),
         ]
 
     def _heading(self, width: int, in_scale: bool) -> Line:
@@ -84,7 +89,7 @@ class Chart(NamedTuple):
 
 
 class _Plot:
-    """A grid of cells with 2 by 4 dots each. A cell has one tone, so what is drawn later covers it."""
+    """A grid of cells with 2 by 4 dots each. A cell has one style, so what is drawn later covers it."""
 
     def __init__(self, width: int, height: int, top: float) -> None:
         self.width, self.height, self.top = width, height, top
@@ -179,9 +184,9 @@ def _time_axis(cells: int, now: int, past: float, future: float) -> Line:
     return [(" " * AXIS, ""), *spread(line, ahead, cells)]
 
 
-def _legend(key: list[Line], width: int) -> list[Line]:
+def _legend(entries: list[Line], width: int) -> list[Line]:
     lines: list[Line] = [[]]
-    for entry in key:
+    for entry in entries:
         if lines[-1] and width_of(lines[-1]) + width_of(entry) + 3 > width - AXIS:
             lines.append([])
         lines[-1] = joined([lines[-1], entry], ("   ", ""))

@@ -1,4 +1,4 @@
-"""The cursor follows a finding, a job or a process, and never a row number."""
+"""The cursor, which follows a finding, a job or a process, and never a row number."""
 
 from collections.abc import Hashable, Iterator
 from itertools import chain, islice
@@ -25,11 +25,11 @@ def key_of(item: Item) -> Hashable:
 
 
 class Cursor:
-    def __init__(self, outline: RowList) -> None:
+    def __init__(self, row_list: RowList) -> None:
         self.item: Item | None = None  # None until the first key, so that the most urgent job stays in view
         self.row_index: int | None = None
         self._last: Finding | Row | None = None
-        self._outline = outline
+        self._row_list = row_list
         self._findings: tuple[Finding, ...] = ()
 
     @property
@@ -39,20 +39,20 @@ class Cursor:
     def update(self, findings: tuple[Finding, ...]) -> None:
         self._findings = findings
         if isinstance(self.key, ProcessId):
-            process = self._outline.trees.processes.get(self.key.pid)
+            process = self._row_list.trees.processes.get(self.key.pid)
             if process and process.id == self.key:
-                self._outline.keep_in_view(process)
+                self._row_list.keep_in_view(process)
         self.find_again()
 
     def find_again(self) -> None:
         if self._last is not None and not self.go_to(key_of(self._last)):
-            self.item = Gone(key_of(self._last), self._fate(self._last))
-            self.row_index = sum(1 for _ in islice(self._outline.rows(), self.row_index or 0))
+            self.item = Gone(key_of(self._last), self._why_gone(self._last))
+            self.row_index = sum(1 for _ in islice(self._row_list.rows(), self.row_index or 0))
 
     def go_to(self, key: Hashable) -> bool:
         for index, item in enumerate(self.items()):
             if key_of(item) == key:
-                self._rest(index, item)
+                self._place(index, item)
                 return True
         return False
 
@@ -68,26 +68,26 @@ class Cursor:
             index = len(self._findings) + (self.row_index or 0) + steps
             index -= isinstance(self.item, Gone) and steps > 0  # its row goes as the cursor leaves
         if passed := list(islice(self.items(), max(index, 0) + 1)):
-            self._rest(len(passed) - 1, passed[-1])
+            self._place(len(passed) - 1, passed[-1])
 
     def items(self) -> Iterator[Finding | Row]:
-        return chain(self._findings, self._outline.rows())
+        return chain(self._findings, self._row_list.rows())
 
     def rows(self) -> Iterator[Row | Gone]:
-        rows = self._outline.rows()
+        rows = self._row_list.rows()
         return chain(islice(rows, self.row_index), [self.item], rows) if isinstance(self.item, Gone) else rows
 
-    def _rest(self, index: int, item: Finding | Row) -> None:
+    def _place(self, index: int, item: Finding | Row) -> None:
         self.item = self._last = item
         self.row_index = None if isinstance(item, Finding) else index - len(self._findings)
 
-    def _fate(self, item: Finding | Row) -> str:
+    def _why_gone(self, item: Finding | Row) -> str:
         if isinstance(item, Finding):
             return f"No longer found: {printable(item.summary)}"
         if item.job:
-            what, alive = item.job.name, item.job.id in self._outline.jobs
+            what, alive = item.job.name, item.job.id in self._row_list.jobs
         else:
-            first, now = item.processes[0], self._outline.trees.processes
+            first, now = item.processes[0], self._row_list.trees.processes
             many = len(item.processes) > 1
             what = f"The fold of {first.name}" if many else f"pid {first.pid} ({first.name})"
             alive = any(p.pid in now and now[p.pid].id == p.id for p in item.processes)

@@ -9,17 +9,17 @@ from jobtop.sample import ProcessId
 from jobtop.snapshot import Details, Finding, Interpreter, Job, Limit, Process, Snapshot
 from jobtop.text import command_line, counted, printable
 from jobtop.units import format_duration, format_growth, format_size
+from jobtop_tui.drawing.action_targets import members_of
 from jobtop_tui.drawing.chart import Chart, Curve
 from jobtop_tui.drawing.columns import urgency, used_of
-from jobtop_tui.drawing.fields import fact, facts, heading, named, process_list
 from jobtop_tui.drawing.findings import finding_style
 from jobtop_tui.drawing.gauges import limit_title
-from jobtop_tui.drawing.limits import limit_facts
-from jobtop_tui.drawing.selection import members_of
+from jobtop_tui.drawing.labelled_fields import field, fields, heading, named, process_list
+from jobtop_tui.drawing.limits import limit_fields
 from jobtop_tui.drawing.styled_text import Line, paragraph, spread
 
 Subject = Process | Job | Finding
-SIDE_BY_SIDE_FROM = 120  # cells
+MIN_WIDTH_SIDE_BY_SIDE = 120  # cells
 _SOURCES = {
     "cgroup": "from its cgroup",
     "pss": "from PSS, so shared pages count once",
@@ -28,7 +28,7 @@ _SOURCES = {
 
 
 class DetailsPage:
-    """One drawing. `details` are of the subject's main process, or else the reason why there are none."""
+    """Draws the details once. `details` describes the main process, or is the reason why it is missing."""
 
     def __init__(
         self,
@@ -69,33 +69,33 @@ class DetailsPage:
         lines = [
             *charts,
             [],
-            *fact("command", command_line(process.command) or process.name, width),
-            *fact("state", state, width, "bad" if process.state == "zombie" else ""),
-            *fact("memory", f"RSS {format_size(process.rss)}, PSS {pss}", width),
-            *self._outlook(process),
+            *field("command", command_line(process.command) or process.name, width),
+            *field("state", state, width, "bad" if process.state == "zombie" else ""),
+            *field("memory", f"RSS {format_size(process.rss)}, PSS {pss}", width),
+            *self._trend(process),
         ]
         if self._snapshot.gpus:
             held = None if process.gpu_memory is None else format_size(process.gpu_memory)
             role = f" ({process.gpu_role} on {', '.join(labels)})" if process.gpu_role else ""
-            lines += fact("GPU memory", self._or_unknown("gpu_memory", held) + role, width)
+            lines += field("GPU memory", self._or_unknown("gpu_memory", held) + role, width)
         lines += self._interpreters(details) if details else []
-        lines += fact("owner", f"{process.user}, in job {process.job}", width)
-        lines += fact("parent", named(process.ppid, self._processes), width)
-        lines += facts("limits", (f"{used_of(it.used, it.limit)}  {it.name}" for it in applying), width)
-        lines += self._found(f for f in self._snapshot.findings if process.pid in f.pids)
-        return lines + self._more() + later
+        lines += field("owner", f"{process.user}, in job {process.job}", width)
+        lines += field("parent", named(process.ppid, self._processes), width)
+        lines += fields("limits", (f"{used_of(it.used, it.limit)}  {it.name}" for it in applying), width)
+        lines += self._findings(f for f in self._snapshot.findings if process.pid in f.pids)
+        return lines + self._process_fields() + later
 
-    def _more(self) -> list[Line]:
+    def _process_fields(self) -> list[Line]:
         details, width = self._details, self._width
         if not details:
-            return fact("more", self._no_details, width, "muted")
+            return field("more", self._no_details, width, "muted")
         files = details.open_files
         return [
-            *fact("folder", self._or_unknown("folder", details.folder), width),
-            *fact("cgroup", self._or_unknown("cgroup", details.cgroup), width),
-            *fact("threads", self._or_unknown("threads", details.threads and str(details.threads)), width),
+            *field("folder", self._or_unknown("folder", details.folder), width),
+            *field("cgroup", self._or_unknown("cgroup", details.cgroup), width),
+            *field("threads", self._or_unknown("threads", details.threads and str(details.threads)), width),
             *self._waiting(details),
-            *facts(
+            *fields(
                 "open files",
                 files or [self._or_unknown("open_files", None if files is None else "none")],
                 width,
@@ -105,13 +105,13 @@ class DetailsPage:
     def _interpreters(self, details: Details) -> list[Line]:
         own, reason, width = details.interpreter, _reason(details, "interpreter"), self._width
         if not own:
-            return fact("interpreter", reason, width)
-        lines = fact("interpreter", _interpreter(own), width)
-        lines += fact("environment", _environment(own) or reason, width)
+            return field("interpreter", reason, width)
+        lines = field("interpreter", _interpreter(own), width)
+        lines += field("environment", _environment(own) or reason, width)
         if details.launcher:
             pid, other = details.launcher
             runs = f"{named(pid, self._processes)} runs {_interpreter(other)}"
-            lines += facts(
+            lines += fields(
                 "launcher", [runs, f"in {_environment(other)}" if other.environment else ""], width
             )
         return lines
@@ -119,7 +119,7 @@ class DetailsPage:
     def _waiting(self, details: Details) -> list[Line]:
         waits_on = details.waits_on or _reason(details, "waits_on")
         stack = details.stack or _reason(details, "stack")
-        return fact("waits on", waits_on, self._width) + facts("stack", stack.splitlines(), self._width)
+        return field("waits on", waits_on, self._width) + fields("stack", stack.splitlines(), self._width)
 
     def _job(self, job: Job) -> list[Line]:
         width, members = self._width, members_of(job, self._processes)
@@ -138,15 +138,17 @@ class DetailsPage:
         lines = [
             *charts,
             [],
-            *fact("job", f"{job.id} ({job.kind}) of {job.user}", width),
-            *fact("state", f"{counted(len(job.pids), 'process')}{cpu}, up {age}", width),
-            *fact("memory", f"{used_of(job.memory, job.limit)}, {_SOURCES[job.memory_source]}", width),
-            *fact("GPU memory", format_size(job.gpu_memory) if job.gpu_memory else None, width),
-            *self._outlook(job),
-            *self._found(f for f in self._snapshot.findings if f.job == job.id or pids.intersection(f.pids)),
+            *field("job", f"{job.id} ({job.kind}) of {job.user}", width),
+            *field("state", f"{counted(len(job.pids), 'process')}{cpu}, up {age}", width),
+            *field("memory", f"{used_of(job.memory, job.limit)}, {_SOURCES[job.memory_source]}", width),
+            *field("GPU memory", format_size(job.gpu_memory) if job.gpu_memory else None, width),
+            *self._trend(job),
+            *self._findings(
+                f for f in self._snapshot.findings if f.job == job.id or pids.intersection(f.pids)
+            ),
         ]
         if self._details:
-            lines += fact("main process", named(self._details.process.pid, self._processes), width)
+            lines += field("main process", named(self._details.process.pid, self._processes), width)
             lines += self._interpreters(self._details)
         return lines + later + process_list(members, width)
 
@@ -156,12 +158,12 @@ class DetailsPage:
         lines = [
             *paragraph(printable(finding.summary), width - 1, style, (" ! ", style)),
             [],
-            *facts("evidence", finding.evidence, width),
-            *fact(
+            *fields("evidence", finding.evidence, width),
+            *field(
                 "holds", " and ".join(f"{format_size(n)} of {kind}" for kind, n in sizes.items() if n), width
             ),
-            *fact("job", finding.job, width),
-            *fact("remedy", finding.remedy, width, "good"),
+            *field("job", finding.job, width),
+            *field("remedy", finding.remedy, width, "good"),
         ]
         if self._details and finding.kind == "stuck":
             lines += heading(named(self._details.process.pid, self._processes), width) + self._waiting(
@@ -170,20 +172,20 @@ class DetailsPage:
         # An oom-soon finding's id ends with the name of its limit.
         if limit := self._limits.get(finding.id.removeprefix("oom-soon:")):
             lines += [[], *self._chart(None, limit, []).lines(width, self._chart_height), []]
-            lines += limit_facts(limit, self._processes, width)
+            lines += limit_fields(limit, self._processes, width)
         return lines + process_list(members_of(finding, self._processes), width)
 
-    def _found(self, findings: Iterable[Finding]) -> list[Line]:
-        return facts("findings", (finding.summary for finding in findings), self._width, "warn")
+    def _findings(self, findings: Iterable[Finding]) -> list[Line]:
+        return fields("findings", (finding.summary for finding in findings), self._width, "warn")
 
-    def _outlook(self, subject: Process | Job) -> list[Line]:
-        lines = fact(
+    def _trend(self, subject: Process | Job) -> list[Line]:
+        lines = field(
             "growth", f"+{format_growth(subject.growth)}" if subject.growth else None, self._width, "warn"
         )
         if subject.oom_seconds is not None:
             limit = f", at {subject.oom_limit}" if isinstance(subject, Process) and subject.oom_limit else ""
             text = f"~{format_duration(subject.oom_seconds)}{limit}"
-            lines += fact("OOM in", text, self._width, f"{urgency(subject.oom_seconds)} strong")
+            lines += field("OOM in", text, self._width, f"{urgency(subject.oom_seconds)} strong")
         return lines
 
     def _host(self) -> list[Limit]:
@@ -197,9 +199,9 @@ class DetailsPage:
         candidates: list[Limit | None],
         members: Sequence[Process],
     ) -> tuple[list[Line], list[Line]]:
-        """Its memory and its GPU memory, each against the first of the candidates that fits.
+        """Chart its memory and its GPU memory, each against the first candidate limit of the right kind.
 
-        What does not fit beside the more urgent chart comes second, so that the facts stay in view.
+        Returns the lines above the fields and those below, for a chart that does not fit beside the first.
         """
         whose = "this job" if isinstance(subject, str) else "RSS of this process"
         limits = [limit for limit in candidates if limit]
@@ -215,7 +217,7 @@ class DetailsPage:
             several = len({limit.name for limit in gpus}) > 1
             chart = self._chart(None if several else own, gpus[0] if gpus else None, marks)
             charts.insert(0 if limits and limits[0].kind == "gpu" else 1, chart)
-        if len(charts) == 1 or self._width < SIDE_BY_SIDE_FROM:
+        if len(charts) == 1 or self._width < MIN_WIDTH_SIDE_BY_SIDE:
             first, *rest = (chart.lines(self._width, self._chart_height) for chart in charts)
             return first, [line for lines in rest for line in ([], *lines)]
         half = self._width // 2
@@ -230,12 +232,12 @@ class DetailsPage:
         total = Curve(label, self._histories.used(limit.name), style)
         return Chart(own, total, limit, limit_title(limit, self._snapshot), self._snapshot.clock, marks)
 
-    def _or_unknown(self, field: str, value: str | int | None) -> str:
-        return str(value) if value else (self._details and _reason(self._details, field)) or "unknown"
+    def _or_unknown(self, name: str, value: str | int | None) -> str:
+        return str(value) if value else (self._details and _reason(self._details, name)) or "unknown"
 
 
-def _reason(details: Details, field: str) -> str:
-    return f"unknown: {details.unknown[field]}" if field in details.unknown else ""
+def _reason(details: Details, name: str) -> str:
+    return f"unknown: {details.unknown[name]}" if name in details.unknown else ""
 
 
 def _interpreter(interpreter: Interpreter) -> str:

@@ -1,4 +1,4 @@
-"""The findings, as they stand above the tree."""
+"""Draws the findings that are listed above the tree."""
 
 from jobtop.snapshot import Finding
 from jobtop.text import printable
@@ -12,7 +12,7 @@ def finding_style(finding: Finding) -> str:
     return "bad" if finding.kind in FATAL else "warn"
 
 
-def finding_lines(finding: Finding, read_only: bool, width: int, most_lines: int) -> list[Line]:
+def finding_lines(finding: Finding, read_only: bool, width: int, max_lines: int) -> list[Line]:
     hint: Line = []
     if finding.action:
         key, word = ACTION_KEYS[finding.action]
@@ -20,9 +20,9 @@ def finding_lines(finding: Finding, read_only: bool, width: int, most_lines: int
             (f" {key}", "faint" if read_only else "key"),
             (f" {word} ", "faint" if read_only else "muted"),
         ]
-    room, style = width - width_of(hint) - 4, finding_style(finding)
-    parts = wrap(printable(finding.summary[: width * (most_lines + 1)]), room)
-    first, *rest = [*parts[: most_lines - 1], clip(" ".join(parts[most_lines - 1 :]), room)]
+    available, style = width - width_of(hint) - 4, finding_style(finding)
+    parts = wrap(printable(finding.summary[: width * (max_lines + 1)]), available)
+    first, *rest = [*parts[: max_lines - 1], clip(" ".join(parts[max_lines - 1 :]), available)]
     return [
         spread([(" ! ", f"{style} strong"), (first, style)], hint, width),
         *([("   ", ""), (part, style)] for part in rest if part),

@@ -1,4 +1,4 @@
-"""What there is to say about a limit or a GPU, wherever it is shown."""
+"""The title, amount, alerts and readings of a limit or a GPU, for every view that shows one."""
 
 from typing import NamedTuple
 
@@ -8,8 +8,8 @@ from jobtop.units import MINUTE, format_duration, format_growth, format_range, f
 from jobtop_tui.drawing.columns import urgency, used_of
 from jobtop_tui.drawing.styled_text import Line
 
-STALLED_WORTH_SAYING = 5  # percent; less is the ordinary cost of reclaim
-IDLE_WORTH_SAYING = MINUTE  # shorter pauses are part of training
+MIN_STALLED_PERCENT = 5  # percent; less is the ordinary cost of reclaim
+MIN_IDLE_SECONDS = MINUTE  # shorter pauses are part of training
 
 
 class Gauge(NamedTuple):
@@ -31,7 +31,7 @@ class Gauge(NamedTuple):
         return "gpu" if self.gpu else "memory"
 
     def alerts(self) -> list[Line]:
-        """What is wrong with it, in ever shorter words."""
+        """Its worst problem in several wordings, the longest first."""
         if self.gpu and self.gpu.fault:
             return [[(printable(self.gpu.fault), "bad")], [("FAULT", "bad")]]
         if self.limit and self.limit.forecast and (self.limit.used or 0) > self.limit.limit:
@@ -39,21 +39,21 @@ class Gauge(NamedTuple):
         if self.limit and (forecast := self.limit.forecast):
             texts = f"OOM {format_forecast(forecast)}", f"OOM ~{format_duration(forecast.seconds)}"
             return [[(text, f"{self.style} strong")] for text in texts]
-        if self.limit and (trouble := pressure(self.limit)):
-            return [[(trouble, "warn")], [(trouble.split()[0], "warn")]]
+        if self.limit and (problem := pressure(self.limit)):
+            return [[(problem, "warn")], [(problem.split()[0], "warn")]]
         if self.limit and self.limit.growth:
             return [[(f"+{format_growth(self.limit.growth)}", "warn")]]
-        if self.gpu and (idle := self.gpu.idle_seconds or 0) >= IDLE_WORTH_SAYING:
+        if self.gpu and (idle := self.gpu.idle_seconds or 0) >= MIN_IDLE_SECONDS:
             return [[(f"idle {format_duration(idle)}", "warn")]]
         return [[]]
 
     def readings(self) -> list[str]:
-        """The lesser figures, the most telling first."""
+        """Its secondary figures, the most useful first."""
         if gpu := self.gpu:
             units = (gpu.utilization, "%"), (gpu.temperature, "°C"), (gpu.power, "W")
             unknown = [f"{format_size(gpu.unattributed)} unattributed"] if gpu.unattributed else []
             return [f"{value}{unit}" for value, unit in units if value is not None] + unknown
-        return split(self.limit) if self.limit else []
+        return breakdown(self.limit) if self.limit else []
 
 
 def format_forecast(forecast: Forecast) -> str:
@@ -62,14 +62,14 @@ def format_forecast(forecast: Forecast) -> str:
     return f"~{format_duration(forecast.seconds)} ({format_range(forecast.earliest, forecast.latest)})"
 
 
-def split(limit: Limit) -> list[str]:
+def breakdown(limit: Limit) -> list[str]:
     parts = {"heap": limit.heap, "shared": limit.shared, "cache": limit.cache}
     return [f"{name} {format_size(size)}" for name, size in parts.items() if size is not None]
 
 
 def pressure(limit: Limit) -> str:
     stalled = limit.stalled_percent or 0
-    words = ["throttled"] * limit.throttled + [f"stalled {stalled:.0f}%"] * (stalled >= STALLED_WORTH_SAYING)
+    words = ["throttled"] * limit.throttled + [f"stalled {stalled:.0f}%"] * (stalled >= MIN_STALLED_PERCENT)
     return " ".join(words)
 
 

@@ -1,4 +1,4 @@
-"""Everything is drawn in Unicode. For a terminal without it, the result is translated cell for cell."""
+"""The braille dots, and a cell-for-cell translation to ASCII for terminals without Unicode."""
 
 from functools import lru_cache
 

@@ -12,8 +12,8 @@ from jobtop_tui.drawing.gauges import Gauge, limit_title, pressure
 from jobtop_tui.drawing.sparkline import Window, area, sparkline
 from jobtop_tui.drawing.styled_text import Line, badge_line, clip, crop, joined, rule, spread, width_of
 
-PANELS_FROM = 32  # lines; a lower terminal needs its room for the tree
-NARROWEST_PANEL, NARROWEST_CELL = 31, 39
+MIN_HEIGHT_FOR_PANELS = 32  # lines; a lower terminal needs the space for the tree
+MIN_PANEL_WIDTH, MIN_CELL_WIDTH = 31, 39
 MAX_LIMITS = 3  # beside RAM and the GPUs; the limits screen has them all
 
 WindowFor = Callable[[int], Window]  # given a number of buckets
@@ -40,8 +40,8 @@ def header(
     snapshot: Snapshot, histories: Histories, window: WindowFor, badges: list[str], width: int, height: int
 ) -> list[Line]:
     host = next((limit for limit in snapshot.limits if limit.kind == "host"), None)
-    panels = height >= PANELS_FROM and width >= 2 * NARROWEST_PANEL
-    gauges = _gauges(snapshot, roomy=panels or len(snapshot.gpus) <= 2)
+    panels = height >= MIN_HEIGHT_FOR_PANELS and width >= 2 * MIN_PANEL_WIDTH
+    gauges = _gauges(snapshot, has_space=panels or len(snapshot.gpus) <= 2)
     chart: Line = []
     if host:
         ram = Gauge(limit_title(host, snapshot), "", host)
@@ -56,17 +56,17 @@ def header(
     while len(parts) > 2 and width_of(joined(parts)) + width_of(right) + 2 > width:
         parts.pop()
     top = spread([(" ", ""), *joined(parts)], right, width)
-    if panels and gauges and len(gauges) <= 2 * (width // NARROWEST_PANEL):
+    if panels and gauges and len(gauges) <= 2 * (width // MIN_PANEL_WIDTH):
         return [top, *_panels(gauges, histories, window, width, height)]
-    return [top, *_cells(gauges, histories, window, width, most_lines=max(height // 4, 1))]
+    return [top, *_cells(gauges, histories, window, width, max_lines=max(height // 4, 1))]
 
 
-def _gauges(snapshot: Snapshot, roomy: bool) -> list[Gauge]:
+def _gauges(snapshot: Snapshot, has_space: bool) -> list[Gauge]:
     def is_watched(limit: Limit) -> bool:
         if limit.kind in ("host", "gpu"):
             return False
         if limit.job and limit.kind != "manual":  # its job's row shows it too
-            return bool(pressure(limit) or (roomy and limit.forecast))
+            return bool(pressure(limit) or (has_space and limit.forecast))
         return bool(limit.forecast or pressure(limit)) or limit.kind in ("cgroup", "manual")
 
     watched = sorted(filter(is_watched, snapshot.limits), key=lambda it: (it.forecast is None, it.limit))
@@ -78,7 +78,7 @@ def _gauges(snapshot: Snapshot, roomy: bool) -> list[Gauge]:
 
 
 def _model(gpu: Gpu) -> str:
-    """`NVIDIA A100-SXM4-80GB` is an A100."""
+    """A short name for a GPU: `NVIDIA A100-SXM4-80GB` gives `A100`."""
     words = [
         word for word in gpu.name.replace("-", " ").split() if word not in ("NVIDIA", "Tesla", "GeForce")
     ]
@@ -86,61 +86,74 @@ def _model(gpu: Gpu) -> str:
     return printable(" ".join(words[: numbered + 1]))
 
 
-def _longest(choices: list[Line], room: int) -> Line:
-    return next((line for line in choices if width_of(line) <= room), choices[-1])
+def _longest_that_fits(choices: list[Line], max_width: int) -> Line:
+    return next((line for line in choices if width_of(line) <= max_width), choices[-1])
 
 
-def _readings(gauge: Gauge, room: int) -> Line:
+def _readings(gauge: Gauge, max_width: int) -> Line:
     readings = gauge.readings()
-    return _longest(
-        [[("  ".join(readings[:count]), "muted")] for count in range(len(readings), -1, -1)], room
+    return _longest_that_fits(
+        [[("  ".join(readings[:count]), "muted")] for count in range(len(readings), -1, -1)], max_width
     )
 
 
 def _panels(
     gauges: list[Gauge], histories: Histories, window: WindowFor, width: int, height: int
 ) -> list[Line]:
-    shelves = math.ceil(len(gauges) / (width // NARROWEST_PANEL))
-    across = math.ceil(len(gauges) / shelves)
-    depth = 2 if height < 44 else 5 - shelves
+    rows = math.ceil(len(gauges) / (width // MIN_PANEL_WIDTH))
+    per_row = math.ceil(len(gauges) / rows)
+    chart_height = 2 if height < 44 else 5 - rows
     lines: list[Line] = []
-    for first in range(0, len(gauges), across):
+    for first in range(0, len(gauges), per_row):
         panels = [
-            _panel(gauge, histories, window, (index + 1) * width // across - index * width // across, depth)
-            for index, gauge in enumerate(gauges[first : first + across])
+            _panel(
+                gauge,
+                histories,
+                window,
+                (index + 1) * width // per_row - index * width // per_row,
+                chart_height,
+            )
+            for index, gauge in enumerate(gauges[first : first + per_row])
         ]
         lines += [[span for part in parts for span in part] for parts in zip(*panels, strict=True)]
     return lines
 
 
-def _panel(gauge: Gauge, histories: Histories, window: WindowFor, width: int, depth: int) -> list[Line]:
+def _panel(
+    gauge: Gauge, histories: Histories, window: WindowFor, width: int, chart_height: int
+) -> list[Line]:
     inner, limit = width - 2, gauge.limit
-    chart = area(window(inner).peaks(histories.used(limit.name)), limit.limit, depth) if limit else None
+    chart = (
+        area(window(inner).peaks(histories.used(limit.name)), limit.limit, chart_height) if limit else None
+    )
     title = [(clip(gauge.title, inner - 18), "strong"), (f" {gauge.model}".rstrip(), "muted")]
-    alert = _longest(gauge.alerts(), inner - 10)
+    alert = _longest_that_fits(gauge.alerts(), inner - 10)
     readings = _readings(gauge, inner - width_of(alert) - 6)
     return [
         [("╭", "faint"), *rule(inner, title, [(gauge.amount, "")]), ("╮", "faint")],
-        *([("│", "faint"), (text, gauge.style), ("│", "faint")] for text in chart or [" " * inner] * depth),
+        *(
+            [("│", "faint"), (text, gauge.style), ("│", "faint")]
+            for text in chart or [" " * inner] * chart_height
+        ),
         [("╰", "faint"), *rule(inner, readings if width_of(readings) else None, alert), ("╯", "faint")],
     ]
 
 
 def _cells(
-    gauges: list[Gauge], histories: Histories, window: WindowFor, width: int, most_lines: int
+    gauges: list[Gauge], histories: Histories, window: WindowFor, width: int, max_lines: int
 ) -> list[Line]:
-    across = max(min(width // NARROWEST_CELL, len(gauges)), 1)
-    room, more = across * most_lines, []
-    if len(gauges) > room:
-        worst = sorted(gauges, key=lambda gauge: gauge.alerts() == [[]])[: room - 1]
+    per_row = max(min(width // MIN_CELL_WIDTH, len(gauges)), 1)
+    capacity, more = per_row * max_lines, []
+    if len(gauges) > capacity:
+        worst = sorted(gauges, key=lambda gauge: gauge.alerts() == [[]])[: capacity - 1]
         more = [[(f" and {len(gauges) - len(worst)} more: ", "muted"), ("l", "key"), (" limits", "muted")]]
         gauges = [gauge for gauge in gauges if gauge in worst]
-    size = width // across
+    size = width // per_row
     cells = [spread(_cell(gauge, histories, window, size), [], size) for gauge in gauges] + more
     limits = sum(gauge.gpu is None for gauge in gauges)
-    if len(cells) > across and len(cells) + -limits % across <= room:
-        cells[limits:limits] = [[]] * (-limits % across)  # the GPUs start on a line of their own
-    return [joined(cells[first : first + across], ("", "")) for first in range(0, len(cells), across)]
+    if len(cells) > per_row and len(cells) + -limits % per_row <= capacity:
+        cells[limits:limits] = [[]] * (-limits % per_row)  # the GPUs start on a line of their own
+    return [joined(cells[first : first + per_row], ("", "")) for first in range(0, len(cells), per_row)]
 
 
 def _cell(gauge: Gauge, histories: Histories, window: WindowFor, width: int) -> Line:
@@ -159,4 +172,4 @@ def _cell(gauge: Gauge, histories: Histories, window: WindowFor, width: int) -> 
         line.append((f"{'?' if gauge.gpu.utilization is None else gauge.gpu.utilization:>4}% ", "muted"))
     else:
         line.append((" ", ""))
-    return line + _longest(gauge.alerts(), width - width_of(line))
+    return line + _longest_that_fits(gauge.alerts(), width - width_of(line))

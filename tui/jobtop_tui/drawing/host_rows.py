@@ -1,4 +1,4 @@
-"""What there is to say about one host among many."""
+"""Draws one host of the overview: its row, and its details below the table."""
 
 import time
 from collections.abc import Sequence
@@ -16,39 +16,39 @@ from jobtop_tui.drawing.gauges import format_forecast
 from jobtop_tui.drawing.sparkline import Window, sparkline
 from jobtop_tui.drawing.styled_text import Line, Span, clip, joined, paragraph
 
-WIDE = 110  # columns, from which there is room for CPU% and GPU%
+WIDE = 110  # columns, from which CPU% and GPU% fit
 
 
-class Standing(IntEnum):
-    """The worst first. A host that died of its leak keeps its place at the top."""
+class Severity(IntEnum):
+    """How bad the state of a host is, the worst first. A host that died of its leak stays at the top."""
 
     FATAL = 0
     FINDINGS = 1
-    SILENT = 2
+    UNRESPONSIVE = 2
     FORECAST = 3
     CONNECTING = 4
-    WELL = 5
+    HEALTHY = 5
 
 
-def standing(host: Host) -> Standing:
+def severity(host: Host) -> Severity:
     summary = host.summary
     if summary and any(kind in FATAL for kind, _ in summary.findings):
-        return Standing.FATAL
-    if is_silent(host):
-        return Standing.SILENT
+        return Severity.FATAL
+    if is_unresponsive(host):
+        return Severity.UNRESPONSIVE
     if not summary:
-        return Standing.CONNECTING
+        return Severity.CONNECTING
     if summary.findings or summary.ending:
-        return Standing.FINDINGS
-    return Standing.FORECAST if summary.oom else Standing.WELL
+        return Severity.FINDINGS
+    return Severity.FORECAST if summary.oom else Severity.HEALTHY
 
 
-def is_silent(host: Host) -> bool:
+def is_unresponsive(host: Host) -> bool:
     return bool(host.fault) or host.age() is not None
 
 
-def trouble(host: Host) -> str:
-    """Why its data is old or missing; empty if it is not."""
+def connection_status(host: Host) -> str:
+    """Why the data of a host is old or missing, or an empty string if it is fresh."""
     age, fault = host.age(), host.fault
     old = "" if age is None else f"{format_duration(age)} old, "
     if fault:
@@ -63,17 +63,20 @@ def next_try(host: Host) -> str:
     return f"Next try in {format_duration(retry_at - time.monotonic())}." if retry_at else "Trying again…"
 
 
-def particulars(host: Host, width: int) -> list[Line]:
-    """In full, what the host's row has no room for."""
+def host_details(host: Host, width: int) -> list[Line]:
+    """The full text of all that does not fit in the host's row."""
     summary = host.summary or Summary()
-    entries = [(" ", f"{trouble(host)}  {next_try(host)}".strip(), "warn"), (" ", summary.ending, "warn")]
-    entries += [(" ! ", text, _tone(kind)) for kind, text in summary.findings]
+    entries = [
+        (" ", f"{connection_status(host)}  {next_try(host)}".strip(), "warn"),
+        (" ", summary.ending, "warn"),
+    ]
+    entries += [(" ! ", text, _style(kind)) for kind, text in summary.findings]
     if (more := summary.finding_count - len(summary.findings)) > 0:
         entries.append(("   ", f"and {counted(more, 'more finding')}", "muted"))
     facts = [counted(summary.processes, "process")] if host.summary else []
     facts += [counted(summary.gpus, "GPU")] if summary.gpus else []
     facts += [f"{summary.oom_limit} is full in {format_forecast(summary.oom)}"] if summary.oom else []
-    banner = f": {host.banner}" if host.banner else ""  # the last note's
+    banner = f": {host.banner}" if host.banner else ""  # it follows "login banner", the last note
     entries.append((" ", " · ".join([*facts, *_notes(host, summary)]) + banner, "muted"))
     return [
         line
@@ -103,24 +106,24 @@ class HostTable:
     def row(self, host: Host) -> Line:
         if host not in self._rows:
             name = (f" {clip(host.name, self._names):<{self._names}} ", "strong")
-            summary, words = host.summary, trouble(host)
+            summary, words = host.summary, connection_status(host)
             figures = self._figures(host, summary) if summary else []
             if words:
                 figures = [(text, "faint") for text, _ in figures]
-            said = [(words, "warn" if is_silent(host) else "muted")] if words else _verdict(host)
-            self._rows[host] = [name, *figures, (" ", ""), *said]
+            remarks = [(words, "warn" if is_unresponsive(host) else "muted")] if words else _remarks(host)
+            self._rows[host] = [name, *figures, (" ", ""), *remarks]
         return self._rows[host]
 
     def _gauges(self) -> list[str]:
-        """Where there is no room for both, a job's memory says more than its node's."""
+        """The titles of the gauges. Where only one of RAM and JOB fits, the job's memory says more."""
         memory = ["RAM"] * (self._wide or not self._job) + ["JOB"] * bool(self._job)
         return memory + ["GPU"] * self._gpus
 
     def _figures(self, host: Host, summary: Summary) -> Line:
-        share = summary.job_on_host(self._job)
+        job = summary.job_on_host(self._job)
         gauges: dict[str, tuple[int | None, int | None, History, str] | None] = {
             "RAM": (summary.memory_used, summary.memory_total, host.memory, "memory"),
-            "JOB": (share.memory, share.limit, host.job_memory, "memory") if share else None,
+            "JOB": (job.memory, job.limit, host.job_memory, "memory") if job else None,
             "GPU": (summary.gpu_used, summary.gpu_total, host.gpu_memory, "gpu") if summary.gpus else None,
         }
         line: Line = []
@@ -143,13 +146,13 @@ def _oom(summary: Summary) -> Span:
     return f"{text:>9} ", f"{urgency(summary.oom.seconds)} strong"
 
 
-def _verdict(host: Host) -> Line:
+def _remarks(host: Host) -> Line:
     summary = host.summary or Summary()
     parts = [[(printable(summary.ending), "warn")] if summary.ending else []]
     if summary.findings:
         kind, text = summary.findings[0]
         more = f"+{summary.finding_count - 1} " * (summary.finding_count > 1)
-        parts.append([(f"! {more}", f"{_tone(kind)} strong"), (printable(text), _tone(kind))])
+        parts.append([(f"! {more}", f"{_style(kind)} strong"), (printable(text), _style(kind))])
     return joined([*parts, *([(printable(note), "muted")] for note in _notes(host, summary))])
 
 
@@ -159,5 +162,5 @@ def _notes(host: Host, summary: Summary) -> list[str]:
     return notes + (["login banner"] if host.banner else [])
 
 
-def _tone(kind: str) -> str:
+def _style(kind: str) -> str:
     return "bad" if kind in FATAL else "warn"

@@ -10,21 +10,21 @@ from jobtop.remote.summary import Total, totals
 from jobtop.text import counted, printable
 from jobtop.units import format_duration, format_size
 from jobtop_tui.drawing.columns import urgency, used_of
-from jobtop_tui.drawing.host_rows import HostTable, Standing, is_silent, particulars, standing
+from jobtop_tui.drawing.host_rows import HostTable, Severity, host_details, is_unresponsive, severity
 from jobtop_tui.drawing.stable_sort import StableSorter
-from jobtop_tui.drawing.styled_text import Line, banded, clip, joined, rule, spread
+from jobtop_tui.drawing.styled_text import Line, clip, joined, rule, spread, with_background
 
 MAX_TOTALS = 3
 _TALLIES = {
-    Standing.FATAL: ("in danger", "bad"),
-    Standing.FINDINGS: ("with findings", "warn"),
-    Standing.SILENT: ("not answering", "warn"),
-    Standing.CONNECTING: ("connecting", "muted"),
+    Severity.FATAL: ("in danger", "bad"),
+    Severity.FINDINGS: ("with findings", "warn"),
+    Severity.UNRESPONSIVE: ("not answering", "warn"),
+    Severity.CONNECTING: ("connecting", "muted"),
 }
 
 
 def total_line(total: Total, hosts: int) -> Line:
-    """It says over how many hosts it adds up, since one that does not answer is left out."""
+    """A job's total, with the number of hosts in it, since one that does not answer is left out."""
     whole, (most, where) = total.whole, total.largest
     oom = whole.oom_seconds
     parts = [
@@ -48,8 +48,8 @@ class Overview:
         self.page = 1
         self._cursor: Host | None = None  # until it is moved, it stays on the worst
         self._top = self._rows_at = 0
-        self._began = time.monotonic()
-        self._steady: StableSorter[Host] = StableSorter()
+        self._started = time.monotonic()
+        self._sorter: StableSorter[Host] = StableSorter()
         self.update()
 
     @property
@@ -58,11 +58,11 @@ class Overview:
 
     def update(self) -> None:
         self._now = time.monotonic()
-        self._standings = {host: standing(host) for host in self._hosts}
+        self._severities = {host: severity(host) for host in self._hosts}
         forecasts = {host: host.summary.oom for host in self._hosts if host.summary}
-        seconds = self._steady.settle({host: oom.seconds for host, oom in forecasts.items() if oom})
+        seconds = self._sorter.update({host: oom.seconds for host, oom in forecasts.items() if oom})
         self.order = sorted(
-            self._hosts, key=lambda host: (self._standings[host], seconds.get(host, math.inf))
+            self._hosts, key=lambda host: (self._severities[host], seconds.get(host, math.inf))
         )
         fresh = {host.name: host.summary for host in self._hosts if host.summary and host.age() is None}
         self._totals = totals(fresh, self._job)[:MAX_TOTALS]
@@ -79,24 +79,26 @@ class Overview:
 
     def draw(self, width: int, height: int) -> list[Line]:
         if not self._table or self._table.width != width:
-            self._table = HostTable(self._hosts, self._job, width, self._now, self._began)
+            self._table = HostTable(self._hosts, self._job, width, self._now, self._started)
         lines = [self._header(width), *(total_line(total, len(self._hosts)) for total in self._totals)]
-        lines.append(banded(self._table.heading(), "heading", width))
+        lines.append(with_background(self._table.heading(), "heading", width))
         self._rows_at, below = len(lines), min(height // 5, 6)
         self.page = max(min(height - len(lines) - below - 1, len(self.order)), 1)
         index = self.order.index(self.chosen)
         self._top = min(max(self._top, index - self.page + 1), index, len(self.order) - self.page)
         for host in self.order[self._top : self._top + self.page]:
             row = self._table.row(host)
-            lines.append(banded(row, "cursor", width) if host is self.chosen else row)
+            lines.append(with_background(row, "cursor", width) if host is self.chosen else row)
         more = "↑" * (self._top > 0) + "↓" * (self._top + self.page < len(self.order))
         lines.append(
             rule(width, [(self.chosen.name, "accent")], [(f"more {more}", "muted")] if more else None)
         )
-        return lines + particulars(self.chosen, width)
+        return lines + host_details(self.chosen, width)
 
     def _header(self, width: int) -> Line:
-        tally = Counter(Standing.SILENT if is_silent(host) else it for host, it in self._standings.items())
+        tally = Counter(
+            Severity.UNRESPONSIVE if is_unresponsive(host) else it for host, it in self._severities.items()
+        )
         parts = [[(counted(len(self._hosts), "host"), "accent strong")]]
         parts += [
             [(f"{tally[key]} {words}", style)] for key, (words, style) in _TALLIES.items() if tally[key]

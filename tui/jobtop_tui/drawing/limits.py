@@ -6,8 +6,8 @@ from jobtop.snapshot import Gpu, Limit, Process, Snapshot
 from jobtop.text import printable
 from jobtop.units import format_duration, format_growth, format_size
 from jobtop_tui.drawing.columns import urgency, used_of
-from jobtop_tui.drawing.fields import LABEL, fact, named
-from jobtop_tui.drawing.gauges import STALLED_WORTH_SAYING, Gauge, format_forecast
+from jobtop_tui.drawing.gauges import MIN_STALLED_PERCENT, Gauge, format_forecast
+from jobtop_tui.drawing.labelled_fields import LABEL_WIDTH, field, named
 from jobtop_tui.drawing.styled_text import Line, joined, rule
 
 MAX_NAMED = 8
@@ -23,44 +23,44 @@ def limits_page(snapshot: Snapshot, width: int) -> list[Line]:
             (f"  {printable(gpu.name) if gpu else limit.kind}", "muted"),
         ]
         lines += [rule(width, title, [(used_of(limit.used, limit.limit), "")]), *_bar(limit, width)]
-        lines += limit_facts(limit, processes, width) + (_gpu_facts(gpu, processes, width) if gpu else [])
+        lines += limit_fields(limit, processes, width) + (_gpu_fields(gpu, processes, width) if gpu else [])
         lines.append([])
     for gpu in gpus.values():
         title = [(gpu.label, "strong"), (f"  {printable(gpu.name)}", "muted")]
-        lines += [rule(width, title), *_gpu_facts(gpu, processes, width), []]
+        lines += [rule(width, title), *_gpu_fields(gpu, processes, width), []]
     return lines or [[(" jobtop can read no limit here.", "muted")]]
 
 
-def limit_facts(limit: Limit, processes: Mapping[int, Process], width: int) -> list[Line]:
+def limit_fields(limit: Limit, processes: Mapping[int, Process], width: int) -> list[Line]:
     def with_rate(pid: int) -> str:
         growth = processes[pid].growth if pid in processes and limit.kind != "gpu" else None
         return named(pid, processes) + (f" (+{format_growth(growth)})" if growth else "")
 
-    lines = fact("job", limit.job, width)
+    lines = field("job", limit.job, width)
     if limit.swap:
-        lines += fact("swap", f"{format_size(limit.swap)} of the limit is swap", width)
+        lines += field("swap", f"{format_size(limit.swap)} of the limit is swap", width)
     if forecast := limit.forecast:
-        lines += fact("reached in", format_forecast(forecast), width, f"{urgency(forecast.seconds)} strong")
+        lines += field("reached in", format_forecast(forecast), width, f"{urgency(forecast.seconds)} strong")
     if limit.growth:
         shared = f", {format_growth(limit.shared_growth)} of it shared memory" if limit.shared_growth else ""
-        lines += fact("growth", f"+{format_growth(limit.growth)}{shared}", width, "warn")
-    lines += fact("what grows", ", ".join(map(with_rate, limit.growing[:MAX_NAMED])), width)
+        lines += field("growth", f"+{format_growth(limit.growth)}{shared}", width, "warn")
+    lines += field("what grows", ", ".join(map(with_rate, limit.growing[:MAX_NAMED])), width)
     if limit.victim is not None:
-        lines += fact("likely victim", f"the kernel would kill {named(limit.victim, processes)}", width)
+        lines += field("likely victim", f"the kernel would kill {named(limit.victim, processes)}", width)
     if limit.oom_kills:
-        lines += fact("OOM kills", f"{limit.oom_kills:,} so far", width, "warn")
+        lines += field("OOM kills", f"{limit.oom_kills:,} so far", width, "warn")
     if limit.high:
         effect = "the kernel is throttling it" if limit.throttled else "above it, the kernel throttles"
-        lines += fact("memory.high", f"{format_size(limit.high)}: {effect}", width, "warn" * limit.throttled)
-    if (limit.stalled_percent or 0) >= STALLED_WORTH_SAYING:
+        lines += field("memory.high", f"{format_size(limit.high)}: {effect}", width, "warn" * limit.throttled)
+    if (limit.stalled_percent or 0) >= MIN_STALLED_PERCENT:
         text = f"all work waited for memory for {limit.stalled_percent:.1f}% of the last 10 s"
-        lines += fact("thrashing", text, width, "warn")
+        lines += field("thrashing", text, width, "warn")
     return lines
 
 
 def _bar(limit: Limit, width: int) -> list[Line]:
     if limit.used is None:
-        return fact("used", "unknown: it cannot be read", width, "muted")
+        return field("used", "unknown: it cannot be read", width, "muted")
     parts = [("heap", limit.heap, "▇", "memory"), ("shared memory", limit.shared, "▅", "accent")]
     parts = [part for part in parts if part[1] is not None]
     rest = limit.used - sum(size or 0 for _, size, _, _ in parts)
@@ -69,8 +69,8 @@ def _bar(limit: Limit, width: int) -> list[Line]:
         parts.append(("other" if parts else "used", rest, "▆" if parts else "▇", style))
     if limit.cache is not None:
         parts.append(("reclaimable cache", limit.cache, "▃", "muted"))
-    cells, filled, total = max(width - LABEL - 2, 1), 0, 0
-    bar: Line = [(f" {f'{limit.used / max(limit.limit, 1):.0%} used':<{LABEL}}", "muted")]
+    cells, filled, total = max(width - LABEL_WIDTH - 2, 1), 0, 0
+    bar: Line = [(f" {f'{limit.used / max(limit.limit, 1):.0%} used':<{LABEL_WIDTH}}", "muted")]
     for _, size, glyph, style in parts:
         total += size or 0
         end = min(round(cells * total / max(limit.limit, 1)), cells)
@@ -80,17 +80,17 @@ def _bar(limit: Limit, width: int) -> list[Line]:
     key = [
         [(f"{glyph} ", style), (f"{name} {format_size(size or 0)}", "")] for name, size, glyph, style in parts
     ]
-    return [bar, [(" " * (LABEL + 1), ""), *joined(key)]] if len(parts) > 1 else [bar]
+    return [bar, [(" " * (LABEL_WIDTH + 1), ""), *joined(key)]] if len(parts) > 1 else [bar]
 
 
-def _gpu_facts(gpu: Gpu, processes: Mapping[int, Process], width: int) -> list[Line]:
+def _gpu_fields(gpu: Gpu, processes: Mapping[int, Process], width: int) -> list[Line]:
     holders = [named(pid, processes) for pid in gpu.pids[:MAX_NAMED]]
     holders += [f"and {len(gpu.pids) - MAX_NAMED} more"] * (len(gpu.pids) > MAX_NAMED)
     idle = f"for {format_duration(gpu.idle_seconds)}" if gpu.idle_seconds else None
     return [
-        *fact("fault", gpu.fault, width, "bad"),
-        *fact("memory", "it has none of its own, and draws on RAM" if gpu.unified else None, width),
-        *fact("readings", "  ".join(Gauge("", "", None, gpu).readings()) or "unknown", width),
-        *fact("idle", idle, width, "warn"),
-        *fact("held by", ", ".join(holders), width),
+        *field("fault", gpu.fault, width, "bad"),
+        *field("memory", "it has none of its own, and draws on RAM" if gpu.unified else None, width),
+        *field("readings", "  ".join(Gauge("", "", None, gpu).readings()) or "unknown", width),
+        *field("idle", idle, width, "warn"),
+        *field("held by", ", ".join(holders), width),
     ]

@@ -9,24 +9,24 @@ from jobtop.errors import RefusedError
 from jobtop.sample import ProcessId
 from jobtop.snapshot import Finding, Snapshot
 from jobtop.text import printable
+from jobtop_tui.drawing.action_targets import ActionTargets, members_of, targets_of
 from jobtop_tui.drawing.columns import Column
 from jobtop_tui.drawing.cursor import Cursor, Gone, Item, key_of
 from jobtop_tui.drawing.findings import finding_lines
 from jobtop_tui.drawing.header import header
 from jobtop_tui.drawing.row_cache import RowCache
 from jobtop_tui.drawing.rows import Row, RowList, View
-from jobtop_tui.drawing.selection import Selection, members_of, select
 from jobtop_tui.drawing.sparkline import Window
-from jobtop_tui.drawing.styled_text import Line, banded, inset, joined, rule
+from jobtop_tui.drawing.styled_text import Line, inset, joined, rule, with_background
 from jobtop_tui.drawing.table import Table
 
 
 class MainView:
     def __init__(self, snapshot: Snapshot, histories: Histories) -> None:
-        self.outline = RowList()
-        self.cursor = Cursor(self.outline)
+        self.row_list = RowList()
+        self.cursor = Cursor(self.row_list)
         self.tags: set[ProcessId] = set()
-        self.span: float | None = None  # of the sparklines; None follows the history
+        self.span: float | None = None  # the sparklines' span in seconds; None follows the history
         self.badges: list[str] = []
         self.notice = ""
         self.page = 1
@@ -34,49 +34,49 @@ class MainView:
         self._table: Table | None = None
         self._heading_at = -1
         self._items_at: dict[int, Item] = {}
-        self._painter = RowCache(self.outline)
+        self._row_cache = RowCache(self.row_list)
         self.update(snapshot, histories)
 
     def update(self, snapshot: Snapshot, histories: Histories) -> None:
         self.snapshot, self.histories = snapshot, histories
-        self.outline.update(snapshot)
+        self.row_list.update(snapshot)
         self.cursor.update(snapshot.findings)
-        self._highest_pid = max(self._highest_pid, max(self.outline.trees.processes, default=0))
+        self._highest_pid = max(self._highest_pid, max(self.row_list.trees.processes, default=0))
 
     def set_view(self, view: View) -> None:
-        # With no cursor a key takes the first row, so only a new search lets go of what has ended.
-        held = isinstance(self.cursor.item, Gone) and view.text in self.outline.view.text
-        self.outline.view = view
+        # With no cursor a key takes the first row, so only a new search clears one on what has ended.
+        keep_gone = isinstance(self.cursor.item, Gone) and view.text in self.row_list.view.text
+        self.row_list.view = view
         self.cursor.find_again()
-        if isinstance(self.cursor.item, Gone) and not held:
+        if isinstance(self.cursor.item, Gone) and not keep_gone:
             self.cursor.clear()  # the operator changed the view, so nothing moves unseen
 
     def chosen(self, action: str | None = None) -> Item | None:
-        """What a key applies to. Before the cursor is placed, that is the first thing that it suits."""
+        """The item that a key applies to. With no cursor yet, it is the first that suits the action."""
         if self.cursor.item is None:
-            findings = () if self.outline.view.filters else self.snapshot.findings
+            findings = () if self.row_list.view.filters else self.snapshot.findings
             suited: Iterator[Item] = (finding for finding in findings if action in (None, finding.action))
             if first := next(chain(suited, self._first_match()), None):
                 self.cursor.go_to(key_of(first))
         return self.cursor.item
 
-    def selection(self, action: str) -> Selection:
+    def targets(self, action: str) -> ActionTargets:
         """The tagged processes, or else what the cursor is on. Raises RefusedError."""
-        processes = self.outline.trees.processes
+        processes = self.row_list.trees.processes
         if self.tags:
             tagged = tuple(p for tag in sorted(self.tags) if (p := processes.get(tag.pid)) and p.id == tag)
             if not tagged:
                 raise RefusedError("The tagged processes have ended; U clears the tags")
-            return select(tagged, processes)
+            return targets_of(tagged, processes)
         item = self.chosen(action)
         if item is None or isinstance(item, Gone):
             raise RefusedError(item.reason if item else "There is no process to act on")
-        return select(item if isinstance(item, Finding) else item.job or item.processes, processes)
+        return targets_of(item if isinstance(item, Finding) else item.job or item.processes, processes)
 
     def toggle_tag(self) -> None:
         row = self.chosen("tag")
         if isinstance(row, Row) and not (row.job and row.job.kind == "system"):
-            members = members_of(row.job, self.outline.trees.processes) if row.job else row.processes
+            members = members_of(row.job, self.row_list.trees.processes) if row.job else row.processes
             ids = {process.id for process in members}
             self.tags = self.tags - ids if ids <= self.tags else self.tags | ids
             self.cursor.move(1)
@@ -84,17 +84,17 @@ class MainView:
     def set_open(self, is_open: bool) -> None:
         if isinstance(row := self.chosen("fold"), Row):
             if row.open is (not is_open):
-                self.outline.set_open(row.key, is_open)
+                self.row_list.set_open(row.key, is_open)
                 self.cursor.find_again()
             elif not is_open:
                 self.cursor.go_to(row.above)
 
     def toggle_jobs(self) -> None:
-        jobs = [row for row in self.outline.rows() if row.job and row.job.kind != "system"]
+        jobs = [row for row in self.row_list.rows() if row.job and row.job.kind != "system"]
         all_closed = not any(row.open for row in jobs)
         for row in jobs:
-            self.outline.set_open(row.key, all_closed)
-        self.set_view(self.outline.view)
+            self.row_list.set_open(row.key, all_closed)
+        self.set_view(self.row_list.view)
 
     def item_at(self, y: int) -> Item | None:
         return self._items_at.get(y)
@@ -108,7 +108,7 @@ class MainView:
         ending = self.snapshot.ending
         for text in filter(None, (ending.summary if ending else "", self.notice)):
             parts = inset(text, width - 1, "strong")
-            lines += [banded(part, "badge", width) for part in parts]
+            lines += [with_background(part, "badge", width) for part in parts]
         self._add_findings(lines, width, height)
         del lines[max(height - 4, 1) :]  # in a tiny terminal the tree comes first
         self._items_at = {y: item for y, item in self._items_at.items() if y < len(lines)}
@@ -119,23 +119,23 @@ class MainView:
         return inset(self.notice or "Waiting for the first snapshot…", width, "muted")
 
     def _first_match(self) -> Iterator[Row]:
-        """With a filter, the first row may be only an ancestor of what was asked for."""
-        rows = self.outline.rows()
-        if not self.outline.view.filters:
+        """The rows that match the filters themselves, and not only through a descendant."""
+        rows = self.row_list.rows()
+        if not self.row_list.view.filters:
             return rows
-        return (row for row in rows if any(process.pid in self.outline.wanted for process in row.processes))
+        return (row for row in rows if any(process.pid in self.row_list.wanted for process in row.processes))
 
     def _window(self, buckets: int) -> Window:
         return Window.at(self.snapshot.clock, self.histories.start, buckets, self.span)
 
     def _add_findings(self, lines: list[Line], width: int, height: int) -> None:
-        findings, room = self.snapshot.findings, max(height // 5, 2) + 1
-        shown = len(findings) if len(findings) <= room else room - 1
+        findings, max_lines = self.snapshot.findings, max(height // 5, 2) + 1
+        shown = len(findings) if len(findings) <= max_lines else max_lines - 1
         first = min(self._first_finding, len(findings) - shown)
         if isinstance(self.cursor.item, Finding):
             index = findings.index(self.cursor.item)
             first = min(max(first, index - shown + 1), index)
-        self._first_finding, spare = first, room - len(findings)
+        self._first_finding, spare = first, max_lines - len(findings)
         for finding in findings[first : first + shown]:
             parts = finding_lines(finding, self.snapshot.read_only, width, 2 if spare > 0 else 1)
             spare -= len(parts) - 1
@@ -148,14 +148,14 @@ class MainView:
 
     def _add(self, lines: list[Line], item: Item, line: Line, width: int) -> None:
         self._items_at[len(lines)] = item
-        lines.append(banded(line, "cursor", width) if key_of(item) == self.cursor.key else line)
+        lines.append(with_background(line, "cursor", width) if key_of(item) == self.cursor.key else line)
 
     def _add_table(self, lines: list[Line], width: int, height: int) -> None:
         self._table = table = Table.of(self.snapshot, width, self._highest_pid)
         window = self._window(table.buckets or 1)
-        self._painter.begin(self.snapshot, self.histories, table, window)
+        self._row_cache.begin(self.snapshot, self.histories, table, window)
         self._heading_at = len(lines)
-        lines.append(banded(table.heading(self.outline.view, window.span), "heading", width))
+        lines.append(with_background(table.heading(self.row_list.view, window.span), "heading", width))
         self.page = max(height - len(lines) - 1, 1)
         rows = self._rows_in_view()
         for row in rows[: self.page]:
@@ -163,18 +163,18 @@ class MainView:
                 self._add(lines, row, [(f" {row.reason}", "muted")], width)
             else:
                 self._add(
-                    lines, row, self._painter.line(row, bool(self.tags) and self._is_tagged(row)), width
+                    lines, row, self._row_cache.line(row, bool(self.tags) and self._is_tagged(row)), width
                 )
         if not rows:
             lines.append(
-                [(" No process matches." if self.outline.view.filters else " No processes.", "muted")]
+                [(" No process matches." if self.row_list.view.filters else " No processes.", "muted")]
             )
         lines += [[]] * (height - 1 - len(lines))
         more = "↑" * (self._top > 0) + "↓" * (len(rows) > self.page)
         lines.append(rule(width, self._choices(), [(f"more {more}", "muted")] if more else None))
 
     def _rows_in_view(self) -> list[Row | Gone]:
-        """One more than fit, if there is one."""
+        """The rows that fit, and one more if there is one."""
         if (index := self.cursor.row_index) is not None:
             self._top = min(max(self._top, index - self.page + 1), index)
         else:
@@ -185,13 +185,13 @@ class MainView:
         return listed[self._top :]
 
     def _is_tagged(self, row: Row) -> bool:
-        """A closed job or a fold is marked if any of its processes is."""
+        """Whether a row is marked as tagged. A closed job or a fold is if any of its processes is."""
         closed = None if row.open else row.job
-        members = members_of(closed, self.outline.trees.processes) if closed else row.processes
+        members = members_of(closed, self.row_list.trees.processes) if closed else row.processes
         return any(process.id in self.tags for process in members)
 
     def _choices(self) -> Line:
-        view = self.outline.view
+        view = self.row_list.view
         choices = [
             f"filter: {printable(view.text)}" if view.text else "",
             "" if view.user is None else f"user: {printable(view.user)}",

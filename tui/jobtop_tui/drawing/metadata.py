@@ -18,8 +18,8 @@ STYLES: dict[Verdict, str] = {
 FORMAT_WIDTH = 10
 
 
-def tally(files: Sequence[MetadataFile]) -> Line:
-    """Finished files are not counted, since a snapshot holds only the newest."""
+def verdict_counts(files: Sequence[MetadataFile]) -> Line:
+    """Count the files by verdict, except finished ones, of which a snapshot holds only the newest."""
     counts = Counter(file.verdict for file in files if file.verdict != "finished")
     return joined([[(f"{count:,} {verdict}", STYLES[verdict])] for verdict, count in counts.items()])
 
@@ -30,8 +30,11 @@ def row(file: MetadataFile, tagged: bool, width: int) -> Line:
         (f"{file.verdict:<11}", STYLES[file.verdict]),
         (f"{printable(file.format)[:FORMAT_WIDTH]:<{FORMAT_WIDTH}} ", "muted"),
     ]
-    room = width - sum(cell_len(words) for words, _ in start)
-    return [*start, (_ending(printable(file.path), room), "muted" if file.verdict == "finished" else "")]
+    available = width - sum(cell_len(words) for words, _ in start)
+    return [
+        *start,
+        (_clip_start(printable(file.path), available), "muted" if file.verdict == "finished" else ""),
+    ]
 
 
 def evidence(file: MetadataFile, width: int) -> list[Line]:
@@ -41,18 +44,18 @@ def evidence(file: MetadataFile, width: int) -> list[Line]:
 
 
 def detail(file: MetadataFile, log: Sequence[str], width: int, height: int) -> list[Line]:
-    """The log gets what room is left, and shows its end."""
+    """A file's verdict and evidence, then as much of the end of its log as fits."""
     lines = [rule(width, [(file.verdict, STYLES[file.verdict])])]
     lines += inset(file.path, width, "strong") + evidence(file, width)
-    room = height - len(lines) - 1
-    if log and room > 0:
+    available = height - len(lines) - 1
+    if log and available > 0:
         lines.append(rule(width, [("log", "muted")]))
-        lines += [crop([(f" {printable(line.expandtabs())}", "muted")], width) for line in log[-room:]]
+        lines += [crop([(f" {printable(line.expandtabs())}", "muted")], width) for line in log[-available:]]
     return lines
 
 
-def _ending(path: str, width: int) -> str:
-    """The end of a path says the most."""
+def _clip_start(path: str, width: int) -> str:
+    """Shorten a path from its start, since its end says the most."""
     if cell_len(path) <= width:
         return path
     path = path[-width:]

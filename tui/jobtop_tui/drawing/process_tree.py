@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from jobtop.snapshot import Process, update_processes
 
-Parent = int | str  # a pid, or the id of the job whose top this is
+Parent = int | str  # a pid, or the job's id for a process at the top of its job
 KeyT = TypeVar("KeyT")
 
 
@@ -40,12 +40,12 @@ class JobTrees:
         return found
 
     def update(self, processes: tuple[Process, ...]) -> tuple[list[Process], set[Parent]]:
-        """Returns the processes that are new or changed, and the parents whose children now group anew."""
+        """Apply a snapshot. Returns the new or changed processes, and the parents that must regroup."""
         changed, replaced, ended = update_processes(self.processes, processes)
         moved: set[int] = set()
         for process, old in zip(changed, replaced, strict=True):
             (self.zombies.add if process.state == "zombie" else self.zombies.discard)(process.pid)
-            if old is None or _place(old) != _place(process):
+            if old is None or _grouping_key(old) != _grouping_key(process):
                 if old:
                     _discard(self._by_ppid, old.ppid, old.pid)
                 self._by_ppid[process.ppid].add(process.pid)
@@ -54,9 +54,9 @@ class JobTrees:
             _discard(self._by_ppid, process.ppid, process.pid)
             self.zombies.discard(process.pid)
             moved.add(process.pid)
-        return changed, self._rehang(moved.union(*(self._by_ppid.get(pid, ()) for pid in moved)))
+        return changed, self._reparent(moved.union(*(self._by_ppid.get(pid, ()) for pid in moved)))
 
-    def _rehang(self, pids: set[int]) -> set[Parent]:
+    def _reparent(self, pids: set[int]) -> set[Parent]:
         touched: set[Parent] = set()
         for pid in pids:
             if (old := self._parents.pop(pid, None)) is not None:
@@ -76,7 +76,7 @@ class JobTrees:
         return parent.pid if parent and older and parent.job == process.job else process.job
 
 
-def _place(process: Process) -> tuple[object, ...]:
+def _grouping_key(process: Process) -> tuple[object, ...]:
     return process.start_time, process.ppid, process.job, process.name, process.command
 
 

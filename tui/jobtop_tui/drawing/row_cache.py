@@ -8,55 +8,55 @@ from jobtop.snapshot import Job, Process, Snapshot
 from jobtop.units import MINUTE
 from jobtop_tui.drawing.rows import Row, RowList
 from jobtop_tui.drawing.sparkline import Window, sparkline
-from jobtop_tui.drawing.styled_text import Line, banded
-from jobtop_tui.drawing.table import Sparks, Table
+from jobtop_tui.drawing.styled_text import Line, with_background
+from jobtop_tui.drawing.table import Sparklines, Table
 
 
 class _Drawn(NamedTuple):
     inputs: tuple[object, ...]
     window: Window
-    sparks: Sparks
+    sparklines: Sparklines
     line: Line
 
 
 class RowCache:
-    def __init__(self, outline: RowList) -> None:
-        self._outline = outline
-        self._setting: tuple[Table, Histories] | None = None
+    def __init__(self, row_list: RowList) -> None:
+        self._row_list = row_list
+        self._context: tuple[Table, Histories] | None = None
         self._drawn: dict[Hashable, _Drawn] = {}
-        self._before: dict[Hashable, _Drawn] = {}
+        self._previous: dict[Hashable, _Drawn] = {}
 
     def begin(self, snapshot: Snapshot, histories: Histories, table: Table, window: Window) -> None:
         """Start a frame. Rows that it does not draw are forgotten."""
-        self._before = self._drawn if self._setting == (table, histories) else {}
-        self._setting, self._drawn = (table, histories), {}
+        self._previous = self._drawn if self._context == (table, histories) else {}
+        self._context, self._drawn = (table, histories), {}
         self._clock, self._histories, self._table, self._window = snapshot.clock, histories, table, window
         self._gpus: dict[int | str, dict[str, int]] = {}  # the sizes of the GPUs that a pid or a job is on
         for gpu in snapshot.gpus:
-            for process in filter(None, map(self._outline.trees.processes.get, gpu.pids)):
+            for process in filter(None, map(self._row_list.trees.processes.get, gpu.pids)):
                 for holder in (process.pid, process.job):
                     self._gpus.setdefault(holder, {})[gpu.label] = gpu.total or 0
 
     def line(self, row: Row, tagged: bool) -> Line:
         first = row.job or row.processes[0]
-        job = row.job or self._outline.jobs.get(row.processes[0].job)
+        job = row.job or self._row_list.jobs.get(row.processes[0].job)
         limit = job.limit if job else None
         inputs = row, limit, tagged, (self._clock - first.start_time) // MINUTE
-        old = self._before.get(row.key)
+        old = self._previous.get(row.key)
         if old and old.inputs != inputs:
             old = None
         if not old or old.window != self._window:
-            sparks = self._sparks(row, limit)
-            line = old.line if old and old.sparks == sparks else self._draw(row, sparks, tagged)
-            old = _Drawn(inputs, self._window, sparks, line)
+            sparklines = self._sparklines(row, limit)
+            line = old.line if old and old.sparklines == sparklines else self._draw(row, sparklines, tagged)
+            old = _Drawn(inputs, self._window, sparklines, line)
         self._drawn[row.key] = old
         return old.line
 
-    def _draw(self, row: Row, sparks: Sparks, tagged: bool) -> Line:
-        line = self._table.line(row, self._clock, sparks, tagged)
-        return banded(line, "job", self._table.width) if row.job else line
+    def _draw(self, row: Row, sparklines: Sparklines, tagged: bool) -> Line:
+        line = self._table.line(row, self._clock, sparklines, tagged)
+        return with_background(line, "job", self._table.width) if row.job else line
 
-    def _sparks(self, row: Row, limit: int | None) -> Sparks:
+    def _sparklines(self, row: Row, limit: int | None) -> Sparklines:
         subjects: list[Job | Process] = (
             [row.job] if row.job else [p for p in row.processes if p.state != "zombie"]
         )

@@ -13,7 +13,7 @@ from jobtop_tui.drawing.columns import Column
 from jobtop_tui.drawing.process_tree import JobTrees, Parent
 from jobtop_tui.drawing.stable_sort import StableSorter
 
-DEEPEST_INDENT = 3 * 12  # deeper levels would push the command off the screen
+MAX_INDENT = 3 * 12  # deeper levels would push the command off the screen
 
 
 class View(NamedTuple):
@@ -41,8 +41,8 @@ class Row(Struct, frozen=True, gc=False):
     hidden: int = 0  # descendants below a closed process
     zombies: int = 0  # among the processes that it stands for
     orphans: int = 0
-    above: Hashable = None  # the key of the row that it hangs from
-    namesake: bool = False  # its job's user has another job of that name
+    above: Hashable = None  # the key of its parent's row
+    name_is_shared: bool = False  # its job's user has another job of that name
 
 
 class RowList:
@@ -53,7 +53,7 @@ class RowList:
         self.wanted: set[int] = set()  # the pids that the filters ask for
         self._view = view or View()
         self._snapshot: Snapshot | None = None
-        self._families: dict[Parent, list[tuple[int, ...]]] = {}
+        self._sibling_groups: dict[Parent, list[tuple[int, ...]]] = {}
         self._matches: set[int] = set()
         self._shown: set[int] | None = None  # None if nothing is filtered out
         self._orphans: set[int] = set()
@@ -73,10 +73,10 @@ class RowList:
     def view(self, view: View) -> None:
         before, self._view, processes = self._view, view, self.trees.processes
         if (before.sort, before.reverse) != (view.sort, view.reverse):
-            self._families.clear()
+            self._sibling_groups.clear()
         narrower = before.filters and before.user == view.user and before.text in view.text
         if self._snapshot:
-            self._select(
+            self._filter_and_sort(
                 self._snapshot, [processes[pid] for pid in self._matches] if narrower else processes.values()
             )
 
@@ -88,11 +88,11 @@ class RowList:
         if self._view.sort:
             regrouped.update(self.trees.parent(process.pid) or 0 for process in changed)
         for parent in regrouped:
-            self._families.pop(parent, None)
-        self._select(snapshot, changed)
+            self._sibling_groups.pop(parent, None)
+        self._filter_and_sort(snapshot, changed)
 
     def rows(self) -> Iterator[Row]:
-        """Use one such iterator at a time: they share a walk, which goes only as far as it is asked to."""
+        """Iterate over the rows. Use one iterator at a time, since all share one lazy walk of the trees."""
         yield from self._listed
         for row in self._unlisted:
             self._listed.append(row)
@@ -105,7 +105,9 @@ class RowList:
     def keep_in_view(self, process: Process) -> None:
         """Open the fold that a process has just joined."""
         parent = self.trees.parent(process.pid)
-        if parent is not None and any(len(pids) > 1 and process.pid in pids for pids in self._family(parent)):
+        if parent is not None and any(
+            len(pids) > 1 and process.pid in pids for pids in self._groups_under(parent)
+        ):
             self.set_open((parent, process.name, process.command), True)
 
     def _walk(self) -> Iterator[Row]:
@@ -118,33 +120,33 @@ class RowList:
                 top.id, top.kind != "system" or self._view.filters or not self._view.folds
             )
             zombies, orphans = self._zombies_by_job[top.id], self._orphans_by_job[top.id]
-            namesake = names[top.name, top.user] > 1
-            yield Row(top.id, job=top, open=is_open, zombies=zombies, orphans=orphans, namesake=namesake)
+            name_is_shared = names[top.name, top.user] > 1
+            yield Row(
+                top.id, job=top, open=is_open, zombies=zombies, orphans=orphans, name_is_shared=name_is_shared
+            )
             if is_open:
                 yield from self._tree(top.id)
 
-    def _select(self, snapshot: Snapshot, changed: Iterable[Process]) -> None:
+    def _filter_and_sort(self, snapshot: Snapshot, changed: Iterable[Process]) -> None:
         view, processes = self._view, self.trees.processes
         self._zombies_by_job = Counter(processes[pid].job for pid in self.trees.zombies)
         self._orphans_by_job = Counter(processes[pid].job for pid in self._orphans if pid in processes)
-        troubled = {pid for finding in snapshot.findings for pid in finding.pids if pid in processes}
+        flagged = {pid for finding in snapshot.findings for pid in finding.pids if pid in processes}
         self._listed, self._unlisted, self._shown = [], self._walk(), None
         if view.filters:
             for process in changed:
                 (self._matches.add if self._match(process) else self._matches.discard)(process.pid)
             self._matches &= processes.keys()
             self.wanted = (
-                self._matches & self._problems(snapshot, troubled) if view.problems else self._matches
+                self._matches & self._problems(snapshot, flagged) if view.problems else self._matches
             )
             self._shown = self.wanted if view.flat else self.trees.with_ancestors(self.wanted)
         if view.flat:
             listed = list(processes.values()) if self._shown is None else [processes[p] for p in self._shown]
-            self._top = self._sorted_processes(listed, troubled)
+            self._top = self._sorted_processes(listed, flagged)
         else:
-            troubled_jobs = {processes[pid].job for pid in troubled} | {f.job for f in snapshot.findings}
-            self._top = self._sorted_jobs(
-                [job for job in snapshot.jobs if self._has_rows(job)], troubled_jobs
-            )
+            flagged_jobs = {processes[pid].job for pid in flagged} | {f.job for f in snapshot.findings}
+            self._top = self._sorted_jobs([job for job in snapshot.jobs if self._has_rows(job)], flagged_jobs)
 
     def _match(self, process: Process) -> bool:
         if self._view.user not in (None, process.user):
@@ -155,23 +157,25 @@ class RowList:
         words = (str(process.pid), process.user, process.name, process.job, job.name if job else "")
         return self._view.text.casefold() in " ".join((*words, *process.command)).casefold()
 
-    def _problems(self, snapshot: Snapshot, troubled: set[int]) -> set[int]:
-        odd = ("zombie", "stopped", "disk-wait")
-        return troubled | {p.pid for p in snapshot.processes if p.oom_seconds is not None or p.state in odd}
+    def _problems(self, snapshot: Snapshot, flagged: set[int]) -> set[int]:
+        abnormal = ("zombie", "stopped", "disk-wait")
+        return flagged | {
+            p.pid for p in snapshot.processes if p.oom_seconds is not None or p.state in abnormal
+        }
 
     def _has_rows(self, job: Job) -> bool:
         return self._shown is None or not self._shown.isdisjoint(self.trees.children(job.id))
 
-    def _sorted_jobs(self, jobs: list[Job], troubled: set[str | None]) -> list[Job]:
+    def _sorted_jobs(self, jobs: list[Job], flagged: set[str | None]) -> list[Job]:
         if column := self._view.sort:
             return sorted(jobs, key=lambda j: column.order(column.of_job(j)), reverse=self._view.reverse)
-        memory = self._job_memory.settle({job.id: job.memory for job in jobs})
-        soon = self._job_oom.settle({j.id: j.oom_seconds for j in jobs if j.oom_seconds is not None})
+        memory = self._job_memory.update({job.id: job.memory for job in jobs})
+        oom_seconds = self._job_oom.update({j.id: j.oom_seconds for j in jobs if j.oom_seconds is not None})
         return sorted(
             jobs,
             key=lambda j: (
-                j.id not in troubled,
-                soon.get(j.id, math.inf),
+                j.id not in flagged,
+                oom_seconds.get(j.id, math.inf),
                 j.kind == "system",
                 -memory[j.id],
                 j.id,
@@ -179,24 +183,24 @@ class RowList:
             reverse=self._view.reverse,
         )
 
-    def _sorted_processes(self, listed: list[Process], troubled: set[int]) -> list[Process]:
+    def _sorted_processes(self, listed: list[Process], flagged: set[int]) -> list[Process]:
         if column := self._view.sort:
             return sorted(
                 listed, key=lambda p: column.order(column.of_process(p)), reverse=self._view.reverse
             )
-        memory = self._memory.settle({p.pid: p.rss for p in listed})
-        soon = self._oom.settle({p.pid: p.oom_seconds for p in listed if p.oom_seconds is not None})
+        memory = self._memory.update({p.pid: p.rss for p in listed})
+        oom_seconds = self._oom.update({p.pid: p.oom_seconds for p in listed if p.oom_seconds is not None})
         pids = sorted(sorted(memory), key=memory.__getitem__, reverse=True)
-        urgent = troubled | soon.keys()
-        first = sorted(filter(urgent.__contains__, pids), key=lambda pid: soon.get(pid, math.inf))
+        urgent = flagged | oom_seconds.keys()
+        first = sorted(filter(urgent.__contains__, pids), key=lambda pid: oom_seconds.get(pid, math.inf))
         ordered = list(
             map(self.trees.processes.__getitem__, (*first, *filterfalse(urgent.__contains__, pids)))
         )
         return ordered[::-1] if self._view.reverse else ordered
 
-    def _family(self, parent: Parent) -> list[tuple[int, ...]]:
+    def _groups_under(self, parent: Parent) -> list[tuple[int, ...]]:
         """A parent's children in order, with the childless ones that look alike in one group."""
-        if (family := self._families.get(parent)) is None:
+        if (groups := self._sibling_groups.get(parent)) is None:
             processes, children, column = self.trees.processes, self.trees.children, self._view.sort
             alike: dict[Hashable, list[int]] = {}
             for pid in sorted(children(parent)):
@@ -204,24 +208,24 @@ class RowList:
                 alike.setdefault(pid if alone else (processes[pid].name, processes[pid].command), []).append(
                     pid
                 )
-            family = list(map(tuple, alike.values()))
+            groups = list(map(tuple, alike.values()))
             if column:
-                family.sort(
+                groups.sort(
                     key=lambda pids: column.order(column.of_processes([processes[pid] for pid in pids])),
                     reverse=self._view.reverse,
                 )
-            if family:
-                self._families[parent] = family
-        return family
+            if groups:
+                self._sibling_groups[parent] = groups
+        return groups
 
     def _visible(self, parent: Parent) -> list[tuple[int, ...]]:
         if self._shown is None:
-            return self._family(parent)
-        groups = (tuple(filter(self._shown.__contains__, pids)) for pids in self._family(parent))
+            return self._groups_under(parent)
+        groups = (tuple(filter(self._shown.__contains__, pids)) for pids in self._groups_under(parent))
         return [pids for pids in groups if pids]
 
     def _tree(self, job: str) -> Iterator[Row]:
-        """Depth first, with a stack of its own, since a tree can be deeper than Python's."""
+        """Walk a job's tree depth first, without recursion, since it can be deeper than Python's stack."""
         stack: list[tuple[tuple[int, ...], Parent, Hashable, str, str]]
         stack = [(pids, job, job, "", "") for pids in reversed(self._visible(job))]
         while stack:
@@ -232,8 +236,8 @@ class RowList:
                 row = self._process_row(self.trees.processes[pids[0]], branch, above)
             yield row
             if row.open and (below := [(pid,) for pid in pids] if pids[1:] else self._visible(pids[0])):
-                if len(indent) > DEEPEST_INDENT:
-                    indent = "…" + indent[-DEEPEST_INDENT + 1 :]
+                if len(indent) > MAX_INDENT:
+                    indent = "…" + indent[-MAX_INDENT + 1 :]
                 stack.append((below[-1], pids[0], row.key, f"{indent}└─ ", f"{indent}   "))
                 middle = pids[0], row.key, f"{indent}├─ ", f"{indent}│  "
                 stack += [(siblings, *middle) for siblings in below[-2::-1]]
@@ -243,7 +247,16 @@ class RowList:
         is_open = self._opened.get(key, True) if above and trees.children(pid) else None
         if is_open is False:
             pids = [pid, *trees.descendants(pid)]
-            return Row(key, (process,), None, branch, False, len(pids) - 1, *self._marks(pids), above)
+            return Row(
+                key,
+                (process,),
+                None,
+                branch,
+                False,
+                len(pids) - 1,
+                *self._count_zombies_and_orphans(pids),
+                above,
+            )
         return Row(
             key, (process,), None, branch, is_open, 0, pid in trees.zombies, pid in self._orphans, above
         )
@@ -251,7 +264,16 @@ class RowList:
     def _fold_row(self, pids: tuple[int, ...], parent: Parent, branch: str, above: Hashable) -> Row:
         members = tuple(map(self.trees.processes.__getitem__, pids))
         key = parent, members[0].name, members[0].command
-        return Row(key, members, None, branch, self._opened.get(key, False), 0, *self._marks(pids), above)
+        return Row(
+            key,
+            members,
+            None,
+            branch,
+            self._opened.get(key, False),
+            0,
+            *self._count_zombies_and_orphans(pids),
+            above,
+        )
 
-    def _marks(self, pids: Sequence[int]) -> tuple[int, int]:
+    def _count_zombies_and_orphans(self, pids: Sequence[int]) -> tuple[int, int]:
         return len(self.trees.zombies.intersection(pids)), len(self._orphans.intersection(pids))

@@ -1,4 +1,4 @@
-"""Sparklines that tell the truth: a bucket shows its peak, and flat looks flat."""
+"""Sparklines, in which a bucket shows its peak and a flat value looks flat."""
 
 import math
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ class Window(NamedTuple):
 
     @classmethod
     def at(cls, clock: float, since: float | None, buckets: int, span: float | None = None) -> "Window":
-        """Without a span, the longest step that the history fills."""
+        """The window that ends now. Its default span is the longest step that the history fills."""
         if span is None:
             history = 0.0 if since is None else clock - since
             if history < STEPS[0]:
@@ -46,7 +46,7 @@ class Window(NamedTuple):
 
 
 def sparkline(peaks: Peaks, limit: float | None = None) -> str:
-    """Scaled from zero to the limit, or without one from the lowest value up."""
+    """One line of blocks, scaled from zero to the limit, or without one from the lowest value up."""
     if peaks.count(first := peaks[0]) == len(peaks) > 1:  # as most are
         return sparkline([first], limit) * len(peaks)
     if limit:

@@ -8,12 +8,12 @@ SLACK = 1.25  # wider than the sawtooth of a garbage collector in a large heap
 
 
 class StableSorter(Generic[KeyT]):
-    """Values to sort by, each of which holds until the real one has moved well away."""
+    """Keeps values to sort by, each of which holds until the real one has moved well away."""
 
     def __init__(self) -> None:
         self._held: dict[KeyT, float] = {}
 
-    def settle(self, values: Mapping[KeyT, float]) -> dict[KeyT, float]:
+    def update(self, values: Mapping[KeyT, float]) -> dict[KeyT, float]:
         held = self._held.get
         self._held = {
             key: old if (old := held(key, value)) / SLACK <= value <= old * SLACK else value

@@ -1,4 +1,4 @@
-"""A line is a list of spans, each some printable text and the names of its tones in `jobtop.tcss`."""
+"""Styled text. A line is a list of spans, each some printable text and its style names in `jobtop.tcss`."""
 
 from functools import lru_cache
 
@@ -10,7 +10,7 @@ from jobtop.text import printable
 Span = tuple[str, str]
 Line = list[Span]
 
-cell_len = lru_cache(2048)(cells.cell_len)  # asked for each span, and most recur from tick to tick
+cell_len = lru_cache(2048)(cells.cell_len)  # called for each span, and most recur from tick to tick
 
 
 def text_of(line: Line) -> str:
@@ -40,16 +40,16 @@ def crop(line: Line, width: int) -> Line:
 
 
 def spread(left: Line, right: Line, width: int, fill: Span = (" ", "")) -> Line:
-    """Exactly `width` cells, with `right` at the far end. `left` gives way to it."""
+    """Fill exactly `width` cells, with `right` at the right edge. `left` is cropped first."""
     right = crop(right, width)
-    room = width - width_of(right)
-    left = crop(left, room)
-    return [*left, (fill[0] * (room - width_of(left)), fill[1]), *right]
+    available = width - width_of(right)
+    left = crop(left, available)
+    return [*left, (fill[0] * (available - width_of(left)), fill[1]), *right]
 
 
-def banded(line: Line, band: str, width: int) -> Line:
+def with_background(line: Line, background: str, width: int) -> Line:
     """The line on a background, from edge to edge."""
-    return [(text, f"{style} {band}") for text, style in spread(line, [], width)]
+    return [(text, f"{style} {background}") for text, style in spread(line, [], width)]
 
 
 def joined(parts: list[Line], gap: Span = ("  ", "")) -> Line:
@@ -71,14 +71,14 @@ def wrap(text: str, width: int) -> list[str]:
 
 
 def paragraph(text: str, width: int, style: str = "", lead: Span = ("", "")) -> list[Line]:
-    """Wrapped text that hangs from `lead`."""
+    """Wrap text, with `lead` before the first line and an equal indent before the others."""
     indent = cell_len(lead[0])
     first, *rest = wrap(text, width - indent)
     return [[lead, (first, style)], *([(" " * indent, ""), (part, style)] for part in rest)]
 
 
 def inset(text: str, width: int, style: str = "") -> list[Line]:
-    """Any text as a paragraph, one cell in from the edge."""
+    """Make any text printable and wrap it, with an indent of one cell."""
     return paragraph(printable(text), width, style, (" ", ""))
 
 

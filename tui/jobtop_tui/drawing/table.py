@@ -12,17 +12,17 @@ from jobtop_tui.drawing.styled_text import Line, cell_len, clip, crop, joined, w
 
 MAX_COMMAND = 1000  # no terminal is wider, and a command line can be megabytes long
 _INTERPRETERS = ("python", "julia", "bash", "sh")
-_EMPTY_NAMES = ("pt_main_thread", "pt_elastic", "MainThread")  # PyTorch and Node give these to any program
+_GENERIC_NAMES = ("pt_main_thread", "pt_elastic", "MainThread")  # PyTorch and Node give these to any program
 _HELPER = re.compile(r" -c '(?:import sys; )?from multiprocessing\.(\w+) import ")
 _AGE, _COMMAND = BY_TITLE["AGE"], BY_TITLE["COMMAND"]
 
-Sparks = tuple[str, str]  # of memory, and of GPU memory
+Sparklines = tuple[str, str]  # memory, then GPU memory
 
 
 class Table(NamedTuple):
     width: int
     columns: tuple[tuple[Column[Any], int], ...]
-    buckets: int  # of a sparkline; 0 for none
+    buckets: int  # a sparkline's width; 0 for none
     gap: str  # after each column
 
     @classmethod
@@ -51,12 +51,12 @@ class Table(NamedTuple):
                 return column
         return _COMMAND
 
-    def line(self, row: Row, clock: float, sparks: Sparks = ("", ""), tagged: bool = False) -> Line:
+    def line(self, row: Row, clock: float, sparklines: Sparklines = ("", ""), tagged: bool = False) -> Line:
         is_zombie = not row.job and all(process.state == "zombie" for process in row.processes)
         line: Line = [("●", "accent") if tagged else (" ", "")]
-        lead = sum(width + len(self.gap) for column, width in self.columns if column.under_job_title)
+        title_width = sum(width + len(self.gap) for column, width in self.columns if column.under_job_title)
         if row.job:
-            line += _job_title(row.job, bool(row.open), lead)
+            line += _job_title(row.job, bool(row.open), title_width)
         for column, width in self.columns:
             if row.job and column.under_job_title:
                 continue
@@ -67,15 +67,20 @@ class Table(NamedTuple):
             line.append((text + fill + self.gap if column.left else fill + text + self.gap, style))
             if self.buckets and column.sparkline:
                 on_gpu = column.sparkline == "gpu"
-                spark = sparks[on_gpu]
-                style = "gpu" if on_gpu else "memory" if spark.strip(" ▁") else "faint"
-                line.append((spark.ljust(self.buckets) + self.gap, style))
-        room, flags = self.width - width_of(line), _flags(row)
+                sparkline = sparklines[on_gpu]
+                style = "gpu" if on_gpu else "memory" if sparkline.strip(" ▁") else "faint"
+                line.append((sparkline.ljust(self.buckets) + self.gap, style))
+        available, flags = self.width - width_of(line), _flags(row)
         if row.job:
             with_age = all(column is not _AGE for column, _ in self.columns)
-            return line + crop(joined([flags, _job_note(row.job, lead, clock, with_age, row.namesake)]), room)
+            return line + crop(
+                joined([flags, _job_note(row.job, title_width, clock, with_age, row.name_is_shared)]),
+                available,
+            )
         flags = [("  ", ""), *flags] if flags else []
-        return line + crop(crop(_command(row, narrow=self.width < 100), room - width_of(flags)) + flags, room)
+        return line + crop(
+            crop(_command(row, narrow=self.width < 100), available - width_of(flags)) + flags, available
+        )
 
 
 def _short_command(command: tuple[str, ...]) -> str:
@@ -105,7 +110,7 @@ def command_spans(process: Process) -> Line:
 def named_command(name: str, command: tuple[str, ...], style: str = "") -> Line:
     name = printable(name)
     short = _short_command(command) or name
-    if name in short or name in _EMPTY_NAMES:
+    if name in short or name in _GENERIC_NAMES:
         if not (helper := _HELPER.search(short)):
             return [(short, style)]
         name = f"mp.{helper[1]}"  # their commands differ only beyond a narrow screen's edge
@@ -121,23 +126,26 @@ def _flags(row: Row) -> Line:
     return joined(flags, (" ", ""))
 
 
-def _title_fits(job: Job, lead: int) -> bool:
-    return cell_len(printable(job.name)) <= lead - 3
+def _title_fits(job: Job, title_width: int) -> bool:
+    return cell_len(printable(job.name)) <= title_width - 3
 
 
-def _job_title(job: Job, is_open: bool, lead: int) -> Line:
+def _job_title(job: Job, is_open: bool, title_width: int) -> Line:
     kind = {"tree": "job", "launch": "job", "run": "job"}.get(job.kind, job.kind)
-    title = clip(printable(job.name) if _title_fits(job, lead) else kind, lead - 3)
-    return [("▾ " if is_open else "▸ ", "accent"), (title + " " * (lead - 2 - cell_len(title)), "strong")]
+    title = clip(printable(job.name) if _title_fits(job, title_width) else kind, title_width - 3)
+    return [
+        ("▾ " if is_open else "▸ ", "accent"),
+        (title + " " * (title_width - 2 - cell_len(title)), "strong"),
+    ]
 
 
-def _job_note(job: Job, lead: int, clock: float, with_age: bool, namesake: bool) -> Line:
+def _job_note(job: Job, title_width: int, clock: float, with_age: bool, name_is_shared: bool) -> Line:
     scheduled = job.kind in ("slurm", "pod", "container", "clearml")
     notes = [
-        printable(job.id) if scheduled or namesake else "",
+        printable(job.id) if scheduled or name_is_shared else "",
         f"up {age(job.start_time, clock)}" if with_age else "",
         counted(len(job.pids), "process"),
         printable(job.user),
     ]
-    name: Line = [] if _title_fits(job, lead) else [(printable(job.name[:MAX_COMMAND]), "strong")]
+    name: Line = [] if _title_fits(job, title_width) else [(printable(job.name[:MAX_COMMAND]), "strong")]
     return joined([name, [(" · ".join(filter(None, notes)), "muted")]])

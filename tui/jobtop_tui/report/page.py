@@ -57,7 +57,7 @@ def page(post_mortem: PostMortem, report: Report) -> str:
 
 def _figure(plot: Plot, post_mortem: PostMortem, report: Report) -> Figure:
     top, span = plot.top, plot.end - plot.start
-    shares = [tick / TICKS for tick in range(TICKS + 1)]
+    fractions = [tick / TICKS for tick in range(TICKS + 1)]
     style = "%b %d %H:%M" if span > DAY / 2 else "%H:%M:%S"
     start = post_mortem.time_of(plot.start)
     marks = [(report.first_warning - start, "first warning")] if report.first_warning else []
@@ -68,9 +68,10 @@ def _figure(plot: Plot, post_mortem: PostMortem, report: Report) -> Figure:
         area=" ".join(_outlines(plot.peaks(BUCKETS), top)),
         shared=" ".join(_outlines(shared, top)) if max(filter(None, shared), default=0) > top / 100 else "",
         limit=_y(plot.limit, top) if plot.limit and plot.shows_limit else None,
-        sizes=[(_y(share, 1), format_size(share * top)) for share in shares],
+        sizes=[(_y(fraction, 1), format_size(fraction * top)) for fraction in fractions],
         times=[
-            (share * WIDTH, time.strftime(style, time.localtime(start + share * span))) for share in shares
+            (fraction * WIDTH, time.strftime(style, time.localtime(start + fraction * span)))
+            for fraction in fractions
         ],
         marks=[(round(WIDTH * min(max(offset / span, 0), 1), 1), label) for offset, label in marks],
     )

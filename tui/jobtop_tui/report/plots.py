@@ -22,7 +22,7 @@ class Plot(NamedTuple):
 
     @property
     def top(self) -> float:
-        """The limit, unless that would flatten the curve."""
+        """The top of the scale: the limit, unless that would flatten the curve."""
         peak = self.peaks(1)[0] or 0
         return (
             max(self.limit, peak) if self.limit and peak >= FAR_BELOW * self.limit else max(1.25 * peak, MIB)
@@ -34,14 +34,14 @@ class Plot(NamedTuple):
 
 
 def plots(post_mortem: PostMortem) -> list[Plot]:
-    tracker, course = post_mortem.tracker, post_mortem.limit
+    tracker, series = post_mortem.tracker, post_mortem.limit
     span = tracker.first.clock, tracker.end
     if span[1] - span[0] < 1:  # a sample or two make no curve
         return []
-    limit = course.limit.limit if course else None
-    if course and post_mortem.by_limit:
-        name = cgroup_phrase(course.limit.name) if course.limit.kind == "cgroup" else course.limit.name
-        found = [Plot(f"Memory in use: {name}", course.used, limit, *span, course.shared)]
+    limit = series.limit.limit if series else None
+    if series and post_mortem.by_limit:
+        name = cgroup_phrase(series.limit.name) if series.limit.kind == "cgroup" else series.limit.name
+        found = [Plot(f"Memory in use: {name}", series.used, limit, *span, series.shared)]
     else:
         found = [Plot("Memory of the job", tracker.memory, limit, *span)]
     if post_mortem.peak_was_missed:

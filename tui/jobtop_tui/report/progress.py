@@ -1,4 +1,4 @@
-"""Shows how far long work has come, on a terminal, and only once it has proved to be long."""
+"""A progress bar that appears only on a terminal, and only once the work has taken a while."""
 
 import contextlib
 import sys
@@ -10,7 +10,7 @@ QUIET_SECONDS = 0.5
 
 @contextlib.contextmanager
 def progress(label: str) -> Iterator[Callable[[float], None]]:
-    """Gives a function to call with the share that is done."""
+    """Yield a function to call with the fraction that is done."""
     from rich.console import Console
     from rich.progress import Progress
 

@@ -15,7 +15,7 @@ CHART_LINES = 8
 
 
 def report_lines(post_mortem: PostMortem, report: Report, width: int, ascii: bool) -> list[str]:
-    """The verdict is not wrapped, so that each of its sentences can be searched for and pasted."""
+    """The report as lines. The verdict is not wrapped, so that it can be searched for and pasted."""
     lines = list(report.verdict)
     for plot in plots(post_mortem):
         lines += ["", *_chart(plot, width)]

@@ -1,1 +1,1 @@
-"""The Textual app. Nothing outside this package imports Textual."""
+"""The Textual app. Outside this package, Textual is imported only for type annotations."""

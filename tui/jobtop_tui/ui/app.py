@@ -1,4 +1,4 @@
-"""Wires a first screen to the terminal."""
+"""The app, which runs a first screen on the terminal."""
 
 import asyncio
 import logging
@@ -23,26 +23,26 @@ from jobtop.errors import BadInputError, RefusedError
 from jobtop.text import printable
 from jobtop_tui.drawing.glyphs import to_ascii
 from jobtop_tui.ui.input_queue import InputQueue
-from jobtop_tui.ui.screens.closable import Closable
+from jobtop_tui.ui.screens.base import BaseScreen
 from jobtop_tui.ui.terminal import TerminalDriver
 from jobtop_tui.ui.textual_compat import CompatApp
 from jobtop_tui.ui.themes import JOBTOP, TERMINAL_COLOURS
 from jobtop_tui.ui.workers import start_worker
 
-NARROWEST = 20  # Textual's widgets fail when left no room for text, so a narrower terminal shows a part
+MIN_WIDTH = 20  # Textual's widgets fail when left no room for text, so a narrower terminal shows a part
 
 
-class _Ascii(LineFilter):
+class _AsciiFilter(LineFilter):
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
         return [Segment(to_ascii(text), style) for text, style, _ in segments]
 
 
-class _Palette(CommandPalette, Closable[None]):
+class _Palette(CommandPalette, BaseScreen[None]):
     pass
 
 
-class _Toasts(logging.Handler):
-    """A warning written to the terminal would tear the screen."""
+class _ToastHandler(logging.Handler):
+    """Shows logged warnings as toasts, since one written to the terminal would tear the screen."""
 
     def __init__(self, app: App[None]) -> None:
         super().__init__(logging.WARNING)
@@ -65,7 +65,7 @@ class JobtopApp(CompatApp):
         # Unless it knows from the start, Textual answers NO_COLOR with shades of grey.
         super().__init__(driver_class=TerminalDriver, ansi_color=True if "NO_COLOR" in os.environ else None)
         self._first = first
-        self._ascii = [_Ascii()] if ascii else []
+        self._ascii = [_AsciiFilter()] if ascii else []
         self._unsent: set[Region] | None = None
         self._input = InputQueue(self)
         self.animation_level = "none"
@@ -80,18 +80,18 @@ class JobtopApp(CompatApp):
         self._styled_for = self.theme
 
     def refresh_css(self, animate: bool = True) -> None:
-        """Textual asks for this as it starts too, and would parse every style twice."""
+        """Refresh only for a new theme. Textual also calls this at start, and would parse styles twice."""
         if self._styled_for != self.theme:
             self._styled_for = self.theme
             super().refresh_css(animate)
 
     def on_load(self) -> None:
-        """From Python 3.12 on, Textual would run each new task inside the call that makes it."""
+        """Turn off eager tasks, with which Textual on Python 3.12+ runs a task in the call that makes it."""
         asyncio.get_running_loop().set_task_factory(None)
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Resize) and event.size.width < NARROWEST:
-            event.size = event.virtual_size = event.container_size = event.size.with_width(NARROWEST)
+        if isinstance(event, events.Resize) and event.size.width < MIN_WIDTH:
+            event.size = event.virtual_size = event.container_size = event.size.with_width(MIN_WIDTH)
         if self._input.admit(event):
             await super().on_event(event)
 
@@ -117,7 +117,7 @@ class JobtopApp(CompatApp):
             self.repaint(filter(None, map(whole.intersection, unsent)))
 
     def action_suspend_process(self) -> None:
-        """Like Ctrl-Z anywhere else it stops a wrapper too, such as `uv run`, or no prompt would come."""
+        """Suspend the process group, as Ctrl-Z does anywhere, so that a wrapper like `uv run` stops too."""
         if isinstance(self.driver, TerminalDriver):
             self.driver.suspend(0)
 
@@ -145,9 +145,9 @@ class JobtopApp(CompatApp):
         self.push_screen(_Palette([ThemeProvider], placeholder="Search for themes…"))
 
     def run_on_terminal(self) -> int:
-        """Returns the exit status."""
+        """Run the app and return the exit status."""
         root = logging.getLogger()
-        handlers, root.handlers = root.handlers, [_Toasts(self)]
+        handlers, root.handlers = root.handlers, [_ToastHandler(self)]
         with finishing(print_notice):
             try:
                 self.run()

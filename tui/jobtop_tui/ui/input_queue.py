@@ -17,11 +17,11 @@ from textual.widget import Widget
 from jobtop_tui.ui.workers import start_worker
 
 QUIET_TURNS = 3  # of the event loop; a handler that is under way may take a turn or two to post its message
-MAX_WAIT = 2  # seconds, so that a widget that never rests cannot lock the keyboard
+MAX_WAIT = 2  # seconds, so that a widget that is never idle cannot lock the keyboard
 
 
 class PlanShown(Message):
-    """A plan has just come up, so no key or click that is already waiting can be consent to it."""
+    """Says that a plan has just appeared, so no key or click that already waits can be consent to it."""
 
 
 class InputQueue:
@@ -32,7 +32,7 @@ class InputQueue:
         self._busy = False
 
     def admit(self, event: events.Event) -> bool:
-        """Whether to handle it now. If not, it is posted again when its turn has come."""
+        """Whether to handle an event now. If not, it is posted again when its turn has come."""
         if event.is_forwarded or not isinstance(event, events.InputEvent | events.Paste):
             return True
         if event is self._released:
@@ -48,13 +48,13 @@ class InputQueue:
 
     async def _release_all(self) -> None:
         while self._waiting:
-            await self._settle()
+            await self._wait_until_idle()
             if self._waiting:
                 self._released = self._waiting.popleft()
                 self._app.post_message(self._released)
         self._busy = False
 
-    async def _settle(self) -> None:
+    async def _wait_until_idle(self) -> None:
         deadline, quiet = time.monotonic() + MAX_WAIT, 0
         while quiet < QUIET_TURNS and time.monotonic() < deadline:
             await asyncio.sleep(0.005 if (searching := self._awaits_search()) else 0)
@@ -68,7 +68,7 @@ class InputQueue:
         )
 
     def _awaits_search(self) -> bool:
-        """Enter in the palette must choose among the matches for all that was typed before it."""
+        """Whether a press must wait for the palette to find the matches for all that was typed before it."""
         screen = self._app.screen
         return (
             isinstance(screen, CommandPalette)

@@ -1,4 +1,4 @@
-"""Textual's terminal driver, made to survive stray bytes, signals, and a link that is slow or goes away."""
+"""Textual's terminal driver, made to survive stray bytes, signals, and a slow or lost connection."""
 
 import asyncio
 import codecs
@@ -16,14 +16,14 @@ from textual.app import App
 from jobtop.actions.finishing import EXIT_SIGNALS, under_way
 from jobtop_tui.ui.textual_compat import CompatDriver, input_parser
 
-# The parser needs a nudge to tell Escape from the start of a sequence, but only shortly after input.
-NUDGE_MS, NUDGES = 25, 12
+# The parser needs a tick to tell Escape from the start of a sequence, but only shortly after input.
+TICK_MS, TICKS = 25, 12
 MAX_UNSENT = 2048  # characters; more than an ordinary tick draws
-PARTING_SECONDS = 5  # for a link to take the last frame, after a signal
+FLUSH_TIMEOUT = 5  # seconds for the terminal to take the last frame, after a signal
 
 
-class _Link:
-    """The file of Textual's writer thread, which would die of a lost terminal."""
+class _TerminalOutput:
+    """The file that Textual's writer thread writes to. It ignores errors, which would end that thread."""
 
     def __init__(self, descriptor: int) -> None:
         self.sent = 0
@@ -51,8 +51,8 @@ class TerminalDriver(CompatDriver):
         super().__init__(app, **settings)
         self._owner, self._event_loop = app, asyncio.get_running_loop()
         assert sys.__stdout__
-        self._link = _Link(sys.__stdout__.fileno())
-        self.set_output(self._link)
+        self._output = _TerminalOutput(sys.__stdout__.fileno())
+        self.set_output(self._output)
         self._written = 0
         self._signalled = False
         self._stop = os.eventfd(0)
@@ -61,18 +61,18 @@ class TerminalDriver(CompatDriver):
 
     @property
     def is_behind(self) -> bool:
-        return self._written - self._link.sent > MAX_UNSENT
+        return self._written - self._output.sent > MAX_UNSENT
 
     async def catch_up(self) -> None:
         """Wait until the terminal has taken all that was written."""
         sent = asyncio.Event()
-        self._link.on_sent = lambda: self._event_loop.call_soon_threadsafe(sent.set)
+        self._output.on_sent = lambda: self._event_loop.call_soon_threadsafe(sent.set)
         try:
-            while self._link.sent < self._written:
+            while self._output.sent < self._written:
                 await sent.wait()
                 sent.clear()
         finally:
-            self._link.on_sent = None
+            self._output.on_sent = None
 
     def write(self, data: str) -> None:
         self._written += len(data)
@@ -94,9 +94,11 @@ class TerminalDriver(CompatDriver):
         try:
             termios.tcdrain(self.fileno)  # in the background, this stops jobtop until `fg`
         except termios.error:
-            self._end(signal.SIGHUP)
-        for number in EXIT_SIGNALS:  # the loop's own way checks all signals anew for each
-            signal.signal(number, lambda number, _: self._event_loop.call_soon_threadsafe(self._end, number))
+            self._exit_on_signal(signal.SIGHUP)
+        for number in EXIT_SIGNALS:  # `add_signal_handler` would list all valid signals for each
+            signal.signal(
+                number, lambda number, _: self._event_loop.call_soon_threadsafe(self._exit_on_signal, number)
+            )
         self._event_loop.add_signal_handler(signal.SIGTSTP, self.suspend, os.getpid())
         self._event_loop.add_signal_handler(signal.SIGCONT, self.suspend, None)  # a shell had the terminal
         try:
@@ -107,9 +109,9 @@ class TerminalDriver(CompatDriver):
         self.unbound_write_queue()  # the app keeps it short
 
     def close(self) -> None:
-        """From here on signals act as before the screen, so that one can end a wait for a dead link."""
+        """Finish writing. Signals get their old handlers back, so one can end a wait on a dead terminal."""
         if writer := self.stop_writer():
-            writer.join(PARTING_SECONDS)
+            writer.join(FLUSH_TIMEOUT)
         for number in (signal.SIGTSTP, signal.SIGCONT):
             self._event_loop.remove_signal_handler(number)
         for number, handler in self._handlers.items():
@@ -124,14 +126,14 @@ class TerminalDriver(CompatDriver):
 
     def run_input_thread(self) -> None:
         parser, decode = input_parser(), codecs.getincrementaldecoder("utf-8")("replace").decode
-        poll, nudges = select.poll(), 0
+        poll, ticks_left = select.poll(), 0
         poll.register(self.fileno, select.POLLIN)
         poll.register(self._stop, select.POLLIN)
-        while self._stop not in (ready := dict(poll.poll(NUDGE_MS if nudges else None))):
-            nudges = NUDGES if ready else nudges - 1
+        while self._stop not in (ready := dict(poll.poll(TICK_MS if ticks_left else None))):
+            ticks_left = TICKS if ready else ticks_left - 1
             data = self._read() if ready else b""
             if ready and not data:
-                self._event_loop.call_soon_threadsafe(self._end, signal.SIGHUP)
+                self._event_loop.call_soon_threadsafe(self._exit_on_signal, signal.SIGHUP)
                 return
             text = decode(data)
             try:
@@ -141,12 +143,12 @@ class TerminalDriver(CompatDriver):
                 parser = input_parser()
 
     def _read(self) -> bytes:
-        """Nothing if the terminal has gone."""
+        """Read input. The result is empty if the terminal has gone."""
         try:
             return os.read(self.fileno, 4096)
         except OSError:
             return b""
 
-    def _end(self, number: int) -> None:
+    def _exit_on_signal(self, number: int) -> None:
         self._signalled = True
         self._owner.exit(return_code=128 + number)

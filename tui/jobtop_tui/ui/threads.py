@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 def in_thread(call: Callable[[], T]) -> "asyncio.Future[T]":
-    """Like `asyncio.to_thread`, but it starts at once, and Python does not wait for it at exit."""
+    """Run a call in a thread. Unlike `asyncio.to_thread`, it starts at once and does not delay exit."""
     try:
         return _start(call)
     except RuntimeError:  # a runaway forker has used up the tasks, which is when a kill is needed most
@@ -40,7 +40,7 @@ def _start(call: Callable[[], T], *, here: bool = False) -> "asyncio.Future[T]":
 
 async def pump(feed: Feed, show: Callable[[Snapshot], None]) -> None:
     """Show each snapshot until the feed ends or this is cancelled. A slow screen skips to the latest."""
-    loop, news, stopped = asyncio.get_running_loop(), asyncio.Event(), threading.Event()
+    loop, updated, stopped = asyncio.get_running_loop(), asyncio.Event(), threading.Event()
     latest: deque[Snapshot] = deque(maxlen=1)
 
     def read() -> None:
@@ -48,17 +48,17 @@ async def pump(feed: Feed, show: Callable[[Snapshot], None]) -> None:
             if stopped.is_set():
                 return
             latest.append(snapshot)
-            loop.call_soon_threadsafe(news.set)
+            loop.call_soon_threadsafe(updated.set)
 
     reading = _start(read)
-    reading.add_done_callback(lambda _: news.set())
+    reading.add_done_callback(lambda _: updated.set())
     try:
         while latest or not reading.done():
             if latest:
                 show(latest.pop())
             if not reading.done():
-                await news.wait()
-                news.clear()
+                await updated.wait()
+                updated.clear()
         reading.result()
     finally:
         stopped.set()

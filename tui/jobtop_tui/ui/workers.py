@@ -7,5 +7,5 @@ from textual.dom import DOMNode
 
 
 def start_worker(owner: DOMNode, work: Callable[[], Awaitable[None]], *, exclusive: bool = False) -> None:
-    """It takes an async function, since Python warns on the terminal of a coroutine that never ran."""
+    """Start a worker from an async function. A coroutine that never ran would print a warning."""
     owner.run_worker(cast("Any", work), exclusive=exclusive)

@@ -19,7 +19,7 @@ RequestT = TypeVar("RequestT", bound=Request[Any])
 
 
 class ActionDialog(Dialog[None], Generic[RequestT]):
-    """A subclass extends `lines` for its plan and its outcome, and gives `labels` and `progress`."""
+    """The base of the action dialogs. A subclass extends `lines`, and gives `labels` and `progress`."""
 
     def __init__(self, title: str, feed: Feed, request: RequestT, *, destructive: bool = False) -> None:
         super().__init__(title, destructive=destructive)
@@ -29,7 +29,7 @@ class ActionDialog(Dialog[None], Generic[RequestT]):
         self._destructive = destructive
 
     def labels(self) -> dict[str, str | None]:
-        """For each button by its action, given what is shown. None hides one."""
+        """The label of each button, by its action. None hides a button."""
         raise NotImplementedError
 
     def progress(self, plan: Any) -> str:
@@ -37,12 +37,12 @@ class ActionDialog(Dialog[None], Generic[RequestT]):
         raise NotImplementedError
 
     def make_plan(self, request: RequestT) -> Plan[Any]:
-        """Called in a thread."""
+        """Ask the feed for a plan. This runs in a thread."""
         plan: Plan[Any] = self.feed.plan(request)
         return plan
 
     def apply_plan(self, plan: Any) -> Outcome:
-        """Called in a thread."""
+        """Have the feed apply a plan. This runs in a thread."""
         outcome: Outcome = self.feed.apply(plan)
         return outcome
 
@@ -53,7 +53,7 @@ class ActionDialog(Dialog[None], Generic[RequestT]):
         self.plan(self.request)
 
     def plan(self, request: RequestT) -> None:
-        """The old plan goes at once, so that it cannot be applied under the new choices."""
+        """Plan a request. The old plan is dropped at once, so it cannot be applied under the new choices."""
         if not self.started:
             self.request = request
             self.present("Finding the targets…")
@@ -70,7 +70,7 @@ class ActionDialog(Dialog[None], Generic[RequestT]):
             # It starts here, since a quit would cancel a worker that has yet to run.
             confirmed = Confirmed(plan) if self._destructive else None
             result = in_thread(partial(self._apply, plan, confirmed))
-            start_worker(self.app, partial(self._report, result))  # the app's outlives this dialog
+            start_worker(self.app, partial(self._report, result))  # on the app, to outlive this dialog
 
     async def _plan(self, request: RequestT) -> None:
         try:
@@ -90,9 +90,9 @@ class ActionDialog(Dialog[None], Generic[RequestT]):
                 confirmed.end(_summary(result))
         return result
 
-    async def _report(self, coming: Awaitable[Outcome | Exception]) -> None:
+    async def _report(self, pending: Awaitable[Outcome | Exception]) -> None:
         app = self.app
-        result = await coming
+        result = await pending
         if self in app.screen_stack:
             self.present(result)
         else:

@@ -7,18 +7,20 @@ from textual.screen import Screen
 
 from jobtop.feed import Feed
 from jobtop.snapshot import Snapshot
+from jobtop_tui.drawing.action_targets import ActionTargets
 from jobtop_tui.drawing.findings import ACTION_KEYS
-from jobtop_tui.drawing.selection import Selection
-from jobtop_tui.ui.screens.collector import Collector
+from jobtop_tui.ui.screens.gc_state import GcState
 from jobtop_tui.ui.widgets.key_bar import Hint
 
 
-class Actions:
+class ActionScreens:
     def __init__(self, feed: Feed) -> None:
-        self.feed, self.collector = feed, Collector(feed)
+        self.feed, self.gc_state = feed, GcState(feed)
 
-    def screen_for(self, action: str, snapshot: Snapshot, selection: Callable[[], Selection]) -> Screen[Any]:
-        """`selection` may raise RefusedError."""
+    def screen_for(
+        self, action: str, snapshot: Snapshot, targets: Callable[[], ActionTargets]
+    ) -> Screen[Any]:
+        """The screen that an action key opens. `targets` may raise RefusedError."""
         if action == "reset":
             from jobtop_tui.ui.screens.metadata import MetadataScreen
 
@@ -26,10 +28,10 @@ class Actions:
         if action == "gc":
             from jobtop_tui.ui.screens.gc import GcDialog
 
-            return GcDialog(self.collector, selection())
+            return GcDialog(self.gc_state, targets())
         from jobtop_tui.ui.screens.kill import KillDialog
 
-        return KillDialog(self.feed, selection())
+        return KillDialog(self.feed, targets())
 
 
 def action_hints(snapshot: Snapshot, *actions: str) -> list[Hint]:

@@ -1,4 +1,4 @@
-"""Asks for one of a few things."""
+"""A dialog that asks for one of a few choices."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -10,11 +10,11 @@ from textual.screen import ModalScreen
 from textual.widgets import OptionList
 
 from jobtop.text import printable
-from jobtop_tui.ui.screens.closable import Closable
+from jobtop_tui.ui.screens.base import BaseScreen
 
 
-class ChoiceDialog(ModalScreen[int], Closable[int]):
-    """Its result is the index of the choice."""
+class ChoiceDialog(ModalScreen[int], BaseScreen[int]):
+    """A list to choose from. Its result is the index of the choice."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "dismiss", show=False)]
 

@@ -10,11 +10,11 @@ from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import ProcessId
 from jobtop.snapshot import Details, Finding, Job, Process, Snapshot
 from jobtop.text import printable
+from jobtop_tui.drawing.action_targets import members_of, targets_of
 from jobtop_tui.drawing.details import DetailsPage, Subject
-from jobtop_tui.drawing.selection import members_of, select
 from jobtop_tui.drawing.styled_text import Line
-from jobtop_tui.ui.screens.action_keys import Actions, action_hints
-from jobtop_tui.ui.screens.page import Page
+from jobtop_tui.ui.screens.action_keys import ActionScreens, action_hints
+from jobtop_tui.ui.screens.text_page import TextPage
 from jobtop_tui.ui.threads import in_thread
 from jobtop_tui.ui.widgets.key_bar import Hint
 from jobtop_tui.ui.workers import start_worker
@@ -22,14 +22,14 @@ from jobtop_tui.ui.workers import start_worker
 REREAD_SECONDS = 5  # details can take a stack from the process, which is too much for every tick
 
 
-class DetailsScreen(Page):
+class DetailsScreen(TextPage):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("k,f9", "act('kill')", show=False),
         Binding("g", "act('gc')", show=False),
         Binding("r", "act('reset')", show=False),
     ]
 
-    def __init__(self, actions: Actions, snapshot: Snapshot, subject: Subject) -> None:
+    def __init__(self, actions: ActionScreens, snapshot: Snapshot, subject: Subject) -> None:
         super().__init__()
         self._actions, self._snapshot, self._subject = actions, snapshot, subject
         self._details: Details | str = "reading…"
@@ -52,18 +52,18 @@ class DetailsScreen(Page):
     def heading(self) -> Line:
         subject = self._subject
         if isinstance(subject, Process):
-            title, fate = f"{subject.name} {subject.pid}", "ENDED"
+            title, status = f"{subject.name} {subject.pid}", "ENDED"
         elif isinstance(subject, Job):
-            title, fate = f"job {subject.name}", "ENDED"
+            title, status = f"job {subject.name}", "ENDED"
         else:
-            title, fate = f"finding: {subject.kind}", "NO LONGER FOUND"
-        gone = [(f" {fate} ", "alarm"), (" this is how it was last seen", "muted")] if self._gone else []
+            title, status = f"finding: {subject.kind}", "NO LONGER FOUND"
+        gone = [(f" {status} ", "alarm"), (" this is how it was last seen", "muted")] if self._gone else []
         return [(f" {printable(title)}  ", "strong"), *gone]
 
     def lines(self, width: int) -> list[Line]:
         # The history of what has ended is dropped, so its last drawing is all that is left of it.
         if not self._gone or self._last[0] != width:
-            histories, collections = self._actions.feed.histories, self._actions.collector.marks
+            histories, collections = self._actions.feed.histories, self._actions.gc_state.marks
             page = DetailsPage(self._snapshot, histories, self._details, collections, width, self.size.height)
             self._last = width, page.lines(self._subject)
         return self._last[1]
@@ -76,10 +76,10 @@ class DetailsScreen(Page):
         try:
             if self._gone:
                 raise RefusedError("It is gone, so there is nothing to act on")
-            selection = partial(
-                select, (subject,) if isinstance(subject, Process) else subject, self._processes()
+            targets = partial(
+                targets_of, (subject,) if isinstance(subject, Process) else subject, self._processes()
             )
-            self.app.push_screen(self._actions.screen_for(action, self._snapshot, selection))
+            self.app.push_screen(self._actions.screen_for(action, self._snapshot, targets))
         except RefusedError as refusal:
             self.key_bar.say(str(refusal))
 

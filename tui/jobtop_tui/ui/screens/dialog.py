@@ -13,7 +13,7 @@ from textual.widgets import Button
 
 from jobtop.text import printable
 from jobtop_tui.drawing.styled_text import Line
-from jobtop_tui.ui.screens.closable import Closable
+from jobtop_tui.ui.screens.base import BaseScreen
 from jobtop_tui.ui.widgets.pager import Pager
 
 ResultT = TypeVar("ResultT")
@@ -27,12 +27,12 @@ class _Button(Button):
 
 
 def button(label: str, action: str, *, danger: bool = False) -> Button:
-    """Pressing it runs the dialog's action of that name, which is also its id."""
+    """A button that runs the dialog's action of this name, which is also its id."""
     return _Button(Content(label), id=action, classes="danger" if danger else "", compact=True)
 
 
-class Dialog(ModalScreen[ResultT | None], Closable[ResultT | None]):
-    """A subclass gives `lines` and `buttons`, and calls `reload` when its state has changed."""
+class Dialog(ModalScreen[ResultT | None], BaseScreen[ResultT | None]):
+    """The base of dialogs. A subclass gives `lines` and `buttons`, and calls `reload` after a change."""
 
     AUTO_FOCUS = "#cancel"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -51,12 +51,12 @@ class Dialog(ModalScreen[ResultT | None], Closable[ResultT | None]):
         raise NotImplementedError
 
     def buttons(self) -> Iterable[Button]:
-        """Those that follow Cancel."""
+        """The buttons that follow Cancel."""
         return ()
 
     @property
     def host(self) -> str | None:
-        """The other machine whose screen this is over."""
+        """The name of the remote host that this dialog acts on, or None for this machine."""
         return next(
             (name for screen in self.app.screen_stack if (name := getattr(screen, "host_name", None))), None
         )

@@ -11,15 +11,15 @@ from textual.widgets import Button
 from jobtop.actions.gc import GcOutcome, GcPlan, GcRequest
 from jobtop.text import counted, printable, signal_name
 from jobtop.units import format_size
-from jobtop_tui.drawing.selection import Selection
+from jobtop_tui.drawing.action_targets import ActionTargets
 from jobtop_tui.drawing.styled_text import Line, inset
 from jobtop_tui.ui.screens.action_dialog import ActionDialog
-from jobtop_tui.ui.screens.collector import Collector
 from jobtop_tui.ui.screens.dialog import button
+from jobtop_tui.ui.screens.gc_state import GcState
 
 SIGNALS = [None, int(SIGUSR1), int(SIGUSR2)]
 MAX_SKIPPED = 5
-_TONES = {"freed": "good", "nothing": "", "pending": "warn", "refused": "bad"}
+_STYLES = {"freed": "good", "nothing": "", "pending": "warn", "refused": "bad"}
 
 
 class GcDialog(ActionDialog[GcRequest]):
@@ -29,29 +29,29 @@ class GcDialog(ActionDialog[GcRequest]):
         Binding("a", "auto", show=False),
     ]
 
-    def __init__(self, collector: Collector, selection: Selection) -> None:
-        request = GcRequest(tuple(process.id for process in selection.processes))
-        super().__init__(f"Collect garbage in {selection.title}", collector.feed, request)
-        self._collector = collector
-        jobs = {process.job for process in selection.processes}
+    def __init__(self, gc_state: GcState, chosen: ActionTargets) -> None:
+        request = GcRequest(tuple(process.id for process in chosen.processes))
+        super().__init__(f"Collect garbage in {chosen.title}", gc_state.feed, request)
+        self._gc_state = gc_state
+        jobs = {process.job for process in chosen.processes}
         self._job = jobs.pop() if len(jobs) == 1 else None
 
     def buttons(self) -> Iterable[Button]:
         return (button("", action) for action in ("apply", "signal", "cuda", "auto"))
 
     def labels(self) -> dict[str, str | None]:
-        request, automatic = self.request, self._job in self._collector.automatic
+        request, is_auto = self.request, self._job in self._gc_state.auto_gc
         targets = self.shown.targets if isinstance(self.shown, GcPlan) else ()
-        ways = {target.way for target in targets}
+        methods = {target.way for target in targets}
         verb = "Collect anyway" if any(target.warning for target in targets) else "Collect"
         signal = signal_name(request.signal) if request.signal else "no signal"
         cuda = "empty" if request.cuda else "keep"
         return {
-            "cancel": "Close" if self.started or automatic else "Cancel",
+            "cancel": "Close" if self.started or is_auto else "Cancel",
             "apply": verb if targets else None,
             "signal": None if self.started else f"s {signal}",
-            "cuda": f"c {cuda} CUDA" if ways & {"hook", "remote-exec"} else None,
-            "auto": f"a auto-GC {'on' if automatic else 'off'}" if self._job and "hook" in ways else None,
+            "cuda": f"c {cuda} CUDA" if methods & {"hook", "remote-exec"} else None,
+            "auto": f"a auto-GC {'on' if is_auto else 'off'}" if self._job and "hook" in methods else None,
         }
 
     def lines(self, width: int) -> list[Line]:
@@ -61,15 +61,15 @@ class GcDialog(ActionDialog[GcRequest]):
         if not isinstance(shown, GcOutcome):
             return super().lines(width)
         each = shown.collections if len(shown.collections) > 1 else ()
-        lines = [line for one in each for line in inset(str(one), width, _TONES[one.outcome])]
-        return inset(shown.summary(), width, f"{_TONES[shown.outcome]} strong".strip()) + lines
+        lines = [line for one in each for line in inset(str(one), width, _STYLES[one.outcome])]
+        return inset(shown.summary(), width, f"{_STYLES[shown.outcome]} strong".strip()) + lines
 
     def progress(self, plan: GcPlan) -> str:
         return f"Waiting for {counted(len(plan.targets), 'process')} to collect…"
 
     def apply_plan(self, plan: GcPlan) -> GcOutcome:
         outcome = self.feed.apply(plan)
-        self._collector.mark(outcome)
+        self._gc_state.mark(outcome)
         return outcome
 
     def action_signal(self) -> None:
@@ -83,13 +83,13 @@ class GcDialog(ActionDialog[GcRequest]):
     def action_auto(self) -> None:
         if isinstance(plan := self.shown, GcPlan) and self._job and self.labels()["auto"]:
             app, job = self.app, self._job
-            self._collector.toggle(
+            self._gc_state.toggle(
                 job, plan.auto_percent, lambda line: app.notify(printable(f"{job}: {line}"), markup=False)
             )
             self.present(plan)
 
     def _auto_lines(self, plan: GcPlan, width: int) -> list[Line]:
-        auto = self._collector.automatic.get(self._job or "")
+        auto = self._gc_state.auto_gc.get(self._job or "")
         if not auto:
             return []
         until = "leave this host" if self.host else "quit jobtop"

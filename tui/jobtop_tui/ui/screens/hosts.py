@@ -16,7 +16,7 @@ from jobtop_tui.ui.widgets.canvas import Canvas
 from jobtop_tui.ui.widgets.key_bar import Hint, KeyBar
 from jobtop_tui.ui.widgets.pager import steps_for
 
-FRAME_SECONDS = 0.5  # hosts speak at any moment; drawing for each would cost 64 frames a second
+FRAME_SECONDS = 0.5  # updates come at any moment; drawing for each would cost 64 frames a second
 _KEYS = (
     Binding("enter,right", "open", "Open the host; Esc comes back", key_display="Enter"),
     Binding("R", "retry", "Try now the hosts that cannot be reached", key_display="R"),

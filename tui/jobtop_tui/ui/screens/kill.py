@@ -16,7 +16,7 @@ from jobtop.errors import RefusedError
 from jobtop.feed import Feed
 from jobtop.text import counted, printable, signal_name
 from jobtop.units import format_duration, format_size
-from jobtop_tui.drawing.selection import Selection
+from jobtop_tui.drawing.action_targets import ActionTargets
 from jobtop_tui.drawing.styled_text import Line, clip, crop, inset
 from jobtop_tui.drawing.table import named_command
 from jobtop_tui.ui.screens.action_dialog import ActionDialog
@@ -33,10 +33,10 @@ class KillDialog(ActionDialog[KillRequest]):
         Binding("a", "users", show=False),
     ]
 
-    def __init__(self, feed: Feed, selection: Selection) -> None:
-        request = KillRequest(tuple(process.id for process in selection.processes), job=selection.job)
-        super().__init__(f"Kill {selection.title}", feed, request, destructive=True)
-        self._resets: list[ResetPlan] = []  # of metadata files that the kill has left stale
+    def __init__(self, feed: Feed, chosen: ActionTargets) -> None:
+        request = KillRequest(tuple(process.id for process in chosen.processes), job=chosen.job)
+        super().__init__(f"Kill {chosen.title}", feed, request, destructive=True)
+        self._resets: list[ResetPlan] = []  # for metadata files that the kill has left stale
 
     def buttons(self) -> Iterable[Button]:
         yield button("", "apply", danger=True)
@@ -48,7 +48,7 @@ class KillDialog(ActionDialog[KillRequest]):
         parent = shown.parent if isinstance(shown, ZombieError) and not self.started else None
         choosing = not self.started and not isinstance(shown, RefusedError)
         verb = "Kill" if request.signal in ENDING_SIGNALS else "Signal"
-        crosses = choosing and (request.all_users or (plan and plan.spared))
+        offers_users = choosing and (request.all_users or (plan and plan.spared))
         return {
             "apply": f"{verb} {len(plan.targets):,}" if plan else None,
             "parent": f"See its parent, pid {parent.pid}" if parent else None,
@@ -57,7 +57,7 @@ class KillDialog(ActionDialog[KillRequest]):
             if choosing and not request.job
             else None,
             "signal": f"s {signal_name(request.signal)}" if choosing else None,
-            "users": f"a {'all users' if request.all_users else 'one user'}" if crosses else None,
+            "users": f"a {'all users' if request.all_users else 'one user'}" if offers_users else None,
         }
 
     def lines(self, width: int) -> list[Line]:
@@ -121,8 +121,8 @@ def _plan_lines(plan: KillPlan, width: int) -> list[Line]:
 
 
 def _target_line(target: Target, width: int) -> Line:
-    facts = f" {target.pid:>7} {clip(printable(target.user), 8):<8} {format_size(target.memory):>5}  "
-    return crop([(facts, ""), *named_command(target.name, target.command)], width)
+    figures = f" {target.pid:>7} {clip(printable(target.user), 8):<8} {format_size(target.memory):>5}  "
+    return crop([(figures, ""), *named_command(target.name, target.command)], width)
 
 
 def _remaining(title: str, processes: tuple[Remaining, ...], width: int) -> list[Line]:

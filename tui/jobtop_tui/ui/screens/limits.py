@@ -3,10 +3,10 @@
 from jobtop.snapshot import Snapshot
 from jobtop_tui.drawing.limits import limits_page
 from jobtop_tui.drawing.styled_text import Line
-from jobtop_tui.ui.screens.page import Page
+from jobtop_tui.ui.screens.text_page import TextPage
 
 
-class LimitsPage(Page):
+class LimitsPage(TextPage):
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__()
         self._snapshot = snapshot

@@ -15,10 +15,10 @@ from jobtop.sample import MetadataFile
 from jobtop.snapshot import Snapshot
 from jobtop.text import counted, printable
 from jobtop_tui.drawing import metadata as drawing
-from jobtop_tui.drawing.styled_text import Line, banded, clip, inset, joined
-from jobtop_tui.ui.screens.closable import Closable
-from jobtop_tui.ui.screens.folder import FolderDialog
+from jobtop_tui.drawing.styled_text import Line, clip, inset, joined, with_background
+from jobtop_tui.ui.screens.base import BaseScreen
 from jobtop_tui.ui.screens.reset import ResetDialog
+from jobtop_tui.ui.screens.watch_folder import WatchFolderDialog
 from jobtop_tui.ui.threads import in_thread
 from jobtop_tui.ui.widgets.canvas import Canvas
 from jobtop_tui.ui.widgets.key_bar import Hint, KeyBar
@@ -28,13 +28,13 @@ from jobtop_tui.ui.workers import start_worker
 
 LOG_SECONDS = 2  # between reads of the chosen file's log
 TOP_LINES = 2  # above the first row
-NOTHING = (
+NO_FILES = (
     "No metadata files are in view. These are the files in which TAO, MLflow, Sacred and other tools say"
     " that a job is running, and pid and lock files. Press a to watch a folder, or give one with --metadata."
 )
 
 
-class MetadataScreen(Closable[None]):
+class MetadataScreen(BaseScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("r,enter", "reset", "Reset, after showing the change", key_display="r"),
         Binding("u", "undo", "Undo the reset of this file", key_display="u"),
@@ -50,10 +50,8 @@ class MetadataScreen(Closable[None]):
         self._feed, self._snapshot = feed, snapshot
         self._canvas, self._key_bar = Canvas(self._draw, self._move), KeyBar(self._hints)
         self._title_bar = TitleBar(self._title)
-        self._places: dict[str, int] = {}
-        self._path: str | None = (
-            None  # the cursor, which stays on a file that goes and never slips to the next
-        )
+        self._positions: dict[str, int] = {}
+        self._path: str | None = None  # the cursor; it stays on a file that goes, and never slips to the next
         self._tags: set[str] = set()
         self._first = self._page = 0
         self._log: tuple[str | None, tuple[str, ...]] = None, ()
@@ -67,7 +65,7 @@ class MetadataScreen(Closable[None]):
     def on_mount(self) -> None:
         self._follow_log()
         self.set_interval(LOG_SECONDS, self._follow_log)
-        start_worker(self, self._look_nearby)
+        start_worker(self, self._find_nearby)
 
     def show(self, snapshot: Snapshot) -> None:
         before, self._snapshot = self._snapshot, snapshot
@@ -111,7 +109,7 @@ class MetadataScreen(Closable[None]):
             if folder:
                 self._key_bar.say(f"Watching {folder} until jobtop quits", "")
 
-        self.app.push_screen(FolderDialog(self._feed, self._suggestions()), added)
+        self.app.push_screen(WatchFolderDialog(self._feed, self._suggestions()), added)
 
     def _act(self, requests: Iterable[ResetRequest]) -> None:
         if self._snapshot.read_only:
@@ -121,20 +119,20 @@ class MetadataScreen(Closable[None]):
             self.app.push_screen(dialog, lambda _: self.action_untag() if dialog.started else None)
 
     def _index(self) -> None:
-        self._places = {file.path: place for place, file in enumerate(self._snapshot.metadata)}
-        self._path = self._path or next(iter(self._places), None)
+        self._positions = {file.path: position for position, file in enumerate(self._snapshot.metadata)}
+        self._path = self._path or next(iter(self._positions), None)
 
     def _chosen(self) -> MetadataFile | None:
-        place = self._places.get(self._path or "")
-        return None if place is None else self._snapshot.metadata[place]
+        position = self._positions.get(self._path or "")
+        return None if position is None else self._snapshot.metadata[position]
 
     def _move(self, steps: int) -> None:
         if steps:
-            self._go_to(self._places.get(self._path or "", self._first - (steps > 0)) + steps)
+            self._go_to(self._positions.get(self._path or "", self._first - (steps > 0)) + steps)
 
-    def _go_to(self, place: int) -> None:
+    def _go_to(self, position: int) -> None:
         if files := self._snapshot.metadata:
-            self._path = files[max(min(place, len(files) - 1), 0)].path
+            self._path = files[max(min(position, len(files) - 1), 0)].path
             self._follow_log()
         self._redraw()
 
@@ -144,7 +142,7 @@ class MetadataScreen(Closable[None]):
             start_worker(self, self._read_log)
 
     async def _read_log(self) -> None:
-        """One read at a time, however fast the cursor moves."""
+        """Read the log of the chosen file, one read at a time however fast the cursor moves."""
         path = None
         while self._path and path != self._path:
             path = self._path
@@ -155,7 +153,7 @@ class MetadataScreen(Closable[None]):
         self._reading_log = False
         self._redraw()
 
-    async def _look_nearby(self) -> None:
+    async def _find_nearby(self) -> None:
         system = {job.id for job in self._snapshot.jobs if job.kind == "system"}
         processes = tuple(process.id for process in self._snapshot.processes if process.job not in system)
         try:
@@ -165,8 +163,8 @@ class MetadataScreen(Closable[None]):
         self._redraw()
 
     def _suggestions(self) -> dict[str, int]:
-        """Working folders of running jobs, with how many files each would add."""
-        counts = {at: sum(f.path not in self._places for f in files) for at, files in self._nearby.items()}
+        """The working folders of running jobs, with how many files each would add."""
+        counts = {at: sum(f.path not in self._positions for f in files) for at, files in self._nearby.items()}
         return {folder: count for folder, count in counts.items() if count}
 
     def _hints(self) -> list[Hint]:
@@ -175,7 +173,7 @@ class MetadataScreen(Closable[None]):
             Hint("r", "reset", allowed),
             Hint("u", "undo", allowed),
             Hint("space", "tag"),
-            Hint("*", "tag stale", spare=True),
+            Hint("*", "tag stale", optional=True),
             Hint("a", "add folder"),
             Hint("esc", "back"),
         ]
@@ -190,7 +188,7 @@ class MetadataScreen(Closable[None]):
             for folder, count in list(self._suggestions().items())[: 1 if files else height]
         ]
         if not files:
-            return [[], *inset(NOTHING, width), [], *offers]
+            return [[], *inset(NO_FILES, width), [], *offers]
         lines = [[(f" {'VERDICT':<11}{'FORMAT':<{drawing.FORMAT_WIDTH}} FILE", "muted")]]
         lines += self._rows(width, max(height * 2 // 5, 1)) + offers
         if chosen is None:
@@ -203,24 +201,24 @@ class MetadataScreen(Closable[None]):
         return lines + drawing.detail(chosen, log, width, height - len(lines))
 
     def _title(self) -> Line:
-        tags = len(self._tags & self._places.keys())
+        tags = len(self._tags & self._positions.keys())
         title = [(f" Metadata on {clip(printable(self._snapshot.host), 24)}", "strong")]
         tagged = [(f"{tags:,} tagged", "accent")] if tags else []
-        return joined([title, drawing.tally(self._snapshot.metadata), tagged])
+        return joined([title, drawing.verdict_counts(self._snapshot.metadata), tagged])
 
     def _redraw(self) -> None:
         self._title_bar.redraw()
         self._canvas.redraw()
 
-    def _rows(self, width: int, most: int) -> list[Line]:
+    def _rows(self, width: int, max_rows: int) -> list[Line]:
         files = self._snapshot.metadata
-        self._page = min(len(files), most)
-        cursor = self._places.get(self._path or "", self._first)
+        self._page = min(len(files), max_rows)
+        cursor = self._positions.get(self._path or "", self._first)
         self._first = min(max(self._first, cursor - self._page + 1), cursor, len(files) - self._page)
         rows = []
         for file in files[self._first : self._first + self._page]:
             row = drawing.row(file, file.path in self._tags, width)
-            rows.append(banded(row, "cursor", width) if file.path == self._path else row)
+            rows.append(with_background(row, "cursor", width) if file.path == self._path else row)
         if below := len(files) - self._first - self._page:
             rows.append([(f" ↓ {counted(below, 'more file')}", "accent")])
         return rows

@@ -1,11 +1,11 @@
-"""The usual screen, on another host."""
+"""The main screen, on another host."""
 
 from jobtop.config import Config
 from jobtop.remote.feed import RemoteFeed
 from jobtop.remote.host import Host
 from jobtop.snapshot import Snapshot
 from jobtop.units import format_duration
-from jobtop_tui.drawing.host_rows import next_try, trouble
+from jobtop_tui.drawing.host_rows import connection_status, next_try
 from jobtop_tui.ui.screens.monitor import MonitorScreen
 from jobtop_tui.ui.widgets.key_bar import Hint
 
@@ -21,11 +21,11 @@ class RemoteMonitorScreen(MonitorScreen):
 
     def on_unmount(self) -> None:
         self.feed.close()
-        if self.actions.collector.automatic:
+        if self.actions.gc_state.auto_gc:
             self.app.notify(f"Auto-GC on {self.host_name} is off now.", severity="warning", markup=False)
 
     def show(self, snapshot: Snapshot) -> None:
-        self.board.notice = ""
+        self.main_view.notice = ""
         super().show(snapshot)
 
     def badges(self) -> list[str]:
@@ -33,13 +33,13 @@ class RemoteMonitorScreen(MonitorScreen):
         return super().badges() + ([] if age is None else [f"{format_duration(age)} OLD"])
 
     def hints(self) -> list[Hint]:
-        """The last two outlast a narrow terminal."""
+        """The key hints, with Esc and quit last, where a narrow terminal keeps them."""
         *hints, leave = (hint for hint in super().hints() if hint.key != "esc")
         return [*hints, Hint("esc", "hosts"), leave]
 
     def _mark_age(self) -> None:
-        words = trouble(self._host)
+        words = connection_status(self._host)
         notice = words and f"{self._host.name}: {words}  {next_try(self._host)}"
-        if notice != self.board.notice:
-            self.board.notice = notice
+        if notice != self.main_view.notice:
+            self.main_view.notice = notice
             self.redraw()

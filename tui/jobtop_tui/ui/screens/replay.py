@@ -15,7 +15,7 @@ from jobtop_tui.ui.screens.monitor import MonitorScreen
 from jobtop_tui.ui.widgets.canvas import Canvas
 from jobtop_tui.ui.widgets.key_bar import Hint
 
-SKIP = 0.02  # of the recording
+SKIP = 0.02  # the fraction of the recording that one key press skips
 _MARKS = {"finding": ("!", "warn strong"), "action": ("*", "good strong")}
 
 
@@ -59,14 +59,14 @@ class ReplayScreen(MonitorScreen):
         return [
             Hint("space", "pause" if self._player.playing else "play"),
             Hint("]", "faster"),
-            Hint("[", "slower", spare=True),
+            Hint("[", "slower", optional=True),
             Hint(".", "step"),
             Hint("n", "next finding"),
             Hint("e", "end"),
-            Hint("enter", "details", spare=True),
-            Hint(",", "step back", spare=True),
-            Hint("}", "skip", spare=True),
-            Hint("/", "filter", spare=True),
+            Hint("enter", "details", optional=True),
+            Hint(",", "step back", optional=True),
+            Hint("}", "skip", optional=True),
+            Hint("/", "filter", optional=True),
             Hint("?", "help"),
             Hint("q", "quit"),
         ]
@@ -93,8 +93,8 @@ class ReplayScreen(MonitorScreen):
     def action_finding(self, forward: bool) -> None:
         self._player.to_finding(forward)
 
-    def action_seek(self, share: float) -> None:
-        self._player.seek(share)
+    def action_seek(self, fraction: float) -> None:
+        self._player.seek(fraction)
 
     def action_end(self) -> None:
         self._player.to_end()
@@ -113,14 +113,14 @@ class ReplayScreen(MonitorScreen):
         last = len(self._track) - 1
         if last < 1:
             return [left]
-        here = round(last * _share(position, position.clock))
+        here = round(last * _fraction(position, position.clock))
         track: Line = [("━", "accent")] * here + [("─", "faint")] * (last + 1 - here)
         for note in position.notes:
-            track[round(last * _share(position, note.clock))] = _MARKS[note.kind]
+            track[round(last * _fraction(position, note.clock))] = _MARKS[note.kind]
         track[here] = "●", "accent strong"
         return [[*left, *track, *right]]
 
 
-def _share(position: Position, clock: float) -> float:
+def _fraction(position: Position, clock: float) -> float:
     part = position.part
     return min(max((clock - part.start) / max(part.end - part.start, 1e-3), 0), 1)

@@ -40,7 +40,7 @@ class _Plans(Plan[_Outcomes], frozen=True):
     forced: bool = False
 
     def ready(self) -> list[ResetPlan]:
-        """A plan that needs force is held back until the user turns that on."""
+        """The plans to apply. One that needs force is held back until the user turns that on."""
         return [plan for plan in self.each if self.forced or not plan.force]
 
 
@@ -49,7 +49,7 @@ class _Requests(Request[_Plans], frozen=True):
 
 
 class ResetDialog(ActionDialog[_Requests]):
-    """Each file goes to the feed by itself, so that one refusal holds up no other."""
+    """The reset dialog. Each file goes to the feed by itself, so that one refusal holds up no other."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("f", "force", show=False)]
 
@@ -101,7 +101,7 @@ class ResetDialog(ActionDialog[_Requests]):
 
 
 def _each(step: Callable[[Any], T], subjects: Iterable[object]) -> tuple[tuple[T, ...], tuple[str, ...]]:
-    """The results, and the refusals."""
+    """Run a step on each subject, and return the results and the refusals."""
     results, refusals = [], []
     for subject in subjects:
         try:

@@ -1,4 +1,4 @@
-"""Shows lines of toned text, and repaints only those that changed."""
+"""Shows lines of styled text, and repaints only those that changed."""
 
 from collections.abc import Callable
 from typing import ClassVar
@@ -12,15 +12,15 @@ from textual.widget import Widget
 from jobtop_tui.drawing.styled_text import Line, spread, width_of
 
 STYLES = ("muted", "faint", "strong", "accent", "key", "good", "warn", "bad", "memory", "gpu")
-BANDS = ("job", "heading", "cursor", "badge", "alarm", "range")  # backgrounds, laid over a tone
+BACKGROUNDS = ("job", "heading", "cursor", "badge", "alarm", "range")  # each is laid over a style
 WHEEL_LINES = 3
 _PLAIN = {"", *STYLES}
 
 
 class Canvas(Widget):
-    """`draw` is given the width and the height, and `wheel` how far to move. It has no border or padding."""
+    """A widget with no border or padding. `draw` is given its size, and `wheel` the lines to scroll."""
 
-    COMPONENT_CLASSES: ClassVar[set[str]] = {f"style--{name}" for name in (*STYLES, *BANDS)}
+    COMPONENT_CLASSES: ClassVar[set[str]] = {f"style--{name}" for name in (*STYLES, *BACKGROUNDS)}
 
     def __init__(
         self,
@@ -79,7 +79,7 @@ class Canvas(Widget):
         return lines + [[]] * (size.height - len(lines))
 
     def _segments(self, line: Line, width: int) -> list[Segment]:
-        """Blanks join the span before them, which saves the terminal two escape sequences each."""
+        """Convert a line. Blanks join the span before them, which saves two escape sequences each."""
         spans: Line = []
         for text, style in spread(line, [], width):
             if spans and (style == spans[-1][1] or (not text.strip() and {style, spans[-1][1]} <= _PLAIN)):
@@ -91,7 +91,9 @@ class Canvas(Widget):
     def _style(self, styles: str) -> Style:
         if (style := self._rich_styles.get(styles)) is None:
             layers = (
-                self.get_component_rich_style(f"style--{name}", partial=name == "strong" or name in BANDS)
+                self.get_component_rich_style(
+                    f"style--{name}", partial=name == "strong" or name in BACKGROUNDS
+                )
                 for name in styles.split()
             )
             style = self._rich_styles[styles] = Style.chain(self.rich_style, *layers)
@@ -99,7 +101,7 @@ class Canvas(Widget):
 
 
 def _last_change(old: Line, new: Line) -> int:
-    """Textual always paints from a line's start, but it can stop early."""
+    """The column where a change ends. Textual always paints from the start of a line, but can stop."""
     end = width_of(new)
     if end != width_of(old):
         return max(end, width_of(old))

@@ -16,7 +16,7 @@ class Hint(NamedTuple):
     key: str
     label: str
     allowed: bool = True
-    spare: bool = False  # the first to go when the line is too short
+    optional: bool = False  # the first to go when the line is too short
 
     @property
     def width(self) -> int:
@@ -45,10 +45,12 @@ class KeyBar(Canvas):
     def _line(self, width: int, _: int) -> list[Line]:
         self._shown = hints = [] if self._message else list(self._hints())
         while len(hints) > 2 and sum(hint.width for hint in hints) > width:
-            spare = [hint for hint in hints if hint.spare] or hints[:-2]  # the last two are the ways out
-            hints.remove(spare[-1])
+            optional = [hint for hint in hints if hint.optional] or hints[
+                :-2
+            ]  # the last two, such as quit, always stay
+            hints.remove(optional[-1])
         line = list(self._message)
-        for key, label, allowed, _spare in hints:
+        for key, label, allowed, _optional in hints:
             line += [
                 (f" {key}", "key" if allowed else "faint"),
                 (f" {label} ", "muted" if allowed else "faint"),
@@ -57,7 +59,7 @@ class KeyBar(Canvas):
 
 
 def _key_name(key: str) -> str:
-    """As Textual names it, which for a sign is by its name in Unicode."""
+    """Textual's name for a key, which for a punctuation mark comes from its name in Unicode."""
     if key[1:]:
         return "escape" if key == "esc" else key.lower()
     named = key if key.isalnum() else unicodedata.name(key).lower().replace(" ", "_").replace("-", "_")

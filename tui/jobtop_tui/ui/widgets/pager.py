@@ -1,4 +1,4 @@
-"""Lines that can be scrolled."""
+"""A widget for lines that can be scrolled."""
 
 from collections.abc import Callable
 
@@ -18,7 +18,7 @@ def steps_for(key: str, page: int) -> int:
 
 
 class Pager(Canvas):
-    """`content` is given the width. It takes no focus, so its screen hands it keys."""
+    """Scrolls the lines that `content` gives for a width. It has no focus, so its screen passes it keys."""
 
     def __init__(self, content: Callable[[int], list[Line]], *, id: str | None = None) -> None:
         super().__init__(self._page, self._move, id=id)

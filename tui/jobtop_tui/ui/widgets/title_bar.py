@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from jobtop_tui.drawing.styled_text import Line, badge_line, banded, width_of
+from jobtop_tui.drawing.styled_text import Line, badge_line, width_of, with_background
 from jobtop_tui.ui.widgets.canvas import Canvas
 
 
@@ -18,5 +18,5 @@ class TitleBar(Canvas):
     def _line(self, width: int, _: int) -> list[Line]:
         beneath = (getattr(screen, "badges", None) for screen in reversed(self.app.screen_stack))
         badges: Callable[[], list[str]] = next(filter(None, beneath), list)
-        right = badge_line([badge for badge in badges() if badge != "PAUSED"])  # that holds only the tree
-        return [[*banded(self._title(), "heading", max(width - width_of(right), 0)), *right]]
+        right = badge_line([badge for badge in badges() if badge != "PAUSED"])  # only the tree is paused
+        return [[*with_background(self._title(), "heading", max(width - width_of(right), 0)), *right]]

@@ -1,4 +1,4 @@
-"""The parts that details pages are made of."""
+"""Headings, labelled fields and process lists, of which the details, limits and help pages are made."""
 
 from collections.abc import Iterable, Mapping
 from itertools import islice
@@ -9,7 +9,7 @@ from jobtop.units import format_size
 from jobtop_tui.drawing.styled_text import Line, clip, paragraph, rule
 from jobtop_tui.drawing.table import command_spans
 
-LABEL = 14
+LABEL_WIDTH = 14
 MAX_VALUE, MAX_VALUES = 4000, 200  # a page is drawn again on every tick
 
 
@@ -17,20 +17,20 @@ def heading(text: str, width: int) -> list[Line]:
     return [[], rule(width, [(printable(text), "strong")])]
 
 
-def fact(label: str, value: str | None, width: int, style: str = "") -> list[Line]:
-    """Nothing if there is no value."""
+def field(label: str, value: str | None, width: int, style: str = "") -> list[Line]:
+    """A label with its wrapped value, or no lines if there is no value."""
     if not value:
         return []
     text = clip(printable(value[: MAX_VALUE + 1]), MAX_VALUE)
-    return paragraph(text, width - 1, style, (f" {label:<{LABEL}}", "muted"))
+    return paragraph(text, width - 1, style, (f" {label:<{LABEL_WIDTH}}", "muted"))
 
 
-def facts(label: str, values: Iterable[str], width: int, style: str = "") -> list[Line]:
+def fields(label: str, values: Iterable[str], width: int, style: str = "") -> list[Line]:
     rest = iter(values)
     shown = list(islice(rest, MAX_VALUES))
     if more := sum(1 for _ in rest):
         shown.append(f"and {more:,} more")
-    return [line for n, value in enumerate(shown) for line in fact("" if n else label, value, width, style)]
+    return [line for n, value in enumerate(shown) for line in field("" if n else label, value, width, style)]
 
 
 def named(pid: int, processes: Mapping[int, Process]) -> str:
@@ -48,5 +48,5 @@ def process_list(processes: Iterable[Process], width: int) -> list[Line]:
         for p in ordered[:MAX_VALUES]
     ]
     if len(ordered) > MAX_VALUES:
-        lines += fact("", f"and {len(ordered) - MAX_VALUES:,} more", width)
+        lines += field("", f"and {len(ordered) - MAX_VALUES:,} more", width)
     return [*heading("Processes, by RSS", width), *lines] if lines else []

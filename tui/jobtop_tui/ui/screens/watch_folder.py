@@ -1,4 +1,4 @@
-"""Asks for a folder to watch for metadata files."""
+"""The dialog that adds a folder to those watched for metadata files."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -14,15 +14,15 @@ from textual.widgets import Input, Label, OptionList
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import Feed
 from jobtop.text import counted, printable
-from jobtop_tui.ui.screens.closable import Closable
+from jobtop_tui.ui.screens.base import BaseScreen
 from jobtop_tui.ui.threads import in_thread
 from jobtop_tui.ui.workers import start_worker
 
 
-class FolderDialog(ModalScreen[str], Closable[str]):
-    """Its result is the folder, once the feed watches it."""
+class WatchFolderDialog(ModalScreen[str], BaseScreen[str]):
+    """Asks for a folder. Its result is that folder, once the feed watches it."""
 
-    CSS_PATH = "folder.tcss"
+    CSS_PATH = "watch_folder.tcss"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss", show=False),
         Binding("down", "app.focus_next", show=False),

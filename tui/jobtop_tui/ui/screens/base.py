@@ -1,4 +1,4 @@
-"""A screen that closes once, and leaves no work behind."""
+"""The base class of the screens that can be closed."""
 
 from typing import TypeVar
 
@@ -8,8 +8,11 @@ from textual.screen import Screen
 ResultT = TypeVar("ResultT")
 
 
-class Closable(Screen[ResultT]):
-    """Textual's `dismiss` closes whichever screen is on top, and lets workers outlive the widgets."""
+class BaseScreen(Screen[ResultT]):
+    """A screen that closes only while it is on top, and cancels its workers when it does.
+
+    Textual's `dismiss` closes whichever screen is on top, and lets workers outlive the widgets.
+    """
 
     def dismiss(self, result: ResultT | None = None) -> AwaitComplete:
         if not self.is_active:

@@ -1,4 +1,4 @@
-"""What outlives the GC dialog: the marks on the charts, and the jobs that have auto-GC on."""
+"""The state that outlives the GC dialog: the marks on the charts, and the jobs that have auto-GC on."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -15,26 +15,26 @@ if TYPE_CHECKING:
 MAX_MARKS = 100  # for one process; more than a chart has columns for
 
 
-class Collector:
+class GcState:
     def __init__(self, feed: Feed) -> None:
         self.feed = feed
         self.marks: defaultdict[ProcessId, list[float]] = defaultdict(list)  # by the snapshots' clock
-        self.automatic: dict[str, AutoGc] = {}  # by job id
+        self.auto_gc: dict[str, AutoGc] = {}  # by job id
         self._clock = 0.0
 
     def offer(self, snapshot: Snapshot) -> None:
-        """Never blocks."""
+        """Forget what has ended, and pass the snapshot to each auto-GC. It never blocks."""
         self._clock = snapshot.clock
         for ended in {*self.marks} - {process.id for process in snapshot.processes} if self.marks else ():
             del self.marks[ended]
-        for job, auto in list(self.automatic.items()):
+        for job, auto in list(self.auto_gc.items()):
             if any(each.id == job for each in snapshot.jobs):
                 auto.offer(snapshot)
             else:
-                del self.automatic[job]
+                del self.auto_gc[job]
 
     def mark(self, outcome: "GcOutcome") -> None:
-        """Any thread may call it."""
+        """Note the time of each finished collection. Any thread may call it."""
         for collection in outcome.collections:
             if collection.finished:
                 self.marks[collection.process] = [*self.marks[collection.process], self._clock][-MAX_MARKS:]
@@ -42,5 +42,5 @@ class Collector:
     def toggle(self, job: str, percent: float, say: Callable[[str], None]) -> None:
         from jobtop.automation.auto_gc import AutoGc
 
-        if not self.automatic.pop(job, None):
-            self.automatic[job] = AutoGc(self.feed, percent, say, self.mark, job)
+        if not self.auto_gc.pop(job, None):
+            self.auto_gc[job] = AutoGc(self.feed, percent, say, self.mark, job)

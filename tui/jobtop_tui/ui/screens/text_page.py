@@ -7,14 +7,14 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from jobtop_tui.drawing.styled_text import Line
-from jobtop_tui.ui.screens.closable import Closable
+from jobtop_tui.ui.screens.base import BaseScreen
 from jobtop_tui.ui.widgets.key_bar import Hint, KeyBar
 from jobtop_tui.ui.widgets.pager import Pager
 from jobtop_tui.ui.widgets.title_bar import TitleBar
 
 
-class Page(Closable[None]):
-    """A subclass gives `heading` and `lines`, and calls `reload` when they have changed."""
+class TextPage(BaseScreen[None]):
+    """The base of text pages. A subclass gives `heading` and `lines`, and calls `reload` after a change."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "dismiss", show=False)]
 
