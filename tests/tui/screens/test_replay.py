@@ -18,7 +18,7 @@ def test_the_keys_of_the_player_work_in_a_real_terminal(tmp_path):
             ("", r"This is the end"),
             ("?", r"Play or pause"),
             (ESCAPE, r"paused"),
-            ("5", r"GROWTH|python train"),
+            ("5", r"(?s)python train.* 6\ds/"),
             (f"\x1b[B{ENTER}", r"esc back"),
             (ESCAPE, r"paused"),
         ):
