@@ -250,7 +250,8 @@ class Wait(Struct, frozen=True, gc=False, omit_defaults=True):
     on: Awaited
     others: tuple[int, ...] = ()  # the pids that can end it; for a listener, those connected to the process
     leading: bool = True  # the main thread, the one that it joins, or the one that has used most CPU
-    early: bool = False  # the thread was there while the main thread did most of the process's work
+    early: bool = False  # the thread was there while other threads did the process's work
+    sole: bool = False  # it is the only thread besides the main one, which did that work
 
 
 class OrphanEvidence(Struct, frozen=True, omit_defaults=True):
