@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from jobtop.sources import sampler
+from jobtop import pipeline
 from jobtop_tui import cli
 from tests.support.metadata import sacred_run
 
@@ -59,7 +59,7 @@ def test_an_unfinished_search_fails_check_and_is_named_by_snapshot(tmp_path, mon
 
     request.addfinalizer(answers.set)
     monkeypatch.setattr(os, "scandir", slow)
-    monkeypatch.setattr(sampler, "WAIT_METADATA_SECONDS", 0.01)
+    monkeypatch.setattr(pipeline, "WAIT_METADATA_SECONDS", 0.01)
     status, _, errors = run("check", *BRIEFLY, "--kind", "stale-metadata", "--metadata", tmp_path)
     assert status == 2 and "has not finished" in errors
     _, output, errors = run("snapshot", "--json", *BRIEFLY, "--metadata", tmp_path)
