@@ -56,8 +56,11 @@ class Supervisor:
         self._job = _start(command, variables, prepare)
         self.pid = self._job.pid
         self.input: int | None = None  # the inode of the job's standard input
+        self.output: os.stat_result | None = None  # its standard output, which every worker inherits
         with contextlib.suppress(OSError):
             self.input = os.fstat(0).st_ino
+        with contextlib.suppress(OSError):
+            self.output = os.fstat(1)
         # A peak RSS outlasts exec, so the job's is at least that of jobtop, from which it was forked.
         self._own_size = 0
         with contextlib.suppress(OSError):
