@@ -1,4 +1,4 @@
-"""Runs reads that can block for good, so that they stop neither a tick nor jobtop's exit."""
+"""Runs reads that can block forever, so that they stop neither a tick nor jobtop's exit."""
 
 import contextlib
 import threading
@@ -15,7 +15,7 @@ MAX_THREADS = 64  # each stuck read keeps one, and a hung file system can stop e
 
 
 class Background(Generic[K, V]):
-    """One daemon thread does the reads in turn. When it is stuck, another takes over the rest.
+    """A queue of reads on one daemon thread. When that thread is stuck, another takes over the rest.
 
     A read that raises OSError has no result, since processes vanish and deny access all the time.
     """
@@ -38,7 +38,7 @@ class Background(Generic[K, V]):
                 self._queue.append((key, read))
 
     def results(self, wait: float = 0.0) -> dict[K, V]:
-        """Those that are new, after waiting at most this long for reads that are not stuck."""
+        """The results that are new, after waiting at most `wait` seconds for reads that are not stuck."""
         deadline = time.monotonic() + wait
         with self._changed:
             while True:
@@ -96,7 +96,7 @@ class Background(Generic[K, V]):
 
 
 def in_time(seconds: float, read: Callable[[], V]) -> V:
-    """The result of one read. Raises what the read raises, or TimeoutError."""
+    """The result of one read, with a timeout. Raises what the read raises, or TimeoutError."""
     results: list[V] = []
     errors: list[Exception] = []
 
@@ -116,7 +116,7 @@ def in_time(seconds: float, read: Callable[[], V]) -> V:
 
 
 def within(seconds: float, read: Callable[[], V]) -> V | None:
-    """The same, but None if the read fails or is late."""
+    """The result of one read, or None if it fails or times out."""
     try:
         return in_time(seconds, read)
     except OSError:

@@ -19,7 +19,7 @@ def julia():
 
 
 def start(spawn, *command, **options):
-    """`.job` is the pid that it prints when it is ready."""
+    """Start a program. Its `.job` is the pid that it prints when it is ready."""
     process = spawn.command(*command, **options)
     process.ready = process.stdout.readline().split()
     process.job = int(process.ready[0])

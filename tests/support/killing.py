@@ -40,6 +40,6 @@ def all_gone(workload):
 
 
 def needs_other_users():
-    """The root of a user namespace has no other uid to give."""
+    """Skip unless this is the real root. That of a user namespace has no other uid to give."""
     needs_root()
     needs(Path("/proc/self/uid_map").read_text().split()[2] != "1", "root")

@@ -149,6 +149,6 @@ def contents(root):
 
 @pytest.fixture
 def folder(tmp_path):
-    """One that no other machine can share, so that a missing process means something."""
+    """A folder that no other machine can share, so that a missing process means something."""
     needs(ProcessIndex().is_local(str(tmp_path)), "a temporary folder on a local file system")
     return tmp_path

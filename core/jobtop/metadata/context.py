@@ -1,4 +1,4 @@
-"""One look at the machine, by which metadata files are judged, and what earlier looks have seen."""
+"""The state of the machine during one scan, and what earlier scans have seen."""
 
 import math
 import time
@@ -28,9 +28,9 @@ class OwnerTracker:
     def saw_die(
         self, context: "ScanContext", path: str, running: tuple[ProcessId, ...], active: float
     ) -> tuple[ProcessId, ...]:
-        """Those that ran the job, if none is left and nothing has written for it since."""
+        """The processes that ran the job, if none is left and nothing has written for it since."""
         known = self._owners.get(path, ())
-        if alive := tuple(dict.fromkeys((*running, *filter(context.machine.is_running, known)))):
+        if alive := tuple(dict.fromkeys((*running, *filter(context.index.is_running, known)))):
             self._owners[path] = alive
             self._deaths.pop(path, None)
             return ()
@@ -47,32 +47,34 @@ class HeartbeatTracker:
         self._beats: dict[str, tuple[float, float, float]] = {}
 
     def forget_old(self) -> None:
-        """Those that nothing has asked about for an hour are of jobs that have ended."""
+        """Forget the heartbeats that nothing has asked about for an hour, whose jobs have ended."""
         since = time.monotonic() - HOUR
         self._beats = {path: beat for path, beat in self._beats.items() if beat[1] > since}
 
     def since_advance(self, path: str, beat: float) -> float:
-        """At most how many seconds ago it was seen to advance; infinity if it never was."""
+        """The most seconds that can have passed since it was seen to advance; infinity if it never was."""
         now = time.monotonic()
-        before, looked, advanced = self._beats.get(path, (beat, now, -math.inf))
+        before, checked, advanced = self._beats.get(path, (beat, now, -math.inf))
         if beat != before:
-            advanced = looked if beat > before else -math.inf
+            advanced = checked if beat > before else -math.inf
         self._beats[path] = beat, now, advanced
         return now - advanced
 
 
 @dataclass(frozen=True)
 class ScanContext:
+    """All that a format may use to judge a file, besides the file."""
+
     config: MetadataConfig
-    deaths: OwnerTracker = field(default_factory=OwnerTracker)
-    beats: HeartbeatTracker = field(default_factory=HeartbeatTracker)
-    machine: ProcessIndex = field(default_factory=ProcessIndex)
+    owners: OwnerTracker = field(default_factory=OwnerTracker)
+    heartbeats: HeartbeatTracker = field(default_factory=HeartbeatTracker)
+    index: ProcessIndex = field(default_factory=ProcessIndex)
     now: float = field(default_factory=time.time)
     resetting: bool = False  # jobtop itself has the file open
 
     @property
     def clock_skew(self) -> float:
-        """How slow the clock of another machine may be."""
+        """The seconds by which another machine's clock may be slow."""
         return 2 * self.config.heartbeat_timeout
 
     def is_recent(self, moment: float | None) -> bool:
@@ -83,10 +85,13 @@ class ScanContext:
         return not self.is_recent(moment + self.clock_skew)
 
     def saw_advance(self, path: str, beat: float) -> bool:
-        return self.beats.since_advance(path, beat) < self.config.heartbeat_timeout
+        return self.heartbeats.since_advance(path, beat) < self.config.heartbeat_timeout
 
     def ago(self, moment: float) -> str:
-        """A recent moment gets no figure, or the evidence of a live job would change at every look."""
+        """A moment's age in words.
+
+        A recent one gets no figure, or a live job's evidence would keep changing.
+        """
         if moment - self.now > self.config.heartbeat_timeout:
             return f"{format_duration(moment - self.now)} in the future, so a clock is wrong"
         if self.is_recent(moment):

@@ -7,7 +7,7 @@ from datetime import datetime, timezone
 _NUMBER = re.compile(r"[0-9]{9,19}(\.[0-9]*)?")
 _TIME_OF_DAY = re.compile(r"[0-9][:T][0-9]")
 _LATEST_EPOCH = 1e10  # the year 2286: a larger number counts milliseconds, microseconds or nanoseconds
-_LONGEST = 100
+_MAX_LENGTH = 100
 
 
 def moment(text: str, now: float, *, utc: bool = False) -> float | None:
@@ -21,7 +21,7 @@ def moment(text: str, now: float, *, utc: bool = False) -> float | None:
         while seconds > _LATEST_EPOCH:
             seconds /= 1000
         return seconds
-    if len(text) > _LONGEST or not _TIME_OF_DAY.search(text):
+    if len(text) > _MAX_LENGTH or not _TIME_OF_DAY.search(text):
         return None
     try:
         readings = [seconds for when in _parse(text) for seconds in _in_each_zone(when, utc)]
@@ -41,7 +41,7 @@ def _parse(text: str) -> list[datetime]:
 
 
 def _offset(zone: str | None, seconds: int | None) -> int | None:
-    """A name like CST means different things in different places."""
+    """A zone's offset. A name like CST is refused, since it means different things in different places."""
     if seconds is None and zone and zone not in time.tzname:
         raise ValueError(zone)
     return seconds

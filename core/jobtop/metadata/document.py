@@ -27,7 +27,7 @@ class Span(NamedTuple):
 
 
 class Document:
-    """The name tells JSON from YAML, or else the first bracket. Raises UnreadableError, with the cause."""
+    """A parsed file, told to be JSON or YAML by its name or first bracket. Raises UnreadableError."""
 
     def __init__(self, data: bytes, name: str) -> None:
         self._data, self._name = data, name.lower()

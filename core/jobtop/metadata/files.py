@@ -10,15 +10,15 @@ from typing import NamedTuple
 from jobtop.errors import BadInputError
 from jobtop.units import KIB, MIB, format_size
 
-LARGEST = 8 * MIB  # real ones take a few kilobytes; this much parses in seconds
+MAX_SIZE = 8 * MIB  # real ones take a few kilobytes; this much parses in seconds
 TAIL = 16 * KIB
 
 
 class UnreadableError(BadInputError):
-    """The message is the cause, without the path."""
+    """A file cannot be read. The message is the cause, without the path."""
 
 
-class StrayLinkError(UnreadableError):
+class OutsideLinkError(UnreadableError):
     pass
 
 
@@ -61,7 +61,7 @@ def pinned(path: str, within: str) -> Iterator[str]:
     try:
         pin = f"/proc/self/fd/{descriptor}"
         if not is_inside(os.readlink(pin), within):
-            raise StrayLinkError("it is a link that leads out of its folder")
+            raise OutsideLinkError("it is a link that leads out of its folder")
         yield pin
     finally:
         os.close(descriptor)
@@ -78,8 +78,8 @@ def read(path: str, within: str | None = None) -> Content:
     """A whole file. Raises OSError or UnreadableError."""
     with pinned(path, within or os.path.dirname(path)) as pin:
         found = regular(pin)
-        if found.st_size > LARGEST:
-            raise UnreadableError(f"skipped: {format_size(found.st_size)} is over {format_size(LARGEST)}")
+        if found.st_size > MAX_SIZE:
+            raise UnreadableError(f"skipped: {format_size(found.st_size)} is over {format_size(MAX_SIZE)}")
         return Content(_read_at(pin, 0, found.st_size), found)
 
 
@@ -100,7 +100,7 @@ def modified(path: str) -> float | None:
 
 
 def is_missing(path: str) -> bool:
-    """Unlike a file that jobtop may not look at."""
+    """Whether a file does not exist, as opposed to one that jobtop may not look at."""
     try:
         os.lstat(path)
     except OSError as error:

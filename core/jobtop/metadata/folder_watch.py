@@ -12,19 +12,19 @@ from jobtop.errors import BadInputError
 from jobtop.metadata import files
 from jobtop.metadata.context import HeartbeatTracker, OwnerTracker, ScanContext
 from jobtop.metadata.process_index import ProcessIndex
-from jobtop.metadata.scan import Scanner, sendable, unread_folder
+from jobtop.metadata.scan import Scanner, json_safe, unread_folder
 from jobtop.sample import MetadataFile
 from jobtop.text import printable
 from jobtop.units import format_duration
 
-RECHECK = 3.0  # seconds between looks at unfinished files, whose verdicts age and whose owners die
+RECHECK = 3.0  # seconds between checks of unfinished files, whose verdicts age and whose owners die
 POLL = 10.0  # between walks of folders that send no events
 SAFETY_WALK = 120.0  # between walks of those that do
 REST = 50  # times as long as the work took, which holds a large tree to 2% of a core
 HUNG = 20.0  # without one answer from the file system
 MAX_WATCHES = 2000  # inotify's limit is shared by all that the user runs, and can be as low as 8,192
 MAX_FINISHED = 100  # the newest: thousands would weigh on every snapshot and recording
-MAX_TROUBLES = 100  # folders that cannot be read, for the same reason
+MAX_ERRORS = 100  # folders that cannot be read, for the same reason
 
 T = TypeVar("T")
 
@@ -34,14 +34,18 @@ class FolderWatch:
         self.root = root
         self._scanned = threading.Event()
         self._config, self._stop = config, stop
-        self._scanner, self._deaths, self._beats = Scanner(config), OwnerTracker(), HeartbeatTracker()
+        self._scanner, self._owner_tracker, self._heartbeats = (
+            Scanner(config),
+            OwnerTracker(),
+            HeartbeatTracker(),
+        )
         self._shown: tuple[MetadataFile, ...] = ()
         self._so_far: tuple[MetadataFile, ...] = ()
-        self._hung = (_trouble(root, f"the file system has not answered for {format_duration(HUNG)}"),)
+        self._hung = (_folder_error(root, f"the file system has not answered for {format_duration(HUNG)}"),)
         self._answered: float | None = time.monotonic()  # None while it is not waiting for one
         self._files: dict[str, MetadataFile] = {}
         self._states: dict[str, tuple[int, int, int]] = {}  # of each file when it was last read
-        self._troubles: list[MetadataFile] = []
+        self._errors: list[MetadataFile] = []
         self._watchable: list[str] = []
         self._polled = True  # some folder sends no events
         self._walked = self._walk_cost = self._rechecked = self._recheck_cost = 0.0
@@ -49,18 +53,18 @@ class FolderWatch:
         try:
             self._thread.start()
         except RuntimeError:  # the user or the machine is out of tasks
-            self._troubles = [_trouble(root, "jobtop could not start a thread to watch it")]
+            self._errors = [_folder_error(root, "jobtop could not start a thread to watch it")]
             self._publish()
 
     def files(self) -> tuple[MetadataFile, ...]:
-        """The same tuple while nothing changes. Verdicts from before a mount hung are withdrawn."""
+        """The verdicts, as the same tuple while nothing changes. They are withdrawn if the mount hangs."""
         return self._hung if self._is_hung() else self._shown if self._scanned.is_set() else self._so_far
 
     def wait(self, deadline: float) -> None:
-        """For the first scan. One that is late is reported, lest it pass for a folder with nothing wrong."""
+        """Wait for the first scan. A late one is reported, so that it does not pass for a healthy folder."""
         while not self._scanned.wait(0.05) and not self._is_hung():
             if time.monotonic() > deadline:
-                self._so_far = (_trouble(self.root, "its first search has not finished"),)
+                self._so_far = (_folder_error(self.root, "its first search has not finished"),)
                 return
 
     def join(self, seconds: float) -> None:
@@ -75,8 +79,8 @@ class FolderWatch:
         try:
             self._watch()
         except Exception as error:  # noqa: BLE001 (or its last verdicts would stand for ever)
-            self._troubles = [
-                _trouble(self.root, printable(f"a fault in jobtop ended the watch: {error!r:.200}"))
+            self._errors = [
+                _folder_error(self.root, printable(f"a fault in jobtop ended the watch: {error!r:.200}"))
             ]
             self._files = {}
             self._publish()
@@ -108,7 +112,7 @@ class FolderWatch:
         return rested > max(POLL if self._polled else SAFETY_WALK, REST * self._walk_cost)
 
     def _events(self, folders: list[str]) -> Generator[set[str], None, None]:
-        """About once a second, the metadata files and the folders that have changed."""
+        """Yield the metadata files and the folders that have changed, about once a second."""
         if folders:
             import watchfiles
 
@@ -145,31 +149,33 @@ class FolderWatch:
         self._rechecked, self._recheck_cost = time.monotonic(), time.thread_time() - started
 
     def _judge(self, paths: set[str]) -> None:
-        judged = self._scanner.judge(self._paced(paths), ScanContext(self._config, self._deaths, self._beats))
+        judged = self._scanner.judge(
+            self._paced(paths), ScanContext(self._config, self._owner_tracker, self._heartbeats)
+        )
         kept = {
             path: file for path, file in self._files.items() if path in self._states and path not in paths
         }
         self._files = kept | {file.path: file for file in judged}
-        self._deaths.keep_only(self._files.keys() | self._states.keys())
-        self._beats.forget_old()
+        self._owner_tracker.keep_only(self._files.keys() | self._states.keys())
+        self._heartbeats.forget_old()
         self._publish()
 
     def _walk(self) -> None:
         """Finds the files, and judges those that are new or have changed."""
-        self._answered, started, machine = time.monotonic(), time.thread_time(), ProcessIndex()
-        states, folders, self._troubles = {}, [], []
+        self._answered, started, index = time.monotonic(), time.thread_time(), ProcessIndex()
+        states, folders, self._errors = {}, [], []
         try:
             for folder in self._paced(self._scanner.folders(files.locate(os.path.expanduser(self.root)))):
                 if not folder.error:
                     folders.append(folder.path)
-                elif len(self._troubles) < MAX_TROUBLES:
-                    self._troubles.append(_trouble(folder.path, files.cause(folder.error)))
+                elif len(self._errors) < MAX_ERRORS:
+                    self._errors.append(_folder_error(folder.path, files.cause(folder.error)))
                 for path in self._paced(folder.files):
                     states[path] = _state(path)
         except BadInputError as error:
-            self._troubles = [_trouble(self.root, str(error).rpartition(": ")[2])]
+            self._errors = [_folder_error(self.root, str(error).rpartition(": ")[2])]
         # inotify misses what other machines write, and a watch set on a hung mount would stop every thread.
-        self._watchable = [folder for folder in folders[:MAX_WATCHES] if machine.is_local(folder)]
+        self._watchable = [folder for folder in folders[:MAX_WATCHES] if index.is_local(folder)]
         self._polled = not folders or len(self._watchable) < len(folders)
         unread = {path for path, state in states.items() if self._states.get(path) != state}
         self._states = states
@@ -187,8 +193,8 @@ class FolderWatch:
         finished = [path for path, file in self._files.items() if file.verdict == "finished"]
         older = set(sorted(finished, key=self._states.__getitem__)[:-MAX_FINISHED])
         shown = (
-            *self._troubles,
-            *(sendable(self._files[path]) for path in sorted(self._files.keys() - older)),
+            *self._errors,
+            *(json_safe(self._files[path]) for path in sorted(self._files.keys() - older)),
         )
         if shown != self._shown:
             self._shown = shown
@@ -204,5 +210,5 @@ def _state(path: str) -> tuple[int, int, int]:
     return stat.st_ctime_ns, stat.st_size, stat.st_ino
 
 
-def _trouble(root: str, cause: str) -> MetadataFile:
-    return sendable(unread_folder(root, cause))
+def _folder_error(root: str, cause: str) -> MetadataFile:
+    return json_safe(unread_folder(root, cause))

@@ -1,4 +1,4 @@
-"""A format, and what it says about a file."""
+"""The interface of a metadata format, and the result of reading a file with one."""
 
 import fnmatch
 import re
@@ -39,8 +39,11 @@ class Reading(NamedTuple):
 
 
 class Format:
-    """`read` returns None for a file that turns out to be something else, and may raise OSError or
-    UnreadableError. Given a folder and its names, `bulk` returns those that are not worth entering."""
+    """One kind of metadata file: a glob that finds it, and a function that reads and judges it.
+
+    `read` returns None for a file that turns out to be something else, and may raise OSError or
+    UnreadableError. Given a folder and its names, `bulk` returns those that are not worth entering.
+    """
 
     def __init__(
         self,
@@ -54,7 +57,7 @@ class Format:
         self._file = re.compile(fnmatch.translate(self.file_glob))
 
     def matches(self, path: str) -> bool:
-        """The glob is matched against the end of the path."""
+        """Whether the glob matches the end of the path."""
         folder, _, name = path.rpartition("/")
         return bool(self._file.match(name)) and _ends_like(folder.split("/"), self._folders)
 

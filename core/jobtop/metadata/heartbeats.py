@@ -4,7 +4,7 @@ from jobtop.metadata.context import ScanContext
 from jobtop.metadata.format import Judgement
 from jobtop.units import HOUR, format_duration
 
-WIDEST_ZONES = 26 * HOUR  # from UTC-12 to UTC+14. A node whose clock is further off could not join a cluster
+MAX_ZONE_GAP = 26 * HOUR  # from UTC-12 to UTC+14. A node that is further off could not join a cluster
 
 
 def by_heartbeat(
@@ -28,7 +28,7 @@ def by_heartbeat(
     if advancing:
         return Judgement("live", ("jobtop has just seen it beat, so its clock or time zone differs",))
     # Each beat rewrites the file, whose own time has no zone and often comes from the file server's clock.
-    last = written if beat > context.now or 0 < written - beat <= WIDEST_ZONES else beat
+    last = written if beat > context.now or 0 < written - beat <= MAX_ZONE_GAP else beat
     if context.now - last < timeout:
         differs = f"but the file was written {context.ago(written)}, so its clock or time zone may differ"
         return Judgement("unknown", (differs,))

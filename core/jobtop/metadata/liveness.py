@@ -64,10 +64,10 @@ def parse_pid(text: str) -> int | None:
 
 
 def may_be_shared(context: ScanContext, path: str) -> str:
-    return f"other machines may share this file system ({context.machine.file_system(path)})"
+    return f"other machines may share this file system ({context.index.file_system(path)})"
 
 
 def pids(processes: Iterable[ProcessId]) -> str:
-    """`pid 12`, `pid 12 and 3 more`."""
+    """Some pids in words: `pid 12`, or `pid 12 and 3 more`."""
     first, *rest = sorted(process.pid for process in processes)
     return f"pid {first} and {len(rest)} more" if rest else f"pid {first}"

@@ -9,7 +9,7 @@ from jobtop.config.metadata import MetadataConfig
 from jobtop.errors import BadInputError
 from jobtop.metadata.context import ScanContext
 from jobtop.metadata.process_index import ProcessIndex
-from jobtop.metadata.scan import Scanner, sendable
+from jobtop.metadata.scan import Scanner, json_safe
 from jobtop.sample import MetadataFile, ProcessId
 from jobtop.text import printable
 
@@ -21,21 +21,21 @@ def nearby(
     processes: Iterable[ProcessId], config: MetadataConfig, seconds: float = SEARCH
 ) -> dict[str, tuple[MetadataFile, ...]]:
     """The unfinished files that turn up in that time, the shallowest first, by working folder."""
-    machine, deadline = ProcessIndex(), time.monotonic() + seconds
+    index, deadline = ProcessIndex(), time.monotonic() + seconds
     found: dict[str, list[MetadataFile]] = {}
     for process in processes:
         with contextlib.suppress(OSError):
-            if len(found) < MAX_FOLDERS and machine.is_running(process):
-                found[machine.procfs.link(process.pid, "cwd")] = []
+            if len(found) < MAX_FOLDERS and index.is_running(process):
+                found[index.procfs.link(process.pid, "cwd")] = []
     found.pop("/", None)
 
     def search(root: str) -> None:
-        scanner, context = Scanner(config), ScanContext(config, machine=machine)
+        scanner, context = Scanner(config), ScanContext(config, index=index)
         with contextlib.suppress(BadInputError):
-            for folder in scanner.folders(root, hurried=True):
+            for folder in scanner.folders(root, quick=True):
                 for file in scanner.judge(folder.files, context):
                     if file.verdict not in ("finished", "unreadable"):
-                        found[root].append(sendable(file))
+                        found[root].append(json_safe(file))
                     if time.monotonic() > deadline:
                         return
                 if time.monotonic() > deadline:

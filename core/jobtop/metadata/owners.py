@@ -11,7 +11,7 @@ from jobtop.sample import ProcessId, ProcessSample
 from jobtop.units import MINUTE
 
 CLOCK_ERROR = 15 * MINUTE  # of a file server's clock, or from a step of this one's that left no trace
-SLOWEST_START = 15 * MINUTE  # from a process's start until it writes its pid
+MAX_START_SECONDS = 15 * MINUTE  # from a process's start until it writes its pid
 
 Processes = tuple[ProcessId, ...]
 
@@ -30,38 +30,36 @@ def by_pid(
     namespace: int | None = None,
 ) -> Owner:
     """Judges a file that names its owner's pid, and perhaps its host and its pid namespace."""
-    machine, written = context.machine, stat.st_mtime
-    if host and not machine.is_named(host):
+    index, written = context.index, stat.st_mtime
+    if host and not index.is_named(host):
         return _unknown(f"pid {pid} is on {host}; run jobtop there")
-    same_namespace = namespace in (None, machine.namespace)
+    same_namespace = namespace in (None, index.namespace)
     try:
-        process = machine.process(pid) if same_namespace else None
+        process = index.process(pid) if same_namespace else None
     except PermissionError:
         return _unknown(f"pid {pid} exists, but /proc hides it from this user", suspected=True)
     # The lowest pids are the kernel's and init's on the host, and a job's in a container.
-    if process and (process.kernel or (pid == 1 and not machine.is_contained)):
+    if process and (process.kernel or (pid == 1 and not index.is_contained)):
         process = None
-    if process and (
-        machine.started(process) <= written + START_SLACK or context.deaths.ran(path, process.id)
-    ):
-        context.deaths.saw_die(context, path, (process.id,), written)
+    if process and (index.started(process) <= written + START_SLACK or context.owners.ran(path, process.id)):
+        context.owners.saw_die(context, path, (process.id,), written)
         return Owner(Judgement("live", (f"pid {pid} ({process.name}) is running",), (process.id,)))
-    dead = context.deaths.saw_die(context, path, (), written)
+    dead = context.owners.saw_die(context, path, (), written)
     seen_to_die = any(owner.pid == pid for owner in dead)
     if process and not seen_to_die and _may_have_written(context, process, written):
         later = "it seems to have started after the file was written, but a clock may have stepped"
         return _unknown(f"pid {pid} ({process.name}) is running; {later}", suspected=True)
     gone = f"pid {pid} is now {process.name}, which started after the file was written" if process else None
     gone = gone or f"pid {pid} is not running here"
-    if not (machine.is_unique_name(host) or machine.is_local(path)):
+    if not (index.is_unique_name(host) or index.is_local(path)):
         return _unknown(f"{gone}, but {may_be_shared(context, path)}")
-    for inner in machine.in_containers(pid) if namespace != machine.namespace else ():
+    for inner in index.in_containers(pid) if namespace != index.namespace else ():
         if _may_have_written(context, inner, written):
             return _unknown(f"{gone}, but {inner.name} ({inner.pid}) has that pid in a container", True)
-    if namespace != machine.namespace and not seen_to_die and machine.may_have_given(pid):
-        if machine.is_contained and (not same_namespace or may_be_outside(context, path, stat, pid)):
+    if namespace != index.namespace and not seen_to_die and index.may_have_given(pid):
+        if index.is_contained and (not same_namespace or may_be_outside(context, path, stat, pid)):
             return _unknown(f"{gone}, but it may run outside this container; run jobtop on the host")
-        if machine.hides_processes and stat.st_uid != os.geteuid():
+        if index.hides_processes and stat.st_uid != os.geteuid():
             return _unknown(f"{gone}, but /proc hides the containers of the file's owner from this user")
     return Owner(Judgement("stale", (gone,), dead))
 
@@ -72,61 +70,61 @@ def may_be_outside(context: ScanContext, path: str, stat: os.stat_result, pid: i
     One from inside was changed since the container started, and names a pid that the container gave out
     at about that time. Pids are given out in order, so the living ones on either side of it tell when.
     """
-    machine, changed = context.machine, stat.st_ctime
-    if not machine.is_contained or machine.is_private(path):
+    index, changed = context.index, stat.st_ctime
+    if not index.is_contained or index.is_private(path):
         return False
-    if machine.is_volume(path):  # the containers of a pod start together, and give out the same pids
+    if index.is_volume(path):  # the containers of a pod start together, and give out the same pids
         return True
-    if changed < machine.container_started or (pid and pid > machine.highest_pid):
+    if changed < index.container_started or (pid and pid > index.highest_pid):
         return True
-    before, after = machine.neighbours(pid) if pid else (None, None)
-    too_early = before is not None and changed + START_SLACK < machine.earliest_start(before)
-    given_by = max(machine.started(after), machine.container_started) if after else math.inf
-    return too_early or changed > given_by + SLOWEST_START
+    before, after = index.neighbours(pid) if pid else (None, None)
+    too_early = before is not None and changed + START_SLACK < index.earliest_start(before)
+    given_by = max(index.started(after), index.container_started) if after else math.inf
+    return too_early or changed > given_by + MAX_START_SECONDS
 
 
-def there_at(
+def started_by(
     context: ScanContext, processes: list[ProcessSample], moment: float
 ) -> tuple[Processes, Processes]:
-    """Those that had started by then, and all that may have if the clock has stepped since.
+    """The processes that had started by `moment`, and all that may have if the clock has stepped since.
 
     A job is often started again within minutes, so only a stopped process is allowed the whole CLOCK_ERROR.
     """
-    machine, moment = context.machine, moment + START_SLACK
-    surely = [process for process in processes if machine.started(process) <= moment]
+    index, moment = context.index, moment + START_SLACK
+    surely = [process for process in processes if index.started(process) <= moment]
     perhaps = [
         process
         for process in processes
         if process in surely
-        or machine.earliest_start(process) <= moment + CLOCK_ERROR * (process.state == "stopped")
+        or index.earliest_start(process) <= moment + CLOCK_ERROR * (process.state == "stopped")
     ]
     return tuple(process.id for process in surely), tuple(process.id for process in perhaps)
 
 
 def by_lock(context: ScanContext, path: str, stat: os.stat_result, name: str = "it") -> Judgement | None:
-    """`live`, if a process here has the file locked."""
-    holders = context.machine.holders(path, stat)
-    if not (holders or context.machine.lockers(stat)):
+    """A `live` judgement if a process here has the file locked, or else None."""
+    holders = context.index.holders(path, stat)
+    if not (holders or context.index.lockers(stat)):
         return None
     who = _named(holders[0]) if holders else "a process that jobtop cannot inspect"
     stopped = ", which is stopped" if holders and holders[0].state == "stopped" else ""
-    waits = (f"{_named(waiter)} waits for that lock" for waiter in context.machine.waiters(stat)[:3])
+    waits = (f"{_named(waiter)} waits for that lock" for waiter in context.index.waiters(stat)[:3])
     evidence = (f"{name} is locked by {who}{stopped}", *waits)
     return Judgement("live", evidence, tuple(process.id for process in holders))
 
 
 def in_use(context: ScanContext, path: str, stat: os.stat_result, name: str = "it") -> Judgement | None:
-    """`live`, if a process here has the file locked or open."""
+    """A `live` judgement if a process here has the file locked or open, or else None."""
     if locked := by_lock(context, path, stat, name):
         return locked
-    if not (openers := context.machine.openers(path, stat)):
+    if not (openers := context.index.openers(path, stat)):
         return None
     owners = tuple(process.id for process in openers)
     return Judgement("live", (f"{_named(openers[0])} has {name} open",), owners)
 
 
 def _may_have_written(context: ScanContext, process: ProcessSample, written: float) -> bool:
-    return context.machine.earliest_start(process) <= written + CLOCK_ERROR
+    return context.index.earliest_start(process) <= written + CLOCK_ERROR
 
 
 def _unknown(evidence: str, suspected: bool = False) -> Owner:

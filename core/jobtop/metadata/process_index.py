@@ -1,4 +1,4 @@
-"""What this machine can tell about the owner of a file. Each thing is read once, and only if it is needed."""
+"""Finds the processes that may own a file. Each fact is read once, and only if it is needed."""
 
 import contextlib
 import os
@@ -46,7 +46,7 @@ class Python(NamedTuple):
         return self.process.id
 
     def may_run_as_module(self, script: str) -> bool:
-        """After `python -m a.b` a tool records the module's file, which is in no argument."""
+        """Whether it may run the script as `python -m a.b`, where no argument names the script's file."""
         modules = (name.replace(".", "/") for flag, name in pairwise(self.arguments) if flag == "-m")
         return any(script.endswith((f"/{module}.py", f"/{module}/__main__.py")) for module in modules)
 
@@ -56,12 +56,15 @@ class ProcessIndex:
         self.procfs = procfs or Procfs()
 
     def is_named(self, host: str) -> bool:
-        """`node7` and `node7.example.org` are one host, but two domains are not."""
+        """Whether a host name is this machine's.
+
+        `node7` and `node7.example.org` are one host, but two domains are not.
+        """
         theirs, ours = host.lower(), os.uname().nodename.lower()
         return ours in (theirs, theirs.partition(".")[0]) or theirs == ours.partition(".")[0]
 
     def is_unique_name(self, host: str) -> bool:
-        """Every machine that was given no name is `localhost`."""
+        """Whether a host name identifies one machine. Every machine that was given no name is `localhost`."""
         return host.lower().partition(".")[0] not in ("", "localhost")
 
     def file_system(self, path: str) -> str:
@@ -72,7 +75,7 @@ class ProcessIndex:
         return self.file_system(path) in LOCAL and not any(is_inside(path, top) for top in self._exports)
 
     def is_private(self, path: str) -> bool:
-        """Whether it lies in the image of jobtop's container, where no process outside that writes.
+        """Whether a path lies in the image of jobtop's container, where no process outside that writes.
 
         A pid namespace that keeps its parent's files has the parent's /proc beneath its own.
         """
@@ -99,12 +102,12 @@ class ProcessIndex:
 
     @cached_property
     def container_started(self) -> float:
-        """When its /proc was mounted, by the clock that gives files their times."""
+        """When the container's /proc was mounted, by the clock that gives files their times."""
         return os.stat(self.procfs.root).st_ctime
 
     @cached_property
     def highest_pid(self) -> int:
-        """The highest that jobtop's namespace is known to have given out."""
+        """The highest pid that jobtop's namespace is known to have given out."""
         with contextlib.suppress(OSError), open(f"{self.procfs.root}/loadavg", "rb") as load:
             return max(int(load.read().split()[-1]), *self.procfs.pids())
         return max(self.procfs.pids())
@@ -120,7 +123,10 @@ class ProcessIndex:
         return processes[below - 1] if below else None, processes[above] if above < len(processes) else None
 
     def process(self, pid: int) -> ProcessSample | None:
-        """None if it is gone or a zombie. Raises PermissionError if it is there but hidden."""
+        """The process with this pid, or None if it is gone or a zombie.
+
+        Raises PermissionError if it is hidden.
+        """
         try:
             found = self.procfs.stat(pid)
         except ProcessLookupError:
@@ -138,17 +144,17 @@ class ProcessIndex:
         return found is not None and found.id == process
 
     def started(self, process: ProcessSample) -> float:
-        """By the wall clock, as file times are."""
+        """When a process started, by the wall clock, which file times use."""
         return time.time() - (self.procfs.clock() - process.start_time)
 
     def earliest_start(self, process: ProcessSample) -> float:
-        """`started`, less any step forward that the wall clock may have taken since.
+        """The time of `started`, less any step forward that the wall clock may have taken since.
 
         The kernel dates a folder in /proc when it is first looked at. A folder that seems older than its
         process shows a step, and one that is about as old shows that there was none since.
         """
         step = 0.0
-        for start_time, delay in self._first_looks:
+        for start_time, delay in self._folder_delays:
             step = max(step, -delay)
             if start_time <= process.start_time and delay < PROMPTLY:
                 break
@@ -220,12 +226,12 @@ class ProcessIndex:
 
     @cached_property
     def _processes(self) -> list[ProcessSample]:
-        """The living ones but jobtop, by pid."""
+        """The living processes except jobtop, in the order of their pids."""
         others = (process for process in self.procfs.processes() if process.pid != os.getpid())
         return sorted((p for p in others if not p.kernel and p.state != "zombie"), key=attrgetter("pid"))
 
     @cached_property
-    def _first_looks(self) -> list[tuple[float, float]]:
+    def _folder_delays(self) -> list[tuple[float, float]]:
         """Each start time, the latest first, and how long after it the process's folder is dated."""
         found = []
         for process in self.procfs.processes():
@@ -236,7 +242,7 @@ class ProcessIndex:
 
     @cached_property
     def _forks(self) -> int:
-        """Since the boot, in all namespaces together."""
+        """The number of forks since the boot, in all namespaces together."""
         with contextlib.suppress(OSError), open(f"{self.procfs.root}/stat", "rb") as stat:
             if counted := _FORKS.search(stat.read()):
                 return int(counted[1])
@@ -251,7 +257,7 @@ class ProcessIndex:
 
     @cached_property
     def _mounts(self) -> list[Mount]:
-        """The deepest first, and of two at one place the later."""
+        """The mounts, the deepest first, and of two at one place the later."""
         return sorted(read_mounts(self.procfs.root), key=lambda mount: len(mount.point))[::-1]
 
     @cached_property
@@ -266,7 +272,7 @@ class ProcessIndex:
 
     @cached_property
     def _open_files(self) -> dict[str, list[tuple[ProcessSample, str]]]:
-        """By name alone: a container sees another path, and a `stat` of each could meet a hung mount."""
+        """Open files by base name: a container sees another path, and a `stat` could meet a hung mount."""
         found = defaultdict(list)
         for process in self._processes:
             with contextlib.suppress(OSError):

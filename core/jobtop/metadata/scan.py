@@ -24,6 +24,8 @@ MAX_EVIDENCE = 400  # it quotes the file
 
 
 class Scanner:
+    """Finds metadata files and judges them, with the built-in formats and those of the config."""
+
     def __init__(self, config: MetadataConfig) -> None:
         self._formats = (*map(custom.described, config.formats), *formats.built_in())
         self.walker = Walker(self._formats)
@@ -53,13 +55,16 @@ class Scanner:
             time.sleep(REWRITE_PAUSE)
             yield from self._judge_once(torn, context)
 
-    def folders(self, root: str, hurried: bool = False) -> Iterator[Folder]:
-        """Under a folder or a file from `files.locate`. Raises BadInputError if that cannot be read."""
+    def folders(self, root: str, quick: bool = False) -> Iterator[Folder]:
+        """The folders under a path from `files.locate`, which may be a file.
+
+        Raises BadInputError if it is unreadable.
+        """
         try:
             os.lstat(root)
             if os.path.isdir(root):
                 os.scandir(root).close()
-                return self.walker.walk(root, hurried)
+                return self.walker.walk(root, quick)
         except OSError as error:
             raise BadInputError(f"{root}: {files.cause(error)}") from None
         if not self.walker.fits(root):
@@ -80,8 +85,8 @@ def most_urgent_first(found: Iterable[MetadataFile]) -> tuple[MetadataFile, ...]
     return tuple(sorted(found, key=lambda file: (URGENCY.index(file.verdict), file.path)))
 
 
-def sendable(file: MetadataFile) -> MetadataFile:
-    """For a snapshot, whose JSON cannot hold a name that is not UTF-8."""
+def json_safe(file: MetadataFile) -> MetadataFile:
+    """The file with a path that a snapshot's JSON can hold, which one that is not UTF-8 is not."""
     path = os.fsencode(file.path).decode(errors="replace")
     if path == file.path:
         return file

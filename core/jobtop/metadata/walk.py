@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from jobtop.metadata.format import Format
 
-# A search that is short of time passes this many data files, in about 0.1 s, before it cuts any folder
+# A quick search passes this many data files, in about 0.1 s, before it cuts any folder
 # short: pid and status files lie among checkpoints, in no order.
 DATA_ALLOWANCE = 100_000
-ENOUGH_DATA = 200  # then, in a folder that has shown no metadata file and has no folders
+DATA_SET_FILES = 200  # then, in a folder that has shown no metadata file and has no folders
 SETTLED = 60  # seconds after its last change; a sooner one might leave a folder's time as it was
 _DATA = re.compile(
     r"arrow|bin|bmp|ckpt|dcm|distcp|e?tlt|flac|gif|gz|h5|hdf5|jpe?g|mp[34]|nii|np[yz]|parquet|pcd|pkl|png|pth?"
@@ -52,14 +52,14 @@ class Walker:
             return False
         return any(format.matches(path) for format in self._formats)
 
-    def walk(self, root: str, hurried: bool = False) -> Iterator[Folder]:
-        """Each folder, the shallowest first. No link is followed. `hurried` cuts data sets short."""
+    def walk(self, root: str, quick: bool = False) -> Iterator[Folder]:
+        """Each folder, the shallowest first. No link is followed. `quick` cuts data sets short."""
         queue, allowance = deque([root]), DATA_ALLOWANCE
         while queue:
             path = queue.popleft()
             try:
-                if hurried and path != root:
-                    folder, below = self._list(path, max(allowance, ENOUGH_DATA))
+                if quick and path != root:
+                    folder, below = self._list(path, max(allowance, DATA_SET_FILES))
                 else:
                     folder, below = self._list_in_full(path)
             except FileNotFoundError:
@@ -71,12 +71,12 @@ class Walker:
             allowance -= folder.data
 
     def _list_in_full(self, path: str) -> tuple[Folder, list[str]]:
-        """A data set is listed again only when it has changed."""
+        """List a whole folder. A data set is listed again only when it has changed."""
         before = self._data_sets.pop(path, None)
         stat = os.stat(path)
         state = stat.st_ino, stat.st_ctime_ns
         folder, below = (before[1], []) if before and before[0] == state else self._list(path, None)
-        if folder.data >= ENOUGH_DATA and not below and time.time() - stat.st_ctime > SETTLED:
+        if folder.data >= DATA_SET_FILES and not below and time.time() - stat.st_ctime > SETTLED:
             self._data_sets[path] = state, folder
         return folder, below
 
@@ -108,5 +108,5 @@ class Walker:
 
 
 def _has_folders(path: str) -> bool:
-    """On most file systems each one adds a link to its parent."""
+    """Whether a folder has subfolders. On most file systems each one adds a link to its parent."""
     return os.lstat(path).st_nlink > 2

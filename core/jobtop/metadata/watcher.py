@@ -36,7 +36,10 @@ class Watcher:
         atexit.register(self.close)  # a thread that is still inside watchfiles would abort the interpreter
 
     def files(self, wait: float = 0) -> tuple[MetadataFile, ...]:
-        """The most urgent first, and the same tuple while nothing changes. `wait` is for the first scan."""
+        """The files, the most urgent first, as the same tuple while nothing changes.
+
+        `wait` is for the first scan.
+        """
         deadline = time.monotonic() + wait
         for watch in self._watches if wait else ():
             watch.wait(deadline)
@@ -46,7 +49,7 @@ class Watcher:
         return self._merged[1]
 
     def add(self, path: str) -> None:
-        """Raises BadInputError if it cannot be read."""
+        """Watch another folder. Raises BadInputError if it cannot be read."""
 
         def check() -> str:
             root = files.locate(os.path.expanduser(path))

@@ -1,4 +1,4 @@
-"""YAML, read from the parser's events: they say where each value stands, and they let no alias expand."""
+"""Reads YAML from the parser's events, which say where each value stands and let no alias expand."""
 
 import json
 import re
@@ -8,7 +8,7 @@ import yaml
 
 from jobtop.metadata.files import UnreadableError
 
-DEEPEST = 100
+MAX_DEPTH = 100
 
 _Loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
@@ -17,7 +17,7 @@ _PLAIN = re.compile(r"[A-Za-z][\w-]*")
 
 
 class _Mapping:
-    """One that is still being read. A sequence is read the same way, and thrown away."""
+    """A mapping that is still being read. A sequence is read the same way, and thrown away."""
 
     def __init__(self, path: tuple[str, ...] | None) -> None:
         self.path = path  # None inside a sequence
@@ -88,7 +88,7 @@ def _value_of(
             raise UnreadableError("it is torn, or not YAML: an alias has no anchor")
         return anchors[event.anchor]
     else:
-        if len(stack) == DEEPEST:
+        if len(stack) == MAX_DEPTH:
             raise UnreadableError("it is nested too deeply")
         is_mapping = isinstance(event, yaml.MappingStartEvent)
         stack.append(_Mapping(path if is_mapping else None))

@@ -1,1 +1,1 @@
-"""Reads the machine and returns samples. Nothing here holds an opinion or changes anything."""
+"""Reads the machine and returns samples. Nothing here judges or changes anything."""

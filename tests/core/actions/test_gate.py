@@ -1,4 +1,4 @@
-"""The gate, its audit log, and the four ways into read-only mode."""
+"""The gate, its audit log, and the four sources of read-only mode."""
 
 import json
 import os
@@ -56,7 +56,7 @@ def load(tmp_path, monkeypatch, write_config):
 
 
 OFF = {"flag": False, "variable": "0", "user": "read_only = false", "site": "read_only = false"}
-WAYS = [
+SETTINGS = [
     ({"flag": True}, "--read-only"),
     ({"variable": "1"}, "JOBTOP_READ_ONLY"),
     ({"user": "read_only = true"}, "jobtop/config.toml"),
@@ -64,9 +64,9 @@ WAYS = [
 ]
 
 
-@pytest.mark.parametrize(("way", "source"), WAYS)
-def test_each_way_into_read_only_mode_holds_against_the_other_three(load, tmp_path, way, source):
-    gate, file = Gate(load(**OFF | way)), tmp_path / "touched"
+@pytest.mark.parametrize(("setting", "source"), SETTINGS)
+def test_each_source_of_read_only_mode_holds_against_the_other_three(load, tmp_path, setting, source):
+    gate, file = Gate(load(**OFF | setting)), tmp_path / "touched"
     with pytest.raises(RefusedError, match=f"read-only.*{source}"):
         gate.plan(TouchRequest(str(file)))
     with pytest.raises(RefusedError, match="read-only"):
@@ -110,11 +110,11 @@ def test_a_torn_line_does_not_swallow_the_next_entry():
 
 def test_an_entry_that_does_not_fit_is_reported_and_leaves_nothing():
     audit.log("kill", "first")
-    room = audit.path().stat().st_size + 20
+    max_size = audit.path().stat().st_size + 20
     code = f"""
 import resource
 from jobtop.actions import audit
-resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))
+resource.setrlimit(resource.RLIMIT_FSIZE, ({max_size}, {max_size}))
 audit.log("kill", "lost")"""
     result = subprocess.run([sys.executable, "-B", "-c", code], capture_output=True, text=True, check=True)
     assert "audit log was not written" in result.stderr

@@ -126,14 +126,14 @@ def test_a_job_collects_in_every_process_that_can(spawn):
     assert msgspec.json.decode(msgspec.json.encode(outcome), type=GcOutcome) == outcome
 
 
-@pytest.mark.parametrize("way", ["hook", "jcmd", "remote-exec", "signal"])
-def test_an_edited_plan_is_checked_afresh(spawn, way):
+@pytest.mark.parametrize("method", ["hook", "jcmd", "remote-exec", "signal"])
+def test_an_edited_plan_is_checked_afresh(spawn, method):
     cat = spawn.command("cat")
     process = Procfs().find(cat.pid)
     with pytest.raises(RefusedError):
-        Gate(Config()).apply(GcPlan((Target(process, "java", way, "", int(signal.SIGUSR1)),)))
+        Gate(Config()).apply(GcPlan((Target(process, "java", method, "", int(signal.SIGUSR1)),)))
     with pytest.raises(BadInputError):
-        Gate(Config()).apply(GcPlan((Target(process._replace(start_time=1.0), "java", way, ""),)))
+        Gate(Config()).apply(GcPlan((Target(process._replace(start_time=1.0), "java", method, ""),)))
     assert is_well(cat)
 
 
@@ -183,10 +183,10 @@ def test_a_jvm_collects_through_jcmd_and_is_never_sent_usr2(spawn):
 def test_a_helper_runs_as_the_targets_user_with_none_of_jobtops_environment(spawn):
     needs_root()
     job = spawn.command("/bin/cat", user=NOBODY, group=NOBODY, extra_groups=[], cwd="/")
-    subject = TargetProcess(Procfs(), Procfs().find(job.pid))
-    with contextlib.closing(Helper(subject, ["/bin/sh", "-c", "echo $(id -u) $(id -G) $HOME"])) as helper:
+    proc = TargetProcess(Procfs(), Procfs().find(job.pid))
+    with contextlib.closing(Helper(proc, ["/bin/sh", "-c", "echo $(id -u) $(id -G) $HOME"])) as helper:
         wait_until(lambda: helper.status() == 0)
-        assert helper.complaint() == f"{NOBODY} {NOBODY}"
+        assert helper.last_error() == f"{NOBODY} {NOBODY}"
 
 
 @pytest.mark.component

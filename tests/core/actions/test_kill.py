@@ -41,7 +41,7 @@ def test_only_a_child_that_ignores_sigterm_gets_sigkill(spawn):
 
 def test_what_a_dying_tree_starts_in_a_new_session_is_ended_and_its_twin_outside_is_not(spawn, monkeypatch):
     scan = Descendants.scan  # slowed, so that no scan sees the child while it still has its parent
-    monkeypatch.setattr(Descendants, "scan", lambda family: (time.sleep(0.3), scan(family)))
+    monkeypatch.setattr(Descendants, "scan", lambda descendants: (time.sleep(0.3), scan(descendants)))
     twin = spawn.command("setsid", "--wait", "sleep", "600")
     tree = spawn.command("sh", "-c", "trap 'setsid -f sleep 600; exit' TERM; echo; read _")
     tree.stdout.readline()

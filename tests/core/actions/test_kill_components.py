@@ -18,13 +18,13 @@ pytestmark = pytest.mark.component
 def test_a_data_loader_leaves_no_process_and_nothing_in_dev_shm(spawn):
     job = spawn.command(needs_installed("torch", "bin/python"), WORKLOADS / "shm_loader.py")
     job.stdout.readline()
-    family = [psutil.Process(job.pid), *psutil.Process(job.pid).children(recursive=True)]
+    members = [psutil.Process(job.pid), *psutil.Process(job.pid).children(recursive=True)]
     files = {
-        Path(mapped.path) for mapped in family[0].memory_maps() if mapped.path.startswith("/dev/shm/torch")
+        Path(mapped.path) for mapped in members[0].memory_maps() if mapped.path.startswith("/dev/shm/torch")
     }
     assert any(file.exists() for file in files)
     outcome = kill(job.pid, grace=0)
-    assert pids_of(outcome.ended) >= pids_of(family)
+    assert pids_of(outcome.ended) >= pids_of(members)
     assert not any(file.exists() for file in files)
 
 

@@ -123,11 +123,11 @@ def test_what_a_spared_process_forks_during_the_kill_is_not_taken():
     if not (worker := os.fork()):
         signal.pause()  # until the namespace ends
     procfs = Procfs()
-    family = Descendants(procfs, [procfs.stat(os.getpid()), procfs.stat(worker)], tree=True, owners=None)
+    descendants = Descendants(procfs, [procfs.stat(os.getpid()), procfs.stat(worker)], tree=True, owners=None)
     if not os.fork():
         signal.pause()
-    family.scan()
-    assert pids_of(family.living()) == {worker}
+    descendants.scan()
+    assert pids_of(descendants.living()) == {worker}
 
 
 @isolated
@@ -138,11 +138,11 @@ def test_an_equal_stack_proves_nothing_without_aslr(spawn):
     target = spawn.command(*command)
     target.stdout.readline()
     other = spawn.command(*command)
-    stranger = int(other.stdout.readline())
+    unrelated = int(other.stdout.readline())
     other.kill()
     other.wait()
-    assert Procfs().stat(stranger).stack == Procfs().stat(target.pid).stack
-    assert stranger not in pids_of(plan_kill(target.pid).targets)
+    assert Procfs().stat(unrelated).stack == Procfs().stat(target.pid).stack
+    assert unrelated not in pids_of(plan_kill(target.pid).targets)
 
 
 @isolated
@@ -208,7 +208,9 @@ def test_a_foreground_job_keeps_its_terminal_while_it_ends(spawn):
         needs_program("setsid"), "-c", needs_program("bash"), "--norc", "+o", "history", "-i", **streams
     )
     os.write(keyboard, b"sh -c 'trap \"stty sane; exit 7\" TERM; sleep 120 & wait'; exit\n")
-    wait_until(lambda: "sleep" in [kin.name() for kin in psutil.Process(shell.pid).children(recursive=True)])
+    wait_until(
+        lambda: "sleep" in [child.name() for child in psutil.Process(shell.pid).children(recursive=True)]
+    )
     [job] = psutil.Process(shell.pid).children()
     assert kill(job.pid, grace=20).forced == 0
     assert shell.wait(30) == 7
@@ -220,8 +222,8 @@ from jobtop.actions.kill.descendants import Descendants
 from jobtop.actions.kill.freeze import Freezer
 from jobtop.sources.linux.procfs import Procfs
 procfs = Procfs()
-family = Descendants(procfs, [procfs.stat(int(sys.argv[1]))], tree=True, owners=None)
-with Freezer(procfs, family) as stopper, stopper.held(forking=False):
+descendants = Descendants(procfs, [procfs.stat(int(sys.argv[1]))], tree=True, owners=None)
+with Freezer(procfs, descendants) as freezer, freezer.held(forking=False):
     print(flush=True)
     while True:  # Python misses a signal that comes just before a wait until that wait ends
         time.sleep(0.05)

@@ -51,7 +51,7 @@ def test_slurm_is_asked_about_this_cluster(squeue, monkeypatch):
     squeue('[ "$SLURM_CLUSTERS" ] || echo 7 RUNNING NONE')
     monkeypatch.setenv("SLURM_CLUSTERS", "other")
     task = started(10, 1, "python a.py", tags={"SLURM_JOB_ID": "7", "SLURMD_NODENAME": "n1"})
-    assert not Squeue().question(1e6, [task])()["7"].ended
+    assert not Squeue().query(1e6, [task])()["7"].ended
 
 
 def jobs(*processes):

@@ -128,7 +128,7 @@ def test_a_wait_that_a_signal_would_end_is_left_alone(spawn, wait):
     before = process.num_ctx_switches().voluntary
     collection = collect(job.pid)
     assert (collection.outcome, process.num_ctx_switches().voluntary) == ("pending", before)
-    assert "did not come round" in collection.reason
+    assert "never reached a safe point" in collection.reason
 
 
 def test_a_job_that_takes_every_signal_for_itself_is_not_sent_one(spawn):

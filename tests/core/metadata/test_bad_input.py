@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from jobtop.metadata import dates, files, walk
 from jobtop.metadata.document import Document
 from jobtop.metadata.formats import built_in
-from jobtop.metadata.walk import ENOUGH_DATA
+from jobtop.metadata.walk import DATA_SET_FILES
 from tests.support.metadata import (
     CUSTOM,
     DAY,
@@ -78,7 +78,7 @@ def test_a_file_is_judged_and_reset_however_it_was_saved(folder, format, saved_a
         (lambda data: data[:25], "torn|has no"),
         (lambda data: bytes(range(256)), "binary"),
         (lambda data: b'{"a":' * 100_000, "nested too deeply"),
-        (lambda data: data.ljust(files.LARGEST + 1), "skipped: 8M"),
+        (lambda data: data.ljust(files.MAX_SIZE + 1), "skipped: 8M"),
     ],
 )
 @pytest.mark.parametrize("format", ["tao", "mlflow", "sacred", "json", "yaml"])
@@ -119,19 +119,19 @@ def test_only_the_tail_of_a_10_gb_log_is_read(tmp_path):
 def test_pid_files_among_checkpoints_are_all_found(tmp_path):
     for run in range(8):
         first = write(tmp_path / f"{run}/{run}.pid", f"{NO_PID}\n")
-        for step in range(ENOUGH_DATA * 3):
+        for step in range(DATA_SET_FILES * 3):
             os.link(first, first.with_name(f"{step}.pt"))
     assert len(scan(tmp_path)) == 8
 
 
-def test_only_a_hurried_search_cuts_a_data_set_short(tmp_path, monkeypatch):
-    monkeypatch.setattr(walk, "DATA_ALLOWANCE", ENOUGH_DATA)
-    for number in range(ENOUGH_DATA * 2):
+def test_only_a_quick_search_cuts_a_data_set_short(tmp_path, monkeypatch):
+    monkeypatch.setattr(walk, "DATA_ALLOWANCE", DATA_SET_FILES)
+    for number in range(DATA_SET_FILES * 2):
         write(tmp_path / f"images/{number}.jpg", "")
-    for hurried, passed in {True: ENOUGH_DATA, False: ENOUGH_DATA * 2}.items():
-        folders = walk.Walker(built_in()).walk(str(tmp_path), hurried)
+    for quick, passed in {True: DATA_SET_FILES, False: DATA_SET_FILES * 2}.items():
+        folders = walk.Walker(built_in()).walk(str(tmp_path), quick)
         assert [folder.data for folder in folders] == [0, passed]
-    for number in range(ENOUGH_DATA * 2):
+    for number in range(DATA_SET_FILES * 2):
         write(tmp_path / f"data/{number}.jpg", "")
     sacred_run(tmp_path / "data")
     write(mlflow_run(tmp_path).parent / "artifacts/copied.pid", "1")
@@ -192,14 +192,14 @@ def test_a_folder_with_many_images_is_still_searched_if_it_has_folders(tmp_path,
     monkeypatch.setattr(walk, "DATA_ALLOWANCE", 0)
     sacred_run(tmp_path / "project/runs/1")
     needs((tmp_path / "project").stat().st_nlink > 2, "a file system that counts a folder's folders")
-    for number in range(ENOUGH_DATA * 5):
+    for number in range(DATA_SET_FILES * 5):
         write(tmp_path / f"project/{number}.png", "")
-    assert any(folder.files for folder in walk.Walker(built_in()).walk(str(tmp_path), hurried=True))
+    assert any(folder.files for folder in walk.Walker(built_in()).walk(str(tmp_path), quick=True))
 
 
 def test_a_data_set_is_listed_again_only_once_it_has_changed(tmp_path, monkeypatch):
     monkeypatch.setattr(walk, "SETTLED", -1)
-    for number in range(ENOUGH_DATA):
+    for number in range(DATA_SET_FILES):
         write(tmp_path / f"{number}.png", "")
     walker = walk.Walker(built_in())
     (first,), (second,) = walker.walk(str(tmp_path)), walker.walk(str(tmp_path))

@@ -42,13 +42,13 @@ def step(monkeypatch):
 
 @pytest.fixture
 def watched():
-    """Gives a file's verdict, and remembers what it saw as a watch does."""
-    deaths, beats = OwnerTracker(), HeartbeatTracker()
+    """A function that gives a file's verdict, and remembers what it saw as a watch does."""
+    owners, beats = OwnerTracker(), HeartbeatTracker()
 
     def judge(path):
         settings = config.load().metadata
-        look = ScanContext(settings, deaths, beats, now=time.time())
-        return next(Scanner(settings).judge([str(path)], look)).verdict
+        context = ScanContext(settings, owners, beats, now=time.time())
+        return next(Scanner(settings).judge([str(path)], context)).verdict
 
     return judge
 

@@ -156,6 +156,6 @@ def test_the_owner_of_a_file_that_has_been_deleted_is_forgotten(tmp_path, spawn)
     watch = folder_watch.FolderWatch(str(tmp_path), config.load().metadata, stop)
     with contextlib.ExitStack() as stack:
         stack.callback(stop.set)
-        wait_until(lambda: watch._deaths._owners)
+        wait_until(lambda: watch._owner_tracker._owners)
         (tmp_path / "job.pid").unlink()
-        wait_until(lambda: not watch._deaths._owners)
+        wait_until(lambda: not watch._owner_tracker._owners)

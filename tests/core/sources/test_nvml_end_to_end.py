@@ -1,4 +1,4 @@
-"""From the stand-in driver to what the installed command prints."""
+"""What the installed command prints on the stand-in driver."""
 
 import json
 import time
@@ -48,7 +48,7 @@ def used(snapshot):
 
 
 def snapshot_once():
-    """A machine under load can make any one start late, which is a fault like any other."""
+    """One snapshot, retried if a busy machine made the driver's child start late."""
 
     def attempt():
         snapshot = json.loads(run_jobtop("snapshot", "--json").stdout)

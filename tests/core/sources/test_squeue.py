@@ -40,23 +40,23 @@ def squeue(tmp_path, monkeypatch):
 )
 def test_a_job_has_ended_only_if_slurm_says_so(squeue, monkeypatch, script, answer):
     monkeypatch.setenv("SQUEUE_USERS", "somebody")
-    assert squeue(script).question(HOUR, [TASK])() == answer
+    assert squeue(script).query(HOUR, [TASK])() == answer
 
 
 def test_slurm_is_asked_seldom_and_only_with_a_reason(squeue):
     asker = squeue("echo 7 RUNNING NONE")
     hostile = started(11, 1, "x", tags={"SLURM_JOB_ID": "--help", "SLURMD_NODENAME": "n1"})
-    assert not asker.question(HOUR, [started(10, 1, "python a.py"), hostile])
-    asker.question(HOUR, [STEP, TASK])()
-    assert not asker.question(HOUR + 9 * MINUTE, [STEP, TASK])
-    assert asker.question(HOUR + 9 * MINUTE, [TASK])
-    assert not asker.question(HOUR + 9 * MINUTE + 20, [TASK])
+    assert not asker.query(HOUR, [started(10, 1, "python a.py"), hostile])
+    asker.query(HOUR, [STEP, TASK])()
+    assert not asker.query(HOUR + 9 * MINUTE, [STEP, TASK])
+    assert asker.query(HOUR + 9 * MINUTE, [TASK])
+    assert not asker.query(HOUR + 9 * MINUTE + 20, [TASK])
 
 
 def test_an_epilog_knows_that_its_job_has_ended_without_asking(squeue, monkeypatch):
     monkeypatch.setenv("SLURM_SCRIPT_CONTEXT", "epilog_slurmd")
     monkeypatch.setenv("SLURM_JOB_ID", "7")
-    assert squeue("echo 7 RUNNING NONE").question(HOUR, [TASK])() == {"7": SlurmJob(True)}
+    assert squeue("echo 7 RUNNING NONE").query(HOUR, [TASK])() == {"7": SlurmJob(True)}
 
 
 def test_only_exact_names_are_kept_from_an_environment():

@@ -22,7 +22,7 @@ FAILED_SECONDS_AGO = 2 * 3600
 
 
 def write_stale_job(folder: Path) -> None:
-    """A TAO job whose record says Running, although its log ends in failure."""
+    """Write a TAO job whose record says Running, although its log ends in failure."""
     record = json.dumps({"id": JOB, "action": "train", "status": "Running"}, indent=4)
     log = "Epoch 12/80: loss 0.4127\nRuntimeError: CUDA out of memory\nExecution status: FAIL\n"
     then = time.time() - FAILED_SECONDS_AGO
@@ -33,7 +33,7 @@ def write_stale_job(folder: Path) -> None:
 
 
 def start(workload: str) -> subprocess.Popen[bytes]:
-    """As a person would type it, so that the screen shows `python train.py`."""
+    """Start a workload as a person would type it, so that the screen shows `python train.py`."""
     return subprocess.Popen(
         [os.path.basename(sys.executable), workload],
         executable=sys.executable,
@@ -59,7 +59,10 @@ def children() -> list[int]:
 
 
 def end_descendants() -> None:
-    """Each generation falls to this subreaper in turn, and a child keeps its pid until it is reaped here."""
+    """Kill every descendant.
+
+    Each generation falls to this subreaper, and keeps its pids until it is reaped.
+    """
     while generation := children():
         for pid in generation:
             os.kill(pid, signal.SIGKILL)

@@ -6,7 +6,7 @@ import weakref
 
 STEP_SECONDS = 0.2
 BATCH = 256 << 10
-MOST = 320 << 20  # then it collects by itself, so that the demo can never hurt the machine
+MAX_BYTES = 320 << 20  # then it collects by itself, so that the demo can never hurt the machine
 
 
 class Batch:
@@ -20,7 +20,7 @@ def main() -> None:
     batches = weakref.WeakSet[Batch]()
     while not select.select([0], [], [], STEP_SECONDS)[0]:
         batches.add(Batch())
-        if len(batches) * BATCH >= MOST:
+        if len(batches) * BATCH >= MAX_BYTES:
             gc.collect()
 
 

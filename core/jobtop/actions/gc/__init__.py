@@ -1,4 +1,4 @@
-"""GC: makes a process collect its garbage, by a way that is proven to fit it, and measures the result."""
+"""GC: makes a process collect its garbage, by a method that is proven to fit it, and measures the result."""
 
 from signal import valid_signals
 from typing import ClassVar
@@ -31,7 +31,7 @@ class GcPlan(Plan[GcOutcome], frozen=True):
 
 
 class GcRequest(Request[GcPlan], frozen=True):
-    """Every one of these processes that can collect. It is refused if none can."""
+    """A request to collect in each of these processes that can. It is refused if none can."""
 
     action: ClassVar[str] = "gc"
 

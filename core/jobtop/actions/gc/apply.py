@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from jobtop.actions.gc import GcPlan, hook, jvm, own_handler, remote_exec
 from jobtop.actions.gc.outcome import NOTHING, Collection, GcOutcome, Method, Result, Target
-from jobtop.actions.gc.planning import denial_refuses
-from jobtop.actions.gc.target_process import Answer, Asked, TargetProcess
+from jobtop.actions.gc.planning import refuse_if_denied
+from jobtop.actions.gc.target_process import Answer, PendingRequest, TargetProcess
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import ProcessId
 from jobtop.sources.linux.procfs import Procfs
@@ -20,7 +20,7 @@ AUTOMATIC_TIMEOUT = 30.0  # a large heap takes many seconds, and they must count
 
 _SIZES = re.compile(rb"\n(?:RssAnon|RssShmem|VmSwap):\s+(\d+)")
 _RSS = re.compile(rb"\nVmRSS:\s+(\d+)")  # all that gVisor gives
-_METHODS: dict[Method, Callable[[TargetProcess, Target, bool], Asked]] = {
+_METHODS: dict[Method, Callable[[TargetProcess, Target, bool], PendingRequest]] = {
     "hook": hook.ask,
     "jcmd": jvm.ask,
     "remote-exec": remote_exec.ask,
@@ -35,9 +35,9 @@ def apply_plan(plan: GcPlan) -> GcOutcome:
     with contextlib.ExitStack() as requests:
         for target in plan.targets:
             try:
-                with denial_refuses(target.process):
+                with refuse_if_denied(target.process):
                     waiting.append(_Measurement(TargetProcess(procfs, target.process), target, plan))
-                requests.callback(waiting[-1].asked.close)
+                requests.callback(waiting[-1].request.close)
             except RefusedError as refusal:
                 done[target.process] = Collection(target.process, target.name, "refused", 0, str(refusal))
             except (ProcessLookupError, FileNotFoundError):
@@ -54,23 +54,23 @@ def apply_plan(plan: GcPlan) -> GcOutcome:
 
 
 class _Measurement:
-    def __init__(self, subject: TargetProcess, target: Target, plan: GcPlan) -> None:
-        self.target, self._subject, self._cuda = target, subject, plan.cuda
+    def __init__(self, proc: TargetProcess, target: Target, plan: GcPlan) -> None:
+        self.target, self._proc, self._cuda = target, proc, plan.cuda
         self._before = self._lowest = self._held()
         self._start = time.monotonic()
-        self.asked = _METHODS[target.way](subject, target, plan.cuda)
+        self.request = _METHODS[target.way](proc, target, plan.cuda)
         self._answer: Answer | None = None
-        self._deadline = self._start + (AUTOMATIC_TIMEOUT if plan.automatic else self.asked.timeout)
+        self._deadline = self._start + (AUTOMATIC_TIMEOUT if plan.automatic else self.request.timeout)
         self._seconds = 0.0
 
     def result(self) -> Collection | None:
-        """None while it is too early to say."""
+        """The result, or None while it is too early to say."""
         now = time.monotonic()
         try:
             if not self._answer:
-                self._answer = self.asked.poll()
+                self._answer = self.request.poll()
                 if self._answer:
-                    self._deadline = now + self.asked.settling
+                    self._deadline = now + self.request.settling
                     waited, stated = time.monotonic() - self._start, self._answer.seconds
                     self._seconds = waited if stated is None else min(stated, waited)
             held = self._held()
@@ -80,14 +80,14 @@ class _Measurement:
             return self._collection("pending", f"pending: {self._late()}") if now >= self._deadline else None
         if self._answer.failure:
             return self._collection("refused", self._answer.failure)
-        if self.asked.settling and held < self._lowest - NOTHING:
-            self._deadline = min(max(self._deadline, now + QUIET), self._start + 2 * self.asked.timeout)
+        if self.request.settling and held < self._lowest - NOTHING:
+            self._deadline = min(max(self._deadline, now + QUIET), self._start + 2 * self.request.timeout)
         self._lowest = min(self._lowest, held)
         return self._measured(self._answer) if now >= self._deadline else None
 
     def _late(self) -> str:
-        late = "it is stopped, and collects when continued" if self._subject.stopped else self.asked.late
-        return self.asked.unsent() or late
+        late = "it is stopped, and collects when continued" if self._proc.stopped else self.request.late
+        return self.request.unsent() or late
 
     def _measured(self, answer: Answer) -> Collection:
         freed = self._before - self._lowest
@@ -113,8 +113,8 @@ class _Measurement:
         return Collection(process, name, outcome, freed, reason, round(self._seconds, 4), cuda_freed, ended)
 
     def _held(self) -> int:
-        """What cannot be reclaimed. An exiting process gives all of it back, but not by collecting."""
-        procfs, pid = self._subject.procfs, self._subject.pid
+        """The memory that cannot be reclaimed. Raises ProcessLookupError if the process is exiting."""
+        procfs, pid = self._proc.procfs, self._proc.pid
         status = procfs.status(pid)
         sizes = _SIZES.findall(status) or _RSS.findall(status)
         if not sizes or procfs.current(self.target.process) is None:

@@ -19,7 +19,7 @@ class Target(Struct, frozen=True):
     process: ProcessId
     name: str
     way: Method
-    how: str  # the way, in words
+    how: str  # the method, in words
     signal: int | None = None
     warning: str | None = None  # how it could harm the process; someone must accept that first
 

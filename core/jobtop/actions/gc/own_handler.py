@@ -1,11 +1,11 @@
-"""A program that collects on a signal of its own. Only its owner can know that, so only they name one."""
+"""Signals a program that collects in a handler of its own. Only the user can name that signal."""
 
 from signal import SIGRTMIN, SIGURG, SIGUSR1, SIGUSR2
 
 from jobtop.actions import signals
 from jobtop.actions.gc import jvm
 from jobtop.actions.gc.outcome import Target
-from jobtop.actions.gc.target_process import Answer, Asked, TargetProcess
+from jobtop.actions.gc.target_process import Answer, PendingRequest, TargetProcess
 from jobtop.errors import RefusedError
 from jobtop.sources.linux.credentials import read_credentials
 from jobtop.text import signal_name
@@ -13,45 +13,45 @@ from jobtop.text import signal_name
 SETTLING = 2.0  # nothing tells when a handler has finished
 
 
-def offer(subject: TargetProcess, signal: int) -> Target:
+def offer(proc: TargetProcess, signal: int) -> Target:
     name = signal_name(signal)
-    if subject.credentials.caught is None:
-        raise RefusedError(f"this kernel does not say whether {subject} catches {name}; nothing was sent")
-    if not subject.credentials.catches(signal):
-        raise RefusedError(f"{subject} does not catch {name}, so that could only harm it; nothing was sent")
-    if signal == SIGUSR2 and subject.mapped(jvm.LIBRARY):
-        raise RefusedError(f"{subject} is a JVM, which crashes on {name}; leave out the signal to use jcmd")
-    signals.send(subject.id, 0)
-    return subject.target("signal", f"{name}, to its own handler", signal, _other_use(subject, signal))
+    if proc.credentials.caught is None:
+        raise RefusedError(f"this kernel does not say whether {proc} catches {name}; nothing was sent")
+    if not proc.credentials.catches(signal):
+        raise RefusedError(f"{proc} does not catch {name}, so that could only harm it; nothing was sent")
+    if signal == SIGUSR2 and proc.mapped(jvm.LIBRARY):
+        raise RefusedError(f"{proc} is a JVM, which crashes on {name}; leave out the signal to use jcmd")
+    signals.send(proc.id, 0)
+    return proc.target("signal", f"{name}, to its own handler", signal, _other_use(proc, signal))
 
 
-def ask(subject: TargetProcess, target: Target, cuda: bool) -> Asked:
+def ask(proc: TargetProcess, target: Target, cuda: bool) -> PendingRequest:
     signal = target.signal
-    if signal is None or offer(subject, signal).warning not in (None, target.warning):
-        raise RefusedError(f"{subject} has changed since the plan was made; nothing was sent")
-    signals.send(subject.id, signal)
+    if signal is None or offer(proc, signal).warning not in (None, target.warning):
+        raise RefusedError(f"{proc} has changed since the plan was made; nothing was sent")
+    signals.send(proc.id, signal)
 
     def poll() -> Answer | None:
-        return None if read_credentials(subject.procfs, subject.pid).has_pending(signal) else Answer()
+        return None if read_credentials(proc.procfs, proc.pid).has_pending(signal) else Answer()
 
-    return Asked(poll, f"it has not taken the {signal_name(signal)} yet", settling=SETTLING)
+    return PendingRequest(poll, f"it has not taken the {signal_name(signal)} yet", settling=SETTLING)
 
 
-def _other_use(subject: TargetProcess, signal: int) -> str | None:
-    """That a signal is caught proves nothing: these catch it for something else."""
+def _other_use(proc: TargetProcess, signal: int) -> str | None:
+    """A warning if the process is known to catch this signal for something other than collecting."""
     name = signal_name(signal)
     if signal not in (SIGUSR1, SIGUSR2, SIGURG) and signal < SIGRTMIN:
         return f"most programs that catch {name} do so to stop or reload"
-    if subject.mapped(r"(lib)?ruby"):
+    if proc.mapped(r"(lib)?ruby"):
         return f"Ruby always catches {name}, and exits on it unless the program traps it"
-    if signal == SIGUSR1 and subject.mapped(r"node(js)?$|libnode\."):
+    if signal == SIGUSR1 and proc.mapped(r"node(js)?$|libnode\."):
         return f"Node opens its debugger's port on {name}, unless the program listens for it"
     if signal not in (SIGUSR1, SIGUSR2):
         return None
-    if subject.mapped(r"libjulia"):
+    if proc.mapped(r"libjulia"):
         return f"Julia uses {name} itself, to profile and to stop threads"
-    if any("submitit" in word or "lightning" in word for word in subject.command) or (
-        subject.has_tag("SLURM_JOB_ID") and subject.mapped(r"libtorch")
+    if any("submitit" in word or "lightning" in word for word in proc.command) or (
+        proc.has_tag("SLURM_JOB_ID") and proc.mapped(r"libtorch")
     ):
         return f"Lightning and submitit take {name} as the order to checkpoint and requeue the job"
     return None

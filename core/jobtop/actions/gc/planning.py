@@ -1,4 +1,4 @@
-"""Picks the way that fits each process, or says how to make it collectable."""
+"""Picks the method that fits each process, or says how to make it collectable."""
 
 import contextlib
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ def make_plan(request: GcRequest, config: Config) -> GcPlan:
     skipped: list[str] = []
     for process in dict.fromkeys(request.processes):
         try:
-            with denial_refuses(process):
+            with refuse_if_denied(process):
                 targets.append(_choose(TargetProcess(procfs, process), request, config))
         except RefusedError as refusal:
             skipped.append(str(refusal))
@@ -39,7 +39,7 @@ def make_plan(request: GcRequest, config: Config) -> GcPlan:
 
 
 @contextlib.contextmanager
-def denial_refuses(process: ProcessId) -> Iterator[None]:
+def refuse_if_denied(process: ProcessId) -> Iterator[None]:
     try:
         yield
     except PermissionError:
@@ -48,44 +48,47 @@ def denial_refuses(process: ProcessId) -> Iterator[None]:
         ) from None
 
 
-def _choose(subject: TargetProcess, request: GcRequest, config: Config) -> Target:
+def _choose(proc: TargetProcess, request: GcRequest, config: Config) -> Target:
     if request.signal is not None:
-        return own_handler.offer(subject, request.signal)
-    if target := hook.offer(subject):
+        return own_handler.offer(proc, request.signal)
+    if target := hook.offer(proc):
         return target
     if request.automatic:
-        raise RefusedError(f"{subject} has no hook")
+        raise RefusedError(f"{proc} has no hook")
     for rule in config.gc.rules:
-        if fnmatchcase(" ".join(subject.command), f"*{rule.command.replace('[', '[[]')}*"):
-            return own_handler.offer(subject, parse_signal(rule.signal))
-    if target := jvm.offer(subject) or remote_exec.offer(subject):
+        if fnmatchcase(" ".join(proc.command), f"*{rule.command.replace('[', '[[]')}*"):
+            return own_handler.offer(proc, parse_signal(rule.signal))
+    if target := jvm.offer(proc) or remote_exec.offer(proc):
         return target
-    raise RefusedError(_advice(subject, alone=len(request.processes) == 1))
+    raise RefusedError(_advice(proc, alone=len(request.processes) == 1))
 
 
-def _advice(subject: TargetProcess, alone: bool) -> str:
-    if alone and (below := _hooked_descendant(subject)):
-        return f"{subject} has no hook, but {below} below it has: try `jobtop gc {below.pid}`"
-    if runtime := subject.mapped(r"(?:lib)?(python|julia)"):
+def _advice(proc: TargetProcess, alone: bool) -> str:
+    if alone and (below := _hooked_descendant(proc)):
+        return f"{proc} has no hook, but {below} below it has: try `jobtop gc {below.pid}`"
+    if runtime := proc.mapped(r"(?:lib)?(python|julia)"):
         return (
-            f"{subject} has no hook; start it with `jobtop run -- COMMAND`, "
+            f"{proc} has no hook; start it with `jobtop run -- COMMAND`, "
             f"or have it load what `jobtop gc --hook {runtime[1]}` prints"
         )
     return (
-        f"{subject} is not a JVM, nor a Python or Julia under `jobtop run`; "
+        f"{proc} is not a JVM, nor a Python or Julia under `jobtop run`; "
         "if it collects on a signal of its own, name that with --signal"
     )
 
 
-def _hooked_descendant(subject: TargetProcess) -> TargetProcess | None:
-    """People often have the pid of the wrapper: a shell, or `jobtop run`."""
+def _hooked_descendant(proc: TargetProcess) -> TargetProcess | None:
+    """A descendant that has a hook.
+
+    People often have the pid of a wrapper, such as a shell or `jobtop run`.
+    """
     children: dict[int, list[ProcessId]] = {}
-    for process in subject.procfs.processes():
+    for process in proc.procfs.processes():
         children.setdefault(process.ppid, []).append(process.id)
-    queue = children.pop(subject.pid, [])
+    queue = children.pop(proc.pid, [])
     for descendant in queue:
         with contextlib.suppress(OSError):
-            if hook.offer(found := TargetProcess(subject.procfs, descendant)):
+            if hook.offer(found := TargetProcess(proc.procfs, descendant)):
                 return found
         queue += children.pop(descendant.pid, [])
     return None

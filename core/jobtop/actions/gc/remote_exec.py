@@ -1,4 +1,4 @@
-"""Python 3.14 or newer with no hook: `sys.remote_exec`, called by the target's own interpreter."""
+"""Collects in Python 3.14 or newer with no hook, by `sys.remote_exec` from the target's own interpreter."""
 
 import re
 
@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from jobtop.actions.gc.helper import Helper, check_user
 from jobtop.actions.gc.outcome import Target
-from jobtop.actions.gc.target_process import Answer, Asked, TargetProcess
+from jobtop.actions.gc.target_process import Answer, PendingRequest, TargetProcess
 from jobtop.errors import RefusedError
 from jobtop.sources.process.interpreter import interpreter_of
 from jobtop.sources.process.launch import read_launch
@@ -42,31 +42,29 @@ while os.path.exists(path) and time.monotonic() < deadline:
 """
 
 
-def offer(subject: TargetProcess) -> Target | None:
-    procfs, process = subject.procfs, subject.procfs.stat(subject.pid)
-    found = subject.read(
-        lambda: interpreter_of(procfs, replace(process, launch=read_launch(procfs, process)))
-    )
+def offer(proc: TargetProcess) -> Target | None:
+    procfs, process = proc.procfs, proc.procfs.stat(proc.pid)
+    found = proc.read(lambda: interpreter_of(procfs, replace(process, launch=read_launch(procfs, process))))
     version = found and found.runtime == "Python" and re.match(r"3\.(\d{1,3})", found.version or "")
     if not version or int(version[1]) < 14:
         return None
-    if subject.contained:
-        raise RefusedError(f"{subject} has no hook and is in a container; run jobtop gc inside that")
-    check_user(subject)
-    return subject.target("remote-exec", "sys.remote_exec, since it has no hook", warning=WARNING)
+    if proc.contained:
+        raise RefusedError(f"{proc} has no hook and is in a container; run jobtop gc inside that")
+    check_user(proc)
+    return proc.target("remote-exec", "sys.remote_exec, since it has no hook", warning=WARNING)
 
 
-def ask(subject: TargetProcess, target: Target, cuda: bool) -> Asked:
-    if not offer(subject):
-        raise RefusedError(f"{subject} is no longer Python 3.14 or newer")
-    command = [subject.executable, "-I", "-S", "-c", _HELPER, str(subject.pid), str(cuda), _SCRIPT]
-    helper = Helper(subject, command)
+def ask(proc: TargetProcess, target: Target, cuda: bool) -> PendingRequest:
+    if not offer(proc):
+        raise RefusedError(f"{proc} is no longer Python 3.14 or newer")
+    command = [proc.executable, "-I", "-S", "-c", _HELPER, str(proc.pid), str(cuda), _SCRIPT]
+    helper = Helper(proc, command)
 
     def poll() -> Answer | None:
         status = helper.status()
         if status is None:
             return None
-        failure = f"sys.remote_exec failed ({helper.complaint()}); start it with `jobtop run`"
+        failure = f"sys.remote_exec failed ({helper.last_error()}); start it with `jobtop run`"
         return Answer(failure=failure if status else None)
 
-    return Asked(poll, "it has not finished; a long call or sleep holds it up", close=helper.close)
+    return PendingRequest(poll, "it has not finished; a long call or sleep holds it up", close=helper.close)

@@ -1,4 +1,4 @@
-"""A fresh look at the process that is to collect, which each way examines."""
+"""A fresh reading of the process that is to collect, which each method examines."""
 
 import re
 from collections.abc import Callable
@@ -21,14 +21,14 @@ T = TypeVar("T")
 
 
 class Answer(NamedTuple):
-    """A process has acted on a request."""
+    """A process's answer to a request."""
 
     seconds: float | None = None
     cuda_freed: int | None = None
     failure: str | None = None
 
 
-class Asked(NamedTuple):
+class PendingRequest(NamedTuple):
     """A request that is under way."""
 
     poll: Callable[[], Answer | None]
@@ -40,7 +40,10 @@ class Asked(NamedTuple):
 
 
 class TargetProcess:
-    """Any of its facts may raise ProcessLookupError, FileNotFoundError or PermissionError."""
+    """The process that is to collect.
+
+    Any read may raise ProcessLookupError, FileNotFoundError or PermissionError.
+    """
 
     def __init__(self, procfs: Procfs, process: ProcessId) -> None:
         self.procfs, self.id, self.pid = procfs, process, process.pid
@@ -58,12 +61,18 @@ class TargetProcess:
         return Target(self.id, self.name, way, how, signal, warning)
 
     def check_alive(self) -> None:
-        """Call it last before acting: it proves that all that was read was this process's."""
+        """Raise ProcessLookupError if it has ended.
+
+        Call it last before acting: it proves whose pid was read.
+        """
         if self.procfs.current(self.id) is None:
             raise ProcessLookupError(self.pid)
 
     def read(self, reader: Callable[[], T]) -> T:
-        """For a read that takes its memory lock or goes to its files, and so can block for good."""
+        """Run a read with a timeout.
+
+        One that takes the process's memory lock or opens its files can block forever.
+        """
         try:
             return in_time(READ_SECONDS, reader)
         except TimeoutError:

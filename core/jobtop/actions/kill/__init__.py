@@ -35,7 +35,10 @@ class KillPlan(Plan[KillOutcome], frozen=True):
 
 
 class KillRequest(Request[KillPlan], frozen=True):
-    """SIGTERM is followed by SIGKILL after `grace` seconds. Any other signal is sent once."""
+    """A request to kill.
+
+    SIGTERM is followed by SIGKILL after `grace` seconds; any other signal is sent once.
+    """
 
     action: ClassVar[str] = "kill"
 

@@ -1,6 +1,6 @@
 """Follows some processes and all that can be proven to descend from them.
 
-There are four proofs: a parent in the family, a session that one of the family made, a stack address that
+There are four proofs: a parent in the tree, a session that one of the tree made, a stack address that
 can only have been inherited from it, and its mark. A process group is none, since a pipeline shares one.
 """
 
@@ -20,7 +20,7 @@ MAX_ARGUMENTS = 8 * MIB  # they lie above the stack, and the kernel allows them 
 
 
 def age_order(process: ProcessSample) -> tuple[float, int]:
-    """Puts parents before their children."""
+    """A sort key that puts parents before their children."""
     return process.start_time, process.pid
 
 
@@ -46,11 +46,11 @@ class Descendants:
     def __init__(
         self, procfs: Procfs, seeds: Iterable[ProcessSample], *, tree: bool, owners: Collection[int] | None
     ) -> None:
-        """`owners` are the uids whose processes may become members; None allows all."""
+        """Start from `seeds`. `owners` are the uids whose processes may become members; None allows all."""
         self._procfs, self._tree = procfs, tree
         # The caller is no other user to itself, but root's processes are not the caller's own.
         self._owners = None if owners is None else {*owners, *({os.getuid()} - {0})}
-        self._guards = Protections(procfs)
+        self._protections = Protections(procfs)
         self.members: dict[ProcessId, ProcessSample] = {}  # as first seen, ended or not
         self.protected: list[Remaining] = []
         self.foreign: list[ProcessSample] = []  # other users', which could be signalled but are not to be
@@ -58,7 +58,7 @@ class Descendants:
         self.settled = False  # the last scan found no new member, and nothing slipped past it
         self._alive: dict[int, ProcessSample] = {}  # members and foreign, as last seen
         self._heads: dict[int, float] = {}  # start times of those whose pid, as parent or session, is proof
-        self._stacks: dict[int, ProcessSample] = {}  # the first of the family to have each
+        self._stacks: dict[int, ProcessSample] = {}  # the first of the tree to have each
         self._outside_stacks: set[int] = set()
         self._mark = Mark(procfs)
         self._marked: set[ProcessId] = set()
@@ -71,7 +71,7 @@ class Descendants:
 
     def living(self) -> list[ProcessSample]:
         """The members that had not ended at the last scan, oldest first."""
-        return sorted((kin for kin in self._alive.values() if kin.id in self.members), key=age_order)
+        return sorted((p for p in self._alive.values() if p.id in self.members), key=age_order)
 
     def mark(self) -> None:
         """Make all that the members start from now on traceable. It changes them, so a plan must not."""
@@ -103,22 +103,25 @@ class Descendants:
                 self._stacks.setdefault(now.stack, now)
 
     def _discover(self) -> None:
-        """Reads only the processes that are new, since an outsider never becomes a descendant."""
+        """Admit new descendants.
+
+        Only new processes are read, since an outsider never becomes a descendant.
+        """
         self.settled = True
         if not self._tree:
             return
-        strangers = self._newcomers()
-        while kin := self._kin_among(strangers):
-            strangers = [stranger for stranger in strangers if stranger.pid not in kin]
+        outsiders = self._new_processes()
+        while admitted := self._admit_among(outsiders):
+            outsiders = [outsider for outsider in outsiders if outsider.pid not in admitted]
             self.settled = False
-        self._outside_stacks.update(stranger.stack for stranger in strangers)
+        self._outside_stacks.update(outsider.stack for outsider in outsiders)
         self._first_scan = False
         if self.settled:
             # The kernel holds back an ended leader's pid only while its session has members.
-            in_use = self._alive.keys() | {kin.session for kin in self._alive.values()}
+            in_use = self._alive.keys() | {process.session for process in self._alive.values()}
             self._heads = {pid: start for pid, start in self._heads.items() if pid in in_use}
 
-    def _newcomers(self) -> list[ProcessSample]:
+    def _new_processes(self) -> list[ProcessSample]:
         listed = self._procfs.pids()
         new, self._seen = listed - self._seen, listed
         found = []
@@ -135,20 +138,20 @@ class Descendants:
             self.settled = False
         return sorted(found, key=age_order)
 
-    def _kin_among(self, strangers: list[ProcessSample]) -> set[int]:
-        """Admit those that descend from the family as it stands, and return their pids."""
-        made_outside = {stranger.stack for stranger in strangers if not stranger.forked}
-        kin = set()
-        for process in strangers:
+    def _admit_among(self, outsiders: list[ProcessSample]) -> set[int]:
+        """Admit the processes that descend from the tree as it stands, and return their pids."""
+        made_outside = {outsider.stack for outsider in outsiders if not outsider.forked}
+        admitted = set()
+        for process in outsiders:
             if (
                 self._is_head(process.ppid)
                 or self._is_head(process.session)
                 or (process.stack not in made_outside and self._inherited_stack(process))
                 or self._mark.is_on(process)
             ):
-                kin.add(process.pid)
+                admitted.add(process.pid)
                 self._admit(process)
-        return kin
+        return admitted
 
     def _is_head(self, pid: int) -> bool:
         if pid not in self._heads:
@@ -161,7 +164,7 @@ class Descendants:
             return False
 
     def _inherited_stack(self, process: ProcessSample) -> bool:
-        """Exec draws a new stack address and fork keeps it, through any change of parent or session."""
+        """Whether it has a member's stack address, which only a fork inherits, whatever its parent is now."""
         model = self._stacks.get(process.stack)
         if not (model and process.forked and is_random(process.stack)):
             return False
@@ -177,7 +180,7 @@ class Descendants:
         return False
 
     def _admit(self, process: ProcessSample) -> None:
-        if objection := self._guards.objection(process):
+        if objection := self._protections.objection(process):
             self.protected.append(Remaining(process.pid, process.start_time, process.name, objection))
             self._outside_stacks.add(process.stack)
             return

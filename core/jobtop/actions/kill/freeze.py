@@ -1,4 +1,4 @@
-"""Holds a family still, so that none of it can fork away while it is being signalled."""
+"""Stops a tree, so that none of it can fork away while it is being signalled."""
 
 import contextlib
 import logging
@@ -14,7 +14,7 @@ from jobtop.actions.kill.protected import HELPER
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.sources.linux.procfs import TICKS, Procfs, boot_time
 
-MAX_CHASE = 2.0  # a busy node may never give a scan in which nothing comes or goes
+MAX_FREEZE_SECONDS = 2.0  # a busy node may never give a scan in which nothing comes or goes
 # These stop when their child does, and would stay stopped after it has gone.
 _STOP_WITH_CHILD = {"su", "sudo", "runuser", "nsenter", "unshare", "script"}
 
@@ -22,17 +22,17 @@ _log = logging.getLogger(__name__)
 
 
 class Freezer:
-    """A context manager. Whatever it stops is continued, even if jobtop gets SIGKILL."""
+    """A context manager that stops processes. Whatever it stops is continued, even if jobtop gets SIGKILL."""
 
-    def __init__(self, procfs: Procfs, family: Descendants) -> None:
-        self._procfs, self._family = procfs, family
+    def __init__(self, procfs: Procfs, tree: Descendants) -> None:
+        self._procfs, self._tree = procfs, tree
         self._stopped: dict[ProcessId, ProcessSample] = {}
         self._stuck: set[ProcessId] = set()
-        self._guardian: subprocess.Popen[bytes] | None = None
+        self._watchdog: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> "Freezer":
         try:
-            self._guardian = subprocess.Popen(
+            self._watchdog = subprocess.Popen(
                 [*HELPER, Path(__file__).with_name("watchdog.py")],
                 bufsize=0,
                 stdin=subprocess.PIPE,
@@ -45,14 +45,17 @@ class Freezer:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._guardian:
+        if self._watchdog:
             if not self._stopped:
-                self._guardian.kill()
-            self._guardian.communicate()
+                self._watchdog.kill()
+            self._watchdog.communicate()
 
     @contextlib.contextmanager
     def held(self, *, forking: bool) -> Iterator[None]:
-        """Stop the members and those that turn up meanwhile. `forking`: the family has been seen to grow."""
+        """Stop the members and any that turn up meanwhile.
+
+        `forking` says that the tree has been seen to grow.
+        """
         try:
             self._stop_all(forking)
             yield
@@ -75,14 +78,14 @@ class Freezer:
             self._tell(f"{process.pid} {round((process.start_time - boot_time()) * TICKS)}")
 
     def _stop_all(self, forking: bool) -> None:
-        deadline = time.monotonic() + MAX_CHASE
-        size = len(self._family.members)
+        deadline = time.monotonic() + MAX_FREEZE_SECONDS
+        size = len(self._tree.members)
         denied: set[ProcessId] = set()
         while time.monotonic() < deadline:
-            self._family.scan()
-            living = self._family.living()
+            self._tree.scan()
+            living = self._tree.living()
             pids = {process.pid for process in living}
-            grown = forking or len(self._family.members) > size
+            grown = forking or len(self._tree.members) > size
             moving = [
                 process
                 for process in living
@@ -92,16 +95,16 @@ class Freezer:
             ]
             new = [process for process in moving if not self.holds(process)]
             denied.update(process.id for process in new if not self._stop(process))
-            if new or not self._family.settled:
+            if new or not self._tree.settled:
                 continue
             if all(process.id in self._stuck and process.state == "disk-wait" for process in moving):
                 return
             time.sleep(0.002)  # they need a CPU to stop
-        # A fork passes through D state too, so one that is there is given up on only after a whole chase.
-        self._stuck.update(process.id for process in self._family.living() if process.state == "disk-wait")
+        # A fork passes through D state too, so one that is there is given up on only after the whole timeout.
+        self._stuck.update(process.id for process in self._tree.living() if process.state == "disk-wait")
 
     def _may_stop_top(self, process: ProcessSample, forking: bool) -> bool:
-        """Its parent is outside the family, and may react to the stop."""
+        """Whether a process may be stopped although its parent, outside the tree, may react to that."""
         with contextlib.suppress(ProcessLookupError, PermissionError):
             if self._procfs.stat(process.ppid).name in _STOP_WITH_CHILD:
                 return False
@@ -117,6 +120,6 @@ class Freezer:
         return True
 
     def _tell(self, line: str) -> None:
-        if self._guardian and self._guardian.stdin:
+        if self._watchdog and self._watchdog.stdin:
             with contextlib.suppress(BrokenPipeError):
-                self._guardian.stdin.write(f"{line}\n".encode())
+                self._watchdog.stdin.write(f"{line}\n".encode())

@@ -22,7 +22,7 @@ def gpu_roles() -> dict[int | None, GpuRole]:
 
 
 class Meter:
-    """Takes its first readings when it is made."""
+    """Measures the memory that comes back. It takes its first readings when it is made."""
 
     def __init__(self) -> None:
         self._nvml = Nvml(GPU_POLL)
@@ -59,7 +59,7 @@ def _held() -> int | None:
 
 
 def _share(gpu: GpuSample, pids: Collection[int]) -> int | None:
-    """What they held there. None if the driver names no owner or size for what may be theirs."""
+    """The memory that the pids held on a GPU, or None if the driver names no owner or size for some of it."""
     if gpu.processes is None:
         return None
     theirs = [process for process in gpu.processes if process.pid is None or process.pid in pids]
@@ -68,11 +68,11 @@ def _share(gpu: GpuSample, pids: Collection[int]) -> int | None:
     return sum(process.memory or 0 for process in theirs)
 
 
-def _fall(before: GpuSample, reading: GpuReading, most: int | None) -> int | None:
+def _fall(before: GpuSample, reading: GpuReading, at_most: int | None) -> int | None:
     after = next(
         (gpu for gpu in reading.gpus if (gpu.uuid, gpu.instance) == (before.uuid, before.instance)), None
     )
     if after is None or after.used is None or before.used is None:
         return None
     fall = max(0, before.used - after.used)
-    return fall if most is None else min(fall, most)
+    return fall if at_most is None else min(fall, at_most)

@@ -14,7 +14,10 @@ ENDING_SIGNALS = (SIGTERM, SIGKILL)  # any other is sent once, and nothing follo
 
 
 class ZombieError(RefusedError):
-    """Only its parent can remove a zombie. `parent` is None if that may not be killed."""
+    """The target is a zombie, which only its parent can remove.
+
+    `parent` is None if that may not be killed.
+    """
 
     def __init__(self, message: str, parent: ProcessId | None = None) -> None:
         super().__init__(message)
@@ -41,7 +44,7 @@ class Remaining(Struct, frozen=True):
     pid: int
     start_time: float
     name: str
-    reason: str  # reads on from the process: "belongs to root"
+    reason: str  # follows the process's name: "belongs to root"
 
     @property
     def id(self) -> ProcessId:

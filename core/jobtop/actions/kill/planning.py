@@ -27,12 +27,12 @@ def make_plan(request: KillRequest) -> KillPlan:
     if all(seed.state == "zombie" for seed in seeds):
         raise _zombie_error(procfs, seeds[0])
     owners = None if request.all_users else _owners(procfs, seeds, whole_job=request.job is not None)
-    family = Descendants(procfs, seeds, tree=request.tree, owners=owners)
-    check_family(family, seeds)
-    members = family.living()
-    launches = _launches(procfs, [*members, *family.foreign])
+    tree = Descendants(procfs, seeds, tree=request.tree, owners=owners)
+    check_tree(tree, seeds)
+    members = tree.living()
+    launches = _launches(procfs, [*members, *tree.foreign])
     if request.job:
-        check_one_job(request.job, set(request.processes), [*members, *family.foreign], launches)
+        check_one_job(request.job, set(request.processes), [*members, *tree.foreign], launches)
     targets = tuple(
         Target(
             pid=process.pid,
@@ -47,8 +47,8 @@ def make_plan(request: KillRequest) -> KillPlan:
     )
     return KillPlan(
         targets=targets,
-        spared=spared_of(family),
-        notes=(*scheduler_notes(request.job, launches.values()), *_notes(procfs, request, family, targets)),
+        spared=spared_of(tree),
+        notes=(*scheduler_notes(request.job, launches.values()), *_notes(procfs, request, tree, targets)),
         tree=request.tree,
         signal=int(request.signal),
         grace=request.grace,
@@ -58,7 +58,7 @@ def make_plan(request: KillRequest) -> KillPlan:
 
 
 def find_seeds(procfs: Procfs, processes: Iterable[ProcessId]) -> list[ProcessSample]:
-    """Those that still exist. Raises BadInputError if none does."""
+    """The named processes that still exist. Raises BadInputError if none does."""
     wanted = list(dict.fromkeys(processes))
     seeds = []
     for process in wanted:
@@ -71,42 +71,42 @@ def find_seeds(procfs: Procfs, processes: Iterable[ProcessId]) -> list[ProcessSa
     return seeds
 
 
-def check_family(family: Descendants, seeds: Iterable[ProcessSample]) -> None:
-    """Refuse unless one that was named may be signalled: the caller's login lies below root's sshd too."""
-    named, living = {seed.id for seed in seeds}, family.living()
+def check_tree(tree: Descendants, seeds: Iterable[ProcessSample]) -> None:
+    """Refuse unless a named process may be signalled: the caller's login lies below root's sshd too."""
+    named, living = {seed.id for seed in seeds}, tree.living()
     members = [member for member in living if member.id in named] or living
     if any(map(may_signal, members)):
         return
     if members:
         raise RefusedError(f"pid {members[0].pid} ({members[0].name}) {no_permission(members[0].uid)}")
-    if spared := spared_of(family):
+    if spared := spared_of(tree):
         raise RefusedError(f"{spared[0]}; it will not be signalled")
     raise BadInputError("every one of those processes has already ended, so nothing was signalled")
 
 
-def spared_of(family: Descendants) -> tuple[Remaining, ...]:
+def spared_of(tree: Descendants) -> tuple[Remaining, ...]:
     foreign = (
-        Remaining(kin.pid, kin.start_time, kin.name, f"belongs to another user, {user_name(kin.uid)}")
-        for kin in family.foreign
+        Remaining(p.pid, p.start_time, p.name, f"belongs to another user, {user_name(p.uid)}")
+        for p in tree.foreign
     )
-    return (*family.protected, *foreign)
+    return (*tree.protected, *foreign)
 
 
 def no_permission(uid: int) -> str:
     return f"belongs to {user_name(uid)}: no permission; run jobtop as that user to kill it"
 
 
-def is_janitor(target: Target) -> bool:
-    """It removes its job's files from /dev/shm once the rest of the job has gone."""
+def is_shm_cleaner(target: Target) -> bool:
+    """Whether it is a helper that removes its job's files from /dev/shm once the rest of the job has gone."""
     return target.name == "torch_shm_manag" or any(
         word.startswith("from ") and ".resource_tracker import main" in word for word in target.command
     )
 
 
 def _owners(procfs: Procfs, seeds: list[ProcessSample], *, whole_job: bool) -> set[int]:
-    """Whoever owns what was named. A job is named as a whole, and belongs to those who own its top."""
-    guards = Protections(procfs)
-    named = {seed.pid: seed for seed in seeds if not guards.objection(seed)}
+    """The uids that own what was named. A whole job belongs to the owners of its top processes."""
+    protections = Protections(procfs)
+    named = {seed.pid: seed for seed in seeds if not protections.objection(seed)}
     return {seed.uid for seed in named.values() if not (whole_job and seed.ppid in named)}
 
 
@@ -135,24 +135,24 @@ def _zombie_error(procfs: Procfs, zombie: ProcessSample) -> ZombieError:
 
 
 def _notes(
-    procfs: Procfs, request: KillRequest, family: Descendants, targets: tuple[Target, ...]
+    procfs: Procfs, request: KillRequest, tree: Descendants, targets: tuple[Target, ...]
 ) -> Iterator[str]:
-    members = family.living()
+    members = tree.living()
     if denied := [process for process in members if not may_signal(process)]:
         yield (
             f"No permission to signal {counted(len(denied), 'process')}, "
             f"such as pid {denied[0].pid} of {user_name(denied[0].uid)}."
         )
-    if family.foreign:
+    if tree.foreign:
         yield "`jobtop kill --all-users` takes other users' processes too."
     if request.signal not in ENDING_SIGNALS:
         yield f"{signal_name(request.signal)} is sent once, and no SIGKILL follows."
         return
-    if family.zombies:
-        yield f"{counted(family.zombies, 'zombie')} will go when the parent does."
-    janitors = [str(target.pid) for target in targets if is_janitor(target)]
-    if 0 < len(janitors) < len(targets):
-        yield f"Left until last, to clean up /dev/shm: pid {', '.join(janitors)}."
+    if tree.zombies:
+        yield f"{counted(tree.zombies, 'zombie')} will go when the parent does."
+    cleaners = [str(target.pid) for target in targets if is_shm_cleaner(target)]
+    if 0 < len(cleaners) < len(targets):
+        yield f"Left until last, to clean up /dev/shm: pid {', '.join(cleaners)}."
     for process in members:
         if _leads_namespace(procfs, process):
             yield f"pid {process.pid} is the first of a container: all else in there ends with it."

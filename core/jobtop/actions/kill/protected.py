@@ -21,7 +21,7 @@ class Protections:
         self._ancestors = set(procfs.ancestry(os.getppid()))
 
     def objection(self, process: ProcessSample) -> str | None:
-        """Why it must be left alone, in words that read on from its name."""
+        """Why a process must be left alone, as the rest of a sentence that starts with its name; or None."""
         if process.pid == 1:
             return "is the first process, on which all others depend"
         if process.kernel:
@@ -35,7 +35,7 @@ class Protections:
         return _SHARED.get(process.name)
 
     def _is_helper(self, process: ProcessSample) -> bool:
-        """Not every child is one: the job of `jobtop run` is a child too."""
+        """Whether jobtop started it as a helper. The job of `jobtop run` is a child too, and is not one."""
         if process.ppid != self._pid or not os.path.basename(sys.executable).startswith(process.name):
             return False
         try:

@@ -23,13 +23,13 @@ def scheduler_notes(job: str | None, launches: Collection[Launch]) -> Iterator[s
 
 
 def check_one_job(
-    job: str, named: Collection[ProcessId], family: Collection[ProcessSample], launches: Mapping[int, Launch]
+    job: str, named: Collection[ProcessId], tree: Collection[ProcessSample], launches: Mapping[int, Launch]
 ) -> None:
     """Refuse a service that has processes of another user, cgroup or scheduler's job below it."""
     if not job.startswith("service:"):
         return
-    own = {_origin(process, launches) for process in family if process.id in named}
-    read = [process for process in family if process.pid in launches]  # the rest have ended meanwhile
+    own = {_origin(process, launches) for process in tree if process.id in named}
+    read = [process for process in tree if process.pid in launches]  # the rest have ended meanwhile
     if others := [process for process in read if _origin(process, launches) not in own]:
         first = others[0]
         raise RefusedError(
@@ -44,7 +44,10 @@ def _origin(process: ProcessSample, launches: Mapping[int, Launch]) -> tuple[obj
 
 
 def _slurm_note(number: str, all_tags: list[dict[str, str]]) -> str:
-    """To scancel, the id that an array or a heterogeneous job gave to one of its parts means all of them."""
+    """Advice on cancelling a Slurm job.
+
+    To scancel, the id of an array or a heterogeneous job means all its parts.
+    """
     own = [tags for tags in all_tags if tags.get("SLURM_JOB_ID") == number]
     if any("SLURM_HET_SIZE" in tags for tags in own):
         return (

@@ -92,16 +92,16 @@ def _plan(
     if not (found := scanner.read(path, context)):
         raise unknown_format(path)
     format, reading = found
-    if context.machine.lockers(stat):
+    if context.index.lockers(stat):
         raise RefusedError(f"a running process holds a lock on {path}, so it is left alone")
-    _admit(path, reading, request.force)
+    _check_verdict(path, reading, request.force)
     changes = tuple(change for edit in reading.edits if (change := _change(edit)))
     file = MetadataFile(path, format, *reading.judgement)
     force = file.verdict != "stale"
     return ResetPlan(path, changes, backups.digest(data), now, file, reading.advice, force), reading.edits
 
 
-def _admit(path: str, reading: Reading, force: bool) -> None:
+def _check_verdict(path: str, reading: Reading, force: bool) -> None:
     verdict, evidence = reading.judgement.verdict, "; ".join(reading.judgement.evidence)
     if verdict == "unreadable":
         raise BadInputError(f"{path}: {evidence}")
@@ -114,7 +114,7 @@ def _admit(path: str, reading: Reading, force: bool) -> None:
 
 
 def _change(edit: Edit) -> Change | None:
-    """None if the file already says so."""
+    """The change that an edit makes, or None if the file already has those values."""
     target = atomic_file.target_of(edit.path)
     if edit.values is None:
         if target != edit.path:

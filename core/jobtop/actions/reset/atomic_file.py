@@ -20,15 +20,13 @@ _SAFELY = os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY  # NFS locks o
 
 @contextlib.contextmanager
 def transaction(path: str) -> Iterator[ExitStack]:
-    """What is held in it is put back as it was if anything fails."""
+    """A block that puts its held files back as they were if anything fails."""
     try:
         with ExitStack() as stack:
             yield stack
     except (OSError, files.UnreadableError) as error:
-        way_out = "; run jobtop as a user who may write it and its folder" * isinstance(
-            error, PermissionError
-        )
-        raise RefusedError(f"{path} was not changed: {files.cause(error)}{way_out}") from None
+        advice = "; run jobtop as a user who may write it and its folder" * isinstance(error, PermissionError)
+        raise RefusedError(f"{path} was not changed: {files.cause(error)}{advice}") from None
 
 
 def changed(path: str) -> RefusedError:
@@ -50,7 +48,7 @@ def pin_folder(stack: ExitStack, path: str) -> str:
 
 
 def take_lock(stack: ExitStack, path: str) -> None:
-    """The lock file of the owning tool. It is never deleted, or two processes could hold it."""
+    """Take the owning tool's lock file. It is never deleted, or two processes could hold it."""
     name = os.path.join(pin_folder(stack, path), os.path.basename(path))
     try:
         descriptor = os.open(name, _SAFELY | os.O_CREAT | os.O_EXCL)
@@ -97,7 +95,7 @@ class HeldFile:
         self._sync_folder()
 
     def stage(self, data: bytes, modified_ns: int | None = None) -> str:
-        """A hidden file beside this one, on disk, with the same owner, mode and access lists."""
+        """Write a hidden file beside this one, with its owner, mode and access lists, and return the name."""
         name = self._temporary()
         with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
             descriptor = stream.fileno()
@@ -141,7 +139,7 @@ class HeldFile:
             os.unlink(self._beside(path))
 
     def _withdraw(self, backup: str) -> None:
-        """If even putting the file back has failed, the backup is all that is left of it."""
+        """Remove the backup, unless putting the file back has failed and it is the only copy left."""
         if self._replacement and os.path.samestat(os.lstat(self._name), self._replacement):
             raise RefusedError(
                 f"{self.path} was reset and could not be put back; its original is in {backup}"
@@ -157,7 +155,7 @@ class HeldFile:
         os.rename(original if linked else self.stage(self._read(), self._stat.st_mtime_ns), self._name)
 
     def _read(self) -> bytes:
-        size = min(os.fstat(self._descriptor).st_size, files.LARGEST)
+        size = min(os.fstat(self._descriptor).st_size, files.MAX_SIZE)
         return os.pread(self._descriptor, size + 1, 0)
 
     def _beside(self, path: str) -> str:

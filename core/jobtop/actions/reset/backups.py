@@ -15,12 +15,15 @@ def digest(data: bytes) -> str:
 
 
 def prefix(path: str, record: str) -> str:
-    """A file that several records share, like TAO's `metadata.json`, has backups for each of them."""
+    """The start of a backup's name.
+
+    A file that records share, like TAO's `metadata.json`, has one for each.
+    """
     name = os.path.basename(path)
     return f".{name}.jobtop-" if path == record else f".{name}.{os.path.basename(record)}.jobtop-"
 
 
 def backup_of(path: str, record: str, written: bytes | None) -> str:
-    """Hidden, and with a suffix that no tool lists as a job."""
+    """The path of a backup. It is hidden, and has a suffix that no tool lists as a job."""
     mark = MOVED_ASIDE if written is None else digest(written)
     return os.path.join(os.path.dirname(path), f"{prefix(path, record)}{mark}.bak")

@@ -13,7 +13,7 @@ def leftovers(
     ended: Collection[ProcessId],
     plan: Callable[[ResetRequest], ResetPlan],
 ) -> list[ResetPlan]:
-    """For each file that the ended processes owned before the kill, and that is stale now."""
+    """A plan for each file that the ended processes owned before the kill, and that is stale now."""
     gone = set(ended)
     owned = {file.path: file for files in before.values() for file in files if gone.intersection(file.owners)}
     plans = []

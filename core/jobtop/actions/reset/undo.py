@@ -75,7 +75,7 @@ def _restore(edit: Edit, record: str) -> Restore | None:
 
 
 def _check_unwritten(path: str, record: str, current: bytes | None) -> None:
-    """A file with no matching backup was never reset, is already restored, or has been written since."""
+    """Refuse if a file that has no matching backup was written since its reset, rather than never reset."""
     start = os.path.join(os.path.dirname(path), backups.prefix(path, record))
     if others := glob.glob(f"{glob.escape(start)}*.bak"):
         newest = max(others, key=lambda backup: files.modified(backup) or 0)

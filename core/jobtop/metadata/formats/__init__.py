@@ -1,4 +1,4 @@
-"""One format a file: a module here that defines `FORMAT` is built in."""
+"""The built-in metadata formats. To add one, add a module here that defines `FORMAT`."""
 
 import functools
 import importlib

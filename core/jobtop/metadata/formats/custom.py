@@ -39,7 +39,7 @@ def _read(rules: CustomFormat, path: str, context: ScanContext) -> Reading:
 
 
 def _weigh(owner: Judgement | None, beat: Judgement | None, log: Judgement | None) -> Judgement:
-    """The pid decides if it can. Otherwise any sign of life outweighs any sign of death."""
+    """Combine the judgements. The pid decides if it can, or else any sign of life outweighs any of death."""
     found = [sign for sign in (owner, beat, log) if sign]
     if not found:
         return Judgement("unknown", ("it names no pid, heartbeat or log by which to tell",))
@@ -78,7 +78,7 @@ def _by_log(log: Log, context: ScanContext) -> Judgement:
 
 
 def _log(path: str, name: str, uid: int) -> Log | None:
-    """Anyone can write any path in a file of their own, so a log elsewhere must be theirs too."""
+    """The log that a file names. Anyone can name any path, so a log elsewhere must have the file's owner."""
     if not name or not name.isprintable():
         return None
     folder = os.path.dirname(path)

@@ -1,4 +1,4 @@
-"""A `*.lock`. It is one of two kinds.
+"""A `*.lock` file, which is a soft lock or a flock.
 
 The existence of a soft lock, like filelock's SoftFileLock, is the lock, which outlives a killed owner.
 A flock is freed by the kernel, and its file is left behind by design: empty, or with its last holder's pid.
@@ -13,7 +13,7 @@ from jobtop.metadata.context import ScanContext
 from jobtop.metadata.format import Edit, Format, Judgement, Reading
 from jobtop.units import KIB
 
-LARGEST = KIB  # a larger one pins packages, like uv.lock
+MAX_SIZE = KIB  # a larger one pins packages, like uv.lock
 RELEASED = "so it may be a released flock, which is harmless"
 
 
@@ -24,7 +24,7 @@ class Holder(NamedTuple):
 
 def read(path: str, context: ScanContext) -> Reading | None:
     # TAO's flocks stay for good, and say nothing about a job.
-    if path.endswith("_lock.lock") or os.lstat(path).st_size > LARGEST:
+    if path.endswith("_lock.lock") or os.lstat(path).st_size > MAX_SIZE:
         return None
     data, stat = files.read(path)
     text = data.decode("utf-8-sig", "replace").strip()
@@ -36,7 +36,7 @@ def read(path: str, context: ScanContext) -> Reading | None:
 
 
 def _holder(text: str) -> Holder | None:
-    """A soft lock has its pid, its host and perhaps its start on a line each, or as `key=value` lines."""
+    """The holder that a lock names: its pid, host and perhaps start on a line each, or as `key=value`."""
     lines, words = [line.strip() for line in text.splitlines()], text.split()
     if lines[0].startswith("filelock/"):
         fields = dict(line.partition("=")[::2] for line in lines)

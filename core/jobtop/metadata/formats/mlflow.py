@@ -50,7 +50,10 @@ def _is_in_store(folder: str) -> bool:
 
 
 def _is_run(run: Document) -> bool:
-    """Experiments and models have a `meta.yaml` too. Keys are sorted, so a torn run lacks the last ones."""
+    """Whether a `meta.yaml` is a run's, and not an experiment's or a model's.
+
+    A torn one lacks its last keys.
+    """
     keys = run.values.keys()
     if not keys & {"run_id", "run_uuid", "artifact_uri"} or keys & {"model_id", "version"}:
         return False
@@ -61,18 +64,18 @@ def _is_run(run: Document) -> bool:
 
 def _judge(path: str, uid: int, active: float, context: ScanContext) -> Judgement:
     logged, silence = f"the run last logged {context.ago(active)}", format_duration(context.config.silence)
-    running, namesakes = _namesakes(path, uid, active, context)
-    dead = context.deaths.saw_die(context, path, running, active)
-    if dead and context.machine.is_local(path):
+    running, same_script = _script_processes(path, uid, active, context)
+    dead = context.owners.saw_die(context, path, running, active)
+    if dead and context.index.is_local(path):
         return Judgement("stale", (f"jobtop saw its process end ({liveness.pids(dead)})", logged), dead)
     whose = "its script" if running else "a script of the same name"
-    script = (f"{whose} is running as {liveness.pids(namesakes)}",) if namesakes else ()
+    script = (f"{whose} is running as {liveness.pids(same_script)}",) if same_script else ()
     if dead:
         ended = (
             f"{liveness.pids(dead)} ran its script and has ended, but {liveness.may_be_shared(context, path)}"
         )
         script = (ended,)
-    if context.now - active > context.config.silence and not namesakes:
+    if context.now - active > context.config.silence and not same_script:
         return Judgement("stale", (f"{logged}, which is past the {silence} of silence allowed", *script))
     if context.is_recent(active) and not dead:
         return Judgement("live", (logged, *script), running)
@@ -80,16 +83,20 @@ def _judge(path: str, uid: int, active: float, context: ScanContext) -> Judgemen
     return Judgement("unknown", (logged, *script, why), running)
 
 
-def _namesakes(path: str, uid: int, active: float, context: ScanContext) -> tuple[Processes, Processes]:
-    """The run's processes, and all here that can have written it: its user's, with its script's name, and
-    there in time. More than the name must tie the first to it, since many scripts are called train.py."""
-    pythons = [python for python in context.machine.pythons if python.uid == uid]
+def _script_processes(
+    path: str, uid: int, active: float, context: ScanContext
+) -> tuple[Processes, Processes]:
+    """The run's own processes, and all that may be: its user's, with its script's name, and started in time.
+
+    More than the name must tie the first kind to the run, since many scripts are called train.py.
+    """
+    pythons = [python for python in context.index.pythons if python.uid == uid]
     script = ""
     if pythons:
         with contextlib.suppress(OSError, files.UnreadableError):
             script = os.fsdecode(files.read(f"{os.path.dirname(path)}/tags/mlflow.source.name").data)
     same = [p for p in pythons if script and (script in p.arguments or p.may_run_as_module(script))]
-    surely, perhaps = owners.there_at(context, [python.process for python in same], active)
+    surely, perhaps = owners.started_by(context, [python.process for python in same], active)
     same = [python for python in same if python.id in surely]
     tied = any(
         (os.path.isabs(script) and script in p.arguments) or _uses_store(p, path, context) for p in same
@@ -98,13 +105,16 @@ def _namesakes(path: str, uid: int, active: float, context: ScanContext) -> tupl
 
 
 def _uses_store(python: Python, path: str, context: ScanContext) -> bool:
-    uri = unquote(context.machine.variable(python.id.pid, "MLFLOW_TRACKING_URI"))
+    uri = unquote(context.index.variable(python.id.pid, "MLFLOW_TRACKING_URI"))
     store = os.path.join(python.folder, uri.removeprefix("file:").removeprefix("//") or "mlruns")
     return files.is_inside(path, os.path.normpath(store))
 
 
 def _last_logged(run: str) -> float:
-    """Metrics are appended to their files; a new artifact, parameter or tag changes its folder."""
+    """When a run last logged.
+
+    Metrics are appended to files; an artifact, parameter or tag changes its folder.
+    """
     times = [files.modified(f"{run}/{name}") or 0 for name in ("artifacts", "params", "tags")]
     folders = [] if os.path.islink(f"{run}/metrics") else [f"{run}/metrics"]
     while folders:

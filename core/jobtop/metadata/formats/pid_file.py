@@ -9,7 +9,7 @@ from jobtop.metadata.format import Edit, Format, Reading
 
 def read(path: str, context: ScanContext) -> Reading:
     data, stat = files.read(path)
-    judgement = owners.by_lock(context, path, stat) if context.machine.lockers(stat) else None
+    judgement = owners.by_lock(context, path, stat) if context.index.lockers(stat) else None
     if judgement is None:
         words = data[:256].decode(json.detect_encoding(data), "replace").split()
         if not words:

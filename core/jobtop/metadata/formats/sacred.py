@@ -37,12 +37,12 @@ def _judge(path: str, run: Document, stat: os.stat_result, active: float, contex
     host = run.word("host", "hostname")
     sign = "its last heartbeat was" if run.word("heartbeat") else "it has had no heartbeat since it started"
     beat = f"{sign} {context.ago(active)}" + (f", on {host}" if host else "")
-    here = context.machine.is_named(host)
+    here = context.index.is_named(host)
     running, suspects = _running(run, stat.st_uid, active, context) if here else ((), ())
-    if dead := context.deaths.saw_die(context, path, running, active):
+    if dead := context.owners.saw_die(context, path, running, active):
         return Judgement("stale", (f"jobtop saw its process end ({liveness.pids(dead)})", beat), dead)
     interval = _beat_interval(run)
-    ours = here and context.machine.is_unique_name(host)
+    ours = here and context.index.is_unique_name(host)
     pulse = heartbeats.by_heartbeat(
         context, path, active, stat.st_mtime, timeout=MISSED_BEATS * interval, same_clock=ours
     )
@@ -57,19 +57,19 @@ def _judge(path: str, run: Document, stat: os.stat_result, active: float, contex
 
 
 def _running(run: Document, uid: int, active: float, context: ScanContext) -> tuple[Processes, Processes]:
-    """Those that run its script for its user and were there when it started, and all that may have been."""
+    """The processes that run its script for its user and had started in time, and all that may have."""
     script = os.path.join(run.word("experiment", "base_dir"), run.word("experiment", "mainfile"))
     started = dates.moment(run.word("start_time"), context.now, utc=True) or active
     same = [
         python.process
-        for python in context.machine.pythons
+        for python in context.index.pythons
         if python.uid == uid
         and (
             any(os.path.normpath(os.path.join(python.folder, word)) == script for word in python.arguments)
             or python.may_run_as_module(script)
         )
     ]
-    return owners.there_at(context, same, started)
+    return owners.started_by(context, same, started)
 
 
 def _beat_interval(run: Document) -> float:

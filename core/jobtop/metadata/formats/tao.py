@@ -65,7 +65,7 @@ def read(path: str, context: ScanContext) -> Reading | None:
 
 
 def _locate(path: str, record: Document) -> Job:
-    """No file states the version, so it is told from the record's keys and the folders around it."""
+    """Find a job's files. No file states TAO's version, so the record's keys and the folders tell it."""
     owner, name = os.path.dirname(os.path.dirname(path)), os.path.basename(path).removesuffix(".json")
     users = f"{os.path.dirname(os.path.dirname(owner))}/users"
     if os.path.isdir(users) and (user := _user(users, owner, name)):
@@ -76,7 +76,7 @@ def _locate(path: str, record: Document) -> Job:
 
 
 def _user(users: str, owner: str, job: str) -> str | None:
-    """In whose folder 5.5 keeps a job's files: the index says, or else they show it."""
+    """The user in whose folder 5.5 keeps a job's files, from the index or else from the files."""
     jobs, named = _index(owner)
     if job in jobs and _NAME.fullmatch(named):
         return named
@@ -100,14 +100,14 @@ def _index(owner: str) -> tuple[frozenset[str], str]:
 
 @functools.lru_cache(maxsize=8)
 def _read_index(path: str, _state: tuple[int, int, int]) -> tuple[frozenset[str], str]:
-    """Cached, since it grows with the jobs, and each of them asks."""
+    """Parse `metadata.json`. It is cached, since it grows with the jobs, and each of them needs it."""
     index = Document(files.read(path).data, path)
     jobs = index.get("jobs")
     return frozenset(jobs if isinstance(jobs, dict) else ()), index.word("user_id")
 
 
 def _is_automl(job: Job) -> bool:
-    """Its record is no heartbeat, so one that passed for a plain job would look dead."""
+    """Whether a job is AutoML's. Such a record is no heartbeat, so as a plain job it would look dead."""
     try:
         return not AUTOML_FILES.isdisjoint(os.listdir(job.folder))
     except FileNotFoundError:
@@ -174,7 +174,7 @@ def _judge_automl(job: Job, context: ScanContext) -> tuple[Judgement, Log]:
 
 
 def _automl_log(job: Job, number: int) -> tuple[str, Log]:
-    """A trial whose pod has not started has no log yet."""
+    """The name and path of the most specific log there is. A trial whose pod has not started has none."""
     paths = {
         f"the log of trial {number}": f"{job.folder}/experiment_{number}/log.txt",
         "the log": job.log.path,
@@ -192,7 +192,10 @@ def _last_trial(job: Job) -> int:
 
 
 def _is_awaited(job: Job, number: int, log: liveness.LogEnd, context: ScanContext) -> bool:
-    """The controller learns of a trial's end only from its `status.json`, which a crash leaves unwritten."""
+    """Whether the controller still waits for a trial.
+
+    It reads only `status.json`, which a crash leaves unwritten.
+    """
     trials = _optional(f"{job.folder}/controller.json", job.log.within)
     trial = trials[number] if isinstance(trials, list) and 0 <= number < len(trials) else None
     if isinstance(trial, dict) and str(trial.get("status")).lower() in {"success", "failure"}:

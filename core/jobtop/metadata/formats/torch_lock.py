@@ -25,7 +25,7 @@ def read(path: str, context: ScanContext) -> Reading | None:
 
 def _judge_unused(path: str, found: os.stat_result, context: ScanContext) -> Judgement:
     unused = "no process here has it open"
-    if not context.machine.is_local(path):
+    if not context.index.is_local(path):
         return Judgement("unknown", (f"{unused}, but {liveness.may_be_shared(context, path)}",))
     if hidden := _judge_hidden(path, found, context):
         return hidden
@@ -38,8 +38,8 @@ def _judge_unused(path: str, found: os.stat_result, context: ScanContext) -> Jud
 
 
 def _judge_hidden(path: str, found: os.stat_result, context: ScanContext) -> Judgement | None:
-    """None if no process that is out of jobtop's sight has it open either."""
-    if os.geteuid() == 0 and not context.machine.is_contained:
+    """The judgement if a process that jobtop cannot see may have the lock open, or else None."""
+    if os.geteuid() == 0 and not context.index.is_contained:
         return None
     # A reset asks the kernel just before it opens the file itself.
     is_open = False if context.resetting else locks.is_open(path)

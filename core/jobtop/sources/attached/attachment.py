@@ -11,7 +11,10 @@ from jobtop.sources.linux.procfs import Procfs
 
 class Attachment:
     def __init__(self, procfs: Procfs, root: ProcessId, adopted: bool) -> None:
-        """With `adopted`, jobtop is a subreaper, and its other children are the root's orphans."""
+        """Attach to `root`.
+
+        With `adopted`, jobtop is a subreaper, and its other children are the root's orphans.
+        """
         try:
             self._pidfd: int | None = open_pidfd(root.pid)
         except OSError:
@@ -29,7 +32,7 @@ class Attachment:
     def members(
         self, new: Collection[ProcessSample], known: Mapping[int, ProcessSample]
     ) -> list[ProcessSample]:
-        """Those of the new processes that descend from the root."""
+        """The new processes that descend from the root."""
         # Only fork passes a session on, so one that a member leads holds nothing but its descendants.
         self._sessions |= {pid for pid, process in known.items() if process.session == pid}
         by_origin: dict[int, list[ProcessSample]] = {}
@@ -48,7 +51,7 @@ class Attachment:
         return list(found.values())
 
     def exited(self, wait_status: int) -> None:
-        """For the root's parent, which alone is always told."""
+        """Record the root's wait status, which only its parent is sure to get."""
         self._wait_status = wait_status
 
     def exit(self, known: Mapping[int, ProcessSample]) -> Exit | None:

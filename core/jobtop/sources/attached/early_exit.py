@@ -1,4 +1,4 @@
-"""A job can be OOM-killed before jobtop has taken one sample, and a counter proves nothing by one reading."""
+"""Makes up a starting sample for a job that ended or was OOM-killed before the first real one."""
 
 from msgspec.structs import replace
 
@@ -6,7 +6,7 @@ from jobtop.sample import CgroupSample, ProcessSample, Sample
 
 
 def with_opening(first: Sample, before: CgroupSample) -> list[Sample]:
-    """The first sample, after one for the job's start if it came too late to stand for that.
+    """The first sample, preceded by one for the job's start if the job has already ended or lost a process.
 
     `before` is jobtop's own cgroup, read just before it started the job there.
     """

@@ -1,4 +1,4 @@
-"""Takes out of an attached tree's sample what is about anyone else, since its recording gets passed on."""
+"""Removes other jobs' data from an attached tree's samples, since its recording gets shared."""
 
 from collections.abc import Collection, Iterator, Mapping
 
@@ -12,25 +12,27 @@ class OwnJob:
     def __init__(self) -> None:
         self._before: CgroupSample | None = None
         self._known: dict[int, ProcessSample] = {}
-        self._homes: set[str] = set()  # the cgroups in which the tree has run
+        self._cgroups: set[str] = set()  # the cgroups in which the tree has run
         self._first = True
 
     def begin(self, cgroup: CgroupSample) -> None:
-        """Tell it how the tree's cgroup stood before the tree was started there."""
+        """Record the state of the tree's cgroup from before the tree was started there."""
         self._before = cgroup
-        self._homes.add(cgroup.path)
+        self._cgroups.add(cgroup.path)
 
     def only(self, sample: Sample, outside: Collection[int]) -> Sample:
-        """`outside` are the pids that are known not to be the tree's."""
+        """The sample without other jobs' data. `outside` are the pids that are known not to be the tree's."""
         self._follow(sample)
-        paths = {path for home in self._homes for path in lineage(home)}
+        paths = {path for cgroup_path in self._cgroups for path in lineage(cgroup_path)}
         shared = frozenset(_nearest(path, paths) for path in sample.outside_cgroups) - {""}
         kills = tuple(self._kills(sample, outside, shared))
         self._first = False
-        if alive := self._homes & {cgroup.path for cgroup in sample.cgroups}:
-            self._homes = alive
+        if alive := self._cgroups & {cgroup.path for cgroup in sample.cgroups}:
+            self._cgroups = alive
         elif sample.changed:
-            self._homes = {p.launch.cgroup for p in self._known.values() if p.launch.cgroup} or self._homes
+            self._cgroups = {
+                p.launch.cgroup for p in self._known.values() if p.launch.cgroup
+            } or self._cgroups
         return replace(
             sample, outside_cgroups=shared, gpus=_own_use(sample.gpus, self._known), oom_kills=kills
         )
@@ -39,11 +41,11 @@ class OwnJob:
         for pid in sample.ended:
             self._known.pop(pid, None)
         self._known.update({process.pid: process for process in sample.changed})
-        self._homes |= {process.launch.cgroup for process in sample.changed if process.launch.cgroup}
+        self._cgroups |= {process.launch.cgroup for process in sample.changed if process.launch.cgroup}
 
     def _kills(self, sample: Sample, outside: Collection[int], shared: Collection[str]) -> Iterator[OomKill]:
         own = {*self._known, *sample.ended} if sample.oom_kills else set()  # a victim is logged as it dies
-        here = [k for k in sample.oom_kills if k.cgroup in self._homes or (not k.cgroup and k.pid in own)]
+        here = [k for k in sample.oom_kills if k.cgroup in self._cgroups or (not k.cgroup and k.pid in own)]
         for kill in self._since_start(here, sample) if self._first else here:
             if kill.pid in outside and kill.pid not in own:
                 yield OomKill(kill.clock, None, "", cgroup=kill.cgroup, foreign=True)
@@ -53,7 +55,10 @@ class OwnJob:
                 yield OomKill(kill.clock, None, "", cgroup=kill.cgroup, limit_cgroup=kill.limit_cgroup)
 
     def _since_start(self, kills: list[OomKill], first: Sample) -> list[OomKill]:
-        """The log dates past kills only roughly, but the counter shows how many came after the start."""
+        """The OOM kills since the job started.
+
+        The log dates past kills only roughly, so the counter decides.
+        """
         past, before = [kill for kill in kills if kill.clock < first.clock], self._before
         now = next((c for c in first.cgroups if before and c.path == before.path), None)
         if before and now and before.oom_kills is not None and now.oom_kills is not None:
@@ -64,12 +69,15 @@ class OwnJob:
 
 
 def _nearest(path: str, among: Collection[str]) -> str:
-    """Another job's cgroup is named for its user and its id. Only where it meets the tree's matters."""
+    """The nearest ancestor in `among`. The rest of another job's path would name its user and its id."""
     return next((above for above in lineage(path) if above in among), "")
 
 
 def _own_use(reading: GpuReading, own: Mapping[int, ProcessSample]) -> GpuReading:
-    """A use with no pid stays: in a container it may be the tree's."""
+    """The reading without other jobs' processes.
+
+    One with no pid stays: in a container it may be the tree's.
+    """
     gpus = tuple(
         replace(gpu, processes=tuple(use for use in gpu.processes if use.pid is None or use.pid in own))
         if gpu.processes

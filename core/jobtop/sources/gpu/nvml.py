@@ -1,4 +1,4 @@
-"""NVIDIA GPUs. The driver's library can hang or crash, so only a child process ever loads it."""
+"""Reads NVIDIA GPUs. The driver's library can hang or crash, so only a child process ever loads it."""
 
 import os
 import signal
@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from jobtop.sample import GpuReading, GpuSample
-from jobtop.sources.gpu.pids import Owners
+from jobtop.sources.gpu.pids import PidChecker
 
 LIBRARY = "libnvidia-ml.so.1"
 
@@ -23,7 +23,7 @@ ANSWER_SECONDS = 2.5
 FIRST_ANSWER_SECONDS = 3.5  # a driver without persistence mode first has to wake each GPU
 
 REPLACE_SECONDS = 60.0  # with no working GPU; only a new child loads a library that was upgraded
-ABSENT_SECONDS = 60.0  # between looks for a driver that is installed but not loaded
+ABSENT_SECONDS = 60.0  # between checks for a driver that is installed but not loaded
 RESTART_SECONDS = (2.0, 4.0, 8.0, 16.0)  # long enough for a tick to show the crash, then cheaper
 REAP_SECONDS = 0.5  # a killed child that takes longer is stuck in the kernel
 
@@ -43,16 +43,16 @@ class Nvml:
     def __init__(self, interval: float) -> None:
         self._period = min(interval, MAX_PERIOD)
         self._child: _Child | None = None
-        self._owners = Owners()
+        self._pids = PidChecker()
         self._answered = threading.Event()
         self._closed = threading.Event()
-        self._keeper = threading.Thread(target=self._keep, name="nvml", daemon=True)
+        self._thread = threading.Thread(target=self._supervise, name="nvml", daemon=True)
         self._reading = GpuReading(pending=True)
         if not _may_have_driver():
             self._publish(_NO_GPUS)
             return
         try:
-            self._keeper.start()
+            self._thread.start()
         except RuntimeError:
             self._publish(GpuReading(fault="jobtop cannot ask it, since no new task can be started"))
 
@@ -62,7 +62,7 @@ class Nvml:
         return child.process.pid if child else None
 
     def reading(self, wait: float = 0) -> GpuReading:
-        """The same object until something changes. It waits only for the first answer."""
+        """The latest reading, which is the same object until it changes. `wait` is for the first one."""
         if wait > 0:
             self._answered.wait(wait)
         return self._reading
@@ -71,10 +71,10 @@ class Nvml:
         self._closed.set()
         if child := self._child:
             child.process.kill()
-        if self._keeper.is_alive():
-            self._keeper.join(REAP_SECONDS)
+        if self._thread.is_alive():
+            self._thread.join(REAP_SECONDS)
 
-    def _keep(self) -> None:
+    def _supervise(self) -> None:
         crashes, pause = 0, 0.0
         while not self._closed.wait(pause):
             started = time.monotonic()
@@ -100,7 +100,7 @@ class Nvml:
             self._child = None
 
     def _poll(self, child: "_Child") -> None:
-        """Returns when this child is of no more use."""
+        """Ask the child for readings until it is of no more use."""
         due = worked = time.monotonic()
         first = True
         while not self._closed.is_set():
@@ -127,7 +127,7 @@ class Nvml:
         elif self._reading.gpus and not reading.gpus:
             self._fail("it no longer shows any GPU")
         else:
-            self._publish(self._owners.checked(reading))
+            self._publish(self._pids.checked(reading))
 
     def _fail(self, fault: str) -> None:
         known = (GpuSample(g.index, g.uuid, g.name, g.instance, g.minor) for g in self._reading.gpus)
@@ -140,7 +140,7 @@ class Nvml:
 
 
 class _Child:
-    """Answers each byte that it is sent with one line of JSON."""
+    """The child process. It answers each byte that it is sent with one line of JSON."""
 
     def __init__(self) -> None:
         binding = find_spec("pynvml")
@@ -161,7 +161,7 @@ class _Child:
         self._socket.send(b"?", socket.MSG_NOSIGNAL)
 
     def answer(self, seconds: float) -> GpuReading | None:
-        """None if it has not come in time. Raises ConnectionError if the child is dead."""
+        """The child's reading, or None if it is late. Raises ConnectionError if the child is dead."""
         self._socket.settimeout(max(seconds, 0.001))  # 0 would mean non-blocking
         while not self._received.endswith(b"\n"):
             try:
@@ -188,7 +188,7 @@ class _Child:
 
 
 def _may_have_driver() -> bool:
-    """Spares a machine without one the child: no device, and no library where the loader looks."""
+    """Whether there is a device, or a library where the loader looks. If not, no child is started."""
     folders = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
     if any(map(os.path.exists, ["/dev/nvidiactl", "/dev/dxg", *(f"{f}/{LIBRARY}" for f in folders)])):
         return True

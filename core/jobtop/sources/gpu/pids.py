@@ -25,7 +25,9 @@ class _Claim:
     check_at: float = 0.0
 
 
-class Owners:
+class PidChecker:
+    """Checks the pids in GPU readings against the processes here."""
+
     def __init__(self, procfs: Procfs | None = None, devices: str = "/dev") -> None:
         self._procfs = procfs or Procfs()
         self._devices = devices
@@ -46,7 +48,7 @@ class Owners:
         for process in gpu.processes:
             if pid := process.pid:
                 claims[pid] = before.get(pid) or _Claim(living[pid])
-            owned = pid and self._stands(claims[pid], living[pid])
+            owned = pid and self._is_valid(claims[pid], living[pid])
             processes.append(process if owned else replace(process, pid=None))
         return replace(gpu, processes=tuple(processes))
 
@@ -57,7 +59,7 @@ class Owners:
             return None
         return None if process.state == "zombie" or process.kernel else process.id
 
-    def _stands(self, claim: _Claim, living: ProcessId | None) -> bool:
+    def _is_valid(self, claim: _Claim, living: ProcessId | None) -> bool:
         if claim.process != living:
             claim.process = None  # whoever takes the pid next does not inherit the memory
         if claim.process is None:

@@ -87,19 +87,19 @@ class Cgroups:
         return tuple(sample for _, sample in self._samples.values() if sample)
 
     def room(self, pid: int) -> int | None:
-        """The lowest limit over a process."""
+        """The lowest memory limit on a process's cgroup and its ancestors."""
         cgroup = membership(Procfs(self._proc), pid)[0]
         samples = [self.read(path, swap=False) for path in (lineage(cgroup) if cgroup else ())]
         return min((sample.limit for sample in samples if sample and sample.limit), default=None)
 
     def read(self, path: str, swap: bool) -> CgroupSample | None:
-        """None if it is out of sight, gone, without the controller, or the machine's root."""
+        """One cgroup, or None if it is hidden or gone, lacks the controller, or is the machine's root."""
         if not (folder := self._folder(path)):
             return None
         return self._read_v1(path, folder, swap) if self._v1 else self._read_v2(path, folder, swap)
 
     def usage(self, path: str) -> Usage | None:
-        """None where `read` gives none, and on v2 before Linux 5.19."""
+        """A cgroup's current and peak usage, or None where `read` gives none and on v2 before Linux 5.19."""
         if not (folder := self._folder(path)):
             return None
         names = ("usage_in_bytes", "max_usage_in_bytes") if self._v1 else ("current", "peak")

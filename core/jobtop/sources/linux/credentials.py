@@ -1,4 +1,4 @@
-"""Who a process runs as, and what it does with signals, from its `status`."""
+"""Reads a process's user, groups and signal masks from its `status`."""
 
 import os
 

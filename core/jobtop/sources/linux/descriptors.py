@@ -47,7 +47,7 @@ def open_files(procfs: Procfs, pid: int) -> Iterator[tuple[str, str]]:
 
 
 def open_under(procfs: Procfs, pid: int, prefix: str | tuple[str, ...]) -> Iterator[str]:
-    """The links to paths that start so."""
+    """The links whose paths start with `prefix`."""
     return (link for link, path in open_files(procfs, pid) if path.startswith(prefix))
 
 
@@ -73,7 +73,7 @@ def gpu_holders_among(procfs: Procfs, processes: Iterable[ProcessId]) -> tuple[P
 
 
 def without_pipe_to_parent(procfs: Procfs, processes: Iterable[ProcessSample]) -> tuple[ProcessId, ...]:
-    """Those that have pipes, of which their parent has none. multiprocessing keeps one to each child."""
+    """The processes that have pipes and share none with their parent, as multiprocessing's children do."""
     found, pipes_of = [], functools.cache(functools.partial(_pipes, procfs))
     for process in processes:
         with contextlib.suppress(PermissionError):
@@ -83,6 +83,6 @@ def without_pipe_to_parent(procfs: Procfs, processes: Iterable[ProcessSample]) -
 
 
 def _pipes(procfs: Procfs, pid: int) -> set[str]:
-    """Besides its standard streams, which any ancestor may have handed down."""
+    """A process's pipes, without its standard streams, which any ancestor may have handed down."""
     others = (path for link, path in open_files(procfs, pid) if not is_standard_stream(link))
     return {path for path in others if path.startswith("pipe:")}

@@ -45,7 +45,7 @@ def read_host(proc: str = "/proc", shm: str = SHM_FOLDER) -> HostSample:
 
 
 def lazily_freed(heap: int, listed: int, files: int) -> int:
-    """Pages given up with MADV_FREE still count as heap, but are listed with the files for reclaim."""
+    """Bytes given up with MADV_FREE. They still count as heap, but are listed with the files for reclaim."""
     return max(0, min(heap, listed - files))
 
 
@@ -62,8 +62,8 @@ def _shm(path: str) -> tuple[int | None, int | None]:
     return (usage.f_blocks - usage.f_bfree) * usage.f_frsize, usage.f_blocks * usage.f_frsize or None
 
 
-def _text(file: str, most: int = 16384) -> bytes:
+def _text(file: str, max_bytes: int = 16384) -> bytes:
     try:
-        return read_file(file, most)
+        return read_file(file, max_bytes)
     except OSError:  # pressure can be off, and /proc can be mounted with only its processes
         return b""

@@ -19,7 +19,10 @@ _MAX_RECORD = 8192
 
 class KernelLog:
     def __init__(self, contained: bool, path: str = "/dev/kmsg") -> None:
-        """`contained`: jobtop is in a pid namespace, where the log's pids mean nothing."""
+        """Open the log.
+
+        `contained` says that jobtop is in a pid namespace, where the log's pids mean nothing.
+        """
         self._contained = contained
         self._context: re.Match[str] | None = None
         self._caught_up = False
@@ -33,7 +36,7 @@ class KernelLog:
         return self._descriptor is not None
 
     def kills(self, now: float) -> tuple[OomKill, ...]:
-        """Those logged since the last call, dated `now`. The first call gives all earlier ones."""
+        """The kills logged since the last call, dated `now`. The first call gives all earlier ones."""
         kills = []
         while record := self._next_record():
             if (b"oom-kill:" in record or b"Killed process" in record) and (kill := self._parse(record, now)):

@@ -15,7 +15,7 @@ class Mount(NamedTuple):
 
 
 def read_mounts(proc: str = "/proc") -> list[Mount]:
-    """In the order of their mounting."""
+    """Every mount, in the order of mounting."""
     mounts = []
     with open(f"{proc}/self/mountinfo", "rb") as lines:
         for line in lines:

@@ -1,5 +1,8 @@
-"""Reads one process from /proc. A process that is gone raises ProcessLookupError, one that is hidden
-raises PermissionError, and a zombie is a state like any other."""
+"""Reads one process from /proc.
+
+One that is gone raises ProcessLookupError, and one that is hidden raises PermissionError. A zombie is a state
+like any other.
+"""
 
 import contextlib
 import functools
@@ -36,18 +39,18 @@ _INNER_PID = re.compile(rb"\nNSpid:(?:\t\d+)+\t(\d+)\n")
 _BLANK = ProcessSample(0, 0.0, 0, "", "idle")
 
 
-def read_file(path: str, most: int = _USUAL_FILE) -> bytes:
-    """A small kernel file in three system calls, where `open` takes six."""
+def read_file(path: str, max_bytes: int = _USUAL_FILE) -> bytes:
+    """Read a small kernel file in three system calls, where `open` takes six."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        return os.read(descriptor, most)
+        return os.read(descriptor, max_bytes)
     finally:
         os.close(descriptor)
 
 
 @functools.cache
 def boot_time(root: str = "/proc") -> float:
-    """Read once: the kernel derives it from the wall clock, and start times must survive a jump in that."""
+    """The time of the boot. It is read once, so that start times survive a jump in the wall clock."""
     try:
         with open(f"{root}/stat", "rb") as lines:
             return next(float(line.split()[1]) for line in lines if line.startswith(b"btime"))
@@ -61,15 +64,15 @@ class Procfs:
         self._boot_time = boot_time(root)
 
     def clock(self) -> float:
-        """Now, on the scale of start times."""
+        """The current time, on the scale of start times."""
         return self._boot_time + time.clock_gettime(time.CLOCK_BOOTTIME)
 
     def pids(self) -> set[int]:
         return set(map(int, filter(str.isdigit, os.listdir(self.root))))
 
-    def read(self, pid: int, name: str, most: int = _USUAL_FILE) -> bytes:
+    def read(self, pid: int, name: str, max_bytes: int = _USUAL_FILE) -> bytes:
         try:
-            return read_file(f"{self.root}/{pid}/{name}", most)
+            return read_file(f"{self.root}/{pid}/{name}", max_bytes)
         except FileNotFoundError:
             raise ProcessLookupError(pid) from None
 
@@ -83,7 +86,7 @@ class Procfs:
         raise ProcessLookupError(pid)
 
     def stat(self, pid: int, before: ProcessSample | None = None) -> ProcessSample:
-        """What `stat` says, with the other fields kept from `before` if that is the same process."""
+        """A process's `stat`, with the other fields kept from `before` if that is the same process."""
         return self.parse_stat(pid, self.read_stat(pid), before)
 
     def read_stat(self, pid: int, folder: str = "") -> bytes:
@@ -143,7 +146,7 @@ class Procfs:
         )
 
     def inner_pid(self, pid: int) -> int | None:
-        """The pid by which it knows itself, if it is in a pid namespace below jobtop's."""
+        """A process's pid in its own namespace, or None if that is jobtop's."""
         inner = _INNER_PID.search(self.status(pid))
         return int(inner[1]) if inner else None
 
@@ -156,7 +159,7 @@ class Procfs:
                 continue
 
     def current(self, process: ProcessId) -> ProcessSample | None:
-        """Its `stat` now, or None if it has been reaped, whoever has its pid."""
+        """A process's `stat` now, or None if it has been reaped, even if its pid has been reused."""
         try:
             found = self.stat(process.pid)
         except ProcessLookupError:
@@ -190,7 +193,7 @@ class Procfs:
                 return
 
     def live_thread(self, pid: int) -> int | None:
-        """A thread other than the main one."""
+        """The id of a thread other than the main one, if there is any."""
         try:
             return next((thread for thread in self.threads(pid) if thread != pid), None)
         except ProcessLookupError:
@@ -203,7 +206,10 @@ class Procfs:
             raise ProcessLookupError(pid) from None
 
     def _wait_status(self, pid: int, fields: list[bytes]) -> int | None:
-        """Without ptrace access the kernel reports 0, which would make a crash look like success."""
+        """A zombie's wait status.
+
+        Without ptrace access the kernel shows 0, which is not taken for success.
+        """
         if len(fields) < 50:
             return None
         status = int(fields[49])

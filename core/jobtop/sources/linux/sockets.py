@@ -19,7 +19,7 @@ _NETLINK_SOCK_DIAG, _BY_FAMILY, _REQUEST, _SHOW_PEER, _PEER, _ANY = 4, 20, 1, 4,
 
 @dataclass
 class Sockets:
-    """Each is known by its inode."""
+    """The sockets of one network namespace, by inode."""
 
     listening: set[int] = field(default_factory=set)
     internal: set[int] = field(default_factory=set)  # multiprocessing's listeners, known only to its job
@@ -34,7 +34,7 @@ class Sockets:
 
 
 class SocketTables:
-    """Reads each namespace once, so it serves for one look."""
+    """The socket tables of each namespace. They are read once, so make a new one for each pass."""
 
     def __init__(self, procfs: Procfs) -> None:
         self._root = procfs.root

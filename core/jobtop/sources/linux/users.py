@@ -13,7 +13,7 @@ _names: dict[int, str] = {}  # the first answer stands, since processes are sele
 
 
 def user_name(uid: int) -> str:
-    """A user that the system cannot name, or not within a few seconds, goes by number."""
+    """A user's name, or the uid as text if the system cannot name it within a few seconds."""
     if uid not in _names:
         within(TIMEOUT_SECONDS, functools.partial(_look_up, uid))
     return _names.setdefault(uid, str(uid))
@@ -40,7 +40,7 @@ def find_user(name_or_uid: str) -> str:
 
 
 class Users:
-    """Names that never keep a tick waiting: a number stands in until the answer comes."""
+    """User names for the tick, which never waits: the uid stands in until the answer comes."""
 
     def __init__(self) -> None:
         self._lookups: Background[int, str] = Background()

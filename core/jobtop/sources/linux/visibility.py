@@ -8,7 +8,7 @@ HOST_PID_NAMESPACE = 0xEFFFFFFC  # the kernel's fixed inode number for it
 
 
 def pid_namespace(proc: str = "/proc") -> int | None:
-    """jobtop's own."""
+    """The inode of jobtop's own pid namespace."""
     try:
         return os.stat(f"{proc}/self/ns/pid").st_ino
     except OSError:

@@ -1,4 +1,4 @@
-"""Reads what a few processes wait on. It is slow, so the analysis names those that it needs."""
+"""Reads what possible orphans wait on. It is slow, so the analysis names the processes that it needs."""
 
 import contextlib
 import functools
@@ -20,10 +20,10 @@ from jobtop.sources.linux.sockets import Sockets, SocketTables, socket_inodes, u
 from jobtop.sources.linux.syscalls import FUTEX_PRIVATE, kernel_function, read_memory, read_syscall
 from jobtop.sources.probes.thread_idle import IdleTimes
 
-LOOK_SECONDS = 10
-SOONEST_SECONDS = 2  # between looks, when a new process is asked about
-BLOCKED_SECONDS = 60  # between looks, when none of them has run lately: to find a pipe's holders is slow
-WATCH_SECONDS = 0.25  # for which a look watches whether a process writes
+READ_SECONDS = 10
+MIN_GAP_SECONDS = 2  # between reads, when a new process is asked about
+BLOCKED_SECONDS = 60  # between reads, when none of them has run lately: to find a pipe's holders is slow
+WATCH_SECONDS = 0.25  # for which a read watches whether a process writes
 WAIT_SECONDS, POLL_SECONDS = 5, 0.005
 
 _WRITTEN = re.compile(rb"\n(?:wchar|write_bytes): (\d+)")
@@ -39,7 +39,7 @@ class _End(NamedTuple):
 
 
 class EvidenceReader:
-    """Keeps the readings fresh, off the tick."""
+    """Keeps the evidence on some processes fresh, off the tick."""
 
     def __init__(self) -> None:
         self._procfs = Procfs()
@@ -47,7 +47,7 @@ class EvidenceReader:
         self._evidence: tuple[OrphanEvidence, ...] = ()
         self._asked: set[ProcessId] = set()
         self._reading = False
-        self._looked = -float("inf")
+        self._last_read = -float("inf")
 
     def read(self, processes: Collection[ProcessId], wait: bool) -> tuple[OrphanEvidence, ...]:
         if not processes:
@@ -55,9 +55,9 @@ class EvidenceReader:
             return ()
         deadline = time.monotonic() + WAIT_SECONDS * wait
         self._collect(deadline)
-        gap = self._gap() if self._asked.issuperset(processes) else SOONEST_SECONDS
-        if not self._reading and (wait or time.monotonic() - self._looked >= gap):
-            self._asked, self._reading, self._looked = set(processes), True, time.monotonic()
+        gap = self._gap() if self._asked.issuperset(processes) else MIN_GAP_SECONDS
+        if not self._reading and (wait or time.monotonic() - self._last_read >= gap):
+            self._asked, self._reading, self._last_read = set(processes), True, time.monotonic()
             self._reads.submit(None, functools.partial(read_evidence, self._procfs, self._asked))
             self._collect(deadline)
         return self._evidence
@@ -68,7 +68,7 @@ class EvidenceReader:
     def _gap(self) -> float:
         lately = self._procfs.clock() - BLOCKED_SECONDS
         at_rest = all(evidence.last_ran and evidence.last_ran < lately for evidence in self._evidence)
-        return BLOCKED_SECONDS if at_rest else LOOK_SECONDS
+        return BLOCKED_SECONDS if at_rest else READ_SECONDS
 
     def _collect(self, deadline: float) -> None:
         while self._reading:
@@ -83,27 +83,29 @@ class EvidenceReader:
 def read_evidence(
     procfs: Procfs, processes: Collection[ProcessId], watch: float = WATCH_SECONDS
 ) -> tuple[OrphanEvidence, ...]:
-    """One reading for each of them. That of a process which has ended, or may not be read, is blank."""
+    """The evidence on each process. It is blank for one that has ended or may not be read."""
     written = {}
     for process in processes:
         with contextlib.suppress(OSError):
             written[process] = _written(procfs, process.pid)[0]
     time.sleep(watch)
-    look, found = _Look(procfs), {process: OrphanEvidence(process) for process in sorted(processes)}
+    inspector, found = _Inspector(procfs), {process: OrphanEvidence(process) for process in sorted(processes)}
     for process, before in written.items():
         with contextlib.suppress(OSError):
             if now := procfs.current(process):
-                found[process] = look.at(now, before)
+                found[process] = inspector.inspect(now, before)
     return tuple(found.values())
 
 
-class _Look:
+class _Inspector:
+    """One pass over some processes, which reads each shared table once."""
+
     def __init__(self, procfs: Procfs) -> None:
         self._procfs, self._idle_times = procfs, IdleTimes(procfs)
         self._sockets = SocketTables(procfs)
         self._holders: Holders | None = None  # of every process, so it is read only if needed
 
-    def at(self, process: ProcessSample, written_before: int) -> OrphanEvidence:
+    def inspect(self, process: ProcessSample, written_before: int) -> OrphanEvidence:
         procfs, pid = self._procfs, process.pid
         files = dict(open_files(procfs, pid))
         own = {link: path for link, path in files.items() if not is_standard_stream(link)}
@@ -140,7 +142,7 @@ class _Look:
     def _wait(
         self, process: ProcessSample, thread: int, files: dict[str, str]
     ) -> tuple[ThreadState, list[_End]]:
-        """What it waits for, and the ends whose holders could wake it."""
+        """A thread's state, and the ends whose holders could wake it."""
         state = self._procfs.stat_fields(process.pid, f"task/{thread}/")[0]
         if state != b"S":
             return "stopped" if state == b"T" else "running", []
@@ -183,7 +185,7 @@ class _Look:
 
 
 def _blocked_ends(function: str, files: dict[str, str]) -> tuple[ThreadState, list[_End]]:
-    """Where the descriptor is not known, `files` has all of them, and each that fits counts."""
+    """The ends that could wake a thread. If its descriptor is unknown, each of `files` that fits counts."""
     if function.endswith(("pipe_read", "pipe_write")):
         reads = function.endswith("read")
         own, other = (READ, WRITE) if reads else (WRITE, READ)
@@ -213,7 +215,7 @@ def _blocked_in(procfs: Procfs, pid: int, thread: int) -> tuple[str, tuple[int, 
 
 
 def _end_of_sleep(procfs: Procfs, pid: int, began: float) -> float | None:
-    """For nanosleep, clock_nanosleep, and the select with which Python slept before 3.11."""
+    """When the main thread's nanosleep ends, or the select with which Python slept before 3.11."""
     function, arguments = _blocked_in(procfs, pid, pid)
     with contextlib.suppress(OSError, IndexError, OverflowError, struct.error):
         if "nanosleep" in function:
@@ -234,7 +236,7 @@ def _is_output(link: str, path: str) -> bool:
 
 
 def _written(procfs: Procfs, pid: int) -> tuple[int, int]:
-    """Through any descriptor, and to storage. A fork starts both at 0."""
+    """Bytes written through any descriptor, and to storage. A fork starts both at 0."""
     written, stored = map(int, _WRITTEN.findall(procfs.read(pid, "io")) or (0, 0))
     return written, stored
 

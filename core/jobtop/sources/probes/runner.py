@@ -1,4 +1,4 @@
-"""Looks for what dead jobs leave behind: seldom, off the tick, and only when there is a reason to."""
+"""Runs the slow probes: seldom, off the tick, and only when there is a reason to."""
 
 import functools
 import time
@@ -22,8 +22,8 @@ from jobtop.sources.probes.wait_targets import (
 )
 from jobtop.sources.process.table import ProcessTable
 
-LOOK_SECONDS = 10
-LOOKS = 4  # at least, in the time that a launcher or a stall is given
+PROBE_SECONDS = 10
+MIN_PROBES = 4  # in the time that a launcher or a stall is given
 WAITS_PART = 0.1  # of `stall_after`, between two reads of the same quiet processes
 WAIT_SECONDS, POLL_SECONDS = 5, 0.002
 
@@ -39,36 +39,38 @@ class TraceReader:
         self._traces = Traces(waits=(), parent_waits=(), unconnected=())
         self._quiet = QuietProcesses(config.stall_after)
         self._quiet_ids: set[ProcessId] = set()
-        self._looked_back = False
+        self._backdated = False
         self._zombie_after = config.zombie_after
         self._new_zombies: dict[int, float] = {}  # with when each was first seen
-        self._waits_seconds = min(LOOK_SECONDS, config.launcher_after / LOOKS, config.stall_after / LOOKS)
+        self._waits_seconds = min(
+            PROBE_SECONDS, config.launcher_after / MIN_PROBES, config.stall_after / MIN_PROBES
+        )
         self._waits_due = self._waits_read = 0.0
         self._helpers: set[ProcessId] = set()
         self._due = 0.0
 
-    def read(self, now: float, sweep: ProcessTable, gpus: GpuReading, wait: bool) -> Traces:
-        """The same object for as long as nothing changes. With `wait`, it waits for fresh answers."""
-        processes = sweep.processes
-        self._quiet.credit(sweep.ended.values())
+    def read(self, now: float, table: ProcessTable, gpus: GpuReading, wait: bool) -> Traces:
+        """The latest traces, which are the same object until they change. `wait` waits for fresh ones."""
+        processes = table.processes
+        self._quiet.credit(table.ended.values())
         if wait:
             self._collect(now + WAIT_SECONDS)
         if not self._due:  # from here on, jobtop sees for itself who runs
             everyone = list(processes.values())
             self._submit("resting", lambda: resting_threads(self._procfs, everyone, self._stall_after))
         if wait or now >= self._due:
-            self._due = now + LOOK_SECONDS
-            self._look(now, processes, gpus)
-        if self._traces.resting and not self._looked_back:
-            self._quiet.look_back(self._traces.resting)
-            self._looked_back, self._waits_due = True, now
-        zombies_linger = self._zombies_linger(now, sweep)
+            self._due = now + PROBE_SECONDS
+            self._probe(now, processes, gpus)
+        if self._traces.resting and not self._backdated:
+            self._quiet.backdate(self._traces.resting)
+            self._backdated, self._waits_due = True, now
+        zombies_linger = self._zombies_linger(now, table)
         if wait or now >= self._waits_due:
             self._waits_due = now + self._waits_seconds
-            self._look_at_waits(now, processes, wait)
-            self._look_at_parents(processes)
+            self._probe_waits(now, processes, wait)
+            self._probe_parents(processes)
         elif zombies_linger:
-            self._look_at_parents(processes)
+            self._probe_parents(processes)
         self._collect(now + WAIT_SECONDS if wait else now)
         return self._traces
 
@@ -78,7 +80,7 @@ class TraceReader:
         if self._shm:
             self._shm.close()
 
-    def _look(self, now: float, processes: Mapping[int, ProcessSample], gpus: GpuReading) -> None:
+    def _probe(self, now: float, processes: Mapping[int, ProcessSample], gpus: GpuReading) -> None:
         if self._shm:
             self._submit("shm_files", functools.partial(self._shm.files, now))
         if any(gpu.used for gpu in gpus.gpus):
@@ -90,10 +92,10 @@ class TraceReader:
             due = [helpers[id] for id in helpers.keys() & {*new, *(self._traces.unpiped or ())}]
             self._submit("unpiped", functools.partial(without_pipe_to_parent, self._procfs, due))
         self._helpers = set(helpers)
-        if question := self._squeue.question(now, processes.values()):
-            self._submit("slurm_jobs", question)
+        if query := self._squeue.query(now, processes.values()):
+            self._submit("slurm_jobs", query)
 
-    def _look_at_waits(self, now: float, processes: Mapping[int, ProcessSample], wait: bool) -> None:
+    def _probe_waits(self, now: float, processes: Mapping[int, ProcessSample], wait: bool) -> None:
         quiet = self._quiet.find(now, processes)
         ids = {process.id for process in quiet}
         is_due = wait or ids - self._quiet_ids or now - self._waits_read >= WAITS_PART * self._stall_after
@@ -106,17 +108,17 @@ class TraceReader:
 
             self._submit("unconnected", functools.partial(unconnected_among, self._procfs, launchers))
 
-    def _zombies_linger(self, now: float, sweep: ProcessTable) -> bool:
-        """Whether one has outlasted a tick, as few do, and will soon be overdue."""
+    def _zombies_linger(self, now: float, table: ProcessTable) -> bool:
+        """Whether a zombie has outlasted a tick, as few do, and will soon be overdue."""
         lingering = {
             pid: seen
             for pid, seen in self._new_zombies.items()
-            if pid in sweep.processes and now - seen < self._zombie_after
+            if pid in table.processes and now - seen < self._zombie_after
         }
-        self._new_zombies = {pid: now for pid, p in sweep.changed.items() if p.state == "zombie"} | lingering
+        self._new_zombies = {pid: now for pid, p in table.changed.items() if p.state == "zombie"} | lingering
         return bool(lingering)
 
-    def _look_at_parents(self, processes: Mapping[int, ProcessSample]) -> None:
+    def _probe_parents(self, processes: Mapping[int, ProcessSample]) -> None:
         parents, children = parents_of_zombies(processes)
         if parents or self._traces.parent_waits:
             self._submit_waits("parent_waits", parents, [*parents, *children])
@@ -142,7 +144,7 @@ class TraceReader:
 
 
 def _may_have_inherited(process: ProcessSample, processes: Mapping[int, ProcessSample]) -> bool:
-    """Only a fork inherits the driver's descriptors, and one that is still its parent's copy is no stray."""
+    """Whether it may hold inherited GPU descriptors: it is a fork, and its parent has gone or execed."""
     if not process.forked or not process.stack:  # without its stack, its descriptors are denied too
         return False
     parent = processes.get(process.ppid)

@@ -30,18 +30,18 @@ _MAPPED = re.compile(rb" (\d+) +%b/" % SHM_FOLDER.encode())
 
 
 class Shm:
-    def __init__(self, procfs: Procfs, worth_a_look: int) -> None:
-        self._procfs, self._worth_a_look = procfs, worth_a_look
+    def __init__(self, procfs: Procfs, min_total: int) -> None:
+        self._procfs, self._min_total = procfs, min_total
         self._files: tuple[ShmFile, ...] = ()
-        self._holders: list[int] = []  # at the last look; asking them first usually spares all the others
+        self._holders: list[int] = []  # at the last scan; asking them first usually spares all the others
         self._due = 0.0
         self._opens: Opens | None = None
 
     def files(self, now: float) -> tuple[ShmFile, ...]:
-        """It can block, since `maps` takes the memory lock of its process."""
+        """The large files. This can block, since `maps` takes the memory lock of its process."""
         if now >= self._due:
             started = time.thread_time()
-            self._files = self._look()
+            self._files = self._scan()
             self._due = now + (time.thread_time() - started) / CPU_SHARE
         else:
             self._files = tuple(file for file in self._files if os.path.lexists(file.path))
@@ -60,11 +60,11 @@ class Shm:
         opened = self._opens.among(unused, now) if self._opens else set()
         return tuple(replace(file, opened=True) if file.path in opened else file for file in self._files)
 
-    def _look(self) -> tuple[ShmFile, ...]:
+    def _scan(self) -> tuple[ShmFile, ...]:
         found = (entry for entry in itertools.islice(_entries(), MAX_ENTRIES) if _size(entry[1]) >= MIN_SIZE)
         by_inode = {status.st_ino: (path, status) for path, status in found}
         large = heapq.nlargest(MAX_FILES, by_inode.values(), key=lambda entry: _size(entry[1]))
-        if sum(_size(status) for _, status in large) < self._worth_a_look:
+        if sum(_size(status) for _, status in large) < self._min_total:
             return ()
         unheld, denied = self._unheld({status.st_ino for _, status in large})
         named: set[str] = set()
@@ -93,7 +93,7 @@ class Shm:
         return tuple(files)
 
     def _unheld(self, inodes: set[int]) -> tuple[set[int], set[int]]:
-        """Also returns the users who have a process that could not be looked into."""
+        """The inodes that no process holds, and the users who have a process that could not be read."""
         denied, holders = set(), []
         for pid in dict.fromkeys([*self._holders, *self._procfs.pids()]):
             if not inodes:
@@ -138,5 +138,5 @@ def _entries() -> Iterator[tuple[str, os.stat_result]]:
 
 
 def _size(status: os.stat_result) -> int:
-    """What it takes, which for a sparse file is less than its length."""
+    """The space that a file takes, which for a sparse file is less than its length."""
     return status.st_blocks * 512

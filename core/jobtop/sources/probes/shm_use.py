@@ -13,7 +13,7 @@ from jobtop.sources.linux.host import SHM_FOLDER
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import MINUTE
 
-FIRST_WATCH_SECONDS = 1.2  # a command that looks only once would otherwise see no open at all
+FIRST_WATCH_SECONDS = 1.2  # a command that samples only once would otherwise see no open at all
 REMEMBERED_SECONDS = 10 * MINUTE
 MAX_TEXT = 1 << 17  # of a command line or an environment
 
@@ -25,7 +25,7 @@ _PAST = re.compile(r"(?<![^\0])OLDPWD=[^\0]*")
 
 
 class Opens:
-    """Watches files with inotify. Each watch fires once between two looks, so a reader pays nothing."""
+    """Watches files with inotify. Each watch fires once between two checks, so a reader pays nothing."""
 
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None)
@@ -34,7 +34,7 @@ class Opens:
         self._opened: dict[str, float] = {}
 
     def among(self, paths: Collection[str], now: float) -> set[str]:
-        """Those that were opened lately. One that cannot be watched counts as not opened."""
+        """The paths that were opened recently. One that cannot be watched counts as not opened."""
         if self._descriptor < 0:
             return set()
         self._read(now)
@@ -65,7 +65,7 @@ class Opens:
 
 
 def named_among(procfs: Procfs, owners: Mapping[str, int]) -> set[str]:
-    """Of these paths with their owners, those that a process names, or whose folder it names or works in."""
+    """The paths that a process names, or whose folder it names or works in. `owners` has each one's uid."""
     by_entry: dict[str, list[str]] = {}
     for path in owners:
         by_entry.setdefault(path.split("/")[3], []).append(path)
@@ -91,7 +91,7 @@ def named_among(procfs: Procfs, owners: Mapping[str, int]) -> set[str]:
 
 
 def _places(procfs: Procfs, pid: int) -> Iterator[str]:
-    """Nothing of its environment is kept."""
+    """Text in which a process may name a file: its working folder, its environment and its open files."""
     with contextlib.suppress(OSError):
         yield os.readlink(f"{procfs.root}/{pid}/cwd")
         yield _PAST.sub("", _text(procfs, pid, "environ"))
@@ -99,7 +99,7 @@ def _places(procfs: Procfs, pid: int) -> Iterator[str]:
 
 
 def _works_in_shm(procfs: Procfs, pid: int, arguments: str) -> bool:
-    """A shell that someone left there has no operand, and does not count."""
+    """Whether a process works in /dev/shm. A shell left there has no operand, and does not count."""
     words = [word.rstrip("/") for word in re.split("[\0=]", arguments)[1:] if word[:1] not in {"", "-"}]
     return SHM_FOLDER in words or (bool(words) and os.readlink(f"{procfs.root}/{pid}/cwd") == SHM_FOLDER)
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 
 from jobtop.sample import ProcessSample, SlurmJob
 
-SOONEST_SECONDS = 30  # between questions, even after a job has come or gone
+MIN_GAP_SECONDS = 30  # between queries, even after a job has come or gone
 ROUTINE_SECONDS = 10 * 60  # while nothing here changes, only a job's time limit can
 TIMEOUT_SECONDS = 20
 SHOWN_ID_SECONDS = 3  # a person is waiting for a plan
@@ -27,14 +27,14 @@ class Squeue:
         # Slurm's manual warns against calling it from a prolog or an epilog, which is told what it needs.
         self._context = os.environ.get("SLURM_SCRIPT_CONTEXT")
         self._asked_about: tuple[set[str], set[int]] = set(), set()
-        self._soonest = self._routine = 0.0
+        self._earliest = self._routine = 0.0
         self._answers: dict[str, SlurmJob] = {}
         self._running: subprocess.Popen[str] | None = None
 
-    def question(
+    def query(
         self, now: float, processes: Iterable[ProcessSample]
     ) -> Callable[[], dict[str, SlurmJob]] | None:
-        """A call that may block, if it is time for one."""
+        """A blocking call that asks Slurm, or None if none is due."""
         if self._context:
             return self._in_script
         jobs, steps = set(), set()
@@ -44,12 +44,12 @@ class Squeue:
             elif process.name == "slurmstepd":
                 steps.add(process.pid)
         jobs = {job for job in jobs if job.isascii() and job.isdecimal() and 0 < int(job) < 1 << 31}
-        news = not jobs <= self._asked_about[0] or not steps >= self._asked_about[1]
+        changed = not jobs <= self._asked_about[0] or not steps >= self._asked_about[1]
         unsettled = not steps and not all(job in self._answers and self._answers[job].ended for job in jobs)
-        if not jobs or now < self._soonest or not (news or unsettled or now >= self._routine):
+        if not jobs or now < self._earliest or not (changed or unsettled or now >= self._routine):
             return None
         self._asked_about = jobs, steps
-        self._soonest = now + SOONEST_SECONDS * random.uniform(1, 2)
+        self._earliest = now + MIN_GAP_SECONDS * random.uniform(1, 2)
         self._routine = now + ROUTINE_SECONDS * random.uniform(1, 2)
         return functools.partial(self._ask, sorted(jobs)[:MAX_JOBS])
 
@@ -62,16 +62,19 @@ class Squeue:
         return {job: SlurmJob(ended=True)} if job and self._context == "epilog_slurmd" else {}
 
     def _ask(self, jobs: list[str]) -> dict[str, SlurmJob]:
-        """With no answer nothing is known, and an old answer is not kept: the job may have been requeued."""
+        """Each job's state, or nothing if Slurm does not answer.
+
+        Old answers are dropped: a job may be requeued.
+        """
         rows = self._rows(jobs, "%A %T %e", _ROW, TIMEOUT_SECONDS)
         self._answers = {}
         if rows is not None:
-            told = {
+            reported = {
                 row[0]: SlurmJob(bool(_ENDED.match(row[1])), float(row[2]) if row[2].isdecimal() else None)
                 for row in rows
             }
             # Slurm forgets a job a few minutes after it ends.
-            self._answers = {job: told.get(job, SlurmJob(ended=True)) for job in jobs}
+            self._answers = {job: reported.get(job, SlurmJob(ended=True)) for job in jobs}
         return self._answers
 
     def shown_id(self, job: str) -> str | None:
@@ -108,12 +111,12 @@ class Squeue:
             return None
         with running:
             try:
-                output, complaint = running.communicate(timeout=seconds)
+                output, errors = running.communicate(timeout=seconds)
             except subprocess.TimeoutExpired:
                 running.kill()
                 return None
         if running.returncode:
-            return [] if "Invalid job id specified" in complaint else None
+            return [] if "Invalid job id specified" in errors else None
         # A job with no row counts as ended, so what a site's wrapper prints must not pass for rows.
         lines = output.splitlines()
         return [line.split() for line in lines] if all(map(row.fullmatch, lines)) else None

@@ -44,6 +44,8 @@ def resting_threads(
 
 
 class IdleTimes:
+    """Dates sleeping threads. Each CPU's clock is read once, so make a new one for each pass."""
+
     def __init__(self, procfs: Procfs) -> None:
         self._procfs = procfs
         self._own: dict[int, tuple[float, _Times]] = {}  # by CPU, jobtop's own times and when they were read
@@ -56,7 +58,7 @@ class IdleTimes:
         return [found for thread in threads if (found := self.thread(process, thread))]
 
     def thread(self, process: ProcessSample, thread: int) -> RestingThread | None:
-        """None if it is awake, or if the kernel does not say."""
+        """When a thread last ran, or None if it is awake or the kernel does not say."""
         procfs, task = self._procfs, f"task/{thread}/"
         with contextlib.suppress(OSError):
             times = _times(procfs.read(process.pid, f"{task}sched"))
@@ -77,7 +79,7 @@ class IdleTimes:
         return None
 
     def _own_times(self, cpu: int) -> tuple[float, _Times]:
-        """Each CPU's clock leaves out its own interrupts and stolen time, and can be read only on it."""
+        """The time now and jobtop's times on a CPU, whose clock is its own and can be read only on it."""
         if cpu not in self._own:
             allowed = os.sched_getaffinity(0)
             os.sched_setaffinity(0, {cpu})  # of this thread alone

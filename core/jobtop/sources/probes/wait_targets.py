@@ -21,7 +21,7 @@ class _Mark(NamedTuple):
 
 
 class QuietProcesses:
-    """Those that have worked, or whose ended children did, and that now hardly run."""
+    """Finds the processes that have worked, or whose ended children did, and that now hardly run."""
 
     def __init__(self, stall_after: float) -> None:
         self._stall_after = stall_after
@@ -33,18 +33,18 @@ class QuietProcesses:
             if cpu := process.cpu_seconds + self._inherited.pop(process.pid, 0):
                 self._inherited[process.ppid] = self._inherited.get(process.ppid, 0) + cpu
 
-    def look_back(self, resting: Iterable[RestingThread]) -> None:
-        """Learn of those that were quiet before jobtop started."""
+    def backdate(self, resting: Iterable[RestingThread]) -> None:
+        """Backdate the processes that were quiet before jobtop started."""
         for thread in resting:
             if (mark := self._marks.get(thread.process)) and thread.last_ran < mark.clock:
                 self._marks[thread.process] = mark._replace(clock=thread.last_ran)
 
     def find(self, now: float, processes: Mapping[int, ProcessSample]) -> list[ProcessSample]:
         self._inherited = {pid: cpu for pid, cpu in self._inherited.items() if pid in processes}
-        least, marks, quiet = MIN_CPU_PART * self._stall_after, {}, []
+        min_cpu, marks, quiet = MIN_CPU_PART * self._stall_after, {}, []
         for process in processes.values():
             cpu = process.cpu_seconds + self._inherited.get(process.pid, 0)
-            if cpu < least or process.state == "zombie" or process.read_bytes is None:
+            if cpu < min_cpu or process.state == "zombie" or process.read_bytes is None:
                 continue
             mark = self._marks.get(process.id)
             if not mark or cpu - mark.cpu_seconds > QUIET_SHARE * (self._stall_after + now - mark.clock):
@@ -60,7 +60,7 @@ class QuietProcesses:
 def with_relatives(
     chosen: Collection[ProcessSample], processes: Mapping[int, ProcessSample]
 ) -> list[ProcessSample]:
-    """With their sessions, their children and their ancestors. Pid 1 is everyone's parent, so not its."""
+    """The chosen processes with their sessions, children and ancestors. Pid 1's children are left out."""
     sessions, parents = {process.session for process in chosen}, {process.pid for process in chosen} - {1}
     ancestors: set[int] = set()
     for process in chosen:
@@ -76,7 +76,7 @@ def with_relatives(
 def parents_of_zombies(
     processes: Mapping[int, ProcessSample],
 ) -> tuple[list[ProcessSample], list[ProcessSample]]:
-    """Those that have living children too, and those children."""
+    """The parents of zombies that have living children too, and those children."""
     parents = {process.ppid for process in processes.values() if process.state == "zombie"}
     children = _living(process for process in processes.values() if process.ppid in parents)
     return [processes[pid] for pid in {child.ppid for child in children} if pid in processes], children

@@ -33,25 +33,25 @@ class _Thread(NamedTuple):
 def read_waits(
     procfs: Procfs, waiters: Iterable[ProcessSample], relatives: Collection[ProcessSample]
 ) -> tuple[Wait, ...]:
-    """`relatives` includes the waiters. A process that may not be looked into gets no entry."""
-    family, waits = _Family(procfs, relatives), []
+    """The waits of each waiter that may be read. `relatives` includes the waiters."""
+    group, waits = _Relatives(procfs, relatives), []
     for process in waiters:
         with contextlib.suppress(OSError):
-            waits += family.waits(process)
+            waits += group.waits(process)
     return tuple(waits)
 
 
 def unconnected_among(procfs: Procfs, processes: Collection[ProcessSample]) -> tuple[ProcessId, ...]:
-    """Those that have no TCP connection, except to themselves."""
-    family, found = _Family(procfs, processes), []
+    """The processes that have no TCP connection, except to themselves."""
+    group, found = _Relatives(procfs, processes), []
     for process in processes:
         with contextlib.suppress(OSError):
-            if not family.is_connected(process.pid):
+            if not group.is_connected(process.pid):
                 found.append(process.id)
     return tuple(found)
 
 
-class _Family:
+class _Relatives:
     def __init__(self, procfs: Procfs, processes: Collection[ProcessSample]) -> None:
         self._procfs, self._sockets = procfs, SocketTables(procfs)
         self._files: dict[int, dict[int, str]] = {}  # by pid and descriptor
@@ -103,7 +103,7 @@ class _Family:
         ]
 
     def _threads(self, pid: int) -> list[_Thread]:
-        """The living ones, the oldest first."""
+        """A process's living threads, the oldest first."""
         threads = []
         for thread in self._procfs.threads(pid):
             with contextlib.suppress(ProcessLookupError):
@@ -153,7 +153,7 @@ class _Family:
         return [("event-timer" if call.name == "epoll" else "timer", ())]
 
     def _descriptors(self, pid: int, call: Call) -> Collection[int]:
-        """Those that it waits on, or where the kernel does not say, those that it may wait on."""
+        """The descriptors that a call waits on, or may wait on where the kernel does not say."""
         files = self._files[pid]
         if call.descriptors is not None:
             return self._with_watched(pid, call.descriptors)
@@ -167,7 +167,7 @@ class _Family:
         return [number for number in others if files[number].startswith(("pipe:", "socket:", "anon_inode:"))]
 
     def _with_watched(self, pid: int, numbers: Iterable[int]) -> set[int]:
-        """An epoll descriptor stands for all that it watches."""
+        """The descriptors, with all that any epoll among them watches."""
         found, unvisited = set(), list(numbers)
         while unvisited:
             if (number := unvisited.pop()) not in found:
@@ -178,7 +178,7 @@ class _Family:
         return found
 
     def _cause(self, pid: int, number: int, writes: bool) -> _Cause | None:
-        """None if only the process itself can make this descriptor ready."""
+        """What can make a descriptor ready, or None if only the process itself can."""
         path = self._files[pid].get(number, "")
         if path.startswith("pipe:"):
             return _between(pid, self._holders.of(path, READ if writes else WRITE), "input")
@@ -211,7 +211,10 @@ class _Family:
         return tuple(sorted(set(self._socket_holders({tcp.get(inode) for inode in own} - own))))
 
     def _lock_holders(self, pid: int) -> tuple[int, ...]:
-        """/proc/locks lists each lock's holder, and below it those that wait."""
+        """The pids that hold the file locks for which a process waits.
+
+        /proc/locks lists waiters below a holder.
+        """
         with open(f"{self._procfs.root}/locks", "rb") as locks:
             holder, holders = 0, set()
             for arrow, owner in _BLOCKED_LOCK.findall(locks.read()):

@@ -16,7 +16,10 @@ def _cpu_clock(pid: int) -> int:
 
 
 class Activity:
-    """Where a sandbox lacks the clocks or fakes the last pid, every process counts as having run."""
+    """Watches each process's CPU clock.
+
+    Where a sandbox lacks the clocks, every process counts as having run.
+    """
 
     def __init__(self, procfs: Procfs) -> None:
         self._procfs = procfs
@@ -31,7 +34,10 @@ class Activity:
         return self._has_last_pid
 
     def watch(self, pid: int) -> None:
-        """Call before reading a new process, so that whatever it does next is noticed."""
+        """Start watching a new process.
+
+        Call it before reading that, so that whatever it does next is noticed.
+        """
         try:
             self._readings[_cpu_clock(pid)] = (
                 time.clock_gettime_ns(_cpu_clock(pid)) if self._has_clocks else 0
@@ -94,7 +100,7 @@ class Activity:
             return False
 
     def _last_pid_works(self) -> bool:
-        """A new thread takes a pid, so a true figure moves past it."""
+        """Whether /proc/loadavg has the true last pid, which a new thread must move."""
         try:
             before = self._last_pid()
             thread = threading.Thread()

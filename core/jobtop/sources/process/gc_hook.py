@@ -1,4 +1,4 @@
-"""Finds the advert of jobtop's GC hook in a process. The process wrote it, so nothing in it is trusted."""
+"""Finds the advertisement of jobtop's GC hook in a process. The process wrote it, so it is not trusted."""
 
 import os
 import stat
@@ -15,8 +15,8 @@ _SIZE = 256
 _Count = Annotated[int, Meta(ge=0, le=1 << 62)]
 
 
-class Advert(Struct, frozen=True):
-    """Jobs carry copies of the hooks, so this format is kept for good."""
+class Advertisement(Struct, frozen=True):
+    """What a hook publishes about itself. Running jobs carry old hooks, so this format must stay readable."""
 
     protocol: Literal[1]
     runtime: Literal["Python", "Julia"]
@@ -31,25 +31,28 @@ class Advert(Struct, frozen=True):
 
 
 class Hook:
-    """The advert that one process holds for itself."""
+    """The hook in one process."""
 
     def __init__(self, folder: str, number: str, owner: Credentials) -> None:
         self._folder, self._number, self._owner = folder, number, owner
 
-    def read(self) -> Advert | None:
-        """None once the hook has gone. A forked child that did not arm itself holds its parent's advert."""
+    def read(self) -> Advertisement | None:
+        """The advertisement, or None if the hook has gone or this is a parent's, which a fork inherits."""
         try:
             descriptor = self._reopen(
                 self._number, os.O_RDONLY, lambda file, link: stat.S_ISREG(file.st_mode) and link == _LINK
             )
             with open(descriptor, "rb", buffering=0) as stream:
-                advert = msgspec.json.decode(stream.read(_SIZE) or b"", type=Advert)
+                advert = msgspec.json.decode(stream.read(_SIZE) or b"", type=Advertisement)
         except (OSError, msgspec.DecodeError, UnicodeDecodeError):
             return None
         return advert if advert.pid == self._owner.inner_pid else None
 
-    def open_trigger(self, advert: Advert) -> int:
-        """Raises OSError unless it is a nameless pipe that the process's own user made."""
+    def open_trigger(self, advert: Advertisement) -> int:
+        """Open the hook's pipe.
+
+        Raises OSError unless it is an unnamed pipe that the process's own user made.
+        """
         pipe = f"pipe:[{advert.inode}]"
         return self._reopen(str(advert.trigger), os.O_WRONLY, lambda _, link: link == pipe)
 
@@ -65,8 +68,8 @@ class Hook:
             os.close(pinned)
 
 
-def find_hook(pid: int, owner: Credentials, root: str = "/proc") -> tuple[Hook, Advert] | None:
-    """Raises ProcessLookupError or PermissionError."""
+def find_hook(pid: int, owner: Credentials, root: str = "/proc") -> tuple[Hook, Advertisement] | None:
+    """A process's hook and its advertisement, if it has one. Raises ProcessLookupError or PermissionError."""
     folder = f"{root}/{pid}/fd"
     try:
         numbers = os.listdir(folder)

@@ -1,4 +1,4 @@
-"""What Julia or a JVM was told about the size of its heap, counting only what its version obeys.
+"""Reads the heap limit that Julia or a JVM was given, counting only what its version obeys.
 
 It runs for every process, so others cost one comparison. Only a number is kept from the environment.
 """
@@ -29,7 +29,7 @@ class HeapLimit(NamedTuple):
 
 
 def read_heap_limit(root: str, executable: str | None, cmdline: bytes, environ: bytes | None) -> HeapLimit:
-    """`root` is the process's own root folder, since it may be in a container."""
+    """A process's heap limit. `root` is its own root folder, since it may be in a container."""
     if not executable or environ is None or not executable.endswith(("/julia", "/java")):
         return HeapLimit()
     home = root + os.path.dirname(os.path.dirname(executable))
@@ -44,7 +44,10 @@ def read_heap_limit(root: str, executable: str | None, cmdline: bytes, environ: 
 
 
 def jvm_sees_parent_limits(home: str) -> bool:
-    """Whether it finds the limit of a parent cgroup on v2. JDK-8322420 brought that to 24 and to 21.0.9."""
+    """Whether a JVM finds the limit of a parent cgroup on v2.
+
+    JDK-8322420 brought that to 24 and to 21.0.9.
+    """
     version = numbers(java_version(home) or "")
     return version >= (24,) or (21, 0, 9) <= version < (22,)
 

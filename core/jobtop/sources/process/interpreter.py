@@ -1,4 +1,4 @@
-"""Tells a process's interpreter from paths and files alone. Asking it would run a stranger's code."""
+"""Identifies a process's interpreter from paths and files alone. Asking it would run untrusted code."""
 
 import os
 import re
@@ -14,7 +14,7 @@ _VENV_VERSION = re.compile(r"^version(?:_info)?\s*=\s*(\d+\.\d+(?:\.\d+)?)", re.
 
 
 def interpreter_of(procfs: Procfs, process: ProcessSample) -> Interpreter | None:
-    """May block on a file system. None if the process runs no interpreter that jobtop knows."""
+    """The interpreter that a process runs, or None if jobtop knows none. This may block on a file system."""
     command, executable = process.launch.command, process.launch.executable
     path = (executable or (command[0] if command else "")).removesuffix(" (deleted)")
     name = os.path.basename(path)
@@ -41,7 +41,7 @@ def interpreter_of(procfs: Procfs, process: ProcessSample) -> Interpreter | None
 
 
 def _as_started(procfs: Procfs, process: ProcessSample) -> str | None:
-    """A virtual environment's `python` is a link, so only the path that was run tells of it."""
+    """The path by which Python was run. A virtual environment's `python` is a link, so `exe` hides it."""
     first = process.launch.command[0] if process.launch.command else ""
     if os.path.isabs(first):
         return first

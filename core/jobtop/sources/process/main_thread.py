@@ -63,7 +63,7 @@ class MainThread:
             return "running" if computes else None
         return self._blocked(now != self._first, has_threads=int(fields[17]) > 1, stopped=fields[0] == b"T")
 
-    def _blocked(self, came_round: bool, has_threads: bool, stopped: bool) -> Moment | None:
+    def _blocked(self, progressed: bool, has_threads: bool, stopped: bool) -> Moment | None:
         try:
             registers = read_syscall(self._procfs, self._pid, self._pid)
         except OSError:
@@ -73,14 +73,14 @@ class MainThread:
         call = blocked_call(self._procfs, self._pid, self._pid)
         if not registers:
             # Without ptrace rights the caller cannot be seen, but a wait that keeps ending is made in a loop.
-            return "running" if came_round and call.name in {*_REPEATED_CALLS, "unknown"} else None
+            return "running" if progressed and call.name in {*_REPEATED_CALLS, "unknown"} else None
         over = stopped and call.name in {"write", "other"}  # the stop has already ended it
         if not (over or call.name in _REPEATED_CALLS) or registers.name == "running":
             return None
         arguments = registers.arguments
         is_pause = call.name == "poll" and not any(arguments[:3]) and not call.timed
         # The garbage of the threads that it waits for is theirs, and may object to being finalized here.
-        joins = call.name == "futex" and has_threads and not came_round
+        joins = call.name == "futex" and has_threads and not progressed
         if is_pause or joins or (call.name == "read" and arguments[3] == _MSG_WAITALL):
             return None
         with contextlib.suppress(OSError):

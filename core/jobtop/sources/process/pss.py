@@ -26,17 +26,17 @@ _FIELDS = re.compile(rb"\n(Rss|Pss|Pss_Anon|Pss_Shmem|Pss_File|LazyFree):\s+(\d+
 
 
 @dataclass
-class _Lane:
-    """Processes that wait for a read, and the reading time that they share."""
+class _Queue:
+    """A queue of processes that wait for a read, and the reading time that they share."""
 
     share: float  # seconds gained each second
-    most: float
-    least: float = 0.0  # saved up before any is spent, since each batch wakes a thread
+    max_seconds: float
+    min_seconds: float = 0.0  # saved up before any is spent, since each batch wakes a thread
     seconds: float = field(init=False)
     waiting: dict[int, None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.seconds = self.most
+        self.seconds = self.max_seconds
 
 
 class _Reading(NamedTuple):
@@ -60,8 +60,8 @@ class Pss:
     def __init__(self, procfs: Procfs, attached: bool) -> None:
         self._procfs = procfs
         # An attached tree is the job that matters.
-        self._large = _Lane(0.03, 0.3) if attached else _Lane(0.01, 0.3)
-        self._small = _Lane(0.005, 0.1) if attached else _Lane(0.0003, 0.01, least=0.002)
+        self._large = _Queue(0.03, 0.3) if attached else _Queue(0.01, 0.3)
+        self._small = _Queue(0.005, 0.1) if attached else _Queue(0.0003, 0.01, min_seconds=0.002)
         self._large_pids: set[int] = set()
         self._reads: dict[int, _Read] = {}
         self._background: Background[ProcessId, _Reading] = Background()
@@ -69,26 +69,26 @@ class Pss:
         self._lazy: dict[str | None, int] = {None: 0}  # by cgroup; None stands for the host
 
     def grant(self, seconds: float) -> None:
-        """Extra time, for a command that looks once and then ends."""
+        """Add reading time, for a command that samples once and then ends."""
         self._large.seconds += seconds
         self._small.seconds += seconds
 
     def look_for_lazy(
         self, host: HostSample, cgroups: Iterable[CgroupSample], ran: Iterable[ProcessSample]
     ) -> None:
-        """Freeing a page lazily, or using it again, shows in no figure of a process but this one."""
+        """Queue the processes that may have freed pages lazily or used them again, which only PSS shows."""
         self._lazy = {None: host.lazy, **{cgroup.path: cgroup.lazy for cgroup in cgroups}}
         if max(self._lazy.values()) < MIN_LAZY:
             return
         for process in ran:
             suspect = self._lazy_around(process) >= MIN_LAZY
             if suspect and process.pid in self._reads and process.rss - process.cache >= MIN_LAZY:
-                self._lane(process.pid).waiting[process.pid] = None
+                self._queue(process.pid).waiting[process.pid] = None
 
     def with_reused(
         self, cgroups: tuple[CgroupSample, ...], processes: Mapping[int, ProcessSample]
     ) -> tuple[CgroupSample, ...]:
-        """A cgroup lists a page as lazily freed even once it is in use again. Its processes know better."""
+        """The cgroups, corrected for lazily freed pages that their processes have used again."""
         heaps = {cgroup.path: 0 for cgroup in cgroups if cgroup.lazy >= MIN_LAZY}
         for pid, read in self._reads.items() if heaps else ():
             process = processes[pid]
@@ -106,17 +106,18 @@ class Pss:
     ) -> list[ProcessSample]:
         """The processes that have a new figure."""
         self._notice(processes, changed, ended)
-        for lane in (self._large, self._small):
-            lane.seconds = max(
-                lane.seconds, min(lane.most, lane.seconds + lane.share * (now - (self._now or now)))
+        for queue in (self._large, self._small):
+            queue.seconds = max(
+                queue.seconds,
+                min(queue.max_seconds, queue.seconds + queue.share * (now - (self._now or now))),
             )
-            self._submit(lane, now, processes)
+            self._submit(queue, now, processes)
         self._now = now
         updated = {p.pid: self._with_lazy(p) for p in changed.values() if p.lazy}
         for (pid, start_time), reading in self._background.results(wait).items():
             if (process := processes.get(pid)) and process.start_time == start_time:
                 read = self._reads[pid]
-                self._lane(pid).seconds += read.cost - reading.cost
+                self._queue(pid).seconds += read.cost - reading.cost
                 read.cost, read.last, read.lazy_around = reading.cost, reading, self._lazy_around(process)
                 updated[pid] = self._with_lazy(replace(process, overlap=reading.overlap))
         return list(updated.values())
@@ -128,14 +129,14 @@ class Pss:
         return self._lazy.get(process.launch.cgroup, self._lazy[None])
 
     def _with_lazy(self, process: ProcessSample) -> ProcessSample:
-        """As last read. RSS lost since was lazy pages, and so was RSS gained in step with those around it."""
+        """The process with its lazily freed memory: as last read, adjusted by how its RSS has moved since."""
         read = self._reads[process.pid]
         if not read.last or not read.last.lazy:
             return replace(process, lazy=0)
         gained = min(process.rss - read.last.rss, max(0, self._lazy_around(process) - read.lazy_around))
         return replace(process, lazy=max(0, read.last.lazy + gained))
 
-    def _lane(self, pid: int) -> _Lane:
+    def _queue(self, pid: int) -> _Queue:
         return self._large if pid in self._large_pids else self._small
 
     def _notice(
@@ -154,14 +155,14 @@ class Pss:
                 self._large_pids.add(process.pid)
                 self._small.waiting.pop(process.pid, None)
                 families |= {process.pid, process.ppid}
-            self._lane(process.pid).waiting[process.pid] = None
+            self._queue(process.pid).waiting[process.pid] = None
         # When one process copies or drops a page, its share passes to relatives that may never run.
         for pid in self._large_pids if families else ():
             if pid in families or processes[pid].ppid in families:
                 self._large.waiting[pid] = None
 
     def _is_stale(self, process: ProcessSample) -> bool:
-        """Fresh heap is nobody else's, so a plain leak needs no further reads."""
+        """Whether a process needs a new read. Fresh heap is not shared, so a plain leak needs none."""
         if process.launch.executable is None or not process.rss:  # it denies access, or is a zombie
             return False
         read = self._reads.get(process.pid)
@@ -174,24 +175,24 @@ class Pss:
         drift = mapped + max(0, min(at_stake, copied_or_freed))
         return drift > max(DRIFT_FLOOR, DRIFT_SHARE * process.rss)
 
-    def _submit(self, lane: _Lane, now: float, processes: Mapping[int, ProcessSample]) -> None:
-        if lane.seconds <= lane.least:
+    def _submit(self, queue: _Queue, now: float, processes: Mapping[int, ProcessSample]) -> None:
+        if queue.seconds <= queue.min_seconds:
             return
         # Until its first read, a new worker counts all its parent's pages again.
         for pid in (
-            sorted(lane.waiting, key=self._reads.__contains__) if lane is self._large else [*lane.waiting]
+            sorted(queue.waiting, key=self._reads.__contains__) if queue is self._large else [*queue.waiting]
         ):
             process, read = processes[pid], self._reads.get(pid)
             if read and now - read.clock < read.cost / TARGET_SHARE:
                 continue
             cost = read.cost if read else SECONDS_PER_READ + SECONDS_PER_GIB * process.rss / GIB
-            del lane.waiting[pid]
+            del queue.waiting[pid]
             self._reads[pid] = (
                 dataclasses.replace(read, process=process, clock=now) if read else _Read(process, now, cost)
             )
             self._background.submit(process.id, functools.partial(self._read, process))
-            lane.seconds -= cost
-            if lane.seconds <= 0:
+            queue.seconds -= cost
+            if queue.seconds <= 0:
                 return
 
     def _read(self, process: ProcessSample) -> _Reading:
@@ -210,8 +211,8 @@ class Pss:
         return _Reading(overlap, sizes[b"Rss"], lazy, heap, time.thread_time() - started)
 
 
-def _with_heap(cgroup: CgroupSample, least: int) -> CgroupSample:
-    if cgroup.held is None or cgroup.heap is None or least <= cgroup.heap:
+def _with_heap(cgroup: CgroupSample, min_heap: int) -> CgroupSample:
+    if cgroup.held is None or cgroup.heap is None or min_heap <= cgroup.heap:
         return cgroup
-    reused = min(cgroup.lazy, least - cgroup.heap)
+    reused = min(cgroup.lazy, min_heap - cgroup.heap)
     return replace(cgroup, held=cgroup.held + reused, heap=cgroup.heap + reused, lazy=cgroup.lazy - reused)

@@ -29,11 +29,11 @@ FIRST_WAIT_SECONDS, WAIT_SECONDS = 5, 0.25  # for command lines; late ones come 
 _IO = re.compile(rb"rchar: (\d+)\nwchar: (\d+)")
 
 
-class _Round:
+class _RoundRobin:
     """Hands out each process once in a while, a few at a time."""
 
-    def __init__(self, processes: Mapping[int, ProcessSample], seconds: float, least_rss: int) -> None:
-        self._processes, self._seconds, self._least_rss = processes, seconds, least_rss
+    def __init__(self, processes: Mapping[int, ProcessSample], seconds: float, min_rss: int) -> None:
+        self._processes, self._seconds, self._min_rss = processes, seconds, min_rss
         self._pids: list[int] = []
         self._started = -float("inf")
         self._done = 0
@@ -43,13 +43,16 @@ class _Round:
         due = self._pids[self._done : int(share * len(self._pids))]
         self._done += len(due)
         if share == 1 and self._processes:
-            self._pids = [pid for pid, process in self._processes.items() if process.rss >= self._least_rss]
+            self._pids = [pid for pid, process in self._processes.items() if process.rss >= self._min_rss]
             self._started, self._done = now, 0
         return due
 
 
 class ProcessTable:
-    """After `refresh`, `changed`, `ended` and `ran` describe the step from the table before."""
+    """The current processes.
+
+    After `refresh`, `changed`, `ended` and `ran` describe the step from the last table.
+    """
 
     def __init__(self, procfs: Procfs, attachment: "Attachment | None" = None) -> None:
         self.processes: dict[int, ProcessSample] = {}
@@ -66,8 +69,8 @@ class ProcessTable:
         self._launch_due: dict[int, float] = {}
         self._stat_hashes: dict[int, int] = {}
         self._io_read: dict[int, float] = {}
-        self._full_round = _Round(self.processes, FULL_ROUND_SECONDS, least_rss=0)
-        self._large_round = _Round(self.processes, LARGE_ROUND_SECONDS, least_rss=LARGE)
+        self._full_round = _RoundRobin(self.processes, FULL_ROUND_SECONDS, min_rss=0)
+        self._large_round = _RoundRobin(self.processes, LARGE_ROUND_SECONDS, min_rss=LARGE)
         self._parents: set[int] = set()  # that have had a child
         self._first = True
 
@@ -132,7 +135,7 @@ class ProcessTable:
             self._reread(pid, now, ran=False)
 
     def _follow_orphans(self, now: float) -> None:
-        """A process gets a new parent without running, as soon as the old one exits."""
+        """Reread the children of ended processes, since they get a new parent without running."""
         gone = self.ended.keys() | {pid for pid, p in self.changed.items() if p.state == "zombie"}
         while gone := gone & self._parents:
             self._parents -= gone

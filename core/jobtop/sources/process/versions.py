@@ -28,7 +28,7 @@ def numbers(version: str) -> tuple[int, ...]:
 
 
 def small_file(path: str) -> str:
-    """The text of a regular file, or nothing. A pipe under that name would never end."""
+    """The text of a regular file, or "" for anything else. A pipe under that name would never end."""
     try:
         return read_file(path).decode(errors="replace") if stat.S_ISREG(os.lstat(path).st_mode) else ""
     except OSError:

@@ -1,4 +1,4 @@
-"""python -I -S nvml_child PARENT_PID FOLDER_OF_PYNVML"""
+"""The child's entry point: python -I -S nvml_child PARENT_PID FOLDER_OF_PYNVML"""
 
 import importlib
 import os

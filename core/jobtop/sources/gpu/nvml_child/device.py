@@ -75,7 +75,7 @@ class Device:
         return sample
 
     def _read_instances(self) -> list[Fields]:
-        """The driver reports no utilisation under MIG."""
+        """The fields of each MIG instance, for which the driver reports no utilisation."""
         if not self._mig or not (instances := self._instances()):
             return []
         self._shown = [
@@ -120,7 +120,10 @@ class Device:
 
 
 def _if_available(call: Callable[..., Any], *arguments: object) -> Any:
-    """None where this driver, GPU or user has no such value. Any other error is a fault."""
+    """The call's result, or None where this driver, GPU or user has no such value.
+
+    Other errors are raised.
+    """
     try:
         return call(*arguments)
     except pynvml.NVMLError as error:
@@ -130,7 +133,7 @@ def _if_available(call: Callable[..., Any], *arguments: object) -> Any:
 
 
 def _gauge(call: Callable[..., Any], *arguments: object) -> Any:
-    """None on any error: a broken sensor is no reason to give up a GPU whose memory can be read."""
+    """The call's result, or None on any error: a broken sensor must not hide a GPU's memory."""
     try:
         return call(*arguments)
     except pynvml.NVMLError:

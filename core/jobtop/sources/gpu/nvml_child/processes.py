@@ -25,7 +25,7 @@ UNAVAILABLE = {
 _LISTS = {"graphics": "Graphics", "compute": "Compute", "mps": "MPSCompute"}  # a later role wins
 _ENTRY_V1, _ENTRY, _LONG_ENTRY = map(struct.Struct, ("IQ", "IQ8x", "IQ16x"))  # pid, bytes
 _BUSY_ENTRY = struct.Struct("IQI12x")  # pid, microseconds, percent
-_WIDEST = 32  # bytes; room for it means that a layout we mistake cannot overrun the buffer
+_WIDEST = 32  # bytes; space for it means that a layout we mistake cannot overrun the buffer
 _IMPLAUSIBLE = 1 << 50  # a pebibyte; "not available" is all ones
 _BUSY_SECONDS = 2  # the driver takes a sample at least once a second
 _ATTEMPTS = 4  # a list can grow between learning its size and reading it
@@ -36,7 +36,7 @@ class ProcessLists:
         self._buffer = ctypes.create_string_buffer(128 * _WIDEST)
 
     def read(self, handles: list[object]) -> list[Fields] | None:
-        """Each process once: every list that it is in gives its whole use. None if that is unknown."""
+        """The processes on these devices, each listed once, or None if the driver does not say."""
         merged: dict[int, Fields] = {}
         for role, kind in _LISTS.items():
             entries = self._entries(kind, handles)
@@ -51,7 +51,7 @@ class ProcessLists:
         return [merged[key] for key in sorted(merged)]
 
     def add_utilization(self, handle: object, processes: list[Fields], idle: bool) -> None:
-        """The driver names only busy processes. If it names none on a busy GPU, it does not know."""
+        """Add each process's utilisation. It stays unknown if the driver names no process on a busy GPU."""
         call = _function("nvmlDeviceGetProcessUtilization")
         if not call:
             return
@@ -79,14 +79,14 @@ class ProcessLists:
 
     def _fetch(self, call: Any, layout: struct.Struct) -> tuple[int, list[tuple[int, ...]]]:
         for _ in range(_ATTEMPTS):
-            room = len(self._buffer) // _WIDEST
-            count = ctypes.c_uint(room)
+            capacity = len(self._buffer) // _WIDEST
+            count = ctypes.c_uint(capacity)
             status = call(ctypes.byref(count), self._buffer)
             if status == pynvml.NVML_SUCCESS:
                 return status, list(layout.iter_unpack(memoryview(self._buffer)[: count.value * layout.size]))
             if status != pynvml.NVML_ERROR_INSUFFICIENT_SIZE:
                 break
-            self._buffer = ctypes.create_string_buffer(2 * max(room, count.value) * _WIDEST)
+            self._buffer = ctypes.create_string_buffer(2 * max(capacity, count.value) * _WIDEST)
         return status, []
 
 

@@ -13,7 +13,7 @@ import pynvml
 from .device import Device
 from .processes import Fields
 
-LATE_SECONDS = 2.0  # under the parent's patience, so that one hung GPU is not blamed on the driver
+LATE_SECONDS = 2.0  # under the parent's timeout, so that one hung GPU is not blamed on the driver
 TURN_SECONDS = 0.02  # GPUs take turns while they are quick, because threads that overlap cost more CPU
 
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
