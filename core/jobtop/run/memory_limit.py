@@ -20,7 +20,7 @@ class MemoryLimit:
         cgroups, path = Cgroups(), membership(Procfs(), os.getpid())[0]
         self.cgroup = cgroups.read(path, swap=False) if path else None  # a job may die before any sample
         self.usage = cgroups.usage(path) if path else None
-        self._enforced, self._v1 = cgroups.room(os.getpid()), cgroups.version == 1
+        self._enforced, self._v1 = cgroups.lowest_limit(os.getpid()), cgroups.version == 1
         limits = [given, self._enforced]
         if "SLURM_JOB_ID" in os.environ:  # where Slurm has no cgroups, it states the allocation here
             limits.append(resource.getrlimit(resource.RLIMIT_RSS)[0])

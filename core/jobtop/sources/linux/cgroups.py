@@ -86,7 +86,7 @@ class Cgroups:
                 self._samples[path] = now, self.read(path, swap)
         return tuple(sample for _, sample in self._samples.values() if sample)
 
-    def room(self, pid: int) -> int | None:
+    def lowest_limit(self, pid: int) -> int | None:
         """The lowest memory limit on a process's cgroup and its ancestors."""
         cgroup = membership(Procfs(self._proc), pid)[0]
         samples = [self.read(path, swap=False) for path in (lineage(cgroup) if cgroup else ())]
