@@ -14,7 +14,7 @@ def suggested_memory(facts: Assessment) -> int | None:
     """The bytes to ask for next time, or None if the recording does not show how many are enough."""
     peak = facts.peak
     if limit := facts.fatal_limit():
-        unknowable = limit.limit.kind == "host" or facts.is_unbounded
+        unknowable = limit.limit.kind == "host" or facts.was_growing
         return None if unknowable else _rounded_up(RETRY_MARGIN * limit.limit.limit)
     # A job that failed, or that was still climbing, has not shown what it needs.
     settled = facts.succeeded if facts.ending else not (facts.limit and facts.limit.limit.growth)
@@ -25,10 +25,12 @@ def suggested_memory(facts: Assessment) -> int | None:
 
 def advice_sentence(facts: Assessment) -> str | None:
     size, limit = suggested_memory(facts), facts.fatal_limit()
-    if limit and facts.is_unbounded:
+    harmless = _harmless_cause(facts)
+    if limit and facts.was_growing:
         return (
-            "It was growing to the end, so no size is known to be enough. If that is a leak, more memory"
-            f" only puts off the kill.{_hourly(facts)}"
+            f"It was growing to the end, so no size is known to be enough.{harmless}"
+            f" If {'the growth' if harmless else 'that'} is a leak, more memory only puts off the kill."
+            f"{_hourly(facts)}"
         )
     if not size:
         return None
@@ -38,9 +40,18 @@ def advice_sentence(facts: Assessment) -> str | None:
     if facts.peak_is_uncertain:
         basis = f"the {format_size(facts.highest_possible)} that it may have reached"
     advice = f"Ask for {format_size(size)} next time: {basis} and a fifth more, with room for jobtop."
-    if facts.is_unbounded:
+    if facts.was_growing and not harmless:
         return f"{advice} It was still growing, so a longer run needs more.{_hourly(facts)}"
     return advice
+
+
+def _harmless_cause(facts: Assessment) -> str:
+    """A sentence on why the growth might have ended by itself, or "" if nothing suggests that."""
+    if facts.rise and facts.rise.is_copying:
+        return " Copying ends once each worker has its own copy of all that it touches."
+    if facts.rise and facts.rise.may_be_loading:
+        return " It held about as much as it had read, so it may have been loading data."
+    return ""
 
 
 def _hourly(facts: Assessment) -> str:

@@ -57,9 +57,9 @@ class Assessment:
         return max(self.peak or 0, kept.most if kept else 0)
 
     @property
-    def is_unbounded(self) -> bool:
-        """Whether memory was growing to the end, with nothing to show that it would stop."""
-        return bool(self.rise and self.rise.rate and not self.rise.bounded)
+    def was_growing(self) -> bool:
+        """Whether memory was growing to the end."""
+        return bool(self.rise and self.rise.rate)
 
     def time_of(self, clock: float) -> float:
         return self.tracker.last.time - (self.tracker.last.clock - clock)

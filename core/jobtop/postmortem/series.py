@@ -21,11 +21,13 @@ NAMED_SHARE = 0.15  # of the largest rise; smaller ones explain nothing
 TREND_SHARE = 0.5  # of a rise that a trend must explain; with less, the rise was a leap
 LEAP_SHARE = 0.6  # of a rise; with that much in one step it has no rate
 ONGOING_SHARE = 0.2  # of a rise that must lie in its later half, or it has levelled off
+STAIR_SHARE = 0.05  # of the memory at a kill; a smaller gain is not one of the steps that led to it
+PAUSE_SHARE = 0.125  # of a job's life; steps that are closer together may be one allocation being filled
 DYING_SECONDS = 3  # from the end of a job's workers to its main process being reaped
 SHARED = "shared memory or tmpfs files"
 COPIES = "workers' copies of their parent's memory"
 
-Shape = Literal["growing", "leap", "levelled"]
+Shape = Literal["growing", "leap", "levelled", "uneven"]
 
 
 @dataclass
@@ -134,7 +136,11 @@ class MemoryRise(NamedTuple):
     processes: list[tuple[ProcessSample, int]]  # likewise
     steady: float | None  # the forecaster's rate, which a stall at the limit does not dilute
     shape: Shape
-    bounded: bool  # it is data being loaded or pages being copied, and so has an end
+    may_be_loading: bool  # what grew holds about what it has read, as does a leak that keeps its input
+
+    @property
+    def is_copying(self) -> bool:
+        return bool(self.kinds) and self.kinds[0][0] == COPIES
 
     @property
     def rate(self) -> float | None:
@@ -142,11 +148,16 @@ class MemoryRise(NamedTuple):
 
 
 def memory_rise(
-    total: History, limit: LimitSeries | None, processes: Iterable[ProcessSeries], until: float
+    total: History,
+    limit: LimitSeries | None,
+    processes: Iterable[ProcessSeries],
+    until: float,
+    at_kill: int | None = None,
 ) -> MemoryRise | None:
     """The memory that `total` gained and kept in its later half, or else from its start.
 
-    `limit` splits that by kind.
+    `limit` splits that by kind. If an OOM kill came at `until`, `at_kill` is the least that was in use then.
+    It counts as the last point, since the step that kills is seldom sampled.
     """
     start = total.start
     if start is None or until <= start:
@@ -155,8 +166,9 @@ def memory_rise(
     trend = limit.limit.growth if limit else None
     # Without a trend, a peak that has passed was a spike. With one, it is the last tooth of a rising saw.
     last = since if trend else max(start, until - DYING_SECONDS)
-    top = _peak(total, last, until)
-    if top - _peak(total, since, since) < max(MIN_RISE, LATE_SHARE * top):
+    top = max(_peak(total, last, until), at_kill or 0)
+    # However small beside the start-up, the late rise of a job that was killed is what killed it.
+    if top - _peak(total, since, since) < max(MIN_RISE, 0 if at_kill else LATE_SHARE * top):
         since = start
     if (rise := top - _peak(total, since, since)) < MIN_RISE:
         return None
@@ -178,19 +190,50 @@ def memory_rise(
     kinds = sorted((kind for kind in kinds if kind[1] >= NAMED_SHARE * rise), key=lambda kind: -kind[1])
     named = {process.pid for process, _ in rises}
     loads = [each.is_loading(since, until) for each in all_series if each.process.pid in named]
-    bounded = bool(loads and all(loads)) or bool(kinds and kinds[0][0] == COPIES)
-    shape = "growing" if steady else _shape(total, since, until, top)
-    return MemoryRise(until - since, rise, kinds, rises, steady, shape, bounded)
+    shape = "growing" if steady else (_shape if at_kill is None else _shape_at_kill)(total, since, until, top)
+    return MemoryRise(until - since, rise, kinds, rises, steady, shape, bool(loads and all(loads)))
 
 
 def _shape(total: History, since: float, until: float, top: int) -> Shape:
-    points, base = total.points, _peak(total, since, since)
-    values = [value for clock, value in zip(points[::2], points[1::2], strict=True) if since < clock <= until]
-    highs = accumulate([base, *(min(value, top) for value in values)], max)
-    if top - _peak(total, since, (since + until) / 2) < ONGOING_SHARE * (top - base):
+    rise = top - _peak(total, since, since)
+    if top - _peak(total, since, (since + until) / 2) < ONGOING_SHARE * rise:
         return "levelled"
-    step = max((later - earlier for earlier, later in pairwise(highs)), default=0)
-    return "leap" if step >= LEAP_SHARE * (top - base) else "growing"
+    return "leap" if _largest_step(total, since, until, top) >= LEAP_SHARE * rise else "growing"
+
+
+def _shape_at_kill(total: History, since: float, until: float, top: int) -> Shape:
+    """The shape of a rise that ended in an OOM kill at `top`. Such a rise has not levelled off."""
+    base, sampled = _peak(total, since, since), min(top, _peak(total, since, until))
+    step = max(_largest_step(total, since, until, top), top - sampled)
+    # A slow creep is not what killed a job that then leapt to its limit.
+    matters = sampled - base >= min(LATE_SHARE * top, (1 - LEAP_SHARE) * (top - base))
+    if (matters and _shape(total, since, until, sampled) == "growing") or _is_staircase(total, until, top):
+        return "growing"
+    return "leap" if step >= LEAP_SHARE * (top - base) else "uneven"
+
+
+def _is_staircase(total: History, until: float, top: int) -> bool:
+    """Whether memory rose in three or more steps, with like pauses between them. The kill is the last."""
+    (start, level), *points = _points(total, -math.inf, until)
+    steps, dying = [], until - DYING_SECONDS
+    for number, (clock, value) in enumerate(points):
+        is_kept = all(later > level + (value - level) / 2 for when, later in points[number:] if when < dying)
+        if value - level >= STAIR_SHARE * top and is_kept:
+            steps.append(clock)
+            level = value
+    *_, second, longest = 0, 0, *sorted(later - earlier for earlier, later in pairwise([*steps, until]))
+    return second >= max(longest / 2, PAUSE_SHARE * (until - start))
+
+
+def _largest_step(total: History, since: float, until: float, top: int) -> float:
+    values = (min(value, top) for _, value in _points(total, since, until))
+    highs = accumulate(values, max, initial=float(_peak(total, since, since)))
+    return max((later - earlier for earlier, later in pairwise(highs)), default=0)
+
+
+def _points(history: History, since: float, until: float) -> list[tuple[float, float]]:
+    points = history.points
+    return [point for point in zip(points[::2], points[1::2], strict=True) if since < point[0] <= until]
 
 
 def _explains(trend: float | None, rise: int, seconds: float) -> bool:

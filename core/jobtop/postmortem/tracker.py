@@ -144,7 +144,9 @@ class JobTracker:
         under = [
             c for c in self.processes.values() if not cgroup or is_within(c.process.launch.cgroup, cgroup)
         ]
-        return OomEvent(kill, copy.copy(limit), proven, memory_rise(limit.used, limit, under, clock))
+        at_kill = limit.limit.limit if proven else (logged and logged.held) or 0
+        rise = memory_rise(limit.used, limit, under, clock, at_kill)
+        return OomEvent(kill, copy.copy(limit), proven, rise)
 
     def _follow_processes(self, sample: Sample, elapsed: float) -> None:
         lately = sample.clock - elapsed - DYING_SECONDS, sample.clock

@@ -72,7 +72,7 @@ def growth_sentence(rise: MemoryRise) -> str:
     where = f" It grew in {who}." if who else ""
     parts = f": {kinds}" if kinds else ""
     if not rise.rate:
-        how = ", most of it in one step" if rise.shape == "leap" else ", and had stopped rising"
+        how = {"leap": ", most of it in one step", "levelled": ", and had stopped rising"}.get(rise.shape, "")
         return f"Memory rose by {span}{how}{parts}.{where.replace('grew', 'rose', 1)}"
     rate = f"{format_growth(rise.rate)}{'' if rise.steady else ' on average'}"
     return f"Memory was growing {rate}, and rose by {span}{parts}.{where}"

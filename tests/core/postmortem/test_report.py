@@ -64,6 +64,18 @@ class Job:
         self.run()
         return self.report()
 
+    def end_at_limit(self):
+        """An OOM kill between two samples, which the kernel's log names."""
+        cgroup = self.machine.processes[FIRST_PID].launch.cgroup
+
+        def edit(sample):
+            kill = OomKill(sample.clock, FIRST_PID, "python", cgroup=cgroup, limit_cgroup=cgroup)
+            return replace(sample, oom_kills=(kill,))
+
+        self.edit = edit
+        self.machine.oom_kills += 1
+        return self.end(signal.SIGKILL)
+
     def report(self):
         self.reporter.close()
         return report_of(self._file)
@@ -144,12 +156,55 @@ def test_a_job_that_leaked_and_finished_is_told_that_a_longer_run_needs_more(job
     assert "a longer run needs more" in report.verdict[-1]
 
 
-def test_a_job_that_is_killed_as_it_loads_is_told_to_ask_for_more(job):
+def test_a_job_that_keeps_what_it_reads_until_it_is_killed_is_given_no_size(job):
     for _ in range(124):
         job.machine.set(FIRST_PID, read_bytes=job.machine.processes[FIRST_PID].rss)
         job.run(growth=GIB // 2)
     job.machine.oom_kills += 1
-    assert job.end(signal.SIGKILL).suggested_memory == 96 * GIB
+    report = job.end(signal.SIGKILL)
+    assert report.suggested_memory is None
+    assert "may have been loading data" in report.summary
+    assert "Ask for" not in report.summary
+
+
+@pytest.mark.parametrize(("step", "pause"), [(14, 4), (15, 5), (17, 6), (18, 60), (20, 30), (25, 20)])
+def test_a_leak_in_steps_is_growth_though_the_step_that_killed_it_was_not_sampled(job, step, pause):
+    job.run(pause)
+    for _ in range(62 // step):
+        job.run(growth=step * GIB)
+        job.run(pause)
+    report = job.end_at_limit()
+    assert report.growth == pytest.approx(step * GIB / (pause + 1), rel=0.6)
+    assert report.suggested_memory is None
+    assert "stopped rising" not in report.summary
+
+
+def test_a_slow_leak_on_top_of_a_large_model_is_growth(job):
+    job.run(6, growth=10 * GIB)
+    job.run(160, growth=16 * MIB)
+    report = job.end_at_limit()
+    assert (report.growth, report.suggested_memory) == (pytest.approx(16 * MIB, rel=0.1), None)
+
+
+@pytest.mark.parametrize("sampled", [0, 10, 20, 35])
+@pytest.mark.parametrize("creep", [0, MIB])
+def test_a_spike_that_kills_is_not_growth_however_much_of_it_was_sampled(job, sampled, creep):
+    job.run(5, growth=4 * GIB)
+    job.run(60, growth=creep)
+    job.run(growth=sampled * GIB)
+    report = job.end_at_limit()
+    assert (report.growth, report.suggested_memory) == (None, 96 * GIB)
+    assert "stopped rising" not in report.summary
+
+
+def test_spikes_that_were_given_back_are_not_the_steps_of_a_leak(job):
+    for size in 10, 20, 30:
+        job.run(20)
+        job.run(growth=size * GIB)
+        job.run(growth=-size * GIB)
+    job.run(20)
+    report = job.end_at_limit()
+    assert (report.growth, report.suggested_memory) == (None, 96 * GIB)
 
 
 def test_the_kernels_peak_is_the_reports_and_the_advice_covers_peaks_that_may_have_coincided(job, tmp_path):
