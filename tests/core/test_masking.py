@@ -1,7 +1,8 @@
 import shlex
+import string
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from jobtop.masking import mask, mask_text
@@ -30,6 +31,10 @@ from tests.support.processes import run_jobtop
             "sh -c 'train --token *** && up --secret=***'",
         ),
         ("""run '{"password": "s3cret", "lr": 1}'""", """run '{"password": ***, "lr": 1}'"""),
+        ("serve --api-key s3cret org/model7b", "serve --api-key *** org/model7b"),
+        ("serve --api-key *** 0th3rk3y", "serve --api-key *** ***"),
+        ("qsub -v TOKEN=s3cret,A=1", "qsub -v TOKEN=***,A=1"),
+        ("run amqp://a:s3@one,amqp://b:cret@two", "run amqp://a:***@one,amqp://b:***@two"),
         (f"login hf_{'aB3' * 11}", "login hf_***"),
     ],
 )
@@ -65,6 +70,49 @@ def test_nothing_in_the_table_of_readable_commands_is_masked():
     assert [e.line for e in examples("readable") if mask(e.command) != e.command] == []
     scripts = [("sh", "-c", shlex.join(e.command)) for e in examples("readable")]
     assert [script for script in scripts if mask(script) != script] == []
+
+
+# The mark is in no boolean, path or option, and is too short to be masked for its shape.
+MARK = "Q7#z"
+AROUND_MARK = st.lists(
+    st.sampled_from([*string.punctuation, *"aZ1 é", ",b=", ".py", "--", "$A", "12"]),
+    max_size=6,
+).map("".join)
+PLACES = [
+    "train --password {} --lr 1",
+    "train --passphrase={} --lr 1",
+    "train --api-key={} --lr 1",
+    "train --token {} --lr 1",
+    "docker run -e DB_PASSWORD={} image",
+    "docker run --env=DB_PASSWD={} image",
+    "train +db.password={} lr=1",
+    "train --db postgresql://ml:{}@db/runs",
+    "env INDEX=redis://:{}@db train",
+    "mysql -p{} runs",
+    "curl -u ml:{} https://a",
+]
+
+
+@given(AROUND_MARK, AROUND_MARK)
+def test_a_password_is_masked_whatever_characters_it_has(start, end):
+    assume(not (start.startswith("--") and "=" in start))  # that is another option
+    for place in PLACES:
+        command = [word.replace("{}", start + MARK + end) for word in place.split()]
+        for masked in mask(command), mask(["sh", "-c", shlex.join(command)]):
+            assert MARK not in " ".join(masked)
+
+
+@given(AROUND_MARK, AROUND_MARK)
+def test_a_password_that_is_an_argument_is_masked_whole(start, end):
+    password = start + MARK + end
+    command = ["train", f"--password={password}", f"postgresql://ml:{password}@db/runs", "--lr=1"]
+    assert mask(command) == ("train", "--password=***", "postgresql://ml:***@db/runs", "--lr=1")
+
+
+def test_a_title_is_not_read_as_a_script():
+    assert mask(["train --password a;b|c(d --token=e&f --lr 1"]) == (
+        "train --password *** --token=*** --lr 1",
+    )
 
 
 def test_masking_again_changes_nothing():

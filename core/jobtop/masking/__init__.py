@@ -19,7 +19,10 @@ def mask(command: Sequence[str], max_length: int | None = None) -> tuple[str, ..
     It is cut here because what follows a secret, such as the `@` in a URL, may be what gives it away.
     """
     text = "\0".join(command)
-    return tuple(_hide(text, _secrets(text, command), max_length).split("\0")) if command else ()
+    spans = _secrets(text, command)
+    if command and shell.has_words(title := command[0]):
+        spans += _secrets(title, title.split(" "))  # a title is arguments joined by spaces, with no quoting
+    return tuple(_hide(text, spans, max_length).split("\0")) if command else ()
 
 
 @functools.lru_cache(maxsize=1024)  # names and evidence repeat
@@ -44,7 +47,7 @@ def mask_tags(tags: dict[str, str]) -> dict[str, str]:
 
 def _secrets(text: str, words: Sequence[str]) -> list[Span]:
     spans = list(shapes.secrets(text))
-    if "'" in text or names.may_be_in(text) or arguments.may_be_in(text):
+    if "'" in text or "@" in text or names.may_be_in(text) or arguments.may_be_in(text):
         starts = [0]
         for word in words:
             starts.append(starts[-1] + len(word) + 1)
@@ -57,13 +60,18 @@ def _in_words(words: Sequence[str], depth: int) -> Iterator[tuple[int, Span]]:
     yield from arguments.secrets(words)
     scripts = shell.scripts_among(words)
     for number, word in enumerate(words):
-        spans = list(pairs.secrets(word, is_script=number in scripts))
+        spans = list(pairs.secrets(word, number in scripts, words[number - 1] if number else ""))
+        spans += shapes.url_password(word, number in scripts)
         if depth < MAX_DEPTH:
             spans += shapes.phrases(word)
         if depth and shell.has_words(word):
             inner = shell.split(word)
             found = _in_words([each.text for each in inner], depth - 1)
-            spans += [inner[n].locate(span, word) for n, span in found if span[0] < span[1]]
+            spans += [
+                inner[n].locate(span, word)
+                for n, span in found
+                if span[0] < span[1] and not inner[n].is_syntax(span, word)
+            ]
         yield from ((number, span) for span in spans)
 
 

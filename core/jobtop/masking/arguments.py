@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from jobtop.masking.names import likelihood_of
 from jobtop.masking.patterns import pattern
 from jobtop.masking.shell import OPERATORS
-from jobtop.masking.values import Likelihood, Span, is_secret
+from jobtop.masking.values import MASK, Likelihood, Span, is_plain, is_secret
 
 # One letter means something else to each program, so these have to be listed.
 #   -p    the option takes a secret, as the next argument or joined to it
@@ -54,6 +54,9 @@ _PROGRAMS = {name: frozenset(usage.split()) for names, usage in _USAGES.items() 
 _LOGIN = frozenset({"-p", "-t", "-k"})  # of any `PROGRAM login`
 _TAO_TASKS = frozenset({"train", "evaluate", "export", "prune", "inference"})  # in its containers, with -k
 _SETTERS = frozenset({"set", "config", "configure", "setenv", "--setenv", "-genv", "-env", "-setenv"})
+_SETTINGS_FOLLOW = pattern(r"--([\w-]+[_-])?(opts|options|overrides?|param(eter)?s?|set)")
+_PASS_VARIABLES = frozenset({"-e", "-x", "--env", "--build-arg"})  # by name, with no value
+_KEY_OPTIONS = frozenset({"-k", "-K", "--key", "-t", "-b", "--body"})  # the rest of _USAGES take passwords
 _USERS = frozenset({"-u", "-U", "--user", "--username"})
 _NAME_OPTIONS = frozenset({"--name", "-u", "--user", "-h", "--host"})  # `--name mysql` starts no mysql
 _WRITERS = frozenset({"echo", "printf"})
@@ -67,6 +70,9 @@ _TRIGGER_WORDS = frozenset(
 _TO_SPACES = str.maketrans(dict.fromkeys("\0/=;&|()`'\"\\", " "))
 _OPTION = pattern(r"--?[A-Za-z][\w.-]*")
 _NEXT_OPTION = pattern(r"--.*|-[A-Za-z]{1,2}|-[a-z_-]+|\d?[<>].*", re.DOTALL)
+_LONG_OPTION = pattern(r"--([a-z\d][a-z\d_.-]*(=.*)?)?", re.DOTALL)
+_TAKES_SEVERAL = pattern(r"(?i).*(?:(?P<plural>keys|tokens|passwords|secrets)|key|auth)")
+_VERSION_CHARACTERS = "0123456789.-_"
 _LONG = pattern(r"-(pass(word|in|out)?|key[a-z]*|kdf|t[a-z-]+)(=.*)?")  # no letter with a value joined to it
 _PORTS = pattern(r"[\d.]+(:[\d.]+)+(/\w+)?")
 _SETTING = pattern(r"(?://[\w./-]+:)?[\w.-]+:?")
@@ -76,7 +82,8 @@ Found = Iterator[tuple[int, Span]]
 
 def may_be_in(text: str) -> bool:
     """Whether the text may hold such a secret. This quick test spares most command lines the full search."""
-    return "-login" in text or not _TRIGGER_WORDS.isdisjoint(text.translate(_TO_SPACES).split())
+    words = [word.rstrip(_VERSION_CHARACTERS) for word in text.translate(_TO_SPACES).split()]
+    return "-login" in text or not _TRIGGER_WORDS.isdisjoint(words)
 
 
 def secrets(words: Sequence[str]) -> Found:
@@ -103,15 +110,17 @@ def _span_if_secret(words: Sequence[str], number: int, likelihood: Likelihood, s
 
 def _named(words: Sequence[str], command: range, hidden: set[int]) -> Found:
     """The secrets after a name: `--token X`, `config set token X` and `--name db-password --value X`."""
-    sets = has_secret_name = False
+    sets = in_settings = has_secret_name = False
     for number in command[1:]:
         name, value = words[number - 1].rpartition("=")[2], words[number]
         earlier = words[number - 2] if number - 2 in command else ""
         sets = sets or name in _SETTERS or name == "machine"  # a line of .netrc
+        sets = sets or name.rpartition("/")[2] == "papermill"  # -p NAME VALUE
+        in_settings = bool(_SETTINGS_FOLLOW.fullmatch(name)) if name.startswith("-") else in_settings
         likelihood = (
             likelihood_of(name) if _SETTING.fullmatch(name) and number - 1 not in hidden else Likelihood.NONE
         )
-        has_secret_name = has_secret_name or (likelihood == Likelihood.CERTAIN and not name.startswith("-"))
+        has_secret_name = has_secret_name or (likelihood >= Likelihood.CERTAIN and not name.startswith("-"))
         if value.startswith("--from-literal=") or name == "--from-literal":
             yield from _span_if_secret(
                 words,
@@ -121,17 +130,58 @@ def _named(words: Sequence[str], command: range, hidden: set[int]) -> Found:
             )
         elif name == "--value" and has_secret_name:
             yield from _span_if_secret(words, number, Likelihood.CERTAIN)
-        elif not likelihood or _NEXT_OPTION.fullmatch(value) or value.lower() in ("bearer", "basic"):
+        elif not likelihood or not _may_be_value(value, name, likelihood):
             continue
         elif _OPTION.fullmatch(name):
             yield from _span_if_secret(words, number, likelihood)
-        elif name == words[number - 1] and (earlier in _SETTERS or not earlier.startswith("-") or sets):
-            # Not `docker run -e TOKEN image`. A lone `secret` or `token` is more often a subcommand.
-            is_subcommand = name.islower() and name.isalpha() and name not in ("password", "requirepass")
-            most = Likelihood.CERTAIN if sets and value not in _SETTERS else Likelihood.LIKELY
-            yield from _span_if_secret(
-                words, number, min(likelihood, Likelihood.POSSIBLE if is_subcommand and not sets else most)
-            )
+            yield from _further_values(words, range(number, command.stop), name, likelihood)
+        elif name == words[number - 1] and not _NEXT_OPTION.fullmatch(value):
+            most = _most_after_setting(name, earlier, (sets or in_settings) and value not in _SETTERS)
+            yield from _span_if_secret(words, number, min(likelihood, most))
+
+
+def _may_be_value(word: str, name: str, likelihood: Likelihood) -> bool:
+    """Whether the word after a name may be its value, and not the next option."""
+    if word.lower() in ("bearer", "basic"):
+        return likelihood == Likelihood.PASSWORD
+    if likelihood < Likelihood.CERTAIN or not _NEXT_OPTION.fullmatch(word):
+        return not _NEXT_OPTION.fullmatch(word)
+    if word.startswith("--"):
+        option = word.partition("=")[0]
+        return not (_LONG_OPTION.fullmatch(word) or (_OPTION.fullmatch(option) and is_plain(option)))
+    if word.startswith("-"):  # a long option has one dash only where the name has, as in `-auth -nolisten`
+        return len(word) > 2 and (likelihood == Likelihood.PASSWORD or name.startswith("--"))
+    return True
+
+
+def _further_values(words: Sequence[str], values: range, option: str, likelihood: Likelihood) -> Found:
+    """The secrets after an option's first value, as in `--api-key A B` or `--password = A`."""
+    first, several = words[values[0]], _TAKES_SEVERAL.fullmatch(option)
+    if first == "=" and len(values) > 1:
+        yield from _span_if_secret(words, values[1], likelihood)
+    elif several and likelihood >= Likelihood.CERTAIN and (first == MASK or is_secret(first, likelihood)):
+        for number in values[1:]:
+            word = words[number]
+            if word.startswith(("-", "<", ">")):
+                return
+            if several["plural"] or (len(first) > 3 and word.startswith(first[:3])):
+                yield from _span_if_secret(words, number, likelihood)
+            elif "/" not in word and "=" not in word.rstrip("=") and is_secret(word, Likelihood.LIKELY):
+                yield number, (0, len(word))
+            elif word != MASK:  # an operand, such as a model or a command
+                return
+
+
+def _most_after_setting(name: str, earlier: str, sets: bool) -> Likelihood:
+    """The most that a name with no dash says about the next word. `earlier` is the word before the name."""
+    if earlier in _PASS_VARIABLES:  # docker run -e TOKEN image
+        return Likelihood.NONE
+    if sets or (name.isupper() and "." in name):  # the latter is a setting of yacs
+        return Likelihood.PASSWORD
+    if earlier.startswith("-") and earlier not in _SETTERS:  # the name may be only that option's value
+        return Likelihood.NONE if name.isalpha() else Likelihood.POSSIBLE
+    is_subcommand = name.islower() and name.isalpha() and name not in ("password", "requirepass")
+    return Likelihood.POSSIBLE if is_subcommand else Likelihood.LIKELY
 
 
 def _literal_start(word: str) -> int:
@@ -182,6 +232,9 @@ def _program(word: str, is_first: bool) -> str:
     `/var/lib/mysql` is a folder, and `--wrap=mysql` is the start of a script.
     """
     folder, _, name = word.rpartition("=")[2].rpartition("/")
+    unversioned = name.rstrip(_VERSION_CHARACTERS)
+    if len(unversioned) >= 5 and _PROGRAMS.get(unversioned):  # mysql8, but not gh200
+        name = unversioned
     may_run = is_first and not folder.startswith(("/var", "/etc", "/run"))
     return name if may_run or not folder or folder.endswith(("bin", ".")) else ""
 
@@ -209,7 +262,8 @@ def _option(words: Sequence[str], number: int, command: range, usage: frozenset[
                 yield place, (start, start + len(user))
             start = len(words[place]) - len(password)
         if not _PORTS.fullmatch(words[place]):
-            yield from _span_if_secret(words, place, Likelihood.CERTAIN, start)
+            likelihood = Likelihood.CERTAIN if option in _KEY_OPTIONS else Likelihood.PASSWORD
+            yield from _span_if_secret(words, place, likelihood, start)
 
 
 def _by_convention(words: Sequence[str], number: int, command: range, seen: set[str]) -> Found:
@@ -257,5 +311,5 @@ def _reads_secret(words: Sequence[str], command: range) -> bool:
     return (
         bool(present & _READERS)
         or {"sudo", "-S"} <= present
-        or Likelihood.CERTAIN in map(likelihood_of, options)
+        or any(likelihood_of(option) >= Likelihood.CERTAIN for option in options)
     )

@@ -14,18 +14,19 @@ def _words(text: str) -> frozenset[str]:
 
 _STEMS = _words(
     "pass pw psw secret token key auth cred cookie bearer jwt psk sig sess licen webhook mnemonic otp hmac "
-    "salt sas access appid wandb"
+    "salt sas access appid wandb phrase"
 )
 _SHORT_STEM = pattern(r"(?:pat|pin|-ak|-sk)(?![a-z])")
 _WORD = pattern(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # These are often written without a separator: PGPASSWORD, storepass, authtoken.
-_ENDING = pattern(r"(.+?)(password|passwd|passphrase|pass|pwd|secret|token|key|auth)")
+_ENDING = pattern(r"(.+?)(password|passwd|passphrase|pass|pwd?|secret|token|key|auth)")
 _ORDINARY = _words(
-    "bypass compass surpass overpass monkey donkey hockey turkey hotkey whiskey pkey oauth xauth"
+    "bypass compass surpass overpass monkey donkey hockey turkey hotkey whiskey pkey oauth xauth oldpwd"
 )
 
-_CERTAIN = _words(
-    "password passwords passwd passphrase passcode pass pw pwd pswd passin passout rootpw bindpw secret "
+_PASSWORDS = _words("password passwords passwd passphrase pswd rootpw bindpw")
+_CERTAIN = _PASSWORDS | _words(
+    "passcode pass pw pwd passin passout secret "
     "token credential credentials cred creds authorization auth cookie cookies bearer jwt psk pat mnemonic "
     "otp totp secrets"
 )
@@ -56,7 +57,11 @@ _DATA_WORDS = _TEXT_WORDS | _words(
     "reward obs batch row hash range shard lookup dedup idempotency routing object public pub host meta "
     "forward backward single multi two second one low high band render compiler parameter tag recv exp run"
 )
-_SWITCH = _words("no ask use with without enable disable skip allow show print has is needs")
+# These are about data before `key`, but before `token` or `pass` they say what it opens.
+_PLACES = _words("source target host run model data dataset config group join primary cache object")
+_BEFORE_SECRET_PHRASE = _words("pass seed recovery secret mnemonic backup wallet")
+_SWITCH = _words("no ask without enable disable skip allow show print has is needs")
+_SWITCH_OR_VALUE = _words("use with")  # --use_auth_token takes True or the token
 # After a secret's word, these name the secret itself.
 _FILLER = _words("value val string str text base b hex data plain raw hash json prod dev test old new")
 # After a secret's word, these name something else.
@@ -96,6 +101,8 @@ def _likelihood(name: str) -> Likelihood:
     likelihood = _by_last_word(before[-1] if before else "", last, is_variable=name.isupper())
     if likelihood is None:
         return Likelihood.NONE if last in _NON_SECRET_SUFFIXES else _by_earlier_words(before, last)
+    if before and before[0] in _SWITCH_OR_VALUE:
+        return min(likelihood, Likelihood.LIKELY if last == "auth" else Likelihood.CERTAIN)
     return min(likelihood, Likelihood.LIKELY) if before and before[0] in _SWITCH else likelihood
 
 
@@ -105,7 +112,11 @@ def _parts(word: str) -> tuple[str, ...]:
 
 
 def _by_last_word(previous: str, last: str, is_variable: bool) -> Likelihood | None:
+    if last in _PASSWORDS or (last == "phrase" and previous in _BEFORE_SECRET_PHRASE):
+        return Likelihood.PASSWORD
     if (last in ("key", "keys") and previous in _BEFORE_SECRET_KEY) or (previous, last) == ("access", "code"):
+        return Likelihood.CERTAIN
+    if last in ("token", "pass") and previous in _PLACES:
         return Likelihood.CERTAIN
     if last in ("key", "keys", "token", "tokens", "pass") and previous in _DATA_WORDS:
         if last in ("token", "pass"):

@@ -31,6 +31,12 @@ _NAMES_NO_SECRET = pattern(
 )
 
 _URL = pattern(r"""://([^\s\0"'<>\\]+)""")
+_URL_ARGUMENT = pattern(r"(?:[\w.+-]{1,96}[=:]){0,4}(?P<scheme>[\w+.-]{1,32})://[^\s/:?\[]{0,256}:")
+_NEXT_URL = pattern(r"[,;=\s][a-z][\w+.-]{1,31}://")
+# A port, and not the start of a password, though an `@` follows in the query or the path.
+_PORT_AND_QUERY = pattern(r"\d{4,5}(?:,[\w.:-]+)*/[\w.-]+\?\w+=")
+_PORT_AND_PATH = pattern(r"\d{1,5}(?:[\s/]|\?\w+=)")
+_HAS_AT_IN_PATHS = ("http", "https", "ssh", "git", "ftp", "rsync", "hdfs", "s3", "oci", "docker", "oras")
 _UP_TO_SCHEME = pattern(r"(?:(?!://).)+")
 _USER_AND_PASSWORD = pattern(r"([^/:?]*:)(?!\d{1,5}[/?,])(.*)@(?=[\w\[/.$%{-]|$)")
 _USER = pattern(r"([^/:@]+):?@")
@@ -43,19 +49,35 @@ _HOOK = pattern(r"[/.](?:web)?hooks?[/.]|hc-ping\.|api\.telegram\.|ntfy\.|infura
 _SEGMENT = pattern(r"/([^/?#;]+)")
 
 # The first group is the secret. Each is tried only on text that holds its mark, so it is compiled on need.
-_PHRASES = {
-    "PRIVATE KEY": r"(?s)-----BEGIN [A-Z ]{0,24}PRIVATE KEY[A-Z ]{0,8}-----([^\0]+?)(?=-----END|\0|\Z)",
-    "earer": r"""\b(?:Bearer[ \0]+(?!tokens?\b)|bearer[ \0]+(?![a-z]+(?![\w.-])))([\w.~+/=-]{6,})""",
-    "@": r"""(?<![^\s\0="'])(?!mailto:)[\w.-]+:(?![/$])([^\s\0="']{1,256})"""
-    r"@(?:tcp\(|[A-Za-z][\w-]{0,63}(?:\.\w|:\d{1,5}\b)|(?:\d{1,3}\.){3}\d)",
-    "thin:": r"jdbc:oracle:thin:\w+/([^\s\0@]{1,256})",
-    ":AA": r"(?<!\d)\d{8,10}:(AA[\w-]{8,})",
-    "$": r"(?:\$(?:2[aby]|[156y]|apr1|argon2id?)\$)([\w./$=,+]{16,})",
-    "'": r"(?i)\b(?:identified (?:with \w{1,32} )?by|password|secret)"
-    r" {1,8}(?:'\\'|\\)?'(?!\"')([^'\0]{1,256})",
-    "auth=": r"""auth=\w{0,32}\(\\?["'][^"'\0]{0,256}["'], ?\\?["']([^"'\0]{1,256})""",
-    "login(": r"""login\((?:\\?["'][^"'\0]{0,256}["'], ?)?\\?["']([^"'\\\0]{1,256})""",
-}
+_PHRASES = (
+    ("PRIVATE KEY", r"(?s)-----BEGIN [A-Z ]{0,24}PRIVATE KEY[A-Z ]{0,8}-----([^\0]+?)(?=-----END|\0|\Z)"),
+    ("earer", r"""\b(?:Bearer[ \0]+(?!tokens?\b)|bearer[ \0]+(?![a-z]+(?![\w.-])))([\w.~+/=-]{6,})"""),
+    (
+        "@",
+        r"""(?<![^\s\0="'])(?!mailto:)[\w.-]+:(?![/$])([^\s\0="']{1,256})"""
+        r"@(?:tcp\(|[A-Za-z][\w-]{0,63}(?:\.\w|:\d{1,5}\b)|(?:\d{1,3}\.){3}\d)",
+    ),
+    ("thin:", r"jdbc:oracle:thin:\w+/([^\s\0@]{1,256})"),
+    (":AA", r"(?<!\d)\d{8,10}:(AA[\w-]{8,})"),
+    ("$", r"(?:\$(?:2[aby]|[156y]|apr1|argon2id?)\$)([\w./$=,+]{16,})"),
+    (
+        "'",
+        r"(?i)\b(?:identified (?:with \w{1,32} )?by|password|secret)"
+        r" {1,8}(?:'\\'|\\)?'(?!\"')([^'\0]{1,256})",
+    ),
+    ("auth=", r"""auth=\w{0,32}\(\\?["'][^"'\0]{0,256}["'], ?\\?["']([^"'\0]{1,256})"""),
+    ("login(", r"""login\((?:\\?["'][^"'\0]{0,256}["'], ?)?\\?["']([^"'\\\0]{1,256})"""),
+    # A URL inside other text, whose password may hold the characters that otherwise end one.
+    (
+        "@",
+        r"""://[^\s\0/:@\["']{0,256}:(?!\d{1,5}\\?["'][,;)}\]]|\$\{?\w+\}?@)([^\s\0/]{1,256})@(?!sha256:)""",
+    ),
+    (
+        "@",
+        r"""(?i)(?<![a-z])(?:conn(?:ect(?:ion)?)?(?:[_-]?str(?:ing)?)?|dsn|db|database|userid|log[io]n)"""
+        r"""[=\0 ]["']?\w{1,64}/(?!\$\{?[A-Z_]+\}?@)([^\s\0/]{1,256})@(?!sha256:)""",
+    ),
+)
 
 
 def secrets(text: str) -> Iterator[Span]:
@@ -77,9 +99,22 @@ def phrases(text: str) -> Iterator[Span]:
 
     Some of these have quotes in them, so they show only once a shell's own quotes are taken off.
     """
-    for mark, phrase in _PHRASES.items():
+    for mark, phrase in _PHRASES:
         if mark in text:
             yield from (found.span(1) for found in re.finditer(phrase, text))
+
+
+def url_password(word: str, is_script: bool) -> Iterator[Span]:
+    """The password of a word that is a URL. Few people escape one, so it runs to the last `@`."""
+    if is_script or "@" not in word or not (url := _URL_ARGUMENT.match(word)):
+        return
+    port = _PORT_AND_PATH if url["scheme"].endswith(_HAS_AT_IN_PATHS) else _PORT_AND_QUERY
+    if port.match(word, url.end()):
+        return
+    following = _NEXT_URL.search(word, word.find("@"))
+    end = word.rfind("@", url.end(), following.start() if following else len(word))
+    if end > 0 and not word.startswith("@sha256:", end):
+        yield url.end(), end
 
 
 def _is_issued(token: re.Match[str]) -> bool:

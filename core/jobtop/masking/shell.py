@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from jobtop.masking.patterns import pattern
-from jobtop.masking.values import Span
+from jobtop.masking.values import Span, is_reference
 
 OPERATORS = frozenset({";", "&", "&&", "|", "||", "(", ")", "\n", "`", "<<<"})
 
@@ -19,6 +19,7 @@ _PIECE = pattern(
     re.DOTALL,
 )
 _IN_DOUBLE_QUOTES = pattern(r"""\\(["\\$`])|([^\\]+|.)""", re.DOTALL)
+_REDIRECTION = pattern(r"\d?[<>]")
 _SPACE = pattern(r"\S\s+\S")
 _SCRIPT_OPTION = pattern(r"-[a-z]*c|--(wrap|command|cmd|run)")
 _TAKE_SCRIPTS = frozenset({"ssh", "tmux", "watch", "eval", "parallel", "pdsh", "clush"})
@@ -27,6 +28,15 @@ _TAKE_SCRIPTS = frozenset({"ssh", "tmux", "watch", "eval", "parallel", "pdsh", "
 class Word(NamedTuple):
     text: str  # without its quotes
     positions: list[int]  # of each character, in the script
+    quoted: frozenset[int]  # the positions that a backslash or single quotes take literally
+
+    def is_syntax(self, span: Span, script: str) -> bool:
+        """Whether this part is a variable or a redirection, which the program will never see."""
+        part, start = self.text[slice(*span)], self.positions[span[0]]
+        if start in self.quoted:
+            return False
+        is_bare = not span[0] and not script.endswith('"', 0, start)
+        return is_reference(part) or (is_bare and bool(_REDIRECTION.match(part)))
 
     def locate(self, span: Span, script: str) -> Span:
         """Where a part of this word lies in the script, with the quotes that hold only that part."""
@@ -60,6 +70,7 @@ def split(script: str) -> list[Word]:
 
 def _split(script: str) -> list[Word]:
     words: list[list[int]] = []
+    literal: set[int] = set()
     is_open = False
     for piece in _PIECE.finditer(script):
         kind = piece.lastgroup or ""
@@ -69,6 +80,10 @@ def _split(script: str) -> list[Word]:
         if kind == "double":
             for part in _IN_DOUBLE_QUOTES.finditer(script, *piece.span(kind)):
                 words[-1] += range(*part.span(part.lastindex or 0))
+                literal.update(range(*part.span(1)))
         elif kind != "space":
             words[-1] += range(*piece.span(kind))
-    return [Word("".join([script[position] for position in positions]), positions) for positions in words]
+            if kind in ("single", "escaped"):
+                literal.update(range(*piece.span(kind)))
+    quoted = frozenset(literal)
+    return [Word("".join([script[at] for at in positions]), positions, quoted) for positions in words]

@@ -17,17 +17,28 @@ class Likelihood(IntEnum):
     NONE = 0
     POSSIBLE = 1  # --session-id: only a long, meaningless value is hidden
     LIKELY = 2  # --key: anything but plain words is
-    CERTAIN = 3  # --password: anything but a path, a switch or a variable is
+    CERTAIN = 3  # --token: anything but a path, a switch, a small number or a placeholder is
+    PASSWORD = 4  # --password: a person may choose any text, so all but a boolean or an absolute path is
 
 
+_NO_PASSWORD = pattern(r"(?i:true|false|yes|no|on|off|none|null)|[01]?|\*{3}|/[a-z][a-z\d_.-]*/[\w./-]*")
+_SUBSTITUTION = r"\$\{[\w.]+(:\w+)?\}|\$\((?!echo|printf|base64)[^()]*\)"
+_REFERENCE = pattern(rf"\$[A-Za-z_]\w*|\$\d|{_SUBSTITUTION}")
 _HARMLESS = pattern(
     r"(?i:true|false|yes|no|on|off|none|null|auto|required|optional|enabled|disabled)|-?\d{0,3}|\d\.\d+|\*+"
-    r"|\$[A-Z_][A-Z\d_]*|\$\{[\w.]+(:\w+)?\}|\$\((?!echo|printf|base64)[^()]*\)"
-    r"|<[|/]?[\w -]+\|?>|\[[A-Z]+\]|\{\w*\}|%s|(env|fd):\w+|id=\w+,(src|source|env)=\S+"
+    rf"|\$([A-Z\d]+_)*(KEY|TOKEN)|{_SUBSTITUTION}"
+    r"|<[|/]?[A-Za-z_ -]+\d*\|?>|\[[A-Z]+\]|\{[A-Za-z_]*\d*\}|%s|(env|fd):\w+|id=\w+,(src|source|env)=\S+"
 )
 _PATH = pattern(
-    r"(@|file:/{0,2})?((~|\.\.?|\$\{?[A-Z_]+\}?|/[a-z][\w.-]*)/[\w./@+=:-]*"
-    r"|[\w./-]+\.(json|ya?ml|toml|txt|pem|key|crt|pub|p12|jks|keytab|env|ini|cfg|conf|csv|py|sh))"
+    r"(@|file:/{0,2})?((~|\.\.?|\$\{?[A-Z_]+\}?|/[a-z][\w.-]*)/[\w./@+=:-]*|/[a-z]{1,12}"
+    r"|[\w.=-]+/[\w./=-]+\.[a-z]{2,11}|[a-z_]+\d*\.(py|sh)"
+    r"|[\w./-]+\.(json|ya?ml|toml|txt|pem|key|crt|pub|p12|jks|keytab|env|ini|cfg|conf|csv))"
+)
+# The keys of a bucket or of a model's weights. A lone `layer4` has the form of `hunter2`, hence the list.
+_DATA_KEY = pattern(
+    r"[a-z\d_.-]+\.[a-z]{1,11}\d?|[a-z_]+\d{0,4}([./]([a-z_]+\d{0,4}|\d{1,8}))+/?"
+    r"|(layers?|blocks?|stage|level|epoch|model|encoder|decoder|hidden|feature|label|class|group|train|split"
+    r"|shard|batch|sample|channel|column|field|image)\d{1,4}"
 )
 _BASE64 = pattern(r"[A-Za-z\d+/]{20,}=*")
 _URL = pattern(r"[a-z][a-z\d+.-]*://")
@@ -48,6 +59,8 @@ _SEGMENT = pattern(r"[A-Za-z\d]+")
 
 
 def is_secret(value: str, likelihood: Likelihood) -> bool:
+    if likelihood == Likelihood.PASSWORD:
+        return not _NO_PASSWORD.fullmatch(value[:MAX_EXAMINED]) or _is_encoded(value[:MAX_EXAMINED])
     value = value[:MAX_EXAMINED].lstrip("\\")
     if not likelihood or _HARMLESS.fullmatch(value) or _is_path(value):
         return False
@@ -56,17 +69,24 @@ def is_secret(value: str, likelihood: Likelihood) -> bool:
     if _URL.match(value) or value.startswith(("/", "$", "{", "[")):  # other rules look inside these
         return False
     if likelihood == Likelihood.LIKELY:
-        return bool(_CALLS_ITSELF_SECRET.search(value) or _UNPRONOUNCEABLE.search(value)) or not is_plain(
-            value
-        )
+        is_odd = _CALLS_ITSELF_SECRET.search(value) or _UNPRONOUNCEABLE.search(value)
+        return bool(is_odd) or not (is_plain(value) or _DATA_KEY.fullmatch(value))
     is_meaningless = _MEANINGLESS.search(value) and _MIXED.search(value)
     return bool(is_meaningless or _PASSWORD.fullmatch(value)) or is_random(value)
 
 
+def is_reference(value: str) -> bool:
+    """Whether a shell would put something else in its place, as it does for `$NAME` or `$(cat file)`."""
+    return bool(_REFERENCE.fullmatch(value))
+
+
 def _is_path(value: str) -> bool:
-    """Whether the value is a path, and not one of the Base64 keys (1 in 64) that start with a slash."""
-    is_encoded = _BASE64.fullmatch(value) and len(_CASE_CHANGE.findall(value)) > 2
-    return bool(_PATH.fullmatch(value)) and not is_encoded
+    return bool(_PATH.fullmatch(value)) and not _is_encoded(value)
+
+
+def _is_encoded(value: str) -> bool:
+    """Whether the value is a key in Base64. One in 64 starts with a slash, like a path."""
+    return bool(_BASE64.fullmatch(value)) and len(_CASE_CHANGE.findall(value)) > 2
 
 
 def is_plain(value: str) -> bool:
