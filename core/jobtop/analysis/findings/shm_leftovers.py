@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 
 from jobtop.analysis.findings.rule import Rule, RuleContext
-from jobtop.sample import ShmFile
+from jobtop.analysis.findings.zombies import IDLERS
+from jobtop.analysis.jobs.programs import SESSION_ROLES
+from jobtop.sample import ProcessSample, ShmFile
 from jobtop.snapshot import Finding
 from jobtop.text import counted
 from jobtop.units import DAY, HOUR, format_duration, format_size
@@ -47,9 +49,24 @@ class ShmLeftovers(Rule):
             return True
         # A copy keeps the old time of writing, so a read counts from when the file got here.
         reads = [f.accessed for f in files if f.accessed and f.accessed > (f.changed or 0) + LATER_SECONDS]
-        if reads and now - max(reads) < READ_SECONDS and _may_have_reader(context, first.uid):
+        if reads and now - max(reads) < READ_SECONDS and self._may_have_reader(context, files, max(reads)):
             return False
         return not in_folder or now - max(file.changed or file.modified for file in files) >= STAGED_SECONDS
+
+    def _may_have_reader(self, context: RuleContext, files: list[ShmFile], last_read: float) -> bool:
+        """Whether a process is alive that could be the one that reads the files."""
+        sample, uid = context.sample, files[0].uid
+        read_at = last_read - sample.time + sample.clock
+        enough = min(sum(file.size for file in files), self.config.shm_size)
+        own = context.tree.processes.get(sample.own_pid or 0)
+        ours = {process.pid for process in (own, *context.tree.ancestors(own))} if own else set()
+        for process in context.tree.processes.values():
+            # Under relatime a later reader leaves no stamp, and root stages data for other users.
+            has_read = (process.read_bytes or 0) >= enough and uid in {process.uid, 0}
+            was_there = process.uid == uid and process.start_time <= read_at + LATER_SECONDS
+            if (was_there or has_read) and process.pid not in ours and _runs_work(context, process, ours):
+                return True
+        return False
 
     def _finding(self, context: RuleContext, uid: int, files: list[ShmFile], size: int) -> Finding:
         now, whose = context.sample.time, f"{counted(len(files), 'file')} of uid {uid}"
@@ -77,7 +94,11 @@ def _data_set_of(file: ShmFile) -> str:
     return re.sub(r"\d+", "0", entry) if not in_folder and _SUFFIX.search(entry) else entry
 
 
-def _may_have_reader(context: RuleContext, uid: int) -> bool:
-    return not context.sample.complete or any(
-        process.uid == uid for process in context.tree.processes.values()
-    )
+def _runs_work(context: RuleContext, process: ProcessSample, ours: set[int]) -> bool:
+    """Whether it is a program or a script under way, and not a daemon, a terminal or an idle shell."""
+    if process.kernel or process.state == "zombie" or process.name in IDLERS:
+        return False
+    program = context.grouping.programs[process.pid]
+    if program.role in SESSION_ROLES or program.title == "jobtop" or program.daemon:
+        return False
+    return not program.shell or any(child.pid not in ours for child in context.tree.children(process.pid))

@@ -1,6 +1,7 @@
 """What the threads of a few processes are blocked on, and which of those processes could wake them."""
 
 import contextlib
+import os
 import re
 import time
 from collections.abc import Collection, Iterable, Iterator
@@ -13,13 +14,15 @@ from jobtop.sources.linux.sockets import SocketTables, socket_inodes
 from jobtop.sources.linux.syscalls import Call, blocked_call
 
 TRIES, RETRY_SECONDS = 5, 0.01  # for a thread that is caught in a moment awake
-EARLY_PART = 0.1  # of the main thread's CPU time, which it must have used after another thread began
+EARLY_PART = 0.1  # of the CPU time, which must have been used after a thread began
+WORKER_PART = 0.1  # of the CPU time of the busiest thread; one that has used less only helps
 MAX_OTHERS = 16  # for a side thread, since each rank is connected to every other
 
 _Cause = tuple[Awaited, tuple[int, ...]]
 _WATCHED = re.compile(rb"tfd: +(\d+)")
 _BLOCKED_LOCK = re.compile(rb"^\d+: +(->)? *\w+ +\w+ +\w+ +(-?\d+)", re.MULTILINE)
 _TERMINALS = ("/dev/pts/", "/dev/tty", "/dev/console")
+_REQUESTS = frozenset({"listener", "input"})
 _PAUSES = frozenset({"timer", "lock", "timed-lock", "shared-lock", "some-lock", "itself", "other"})
 
 
@@ -75,16 +78,23 @@ class _Relatives:
         busiest = max(threads, key=lambda thread: thread.cpu_seconds)
         worked_until = main.started + (1 - EARLY_PART) * main.cpu_seconds  # at the earliest
         main_worked = main is busiest and 2 * main.cpu_seconds >= process.cpu_seconds
+        cpus = len(os.sched_getaffinity(process.pid))
+        ended_cpu = max(0, process.cpu_seconds - sum(thread.cpu_seconds for thread in threads))
+        shared_until = _worked_until(threads, ended_cpu, cpus)
         found: dict[tuple[Awaited, bool, bool], set[int]] = {}
         locks: set[int] = set()
         for thread in threads:
             if thread.call.name == "running" and thread is not main:
                 continue  # a heartbeat
-            early = main_worked and thread is not main and thread.started < worked_until
+            is_late = main_worked and thread.started >= worked_until  # started for what comes after the work
+            worked = thread.cpu_seconds >= WORKER_PART * max(busiest.cpu_seconds, ended_cpu / cpus)
             for on, others in self._causes(process, thread.call, joined=thread is not main):
                 # A library's I/O thread can be the busiest too, so only its pauses speak for the process.
                 leading = thread is main or (thread is busiest and on in _PAUSES)
-                is_late = main_worked and not early  # so it was started for what comes after the work
+                if thread is main or (worked and (on in _REQUESTS or not main_worked)):
+                    early = False  # it has served, or has done its part of the work
+                else:
+                    early = not is_late if main_worked else thread.started < shared_until
                 if leading or on not in _PAUSES or (is_late and on in {"timer", "timed-lock"}):
                     found.setdefault((on, leading, early), set()).update(others)
                 # The threads of a BLAS library are older than the work that they share with the main one.
@@ -97,8 +107,16 @@ class _Relatives:
                     locks.add(thread.call.address)
         if len(locks) > 1:  # the idle threads of a pool mostly wait for one and the same
             found["lock", False, False] = set()
+        has_one_side_thread = main_worked and len(threads) == 2
         return [
-            Wait(process.id, on, tuple(sorted(others)[: None if leading else MAX_OTHERS]), leading, early)
+            Wait(
+                process.id,
+                on,
+                tuple(sorted(others)[: None if leading else MAX_OTHERS]),
+                leading,
+                early,
+                sole=has_one_side_thread and not leading,
+            )
             for (on, leading, early), others in found.items()
         ]
 
@@ -229,6 +247,18 @@ def _between(pid: int, ends: set[int], otherwise: Awaited) -> _Cause | None:
     if not ends:
         return otherwise, ()
     return ("process", tuple(sorted(ends - {pid}))) if ends != {pid} else None
+
+
+def _worked_until(threads: list[_Thread], ended_cpu: float, cpus: int) -> float:
+    """The earliest time by which the threads that shared a process's work can have done most of it.
+
+    Those that have ended, and have used `ended_cpu` together, may have run on all CPUs from the start.
+    """
+    least = WORKER_PART * max(ended_cpu / cpus, *(thread.cpu_seconds for thread in threads))
+    spans = [(thread.started, thread.cpu_seconds) for thread in threads if thread.cpu_seconds >= least]
+    if ended_cpu / cpus >= least:
+        spans.append((threads[0].started, ended_cpu / cpus))
+    return max(started + (1 - EARLY_PART) * seconds for started, seconds in spans)
 
 
 def _main_among(threads: list[_Thread]) -> _Thread:

@@ -12,7 +12,7 @@ from jobtop.sources.linux import syscalls
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.probes.waits import read_waits
 from jobtop.sources.process.launch import read_launch
-from jobtop.units import HOUR
+from jobtop.units import HOUR, MINUTE
 from tests.support.needs import needs
 from tests.support.processes import wait_until
 from tests.support.samples import Machine, findings_of
@@ -25,6 +25,14 @@ def deadlock(): lock = threading.Lock(); lock.acquire(); lock.acquire()
 def fork(work): return os.fork() or work()
 def work():
     while time.thread_time() < 0.3: pass
+def shared_work(then=int):
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    done = threading.Semaphore(0)
+    for _ in range(2): beside(lambda: (work(), done.release(), then()))
+    done.acquire(), done.acquire()
+def tracker():
+    import subprocess
+    beside(subprocess.Popen(["sleep", "900"], stdout=subprocess.PIPE).stdout.read)
 def ready(): os.write(1, b"ready\\n")
 def ranks(first, second):
     servers = listener(), listener()
@@ -53,10 +61,13 @@ HEALTHY = {
     "signal": "ready(); signal.pause()",
     "child that sleeps": "fork(lambda: time.sleep(900)); ready(); os.wait()",
     "idle pool": "import multiprocessing as m; p = m.get_context('fork').Pool(3); ready(); time.sleep(900)",
+    "server that has served": "beside(lambda: (work(), ready(), listener().accept())); deadlock()",
     "ranks that take calls": "ranks(lambda: listener().accept(), deadlock)",
 }
 NEEDS_ARGUMENTS = {
     "event with a timeout": "ready(); threading.Event().wait(900)",
+    "server's child with a thread for orders": "a, b = socket.socketpair(); "
+    "fork(lambda: (a.close(), beside(lambda: b.recv(1)), work(), ready(), deadlock())); listener().accept()",
     "timer thread": "work(); threading.Timer(900, print).start(); ready()",
     "event loop's timer": "ready(); select.epoll().poll(900)",
 }
@@ -82,7 +93,7 @@ def stalls(spawn, tmp_path):
     """Starts a program, and gives the findings that it would have after an hour of work and one of rest."""
     procfs = Procfs()
 
-    def findings(code):
+    def findings(code, cpu_seconds=HOUR):
         (script := tmp_path / "job.py").write_text(PRELUDE + code)
         child = spawn.command(sys.executable, "-S", str(script), cwd=tmp_path)
         assert child.stdout.readline() == "ready\n"
@@ -98,7 +109,7 @@ def stalls(spawn, tmp_path):
         machine, waits = Machine(), readings[-1]
         machine.clock = procfs.clock()
         job = [
-            replace(process, cpu_seconds=HOUR, read_bytes=0, launch=read_launch(procfs, process))
+            replace(process, cpu_seconds=cpu_seconds, read_bytes=0, launch=read_launch(procfs, process))
             for process in map(procfs.stat, pids)
         ]
         machine.tick(*job, traces=Traces(waits=waits))
@@ -121,7 +132,8 @@ def test_a_job_that_waits_for_the_outside_world_is_not_stuck(stalls, name):
 @pytest.mark.usefixtures("may_trace")
 @pytest.mark.parametrize("name", STUCK | STUCK_BY_ARGUMENTS)
 def test_a_job_that_waits_only_for_itself_is_stuck(stalls, name):
-    assert [finding.action for finding in stalls((STUCK | STUCK_BY_ARGUMENTS)[name])] == ["kill"]
+    (finding,) = stalls((STUCK | STUCK_BY_ARGUMENTS)[name])
+    assert (finding.action, finding.suspected) == ("kill", False)
 
 
 @pytest.mark.component
@@ -139,10 +151,33 @@ def test_the_kernel_function_tells_most_of_them_apart_without_the_right_to_trace
         "beside(listener().accept); work(); ready(); deadlock()",
         "fork(deadlock); ready(); threading.Event().wait(900)",
         "work(); beside(deadlock); beside(deadlock); ready(); threading.Event().wait(900)",
+        "beside(listener().accept); shared_work(deadlock); ready(); deadlock()",
+        "beside(listener().accept); shared_work(); ready(); deadlock()",
+        "tracker(); shared_work(deadlock); ready(); deadlock()",
+        "beside(listener().accept); fork(deadlock); ready(); os.wait()",
+        "fork(deadlock); ready(); listener().accept()",
     ],
-    ids=["one rank sleeps", "metrics port", "timeout on a child", "timeout on two threads"],
+    ids=[
+        "one rank sleeps",
+        "metrics port",
+        "timeout on a child",
+        "timeout on two threads",
+        "metrics port and a team of threads",
+        "metrics port and threads that have ended",
+        "tracker",
+        "child of a parent with a metrics port",
+        "child of a server",
+    ],
 )
-def test_a_stall_that_could_yet_end_is_reported_without_advice_to_kill(stalls, code):
+def test_a_stall_that_could_yet_end_is_suspected_without_advice_to_kill(stalls, code):
     (finding,) = stalls(code)
-    assert finding.action is None
+    assert (finding.action, finding.suspected) == (None, True)
+    assert finding.summary.endswith("(suspected)")
     assert "kill" not in finding.remedy
+
+
+@pytest.mark.usefixtures("may_trace")
+@pytest.mark.parametrize("wait", ["server.join()", "threading.Event().wait()", "queue.Queue().get()"])
+def test_a_server_may_listen_first_and_then_load_its_model(stalls, wait):
+    code = "import queue; (server := threading.Thread(target=listener().accept)).start(); work(); ready(); "
+    assert not stalls(code + wait, cpu_seconds=10 * MINUTE)

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from jobtop.sample import GpuProcess, GpuReading, GpuSample, RestingThread, ShmFile, SlurmJob, Traces
+from jobtop.sample import GpuProcess, GpuReading, GpuSample, RestingThread, ShmFile, SlurmJob, Traces, Wait
 from jobtop.units import GIB, HOUR, MINUTE
 from tests.support.samples import START, Machine, findings_of
 from tests.support.typed import INIT, ROOT, STEP, started
@@ -232,7 +232,7 @@ def test_a_script_may_pause_between_launches_but_not_for_good():
     assert not machine.tick(*idle, seconds=9 * MINUTE).findings
     assert (
         machine.tick(*idle, seconds=MINUTE).findings[0].summary
-        == "run.sh 10 is all that is left of its launch"
+        == "run.sh 10 is all that is left of its launch (suspected)"
     )
 
 
@@ -346,3 +346,65 @@ def test_a_gpu_is_idle_after_half_an_hour_without_one_sign_of_use():
 def test_a_shm_file_is_a_leftover_only_if_it_is_large_old_and_known_to_be_unheld(size, age, held, found):
     traces = Traces(shm_files=(ShmFile("/dev/shm/a", size, 1000, START - age, held),))
     assert bool(Machine().tick(INIT, traces=traces).findings) == found
+
+
+@pytest.mark.parametrize(
+    ("waits", "on_gpu", "found"),
+    [
+        (["timer"], True, True),
+        (["timed-lock"], True, True),
+        (["connection"], True, True),
+        (["timer"], False, False),
+        (["listener"], True, False),
+        (["input"], True, False),
+        (["timer", "listener"], True, False),
+    ],
+)
+def test_a_job_that_only_sleeps_or_waits_for_a_peer_is_suspected_if_it_holds_a_gpu(waits, on_gpu, found):
+    machine, gpus = Machine(), gpu(*[GpuProcess(10, 9 * GIB)] * on_gpu)
+    threads = tuple(Wait(BUSY.id, on, leading=on == waits[0], early=on != waits[0]) for on in waits)
+    fields = {"gpus": gpus, "traces": Traces(waits=threads)}
+    machine.tick(BUSY, **fields)
+    findings = machine.tick(BUSY, seconds=10 * MINUTE, **fields).findings
+    assert [(f.kind, f.suspected, f.action) for f in findings] == [("stuck", True, None)] * found
+    assert bool(findings_of(machine.tick(BUSY, seconds=20 * MINUTE, **fields), "idle-gpu")) == on_gpu
+
+
+SHELL = started(20, 1, "bash", terminal=1)
+SCRIPT = started(21, 1, "bash sweep.sh")
+LATER = replace(TRAINER, start_time=START - MINUTE)
+
+
+@pytest.mark.parametrize("complete", [True, False])
+@pytest.mark.parametrize(
+    ("owner", "others", "found"),
+    [
+        (1000, [TRAINER], False),
+        (1000, [SCRIPT, started(22, SCRIPT, "sleep 60")], False),
+        (1000, [replace(LATER, read_bytes=GIB)], False),
+        (0, [replace(TRAINER, read_bytes=GIB)], False),
+        (1000, [], True),
+        (0, [TRAINER], True),
+        (1000, [LATER], True),
+        (1000, [replace(TRAINER, uid=1001)], True),
+        (1000, [SHELL, started(22, 1, "tmux"), started(23, SHELL, "tail -f log")], True),
+        (1000, [SCRIPT, started(30, SCRIPT, "python monitor.py")], True),
+    ],
+    ids=[
+        "job",
+        "script between runs",
+        "later job that reads",
+        "staged by root",
+        "nobody",
+        "root's daemons",
+        "later job",
+        "other user",
+        "idle shell",
+        "jobtop and its parent",
+    ],
+)
+def test_a_file_that_was_read_is_in_use_only_while_its_reader_may_live(owner, others, found, complete):
+    made = START - 3 * HOUR
+    file = ShmFile("/dev/shm/cache.npy", GIB, owner, made, False, accessed=START - HOUR, changed=made)
+    snapshot = Machine().tick(INIT, *others, traces=Traces(shm_files=(file,)), complete=complete, own_pid=30)
+    assert bool(findings_of(snapshot, "shm-leftovers")) == found

@@ -23,6 +23,9 @@ _PHRASES: dict[Awaited, str] = {
     "itself": "something that only its own threads can give it",
     "process": "another process of the job",
     "connection": "the network",
+    "timer": "a timer",
+    "event-timer": "a timer",
+    "signal": "a signal",
 }
 
 
@@ -51,13 +54,18 @@ class WaitGraph:
     """Who waits for whom within one job.
 
     A process is idle, and not blocked, if it waits for the outside world or for an idle process. One whose
-    waits have not been read counts as idle.
+    waits have not been read counts as idle. A server may use `load_seconds` of CPU before its first request.
     """
 
     def __init__(
-        self, context: RuleContext, job: Job, waits: Mapping[int, list[Wait]], works: Callable[[int], bool]
+        self,
+        context: RuleContext,
+        job: Job,
+        waits: Mapping[int, list[Wait]],
+        works: Callable[[int], bool],
+        load_seconds: float,
     ) -> None:
-        self._context, self._works = context, works
+        self._context, self._works, self._load_seconds = context, works, load_seconds
         members = map(context.tree.processes.__getitem__, job.pids)
         self._members = {process.pid: process for process in members if process.state != "zombie"}
         self._waits = {pid: waits[pid] for pid in self._members if pid in waits}
@@ -65,13 +73,27 @@ class WaitGraph:
 
     def blockage(self) -> Blockage | None:
         """The ranks and busiest processes that nothing outside can wake, or None if there are none."""
-        most = max((process.cpu_seconds for process in self._members.values()), default=0)
-        heavy = {pid for pid, process in self._members.items() if process.cpu_seconds >= WORKER_PART * most}
-        workers = self._ranks | {pid for pid in heavy if self._role(pid) not in LAUNCHERS}
-        idle = self._idle()
+        workers, idle = self._workers(), self._idle(self._is_outside)
         if not (blocked := sorted(workers - idle)):
             return None
-        return Blockage({pid: self._phrase(pid) for pid in blocked}, self._doubt(blocked, workers & idle))
+        doubt = self._doubt(blocked, idle, workers & idle)
+        return Blockage({pid: self._phrase(pid) for pid in blocked}, doubt)
+
+    def pause(self) -> Blockage | None:
+        """The ranks and busiest processes, if none of them serves: they wait for timers or silent peers."""
+        workers = self._workers()
+        if not workers or workers & self._idle(lambda wait: wait.on in _OUTSIDE_REQUESTS):
+            return None
+        for pid in workers - self._ranks:
+            if any(wait.on in _OUTSIDE_REQUESTS for wait in self._waits[pid]):
+                return None  # many a server's main thread sleeps
+        doubt = "It holds a GPU and serves no requests, but it may go on when its wait ends."
+        return Blockage({pid: self._phrase(pid) for pid in sorted(workers)}, doubt)
+
+    def _workers(self) -> set[int]:
+        most = max((process.cpu_seconds for process in self._members.values()), default=0)
+        heavy = {pid for pid, process in self._members.items() if process.cpu_seconds >= WORKER_PART * most}
+        return self._ranks | {pid for pid in heavy if self._role(pid) not in LAUNCHERS}
 
     def _is_rank(self, process: ProcessSample) -> bool:
         """Whether it is a rank: by its tags, or as one of several connected copies of a program."""
@@ -88,13 +110,13 @@ class WaitGraph:
             for peer in wait.others
         )
 
-    def _idle(self) -> set[int]:
+    def _idle(self, is_outside: Callable[[Wait], bool]) -> set[int]:
         idle = (self._members.keys() - self._waits.keys()) | self._served()
         woken_by: dict[int, list[int]] = {}
         for pid, waits in self._waits.items():
             for wait in filter(self._is_own_wait, waits):
                 wakers = self._wakers(wait)
-                if self._is_outside(wait) or any(waker not in self._members for waker in wakers):
+                if is_outside(wait) or any(waker not in self._members for waker in wakers):
                     idle.add(pid)
                 for waker in wakers:
                     woken_by.setdefault(waker, []).append(pid)
@@ -113,12 +135,19 @@ class WaitGraph:
             requests = [wait for wait in waits if wait.on in _OUTSIDE_REQUESTS and self._is_own_wait(wait)]
             if not requests or self._role(pid) != "work" or self._program_is_shell(pid):
                 continue
-            below = {process.pid for process in self._context.tree.descendants(pid)}
+            below = {p.pid for p in self._context.tree.descendants(pid) if not self._is_cut_off(p)}
             # A side thread may listen only so that the ranks can find each other.
             served |= below if any(wait.leading for wait in requests) else below - self._ranks
             if pid in self._ranks:
                 served |= self._ranks
         return served
+
+    def _is_cut_off(self, process: ProcessSample) -> bool:
+        """Whether its leading wait is a dead end, and none of its threads could take an order."""
+        if process.pid in self._ranks or not self._is_dead_end(process):
+            return False
+        children = {child.pid for child in self._context.tree.children(process.pid)}
+        return all(children.issuperset(wait.others) for wait in self._waits[process.pid])
 
     def _is_own_wait(self, wait: Wait) -> bool:
         """Whether the wait is the process's own, and not that of a thread which runs beside its work."""
@@ -129,6 +158,8 @@ class WaitGraph:
             return False
         if wait.on == "process" and any(self._is_pool_worker(other) for other in wait.others):
             return True
+        if wait.sole and wait.on == "listener" and self._members[pid].cpu_seconds < self._load_seconds:
+            return True  # a server that began to listen and then loaded its model
         # Go and its like run any task on any thread, so there the age of a thread says nothing.
         return not (wait.early and self._context.grouping.programs[pid].python)
 
@@ -183,18 +214,20 @@ class WaitGraph:
         known = (_PHRASES[wait.on] for wait in self._waits[pid] if wait.leading and wait.on in _PHRASES)
         return next(known, "something that the kernel does not name")
 
-    def _doubt(self, blocked: list[int], idle: set[int]) -> str | None:
+    def _doubt(self, blocked: list[int], idle: set[int], idle_workers: set[int]) -> str | None:
         """A sentence on why the job may yet go on, or None if nothing suggests that it will."""
         for pid in blocked:
             for wait in self._waits[pid]:
                 if wait.on in {"unknown", "other", "some-lock", "file-lock"}:
                     return "What would end that wait cannot be seen from here."
-                if pid not in self._ranks and wait.on in {"timer", "timed-lock"}:
+                if pid not in self._ranks and wait.on in {"timer", "timed-lock", "event-timer"}:
                     return f"A thread of pid {pid} waits with a timeout, and may go on when that ends."
                 if pid not in self._ranks and wait.on in {"listener", "input", "connection"}:
                     return f"Another thread of pid {pid} waits for input, and may bring it more work."
+                if pid not in self._ranks and wait.on == "process" and idle.intersection(wait.others):
+                    return f"Another thread of pid {pid} waits for a process that may yet answer."
         if len(self._ranks) == 1:
             return "It may be waiting for a rank on another machine that still works."
-        if sleepers := idle & self._ranks or (set() if self._ranks else idle):
+        if sleepers := idle_workers & self._ranks or (set() if self._ranks else idle_workers):
             return f"Pid {min(sleepers)} waits for a timer or for input, and may yet go on."
         return None

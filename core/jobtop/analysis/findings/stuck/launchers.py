@@ -82,7 +82,7 @@ class Launchers(Rule):
         return Finding(
             self.kind,
             (process.pid, *below),
-            f"{name} {process.pid} {fault.summary}",
+            f"{name} {process.pid} {fault.summary}{'' if fault.certain else ' (suspected)'}",
             id=f"{self.kind}:launcher:{process.pid}@{process.start_time}",
             evidence=(fault.evidence, f"{job.id} holds {format_size(job.memory)}."),
             remedy="Look in the job's log for a rank that failed."
@@ -91,6 +91,7 @@ class Launchers(Rule):
             job=job.id,
             memory=job.memory,
             gpu_memory=job.gpu_memory or None,
+            suspected=not fault.certain,
         )
 
 

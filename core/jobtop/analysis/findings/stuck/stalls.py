@@ -1,6 +1,7 @@
 """Finds jobs that were busy, and now use no CPU, move no data and run nothing on a GPU.
 
-One that waits for the outside world, as a server does, is healthy.
+One that waits for the outside world, as a server does, is healthy. One that holds a GPU while it only sleeps
+or waits for a peer is suspected.
 """
 
 import functools
@@ -21,11 +22,12 @@ IDLE_SHARE = 0.01  # of one CPU
 BYTES_PER_SECOND_OF_WORK = 100 * KIB  # which makes the same allowance 1 KiB a second
 BUSY_SHARE = 0.1  # of one CPU, over its life until it stopped
 BUSY_PART = 0.5  # of `stall_after`, in CPU time: a server that only loaded a model has used less
+LOAD_PART = 3  # of `stall_after`, in CPU time: more than the load of even a large model takes
 HEARTBEAT_PART = 0.1  # of a job's CPU time: threads that have used more are not just ticking
 MAX_LISTED = 5
 
 _BATCH_KINDS = frozenset({"slurm", "pod", "container", "clearml", "launch", "run", "tree"})
-# Names count only where the kernel does not say what a thread waits on, as in a sandbox.
+# Names count only where the kernel does not tell: in a sandbox, or of a peer that may be a queue of tasks.
 _SERVER = re.compile(
     r"serv(e|ing)|daemon|u[nv]icorn|flask|streamlit|gradio|tensorboard|vllm|sglang|ollama|raylet|dask|celery|"
     r"^(n?vim?|emacs|code|node|h?top|btop|gdb|R)$"
@@ -90,14 +92,17 @@ class Stalls(Rule):
             self._waits, self._blockages = waits, {}
             self._waits_by_pid = waits_by_pid(context, waits or ())
         if job.id not in self._blockages or self._blockages[job.id][0] != job.pids:
-            graph = WaitGraph(context, job, self._waits_by_pid, functools.partial(self._works, context))
+            works, load_seconds = functools.partial(self._works, context), LOAD_PART * self.config.stall_after
+            graph = WaitGraph(context, job, self._waits_by_pid, works, load_seconds)
             blockage = (
                 Blockage({}, "What it waits on was not recorded.") if waits is None else graph.blockage()
             )
             known = (wait.on != "unknown" for pid in job.pids for wait in self._waits_by_pid.get(pid, ()))
             titles = (context.grouping.programs[pid].title for pid in job.pids)
-            if not any(known) and any(map(_SERVER.search, titles)):
-                blockage = None
+            if any(map(_SERVER.search, titles)):
+                blockage = blockage if any(known) else None
+            elif not blockage and job.gpu_memory:
+                blockage = graph.pause()
             self._blockages[job.id] = job.pids, blockage
         return self._blockages[job.id][1]
 
@@ -150,7 +155,8 @@ class Stalls(Rule):
         return Finding(
             self.kind,
             job.pids,
-            f"{job.name} was busy, and has made no progress for {still}; it holds {format_size(job.memory)}",
+            f"{job.name} was busy, and has made no progress for {still}; it holds {format_size(job.memory)}"
+            + (" (suspected)" if blockage.doubt else ""),
             id=f"{self.kind}:stall:{job.id}",
             evidence=tuple(evidence),
             remedy="The details show where it waits."
@@ -159,6 +165,7 @@ class Stalls(Rule):
             job=job.id,
             memory=job.memory,
             gpu_memory=job.gpu_memory or None,
+            suspected=bool(blockage.doubt),
         )
 
 
