@@ -12,6 +12,7 @@ from jobtop.sources.linux.descriptors import READ, WRITE, Holders, open_files
 from jobtop.sources.linux.procfs import TICKS, Procfs
 from jobtop.sources.linux.sockets import SocketTables, socket_inodes
 from jobtop.sources.linux.syscalls import Call, blocked_call
+from jobtop.sources.probes.thread_idle import IdleTimes
 
 TRIES, RETRY_SECONDS = 5, 0.01  # for a thread that is caught in a moment awake
 EARLY_PART = 0.1  # of the CPU time, which must have been used after a thread began
@@ -58,7 +59,7 @@ class _Relatives:
     def __init__(self, procfs: Procfs, processes: Collection[ProcessSample]) -> None:
         self._procfs, self._sockets = procfs, SocketTables(procfs)
         self._files: dict[int, dict[int, str]] = {}  # by pid and descriptor
-        self._holders = Holders()
+        self._holders, self._idle_times = Holders(), IdleTimes(procfs)
         self._children: dict[int, list[int]] = {}
         for process in processes:
             self._children.setdefault(process.ppid, []).append(process.pid)
@@ -79,15 +80,17 @@ class _Relatives:
         worked_until = main.started + (1 - EARLY_PART) * main.cpu_seconds  # at the earliest
         main_worked = main is busiest and 2 * main.cpu_seconds >= process.cpu_seconds
         cpus = len(os.sched_getaffinity(process.pid))
-        ended_cpu = max(0, process.cpu_seconds - sum(thread.cpu_seconds for thread in threads))
-        shared_until = _worked_until(threads, ended_cpu, cpus)
+        # The least time for which the threads that have ended can have run.
+        ended = max(0, process.cpu_seconds - sum(thread.cpu_seconds for thread in threads)) / cpus
+        least_work = WORKER_PART * max(busiest.cpu_seconds, ended)
+        shared_until = self._shared_until(process, threads, least_work, ended)
         found: dict[tuple[Awaited, bool, bool], set[int]] = {}
         locks: set[int] = set()
         for thread in threads:
             if thread.call.name == "running" and thread is not main:
                 continue  # a heartbeat
             is_late = main_worked and thread.started >= worked_until  # started for what comes after the work
-            worked = thread.cpu_seconds >= WORKER_PART * max(busiest.cpu_seconds, ended_cpu / cpus)
+            worked = thread.cpu_seconds >= least_work
             for on, others in self._causes(process, thread.call, joined=thread is not main):
                 # A library's I/O thread can be the busiest too, so only its pauses speak for the process.
                 leading = thread is main or (thread is busiest and on in _PAUSES)
@@ -119,6 +122,19 @@ class _Relatives:
             )
             for (on, leading, early), others in found.items()
         ]
+
+    def _shared_until(
+        self, process: ProcessSample, threads: list[_Thread], least_work: float, ended: float
+    ) -> float:
+        """The time before which a thread must have started to have run beside the work of several others."""
+        ends = [t.started + (1 - EARLY_PART) * t.cpu_seconds for t in threads if t.cpu_seconds >= least_work]
+        if ended >= least_work:
+            # Work that ended while the main thread slept on was not for it: a server's thread per request.
+            first = threads[0]
+            rest = self._idle_times.thread(process, first.id)
+            ran = rest.last_ran - process.start_time if rest else ended
+            ends.append(first.started + ran - ended / 2)
+        return max(ends)
 
     def _threads(self, pid: int) -> list[_Thread]:
         """A process's living threads, the oldest first."""
@@ -247,18 +263,6 @@ def _between(pid: int, ends: set[int], otherwise: Awaited) -> _Cause | None:
     if not ends:
         return otherwise, ()
     return ("process", tuple(sorted(ends - {pid}))) if ends != {pid} else None
-
-
-def _worked_until(threads: list[_Thread], ended_cpu: float, cpus: int) -> float:
-    """The earliest time by which the threads that shared a process's work can have done most of it.
-
-    Those that have ended, and have used `ended_cpu` together, may have run on all CPUs from the start.
-    """
-    least = WORKER_PART * max(ended_cpu / cpus, *(thread.cpu_seconds for thread in threads))
-    spans = [(thread.started, thread.cpu_seconds) for thread in threads if thread.cpu_seconds >= least]
-    if ended_cpu / cpus >= least:
-        spans.append((threads[0].started, ended_cpu / cpus))
-    return max(started + (1 - EARLY_PART) * seconds for started, seconds in spans)
 
 
 def _main_among(threads: list[_Thread]) -> _Thread:

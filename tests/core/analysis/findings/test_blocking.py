@@ -26,7 +26,7 @@ def fork(work): return os.fork() or work()
 def work():
     while time.thread_time() < 0.3: pass
 def shared_work(then=int):
-    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    os.sched_setaffinity(os.getpid(), [min(os.sched_getaffinity(0))])
     done = threading.Semaphore(0)
     for _ in range(2): beside(lambda: (work(), done.release(), then()))
     done.acquire(), done.acquire()
@@ -181,3 +181,9 @@ def test_a_stall_that_could_yet_end_is_suspected_without_advice_to_kill(stalls, 
 def test_a_server_may_listen_first_and_then_load_its_model(stalls, wait):
     code = "import queue; (server := threading.Thread(target=listener().accept)).start(); work(); ready(); "
     assert not stalls(code + wait, cpu_seconds=10 * MINUTE)
+
+
+@pytest.mark.usefixtures("may_trace")
+def test_a_server_may_have_worked_in_a_thread_for_each_request(stalls):
+    needs(os.path.exists("/proc/self/sched"), "a kernel with /proc/PID/sched")
+    assert not stalls("beside(lambda: (shared_work(), ready(), listener().accept())); deadlock()")
