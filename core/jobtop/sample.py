@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 State = Literal["running", "sleeping", "disk-wait", "stopped", "zombie", "idle"]
+PipeEnd = Literal["read", "write", "both", "broken"]  # a broken pipe can be written to, and has no reader
 ThreadState = Literal["running", "stopped", "reading", "writing", "lock", "own-lock", "child", "other"]
 GpuRole = Literal["compute", "graphics", "mps"]
 Verdict = Literal["stale", "blocked", "live", "unknown", "finished", "unreadable"]
@@ -272,6 +273,10 @@ class OrphanEvidence(Struct, frozen=True, omit_defaults=True):
     multiprocessing: bool = False  # it has the descriptors that this module gives to each of its children
     pipes: int = 0  # besides its standard streams
     semaphores: int = 0  # POSIX ones, on which multiprocessing builds its queues and locks
+    # Those pipes in the order of their descriptors, if it is a child of multiprocessing that has semaphores.
+    pipe_ends: tuple[PipeEnd, ...] = ()
+    tcp_peers: frozenset[int] = frozenset()  # the pids at the other end of its connections
+    awaits_signal: bool = False  # it has a timer, or catches SIGALRM, SIGUSR1, SIGUSR2 or SIGHUP
 
 
 class Traces(Struct, frozen=True, omit_defaults=True):

@@ -7,6 +7,7 @@ import concurrent.futures
 import multiprocessing
 import os
 import select
+import signal
 import socket
 import sys
 import threading
@@ -60,6 +61,21 @@ def sleeps():
     time.sleep(1e6)
 
 
+def waits_for_a_signal():
+    woken = threading.Event()
+    signal.signal(signal.SIGUSR1, lambda *_: woken.set())
+    woken.wait()
+
+
+def waits_for_itself():
+    threading.Event().wait()
+
+
+def owns_a_pool():
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        pool.apply(sleeps)
+
+
 def read_from(descriptor):
     os.read(descriptor, 1)
 
@@ -77,15 +93,32 @@ def start(how, work, *arguments):
         os._exit(0)
 
 
+TASKS = {"pool_in_task": computes, "pool_writes": writes_now_and_then}
+
+
+def executor(context, what):
+    server = None
+    if what == "executor_of_a_server":  # its workers inherit the socket and the handler
+        server = socket.create_server(("127.0.0.1", 0))
+        signal.signal(signal.SIGUSR1, print)
+    pool = concurrent.futures.ProcessPoolExecutor(2, context)
+    if what == "executor_sleeps":
+        for _ in range(2):
+            pool.submit(sleeps)
+    else:
+        pool.submit(time.sleep, 0.1)
+        pool.submit(int).result()
+    return pool, server
+
+
 def main(how, what):
     context = multiprocessing.get_context(None if how == "os" else how)
-    if what == "executor":
-        (pool := concurrent.futures.ProcessPoolExecutor(2, context)).submit(time.sleep, 0.1)
-        pool.submit(int).result()
-    elif what in {"pool_in_task", "pool_writes"}:
+    if what.startswith("executor"):
+        pool = executor(context, what)
+    elif what in TASKS:
         pool = context.Pool(2)
         for _ in range(2):
-            pool.apply_async(computes if what == "pool_in_task" else writes_now_and_then)
+            pool.apply_async(TASKS[what])
     elif what == "manager":
         pool = context.Manager()
     elif what in {"queue", "fed_queue"}:
@@ -99,9 +132,10 @@ def main(how, what):
         start(how, read_from, ends[0])
         start(how, *((feed, ends[1]) if what == "live_pipe" else (read_from, ends[0])))
     else:
+        pool = [context.Queue() for _ in range(3 * what.startswith("queues_"))]  # inherited, and never used
         for _ in range(2):
-            start(how, globals()[what])
-    wait_for_children_to_settle(busy=what in {"computes", "pool_in_task"})
+            start(how, globals()[what.replace("queues_", "")])
+    wait_for_children_to_settle(busy=what in {"computes", "pool_in_task", "queues_computes"})
     os._exit(0)
 
 
@@ -109,7 +143,9 @@ def wait_for_children_to_settle(busy):
     import psutil
 
     def settled(child):
-        return child.nice() == 19 if busy else child.status() == psutil.STATUS_SLEEPING
+        if busy and not child.children() and "resource_tracker" not in child.cmdline()[-1]:
+            return child.nice() == 19
+        return child.status() == psutil.STATUS_SLEEPING
 
     calm = 0
     while calm < 3:

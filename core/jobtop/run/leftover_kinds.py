@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import stat
 from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
@@ -13,6 +12,7 @@ from jobtop.analysis.jobs.orphan_verdicts import SOON_SECONDS, OrphanClassifier,
 from jobtop.analysis.jobs.programs import SESSION_ROLES, program_of
 from jobtop.analysis.tree import ProcessTree
 from jobtop.background import within
+from jobtop.run.streams import Streams, file_id, read_streams
 from jobtop.run.supervisor import Supervisor
 from jobtop.sample import HostSample, OrphanEvidence, ProcessSample, Sample, Traces
 from jobtop.sources.linux.procfs import Procfs
@@ -26,6 +26,7 @@ class LeftoverKinds:
     def __init__(self, supervisor: Supervisor) -> None:
         self._procfs = procfs = Procfs()
         self._job_input = supervisor.input
+        self._job_output = supervisor.output and file_id(supervisor.output)
         self._roots = [orphan.pid for orphan in supervisor.orphans()]
         self._tree = tree = ProcessTree()
         self._sample = Sample(0, procfs.clock(), HostSample("", 0))
@@ -41,7 +42,7 @@ class LeftoverKinds:
         roots = {pid: kind for pid in self._roots if pid in self._left and (kind := self._orphan_kind(pid))}
         if set(roots.values()) <= {"tracker"}:
             return []
-        classifier = OrphanClassifier(self._tree, self._programs, timeout=None)
+        classifier = OrphanClassifier(self._tree, self._programs, parent_deaths={}, timeout=None)
         classifier.update(
             replace(self._sample, traces=Traces(orphan_evidence=tuple(self._evidence.values())))
         )
@@ -57,21 +58,21 @@ class LeftoverKinds:
 
     def readers(self) -> set[int]:
         """The processes that read the job's output from a pipe, such as gzip or tee, with descendants."""
-        found = [pid for pid in self._left if self._is_reader(pid, self._evidence.get(pid))]
-        return {process.pid for process in self._with_descendants(found)}
+        return {process.pid for process in self._with_descendants(filter(self._is_reader, self._left))}
 
-    def idle_readers(self, readers: Collection[int], before: "LeftoverKinds") -> list[ProcessSample]:
-        """All these readers if none has run since `before` or has work under way, and otherwise none."""
-        left = [process for pid, process in self._left.items() if pid in readers]
-        for process in left:
-            now = self._evidence.get(process.pid)
-            if not (now and now.last_ran) or now.last_ran > before._sample.clock:
-                return []
-            if now.connected or now.writes_files or now.peers or "running" in now.threads:
-                return []
-            if now.wakes is not None and now.wakes - self._sample.clock < SOON_SECONDS:
-                return []
-        return left
+    def useful_readers(self) -> set[int]:
+        """The readers whose end would lose some of the job's output, with their shells and descendants."""
+        readers = sorted(filter(self._is_reader, self._left), key=lambda pid: self._left[pid].id[::-1])
+        useful: set[int] = set()
+        # Youngest first: each stage of a pipeline starts before the one that it feeds, and a worker after.
+        for pid in reversed(readers):
+            feeds = any(self._streams[pid].outputs & self._streams[other].inputs for other in useful)
+            if feeds or self._keeps_output(pid, readers):
+                useful.add(pid)
+        for pid in list(useful):
+            while (pid := self._left[pid].ppid) in readers and self._programs[pid].shell:
+                useful.add(pid)
+        return {process.pid for process in self._with_descendants(useful)}
 
     def others(self, kept: Collection[int]) -> list[ProcessSample]:
         return [process for pid, process in self._left.items() if pid not in kept]
@@ -90,6 +91,18 @@ class LeftoverKinds:
         ids = [process.id for process in self._left.values()]
         found = within(READ_SECONDS, lambda: read_evidence(self._procfs, ids, watch=0)) or ()
         return {evidence.process.pid: evidence for evidence in found}
+
+    @functools.cached_property
+    def _streams(self) -> dict[int, Streams]:
+        found = dict.fromkeys(self._left, Streams())
+
+        def read() -> None:
+            for pid in self._left:
+                with contextlib.suppress(OSError):
+                    found[pid] = read_streams(self._procfs, pid, ignored={self._job_input})
+
+        within(READ_SECONDS, read)
+        return dict(found)
 
     def _with_descendants(self, pids: Iterable[int]) -> list[ProcessSample]:
         tree = self._tree
@@ -122,13 +135,45 @@ class LeftoverKinds:
         serves = evidence and evidence.listens and not evidence.multiprocessing
         return role in SESSION_ROLES or bool(process.forked and serves)
 
-    def _is_reader(self, pid: int, evidence: OrphanEvidence | None) -> bool:
+    def _is_reader(self, pid: int) -> bool:
         process, program = self._left[pid], self._programs[pid]
         if program.role in {"worker", "tracker"} or (process.forked and not program.shell):
             return False
         if rank_of(process) and process.group == pid:
             return False
-        if evidence and evidence.threads == {"reading"} and evidence.writes_files:
+        streams, evidence = self._streams[pid], self._evidence.get(pid)
+        below = {child.pid for child in self._with_descendants([pid])}
+        if streams.given or streams.unread.difference(*(self._streams[child].outputs for child in below)):
             return True
-        source = within(READ_SECONDS, lambda: os.stat(f"{self._procfs.root}/{pid}/fd/0"))
-        return bool(source and stat.S_ISFIFO(source.st_mode) and source.st_ino != self._job_input)
+        reads = evidence and evidence.threads == {"reading"} and not evidence.peers <= below
+        return bool(reads and streams.inputs)
+
+    def _keeps_output(self, pid: int, readers: Collection[int]) -> bool:
+        """Whether this reader turns its input into a file or a connection, or may yet do so."""
+        process, streams, evidence = self._left[pid], self._streams[pid], self._evidence.get(pid)
+        if not (evidence and evidence.threads):
+            return True
+        if streams.has_file or self._has_own_stdout(pid, readers):
+            return True
+        if evidence.connected and not (evidence.tcp_peers and evidence.tcp_peers <= self._left.keys()):
+            return True
+        if streams.unread and (evidence.writes_files or (streams.stdout and evidence.wrote)):
+            return True
+        if evidence.threads == {"reading"}:  # it finishes by itself when its last writer has gone
+            return not evidence.peers <= {child.pid for child in self._with_descendants([pid])}
+        # The subshell of a `>(...)` may pause before it opens its file. One that `&` started is a worker.
+        is_substitution = process.forked and not process.background
+        return is_substitution and any(map(self._wakes_soon, self._with_descendants([pid])))
+
+    def _has_own_stdout(self, pid: int, readers: Collection[int]) -> bool:
+        """Whether its standard output is a file of its own, and no log that the job's workers share."""
+        stdout = self._streams[pid].stdout
+        if not stdout or stdout == self._job_output:
+            return False
+        inputs = self._streams[pid].inputs
+        others = (self._streams[other] for other in readers if other in self._roots)
+        return not any(other.stdout == stdout and other.inputs.isdisjoint(inputs) for other in others)
+
+    def _wakes_soon(self, process: ProcessSample) -> bool:
+        evidence = self._evidence.get(process.pid)
+        return bool(evidence and evidence.wakes and evidence.wakes - self._sample.clock < SOON_SECONDS)

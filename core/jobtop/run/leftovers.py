@@ -53,12 +53,16 @@ def _after_crash(supervisor: Supervisor, config: Config) -> Iterator[str]:
         yield from (lines := _end(workers, config, tree=not kept))
         if len(lines) > 1:  # some survived, and another round would only wait for them again
             return
-    before, deadline = LeftoverKinds(supervisor), time.monotonic() + DRAIN
-    if not (readers := before.readers() - before.daemons()):
-        return
-    while before.any_alive(readers) and time.monotonic() < deadline:
-        time.sleep(POLL)
-    yield from _end(LeftoverKinds(supervisor).idle_readers(readers, before), config, tree=False)
+    for _ in range(ROUNDS):
+        kinds, deadline = LeftoverKinds(supervisor), time.monotonic() + DRAIN
+        if not (readers := kinds.readers() - kinds.daemons()):
+            return
+        while kinds.any_alive(readers) and time.monotonic() < deadline:
+            time.sleep(POLL)
+        kinds = LeftoverKinds(supervisor)
+        yield from (lines := _end(kinds.others(kinds.daemons() | kinds.useful_readers()), config, tree=False))
+        if len(lines) != 1:
+            return
 
 
 def _end(processes: Collection[ProcessSample], config: Config, *, tree: bool) -> list[str]:

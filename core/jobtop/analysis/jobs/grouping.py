@@ -28,7 +28,7 @@ class Grouping:
         self.tasks: set[str] = set()  # the ids of ClearML's jobs
         self.assignments: dict[int, Assignment] = {}
         self.reparenting = Reparenting(tree)
-        self.classifier = OrphanClassifier(tree, self.programs, orphan_after)
+        self.classifier = OrphanClassifier(tree, self.programs, self.reparenting.parent_deaths, orphan_after)
         self.orphan_groups = OrphanGroups(tree, self.reparenting, self.programs, self.classifier)
         self._tree = tree
         self._groups_by_key: dict[JobKey, Group] = {}

@@ -64,12 +64,8 @@ class OrphanGroups:
         return {pid for orphan_group in self.all.values() for pid in self._review(orphan_group)}
 
     def _review(self, orphan_group: OrphanGroup) -> set[int]:
-        parent_deaths = filter(None, map(self._reparenting.parent_deaths.get, orphan_group.roots))
-        launcher_died = any(program_of(death.parent).role in LAUNCHERS for death in parent_deaths)
-        orphan_group.verdicts, before = (
-            self._classifier.verdicts(orphan_group.roots, launcher_died),
-            orphan_group.abandoned,
-        )
+        before = orphan_group.abandoned
+        orphan_group.verdicts = self._classifier.verdicts(orphan_group.roots)
         orphan_group.abandoned = {
             pid
             for pid, verdict in orphan_group.verdicts.items()

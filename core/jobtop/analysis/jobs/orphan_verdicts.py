@@ -1,10 +1,11 @@
 """Decides whether a process that has lost its parent is of any use. Only proof lets jobtop kill by rule."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
 from jobtop.analysis.jobs.env_tags import rank_of
-from jobtop.analysis.jobs.programs import SESSION_ROLES, Program
+from jobtop.analysis.jobs.programs import LAUNCHERS, SESSION_ROLES, Program, program_of
+from jobtop.analysis.jobs.reparenting import ParentDeath
 from jobtop.analysis.tree import ProcessTree
 from jobtop.sample import OrphanEvidence, ProcessId, ProcessSample, Sample
 
@@ -36,15 +37,33 @@ _HELPER = Verdict("proven", "They serve only the workers of a job that is gone."
 _IDLE = Verdict("suspected", "They show no sign of work, but a timer or a signal could still wake them.")
 _UNREAD = Verdict("suspected", "jobtop may not read what they wait on.")
 _WRITES = Verdict("suspected", "They have lost what they worked for, but may still be writing or serving.")
+_ACTIVE = Verdict("suspected", "They look like a pool's workers, but may be doing work of their own.")
+_LEFT = Verdict("suspected", "They only sleep, but seem to have been left behind on purpose.")
+_RANKS_CHILD = Verdict("suspected", "They write or serve, and may be programs that a rank started.")
 _HAS_SHELL = Verdict("suspected", "A shell or a terminal runs below them.")
+
+
+class _Pool(NamedTuple):
+    """The pids that may be a pool's workers, and what shows that the pool's owner is gone."""
+
+    workers: set[int]
+    unheard: set[int]  # nobody can read their results
+    starved: set[int]  # a sibling has long waited in vain on their queue
 
 
 class OrphanClassifier:
     """Gives each process that may be an orphan a verdict, from its role and from what it waits on."""
 
-    def __init__(self, tree: ProcessTree, programs: Mapping[int, Program], timeout: float | None) -> None:
+    def __init__(
+        self,
+        tree: ProcessTree,
+        programs: Mapping[int, Program],
+        parent_deaths: Mapping[int, ParentDeath],
+        timeout: float | None,
+    ) -> None:
         """`timeout` is how long a worker must have been idle; None means that its job has just ended."""
         self._tree, self._programs, self._timeout = tree, programs, timeout
+        self._parent_deaths = parent_deaths
         self.needs_evidence: set[ProcessId] = set()  # the next sample should read these
         self._evidence: dict[ProcessId, OrphanEvidence] | None = None
         self._clock = 0.0
@@ -56,17 +75,17 @@ class OrphanClassifier:
         self._clock, self.needs_evidence = sample.clock, set()
         self._on_gpu = {use.pid for gpu in sample.gpus.gpus for use in gpu.processes or ()}
 
-    def verdicts(self, roots: Mapping[int, OrphanKind], launcher_died: bool = False) -> dict[int, Verdict]:
+    def verdicts(self, roots: Mapping[int, OrphanKind]) -> dict[int, Verdict]:
         """A verdict for each root that one job left.
 
         It covers the root's descendants, which a kill takes too.
         """
         processes = self._tree.processes
-        found = self._by_role(roots, launcher_died)
         trees = {
             pid: [processes[pid], *(p for p in self._tree.descendants(pid) if p.state != "zombie")]
             for pid in roots
         }
+        found = {pid: verdict for pid in roots if (verdict := self._by_role(roots[pid], trees[pid]))}
         unsettled = {pid: tree for pid, tree in trees.items() if pid not in found and roots[pid] != "tracker"}
         settled = {process.pid for pid in trees.keys() - unsettled.keys() for process in trees[pid]}
         self.needs_evidence.update(process.id for tree in unsettled.values() for process in tree)
@@ -74,8 +93,9 @@ class OrphanClassifier:
         for pid, tree in unsettled.items():
             if verdicts := [own[process.pid] for process in tree if process.pid in own]:
                 found[pid] = min(verdicts, key=lambda verdict: _ORDER.index(verdict.state))
-                if roots[pid] == "rank" and _is_launched(tree[0]) and found[pid].state != "undecided":
-                    found[pid] = _WRITES if self._writes_or_serves(tree[0]) else _RANK
+        ranks = {pid: tree for pid, tree in trees.items() if roots[pid] == "rank" and _is_launched(tree[0])}
+        for pid in ranks.keys() & unsettled.keys():
+            found[pid] = self._of_rank(pid, ranks, found.get(pid, UNDECIDED))
         for pid, verdict in found.items():
             if verdict.state == "proven" and any(
                 self._programs[p.pid].role in SESSION_ROLES for p in trees[pid]
@@ -86,48 +106,135 @@ class OrphanClassifier:
         helper = _HELPER if states <= {"proven"} else UNDECIDED if "undecided" in states else WORKING
         return {pid: found.get(pid, helper) for pid in roots}
 
-    def _by_role(self, roots: Mapping[int, OrphanKind], launcher_died: bool) -> dict[int, Verdict]:
-        """The verdicts that need no evidence: those of named workers and of ranks.
+    def _by_role(self, kind: OrphanKind, tree: list[ProcessSample]) -> Verdict | None:
+        """The verdict on a named worker or a certain rank, which needs no evidence."""
+        root = tree[0]
+        if _is_named_worker(root):
+            return _POOLED
+        if kind != "rank":
+            return None
+        death = self._parent_deaths.get(root.pid)
+        launcher_died = death and program_of(death.parent).role in LAUNCHERS
+        return _RANK if launcher_died or any(process.launch.uses_mpi for process in tree) else None
 
-        What a rank has started has its tags too, but stands alone.
-        """
-        processes = [self._tree.processes[pid] for pid in roots]
-        ranks = [p for p in processes if roots[p.pid] == "rank" and (launcher_died or _is_launched(p))]
-        several = len({rank_of(rank) for rank in ranks}) > 1
-        return {p.pid: _POOLED for p in processes if _is_named_worker(p)} | {
-            rank.pid: _RANK for rank in ranks if launcher_died or several or rank.launch.uses_mpi
-        }
+    def _of_rank(self, pid: int, ranks: Mapping[int, list[ProcessSample]], alone: Verdict) -> Verdict:
+        """The verdict on what looks like a rank. A program that a rank started has the same tags."""
+        if self._evidence is not None and ranks[pid][0].id not in self._evidence:
+            return UNDECIDED
+        read = self._read(ranks[pid]).values()
+        if not all(evidence.threads for evidence in read if evidence.process.pid == pid):
+            return _UNREAD
+        rank = rank_of(ranks[pid][0])
+        others = {p.pid for tree in ranks.values() if rank_of(tree[0]) != rank for p in tree}
+        if any(evidence.tcp_peers & others for evidence in read):
+            return _RANK
+        if any(e.writes_files or e.writing or e.listens or e.connected for e in read):
+            return _RANKS_CHILD
+        return alone if alone.state == "undecided" and not others else _RANK
+
+    def _read(self, processes: Collection[ProcessSample]) -> dict[int, OrphanEvidence]:
+        return {p.pid: evidence for p in processes if (evidence := (self._evidence or {}).get(p.id))}
 
     def _by_evidence(
         self, roots: Mapping[int, OrphanKind], trees: Mapping[int, list[ProcessSample]], settled: set[int]
     ) -> dict[int, Verdict]:
         """A verdict for each single process, helpers aside."""
-        read = {p.pid: w for tree in trees.values() for p in tree if (w := (self._evidence or {}).get(p.id))}
-        # A fork inherits the pipes of its elder siblings, so the eldest shows what they all share.
-        pipes = min((w.pipes for w in read.values() if w.semaphores >= POOL_SEMAPHORES), default=0)
-        pool = {pid for pid, w in read.items() if pipes >= POOL_PIPES and w.semaphores >= POOL_SEMAPHORES}
+        read = self._read([process for tree in trees.values() for process in tree])
+        pool = self._pool(read, roots)
         own, helpers = {}, set()
         for pid, tree in trees.items():
             root = read.get(pid)
             owned = roots[pid] in {"worker", "member"} or bool(root and root.multiprocessing)
+            on_purpose = roots[pid] != "member" and self._left_on_purpose(tree[0])
+            worker_of: dict[int, int | None] = {}  # the pool's worker that each is, or runs below
             for process in tree:
                 evidence = read.get(process.pid)
-                pooled = not pool.isdisjoint({pid, process.pid})
+                worker = process.pid if process.pid in pool.workers else worker_of.get(process.ppid)
+                worker_of[process.pid] = worker
                 if self._is_helper(process, evidence):
                     helpers.add(process.pid)
-                elif _is_named_worker(process):
+                elif _is_named_worker(process) and self._has_lost_its_owner(process, roots):
                     own[process.pid] = _POOLED
-                elif root and not pooled and self._is_new(process, tree[0]):
+                elif worker and evidence and evidence.threads and not self._serves(process, evidence):
+                    own[process.pid] = self._of_pool_worker(evidence, worker, pool, on_purpose)
+                elif root and self._is_new(process, tree[0]):
                     own[process.pid] = WORKING
                 else:
-                    own[process.pid] = self._by_own_activity(process, evidence, owned, pooled)
+                    verdict = self._by_own_activity(process, evidence, owned)
+                    own[process.pid] = _LEFT if verdict == _ASLEEP and on_purpose else verdict
         lockers = {pid for pid in own if pid not in read or read[pid].semaphores}
-        own |= _still_needed(own, read, pool, lockers, left={*own, *helpers, *settled})
+        own |= _still_needed(own, read, pool.workers, lockers, useless=helpers | settled)
         blocked = {pid: read[pid] for pid in own.keys() & read.keys() if self._is_blocked(pid, read, pool)}
         useless = settled | helpers | {pid for pid, verdict in own.items() if verdict.state == "proven"}
-        for pid in _never_woken(blocked, useless, lockers):
-            own[pid] = _POOLED if pid in pool else _BLOCKED
+        own |= dict.fromkeys(_never_woken(blocked, useless, lockers) - useless, _IDLE)
+        for_good = {pid: each for pid, each in blocked.items() if _waits_for_good(each, pid in pool.workers)}
+        for pid in _never_woken(for_good, useless, lockers):
+            own[pid] = _POOLED if pid in pool.workers else _BLOCKED
         return own
+
+    def _pool(self, read: Mapping[int, OrphanEvidence], roots: Collection[int]) -> _Pool:
+        """The likely workers of a pool. Any process can inherit queues, so one that serves is left out."""
+        processes = self._tree.processes
+        queued = {pid: e for pid, e in read.items() if e.multiprocessing and e.semaphores >= POOL_SEMAPHORES}
+        # A fork inherits the pipes of its elder siblings, so the eldest shows what they all share.
+        if min((evidence.pipes for evidence in queued.values()), default=0) < POOL_PIPES:
+            return _Pool(set(), set(), set())
+        workers = {
+            pid: evidence
+            for pid, evidence in queued.items()
+            if self._has_lost_its_owner(processes[pid], roots) and not self._serves(processes[pid], evidence)
+        }
+        idle = [e for pid, e in workers.items() if pid in e.peers and "reading" in e.threads]
+        return _Pool(
+            set(workers),
+            unheard={
+                pid for pid, evidence in workers.items() if _is_unheard(processes[pid], evidence, roots)
+            },
+            starved={pid for evidence in idle if self._is_at_rest(evidence) for pid in evidence.peers},
+        )
+
+    def _has_lost_its_owner(self, process: ProcessSample, roots: Collection[int]) -> bool:
+        """Whether it is a root, or was forked by a fork server that is one."""
+        return process.pid in roots or (
+            process.ppid in roots and is_fork_server(self._tree.processes[process.ppid])
+        )
+
+    def _serves(self, process: ProcessSample, evidence: OrphanEvidence) -> bool:
+        """Whether it has live workers of its own, or may be accepting on a socket that it listens on."""
+        living = (child for child in self._tree.children(process.pid) if child.state != "zombie")
+        if any(_is_python_worker(child, self._programs[child.pid]) for child in living):
+            return True
+        # A fork inherits its parent's sockets, and serves nobody on them while it is blocked or asleep.
+        asleep = process.threads == 1 and evidence.wakes is not None and self._is_at_rest(evidence)
+        return evidence.listens and bool(evidence.threads & {"running", "other"}) and not asleep
+
+    def _of_pool_worker(
+        self, evidence: OrphanEvidence, worker: int, pool: _Pool, on_purpose: bool
+    ) -> Verdict:
+        """The verdict on a likely worker of a pool, or on a program that runs below one."""
+        if self._timeout is None:
+            return UNDECIDED
+        if evidence.writes_files or evidence.writing:
+            return _WRITES
+        if worker in pool.unheard:
+            return _POOLED
+        if evidence.awaits_signal:
+            return _IDLE
+        if evidence.connected or on_purpose:
+            return _ACTIVE
+        return _POOLED if worker in pool.starved or self._is_at_rest(evidence) else _ACTIVE
+
+    def _is_at_rest(self, evidence: OrphanEvidence) -> bool:
+        """Whether it has not run for the timeout, and is not about to wake."""
+        if self._timeout is None or evidence.last_ran is None or "running" in evidence.threads:
+            return False
+        soon = evidence.wakes is not None and evidence.wakes - self._clock < SOON_SECONDS
+        return not soon and self._clock - evidence.last_ran >= self._timeout
+
+    def _left_on_purpose(self, root: ProcessSample) -> bool:
+        """Whether it has made a session of its own, or its parent was seen to exit with success."""
+        death = self._parent_deaths.get(root.pid)
+        return root.session == root.pid or bool(death and death.parent.wait_status == 0)
 
     def _is_helper(self, process: ProcessSample, evidence: OrphanEvidence | None) -> bool:
         """Whether it is a resource tracker, a fork server or a Manager."""
@@ -145,12 +252,12 @@ class OrphanClassifier:
         late = process.start_time - root.start_time > WOKEN_SECONDS and not is_fork_server(root)
         return late and self._clock - process.start_time < SOON_SECONDS
 
-    def _is_blocked(self, pid: int, read: Mapping[int, OrphanEvidence], pool: set[int]) -> bool:
-        """Whether every thread waits for another process or thread, with no timer."""
+    def _is_blocked(self, pid: int, read: Mapping[int, OrphanEvidence], pool: _Pool) -> bool:
+        """Whether every thread waits for another process or thread, with no timeout."""
         evidence = read[pid]
         if not evidence.threads or evidence.writing or evidence.threads & {"running", "stopped", "other"}:
             return False
-        if pid in pool:
+        if pid in pool.workers:
             return True
         if "lock" in evidence.threads:  # a queue's lock is held by the sibling that waits on its pipe
             queued = any(other.semaphores and other.peers for other in read.values())
@@ -160,7 +267,7 @@ class OrphanClassifier:
         return not drains or (self._tree.processes[pid].forked and not evidence.writes_files)
 
     def _by_own_activity(
-        self, process: ProcessSample, evidence: OrphanEvidence | None, owned: bool, pooled: bool
+        self, process: ProcessSample, evidence: OrphanEvidence | None, owned: bool
     ) -> Verdict:
         """The verdict from what the process itself does.
 
@@ -173,10 +280,9 @@ class OrphanClassifier:
         )
         if not evidence or not evidence.threads:
             return WORKING if busy or process.state == "running" else _UNREAD
-        if pooled and self._timeout is not None:
-            return _WRITES if evidence.writes_files or evidence.writing else _POOLED
         if evidence.threads == {"stopped"}:
-            return _IDLE if busy or evidence.writes_files or evidence.listens else _ASLEEP
+            worked = busy or evidence.writes_files or evidence.listens
+            return _IDLE if worked or evidence.awaits_signal else _ASLEEP
         if evidence.writes_files or evidence.writing:
             return WORKING
         if evidence.listens or evidence.peers or "running" in evidence.threads:
@@ -188,14 +294,9 @@ class OrphanClassifier:
             return _IDLE if owned and not (busy or evidence.wrote) else WORKING
         if evidence.connected or (evidence.wakes is None and "other" in evidence.threads):
             return _IDLE if owned else WORKING
-        soon = evidence.wakes is not None and evidence.wakes - self._clock < SOON_SECONDS
-        if soon or self._timeout is None or self._clock - evidence.last_ran < self._timeout:
+        if not self._is_at_rest(evidence):
             return UNDECIDED
-        return _ASLEEP if owned else _IDLE
-
-    def _writes_or_serves(self, process: ProcessSample) -> bool:
-        evidence = (self._evidence or {}).get(process.id)
-        return bool(evidence and (evidence.writes_files or evidence.writing or evidence.listens))
+        return _ASLEEP if owned and not evidence.awaits_signal else _IDLE
 
 
 def is_fork_server(process: ProcessSample) -> bool:
@@ -207,16 +308,40 @@ def _still_needed(
     read: Mapping[int, OrphanEvidence],
     pool: set[int],
     lockers: set[int],
-    left: set[int],
+    useless: set[int],
 ) -> dict[int, Verdict]:
     """New verdicts for processes that look useless alone, but share a queue or a lock with a working one."""
     found = {}
-    pooled = {pid for pid in pool & own.keys() if own[pid] in {_POOLED, _WRITES}}
-    if any(own[pid] == _WRITES or not read[pid].peers <= left for pid in pooled):
-        found = dict.fromkeys(pooled, _WRITES)
+    pooled = pool & own.keys()
+    peers = {peer for pid in pooled for peer in read[pid].peers} - useless
+    verdicts = [own.get(pid, _WRITES) for pid in sorted(pooled | peers)]
+    doubts = [verdict for verdict in verdicts if verdict.state != "proven"]
+    if doubts:
+        found = dict.fromkeys(pooled, min(doubts, key=lambda verdict: _ORDER.index(verdict.state)))
     if any(own[pid] == WORKING for pid in lockers):
         found |= {pid: WORKING for pid in lockers & read.keys() - pool if "lock" in read[pid].threads}
     return found
+
+
+def _is_unheard(process: ProcessSample, evidence: OrphanEvidence, roots: Collection[int]) -> bool:
+    """Whether it is a worker of a `Pool` whose pipe for results has no reader.
+
+    Such a worker holds one end of each queue, where a process that only inherited a queue holds both.
+    """
+    ends = evidence.pipe_ends
+    if process.forked and process.pid in roots:
+        # Any pipe that a fork inherited may be broken. A Pool makes its one two-ended pipe after its queues.
+        return ends.count("both") == 1 and ends[: ends.index("both")][-2:] == ("read", "broken")
+    # A spawned child has one more, by which its parent would have seen it end.
+    return "both" not in ends and ends.count("broken") > (not process.forked)
+
+
+def _waits_for_good(evidence: OrphanEvidence, pooled: bool) -> bool:
+    """Whether only another process could end its wait. A signal's handler can release a private lock."""
+    if evidence.threads == {"own-lock"}:
+        return False
+    # A worker that waits for its next task has only inherited its parent's handlers.
+    return not evidence.awaits_signal or (pooled and bool(evidence.threads & {"reading", "lock"}))
 
 
 def _never_woken(blocked: Mapping[int, OrphanEvidence], useless: set[int], lockers: set[int]) -> set[int]:
@@ -232,6 +357,10 @@ def _never_woken(blocked: Mapping[int, OrphanEvidence], useless: set[int], locke
         if stay == left:
             return left
         left = stay
+
+
+def _is_python_worker(process: ProcessSample, program: Program) -> bool:
+    return program.role == "worker" or (process.forked and program.python)
 
 
 def _is_named_worker(process: ProcessSample) -> bool:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import re
+import signal
 import stat
 import struct
 import time
@@ -13,7 +14,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from jobtop.background import Background
-from jobtop.sample import OrphanEvidence, ProcessId, ProcessSample, ThreadState
+from jobtop.sample import OrphanEvidence, PipeEnd, ProcessId, ProcessSample, ThreadState
 from jobtop.sources.linux.descriptors import READ, WRITE, Holders, is_open_for, is_standard_stream, open_files
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.linux.sockets import Sockets, SocketTables, socket_inodes, unix_peer
@@ -27,6 +28,8 @@ WATCH_SECONDS = 0.25  # for which a read watches whether a process writes
 WAIT_SECONDS, POLL_SECONDS = 5, 0.005
 
 _WRITTEN = re.compile(rb"\n(?:wchar|write_bytes): (\d+)")
+_CAUGHT = re.compile(rb"\nSigCgt:\s+([0-9a-f]+)")
+_WAKING_SIGNALS = signal.SIGALRM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP
 _TIMER_ABSTIME = 1
 _NO_FILES = ("/dev/", "/proc/", "/sys/", "/memfd:")
 
@@ -123,19 +126,23 @@ class _Inspector:
         sockets = self._sockets.of(pid) if inodes else Sockets()
         pipes = len({path for path in own.values() if path.startswith("pipe:")})
         no_input = any(path == os.devnull and not is_open_for(link, WRITE) for link, path in own.items())
+        semaphores = _semaphores(procfs, pid)
         evidence = OrphanEvidence(
             process.id,
             threads=frozenset(kinds),
             peers=frozenset(peers),
             wrote=written > 0,
-            writes_files=stored > 0 or (written > 0 and any(_is_output(*file) for file in own.items())),
+            writes_files=stored > 0 or (written > 0 and any(is_output(*file) for file in own.items())),
             writing=written != written_before,
             listens=on_fifo or bool(inodes & sockets.listening),
             listens_to_job=bool(inodes & sockets.internal),
             connected=bool(inodes & sockets.connected),
             multiprocessing=no_input and pipes >= 2,
             pipes=pipes,
-            semaphores=_semaphores(procfs, pid),
+            semaphores=semaphores,
+            pipe_ends=self._pipe_ends(own) if no_input and semaphores else (),
+            tcp_peers=self._tcp_peers(inodes, sockets),
+            awaits_signal=_awaits_signal(procfs, pid),
         )
         return self._with_times(evidence, process, threads)
 
@@ -158,6 +165,22 @@ class _Inspector:
         }
         kind, ends = _blocked_ends(function, blocked_on)
         return (kind, ends) if ends else ("other", [])
+
+    def _pipe_ends(self, files: dict[str, str]) -> tuple[PipeEnd, ...]:
+        """Which ends it holds of each pipe among `files`."""
+        ends: dict[str, PipeEnd] = {}
+        for link, path in files.items():
+            if path.startswith("pipe:"):
+                end: PipeEnd = "write" if is_open_for(link, WRITE) else "read"
+                ends[path] = end if ends.get(path, end) == end else "both"
+        return tuple(
+            "broken" if end == "write" and not self._holders_of(_End(path, READ)) else end
+            for path, end in ends.items()
+        )
+
+    def _tcp_peers(self, inodes: set[int], sockets: Sockets) -> frozenset[int]:
+        others = filter(None, map(sockets.tcp.get, inodes))
+        return frozenset(pid for other in others for pid in self._holders_of(_End(f"socket:[{other}]", READ)))
 
     def _holders_of(self, end: _End) -> set[int]:
         if self._holders is None:
@@ -231,7 +254,7 @@ def _end_of_sleep(procfs: Procfs, pid: int, began: float) -> float | None:
     return None
 
 
-def _is_output(link: str, path: str) -> bool:
+def is_output(link: str, path: str) -> bool:
     return path.startswith("/") and not path.startswith(_NO_FILES) and is_open_for(link, WRITE)
 
 
@@ -239,6 +262,16 @@ def _written(procfs: Procfs, pid: int) -> tuple[int, int]:
     """Bytes written through any descriptor, and to storage. A fork starts both at 0."""
     written, stored = map(int, _WRITTEN.findall(procfs.read(pid, "io")) or (0, 0))
     return written, stored
+
+
+def _awaits_signal(procfs: Procfs, pid: int) -> bool:
+    """Whether it has a POSIX timer, or catches a signal that programs are woken with."""
+    caught = _CAUGHT.search(procfs.status(pid))
+    if caught and any(int(caught[1], 16) >> (number - 1) & 1 for number in _WAKING_SIGNALS):
+        return True
+    with contextlib.suppress(ProcessLookupError, PermissionError):  # the kernel may be built without it
+        return bool(procfs.read(pid, "timers"))
+    return False
 
 
 def _semaphores(procfs: Procfs, pid: int) -> int:

@@ -29,6 +29,13 @@ CASES = {
     "forkserver ticks": None,
     "fork starts_soon": None,
     "fork fed_queue": None,
+    "os owns_a_pool": None,
+    "fork owns_a_pool": None,
+    "fork queues_accepts": None,
+    "fork queues_computes": "suspected",
+    "fork queues_waits_for_a_signal": "suspected",
+    "fork waits_for_a_signal": "suspected",
+    "os waits_for_itself": "suspected",
     "os sleeps": "suspected",
     "fork pool_writes": "suspected",
     "os dead_pipe": "proven",
@@ -36,6 +43,10 @@ CASES = {
     "fork queue": "proven",
     "fork executor": "proven",
     "fork pool_in_task": "proven",
+    "fork executor_of_a_server": "proven",
+    "fork executor_sleeps": "proven",
+    "fork waits_for_itself": "proven",
+    "forkserver pool_in_task": "proven",
     "spawn manager": "proven",
 }
 
@@ -73,11 +84,13 @@ def test_only_the_proven_are_killed_and_those_that_work_have_no_finding(spawn, t
         assert (f"jobtop kill {pid}@" in result.stdout) == (CASES[case] == "suspected"), case
 
 
-def verdict(*processes, **facts):
+def verdict(*processes, each=None, machine=None, **facts):
+    """The verdict if these facts hold for every process, and those of `each` for the pids that it names."""
     facts = {"threads": frozenset({"other"}), "last_ran": START - 3600, "slept": 0.0} | facts
     facts.setdefault("wakes", START + 3600)
-    traces = Traces(orphan_evidence=tuple(OrphanEvidence(process.id, **facts) for process in processes))
-    findings = Machine().tick(INIT, *processes, traces=traces).findings
+    evidence = (OrphanEvidence(p.id, **facts | (each or {}).get(p.pid, {})) for p in processes)
+    snapshot = (machine or Machine()).tick(INIT, *processes, traces=Traces(orphan_evidence=tuple(evidence)))
+    findings = [finding for finding in snapshot.findings if finding.kind == "orphans"]
     return next(("suspected" if finding.suspected else "proven" for finding in findings), None)
 
 
@@ -95,6 +108,11 @@ FORKS = [started(pid, 1, "python a.py", forked=True, stack=10, session=10, group
         ({"wakes": None}, "suspected"),
         ({"last_ran": None}, "suspected"),
         ({"connected": True}, "suspected"),
+        ({"awaits_signal": True}, "suspected"),
+        (
+            {"threads": frozenset({"reading"}), "peers": frozenset({11, 12}), "awaits_signal": True},
+            "suspected",
+        ),
         ({"threads": frozenset()}, "suspected"),
         ({"threads": frozenset({"reading"}), "peers": frozenset({11, 12}), "writes_files": True}, "proven"),
         ({"threads": frozenset({"reading"}), "peers": frozenset({11, 12, 99})}, None),
@@ -104,6 +122,48 @@ FORKS = [started(pid, 1, "python a.py", forked=True, stack=10, session=10, group
 )
 def test_a_multiprocessing_child_is_proven_only_if_nothing_suggests_work(facts, expected):
     assert verdict(*FORKS, multiprocessing=True, **facts) == expected
+
+
+QUEUES = {"multiprocessing": True, "pipes": 5, "semaphores": 5}
+POOL = "read", "broken", "both", "write", "read"
+ELDER_ENDED = "both", "read", "broken", "broken", "read"  # one queue, and the pipes to a finished sibling
+COMPUTES = {"threads": frozenset({"running"}), "last_ran": START, "wakes": None}
+WAITS = {"threads": frozenset({"reading"}), "peers": frozenset({11, 12}), "wakes": None}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        (COMPUTES, COMPUTES, "suspected"),
+        (COMPUTES, WAITS, "proven"),
+        (COMPUTES, WAITS | {"last_ran": START}, "suspected"),
+        (COMPUTES, WAITS | {"peers": frozenset({11, 12, 99})}, "suspected"),
+        (COMPUTES | {"connected": True}, WAITS, "suspected"),
+        (COMPUTES | {"pipe_ends": POOL}, COMPUTES | {"pipe_ends": POOL}, "proven"),
+        (COMPUTES | {"pipe_ends": ELDER_ENDED}, COMPUTES | {"pipe_ends": ELDER_ENDED}, "suspected"),
+        ({"listens": True, "wakes": None}, WAITS, None),
+        ({"listens": True}, WAITS | {"listens": True}, "proven"),
+        ({"wakes": START + 30}, {"wakes": START + 30}, "suspected"),
+    ],
+)
+def test_inherited_queues_make_no_orphan_of_a_process_that_works(first, second, expected):
+    assert verdict(*FORKS, each={11: first, 12: second}, **QUEUES) == expected
+
+
+@pytest.mark.parametrize(("status", "expected"), [(0, "suspected"), (9, "proven"), (None, "proven")])
+def test_a_sleeper_whose_parent_was_seen_to_succeed_is_only_suspected(status, expected):
+    machine, parent = Machine(), started(10, 1, "python a.py")
+    machine.tick(INIT, parent, *(replace(fork, ppid=10) for fork in FORKS))
+    machine.tick(INIT, replace(parent, state="zombie", wait_status=status), *FORKS)
+    machine.tick(INIT, *FORKS, seconds=30)
+    assert verdict(*FORKS, machine=machine, multiprocessing=True) == expected
+
+
+@pytest.mark.parametrize(("session", "expected"), [(11, "suspected"), (10, "proven")])
+def test_a_sleeper_that_made_a_session_of_its_own_is_only_suspected(session, expected):
+    child = started(11, 1, "python", session=session)
+    command = "python", "-c", "from multiprocessing.spawn import spawn_main; spawn_main()"
+    assert verdict(replace(child, launch=replace(child.launch, command=command))) == expected
 
 
 def test_nothing_is_said_before_the_evidence_has_been_read():
@@ -118,10 +178,21 @@ def rank(pid, number, line):
 
 def test_what_a_rank_has_detached_is_no_rank():
     ranks = rank(11, 0, "python -u train.py"), rank(12, 1, "python -u train.py")
-    assert verdict(*ranks, writes_files=True) == "proven"
+    assert verdict(*ranks) == "proven"
+    assert verdict(*ranks, writes_files=True, listens=True, tcp_peers=frozenset({11, 12})) == "proven"
+    for sign in ("writes_files", "writing", "listens", "connected"):
+        assert verdict(*ranks, **{sign: True}) == "suspected"
     assert verdict(ranks[0], threads=frozenset({"running"})) == "proven"
     assert verdict(rank(11, 0, "python -u upload.py"), writes_files=True) == "suspected"
     assert verdict(rank(11, 0, "python upload.py"), writes_files=True) is None
+
+
+def test_ranks_whose_launcher_was_seen_to_die_are_proven_whatever_they_do():
+    machine, ranks = Machine(), (rank(11, 0, "python -u train.py"), rank(12, 1, "python -u train.py"))
+    machine.tick(INIT, started(10, 1, "python torchrun train.py"), *(replace(r, ppid=10) for r in ranks))
+    machine.tick(INIT, *ranks)
+    machine.tick(INIT, *ranks, seconds=30)
+    assert verdict(*ranks, machine=machine, writes_files=True) == "proven"
 
 
 def test_what_an_ended_task_has_left_at_work_is_no_orphan():
