@@ -280,7 +280,10 @@ class OrphanEvidence(Struct, frozen=True, omit_defaults=True):
 
 
 class Traces(Struct, frozen=True, omit_defaults=True):
-    """The readings of the slow probes. They are taken seldom, and each is None until its first."""
+    """The readings of the slow probes. They are taken seldom, and each is None until its first.
+
+    Recordings store it under this name.
+    """
 
     gpu_holders: tuple[ProcessId, ...] | None = None  # have /dev/nvidia* open
     unpiped: tuple[ProcessId, ...] | None = None  # multiprocessing's helpers with no pipe to their parent

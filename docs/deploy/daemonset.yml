@@ -23,7 +23,7 @@ spec:
         - operator: Exists
       containers:
         - name: jobtop
-          image: registry.example.com/jobtop:0.1.0 # your own: any Python 3.10+ image with jobtop installed
+          image: registry.example.com/jobtop:latest # your own: any Python 3.10+ image with jobtop installed
           command: [jobtop, metrics, --listen, "0.0.0.0:9784", --interval, "5"]
           env:
             - name: JOBTOP_READ_ONLY # it also holds for `kubectl exec` into this pod

@@ -129,8 +129,8 @@ def read(path, until=None, effort=10**9):
     with contextlib.closing(Recording(str(path))) as recording:
         processes = Processes()
         for part in recording.parts()[-1:]:
-            legs = recording.approach(part, until or part.end, effort)
-            return [processes.whole(sample) for sample in recording.samples(part, legs, processes)]
+            segments = recording.approach(part, until or part.end, effort)
+            return [processes.whole(sample) for sample in recording.samples(part, segments, processes)]
     return []
 
 

@@ -181,7 +181,7 @@ class Analyser:
             processes=self._processes,
             jobs=self._jobs,
             limits=limits,
-            driven=self._forecasts.driven,
+            named_growth=self._forecasts.named_growth,
             gpus=self._gpus.gpus,
             oom_kills=self._oom_kills.recent,
             watched=watched,

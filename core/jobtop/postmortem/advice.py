@@ -39,7 +39,7 @@ def advice_sentence(facts: Assessment) -> str | None:
     basis = f"its peak{'' if facts.succeeded else ' so far'}"
     if facts.peak_is_uncertain:
         basis = f"the {format_size(facts.highest_possible)} that it may have reached"
-    advice = f"Ask for {format_size(size)} next time: {basis} and a fifth more, with room for jobtop."
+    advice = f"Ask for {format_size(size)} next time: {basis}, a fifth more and room for jobtop, rounded up."
     if facts.was_growing and not harmless:
         return f"{advice} It was still growing, so a longer run needs more.{_hourly(facts)}"
     return advice

@@ -235,7 +235,7 @@ class Player:
 
 
 def _nothing() -> None:
-    """The command that stands for none."""
+    """Does nothing. It is the command when none is pending."""
 
 
 def _refuse(action: str) -> NoReturn:

@@ -110,9 +110,9 @@ class RemoteFeed:
         self._release()
 
     def _add(self, snapshot: Snapshot, tick: protocol.Tick) -> None:
-        if tick.past is None:
+        if tick.history is None:
             self.histories.add(snapshot)
         else:
-            self.histories = histories_from(snapshot, tick.past)
+            self.histories = histories_from(snapshot, tick.history)
         self._latest = snapshot
         self._updated.set()

@@ -2,7 +2,7 @@
 
 The remote jobtop speaks first, so that nothing is typed at a password prompt. Other lines, such as a login
 banner, may come at any time. Unknown fields and kinds of message are ignored, so adding one needs no new
-PROTOCOL; changing what one means does.
+PROTOCOL. Changing what one means does, and so does a new value of a Literal, such as a kind of finding.
 """
 
 import functools
@@ -75,7 +75,7 @@ class Want(Message, frozen=True):
 class Tick(Message, frozen=True):
     summary: Summary | None = None
     delta: Delta | None = None
-    past: HistoryDump | None = None
+    history: HistoryDump | None = msgspec.field(default=None, name="past")
 
 
 class Ask(Message, frozen=True):

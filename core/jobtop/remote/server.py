@@ -133,7 +133,7 @@ class _Server:
         return protocol.Tick(
             summary=None if detail == "snapshots" else summarise(after, self._job),
             delta=None if detail == "summaries" else difference(before, after),
-            past=dump_histories(self._feed.histories, after)
+            history=dump_histories(self._feed.histories, after)
             if detail == "everything" and not before
             else None,
         )

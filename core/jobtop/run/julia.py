@@ -11,7 +11,7 @@ from jobtop import hooks
 from jobtop.run import mirrors
 from jobtop.units import MIB
 
-_STAND_IN, _HOOKS = hooks.FOLDER / "bin/julia", hooks.FOLDER / "julia"
+_WRAPPER, _HOOKS = hooks.FOLDER / "bin/julia", hooks.FOLDER / "julia"
 # What Julia and Pkg make in the first depot.
 _DEPOT_FOLDERS = (
     *("artifacts", "clones", "compiled", "dev", "environments"),
@@ -22,22 +22,22 @@ _DEPOT_FOLDERS = (
 def add_hook(variables: dict[str, str]) -> None:
     # There may be no home to write to, as in many a pod.
     with contextlib.suppress(OSError, RuntimeError):
-        mirrors.add_stand_in(variables, "julia", hooks=str(_HOOKS))
+        mirrors.add_wrapper(variables, "julia", hooks=str(_HOOKS))
     with contextlib.suppress(OSError, RuntimeError):
         _add_depot(variables, create=False)
 
 
 def hooked(command: Sequence[str], variables: dict[str, str]) -> list[str]:
-    """The command to run. A Julia goes through the stand-in, even if it is named by its path."""
+    """The command to run. A Julia goes through the wrapper, even if it is named by its path."""
     julia = _is_julia(command) and shutil.which(command[0], path=variables.get("PATH"))
     if not julia:
         return [*command]
     with contextlib.suppress(OSError, RuntimeError):
         _add_depot(variables, create=True)
-    if mirrors.is_stand_in(julia) or not shutil.which(mirrors.SHELL):
+    if mirrors.is_wrapper(julia) or not shutil.which(mirrors.SHELL):
         return [*command]
     variables["JOBTOP_JULIA"] = julia
-    return [mirrors.SHELL, "-p", str(_STAND_IN), *command[1:]]
+    return [mirrors.SHELL, "-p", str(_WRAPPER), *command[1:]]
 
 
 def add_limit(variables: dict[str, str], command: Sequence[str], limit: int, ranks: int) -> None:

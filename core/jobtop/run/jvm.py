@@ -1,6 +1,6 @@
 """The flags that keep a JVM's heap within a limit that it cannot see.
 
-They go on its command line, through a stand-in on the PATH if a script starts it. A JVM announces any
+They go on its command line, through a wrapper on the PATH if a script starts it. A JVM announces any
 variable of options on standard error, which breaks the many scripts that read `java -version`.
 """
 
@@ -59,7 +59,7 @@ def limited(
         return [command[0], *flags, *command[1:]]
     variables["JOBTOP_JAVA_FLAGS"] = " ".join(flags)
     with contextlib.suppress(OSError, RuntimeError):  # there may be no home to write to
-        mirrors.add_stand_in(variables, "java", sizing=f"{_SIZING}|-X?ms")
+        mirrors.add_wrapper(variables, "java", sizing=f"{_SIZING}|-X?ms")
     return command
 
 

@@ -16,7 +16,7 @@ def say(*lines: str) -> None:
 
 @contextlib.contextmanager
 def optional(consequence: str) -> Iterator[None]:
-    """A step that the job can do without."""
+    """Runs a step that the job can do without. An error is printed as `consequence`, and not raised."""
     try:
         yield
     except Exception as error:  # noqa: BLE001

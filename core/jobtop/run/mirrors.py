@@ -14,22 +14,22 @@ import platformdirs
 
 from jobtop import hooks
 
-SHELL = "/bin/bash"  # which runs the stand-ins
+SHELL = "/bin/bash"  # which runs the wrappers
 
 
 def mirror(kind: str, original: str, links: Mapping[str, Path]) -> Path:
-    """Makes or updates the folder of this kind for this original."""
+    """Creates or refreshes a cache folder that holds these links, and is named for `original`."""
     key = zlib.crc32(os.fsencode(f"{original}:{hooks.FOLDER}"))
     return _linked(platformdirs.user_cache_path("jobtop") / f"{kind}-{key:08x}", links)
 
 
-def add_stand_in(variables: dict[str, str], name: str, **settings: str) -> None:
+def add_wrapper(variables: dict[str, str], name: str, **settings: str) -> None:
     """Puts a copy of `hooks/bin/NAME` first on the PATH, for the program of that name that is first now.
 
     Scripts find an installation's other files from `which NAME`, so links to those lie around the copy.
     """
     program = shutil.which(name, path=variables.get("PATH", ""))
-    if not program or is_stand_in(program) or not shutil.which(SHELL):
+    if not program or is_wrapper(program) or not shutil.which(SHELL):
         return
     program = os.path.abspath(program)
     home = Path(program).resolve().parent.parent
@@ -39,13 +39,13 @@ def add_stand_in(variables: dict[str, str], name: str, **settings: str) -> None:
     script = (hooks.FOLDER / "bin" / name).read_text()
     _write_program(copy, os.fsencode(re.sub(rf"(?m)^jobtop_{name}=.*", lambda _: line, script)))
     # The installation's other programs must not hide those that come first on the PATH.
-    alone = _linked(folder / "stand-in", {name: copy})
+    alone = _linked(folder / "wrapper", {name: copy})
     if shutil.which(copy) and os.pathsep not in str(alone):
         variables["PATH"] = f"{alone}{os.pathsep}{variables['PATH']}"
 
 
-def is_stand_in(program: str) -> bool:
-    return re.search(r"/jobtop/(\w+)-[0-9a-f]{8}/(bin|stand-in)/\1$", program) is not None
+def is_wrapper(program: str) -> bool:
+    return re.search(r"/jobtop/(\w+)-[0-9a-f]{8}/(bin|wrapper)/\1$", program) is not None
 
 
 def _entries(folder: Path, but: str) -> dict[str, Path]:

@@ -15,7 +15,7 @@ from jobtop.sources.linux.host import read_host
 from jobtop.sources.linux.kernel_log import KernelLog
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.linux.visibility import hides_processes, is_contained
-from jobtop.sources.probes.runner import TraceReader
+from jobtop.sources.probes.runner import ProbeRunner
 from jobtop.sources.process.pss import Pss
 from jobtop.sources.process.table import ProcessTable
 
@@ -42,7 +42,7 @@ class Sampler:
         self._nvml = Nvml(config.interval)
         self._table = ProcessTable(self._procfs, self._attachment)
         self._pss = Pss(self._procfs, attached=bool(attach)) if config.pss else None
-        self._traces = TraceReader(self._procfs, config.findings, attached=bool(attach))
+        self._traces = ProbeRunner(self._procfs, config.findings, attached=bool(attach))
         self._cgroups = Cgroups(proc)
         self._peaks: Peaks | None = None
         self._own_job: OwnJob | None = None

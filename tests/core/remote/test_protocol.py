@@ -54,7 +54,7 @@ def test_history_crosses_with_its_peaks():
     histories = Histories()
     for clock, rss in enumerate([1, 9, 3], start=1):
         histories.add(latest := snapshot(process(1, rss=rss), clock=clock))
-    copy = histories_from(latest, across(protocol.Tick(past=dump_histories(histories, latest))).past)
+    copy = histories_from(latest, across(protocol.Tick(history=dump_histories(histories, latest))).history)
     assert copy.start == 1
     assert copy.memory(ProcessId(1, 0.0)).peaks(1, 4, 3) == [1, 9, 3]
     assert copy.gpu_memory(ProcessId(2, 0.0)).start is None

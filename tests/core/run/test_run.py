@@ -29,7 +29,7 @@ def run(*arguments, **options):
     return run_jobtop("run", *arguments, **options)
 
 
-def witness_of(job):
+def signal_probe_of(job):
     for child in psutil.Process(job.pid).children():
         with contextlib.suppress(psutil.NoSuchProcess):
             if child.name() == "cat":
@@ -88,11 +88,11 @@ def test_a_reader_sees_the_end_of_output_that_the_job_has_closed(spawn):
 def test_each_signal_reaches_the_job_once(spawn, send):
     job = start(spawn, JOBTOP, "run", "--", *SIGNAL_LOG)
     for number in (signal.SIGUSR1, signal.SIGTERM, signal.SIGXCPU, signal.SIGINT):
-        witness = wait_until(lambda: witness_of(job))
+        probe = wait_until(lambda: signal_probe_of(job))
         send(job.pid, number)
         assert job.stdout.readline() == f"{number.name}\n"
         if send is os.killpg:
-            wait_until(lambda before=witness: witness_of(job) != before)
+            wait_until(lambda before=probe: signal_probe_of(job) != before)
     job.send_signal(signal.SIGUSR2)
     assert (job.stdout.read(), job.wait(30)) == ("", 7)
 

@@ -74,7 +74,7 @@ class Descendants:
         return sorted((p for p in self._alive.values() if p.id in self.members), key=age_order)
 
     def mark(self) -> None:
-        """Make all that the members start from now on traceable. It changes them, so a plan must not."""
+        """Makes all that the members start from now on traceable. It modifies them, so only a kill may."""
         for process in self.living() if self._tree else ():
             if process.id not in self._marked:
                 self._marked.add(process.id)

@@ -23,7 +23,7 @@ class RuleContext:
     processes: Mapping[int, Process]
     jobs: Mapping[str, Job]
     limits: tuple[Limit, ...]
-    driven: Mapping[str, float]  # by limit: how fast its `growing` processes add to it
+    named_growth: Mapping[str, float]  # by limit: how fast its `growing` processes add to it
     gpus: tuple[Gpu, ...]
     oom_kills: list[Kill]
     watched: float  # seconds since the first sample

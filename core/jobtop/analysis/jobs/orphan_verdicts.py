@@ -345,7 +345,7 @@ def _waits_for_good(evidence: OrphanEvidence, pooled: bool) -> bool:
 
 
 def _never_woken(blocked: Mapping[int, OrphanEvidence], useless: set[int], lockers: set[int]) -> set[int]:
-    """The blocked processes that only each other, or useless ones, could wake."""
+    """The blocked processes that wait only on one another or on proven orphans."""
     left = set(blocked)
     while True:
         dead = left | useless

@@ -27,7 +27,9 @@ class LimitForecasts:
         self._tree, self._gpus = tree, gpus
         self.held: Growth[int] = Growth()
         self.growth_changed: set[int] = set()  # the pids whose growth changed in the last update
-        self.driven: dict[str, float] = {}  # by limit: how fast the processes named as its cause add to it
+        self.named_growth: dict[
+            str, float
+        ] = {}  # by limit: how fast the processes named as its cause add to it
         self._mapped: Growth[int] = Growth()  # shared memory
         self._on_gpus: Growth[tuple[str, int]] = Growth()
         self._shared: Growth[str] = Growth()
@@ -54,7 +56,7 @@ class LimitForecasts:
                 self._forecasters[limit.name].add(sample.clock, limit.used)
         if history_only:
             return tuple(bare.limit for bare in found)
-        self.growth_changed, self.driven = self.held.refresh(sample.clock), {}
+        self.growth_changed, self.named_growth = self.held.refresh(sample.clock), {}
         for growth in self._mapped, self._on_gpus, self._shared:
             growth.refresh(sample.clock)
         limits = [self._forecast(bare, sample) for bare in found]
@@ -98,7 +100,7 @@ class LimitForecasts:
         if not growth:
             return replace(limit, growing=())
         drivers = dict.fromkeys(limit.growing, growth) or _drivers(self._rates(bare), growth)
-        self.driven[limit.name] = sum(drivers.values())
+        self.named_growth[limit.name] = sum(drivers.values())
         by_kernel = forecast and limit.kind in {"host", "cgroup"}
         return replace(
             limit,

@@ -28,7 +28,7 @@ WAITS_PART = 0.1  # of `stall_after`, between two reads of the same quiet proces
 WAIT_SECONDS, POLL_SECONDS = 5, 0.002
 
 
-class TraceReader:
+class ProbeRunner:
     def __init__(self, procfs: Procfs, config: FindingsConfig, attached: bool) -> None:
         self._procfs = procfs
         self._shm = None if attached else Shm(procfs, config.shm_size)  # the files are no one tree's

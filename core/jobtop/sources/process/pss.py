@@ -104,7 +104,7 @@ class Pss:
         ended: Mapping[int, ProcessSample],
         wait: float,
     ) -> list[ProcessSample]:
-        """The processes that have a new figure."""
+        """Reads the PSS that is due, and returns the processes that have a new figure."""
         self._notice(processes, changed, ended)
         for queue in (self._large, self._small):
             queue.seconds = max(

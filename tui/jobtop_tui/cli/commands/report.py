@@ -31,6 +31,7 @@ LISTED_PARTS = 5
 @click.option(
     "--part",
     type=click.IntRange(1),
+    metavar="N",
     help="Which part of a recording that was continued.  [default: the last]",
 )
 @shared()

@@ -22,7 +22,7 @@ LINK_TIMEOUT = 1  # seconds; a link may lead to a hung mount
 
 
 @click.command("stale")
-@click.argument("paths", type=PATH, metavar="PATH...", nargs=-1)
+@click.argument("paths", type=PATH, metavar="[PATH]...", nargs=-1)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @shared("metadata")
 @click.pass_obj

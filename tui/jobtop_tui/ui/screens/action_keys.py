@@ -5,6 +5,7 @@ from typing import Any
 
 from textual.screen import Screen
 
+from jobtop.errors import RefusedError
 from jobtop.feed import Feed
 from jobtop.snapshot import Snapshot
 from jobtop_tui.drawing.action_targets import ActionTargets
@@ -29,9 +30,11 @@ class ActionScreens:
             from jobtop_tui.ui.screens.gc import GcDialog
 
             return GcDialog(self.gc_state, targets())
-        from jobtop_tui.ui.screens.kill import KillDialog
+        if action == "kill":
+            from jobtop_tui.ui.screens.kill import KillDialog
 
-        return KillDialog(self.feed, targets())
+            return KillDialog(self.feed, targets())
+        raise RefusedError(f"the screen has no dialog for {action}")
 
 
 def action_hints(snapshot: Snapshot, *actions: str) -> list[Hint]:

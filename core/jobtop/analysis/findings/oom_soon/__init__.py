@@ -142,7 +142,7 @@ def _cause(context: RuleContext, limit: Limit) -> str:
     if limit.growing:
         who, others = _named(context, limit.growing[0]), len(limit.growing) - 1
         what = f"{who} and {counted(others, 'other')} grow" if others else f"{who} grows"
-        rate = context.driven[limit.name]
+        rate = context.named_growth[limit.name]
     elif shared := _shared_growth(limit):
         what, rate = "shared memory grows", shared
     else:

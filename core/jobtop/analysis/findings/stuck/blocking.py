@@ -143,7 +143,7 @@ class WaitGraph:
         return served
 
     def _is_cut_off(self, process: ProcessSample) -> bool:
-        """Whether its leading wait is a dead end, and none of its threads could take an order."""
+        """Whether nothing can end the process's main wait, and none of its threads can get a request."""
         if process.pid in self._ranks or not self._is_dead_end(process):
             return False
         children = {child.pid for child in self._context.tree.children(process.pid)}
