@@ -50,6 +50,7 @@ class Launch(Struct, frozen=True, gc=False, omit_defaults=True):
     heap_size: int | None = None  # that size, if it was told in bytes
     sees_parent_limits: bool | None = None  # whether a JVM finds the limit of a parent cgroup on v2
     uses_mpi: bool | None = None  # of a rank of mpirun, which can start any program
+    cwd: str | None = None  # its working folder
 
 
 class Overlap(Struct, frozen=True, gc=False, array_like=True):

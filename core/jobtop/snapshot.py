@@ -77,6 +77,7 @@ class Job(Struct, frozen=True):
     gpu_memory: int | None = None
     oom_seconds: float | None = None
     growth: float | None = None
+    folder: str | None = None  # where the process that it is named after runs
 
 
 class Limit(Struct, frozen=True):

@@ -28,10 +28,13 @@ def read_launch(procfs: Procfs, process: ProcessSample) -> Launch:
     if not cmdline and process.threads > 1 and (thread := procfs.live_thread(pid)):
         folder = f"task/{thread}/"
         cmdline = procfs.read(pid, f"{folder}cmdline", MAX_COMMAND + READ_PAST_CUT)
-    executable = environ = None
+    executable = environ = cwd = None
     with contextlib.suppress(PermissionError, FileNotFoundError):
         executable = sys.intern(os.readlink(f"{procfs.root}/{pid}/{folder}exe"))
         environ = procfs.read(pid, f"{folder}environ", MAX_ENVIRONMENT)
+        cwd = sys.intern(
+            os.readlink(os.fsencode(f"{procfs.root}/{pid}/{folder}cwd")).decode(errors="replace")
+        )
     cgroup, owner_cgroup = membership(procfs, pid, folder)
     heap = read_heap_limit(f"{procfs.root}/{pid}/{folder}root", executable, cmdline, environ)
     tags = None if environ is None else mask_tags(tags_in(environ))
@@ -47,6 +50,7 @@ def read_launch(procfs: Procfs, process: ProcessSample) -> Launch:
         heap_size=heap.size,
         sees_parent_limits=heap.sees_parents,
         uses_mpi=_maps_mpi(procfs, pid) if tags and "OMPI_COMM_WORLD_LOCAL_RANK" in tags else None,
+        cwd=cwd,
     )
 
 

@@ -23,10 +23,14 @@ NAMES = (
     "PBS_JOBID",  # these two name a job, and under them mpirun's ranks are not its children
     "LSB_JOBID",
     "JOBTOP_RUN",
+    "JPY_SESSION_NAME",  # the notebook of a Jupyter kernel
 )
 MAX_VALUE = 128
 
-_TAG = re.compile(rb"\0(%b)=([^\0]{1,%d})" % ("|".join(NAMES).encode(), MAX_VALUE))
+# Only a notebook's name is kept, which a long path would push past the cut.
+_TAG = re.compile(
+    rb"\0(%b)=(?:(?<=JPY_SESSION_NAME=)[^\0]*/)?([^\0]{1,%d})" % ("|".join(NAMES).encode(), MAX_VALUE)
+)
 
 
 def tags_in(environ: bytes) -> dict[str, str]:
