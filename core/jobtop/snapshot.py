@@ -57,6 +57,7 @@ class Process(Struct, frozen=True, gc=False):
     oom_limit: str | None = None  # the name of the limit that `oom_seconds` counts down to
     growth: float | None = None  # the growth of unreclaimable memory, while it keeps rising
     gpu_role: GpuRole | None = None
+    rank: int | None = None  # its global rank in a distributed launch, or that of the rank that started it
 
     @property
     def id(self) -> ProcessId:

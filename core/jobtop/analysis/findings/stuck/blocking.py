@@ -99,7 +99,8 @@ class WaitGraph:
         """Whether it is a rank: by its tags, or as one of several connected copies of a program."""
         parent = self._context.tree.parent(process)
         inherits = parent and rank_of(parent) and not self._program_is_shell(parent.pid)
-        if rank_of(process) and not inherits:
+        rank = rank_of(process)
+        if rank and rank.launcher != "srun" and not inherits:  # srun's tasks often have nothing in common
             return not self._program_is_shell(process.pid) and self._role(process.pid) != "wrapper"
         return any(
             peer in self._waits
