@@ -280,6 +280,19 @@ class OrphanEvidence(Struct, frozen=True, omit_defaults=True):
     awaits_signal: bool = False  # it has a timer, or catches SIGALRM, SIGUSR1, SIGUSR2 or SIGHUP
 
 
+class LostTies(Struct, frozen=True, omit_defaults=True):
+    """The pipes, sockets and pids that tied a process to another, and now lead nowhere."""
+
+    process: ProcessId
+    streams: frozenset[int] = frozenset()  # the standard ones whose pipe or socket has no other end
+    reads: bool = False  # it inherited another such pipe or socket to read from
+    writes: bool = False  # or to write to
+    connection: bool = False  # the other end has closed a connection within this machine
+    owner: int | None = None  # a pid that its environment or arguments give as its parent's, and is gone
+    nohup: bool = False  # it ignores SIGHUP
+    multiprocessing: bool = False  # it has the descriptors that this module gives to each of its children
+
+
 class Traces(Struct, frozen=True, omit_defaults=True):
     """The readings of the slow probes. They are taken seldom, and each is None until its first.
 
@@ -295,6 +308,7 @@ class Traces(Struct, frozen=True, omit_defaults=True):
     parent_waits: tuple[Wait, ...] | None = None  # of the parents of zombies
     unconnected: tuple[ProcessId, ...] | None = None  # launchers with no child and no TCP connection
     orphan_evidence: tuple[OrphanEvidence, ...] | None = None  # of the processes that the analysis named
+    lost_ties: tuple[LostTies, ...] | None = None  # of the processes that may have been adopted
 
 
 class MetadataFile(Struct, frozen=True, omit_defaults=True):
