@@ -216,7 +216,7 @@ class Exit(Struct, frozen=True, omit_defaults=True):
 
 
 class ShmFile(Struct, frozen=True, omit_defaults=True):
-    """A large file in /dev/shm."""
+    """A large file in /dev/shm, or the largest of several small ones that are alike, with their totals."""
 
     path: str
     size: int
@@ -227,6 +227,27 @@ class ShmFile(Struct, frozen=True, omit_defaults=True):
     changed: float | None = None  # ctime, which a copy cannot carry over as it can `modified`
     opened: bool = False  # jobtop saw it opened lately
     named: bool = False  # a process has it or its folder in its command line, its environment or its cwd
+    count: int = 1  # the files that it stands for
+
+
+class ShmSegment(Struct, frozen=True, omit_defaults=True):
+    """A System V segment that nobody has attached, and whose creator and last user have ended."""
+
+    id: int
+    size: int  # in RAM or swap
+    uid: int
+    used: float  # when it was last attached, detached or changed, by the wall clock
+    creator: int  # a pid
+    key: int = 0  # by which a later process can find it; 0 if it is private
+
+
+class LockWait(Struct, frozen=True, omit_defaults=True):
+    """A process that wants a file lock which a stopped process holds."""
+
+    process: ProcessId
+    holder: ProcessId
+    path: str
+    how: Literal["blocks", "reopens", "keeps-open"]  # the last two are ways of polling
 
 
 class SlurmJob(Struct, frozen=True, omit_defaults=True):
@@ -308,6 +329,8 @@ class Traces(Struct, frozen=True, omit_defaults=True):
     parent_waits: tuple[Wait, ...] | None = None  # of the parents of zombies
     unconnected: tuple[ProcessId, ...] | None = None  # launchers with no child and no TCP connection
     orphan_evidence: tuple[OrphanEvidence, ...] | None = None  # of the processes that the analysis named
+    shm_segments: tuple[ShmSegment, ...] | None = None
+    lock_waits: tuple[LockWait, ...] | None = None
     lost_ties: tuple[LostTies, ...] | None = None  # of the processes that may have been adopted
 
 
