@@ -18,6 +18,7 @@ MAX_COMMAND = 8192  # bytes; the rest is cut
 READ_PAST_CUT = 2048  # a secret that the cut falls in is known only as a whole
 MAX_ENVIRONMENT = 1 << 17  # environment modules on a cluster reach tens of kilobytes
 
+_MPI_TAGS = frozenset({"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID"})
 _ADDRESS_LIMIT = re.compile(rb"Max address space +(\d+)")
 
 
@@ -38,6 +39,8 @@ def read_launch(procfs: Procfs, process: ProcessSample) -> Launch:
     cgroup, owner_cgroup = membership(procfs, pid, folder)
     heap = read_heap_limit(f"{procfs.root}/{pid}/{folder}root", executable, cmdline, environ)
     tags = None if environ is None else mask_tags(tags_in(environ))
+    if environ and _is_overwritten(environ):
+        tags = {**(process.launch.tags or {}), **(tags or {})}
     return Launch(
         command=_command(cmdline),
         executable=executable,
@@ -49,9 +52,14 @@ def read_launch(procfs: Procfs, process: ProcessSample) -> Launch:
         own_heap_limit=heap.own,
         heap_size=heap.size,
         sees_parent_limits=heap.sees_parents,
-        uses_mpi=_maps_mpi(procfs, pid) if tags and "OMPI_COMM_WORLD_LOCAL_RANK" in tags else None,
+        uses_mpi=_maps_mpi(procfs, pid) if tags and not _MPI_TAGS.isdisjoint(tags) else None,
         cwd=cwd,
     )
+
+
+def _is_overwritten(environ: bytes) -> bool:
+    """Whether a process title has taken the place of the environment, which leaves padding behind."""
+    return b"\0\0" in environ or b"=" not in environ.partition(b"\0")[0]
 
 
 @functools.lru_cache(maxsize=128)  # forks and ranks share theirs, and each is read again while it runs

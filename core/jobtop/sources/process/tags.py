@@ -14,12 +14,28 @@ NAMES = (
     "CLEARML_TASK_ID",
     "CLEARML_WORKER_ID",  # an agent started it
     "CLEARML_PROC_MASTER_ID",  # PID:TASK, which a task's main process passes to its children
+    "SLURM_PROCID",
+    "SLURM_LOCALID",
+    "SLURM_STEP_ID",
+    "SLURM_STEP_NUM_TASKS",  # a batch script has a SLURM_PROCID too, but not this
+    "OMPI_COMM_WORLD_RANK",
+    "OMPI_COMM_WORLD_SIZE",
     "OMPI_COMM_WORLD_LOCAL_RANK",
     "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "PMIX_NAMESPACE",  # tells one mpirun's ranks from another's
+    "PMI_RANK",  # these four are set by Hydra, the launcher of MPICH and Intel MPI
+    "PMI_SIZE",
+    "MPI_LOCALRANKID",
+    "MPI_LOCALNRANKS",
     "TORCHELASTIC_RESTART_COUNT",
     "MASTER_PORT",  # tells one torchrun's ranks from another's
     "LOCAL_RANK",
     "LOCAL_WORLD_SIZE",
+    "RANK",
+    "WORLD_SIZE",
+    "CROSS_RANK",  # these two are DeepSpeed's
+    "LOCAL_SIZE",
+    "NODE_RANK",  # Lightning's, which sets no RANK
     "PBS_JOBID",  # these two name a job, and under them mpirun's ranks are not its children
     "LSB_JOBID",
     "JOBTOP_RUN",

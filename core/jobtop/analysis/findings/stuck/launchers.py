@@ -8,7 +8,7 @@ from typing import NamedTuple
 from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.analysis.findings.stuck.blocking import waits_by_pid, waits_for_outside
 from jobtop.analysis.findings.zombies import IDLERS, how_it_ended
-from jobtop.analysis.jobs.env_tags import rank_of, tag
+from jobtop.analysis.jobs.env_tags import Rank, rank_of, tag
 from jobtop.analysis.jobs.programs import LAUNCHERS, SESSION_ROLES
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessId, ProcessSample
@@ -118,7 +118,7 @@ def _launcher_fault(context: RuleContext, launcher: ProcessSample, watch: _Watch
         return _Fault(f"{how_it_ended(launcher)}, and its job has not ended", waiter, True)
     children = context.tree.children(launcher.pid)
     dead = [child for child in children if child.state == "zombie"]
-    if _is_wrapper(context, launcher) and not (watch.had_ranks or any(map(rank_of, children))):
+    if _is_wrapper(context, launcher) and not (watch.had_ranks or any(map(_own_rank, children))):
         return None
     work = {child.pid: _work_in(context, child) for child in children if child.state != "zombie"}
     if any(work.values()):
@@ -152,11 +152,12 @@ def _only_wrappers(context: RuleContext, scripts: list[ProcessSample], watch: _W
 def _missing_ranks(
     context: RuleContext, children: list[ProcessSample], work: dict[int, list[ProcessSample]]
 ) -> _Fault | None:
-    ranks = {child.pid: rank for child in children if work.get(child.pid) and (rank := rank_of(child))}
+    ranks = {child.pid: rank for child in children if work.get(child.pid) and (rank := _own_rank(child))}
     if failed := next((child for child in children if child.wait_status), None):
         evidence = f"{failed.name} {failed.pid} {how_it_ended(failed)}, and the launcher has not noticed."
         return _Fault("has lost a rank, and the others wait for it", evidence, True)
-    expected, alive = max((rank.of for rank in ranks.values()), default=0), len(set(ranks.values()))
+    expected = max((rank.local_size or 0 for rank in ranks.values()), default=0)
+    alive = len(set(ranks.values()))
     if alive >= expected or any(not child.launch.command for child in children if child.pid in work):
         return None
     survivors = [process for pid in ranks for process in work[pid]]
@@ -168,7 +169,7 @@ def _missing_ranks(
     if all(process.state == "running" and process.threads == 1 for process in survivors):
         return None  # it has left the collective library's threads behind, and computes alone
     # Between MPI_Init and MPI_Finalize a rank has helper threads, polls as it waits, and has all its peers.
-    spinning = all(rank.launcher == "mpi" for rank in ranks.values()) and all(
+    spinning = all(rank.launcher in {"mpi", "mpich"} for rank in ranks.values()) and all(
         any(process.state == "running" and process.threads > 1 for process in work[pid]) for pid in ranks
     )
     return _Fault(
@@ -177,6 +178,12 @@ def _missing_ranks(
         spinning,
         sum(p.faults + (p.read_bytes or 0) + (p.written_bytes or 0) for p in survivors),
     )
+
+
+def _own_rank(child: ProcessSample) -> Rank | None:
+    """The rank of a launcher's child, unless it only has the tags of the step in which the launcher runs."""
+    rank = rank_of(child)
+    return rank if rank and rank.launcher != "srun" else None
 
 
 def _work_in(context: RuleContext, top: ProcessSample) -> list[ProcessSample]:
