@@ -25,7 +25,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        step: [test, components, package]
+        step: [test, components, stacks, package]
     runs-on: ubuntu-latest
     container:
       image: python:3.11-bookworm
