@@ -132,3 +132,33 @@ def test_workers_that_still_have_time_to_end_are_left_but_not_called_no_orphans(
         "No orphans yet.\nSome workers have lost"
     )
     assert all(map(is_alive, children_of(aborted)))
+
+
+def test_several_pids_are_one_plan_and_one_bad_pid_spares_them_all(spawn):
+    first, second = (spawn.command("sleep", 120).pid for _ in range(2))
+    zombie = int(spawn("stubborn_tree", "zombie").ready)
+    wait_until(lambda: not is_alive(zombie))
+    for bad, status in [(f"{second}@1.5", 2), (zombie, 3)]:
+        assert run_jobtop("kill", first, bad, "--yes").returncode == status
+    assert is_alive(first)
+    result = run_jobtop("kill", first, second, first, "--yes", "--json")
+    assert sorted(json.loads(result.stdout)["ended"]) == [first, second]
+
+
+@pytest.mark.component
+def test_a_name_is_taken_only_while_one_job_has_it(spawn, tmp_path):
+    runs = []
+    for folder in (tmp_path / "a", tmp_path / "b"):
+        folder.mkdir()
+        (folder / "train.sh").write_text("echo; read x")
+        runs.append(spawn.command("sh", "train.sh", cwd=folder))
+        runs[-1].stdout.readline()
+    for command in (["kill", "--yes"], ["check"]):
+        result = run_jobtop(*command, "--job", "train.sh")
+        assert result.returncode == 2
+        assert all(f"tree:{run.pid} " in result.stderr for run in runs)
+        assert f"in {tmp_path / 'b'})" in result.stderr
+    assert all(is_alive(run.pid) for run in runs)
+    runs[0].communicate("\n")
+    result = run_jobtop("kill", "--job", "train.sh", "--yes", "--json")
+    assert json.loads(result.stdout)["ended"] == [runs[1].pid]

@@ -1,6 +1,7 @@
 """The options that work before or after a subcommand, and the machine and job that they select."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -116,16 +117,31 @@ def _store(ctx: click.Context, param: click.Parameter, value: Any) -> None:
         setattr(options, param.name, getattr(options, param.name) + value if param.multiple else value)
 
 
+class AmbiguousJobError(BadInputError):
+    """Several jobs have the name that a user gave."""
+
+
 def find_job(snapshot: "Snapshot", given: str) -> "Job":
-    """Find the job that a user names. A bare number is a Slurm job's id."""
+    """Find a job by its id, by its scheduler's own id, or by a name that no other job has."""
     given = given.strip()
     for job in snapshot.jobs:
-        if job.id in (given, f"slurm:{given}"):
+        if job.id in (given, f"slurm:{given}", f"pbs:{given}"):
             return job
-    jobs = sorted((job for job in snapshot.jobs if job.kind != "system"), key=lambda job: job.name != given)
+    # Anyone can choose a name, and an epilog that gives the id of a job that has gone must find nothing.
+    is_id = re.fullmatch(r"[\d_+]+|[a-z]+:[^:\s]\S*", given)
+    jobs = [job for job in snapshot.jobs if job.kind != "system"]
+    named = [] if is_id else [job for job in jobs if job.name == given]
+    if len(named) == 1:
+        return named[0]
+    if named:
+        which = ", ".join(
+            f"{job.id} ({job.user}{f' in {job.folder}' if job.folder else ''})" for job in named
+        )
+        raise AmbiguousJobError(f"{len(named):,} jobs are named {given!r}; give one of their ids: {which}")
     known = ", ".join(f"{job.id} ({job.name[:MAX_NAME]})" for job in jobs[:MAX_LISTED])
     if len(jobs) > MAX_LISTED:
         known += f" and {len(jobs) - MAX_LISTED:,} more"
     raise BadInputError(
-        f"no job has the id {given!r}; {f'the jobs here are {known}' if known else 'there are no jobs here'}"
+        f"no job has the {'id' if is_id else 'id or name'} {given!r}; "
+        f"{f'the jobs here are {known}' if known else 'there are no jobs here'}"
     )

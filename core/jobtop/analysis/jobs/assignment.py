@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from jobtop.analysis.jobs import ray
 from jobtop.analysis.jobs.cgroup_names import Owner, owner_of
 from jobtop.analysis.jobs.env_tags import batch_job, stepped_job, tagged_job
 from jobtop.analysis.jobs.group import Group, JobKey
@@ -159,6 +160,8 @@ class Assigner:
         above = self._assignments[parent.pid] if parent and not self._starts_trees(parent, process) else None
         if program.role in LAUNCHERS and not (above and (self._root or above.key.kind == "launch")):
             return Assignment(JobKey(f"{program.role}:{process.pid}", "launch", process.start_time))
+        if cluster := self._ray_cluster(process, program, parent if above else None):
+            return Assignment(cluster)
         kept = self._kept(process, parent) if process.pid in self._reparenting.parent_deaths else None
         if kept and not (orphan_group and kept.key.kind == "orphans"):
             return kept
@@ -168,6 +171,17 @@ class Assigner:
         if is_system(process, program) and not process.terminal and (not parent or self._is_init(parent)):
             return Assignment(SYSTEM)
         return Assignment(service or self._process_group_job(process, parent) or _tree_of(process))
+
+    def _ray_cluster(
+        self, process: ProcessSample, program: Program, parent: ProcessSample | None
+    ) -> JobKey | None:
+        """The job of a Ray daemon, unless the script, the service or the daemon that started it is there."""
+        if self._root or not ray.is_daemon(process, program) or self._service(process, None):
+            return None
+        if parent and parent.pid != 1 and not self._programs[parent.pid].shell:
+            return None
+        siblings = self._tree.children(process.ppid)
+        return ray.cluster_of(process, (p for p in siblings if ray.is_daemon(p, self._programs[p.pid])))
 
     def _session_job(self, process: ProcessSample, program: Program, parent: ProcessSample | None) -> JobKey:
         """The job of a shell, a terminal, a supervisor or an agent."""

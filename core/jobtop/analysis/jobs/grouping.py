@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from jobtop.analysis.jobs.assignment import Assigner, Assignment
 from jobtop.analysis.jobs.group import Group, JobKey
+from jobtop.analysis.jobs.naming import Names
 from jobtop.analysis.jobs.orphan_groups import OrphanGroups
 from jobtop.analysis.jobs.orphan_verdicts import OrphanClassifier
 from jobtop.analysis.jobs.programs import LAUNCHERS, SESSION_ROLES, Program, program_of
@@ -35,6 +36,8 @@ class Grouping:
         self._assigner = Assigner(
             tree, self.reparenting, self.orphan_groups, self.programs, self.assignments, self._groups_by_key
         )
+        self._names = Names(tree, self.programs, self.groups)
+        self._revisited: set[str] = set()
         self._own_pid: int | None = None
         self._moved: set[int] = set()
         self._changed_jobs: set[str] = set()
@@ -44,7 +47,7 @@ class Grouping:
 
         Returns the pids that joined a job, and the ids of the jobs whose members or name changed.
         """
-        self._moved, self._changed_jobs = set(), set()
+        self._moved, self._changed_jobs, self._revisited = set(), set(), set()
         for pid in change.ended:
             self._leave(pid)
             del self.programs[pid]
@@ -66,6 +69,7 @@ class Grouping:
         if stale or joined:
             self._assigner.update(sample)
             self._assign_all(stale.keys() | joined)
+        self._changed_jobs |= self._names.update(self._changed_jobs | self._revisited)
         return self._moved, self._changed_jobs
 
     def _assign_all(self, pids: set[int]) -> None:
@@ -90,8 +94,7 @@ class Grouping:
         self.assignments[pid] = assignment
         (self.outsiders.add if assignment.outsider else self.outsiders.discard)(pid)
         group = self._groups_by_key[assignment.key]
-        if group.offer_name(process, self.programs[pid]):
-            self._changed_jobs.add(group.id)
+        self._revisited.add(group.id)
         if self._update_user(group, process, assignment):
             return map(self._tree.processes.__getitem__, list(group.pids))
         return () if assignment == before else self._tree.children(pid)
@@ -126,13 +129,14 @@ class Grouping:
 
     def _leave(self, pid: int) -> None:
         group = self.groups[self.job_of.pop(pid)]
-        group.remove(pid)
+        del group.pids[pid]
         del self.assignments[pid]
         self.outsiders.discard(pid)
         self._changed_jobs.add(group.id)
         if not group.pids:
             del self.groups[group.id], self._groups_by_key[group.key]
             self.tasks.discard(group.id)
+            self._names.forget(group.id)
 
 
 def _is_altered(before: ProcessSample | None, now: ProcessSample) -> bool:

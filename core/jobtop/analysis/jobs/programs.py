@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from jobtop.analysis.jobs import scripts
+from jobtop.analysis.jobs.scripts import name_of
 from jobtop.sample import ProcessSample
 
 Role = Literal[
@@ -49,13 +51,10 @@ _DAEMON = re.compile(
     r"kubelet|nvidia-|nv-|rsyslogd|chronyd|agetty|tuned|firewalld|networkd-|unattended-|node_exporter"
 )
 _PYTHON = re.compile(r"(python|pypy)[\d.]*[dmt]?$")
-_INTERPRETER = re.compile(r"(julia|java|node|perl|ruby|Rscript|R)[\d.]*$")
 _WORKER = re.compile(
     r"(import sys; )?from multiprocessing\.(spawn|forkserver) import |.*\bloky\.backend\.popen_loky_posix"
 )
 _TRACKER = re.compile(r"from [\w.]+\.(resource|semaphore)_tracker import ")
-_VALUE_OPTIONS = frozenset({"-W", "-X", "-o", "-O", "--rcfile", "--init-file", "-cp", "-classpath"})
-_SCRIPT_SUFFIXES = (".py", ".jl", ".jar", ".R", ".js", ".pl", ".rb")
 
 
 class Program(NamedTuple):
@@ -68,11 +67,17 @@ class Program(NamedTuple):
     shell: bool = False
     prompt: bool = False  # an interpreter that waits for a person
     daemon: bool = False  # part of the operating system, if a system user runs it
+    path: str = ""  # of that script, as it was given
+    own_script: bool = False  # its interpreter was given a user's script, and no tool
 
 
 def program_of(process: ProcessSample) -> Program:
     launch = process.launch
-    return _program(process.name, launch.command, launch.executable, process.forked, process.terminal != 0)
+    program = _program(process.name, launch.command, launch.executable, process.forked, process.terminal != 0)
+    session = launch.tags and launch.tags.get("JPY_SESSION_NAME")
+    if session and (notebook := scripts.notebook_of(program.title, launch.command, session)):
+        return program._replace(title=notebook, path="")
+    return program
 
 
 def script_of(program: Program) -> str | None:
@@ -89,15 +94,22 @@ def _program(
     name: str, command: tuple[str, ...], executable: str | None, forked: bool, terminal: bool
 ) -> Program:
     path, *arguments = command or (name,)
-    first = _base(path).removeprefix("-")
+    first = name_of(path).removeprefix("-")
     if first in SHELLS:
         return _shell(first, arguments, may_prompt=bool(command) and not forked, terminal=terminal)
     role = _ROLES.get(name.partition(":")[0])
-    if _PYTHON.match(first) or (executable and _PYTHON.match(_base(executable))):
+    if _PYTHON.match(first) or (executable and _PYTHON.match(name_of(executable))):
         return _python(role, name, first, arguments, forked)
-    if _INTERPRETER.match(first):
-        script = _script_among(arguments)
-        return Program("work", script or first, collects=True, prompt=terminal and not script)
+    if language := scripts.INTERPRETER.match(first):
+        script = scripts.interpreted_script(language[1], arguments) or ""
+        return Program(
+            "work",
+            name_of(script) or first,
+            collects=True,
+            prompt=terminal and not script,
+            path=script,
+            own_script=scripts.is_own_script(script),
+        )
     daemon = bool(_DAEMON.match(name)) or (executable or path).startswith(_DAEMON_FOLDERS)
     role = role or _ROLES.get(first, "work")
     title = first if first.startswith(name) and " " not in first else name.partition(":")[0] or name
@@ -105,46 +117,39 @@ def _program(
 
 
 def _shell(name: str, arguments: Sequence[str], may_prompt: bool, terminal: bool) -> Program:
-    flags, operand = _operand(arguments)
+    flags, operand = scripts.shell_operand(arguments)
     if "c" in flags:
         return Program("wrapper", name, shell=True)
     if operand:
-        return Program("work", _base(operand), shell=True)
+        return Program(
+            "work", name_of(operand), shell=True, path=operand, own_script=scripts.is_own_script(operand)
+        )
     return Program("terminal" if may_prompt and (terminal or "i" in flags) else "wrapper", name, shell=True)
 
 
 def _python(role: Role | None, name: str, first: str, arguments: Sequence[str], forked: bool) -> Program:
-    flags, operand = _operand(arguments)
-    title = _base(operand) if operand and "c" not in flags else first if _PYTHON.match(first) else name
+    flags, operand, rest = scripts.python_operand(arguments)
+    path = operand if operand and "c" not in flags else ""
+    title = name_of(path) if path else first if _PYTHON.match(first) else name
     if operand and flags.endswith(("c", "m")) and not forked:  # a fork only copies its parent's command
         role = "worker" if _WORKER.match(operand) else "tracker" if _TRACKER.match(operand) else role
     title = "jobtop" if title == "jobtop_tui" or name == "jobtop-nvml" else title
     role = role or _ROLES.get(title, "work")
-    if role == "worker" and operand and _WORKER.match(operand):  # only a new fork server names the script
-        title = _script_among(arguments) or first
-    elif role == "torchrun":
-        title = _script_among(arguments[arguments.index(operand) + 1 :] if operand else ()) or title
     prompt = not operand or "i" in flags or title.startswith(("ipykernel", "ipython"))
-    return Program(role, title, python=True, collects=True, prompt=prompt, daemon=bool(_DAEMON.match(name)))
-
-
-def _operand(arguments: Sequence[str]) -> tuple[str, str | None]:
-    """An interpreter's one-letter options, and the script, module or code that follows them."""
-    flags, remaining = "", iter(arguments)
-    for argument in remaining:
-        if argument in _VALUE_OPTIONS:
-            next(remaining, None)
-        elif not argument.startswith("-"):
-            return flags, argument
-        elif not argument.startswith(("--", "-W", "-X")):
-            flags += argument[1:]
-    return flags, None
-
-
-def _script_among(arguments: Sequence[str]) -> str | None:
-    own = (argument for argument in arguments if not argument.startswith("--load="))  # as Julia's hook is
-    return next((_base(argument) for argument in own if argument.endswith(_SCRIPT_SUFFIXES)), None)
-
-
-def _base(path: str) -> str:
-    return path.rstrip("/").rpartition("/")[2]
+    own_script = scripts.is_own_script(path)
+    if role == "worker" and operand and _WORKER.match(operand):  # only a new fork server names the script
+        title = next((name_of(word) for word in arguments if word.endswith(".py")), first)
+    elif path and role in {"work", "worker", "torchrun"}:
+        path = scripts.script_run_by(path, rest, runs=role == "torchrun")
+        title = name_of(path)
+    daemon = bool(_DAEMON.match(name))
+    return Program(
+        role,
+        title,
+        python=True,
+        collects=True,
+        prompt=prompt,
+        daemon=daemon,
+        path=path,
+        own_script=own_script,
+    )

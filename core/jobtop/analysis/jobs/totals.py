@@ -94,4 +94,5 @@ def total(
         gpu_memory=gpu_memory_of(members),
         oom_seconds=min(forecasts, default=None),
         growth=sum(process.growth or 0 for process in rising) or None,
+        folder=group.folder,
     )

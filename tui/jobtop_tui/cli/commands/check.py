@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from jobtop import config
 from jobtop.errors import BadInputError
 from jobtop.snapshot import FindingKind, Snapshot
-from jobtop_tui.cli.options import REMOTE, VIEWING, Options, find_job, shared
+from jobtop_tui.cli.options import REMOTE, VIEWING, AmbiguousJobError, Options, find_job, shared
 from jobtop_tui.cli.output import echo, echo_json, not_read
 from jobtop_tui.cli.param_types import SECONDS
 
@@ -29,7 +29,7 @@ MAX_PIDS = 20
     multiple=True,
     help=f"Only findings of this kind; may be repeated. One of {', '.join(get_args(FindingKind))}.",
 )
-@click.option("--job", metavar="ID", help="Only this job's findings, such as slurm:48213.")
+@click.option("--job", metavar="JOB", help="Only this job's findings: an id such as slurm:48213, or a name.")
 @click.option("--json", "as_json", is_flag=True, help="Print the snapshot as JSON.")
 @click.option("--seconds", type=SECONDS, help="Sample for this long.  [default: just enough for CPU%]")
 @shared(*VIEWING, *REMOTE)
@@ -70,10 +70,14 @@ def _check_hosts(
 
     findings: list[int] = []
     unread: list[str] = []
+    ambiguous: list[str] = []
 
     def check(snapshot: Snapshot) -> None:
         try:
             snapshot = narrowed(snapshot, kinds, job)
+        except AmbiguousJobError as error:
+            ambiguous.append(f"{snapshot.host}: {error}")
+            return
         except BadInputError:  # a job need not be on every host
             echo(f"{snapshot.host}: no job {job}", err=as_json)
             return
@@ -86,6 +90,8 @@ def _check_hosts(
             echo(*(f"{snapshot.host}: {line}" for line in report(snapshot)))
 
     missed = remote.survey(options, take, check)
+    if ambiguous:
+        raise BadInputError("; ".join(ambiguous))
     if not (findings or missed):
         raise BadInputError(f"no job {job!r} is on any of these hosts")
     if unread and not (missed or any(findings)):

@@ -26,8 +26,8 @@ _NOTHING = KillOutcome(signal=int(SIGTERM), targets=(), ended=())
 
 
 @click.command("kill")
-@click.argument("pid", type=PID, required=False)
-@click.option("--job", metavar="ID", help="Every process of this job, such as slurm:48213.")
+@click.argument("pids", metavar="[PID]...", type=PID, nargs=-1)
+@click.option("--job", metavar="JOB", help="Every process of this job: an id such as slurm:48213, or a name.")
 @click.option("--orphans", is_flag=True, help="Your workers that outlived their jobs, where that is proven.")
 @click.option("--all-users", is_flag=True, help="Other users' orphans and descendants too.")
 @click.option(
@@ -41,7 +41,7 @@ _NOTHING = KillOutcome(signal=int(SIGTERM), targets=(), ended=())
 def command(
     options: Options,
     *,
-    pid: GivenPid | None,
+    pids: tuple[GivenPid, ...],
     job: str | None,
     orphans: bool,
     all_users: bool,
@@ -50,15 +50,15 @@ def command(
     dry_run: bool,
     as_json: bool,
 ) -> int:
-    """End a process and its descendants, a job, or the orphans of dead jobs.
+    """End processes and their descendants, a job, or the orphans of dead jobs.
 
     They get SIGTERM, and SIGKILL after the grace period. The exit status is 1 if any survives.
     """
-    _check_choice(options, pid, job, orphans, all_users)
+    _check_choice(options, pids, job, orphans, all_users)
     feed = machine_feed(options)
     feed.admit(KillRequest.action)
-    if pid:
-        processes: tuple[ProcessId, ...] = (feed.find(*pid),)
+    if pids:
+        processes = tuple(dict.fromkeys(feed.find(*pid) for pid in pids))
     elif job is not None:
         processes, job = _job(feed, job.strip())
     else:
@@ -66,6 +66,8 @@ def command(
     if not processes:
         return _finish(KillPlan(()), _NOTHING, as_json=as_json, dry_run=dry_run)
     plan = _plan(feed, KillRequest(processes, grace=grace, job=job, all_users=all_users))
+    if len(pids) > 1:
+        _check_each(feed, processes, plan)
     if not as_json or not (yes or dry_run):
         echo(*_describe(plan), err=as_json)
     if dry_run:
@@ -87,11 +89,11 @@ def command(
 
 
 def _check_choice(
-    options: Options, pid: GivenPid | None, job: str | None, orphans: bool, all_users: bool
+    options: Options, pids: tuple[GivenPid, ...], job: str | None, orphans: bool, all_users: bool
 ) -> None:
-    if [pid is not None, job is not None, orphans].count(True) != 1:
+    if [bool(pids), job is not None, orphans].count(True) != 1:
         raise BadInputError("say what to kill with exactly one of PID, --job ID and --orphans")
-    if pid and (options.user or options.attach):
+    if pids and (options.user or options.attach):
         raise BadInputError("--user and --attach narrow --job and --orphans, and do not go with a PID")
     if options.user and all_users:
         raise BadInputError("give --user or --all-users, not both")
@@ -105,6 +107,15 @@ def _plan(feed: MachineFeed, request: KillRequest) -> KillPlan:
             f"; to end it and its tree: {feed.command_prefix} kill {error.parent.pid}" if error.parent else ""
         )
         raise RefusedError(f"{error}{hint}") from None
+
+
+def _check_each(feed: MachineFeed, processes: tuple[ProcessId, ...], plan: KillPlan) -> None:
+    """Refuse the whole kill if that of any one of the processes would be refused."""
+    caller = feed.caller()
+    own = {target.id for target in plan.targets if target.user == caller}
+    for process in processes:
+        if process not in own:
+            _plan(feed, KillRequest((process,), all_users=plan.all_users))
 
 
 def _job(feed: MachineFeed, given: str) -> tuple[tuple[ProcessId, ...], str]:
