@@ -7,6 +7,7 @@ from jobtop.analysis.findings import RULES
 from jobtop.analysis.findings.rule import RuleContext
 from jobtop.analysis.gpus import GpuUse
 from jobtop.analysis.jobs import Grouping
+from jobtop.analysis.jobs.ranks import Ranks, listed_ranks
 from jobtop.analysis.jobs.totals import JobCgroups, total
 from jobtop.analysis.limits.discover import Limits
 from jobtop.analysis.limits.forecasts import LimitForecasts
@@ -27,6 +28,7 @@ class Analyser:
         self._tree = tree = ProcessTree()
         self._grouping = grouping = Grouping(tree, config.findings.orphan_after)
         self._job_cgroups = JobCgroups(tree, grouping)
+        self._ranks = Ranks(tree)
         self._gpus = GpuUse()
         self._limits = Limits(tree, grouping, self._job_cgroups, self._gpus, limit)
         self._forecasts = LimitForecasts(tree, self._gpus)
@@ -54,6 +56,7 @@ class Analyser:
         self._update_cgroups(sample, change, regrouped, changed_jobs)
         unlisted = self._gpus.unlisted
         stale = regrouped | change.before.keys() | self._gpus.update(sample, self._tree.processes)
+        stale |= self._ranks.update(change)
         limits = self._forecasts.update(sample, change, self._limits.find(sample, change), history_only)
         stale |= (
             self._forecasts.growth_changed | self._update_cpu(sample, change) | self._update_soonest(limits)
@@ -142,6 +145,7 @@ class Analyser:
             oom_limit=oom_limit,
             growth=self._forecasts.held.rates.get(pid),
             gpu_role=gpus.roles.get(pid),
+            rank=self._ranks.numbers.get(pid),
         )
 
     def _update_jobs(self, changed: set[str], sample: Sample, limits: tuple[Limit, ...]) -> None:
@@ -170,6 +174,12 @@ class Analyser:
             elapsed = sample.clock - self._last.clock if self._last else 0
             self._ending = ending(sample, root, self._oom_kills.recent, elapsed)
 
+    def _with_ranks(self, finding: Finding) -> Finding:
+        numbers = self._ranks.numbers
+        if ranks := [numbers[pid] for pid in finding.pids if pid in numbers]:
+            return replace(finding, evidence=(*finding.evidence, f"This concerns {listed_ranks(ranks)}."))
+        return finding
+
     def _snapshot(
         self, sample: Sample, change: Change, limits: tuple[Limit, ...], watched: float
     ) -> Snapshot:
@@ -186,7 +196,7 @@ class Analyser:
             oom_kills=self._oom_kills.recent,
             watched=watched,
         )
-        findings = tuple(finding for rule in self._rules for finding in rule.check(context))
+        findings = tuple(self._with_ranks(finding) for rule in self._rules for finding in rule.check(context))
         return Snapshot(
             time=sample.time,
             clock=sample.clock,

@@ -6,7 +6,7 @@ from jobtop.postmortem.advice import advice_sentence
 from jobtop.postmortem.assessment import Assessment
 from jobtop.postmortem.tracker import JobTracker
 from jobtop.postmortem.verdict import peak_phrase
-from jobtop.postmortem.wording import MAX_PATH, growth_sentence, listed, moment, named
+from jobtop.postmortem.wording import MAX_PATH, growth_sentence, listed, moment, named_with
 from jobtop.snapshot import is_upper_bound
 from jobtop.text import command_line, counted
 from jobtop.units import format_duration, format_size
@@ -76,7 +76,7 @@ def leftovers(tracker: JobTracker) -> Iterator[str]:
     if left:
         after = tracker.last.clock - tracker.end
         when = f"{format_duration(after)} after its end" if after >= 1 else "at its end"
-        names = listed([f"{named(process)} ({format_size(process.held)})" for process in left])
+        names = listed([named_with(process, format_size(process.held)) for process in left])
         yield f"{counted(len(left), 'process')} still ran {when}: {names}."
     yield from (f.summary for f in tracker.snapshot.findings if f.kind == "shm-leftovers")
 

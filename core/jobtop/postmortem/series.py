@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from typing import Literal, NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from jobtop.analysis.findings.oom_soon.loading import LOADING_SECONDS, MAX_READ, MIN_READ
 from jobtop.analysis.history import History
@@ -87,6 +87,20 @@ class LimitSeries:
     def reach(self) -> float:
         """The share of the limit that two more samples like the last would have filled."""
         return self.share + 2 * self.step / max(self.limit.limit, 1)
+
+
+class RankSample(ProcessSample, frozen=True, gc=False):
+    """The sample of a process that has a rank, which a report gives wherever it names the process."""
+
+    rank: int = 0
+
+
+def with_known_rank(process: ProcessSample, rank: int | None) -> ProcessSample:
+    return process if rank is None else RankSample(**asdict(process) | {"rank": rank})
+
+
+def known_rank(process: ProcessSample) -> int | None:
+    return process.rank if isinstance(process, RankSample) else None
 
 
 @dataclass

@@ -8,7 +8,15 @@ from signal import SIGKILL
 from jobtop.analysis.history import History
 from jobtop.analysis.oom_kills import Kill, OomKills
 from jobtop.cgroup_paths import is_within
-from jobtop.postmortem.series import NEAR_SHARE, LimitSeries, MemoryRise, ProcessSeries, memory_rise
+from jobtop.postmortem.series import (
+    NEAR_SHARE,
+    LimitSeries,
+    MemoryRise,
+    ProcessSeries,
+    known_rank,
+    memory_rise,
+    with_known_rank,
+)
 from jobtop.sample import ProcessSample, Sample, footprint
 from jobtop.snapshot import Gpu, Job, Snapshot
 
@@ -151,12 +159,16 @@ class JobTracker:
     def _follow_processes(self, sample: Sample, elapsed: float) -> None:
         lately = sample.clock - elapsed - DYING_SECONDS, sample.clock
         gone = [self.processes.pop(pid).at_peak(*lately) for pid in sample.ended if pid in self.processes]
+        ranks = {p.pid: p.rank for p in self.snapshot.processes if p.rank is not None}
         for process in sample.changed:
             if process.pid not in self.processes:
                 self.processes[process.pid] = ProcessSeries(process)
             elif process.state == "zombie" and process.wait_status in {None, SIGKILL}:
                 gone.append(self.processes[process.pid].at_peak(*lately))
-            self.processes[process.pid].add(process, sample.clock)
+            self.processes[process.pid].add(with_known_rank(process, ranks.get(process.pid)), sample.clock)
+        for pid, rank in ranks.items():  # Lightning's first rank becomes one by what its children show
+            if (series := self.processes.get(pid)) and known_rank(series.process) != rank:
+                series.process = with_known_rank(series.process, rank)
         if sample.exit and sample.exit.wait_status not in {None, SIGKILL}:
             gone = [process for process in gone if process.id != sample.exit.process]
         for event in self.kills:

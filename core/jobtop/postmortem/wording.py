@@ -2,7 +2,8 @@
 
 import time
 
-from jobtop.postmortem.series import MemoryRise
+from jobtop.analysis.jobs.ranks import with_rank
+from jobtop.postmortem.series import MemoryRise, known_rank
 from jobtop.postmortem.tracker import OomEvent
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import Limit
@@ -20,7 +21,13 @@ def moment(seconds: float) -> str:
 
 
 def named(process: ProcessSample) -> str:
-    return f"{process.name} {process.pid}"
+    return with_rank(f"{process.name} {process.pid}", known_rank(process))
+
+
+def named_with(process: ProcessSample, figure: str) -> str:
+    """A name with a figure: `python 812 (2G)`, or `python 812 (rank 3, 2G)`."""
+    rank = known_rank(process)
+    return f"{process.name} {process.pid} ({'' if rank is None else f'rank {rank}, '}{figure})"
 
 
 def listed(names: list[str]) -> str:
@@ -67,7 +74,7 @@ def kill_sentence(event: OomEvent, lead: str = "The", victim: ProcessSample | No
 
 def growth_sentence(rise: MemoryRise) -> str:
     kinds = " and ".join(f"{format_size(size)} of {kind}" for kind, size in rise.kinds)
-    who = listed([f"{named(process)} (+{format_size(size)})" for process, size in rise.processes])
+    who = listed([named_with(process, f"+{format_size(size)}") for process, size in rise.processes])
     span = f"{format_size(rise.total)} in the last {format_duration(max(rise.seconds, 1))}"
     where = f" It grew in {who}." if who else ""
     parts = f": {kinds}" if kinds else ""
@@ -92,7 +99,8 @@ def _victim(event: OomEvent) -> str:
         alike = [process.pid for process in ended if process.name == logged.name]
         pid = logged.pid or (alike[0] if len(alike) == 1 else None)
         held = f", which held {format_size(logged.held)}," if logged.held and event.proven else ""
-        return f"{logged.name} {pid}{held}" if pid else f"a process named {logged.name}{held}"
+        rank = next((known_rank(process) for process in ended if process.pid == pid), None)
+        return (with_rank(f"{logged.name} {pid}", rank) if pid else f"a process named {logged.name}") + held
     count = "a process" if event.kill.count == 1 else counted(event.kill.count, "process")
     if event.doubtful:
         return f"{count} (perhaps not the job's, since others run in its cgroup)"

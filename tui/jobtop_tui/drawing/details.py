@@ -80,6 +80,7 @@ class DetailsPage:
             lines += field("GPU memory", self._or_unknown("gpu_memory", held) + role, width)
         lines += self._interpreters(details) if details else []
         lines += field("owner", f"{process.user}, in job {process.job}", width)
+        lines += field("rank", None if process.rank is None else str(process.rank), width)
         lines += field("parent", named(process.ppid, self._processes), width)
         lines += fields("limits", (f"{used_of(it.used, it.limit)}  {it.name}" for it in applying), width)
         lines += self._findings(f for f in self._snapshot.findings if process.pid in f.pids)

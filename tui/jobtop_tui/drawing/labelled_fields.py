@@ -7,7 +7,7 @@ from jobtop.snapshot import Process
 from jobtop.text import printable
 from jobtop.units import format_size
 from jobtop_tui.drawing.styled_text import Line, clip, paragraph, rule
-from jobtop_tui.drawing.table import command_spans
+from jobtop_tui.drawing.table import command_spans, rank_label
 
 LABEL_WIDTH = 14
 MAX_VALUE, MAX_VALUES = 4000, 200  # a page is drawn again on every tick
@@ -43,6 +43,7 @@ def process_list(processes: Iterable[Process], width: int) -> list[Line]:
         [
             (f" {p.pid:>7} {clip(printable(p.user), 8):<8} {p.state:<9} ", "muted"),
             (f"{format_size(p.rss):>5}  ", ""),
+            *rank_label(p),
             *command_spans(p),
         ]
         for p in ordered[:MAX_VALUES]

@@ -76,8 +76,13 @@ class JobTrees:
         return parent.pid if parent and older and parent.job == process.job else process.job
 
 
+def likeness(process: Process) -> tuple[object, ...]:
+    """What the siblings in a fold have in common. Ranks differ, so that the one that leaks stands out."""
+    return process.name, process.command, process.rank
+
+
 def _grouping_key(process: Process) -> tuple[object, ...]:
-    return process.start_time, process.ppid, process.job, process.name, process.command
+    return process.start_time, process.ppid, process.job, *likeness(process)
 
 
 def _discard(sets: dict[KeyT, set[int]], key: KeyT, pid: int) -> None:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from jobtop.snapshot import Job, Process, Snapshot
 from jobtop_tui.drawing.columns import Column
-from jobtop_tui.drawing.process_tree import JobTrees, Parent
+from jobtop_tui.drawing.process_tree import JobTrees, Parent, likeness
 from jobtop_tui.drawing.stable_sort import StableSorter
 
 MAX_INDENT = 3 * 12  # deeper levels would push the command off the screen
@@ -108,7 +108,7 @@ class RowList:
         if parent is not None and any(
             len(pids) > 1 and process.pid in pids for pids in self._groups_under(parent)
         ):
-            self.set_open((parent, process.name, process.command), True)
+            self.set_open((parent, *likeness(process)), True)
 
     def _walk(self) -> Iterator[Row]:
         names = Counter([(job.name, job.user) for job in self.jobs.values()])
@@ -155,7 +155,8 @@ class RowList:
             return True
         job = self.jobs.get(process.job)
         words = (str(process.pid), process.user, process.name, process.job, job.name if job else "")
-        return self._view.text.casefold() in " ".join((*words, *process.command)).casefold()
+        rank = () if process.rank is None else (f"rank {process.rank}",)
+        return self._view.text.casefold() in " ".join((*words, *rank, *process.command)).casefold()
 
     def _problems(self, snapshot: Snapshot, flagged: set[int]) -> set[int]:
         abnormal = ("zombie", "stopped", "disk-wait")
@@ -205,9 +206,7 @@ class RowList:
             alike: dict[Hashable, list[int]] = {}
             for pid in sorted(children(parent)):
                 alone = not self._view.folds or children(pid)
-                alike.setdefault(pid if alone else (processes[pid].name, processes[pid].command), []).append(
-                    pid
-                )
+                alike.setdefault(pid if alone else likeness(processes[pid]), []).append(pid)
             groups = list(map(tuple, alike.values()))
             if column:
                 groups.sort(
@@ -263,7 +262,7 @@ class RowList:
 
     def _fold_row(self, pids: tuple[int, ...], parent: Parent, branch: str, above: Hashable) -> Row:
         members = tuple(map(self.trees.processes.__getitem__, pids))
-        key = parent, members[0].name, members[0].command
+        key = parent, *likeness(members[0])
         return Row(
             key,
             members,

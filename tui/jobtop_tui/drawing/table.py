@@ -98,9 +98,14 @@ def _command(row: Row, narrow: bool) -> Line:
     line: Line = [("".join(f"{level} " for level in row.branch[::3]) if narrow else row.branch, "faint")]
     if row.open is False:
         line.append(("▸ ", "accent"))
+    line += rank_label(process)
     if len(row.processes) > 1:
         line.append((f"{'▾ ' * bool(row.open)}{len(row.processes)}× ", "accent"))
     return line + command_spans(process)
+
+
+def rank_label(process: Process) -> Line:
+    return [] if process.rank is None else [(f"rank {process.rank} ", "accent")]
 
 
 def command_spans(process: Process) -> Line:

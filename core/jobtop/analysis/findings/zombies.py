@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.analysis.jobs.programs import SHELLS
+from jobtop.analysis.jobs.ranks import with_rank
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import Finding
@@ -105,8 +106,9 @@ class Zombies(Rule):
         first = zombies[0]
         parent = context.tree.parent(first)
         who = f"{context.grouping.programs[parent.pid].title} {parent.pid}" if parent else f"pid {first.ppid}"
+        who = with_rank(who, context.processes[parent.pid].rank if parent else None)
         waited = format_duration(context.sample.clock - self._since[first.pid])
-        evidence = [f"{zombie.name} {zombie.pid} {how_it_ended(zombie)}." for zombie in zombies[:MAX_LISTED]]
+        evidence = [f"{death_of(context, zombie)}." for zombie in zombies[:MAX_LISTED]]
         evidence.append(f"Unreaped for at least {waited}. A zombie holds a pid, and no memory.")
         if first.ppid == 1:
             remedy = "Pid 1 must reap its children and the orphans that it adopts. An init does (--init)."
@@ -141,6 +143,12 @@ def _awaited_child(context: RuleContext, parent: ProcessSample) -> ProcessSample
             children = filter(None, map(context.tree.processes.get, wait.others))
             return max(children, key=lambda child: child.start_time, default=None)
     return None
+
+
+def death_of(context: RuleContext, zombie: ProcessSample) -> str:
+    """A clause that names a zombie and says how it ended."""
+    name = with_rank(f"{zombie.name} {zombie.pid}", context.processes[zombie.pid].rank)
+    return f"{name} {how_it_ended(zombie)}"
 
 
 def how_it_ended(zombie: ProcessSample) -> str:

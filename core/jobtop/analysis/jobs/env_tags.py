@@ -86,7 +86,8 @@ def ranks_in(process: ProcessSample) -> list[Rank]:
         return outer
     # A script under mpirun or srun often copies its rank into PyTorch's variables, for its children to find.
     copied = inner.launcher in {"lightning", "manual"} and any(
-        inner.size in {None, rank.size} and (inner.number == rank.number or inner.local == rank.local)
+        inner.size in {None, rank.size}
+        and (inner.number == rank.number or (inner.local is not None and inner.local == rank.local))
         for rank in outer
     )
     return outer if copied else [inner, *outer]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from jobtop.analysis.findings.oom_soon.loading import Loading
 from jobtop.analysis.findings.rule import Rule, RuleContext
+from jobtop.analysis.jobs.ranks import with_rank
 from jobtop.analysis.limits.forecasts import EXPLAINED_SHARE
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample
@@ -113,7 +114,7 @@ def _slurm_end(context: RuleContext, process: ProcessSample) -> float | None:
 
 
 def _named(context: RuleContext, pid: int) -> str:
-    return f"{context.grouping.programs[pid].title} {pid}"
+    return with_rank(f"{context.grouping.programs[pid].title} {pid}", context.processes[pid].rank)
 
 
 def _subject(context: RuleContext, limit: Limit, verb: str = "reaches") -> str:

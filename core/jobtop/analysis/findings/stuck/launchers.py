@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.analysis.findings.stuck.blocking import waits_by_pid, waits_for_outside
-from jobtop.analysis.findings.zombies import IDLERS, how_it_ended
+from jobtop.analysis.findings.zombies import IDLERS, death_of, how_it_ended
 from jobtop.analysis.jobs.env_tags import Rank, rank_of, tag
 from jobtop.analysis.jobs.programs import LAUNCHERS, SESSION_ROLES
+from jobtop.analysis.jobs.ranks import listed_ranks
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.snapshot import Finding
@@ -18,6 +19,7 @@ from jobtop.units import DAY, HOUR, MINUTE, format_size
 
 FIRST_COMMAND_SECONDS = 1  # a script's child that started later than this was not its first
 MAX_POLL_SECONDS = MINUTE
+MAX_RANKS = 4096  # on one machine; a tag can claim any number
 WORKING_PERCENT = 5  # of a CPU; a process that only polls uses less
 
 _SLEEP_UNITS = {"m": MINUTE, "h": HOUR, "d": DAY}
@@ -125,7 +127,7 @@ def _launcher_fault(context: RuleContext, launcher: ProcessSample, watch: _Watch
         watch.had_ranks |= any(_is_program(context, launcher, p) for found in work.values() for p in found)
         return _missing_ranks(context, children, work)
     if dead:
-        return _Fault("has no living rank", f"{dead[0].name} {dead[0].pid} {how_it_ended(dead[0])}.", True)
+        return _Fault("has no living rank", f"{death_of(context, dead[0])}.", True)
     if work:
         return _only_wrappers(context, children, watch)
     unconnected = context.sample.traces.unconnected
@@ -154,7 +156,7 @@ def _missing_ranks(
 ) -> _Fault | None:
     ranks = {child.pid: rank for child in children if work.get(child.pid) and (rank := _own_rank(child))}
     if failed := next((child for child in children if child.wait_status), None):
-        evidence = f"{failed.name} {failed.pid} {how_it_ended(failed)}, and the launcher has not noticed."
+        evidence = f"{death_of(context, failed)}, and the launcher has not noticed."
         return _Fault("has lost a rank, and the others wait for it", evidence, True)
     expected = max((rank.local_size or 0 for rank in ranks.values()), default=0)
     alive = len(set(ranks.values()))
@@ -172,9 +174,17 @@ def _missing_ranks(
     spinning = all(rank.launcher in {"mpi", "mpich"} for rank in ranks.values()) and all(
         any(process.state == "running" and process.threads > 1 for process in work[pid]) for pid in ranks
     )
+    # Where the launch spans machines, the tags do not say which of its ranks were on this one.
+    is_whole = all(rank.size == expected for rank in ranks.values())
+    lost = (
+        set(range(expected)).difference(rank.number for rank in ranks.values())
+        if is_whole and expected <= MAX_RANKS
+        else ()
+    )
     return _Fault(
         f"has lost {expected - alive} of {counted(expected, 'rank')}, and the rest seem to wait",
-        f"They {'spin, and ' if spinning else ''}neither read, write nor touch new memory.",
+        f"They {'spin, and ' if spinning else ''}neither read, write nor touch new memory."
+        + (f" It has lost {listed_ranks(lost)}." if lost else ""),
         spinning,
         sum(p.faults + (p.read_bytes or 0) + (p.written_bytes or 0) for p in survivors),
     )

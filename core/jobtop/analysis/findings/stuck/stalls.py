@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.analysis.findings.stuck.blocking import Blockage, WaitGraph, waits_by_pid
 from jobtop.analysis.jobs.programs import SESSION_ROLES
+from jobtop.analysis.jobs.ranks import with_rank
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample, RestingThread, Wait
 from jobtop.snapshot import Finding, Job
@@ -149,7 +150,8 @@ class Stalls(Rule):
             how = f"The kernel last ran the threads that did that work at least {still} ago."
         evidence = [f"It has used {format_duration(activity.cpu_seconds)} of CPU.", how]
         for pid, awaited in list(blockage.blocked.items())[:MAX_LISTED]:
-            evidence.append(f"{context.grouping.programs[pid].title} {pid} waits for {awaited}.")
+            who = with_rank(f"{context.grouping.programs[pid].title} {pid}", context.processes[pid].rank)
+            evidence.append(f"{who} waits for {awaited}.")
         if blockage.doubt:
             evidence.append(blockage.doubt)
         return Finding(
