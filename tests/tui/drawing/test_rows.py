@@ -103,3 +103,11 @@ def test_a_filter_keeps_ancestors_and_looks_inside_system():
     family = [replace(member, job="one") if member.job == "train" else member for member in family]
     assert listed(row_list_of(snapshot(*family), text="train.PY")) == ["one", [1], [2]]
     assert listed(row_list_of(snapshot(*family), text="sshd")) == ["system", [4]]
+
+
+def test_ranks_do_not_fold_but_the_workers_of_one_do():
+    unranked = [process(pid, "python", ppid=1, job="a") for pid in (2, 3, 4)]
+    ranked = [replace(p, rank=rank) for p, rank in zip(unranked, (0, 1, 1), strict=True)]
+    assert listed(row_list_of(snapshot(*unranked))) == ["a", [2, 3, 4]]
+    assert listed(row_list_of(snapshot(*unranked), snapshot(*ranked))) == ["a", [2], [3, 4]]
+    assert listed(row_list_of(snapshot(*ranked), text="rank 0")) == ["a", [2]]
