@@ -2,13 +2,15 @@
 
 import math
 import time
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from jobtop.config.metadata import MetadataConfig
 from jobtop.metadata.process_index import ProcessIndex
 from jobtop.sample import ProcessId
 from jobtop.units import HOUR, format_duration
+
+MAX_DEATHS = 256  # remembered for one file
 
 
 class OwnerTracker:
@@ -17,10 +19,22 @@ class OwnerTracker:
     def __init__(self, owners: Mapping[str, tuple[ProcessId, ...]] | None = None) -> None:
         self._owners = dict(owners or {})
         self._deaths: dict[str, float] = {}
+        self._ended: dict[str, dict[ProcessId, float]] = {}
 
     def keep_only(self, paths: Container[str]) -> None:
         self._owners = {path: owners for path, owners in self._owners.items() if path in paths}
         self._deaths = {path: death for path, death in self._deaths.items() if path in paths}
+        self._ended = {path: ended for path, ended in self._ended.items() if path in paths}
+
+    def deaths(
+        self, context: "ScanContext", path: str, running: Iterable[ProcessId]
+    ) -> dict[ProcessId, float]:
+        """The processes of a file with many runs that have ended, each with when that was first seen."""
+        known, ended = self._owners.get(path, ()), self._ended.get(path, {})
+        alive = dict.fromkeys((*running, *filter(context.index.is_running, known)))
+        ended |= {process: context.now for process in known if process not in alive}
+        self._owners[path], self._ended[path] = tuple(alive), dict(list(ended.items())[-MAX_DEATHS:])
+        return ended
 
     def ran(self, path: str, process: ProcessId) -> bool:
         return process in self._owners.get(path, ())

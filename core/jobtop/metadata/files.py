@@ -83,6 +83,13 @@ def read(path: str, within: str | None = None) -> Content:
         return Content(_read_at(pin, 0, found.st_size), found)
 
 
+def head(path: str, size: int) -> bytes:
+    """The start of a file of any size."""
+    with pinned(path, os.path.dirname(path)) as pin:
+        regular(pin)
+        return _read_at(pin, 0, size)
+
+
 def tail(path: str, within: str) -> Content:
     """The end of a file of any size, from the start of a line."""
     with pinned(path, within) as pin:

@@ -13,6 +13,7 @@ from jobtop.metadata import files
 from jobtop.metadata.context import HeartbeatTracker, OwnerTracker, ScanContext
 from jobtop.metadata.process_index import ProcessIndex
 from jobtop.metadata.scan import Scanner, json_safe, unread_folder
+from jobtop.metadata.stores import recognition
 from jobtop.sample import MetadataFile
 from jobtop.text import printable
 from jobtop.units import format_duration
@@ -97,13 +98,18 @@ class FolderWatch:
                     if self._is_walk_due(unexplored):
                         self._walk()
                         unexplored = False
-                    elif known:
-                        self._judge(known)
+                    elif changed := known - self._busy_stores():
+                        self._judge(changed)
                     if time.monotonic() - self._rechecked > max(RECHECK, REST * self._recheck_cost):
                         self._recheck()
                     # A folder that is deleted and made again has lost its watch.
                     if self._watchable != watched or any(path in watched for path in paths - known):
                         break
+
+    def _busy_stores(self) -> set[str]:
+        """The stores with unfinished runs. They are large and often written, so they wait for a recheck."""
+        stores = (file for file in self._files.values() if file.format in recognition.FORMATS)
+        return {file.path for file in stores if file.verdict != "finished"}
 
     def _is_walk_due(self, unexplored: bool) -> bool:
         rested = time.monotonic() - self._walked
@@ -131,10 +137,13 @@ class FolderWatch:
             # It fails when inotify has no watches left, a folder has gone, or a name is not UTF-8.
             with contextlib.suppress(OSError, RuntimeError, UnicodeError):
                 for changes in events:
+                    written = {(kind, path.removesuffix("-wal")) for kind, path in changes}
                     yield {
                         path
-                        for kind, path in changes
+                        for kind, path in written
                         if self._scanner.walker.fits(path)
+                        or path in self._states
+                        or recognition.format_of(path)
                         or (kind == watchfiles.Change.added and os.path.isdir(path))
                         or (kind == watchfiles.Change.deleted and path in folders)
                     }
@@ -207,7 +216,8 @@ def _state(path: str) -> tuple[int, int, int]:
         stat = os.stat(path)
     except OSError:
         return 0, 0, 0
-    return stat.st_ctime_ns, stat.st_size, stat.st_ino
+    logged = int((files.modified(f"{path}-wal") or 0) * 1e9)  # where a database may write instead
+    return max(stat.st_ctime_ns, logged), stat.st_size, stat.st_ino
 
 
 def _folder_error(root: str, cause: str) -> MetadataFile:

@@ -13,6 +13,7 @@ from jobtop.metadata import files, formats
 from jobtop.metadata.context import ScanContext
 from jobtop.metadata.format import Judgement, Reading
 from jobtop.metadata.formats import custom
+from jobtop.metadata.stores import database, journal_lock, recognition, verdicts
 from jobtop.metadata.walk import Folder, Walker
 from jobtop.sample import MetadataFile, Verdict
 from jobtop.text import printable
@@ -32,16 +33,18 @@ class Scanner:
 
     def read(self, path: str, context: ScanContext) -> tuple[str, Reading] | None:
         """The first format that claims a file, and what it says. None if there is none, or no such file."""
+        if store := _read_store(path, context):
+            return store[0], showable(store[1])
         unreadable = None
         for format in self._formats:
             try:
                 if format.matches(path) and (reading := format.read(path, context)):
-                    return format.name, _showable(reading)
+                    return format.name, showable(reading)
             except (OSError, files.UnreadableError) as error:
                 reading = Reading(
                     Judgement("unreadable", (files.cause(error),)), unread=files.hides_content(error)
                 )
-                unreadable = unreadable or (format.name, _showable(reading))
+                unreadable = unreadable or (format.name, showable(reading))
         return unreadable if unreadable and not files.is_missing(path) else None
 
     def judge(self, paths: Iterable[str], context: ScanContext) -> Iterator[MetadataFile]:
@@ -67,7 +70,7 @@ class Scanner:
                 return self.walker.walk(root, quick)
         except OSError as error:
             raise BadInputError(f"{root}: {files.cause(error)}") from None
-        if not self.walker.fits(root):
+        if not (self.walker.fits(root) or recognition.format_of(root)):
             raise unknown_format(root)
         return iter([Folder(os.path.dirname(root), [root])])
 
@@ -75,6 +78,22 @@ class Scanner:
         for path in paths:
             if found := self.read(path, context):
                 yield MetadataFile(path, found[0], *found[1].judgement, unread=found[1].unread)
+
+
+def _read_store(path: str, context: ScanContext) -> tuple[str, Reading] | None:
+    """What a store, or the lock of one, says. None for any other file."""
+    format = journal_lock.FORMAT if journal_lock.is_lock(path) else recognition.format_of(path)
+    if format is None:
+        return None
+    try:
+        if format == journal_lock.FORMAT:
+            return format, Reading(journal_lock.judge(path, context))
+        return format, Reading(verdicts.summary(verdicts.judge_runs(path, format, context)))
+    except database.BusyError as error:
+        return format, Reading(Judgement("unknown", (str(error),)))
+    except (OSError, files.UnreadableError) as error:
+        reading = Reading(Judgement("unreadable", (files.cause(error),)), unread=True)
+        return None if files.is_missing(path) else (format, reading)
 
 
 def unread_folder(path: str, cause: str) -> MetadataFile:
@@ -99,7 +118,7 @@ def unknown_format(path: str) -> BadInputError:
     )
 
 
-def _showable(reading: Reading) -> Reading:
+def showable(reading: Reading) -> Reading:
     evidence = tuple(
         printable(mask_text(line[: 2 * MAX_EVIDENCE])[:MAX_EVIDENCE]) for line in reading.judgement.evidence
     )

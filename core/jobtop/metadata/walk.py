@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from jobtop.metadata.format import Format
+from jobtop.metadata.stores.recognition import SERIES, Search
 
 # A quick search passes this many data files, in about 0.1 s, before it cuts any folder
 # short: pid and status files lie among checkpoints, in no order.
@@ -32,7 +33,7 @@ OWN_FILE = re.compile(r"\..*\.jobtop-\w+\.(bak|tmp)", re.DOTALL)
 
 class Folder(NamedTuple):
     path: str
-    files: list[str]  # those whose name fits a format
+    files: list[str]  # those whose name fits a format, and the stores
     error: OSError | None = None
     data: int = 0  # how many data files were passed
     links: Sequence[str] = ()  # any of which may lead to a folder
@@ -54,14 +55,14 @@ class Walker:
 
     def walk(self, root: str, quick: bool = False) -> Iterator[Folder]:
         """Each folder, the shallowest first. No link is followed. `quick` cuts data sets short."""
-        queue, allowance = deque([root]), DATA_ALLOWANCE
+        queue, allowance, stores = deque([root]), DATA_ALLOWANCE, Search()
         while queue:
             path = queue.popleft()
             try:
                 if quick and path != root:
-                    folder, below = self._list(path, max(allowance, DATA_SET_FILES))
+                    folder, below = self._list(path, max(allowance, DATA_SET_FILES), stores)
                 else:
-                    folder, below = self._list_in_full(path)
+                    folder, below = self._list_in_full(path, stores)
             except FileNotFoundError:
                 continue
             except OSError as error:
@@ -70,17 +71,17 @@ class Walker:
             queue += below
             allowance -= folder.data
 
-    def _list_in_full(self, path: str) -> tuple[Folder, list[str]]:
+    def _list_in_full(self, path: str, stores: Search) -> tuple[Folder, list[str]]:
         """List a whole folder. A data set is listed again only when it has changed."""
         before = self._data_sets.pop(path, None)
         stat = os.stat(path)
         state = stat.st_ino, stat.st_ctime_ns
-        folder, below = (before[1], []) if before and before[0] == state else self._list(path, None)
+        folder, below = (before[1], []) if before and before[0] == state else self._list(path, None, stores)
         if folder.data >= DATA_SET_FILES and not below and time.time() - stat.st_ctime > SETTLED:
             self._data_sets[path] = state, folder
         return folder, below
 
-    def _list(self, path: str, enough: int | None) -> tuple[Folder, list[str]]:
+    def _list(self, path: str, enough: int | None, stores: Search) -> tuple[Folder, list[str]]:
         found: list[str] = []
         links: list[str] = []
         below: dict[str, str] = {}
@@ -94,12 +95,16 @@ class Walker:
                     found.append(entry.path)
                 elif _DATA.fullmatch(name.rpartition(".")[2]):
                     data += 1
+                    if data <= SERIES and stores.finds(entry):
+                        found.append(entry.path)
                     if data == enough and not (found or below or _has_folders(path)):
                         fixed = (os.path.join(path, name) for name in self._fixed_names)
                         found = [file for file in fixed if os.path.lexists(file) and self.fits(file)]
                         return Folder(path, found, data=data), []
                 elif entry.is_symlink():
                     links.append(entry.path)
+                elif stores.finds(entry):
+                    found.append(entry.path)
         if below:
             names = below.keys() | map(os.path.basename, found)
             skipped = NEVER_ENTERED.union(*(format.bulk(path, names) for format in self._formats))

@@ -1,11 +1,12 @@
 """Resets a stale metadata file, or undoes that."""
 
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 from msgspec import Struct
 
 from jobtop.actions.base import Outcome, Plan, Request
 from jobtop.config import Config
+from jobtop.config.metadata import MetadataConfig
 from jobtop.sample import MetadataFile, ProcessId
 
 
@@ -61,9 +62,7 @@ class ResetPlan(Plan[ResetOutcome], frozen=True):
         return lines
 
     def apply(self, config: Config) -> ResetOutcome:
-        from jobtop.actions.reset import apply, undo
-
-        return (undo.apply_plan if self.undo else apply.apply_plan)(self, config.metadata)
+        return _steps(self.path, self.undo).apply_plan(self, config.metadata)
 
 
 class ResetRequest(Request[ResetPlan], frozen=True):
@@ -75,6 +74,25 @@ class ResetRequest(Request[ResetPlan], frozen=True):
     owners: tuple[ProcessId, ...] = ()  # those that jobtop saw run its job
 
     def plan(self, config: Config) -> ResetPlan:
-        from jobtop.actions.reset import apply, undo
+        return _steps(self.path, self.undo).make_plan(self, config.metadata)
 
-        return (undo.make_plan if self.undo else apply.make_plan)(self, config.metadata)
+
+class _Steps(Protocol):
+    def make_plan(self, request: ResetRequest, config: MetadataConfig) -> ResetPlan: ...
+
+    def apply_plan(self, plan: ResetPlan, config: MetadataConfig) -> ResetOutcome: ...
+
+
+def _steps(path: str, is_undo: bool) -> _Steps:
+    """The module that resets or restores this kind of file."""
+    from jobtop.actions.reset import apply, journal_lock, stores, undo
+    from jobtop.metadata import files
+    from jobtop.metadata.stores.journal_lock import is_lock
+    from jobtop.metadata.stores.recognition import format_of
+
+    path = files.locate(path)
+    if is_lock(path):
+        return journal_lock
+    if format_of(path):
+        return stores
+    return undo if is_undo else apply

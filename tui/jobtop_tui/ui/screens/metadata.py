@@ -29,7 +29,7 @@ from jobtop_tui.ui.workers import start_worker
 LOG_SECONDS = 2  # between reads of the chosen file's log
 TOP_LINES = 2  # above the first row
 NO_FILES = (
-    "No metadata files are in view. These are the files in which TAO, MLflow, Sacred and other tools say"
+    "No metadata files are in view. These are the files in which TAO, MLflow, Optuna and other tools say"
     " that a job is running, and pid and lock files. Press a to watch a folder, or give one with --metadata."
 )
 

@@ -1,0 +1,1 @@
+"""Stores: the databases and journals that hold many runs in one file, under any name."""
