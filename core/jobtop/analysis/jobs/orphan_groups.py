@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from jobtop.analysis.jobs.env_tags import rank_of
+from jobtop.analysis.jobs.lost_ranks import LostRanks, needs_first_rank_here
+from jobtop.analysis.jobs.lost_ties import CUT_OFF, NO_FIRST_RANK, Loss, loss_of
 from jobtop.analysis.jobs.orphan_verdicts import OrphanClassifier, OrphanKind, Verdict
-from jobtop.analysis.jobs.programs import LAUNCHERS, SESSION_ROLES, Program, program_of, script_of
-from jobtop.analysis.jobs.reparenting import Reparenting
+from jobtop.analysis.jobs.programs import SESSION_ROLES, Program, is_system, program_of, script_of
+from jobtop.analysis.jobs.reparenting import DAEMONISING_SECONDS, Reparenting
 from jobtop.analysis.tree import Change, ProcessTree
-from jobtop.sample import ProcessId, ProcessSample
-
-DAEMONISING_SECONDS = 5  # a parent that means to leave its child behind does so at once
+from jobtop.sample import LostTies, ProcessId, ProcessSample
 
 
 @dataclass
@@ -23,6 +22,7 @@ class OrphanGroup:
     script: str | None  # the one that the dead job ran
     roots: dict[int, OrphanKind] = field(default_factory=dict)  # their descendants belong to it too
     verdicts: dict[int, Verdict] = field(default_factory=dict)  # by the pid of a root
+    losses: dict[int, Loss] = field(default_factory=dict)  # by the pid of a root
     abandoned: set[int] = field(default_factory=set)  # the roots that are not at work
 
 
@@ -42,10 +42,11 @@ class OrphanGroups:
             programs,
             classifier,
         )
+        self._ranks = LostRanks(tree, reparenting, programs)
         self.all: dict[Hashable, OrphanGroup] = {}
         self.of: dict[int, OrphanGroup] = {}  # by the pid of a root
         self._undecided: dict[int, OrphanKind] = {}
-        self._origins: set[int] = set()  # live processes whose end would make some forks orphans
+        self._origins: set[int] = set()  # live processes whose end would make some others orphans
 
     def update(self, change: Change, altered: Iterable[ProcessSample]) -> set[int]:
         """Take in a change, and return the pids that became orphans or turned out to be at work."""
@@ -55,17 +56,22 @@ class OrphanGroups:
         for process in altered:
             stale |= process.pid in self._origins
             kind = self._classify(process)
-            if not kind:
+            known = self.of.get(process.pid)
+            if not kind or (
+                known and known.roots[process.pid] != kind and "tied" in {kind, *known.roots.values()}
+            ):
                 self._forget(process.pid)
-            elif process.pid not in self.of:
-                self._undecided[process.pid], stale = kind, True
+            if kind:
+                stale = True
+                if process.pid not in self.of:
+                    self._undecided[process.pid] = kind
         if stale:
             self._gather()
         return {pid for orphan_group in self.all.values() for pid in self._review(orphan_group)}
 
     def _review(self, orphan_group: OrphanGroup) -> set[int]:
         before = orphan_group.abandoned
-        orphan_group.verdicts = self._classifier.verdicts(orphan_group.roots)
+        orphan_group.verdicts = self._classifier.verdicts(orphan_group.roots, orphan_group.losses)
         orphan_group.abandoned = {
             pid
             for pid, verdict in orphan_group.verdicts.items()
@@ -80,70 +86,83 @@ class OrphanGroups:
         if program.role in {"worker", "tracker"}:
             if self._reparenting.is_adopted_helper(process):
                 return "worker" if program.role == "worker" else "tracker"
-        elif process.forked:
-            if (
-                program.python
-                and process.session != process.pid
-                and self._reparenting.is_adopted_fork(process)
-            ):
-                return "fork"
-        elif self._is_adopted_rank(process, program):
+            return None
+        if self._ranks.is_adopted_rank(process):
             return "rank"
-        return None
-
-    def _is_adopted_rank(self, process: ProcessSample, program: Program) -> bool:
-        if not (rank := rank_of(process)):
-            return False
-        if death := self._reparenting.parent_deaths.get(process.pid):
-            return program_of(death.parent).role in LAUNCHERS
-        parent = self._tree.parent(process)
-        if not parent or not parent.launch.command or rank_of(parent):
-            return False
-        above = self._programs[parent.pid]
-        # What a rank starts inherits its tags. Only the rank leads a process group that the launcher made.
-        if above.role in LAUNCHERS or above.role == "terminal" or process.group != process.pid:
-            return False
-        adopts = parent.pid == 1 or above.role == "supervisor"
-        if rank.launcher == "torchrun":  # any Python program can launch them
-            return adopts and program.python and not above.python and not self._has_living_rank(process)
-        return process.session != process.pid and (adopts or process.session != parent.session)
-
-    def _has_living_rank(self, process: ProcessSample) -> bool:
-        """Whether a rank with the same tags still has its launcher.
-
-        A daemon that a rank has started, such as TensorBoard, has that rank's tags and a session too.
-        """
-        return any(
-            other.launch.tags == process.launch.tags
-            and other.start_time <= process.start_time
-            and other.ppid in self._programs
-            and self._programs[other.ppid].role in LAUNCHERS
-            for other in self._tree.processes.values()
-        )
+        reparenting = self._reparenting
+        ties = reparenting.lost_ties.get(process.id)
+        if not (
+            process.forked
+            or ties
+            or process.pid in reparenting.parent_deaths
+            or needs_first_rank_here(process)
+        ):
+            return None
+        if process.kernel or is_system(process, program) or not reparenting.is_adopted(process):
+            return None
+        if process.forked and process.session != process.pid and not program.shell:
+            return "fork"
+        # A child of multiprocessing that has retitled itself still has the pipes that it was started with.
+        return "worker" if program.python and not process.forked and _is_multiprocessing(ties) else "tied"
 
     def _gather(self) -> None:
         candidates = sorted(map(self._tree.processes.__getitem__, self._undecided), key=lambda p: p.id[::-1])
         pooled = self._pooled([process for process in candidates if self._undecided[process.pid] == "fork"])
+        losses = self._losses([*candidates, *map(self._tree.processes.__getitem__, self.of)])
         for process in sorted(candidates, key=lambda p: self._undecided[p.pid] == "tracker"):
             kind = self._undecided[process.pid]
+            if kind == "rank" and self._has_head(process):
+                continue
+            ties = self._reparenting.lost_ties.get(process.id)
+            if kind == "fork" and process.pid not in pooled and process.pid in losses:
+                kind = "fork" if _is_multiprocessing(ties) else "tied"
             origin = process.launch.command if kind == "rank" else (process.session, process.group)
             key = process.uid, origin
-            if kind in {"worker", "rank"} or process.pid in pooled:
-                self.all.setdefault(key, OrphanGroup(process.id, key, self._script(process)))
-            elif kind == "fork" or key not in self.all:
+            if (
+                kind in {"worker", "rank"}
+                or process.pid in pooled
+                or (kind != "tracker" and process.pid in losses)
+            ):
+                self.all.setdefault(key, OrphanGroup(process.id, key, self._script(process, kind)))
+            elif kind != "tracker" or key not in self.all:
                 continue
             orphan_group = self.of[process.pid] = self.all[key]
-            orphan_group.roots[process.pid] = self._undecided.pop(process.pid)
+            orphan_group.roots[process.pid] = kind
+            del self._undecided[process.pid]
+        for orphan_group in self.all.values():
+            orphan_group.losses = {pid: losses[pid] for pid in orphan_group.roots if pid in losses}
 
-    def _script(self, process: ProcessSample) -> str | None:
+    def _losses(self, adopted: list[ProcessSample]) -> dict[int, Loss]:
+        ties, deaths = self._reparenting.lost_ties, self._reparenting.parent_deaths
+        sizes = Counter(map(_siblings, adopted))
+        losses = {}
+        for process in adopted:
+            pid, own, loss = process.pid, ties.get(process.id), None
+            if (self._undecided.get(pid) or self.of[pid].roots[pid]) == "rank":
+                loss = CUT_OFF if own and own.connection else None
+            elif not process.forked and needs_first_rank_here(process):
+                loss = None if self._has_head(process) else NO_FIRST_RANK
+            elif own or pid in deaths:
+                loss = loss_of(process, own, deaths.get(pid), sizes[_siblings(process)] > 1)
+            if loss:
+                losses[pid] = loss
+        return losses
+
+    def _has_head(self, rank: ProcessSample) -> bool:
+        if head := self._ranks.head_of(rank):
+            self._origins.add(head.pid)
+        return head is not None
+
+    def _script(self, process: ProcessSample, kind: OrphanKind) -> str | None:
         """The dead job's script.
 
-        A spawned worker's command does not name it, but that of the parent that jobtop saw end does.
+        A spawned or retitled worker's command does not name it, but that of a parent seen to end does.
         """
-        death = self._reparenting.parent_deaths.get(process.pid)
-        return script_of(self._programs[process.pid]) or (
-            script_of(program_of(death.parent)) if death else None
-        )
+        death, program = self._reparenting.parent_deaths.get(process.pid), self._programs[process.pid]
+        retitled = program.python and len(process.launch.command) == 1
+        is_copy = (process.forked and not retitled) or kind == "rank" or program.role == "worker"
+        own = script_of(program) if is_copy else None
+        return own or (script_of(program_of(death.parent)) if death else None)
 
     def _pooled(self, forks: list[ProcessSample]) -> set[int]:
         """The pids of the forks that were a pool's workers.
@@ -171,8 +190,19 @@ class OrphanGroups:
         self._undecided.pop(pid, None)
         if orphan_group := self.of.pop(pid, None):
             del orphan_group.roots[pid]
+            orphan_group.losses.pop(pid, None)
             if not orphan_group.roots:
                 del self.all[orphan_group.key]
+
+
+def _is_multiprocessing(ties: LostTies | None) -> bool:
+    return bool(ties and ties.multiprocessing and ties.reads and ties.writes)
+
+
+def _siblings(process: ProcessSample) -> Hashable:
+    """What the workers of one parent have in common."""
+    origin = process.stack if process.forked else (process.launch.executable, process.launch.command[:2])
+    return process.uid, process.session, process.group, origin
 
 
 def _pool(fork: ProcessSample) -> Hashable:

@@ -4,18 +4,22 @@ from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
 from jobtop.analysis.jobs.env_tags import rank_of
-from jobtop.analysis.jobs.programs import LAUNCHERS, SESSION_ROLES, Program, program_of
+from jobtop.analysis.jobs.lost_ranks import is_launched, launched
+from jobtop.analysis.jobs.lost_ties import Loss
+from jobtop.analysis.jobs.programs import SESSION_ROLES, Program
 from jobtop.analysis.jobs.reparenting import ParentDeath
 from jobtop.analysis.tree import ProcessTree
 from jobtop.sample import OrphanEvidence, ProcessId, ProcessSample, Sample
 
 # A member is known to belong to something that has ended. A tracker is an orphan only beside workers.
-OrphanKind = Literal["worker", "rank", "fork", "tracker", "member"]
+# One that is tied shows that it was a worker only by its ties to a parent that is gone.
+OrphanKind = Literal["worker", "rank", "fork", "tracker", "member", "tied"]
 
 WOKEN_SECONDS = 2  # a process that slept this long before it last ran has done more than start up
 SOON_SECONDS = 90  # a sleep that ends within this is worth waiting for
 BUSY_SHARE = 0.01  # of one CPU, over its life
 START_UP_CPU_SECONDS = 1
+MIN_CPU_SECONDS = 0.025  # the kernel counts in hundredths, so less may be one short wake
 # A pool has a queue for tasks and one for results, beside the pipes that tie a worker to its parent.
 POOL_PIPES, POOL_SEMAPHORES = 5, 4
 
@@ -40,6 +44,9 @@ _WRITES = Verdict("suspected", "They have lost what they worked for, but may sti
 _ACTIVE = Verdict("suspected", "They look like a pool's workers, but may be doing work of their own.")
 _LEFT = Verdict("suspected", "They only sleep, but seem to have been left behind on purpose.")
 _RANKS_CHILD = Verdict("suspected", "They write or serve, and may be programs that a rank started.")
+_RANK_AT_WORK = Verdict(
+    "suspected", "They are ranks whose launcher is gone, but may be finishing their work."
+)
 _HAS_SHELL = Verdict("suspected", "A shell or a terminal runs below them.")
 
 
@@ -68,14 +75,20 @@ class OrphanClassifier:
         self._evidence: dict[ProcessId, OrphanEvidence] | None = None
         self._clock = 0.0
         self._on_gpu: set[int | None] = set()
+        # The clock and the CPU time at one or two earlier moments, kept while a process is asked about.
+        self._marks: dict[ProcessId, list[tuple[float, float]]] = {}
+        self._marks_before = self._marks
 
     def update(self, sample: Sample) -> None:
         evidence = sample.traces.orphan_evidence
         self._evidence = None if evidence is None else {each.process: each for each in evidence}
         self._clock, self.needs_evidence = sample.clock, set()
+        self._marks_before, self._marks = self._marks, {}
         self._on_gpu = {use.pid for gpu in sample.gpus.gpus for use in gpu.processes or ()}
 
-    def verdicts(self, roots: Mapping[int, OrphanKind]) -> dict[int, Verdict]:
+    def verdicts(
+        self, roots: Mapping[int, OrphanKind], losses: Mapping[int, Loss] | None = None
+    ) -> dict[int, Verdict]:
         """A verdict for each root that one job left.
 
         It covers the root's descendants, which a kill takes too.
@@ -93,9 +106,20 @@ class OrphanClassifier:
         for pid, tree in unsettled.items():
             if verdicts := [own[process.pid] for process in tree if process.pid in own]:
                 found[pid] = min(verdicts, key=lambda verdict: _ORDER.index(verdict.state))
-        ranks = {pid: tree for pid, tree in trees.items() if roots[pid] == "rank" and _is_launched(tree[0])}
+        group = {process.pid for tree in trees.values() for process in tree}
+        for pid, tree in unsettled.items():
+            if pid in (losses or {}) or roots[pid] == "rank":
+                for process in tree:
+                    self._mark(process)
+            loss, root = (losses or {}).get(pid), self._read(tree[:1]).get(pid)
+            if roots[pid] == "tied":
+                found[pid] = self._by_loss(loss, tree, group) if loss else WORKING
+            elif roots[pid] == "fork" and loss and root and not root.multiprocessing:
+                verdicts = found.get(pid, WORKING), self._by_loss(loss, tree, group)
+                found[pid] = max(verdicts, key=lambda verdict: _ORDER.index(verdict.state))
+        ranks = {pid: tree for pid, tree in trees.items() if roots[pid] == "rank" and is_launched(tree[0])}
         for pid in ranks.keys() & unsettled.keys():
-            found[pid] = self._of_rank(pid, ranks, found.get(pid, UNDECIDED))
+            found[pid] = self._of_rank(pid, ranks, found.get(pid, UNDECIDED), pid in (losses or {}))
         for pid, verdict in found.items():
             if verdict.state == "proven" and any(
                 self._programs[p.pid].role in SESSION_ROLES for p in trees[pid]
@@ -114,10 +138,61 @@ class OrphanClassifier:
         if kind != "rank":
             return None
         death = self._parent_deaths.get(root.pid)
-        launcher_died = death and program_of(death.parent).role in LAUNCHERS
+        launcher_died = death and launched(death.parent, root)
         return _RANK if launcher_died or any(process.launch.uses_mpi for process in tree) else None
 
-    def _of_rank(self, pid: int, ranks: Mapping[int, list[ProcessSample]], alone: Verdict) -> Verdict:
+    def _by_loss(self, loss: Loss, tree: list[ProcessSample], group: set[int]) -> Verdict:
+        """The verdict on any program that has lost its ties. A sign of work or service overrules them."""
+        read = self._read(tree)
+        root = read.get(tree[0].pid)
+        if not root or not root.threads:
+            return WORKING if root or self._evidence is None else UNDECIDED
+        if any(self._works(p, read[p.pid], loss, group) for p in tree if p.pid in read):
+            return WORKING
+        only_sleeps = all(
+            (evidence := read.get(process.pid))
+            and process.threads == 1
+            and not (evidence.writes_files or evidence.listens or evidence.connected)
+            and self._asleep(evidence, owned=True, busy=False) == _ASLEEP
+            for process in tree
+        )
+        if only_sleeps and loss.channel and loss.witnessed and not self._left_on_purpose(tree[0]):
+            return Verdict("proven", f"{loss.reason} {_ASLEEP.reason}")
+        return Verdict("suspected", f"{loss.reason} They may still have work of their own.")
+
+    def _works(self, process: ProcessSample, evidence: OrphanEvidence, loss: Loss, group: set[int]) -> bool:
+        """Whether it writes, serves, or computes something that may still reach anybody."""
+        if evidence.writing or _talks_to_others(evidence, group):
+            return True
+        if self._computes(process, evidence):
+            return evidence.writes_files or evidence.listens or not loss.channel
+        if (
+            evidence.listens and loss.owner
+        ):  # it was started to serve that process, and nobody else has called
+            return False
+        at_rest = self._is_at_rest(evidence)
+        # A fork inherits its parent's sockets, and serves nobody on them while it is asleep.
+        if evidence.listens and not (process.threads == 1 and evidence.wakes is not None and at_rest):
+            return True
+        woken = evidence.slept is None or evidence.slept >= WOKEN_SECONDS or evidence.threads == {"child"}
+        return evidence.writes_files and (woken or not at_rest) and not (at_rest and loss.channel)
+
+    def _mark(self, process: ProcessSample) -> None:
+        now = self._clock, process.cpu_seconds
+        marks = self._marks_before.get(process.id) or [now]
+        self._marks[process.id] = [marks[-1], now] if self._clock - marks[-1][0] >= SOON_SECONDS else marks
+
+    def _computes(self, process: ProcessSample, evidence: OrphanEvidence) -> bool:
+        """Whether it has used CPU lately, or is running and has used much in its life."""
+        since, cpu_seconds = self._marks[process.id][0]
+        if process.cpu_seconds - cpu_seconds > max(MIN_CPU_SECONDS, BUSY_SHARE * (self._clock - since)):
+            return True
+        age = self._clock - process.start_time
+        return "running" in evidence.threads and process.cpu_seconds > BUSY_SHARE * age
+
+    def _of_rank(
+        self, pid: int, ranks: Mapping[int, list[ProcessSample]], alone: Verdict, cut_off: bool
+    ) -> Verdict:
         """The verdict on what looks like a rank. A program that a rank started has the same tags."""
         if self._evidence is not None and ranks[pid][0].id not in self._evidence:
             return UNDECIDED
@@ -126,11 +201,31 @@ class OrphanClassifier:
             return _UNREAD
         rank = rank_of(ranks[pid][0])
         others = {p.pid for tree in ranks.values() if rank_of(tree[0]) != rank for p in tree}
+        if rank and rank.launcher in {"lightning", "mpich"}:
+            return self._of_free_rank(ranks[pid], others, cut_off)
         if any(evidence.tcp_peers & others for evidence in read):
             return _RANK
         if any(e.writes_files or e.writing or e.listens or e.connected for e in read):
             return _RANKS_CHILD
         return alone if alone.state == "undecided" and not others else _RANK
+
+    def _of_free_rank(self, tree: list[ProcessSample], others: set[int], cut_off: bool) -> Verdict:
+        """The verdict on a rank that may outlive a launch that went well, as Lightning's do their first."""
+        read, group = self._read(tree), others | {process.pid for process in tree}
+        if any(self._computes(p, read[p.pid]) for p in tree if p.pid in read):
+            return WORKING if any(evidence.writes_files for evidence in read.values()) else _RANK_AT_WORK
+        if any(evidence.writing for evidence in read.values()):
+            return WORKING
+        if len(read) < len(tree) or any(_talks_to_others(evidence, group) for evidence in read.values()):
+            return _RANK_AT_WORK
+        for evidence in read.values():
+            # The threads of a process group's library wake now and then, and keep a port open.
+            sleeps = evidence.wakes is not None and evidence.wakes - self._clock >= SOON_SECONDS
+            if not (self._is_at_rest(evidence) or (cut_off and sleeps)):
+                return _RANK_AT_WORK
+            if evidence.writes_files or (evidence.listens and not cut_off):
+                return _RANK_AT_WORK
+        return _RANK
 
     def _read(self, processes: Collection[ProcessSample]) -> dict[int, OrphanEvidence]:
         return {p.pid: evidence for p in processes if (evidence := (self._evidence or {}).get(p.id))}
@@ -323,6 +418,12 @@ def _still_needed(
     return found
 
 
+def _talks_to_others(evidence: OrphanEvidence, group: set[int]) -> bool:
+    """Whether it waits on, or is connected to, anything but the processes of its group."""
+    is_remote = evidence.connected and not evidence.tcp_peers
+    return is_remote or not (evidence.peers | evidence.tcp_peers) <= group
+
+
 def _is_unheard(process: ProcessSample, evidence: OrphanEvidence, roots: Collection[int]) -> bool:
     """Whether it is a worker of a `Pool` whose pipe for results has no reader.
 
@@ -367,12 +468,3 @@ def _is_named_worker(process: ProcessSample) -> bool:
     return process.name == "pt_data_worker" or (
         not process.forked and any("loky.backend.popen_loky" in word for word in process.launch.command[:4])
     )
-
-
-def _is_launched(process: ProcessSample) -> bool:
-    """Whether a launcher started it as a rank.
-
-    torchrun starts each rank as `python -u`, and mpirun starts any program.
-    """
-    rank = rank_of(process)
-    return bool(rank and (rank.launcher != "torchrun" or process.launch.command[1:2] == ("-u",)))

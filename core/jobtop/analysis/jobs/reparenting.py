@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from jobtop.analysis.jobs.programs import program_of
 from jobtop.analysis.tree import Change, ProcessTree
-from jobtop.sample import ProcessId, ProcessSample, Sample
+from jobtop.sample import LostTies, ProcessId, ProcessSample, Sample
+
+DAEMONISING_SECONDS = 5  # a parent that means to leave its child behind does so at once
 
 
 class ParentDeath(NamedTuple):
@@ -25,9 +27,11 @@ class Reparenting:
         self._tree = tree
         self.parent_deaths: dict[int, ParentDeath] = {}  # by the child's pid
         self._unpiped: set[ProcessId] = set()
+        self.lost_ties: dict[ProcessId, LostTies] = {}
+        self._ties_read: tuple[LostTies, ...] | None = None
 
     def update(self, sample: Sample, change: Change, altered: Iterable[ProcessSample]) -> list[ProcessSample]:
-        """Note the parents that died, and return the processes whose pipe to a parent has come or gone."""
+        """Note the parents that died, and return the processes whose ties to a parent have come or gone."""
         for pid in change.ended:
             self.parent_deaths.pop(pid, None)
         for process in altered:
@@ -37,8 +41,26 @@ class Reparenting:
                 if parent:
                     self.parent_deaths.setdefault(process.pid, ParentDeath(parent, sample.clock))
         known, self._unpiped = self._unpiped, set(sample.traces.unpiped or ())
-        affected = (self._tree.processes.get(process.pid) for process in known ^ self._unpiped)
-        return list(filter(None, affected))
+        affected = known ^ self._unpiped
+        if sample.traces.lost_ties is not self._ties_read:
+            self._ties_read = sample.traces.lost_ties
+            affected |= {ties.process for ties in {*self.lost_ties.values()} ^ {*(self._ties_read or ())}}
+            self.lost_ties = {ties.process: ties for ties in self._ties_read or ()}
+        return list(filter(None, (self._tree.processes.get(process.pid) for process in affected)))
+
+    def is_adopted(self, process: ProcessSample) -> bool:
+        """Whether its parent is not the one that started it, or is an init, of which that cannot be told."""
+        if process.forked or process.pid in self.parent_deaths:
+            return process.pid in self.parent_deaths or self.is_adopted_fork(process)
+        if not (parent := self._tree.parent(process)):
+            return False
+        if process.session not in {parent.session, process.pid}:
+            return True
+        program = program_of(parent)
+        if parent.pid != 1:
+            return program.role == "supervisor"
+        # A program that runs as pid 1 of a container has workers of its own.
+        return program.role != "work" or program.shell or process.group != parent.group
 
     def original_parent(self, process: ProcessSample) -> ProcessSample | None:
         """The process's parent, or None if that may only have adopted it."""
