@@ -14,6 +14,7 @@ from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.probes.shm import Shm
 from jobtop.sources.probes.squeue import Squeue
 from jobtop.sources.probes.thread_idle import resting_threads
+from jobtop.sources.probes.ties import TieReader
 from jobtop.sources.probes.wait_targets import (
     QuietProcesses,
     childless_launchers,
@@ -33,6 +34,7 @@ class ProbeRunner:
         self._procfs = procfs
         self._shm = None if attached else Shm(procfs, config.shm_size)  # the files are no one tree's
         self._squeue = Squeue()
+        self._ties = TieReader(procfs)
         self._stall_after = config.stall_after
         self._reads: Background[str, object] = Background()
         self._unanswered: set[str] = set()
@@ -92,6 +94,7 @@ class ProbeRunner:
             due = [helpers[id] for id in helpers.keys() & {*new, *(self._traces.unpiped or ())}]
             self._submit("unpiped", functools.partial(without_pipe_to_parent, self._procfs, due))
         self._helpers = set(helpers)
+        self._submit("lost_ties", functools.partial(self._ties.read, dict(processes)))
         if query := self._squeue.query(now, processes.values()):
             self._submit("slurm_jobs", query)
 
