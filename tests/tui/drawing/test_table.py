@@ -20,6 +20,12 @@ def test_only_jobs_that_share_a_name_show_their_ids():
     assert [job in row for job, row in zip(names, rows[::2], strict=True)] == [True, True, False]
 
 
+def test_jobs_that_share_a_name_show_their_folders():
+    jobs = {f"tree:{n}": {"name": "train.py", "folder": f"/home/ml/runs/lr{n}"} for n in (1, 2)}
+    rows = rows_at_80(snapshot(*(process(pid, job=f"tree:{pid}") for pid in (1, 2)), jobs=jobs))
+    assert ["runs/lr1/" in rows[0], "runs/lr2/" in rows[2]] == [True, True]
+
+
 @pytest.mark.parametrize(
     ("name", "code", "shown"),
     [

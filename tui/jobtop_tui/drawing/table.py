@@ -144,9 +144,16 @@ def _job_title(job: Job, is_open: bool, title_width: int) -> Line:
     ]
 
 
+def _folder_end(folder: str) -> str:
+    """The last two parts of a folder, where runs differ."""
+    parts = folder.split("/")
+    return printable(folder if len(parts) <= 3 else "/".join(parts[-2:])) + "/" * (folder != "/")
+
+
 def _job_note(job: Job, title_width: int, clock: float, with_age: bool, name_is_shared: bool) -> Line:
     scheduled = job.kind in ("slurm", "pod", "container", "clearml")
     notes = [
+        _folder_end(job.folder) if job.folder and name_is_shared else "",
         printable(job.id) if scheduled or name_is_shared else "",
         f"up {age(job.start_time, clock)}" if with_age else "",
         counted(len(job.pids), "process"),
