@@ -43,7 +43,8 @@ def by_pid(
         process = None
     if process and (index.started(process) <= written + START_SLACK or context.owners.ran(path, process.id)):
         context.owners.saw_die(context, path, (process.id,), written)
-        return Owner(Judgement("live", (f"pid {pid} ({process.name}) is running",), (process.id,)))
+        state = "stopped" if process.state == "stopped" else "running"
+        return Owner(Judgement("live", (f"{_named(process)} is {state}",), (process.id,)))
     dead = context.owners.saw_die(context, path, (), written)
     seen_to_die = any(owner.pid == pid for owner in dead)
     if process and not seen_to_die and _may_have_written(context, process, written):
@@ -106,10 +107,9 @@ def by_lock(context: ScanContext, path: str, stat: os.stat_result, name: str = "
     holders = context.index.holders(path, stat)
     if not (holders or context.index.lockers(stat)):
         return None
-    who = _named(holders[0]) if holders else "a process that jobtop cannot inspect"
-    stopped = ", which is stopped" if holders and holders[0].state == "stopped" else ""
+    who = with_state(holders[0]) if holders else "a process that jobtop cannot inspect"
     waits = (f"{_named(waiter)} waits for that lock" for waiter in context.index.waiters(stat)[:3])
-    evidence = (f"{name} is locked by {who}{stopped}", *waits)
+    evidence = (f"{name} is locked by {who}", *waits)
     return Judgement("live", evidence, tuple(process.id for process in holders))
 
 
@@ -120,7 +120,14 @@ def in_use(context: ScanContext, path: str, stat: os.stat_result, name: str = "i
     if not (openers := context.index.openers(path, stat)):
         return None
     owners = tuple(process.id for process in openers)
-    return Judgement("live", (f"{_named(openers[0])} has {name} open",), owners)
+    stopped = ", and is stopped" if openers[0].state == "stopped" else ""
+    return Judgement("live", (f"{_named(openers[0])} has {name} open{stopped}",), owners)
+
+
+def with_state(process: ProcessSample) -> str:
+    """A process in words, such as `pid 12 (python), which is stopped`."""
+    state = "in an uninterruptible wait" if process.state == "disk-wait" else process.state
+    return f"{_named(process)}, which is {state}"
 
 
 def _may_have_written(context: ScanContext, process: ProcessSample, written: float) -> bool:

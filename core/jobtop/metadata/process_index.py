@@ -17,7 +17,7 @@ from jobtop.metadata import locks
 from jobtop.metadata.files import is_inside
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.sources.linux import visibility
-from jobtop.sources.linux.descriptors import open_files
+from jobtop.sources.linux.descriptors import WRITE, is_open_for, open_files
 from jobtop.sources.linux.mounts import Mount, read_mounts
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process import info
@@ -167,6 +167,12 @@ class ProcessIndex:
     def openers(self, path: str, file: os.stat_result) -> list[ProcessSample]:
         """The processes that have a file open, among those that jobtop may inspect."""
         return list({process.pid: process for process, _ in self._descriptors(path, file)}.values())
+
+    def writers(self, path: str, file: os.stat_result) -> list[ProcessSample]:
+        """The `openers` that have it open for writing."""
+        return list(
+            {p.pid: p for p, link in self._descriptors(path, file) if is_open_for(link, WRITE)}.values()
+        )
 
     def holders(self, path: str, file: os.stat_result) -> list[ProcessSample]:
         """The processes that hold a lock on a file, the one that took it first."""
