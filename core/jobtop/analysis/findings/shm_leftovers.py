@@ -1,4 +1,4 @@
-"""Finds large files in /dev/shm that no visible process uses. They take RAM until someone deletes them."""
+"""Finds files in /dev/shm and System V segments that nobody uses. They take RAM until they are deleted."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.analysis.findings.zombies import IDLERS
 from jobtop.analysis.jobs.programs import SESSION_ROLES
-from jobtop.sample import ProcessSample, ShmFile
+from jobtop.sample import ProcessSample, ShmFile, ShmSegment
 from jobtop.snapshot import Finding
 from jobtop.text import counted
 from jobtop.units import DAY, HOUR, format_duration, format_size
@@ -31,9 +31,18 @@ class ShmLeftovers(Rule):
         for (uid, _), files in sets.items():
             if self._is_leftover(context, files):
                 by_owner.setdefault(uid, []).extend(files)
-        for uid, files in by_owner.items():
-            if (size := sum(file.size for file in files)) >= self.config.shm_size:
-                yield self._finding(context, uid, files, size)
+        abandoned: dict[int, list[ShmSegment]] = {}
+        for segment in context.sample.traces.shm_segments or ():
+            if context.sample.time - segment.used >= self.config.orphan_after:
+                abandoned.setdefault(segment.uid, []).append(segment)
+        for uid in sorted({*by_owner, *abandoned}):
+            files, segments = by_owner.get(uid, []), abandoned.get(uid, [])
+            size = sum(file.size for file in files)
+            if size + sum(segment.size for segment in segments) >= self.config.shm_size:
+                if files:
+                    yield self._finding(context, uid, files, size)
+                if segments:
+                    yield self._segments_finding(context, uid, segments)
 
     def _is_leftover(self, context: RuleContext, files: list[ShmFile]) -> bool:
         now, first = context.sample.time, files[0]
@@ -69,9 +78,10 @@ class ShmLeftovers(Rule):
         return False
 
     def _finding(self, context: RuleContext, uid: int, files: list[ShmFile], size: int) -> Finding:
-        now, whose = context.sample.time, f"{counted(len(files), 'file')} of uid {uid}"
+        now, whose = context.sample.time, f"{counted(sum(file.count for file in files), 'file')} of uid {uid}"
         evidence = [
-            f"{file.path}: {format_size(file.size)}, written {format_duration(now - file.modified)} ago."
+            f"{file.path}{f' and {file.count - 1} more like it' * (file.count > 1)}:"
+            f" {format_size(file.size)}, written {format_duration(now - file.modified)} ago."
             for file in sorted(files, key=lambda file: -file.size)[:MAX_LISTED]
         ]
         if not context.sample.complete:
@@ -85,6 +95,31 @@ class ShmLeftovers(Rule):
             remedy="Delete them if the job that made them has ended and no other job will read them.",
             memory=size,
             subjects=tuple(sorted({"/".join(file.path.split("/")[:4]) for file in files})),  # a folder is one
+        )
+
+    def _segments_finding(self, context: RuleContext, uid: int, segments: list[ShmSegment]) -> Finding:
+        segments = sorted(segments, key=lambda segment: -segment.size)
+        size, listed = sum(segment.size for segment in segments), segments[:MAX_LISTED]
+        evidence = [
+            f"Segment {segment.id}: {format_size(segment.size)}, made by pid {segment.creator},"
+            f" last used {format_duration(context.sample.time - segment.used)} ago."
+            for segment in listed
+        ]
+        evidence.append("The process that made each one has ended, and so has the last that used it.")
+        if any(segment.key for segment in segments):
+            evidence.append("A segment that has a key may have been left for a later job to attach.")
+        command = " ".join(("ipcrm", *(f"-m {segment.id}" for segment in listed)))
+        rest = f" That removes the largest {MAX_LISTED}; `ipcs -m` lists all." * (len(segments) > MAX_LISTED)
+        return Finding(
+            self.kind,
+            (),
+            f"No process has attached {format_size(size)} of System V shared memory:"
+            f" {counted(len(segments), 'segment')} of uid {uid}",
+            id=f"{self.kind}:sysv:{uid}",
+            evidence=tuple(evidence),
+            remedy=f"If no later job will attach them, run `{command}`.{rest}",
+            memory=size,
+            subjects=tuple(sorted(f"segment {segment.id}" for segment in segments)),
         )
 
 

@@ -3,6 +3,7 @@
 import functools
 import time
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -12,6 +13,7 @@ from jobtop.sample import GpuReading, ProcessId, ProcessSample, Traces
 from jobtop.sources.linux.descriptors import gpu_holders_among, without_pipe_to_parent
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.probes.shm import Shm
+from jobtop.sources.probes.shm_segments import abandoned_segments
 from jobtop.sources.probes.squeue import Squeue
 from jobtop.sources.probes.thread_idle import resting_threads
 from jobtop.sources.probes.ties import TieReader
@@ -23,6 +25,9 @@ from jobtop.sources.probes.wait_targets import (
 )
 from jobtop.sources.process.table import ProcessTable
 
+if TYPE_CHECKING:
+    from jobtop.sources.probes.stopped_locks import StoppedLocks
+
 PROBE_SECONDS = 10
 MIN_PROBES = 4  # in the time that a launcher or a stall is given
 WAITS_PART = 0.1  # of `stall_after`, between two reads of the same quiet processes
@@ -32,7 +37,8 @@ WAIT_SECONDS, POLL_SECONDS = 5, 0.002
 class ProbeRunner:
     def __init__(self, procfs: Procfs, config: FindingsConfig, attached: bool) -> None:
         self._procfs = procfs
-        self._shm = None if attached else Shm(procfs, config.shm_size)  # the files are no one tree's
+        self._shm = None if attached else Shm(procfs, config)  # the files are no one tree's
+        self._locks: StoppedLocks | None = None
         self._squeue = Squeue()
         self._ties = TieReader(procfs)
         self._stall_after = config.stall_after
@@ -71,6 +77,7 @@ class ProbeRunner:
             self._waits_due = now + self._waits_seconds
             self._probe_waits(now, processes, wait)
             self._probe_parents(processes)
+            self._probe_locks(now, processes)
         elif zombies_linger:
             self._probe_parents(processes)
         self._collect(now + WAIT_SECONDS if wait else now)
@@ -85,6 +92,7 @@ class ProbeRunner:
     def _probe(self, now: float, processes: Mapping[int, ProcessSample], gpus: GpuReading) -> None:
         if self._shm:
             self._submit("shm_files", functools.partial(self._shm.files, now))
+            self._submit("shm_segments", functools.partial(abandoned_segments, self._procfs))
         if any(gpu.used for gpu in gpus.gpus):
             forks = [process.id for process in processes.values() if _may_have_inherited(process, processes)]
             self._submit("gpu_holders", functools.partial(gpu_holders_among, self._procfs, forks))
@@ -110,6 +118,14 @@ class ProbeRunner:
             from jobtop.sources.probes.waits import unconnected_among
 
             self._submit("unconnected", functools.partial(unconnected_among, self._procfs, launchers))
+
+    def _probe_locks(self, now: float, processes: Mapping[int, ProcessSample]) -> None:
+        stopped = [process for process in processes.values() if process.state == "stopped"]
+        if stopped or self._traces.lock_waits:
+            from jobtop.sources.probes.stopped_locks import StoppedLocks
+
+            self._locks = self._locks or StoppedLocks(self._procfs)
+            self._submit("lock_waits", functools.partial(self._locks.waits, now, stopped, dict(processes)))
 
     def _zombies_linger(self, now: float, table: ProcessTable) -> bool:
         """Whether a zombie has outlasted a tick, as few do, and will soon be overdue."""

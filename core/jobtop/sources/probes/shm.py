@@ -1,4 +1,4 @@
-"""The large files in /dev/shm, and whether any process holds, opens or names them."""
+"""The files in /dev/shm, and whether any process holds, opens or names them."""
 
 import contextlib
 import heapq
@@ -8,10 +8,11 @@ import re
 import stat
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
+from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ShmFile
 from jobtop.sources.linux.descriptors import open_under
 from jobtop.sources.linux.host import SHM_FOLDER
@@ -21,24 +22,37 @@ from jobtop.units import MIB
 if TYPE_CHECKING:
     from jobtop.sources.probes.shm_use import Opens
 
-MIN_SIZE = MIB
-MAX_ENTRIES = 20_000  # a data set that was copied there can have millions
-MAX_FILES = 500  # the largest
+MIN_SIZE = MIB  # smaller files are reported in groups
+SMALL_PART = 0.1  # of `shm_size`; every machine has a few small files, which are not worth a search
+MAX_ENTRIES = 100_000  # a data set that was copied there can have millions
+MAX_FILES = 500  # the largest, and as many groups
 CPU_SHARE = 0.001  # reading every process's descriptors and maps may cost this much of a CPU
 
 _MAPPED = re.compile(rb" (\d+) +%b/" % SHM_FOLDER.encode())
+_START = re.compile(r"[A-Za-z]+[_.-](\d+_)?")  # with its maker's pid, as in `torch_4021_`
+_SUFFIX = re.compile(r"\.[A-Za-z][a-z\d]{0,10}$")
+
+
+class _Entry(NamedTuple):
+    path: str
+    inode: int
+    size: int
+    uid: int
+    modified: float
+    accessed: float
+    changed: float
 
 
 class Shm:
-    def __init__(self, procfs: Procfs, min_total: int) -> None:
-        self._procfs, self._min_total = procfs, min_total
+    def __init__(self, procfs: Procfs, config: FindingsConfig) -> None:
+        self._procfs, self._config = procfs, config
         self._files: tuple[ShmFile, ...] = ()
         self._holders: list[int] = []  # at the last scan; asking them first usually spares all the others
         self._due = 0.0
         self._opens: Opens | None = None
 
     def files(self, now: float) -> tuple[ShmFile, ...]:
-        """The large files. This can block, since `maps` takes the memory lock of its process."""
+        """The files worth reporting. This can block, since `maps` takes the memory lock of its process."""
         if now >= self._due:
             started = time.thread_time()
             self._files = self._scan()
@@ -61,36 +75,37 @@ class Shm:
         return tuple(replace(file, opened=True) if file.path in opened else file for file in self._files)
 
     def _scan(self) -> tuple[ShmFile, ...]:
-        found = (entry for entry in itertools.islice(_entries(), MAX_ENTRIES) if _size(entry[1]) >= MIN_SIZE)
-        by_inode = {status.st_ino: (path, status) for path, status in found}
-        large = heapq.nlargest(MAX_FILES, by_inode.values(), key=lambda entry: _size(entry[1]))
-        if sum(_size(status) for _, status in large) < self._min_total:
+        found = list({entry.inode: entry for entry in itertools.islice(_entries(), MAX_ENTRIES)}.values())
+        found.sort(key=lambda entry: -entry.size)
+        large = [entry for entry in found[:MAX_FILES] if entry.size >= MIN_SIZE]
+        if sum(entry.size for entry in found[len(large) :]) < SMALL_PART * self._config.shm_size:
+            found = large
+        if sum(entry.size for entry in found) < self._config.shm_size:
             return ()
-        unheld, denied = self._unheld({status.st_ino for _, status in large})
+        unheld, denied = self._unheld({entry.inode for entry in found})
         named: set[str] = set()
         if unheld:
             from jobtop.sources.probes.shm_use import named_among
 
-            owners = {path: status.st_uid for path, status in large if status.st_ino in unheld}
-            named = named_among(self._procfs, owners)
+            named = named_among(self._procfs, {e.path: e.uid for e in found if e.inode in unheld})
         files = []
-        for path, status in large:
-            held = status.st_ino not in unheld
+        for entry in found:
+            held = entry.inode not in unheld
             # Other users' processes are closed to all but root, and a file's users are mostly its owner's.
-            known = held or (os.geteuid() in {0, status.st_uid} and status.st_uid not in denied)
+            known = held or (os.geteuid() in {0, entry.uid} and entry.uid not in denied)
             files.append(
                 ShmFile(
-                    path,
-                    _size(status),
-                    status.st_uid,
-                    status.st_mtime,
+                    entry.path,
+                    entry.size,
+                    entry.uid,
+                    entry.modified,
                     held if known else None,
-                    accessed=None if held else status.st_atime,
-                    changed=None if held else status.st_ctime,
-                    named=path in named,
+                    accessed=None if held else entry.accessed,
+                    changed=None if held else entry.changed,
+                    named=entry.path in named,
                 )
             )
-        return tuple(files)
+        return *files[: len(large)], *_grouped(files[len(large) :], time.time() - self._config.orphan_after)
 
     def _unheld(self, inodes: set[int]) -> tuple[set[int], set[int]]:
         """The inodes that no process holds, and the users who have a process that could not be read."""
@@ -125,7 +140,8 @@ class Shm:
             return maps.read()
 
 
-def _entries() -> Iterator[tuple[str, os.stat_result]]:
+def _entries() -> Iterator[_Entry]:
+    """The files that take space, which for a sparse file is less than its length."""
     folders = [SHM_FOLDER]
     while folders:
         with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
@@ -134,9 +150,36 @@ def _entries() -> Iterator[tuple[str, os.stat_result]]:
                     status = entry.stat(follow_symlinks=False)
                     if stat.S_ISDIR(status.st_mode):
                         folders.append(entry.path)
-                    yield os.fsencode(entry.path).decode(errors="replace"), status
+                    path = os.fsencode(entry.path).decode(errors="replace")
+                    times = status.st_mtime, status.st_atime, status.st_ctime
+                    yield _Entry(path, status.st_ino, status.st_blocks * 512, status.st_uid, *times)
 
 
-def _size(status: os.stat_result) -> int:
-    """The space that a file takes, which for a sparse file is less than its length."""
-    return status.st_blocks * 512
+def _grouped(files: list[ShmFile], lately: float) -> list[ShmFile]:
+    """One entry for each group of files that are alike, so that a sample stays small."""
+    groups: dict[tuple[object, ...], list[ShmFile]] = {}
+    for file in files:
+        if file.size:
+            is_new = max(file.modified, file.accessed or 0) > lately
+            groups.setdefault((file.uid, _family(file.path), file.held, file.named, is_new), []).append(file)
+    totals = (
+        replace(
+            group[0],
+            size=sum(file.size for file in group),
+            modified=max(file.modified for file in group),
+            accessed=max(file.accessed or 0 for file in group) or None,
+            changed=max(file.changed or 0 for file in group) or None,
+            count=len(group),
+        )
+        for group in groups.values()
+    )
+    return heapq.nlargest(MAX_FILES, totals, key=lambda file: file.size)
+
+
+def _family(path: str) -> tuple[str, str]:
+    """What the files of one program have in common: a folder, or the start and the suffix of their names."""
+    entry, in_folder, _ = path.removeprefix(f"{SHM_FOLDER}/").partition("/")
+    if in_folder:
+        return entry, "/"
+    start, suffix = _START.match(entry), _SUFFIX.search(entry)
+    return start[0] if start else "", suffix[0] if suffix else ""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.analysis.findings.stuck.disk_waits import DiskWaits
 from jobtop.analysis.findings.stuck.launchers import Launchers
+from jobtop.analysis.findings.stuck.lock_waits import LockWaits
 from jobtop.analysis.findings.stuck.stalls import Stalls
 from jobtop.config.findings import FindingsConfig
 from jobtop.snapshot import Finding
@@ -15,7 +16,8 @@ class Stuck(Rule):
 
     def __init__(self, config: FindingsConfig) -> None:
         super().__init__(config)
-        self._rules = Launchers(config), DiskWaits(config), Stalls(config)  # the most specific first
+        # The most specific comes first.
+        self._rules = Launchers(config), DiskWaits(config), LockWaits(config), Stalls(config)
 
     def check(self, context: RuleContext) -> Iterator[Finding]:
         explained: set[str | None] = set()
