@@ -8,6 +8,8 @@ from jobtop.analysis.jobs.reparenting import Reparenting
 from jobtop.analysis.tree import ProcessTree
 from jobtop.sample import ProcessSample
 
+_LOCAL_RANK = "--local_rank="
+
 
 class LostRanks:
     """The rules for each way to launch ranks. What a rank starts inherits its tags, and is no rank."""
@@ -111,11 +113,24 @@ def is_launched(process: ProcessSample) -> bool:
         case "torchrun":
             return command[1:2] == ("-u",)
         case "deepspeed":
-            return command[1:2] == ("-u",) or any(word.startswith("--local_rank=") for word in command)
+            return command[1:2] == ("-u",) or is_told_its_rank(process)
         case "lightning":
             return program_of(process).python and any(word.startswith(("/", "-m")) for word in command[1:2])
         case launcher:
             return launcher is not None
+
+
+def is_told_its_rank(process: ProcessSample) -> bool:
+    """Whether its arguments give the rank that its tags do, as DeepSpeed's launcher has them."""
+    rank = rank_of(process)
+    return bool(
+        rank and rank.launcher == "deepspeed" and f"{_LOCAL_RANK}{rank.local}" in process.launch.command
+    )
+
+
+def launch_command(rank: ProcessSample) -> tuple[str, ...]:
+    """The part of its command that the other ranks of its launch share."""
+    return tuple(word for word in rank.launch.command if not word.startswith(_LOCAL_RANK))
 
 
 def needs_first_rank_here(process: ProcessSample) -> bool:

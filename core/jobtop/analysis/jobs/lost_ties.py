@@ -31,16 +31,17 @@ def loss_of(
     # A shell's job leads its process group. A daemon leads its session, or is a lone fork in a fresh one.
     is_daemon = process.forked and process.group == process.session and not has_siblings
     apart = (process.group == process.pid or is_daemon) and not served
-    on_streams = ties.streams >= {0, 1} and not (put_aside and 2 in ties.streams)
-    channel = process.group != process.pid or served
-    channel &= (ties.reads and ties.writes) or (on_streams and not apart)
+    on_streams = ties.streams >= {0, 1} and (has_siblings or not put_aside or 2 not in ties.streams)
+    on_others = ties.reads and ties.writes and (process.group != process.pid or served)
+    channel = on_others or (on_streams and not apart)
     # Whatever a worker starts inherits its environment, such as a job that a notebook runs under nohup.
     if ties.owner and (channel or not put_aside or (process.session == process.pid and not ties.nohup)):
         reason = f"Their environment or arguments name pid {ties.owner} as their parent, and it is gone."
         return Loss(reason, channel, owner=True, witnessed=True)
     if channel and not (apart and not ties.streams):
         reason = "The pipes or sockets that tied them to their parent have no other end."
-        return Loss(reason, channel=True, witnessed=served or (has_siblings and not apart))
+        witnessed = served or (has_siblings and not apart and (on_others or not put_aside))
+        return Loss(reason, channel=True, witnessed=witnessed)
     if apart:
         return None
     # A subshell inherits whatever its script had open.

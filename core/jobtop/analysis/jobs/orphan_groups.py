@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from jobtop.analysis.jobs.lost_ranks import LostRanks, needs_first_rank_here
+from jobtop.analysis.jobs.lost_ranks import LostRanks, launch_command, needs_first_rank_here
 from jobtop.analysis.jobs.lost_ties import CUT_OFF, NO_FIRST_RANK, Loss, loss_of
 from jobtop.analysis.jobs.orphan_verdicts import OrphanClassifier, OrphanKind, Verdict
 from jobtop.analysis.jobs.programs import SESSION_ROLES, Program, is_system, program_of, script_of
@@ -116,7 +116,7 @@ class OrphanGroups:
             ties = self._reparenting.lost_ties.get(process.id)
             if kind == "fork" and process.pid not in pooled and process.pid in losses:
                 kind = "fork" if _is_multiprocessing(ties) else "tied"
-            origin = process.launch.command if kind == "rank" else (process.session, process.group)
+            origin = launch_command(process) if kind == "rank" else (process.session, process.group)
             key = process.uid, origin
             if (
                 kind in {"worker", "rank"}
@@ -146,6 +146,11 @@ class OrphanGroups:
                 loss = loss_of(process, own, deaths.get(pid), sizes[_siblings(process)] > 1)
             if loss:
                 losses[pid] = loss
+        # A fork holds open its parent's ends of the ties to its elder siblings, which so stay whole.
+        lost = {_siblings(p): losses[p.pid] for p in adopted if p.pid in losses and losses[p.pid].channel}
+        for process in adopted:
+            if process.forked and process.stack and (loss := lost.get(_siblings(process))):
+                losses[process.pid] = loss
         return losses
 
     def _has_head(self, rank: ProcessSample) -> bool:

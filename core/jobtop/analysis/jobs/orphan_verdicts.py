@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
 from jobtop.analysis.jobs.env_tags import rank_of
-from jobtop.analysis.jobs.lost_ranks import is_launched, launched
+from jobtop.analysis.jobs.lost_ranks import is_launched, is_told_its_rank, launched
 from jobtop.analysis.jobs.lost_ties import Loss
 from jobtop.analysis.jobs.programs import SESSION_ROLES, Program
 from jobtop.analysis.jobs.reparenting import ParentDeath
@@ -115,8 +115,8 @@ class OrphanClassifier:
             if roots[pid] == "tied":
                 found[pid] = self._by_loss(loss, tree, group) if loss else WORKING
             elif roots[pid] == "fork" and loss and root and not root.multiprocessing:
-                verdicts = found.get(pid, WORKING), self._by_loss(loss, tree, group)
-                found[pid] = max(verdicts, key=lambda verdict: _ORDER.index(verdict.state))
+                both = found.get(pid, WORKING), self._by_loss(loss, tree, group)
+                found[pid] = max(both, key=lambda verdict: _ORDER.index(verdict.state))
         ranks = {pid: tree for pid, tree in trees.items() if roots[pid] == "rank" and is_launched(tree[0])}
         for pid in ranks.keys() & unsettled.keys():
             found[pid] = self._of_rank(pid, ranks, found.get(pid, UNDECIDED), pid in (losses or {}))
@@ -152,6 +152,7 @@ class OrphanClassifier:
         only_sleeps = all(
             (evidence := read.get(process.pid))
             and process.threads == 1
+            and evidence.wakes is not None  # a script that waits for a program has more to do after it
             and not (evidence.writes_files or evidence.listens or evidence.connected)
             and self._asleep(evidence, owned=True, busy=False) == _ASLEEP
             for process in tree
@@ -205,17 +206,21 @@ class OrphanClassifier:
             return self._of_free_rank(ranks[pid], others, cut_off)
         if any(evidence.tcp_peers & others for evidence in read):
             return _RANK
+        if is_told_its_rank(ranks[pid][0]):
+            return _RANK_AT_WORK if self._is_at_work(ranks[pid]) else _RANK
         if any(e.writes_files or e.writing or e.listens or e.connected for e in read):
             return _RANKS_CHILD
         return alone if alone.state == "undecided" and not others else _RANK
 
+    def _is_at_work(self, tree: list[ProcessSample]) -> bool:
+        read = self._read(tree)
+        return any(read[p.pid].writing or self._computes(p, read[p.pid]) for p in tree if p.pid in read)
+
     def _of_free_rank(self, tree: list[ProcessSample], others: set[int], cut_off: bool) -> Verdict:
         """The verdict on a rank that may outlive a launch that went well, as Lightning's do their first."""
         read, group = self._read(tree), others | {process.pid for process in tree}
-        if any(self._computes(p, read[p.pid]) for p in tree if p.pid in read):
+        if self._is_at_work(tree):
             return WORKING if any(evidence.writes_files for evidence in read.values()) else _RANK_AT_WORK
-        if any(evidence.writing for evidence in read.values()):
-            return WORKING
         if len(read) < len(tree) or any(_talks_to_others(evidence, group) for evidence in read.values()):
             return _RANK_AT_WORK
         for evidence in read.values():

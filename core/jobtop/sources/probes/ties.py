@@ -26,6 +26,7 @@ _OWNER = re.compile(
     re.IGNORECASE,
 )
 _NAMED_DESCRIPTOR = re.compile(rb"[-_]fd[=\0](\d{1,4})\0", re.IGNORECASE)
+_CHANNEL = re.compile(rb"_(?:CHANNEL|IPC)_FD=(\d{1,4})\0")
 _SUBSTITUTION = re.compile(r"/(?:dev|proc/self)/fd/(\d+)")
 _FLAGS = re.compile(rb"flags:\s+([0-7]+)")
 _IGNORED = re.compile(rb"\nSigIgn:\s+([0-9a-f]+)")
@@ -100,7 +101,9 @@ class _Inspector:
         owners = self._owners(process, words)
         owner = next((owner for owner in owners if self._is_gone(owner, process)), None)
         whole = bool(owners) or len(broken) < len(ends)
-        if not (broken or connection or owner):
+        # Node closes the channel to its parent when that ends, but the environment still names it.
+        closed = any(int(number) not in ends for number in _CHANNEL.findall(words))
+        if not (broken or connection or owner or closed):
             return None, whole
         # A copy of a standard stream is no tie of its own, and neither is a shell's `<(...)`.
         copied = {0, 1, 2, *map(int, _SUBSTITUTION.findall(" ".join(process.launch.command)))}
@@ -120,8 +123,8 @@ class _Inspector:
         return LostTies(
             process.id,
             streams=frozenset(broken & {0, 1, 2}),
-            reads=any(is_open_for(ends[number][0], READ) for number in inherited),
-            writes=any(is_open_for(ends[number][0], WRITE) for number in inherited),
+            reads=closed or any(is_open_for(ends[number][0], READ) for number in inherited),
+            writes=closed or any(is_open_for(ends[number][0], WRITE) for number in inherited),
             connection=connection or any(ends[n][1].startswith("socket:") for n in private - inherited),
             owner=owner,
             nohup=bool(ignored and int(ignored[1], 16) >> (signal.SIGHUP - 1) & 1),
