@@ -87,7 +87,7 @@ def test_a_journal_lock_that_was_left_is_moved_aside(folder, python, lock):
     subprocess.run([python, "-c", LEAVE_LOCK, lock], cwd=folder, check=True)
     found = {file.format: file.verdict for file in scan(folder)}
     assert found["optuna-journal"] == "finished"
-    assert found["optuna-lock"] in ("live", "stale")
+    assert found["optuna-lock"] in ("unknown", "stale")
     subprocess.run(["touch", "-h", "-d", "1 hour ago", folder / "j.log.lock"], check=True)
     reset(folder / "j.log.lock")
     assert judged(folder).format == "optuna-journal"

@@ -71,6 +71,8 @@ class Scanner:
         except OSError as error:
             raise BadInputError(f"{root}: {files.cause(error)}") from None
         if not (self.walker.fits(root) or recognition.format_of(root)):
+            if os.path.exists(root) and not os.access(root, os.R_OK):
+                raise BadInputError(f"{root}: permission denied")
             raise unknown_format(root)
         return iter([Folder(os.path.dirname(root), [root])])
 

@@ -101,10 +101,10 @@ class Walker:
                         fixed = (os.path.join(path, name) for name in self._fixed_names)
                         found = [file for file in fixed if os.path.lexists(file) and self.fits(file)]
                         return Folder(path, found, data=data), []
-                elif entry.is_symlink():
-                    links.append(entry.path)
                 elif stores.finds(entry):
                     found.append(entry.path)
+                elif entry.is_symlink():
+                    links.append(entry.path)
         if below:
             names = below.keys() | map(os.path.basename, found)
             skipped = NEVER_ENTERED.union(*(format.bulk(path, names) for format in self._formats))

@@ -10,11 +10,14 @@ import time
 
 import pytest
 
+from jobtop import config
 from jobtop.actions.reset import atomic_file
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.metadata.process_index import ProcessIndex
 from jobtop.metadata.stores import recognition
+from jobtop.metadata.watcher import Watcher
 from tests.support.metadata import DAY, HOUR, apply, contents, judged, plan_reset, reset, scan, utc, write
+from tests.support.processes import wait_until
 
 MLFLOW = """
 CREATE TABLE runs (run_uuid PRIMARY KEY, name, status, start_time, end_time, lifecycle_stage, artifact_uri);
@@ -216,3 +219,23 @@ def test_a_journal_is_not_appended_to_while_locked_or_torn(folder):
     with pytest.raises(RefusedError, match="is held"):
         reset(store)
     assert store.read_bytes() == before
+
+
+def test_a_link_to_a_store_elsewhere_is_listed_and_not_followed(folder):
+    (folder / "project").mkdir()
+    (folder / "project/study.db").symlink_to(mlflow_store(folder / "store"))
+    assert judged(folder / "project").evidence == ("it is a link that leads out of its folder",)
+    with pytest.raises(RefusedError, match="leads out"):
+        plan_reset(folder / "project/study.db")
+
+
+@pytest.mark.component
+def test_a_watch_sees_a_new_store_and_a_run_in_its_write_ahead_log(folder, write_config):
+    write_config(f'[metadata]\npaths = ["{folder}"]')
+    with contextlib.closing(Watcher(config.load())) as watcher:
+        assert watcher.files(wait=5) == ()
+        with contextlib.closing(sqlite3.connect(folder / "store", isolation_level=None)) as store:
+            store.executescript(f"PRAGMA journal_mode = WAL; {MLFLOW}")
+            wait_until(lambda: [file.verdict for file in watcher.files()] == ["finished"])
+            store.execute("INSERT INTO runs VALUES ('a', 'a', 'RUNNING', 1, NULL, 'active', '')")
+            wait_until(lambda: watcher.files()[0].verdict != "finished")

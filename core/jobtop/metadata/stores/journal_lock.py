@@ -7,6 +7,7 @@ from jobtop.metadata import liveness, owners
 from jobtop.metadata.context import ScanContext
 from jobtop.metadata.format import Judgement
 from jobtop.metadata.stores import journal, recognition
+from jobtop.units import format_duration
 
 FORMAT = "optuna-lock"
 SUFFIX = ".lock"
@@ -40,6 +41,10 @@ def judge(path: str, context: ScanContext) -> Judgement:
     )
     if in_sight and not earlier:
         return Judgement("stale", ("no process that could have taken it is left", taken))
-    if context.now - found.st_mtime > GRACE + (0 if in_sight else context.clock_skew):
+    limit = GRACE + (0 if in_sight else context.clock_skew)
+    if context.now - found.st_mtime > limit:
         return Judgement("stale", (taken,))
-    return Judgement("live", (taken,))
+    return Judgement(
+        "unknown",
+        (taken, f"its holder may still be at work, so it is stale only after {format_duration(limit)}"),
+    )

@@ -25,6 +25,8 @@ def format_of(path: str) -> str | None:
         found = os.stat(path)
         if not stat.S_ISREG(found.st_mode) or not found.st_size:
             return None
+        if found.st_size > MIB and not found.st_blocks:
+            return None  # it has been moved to tape, and a read would fetch it
         # SQLite goes first: unlike a plain read, it keeps the locks that this process has on the file.
         if found.st_size % SMALLEST_PAGE == 0:
             with contextlib.suppress(sqlite3.Error, UnicodeError):
@@ -70,11 +72,11 @@ class Search:
     def finds(self, entry: os.DirEntry[str]) -> bool:
         name = entry.name
         series = name.encode(errors="replace").translate(None, b"0123456789abcdef")
-        if (self._looks >= MAX_LOOKS or self._misses[series] >= SERIES) and not _LIKELY.search(name):
+        passed = self._looks >= MAX_LOOKS or self._misses[series] >= SERIES or entry.is_symlink()
+        if passed and not _LIKELY.search(name):
             return False
         self._looks += 1
-        # What a link leads to is found under its own name.
-        if entry.is_file(follow_symlinks=False) and format_of(entry.path):
+        if format_of(entry.path):
             self._misses[series] = 0
             return True
         self._misses[series] += 1

@@ -14,6 +14,7 @@ class Run(NamedTuple):
     old: Values
     new: Values
     script: str = ""
+    nested: bool = False  # it is a run within a run, whose process may be running both
     thread: int | None = None  # the address of the thread that runs it
     heartbeat: bool = False  # `active` is a heartbeat
     bound: bool = False  # it ends with its process, whereas others may be handed from process to process

@@ -13,7 +13,8 @@ _MLFLOW_RUNS = """
 SELECT r.run_uuid, r.name, r.status, r.start_time, r.end_time, r.artifact_uri,
     (SELECT max(m.timestamp) FROM latest_metrics m WHERE m.run_uuid = r.run_uuid),
     (SELECT t.value FROM tags t WHERE t.run_uuid = r.run_uuid AND t.key = 'mlflow.source.name'),
-    (SELECT t.value FROM tags t WHERE t.run_uuid = r.run_uuid AND t.key = 'mlflow.source.type')
+    (SELECT t.value FROM tags t WHERE t.run_uuid = r.run_uuid AND t.key = 'mlflow.source.type'),
+    EXISTS (SELECT 1 FROM tags t WHERE t.run_uuid = r.run_uuid AND t.key = 'mlflow.parentRunId')
 FROM runs r
 WHERE r.status NOT IN ('FINISHED', 'FAILED', 'KILLED', 'SCHEDULED') AND r.lifecycle_stage IS NOT 'deleted'
 ORDER BY r.start_time, r.run_uuid
@@ -49,7 +50,8 @@ class Schema(NamedTuple):
 
 def _mlflow_runs(connection: sqlite3.Connection, now: float) -> list[Run]:
     runs = []
-    for key, name, status, start, end, artifacts, logged, script, source in connection.execute(_MLFLOW_RUNS):
+    for row in connection.execute(_MLFLOW_RUNS):
+        key, name, status, start, end, artifacts, logged, script, source, nested = row
         _check_running(status)
         started = int(start or 0)
         active = max(started, int(logged or 0), int(end or 0))  # a run that was resumed may have an end
@@ -62,6 +64,7 @@ def _mlflow_runs(connection: sqlite3.Connection, now: float) -> list[Run]:
                 {"status": status, "end_time": end if end is None else int(end)},
                 {"status": "KILLED", "end_time": max(started, min(active, int(now * 1000)))},
                 script=str(script or ""),
+                nested=bool(nested),
                 # `start_run` sets these tags, and ends the run when its process exits.
                 bound=bool(script) and source in ("LOCAL", "NOTEBOOK"),
                 served=str(artifacts).startswith(("mlflow-artifacts:", "http:", "https:")),

@@ -1,6 +1,7 @@
 """Judges each run of a store, and the store by its runs."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -39,12 +40,13 @@ def judge_runs(path: str, format: str, context: ScanContext) -> list[JudgedRun]:
         real = os.readlink(pin)
     if not (runs := read_runs(real, format, context.now)):
         return []
-    suspects = Suspects(context, real, runs, is_database=format != journal.FORMAT)
+    suspects = Suspects(context, real, runs, format)
     found = [suspects.of(run) for run in runs]
     deaths = context.owners.deaths(context, path, [process for each in found for process in each])
     written = database.written(real)
+    rivals = Counter(each for run, each in zip(runs, found, strict=True) if not run.nested)
     judged = [
-        _may_be_alive(run, processes, written, context)
+        _may_be_alive(run, processes, rivals[processes], written, context)
         if processes
         else _judge(run, suspects, deaths, written, format, context)
         for run, processes in zip(runs, found, strict=True)
@@ -68,11 +70,15 @@ def summary(judged: list[JudgedRun]) -> Judgement:
 
 
 def _may_be_alive(
-    run: Run, processes: tuple[ProcessId, ...], written: float, context: ScanContext
+    run: Run, processes: tuple[ProcessId, ...], rivals: int, written: float, context: ScanContext
 ) -> JudgedRun:
     active = min(run.active, written)
-    evidence = f"{liveness.pids(processes)} may be running it; {_last_sign(run, active, context)}"
-    return JudgedRun(run, "live" if context.is_recent(active) else "unknown", evidence, processes)
+    # With more runs than processes, some may be dead, and nothing says which.
+    doubt = f" (or another of {rivals:,})" if rivals > len(processes) and not run.heartbeat else ""
+    evidence = f"{liveness.pids(processes)} may be running it{doubt}; {_last_sign(run, active, context)}"
+    return JudgedRun(
+        run, "live" if context.is_recent(active) and not doubt else "unknown", evidence, processes
+    )
 
 
 def _judge(
