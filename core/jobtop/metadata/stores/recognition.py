@@ -14,7 +14,8 @@ from jobtop.units import MIB
 FORMATS = frozenset({*schemas.SCHEMAS, journal.FORMAT})
 SMALLEST_PAGE = 512  # an SQLite database is a whole number of pages
 SERIES = 16  # files that are looked into, among those whose names differ only in their digits
-MAX_LOOKS = 10_000  # in one walk, which takes about 0.1 s; it then looks only into likely names
+# In one walk. Past these, which take about 0.1 s, it looks only into files with a likely name.
+MAX_LOOKS, MAX_LOOKS_PER_ENDING = 8000, 1000
 _LIKELY = re.compile(r"\.db|sqlite|journal|optuna|mlflow|stud[yi]")
 _DEFAULT_NAMES = {"mlflow.db": schemas.MLFLOW.format, "optuna.db": schemas.OPTUNA.format}
 
@@ -31,7 +32,7 @@ def format_of(path: str) -> str | None:
         if found.st_size % SMALLEST_PAGE == 0:
             with contextlib.suppress(sqlite3.Error, UnicodeError):
                 return _database_format(path)
-        start = files.head(path, 64)
+        start = _start_of(path)
         if journal.START.match(start):
             return journal.FORMAT
         if start.startswith(database.HEADER) and (damaged := _damaged_format(path)):
@@ -40,6 +41,18 @@ def format_of(path: str) -> str | None:
         if files.is_missing(path):
             return None
     return _DEFAULT_NAMES.get(os.path.basename(path))
+
+
+def _start_of(path: str) -> bytes:
+    """A file's first bytes. This is several times as fast as `files.head`, which a link needs."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY)
+    except OSError:
+        return files.head(path, 64)
+    try:
+        return os.pread(descriptor, 64, 0)
+    finally:
+        os.close(descriptor)
 
 
 def _database_format(path: str) -> str | None:
@@ -67,17 +80,22 @@ class Search:
 
     def __init__(self) -> None:
         self._misses: Counter[bytes] = Counter()
+        self._endings: Counter[str] = Counter()
         self._looks = 0
 
     def finds(self, entry: os.DirEntry[str]) -> bool:
         name = entry.name
-        series = name.encode(errors="replace").translate(None, b"0123456789abcdef")
-        passed = self._looks >= MAX_LOOKS or self._misses[series] >= SERIES or entry.is_symlink()
+        ending = name.rpartition(".")[2]
+        series = b""
+        if self._looks < MAX_LOOKS and self._endings.get(ending, 0) < MAX_LOOKS_PER_ENDING:
+            series = b"/" + name.encode("utf-8", "replace").translate(None, b"0123456789abcdef")
+        passed = not series or self._misses.get(series, 0) >= SERIES or entry.is_symlink()
         if passed and not _LIKELY.search(name):
             return False
-        self._looks += 1
         if format_of(entry.path):
             self._misses[series] = 0
             return True
+        self._looks += 1
+        self._endings[ending] += 1
         self._misses[series] += 1
         return False
