@@ -39,6 +39,11 @@ ISOLATED = ["unshare", "-npf", "--mount-proc", "--kill-child", "sh", "-c", 'ip l
 ENVIRONMENT = {"GLOO_SOCKET_IFNAME": "lo", "HF_HUB_OFFLINE": "1", "DS_ACCELERATOR": "cpu"}
 
 
+@pytest.fixture(autouse=True)
+def short_thresholds(write_config):
+    write_config('[findings]\norphan_after = "0.1s"\nlauncher_after = "0.1s"\n')
+
+
 def torch_program(name):
     return needs_installed("torch", f"bin/{name}")
 

@@ -96,7 +96,7 @@ class RankSample(ProcessSample, frozen=True, gc=False):
 
 
 def with_known_rank(process: ProcessSample, rank: int | None) -> ProcessSample:
-    return process if rank is None else RankSample(**asdict(process) | {"rank": rank})
+    return process if rank is None else replace(RankSample(**asdict(process)), rank=rank)
 
 
 def known_rank(process: ProcessSample) -> int | None:

@@ -67,9 +67,12 @@ class Ranks:
         for top in self._tops(stated):
             for process in (top, *self._tree.descendants(top.pid)):
                 above, ranks = seen.get(process.ppid, frozenset()), stated.get(process.pid, [])
-                own = next((r for r in ranks if r not in above and self._is_credible(process, r)), None)
-                holders[process.pid] = _holder_of(process, own, holders.get(process.ppid), bool(ranks))
-                seen[process.pid] = above.union(ranks)
+                new = [r for r in ranks if r not in above and self._is_credible(process, r)]
+                # A RANK that comes with a launcher's own variables was exported before the launch.
+                own = min(new, key=lambda rank: rank.launcher == "manual", default=None)
+                holder = _holder_of(process, own, holders.get(process.ppid), bool(ranks))
+                holders[process.pid] = holder
+                seen[process.pid] = above.union(ranks) if holder or _is_prompt(process) else above
         self._involved = set(holders)
         return {
             pid: holder.rank.number
@@ -83,8 +86,16 @@ class Ranks:
         return [p for p in processes if not any(above.pid in stated for above in tree.ancestors(p))]
 
     def _is_credible(self, process: ProcessSample, rank: Rank) -> bool:
-        """Whether it is part of a launch. Anything can set RANK, so that needs a meeting place or peers."""
-        return rank.launcher != "manual" or bool(rank.size and rank.launch) or process.id in self._had_peers
+        """Whether it is part of a launch.
+
+        Anything can set RANK. So that counts only with peers, or in a Python script that is told where to
+        meet them.
+        """
+        if rank.launcher != "manual" or process.id in self._had_peers:
+            return True
+        program = program_of(process)
+        is_script = program.python and program.role in {"work", "worker"} and not program.prompt
+        return is_script and bool(rank.size and rank.launch)
 
     def _find_peers(self) -> None:
         """Find the copies of a program that one parent started by hand, with different ranks."""
@@ -128,17 +139,23 @@ def _is_rerun(process: ProcessSample, parent: ProcessSample) -> bool:
     return not process.forked and own.python and above.python and own.title == above.title
 
 
+def _is_prompt(process: ProcessSample) -> bool:
+    """Whether it runs the commands that it is sent, as a terminal and a shell with no script do."""
+    program, command = program_of(process), process.launch.command
+    has_no_script = bool(command) and all(word.startswith("-") for word in command[1:])
+    return program.role == "terminal" or (program.shell and has_no_script)
+
+
 def _holder_of(
     process: ProcessSample, own: Rank | None, above: _Holder | None, has_tags: bool
 ) -> _Holder | None:
     """The rank that a process belongs to, given the one that it did not inherit and that of its parent."""
-    role = program_of(process).role
-    if role == "terminal":
+    if _is_prompt(process):
         return None  # what a person starts there is no rank, whatever the shell hands on
     is_innermost = above is not None and above.rank.launcher in _INNERMOST
     if own and own.launcher == "manual" and is_innermost:
         own = None  # a rank has changed its variables, and its children show that
-    if own or role in LAUNCHERS:
+    if own or program_of(process).role in LAUNCHERS:
         if above and not is_innermost:
             above.launches = True
         return _Holder(own) if own else None

@@ -39,6 +39,7 @@ def ranks(snapshot):
     return {p.pid: p.rank for p in snapshot.processes if p.rank is not None}
 
 
+EXPORTED = "RANK=0 WORLD_SIZE=4 MASTER_PORT=1 "
 CASES = {
     "torchrun under srun, below a wrapper with a helper": (
         [
@@ -100,6 +101,24 @@ CASES = {
     "a new launch from such a shell": (
         [run(10, 1, torchrun(3), "bash -i"), run(11, 10, torchrun(0))],
         {11: 0},
+    ),
+    "what a shell on a pipe hands on": ([run(10, 1, torchrun(3), "sh"), run(11, 10, torchrun(3))], {}),
+    "a script that exports them for its one rank": (
+        [
+            run(10, 1, EXPORTED, "bash job.sh"),
+            run(11, 10, EXPORTED, "tee log"),
+            run(12, 10, EXPORTED),
+            run(13, 10, EXPORTED, "python jobtop"),
+        ],
+        {12: 0},
+    ),
+    "a batch script that exports them before srun": (
+        [run(10, 1, EXPORTED + srun(1)), run(11, 1, EXPORTED + srun(2)), run(12, 11, EXPORTED + srun(2))],
+        {10: 1, 11: 2, 12: 2},
+    ),
+    "the same, with a wrapper script": (
+        [run(10, 1, EXPORTED + srun(1), "bash job.sh"), run(11, 10, EXPORTED + srun(1))],
+        {10: 1, 11: 1},
     ),
     "a step of one task": ([run(10, 1, srun(0, size=1) + "PMI_RANK=0 PMI_SIZE=1")], {}),
     "a batch script": ([run(10, 1, "SLURM_PROCID=0 SLURM_LOCALID=0")], {}),
