@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import sys
 
 import pytest
 
@@ -52,3 +53,44 @@ def test_killing_a_tagged_job_spares_a_shell_that_carries_the_tag_and_what_is_ty
 
     assert sorted(json.loads(result.stdout)["ended"]) == members
     assert all(map(is_alive, bystanders))
+
+
+RAY_START = """
+import os, subprocess, sys
+session = f"/tmp/ray/session_2026-01-05_10-00-00_123456_{os.getpid()}"
+for daemon in ("core/src/ray/gcs/gcs_server", "_private/log_monitor.py", "core/src/ray/raylet/raylet"):
+    worker = "(exec -a ray::IDLE sleep 1000) & " * daemon.endswith("raylet")
+    command = [f"/site-packages/ray/{daemon}", "-c", f"{worker}echo; read x", f"--log_dir={session}/logs"]
+    subprocess.Popen(command, executable="bash", stdout=subprocess.PIPE).stdout.readline()
+"""
+
+
+@pytest.mark.component
+def test_killing_ray_ends_every_daemon_that_a_stand_in_for_ray_start_left(spawn):
+    start = spawn.command(sys.executable, "-c", RAY_START, env={"CASE": "ray"})
+    start.wait()
+    cluster = pids_of("ray")
+    assert len(cluster) == 4
+
+    result = run_jobtop("kill", "--job", "ray", "--yes", "--json")
+
+    assert sorted(json.loads(result.stdout)["ended"]) == sorted(cluster)
+
+
+@pytest.mark.component
+def test_real_interpreters_and_profilers_are_named_for_their_script_in_its_folder(spawn, tmp_path):
+    scripts = {
+        "train.py": ("print(flush=True); input()", sys.executable, "-O", "-m", "cProfile", "-s", "time"),
+        "debug.py": ("print(flush=True); input()", sys.executable, "-m", "trace", "--count"),
+        "steps.sh": ("echo; read x", "bash", "-euo", "pipefail"),
+    }
+    expected = {}
+    for name, (code, *command) in scripts.items():
+        (tmp_path / name).write_text(code)
+        process = spawn.command(*command, name, "--config", "conf.py", cwd=tmp_path)
+        process.stdout.readline()
+        expected[f"tree:{process.pid}"] = (name, str(tmp_path))
+
+    found = jobs()
+
+    assert {job: (found[job]["name"], found[job]["folder"]) for job in expected} == expected

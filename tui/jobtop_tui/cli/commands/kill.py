@@ -92,7 +92,7 @@ def _check_choice(
     options: Options, pids: tuple[GivenPid, ...], job: str | None, orphans: bool, all_users: bool
 ) -> None:
     if [bool(pids), job is not None, orphans].count(True) != 1:
-        raise BadInputError("say what to kill with exactly one of PID, --job ID and --orphans")
+        raise BadInputError("say what to kill with exactly one of PID, --job JOB and --orphans")
     if pids and (options.user or options.attach):
         raise BadInputError("--user and --attach narrow --job and --orphans, and do not go with a PID")
     if options.user and all_users:
