@@ -37,7 +37,7 @@ class Grouping:
             tree, self.reparenting, self.orphan_groups, self.programs, self.assignments, self._groups_by_key
         )
         self._names = Names(tree, self.programs, self.groups)
-        self._revisited: set[str] = set()
+        self._revisited: dict[str, list[ProcessSample]] = {}  # by job
         self._own_pid: int | None = None
         self._moved: set[int] = set()
         self._changed_jobs: set[str] = set()
@@ -47,7 +47,7 @@ class Grouping:
 
         Returns the pids that joined a job, and the ids of the jobs whose members or name changed.
         """
-        self._moved, self._changed_jobs, self._revisited = set(), set(), set()
+        self._moved, self._changed_jobs, self._revisited = set(), set(), {}
         for pid in change.ended:
             self._leave(pid)
             del self.programs[pid]
@@ -69,7 +69,7 @@ class Grouping:
         if stale or joined:
             self._assigner.update(sample)
             self._assign_all(stale.keys() | joined)
-        self._changed_jobs |= self._names.update(self._changed_jobs | self._revisited)
+        self._changed_jobs |= self._names.update(self._changed_jobs.union(self._revisited), self._revisited)
         return self._moved, self._changed_jobs
 
     def _assign_all(self, pids: set[int]) -> None:
@@ -94,7 +94,7 @@ class Grouping:
         self.assignments[pid] = assignment
         (self.outsiders.add if assignment.outsider else self.outsiders.discard)(pid)
         group = self._groups_by_key[assignment.key]
-        self._revisited.add(group.id)
+        self._revisited.setdefault(group.id, []).append(process)
         if self._update_user(group, process, assignment):
             return map(self._tree.processes.__getitem__, list(group.pids))
         return () if assignment == before else self._tree.children(pid)

@@ -24,6 +24,7 @@ class Naming(NamedTuple):
     process: ProcessSample
     priority: int
     script_folder: str | None
+    launcher: ProcessSample  # the oldest member that does work, which may be `process` itself
 
 
 class Names:
@@ -42,12 +43,14 @@ class Names:
             if not self._namesakes[naming.name]:
                 del self._namesakes[naming.name]
 
-    def update(self, jobs: Iterable[str]) -> set[str]:
-        """Revisit the jobs whose members changed, and return those that got a new name or folder."""
+    def update(self, jobs: Iterable[str], altered: Mapping[str, list[ProcessSample]]) -> set[str]:
+        """Revisit some jobs, given their new or altered members. Returns those with a new name or folder."""
         changed, names = set(), set()
         for group in filter(None, map(self._groups.get, jobs)):
             if group.kind == "system":
                 group.name = group.key.name
+            elif self._keeps_name(group, altered.get(group.id, [])):
+                continue
             elif (naming := self._naming(group)) != self._namings.get(group.id):
                 self.forget(group.id)
                 self._namings[group.id] = naming
@@ -59,6 +62,25 @@ class Names:
         for name in names:
             changed.update(self._update_folders(self._namesakes[name]))
         return changed
+
+    def _keeps_name(self, group: Group, altered: list[ProcessSample]) -> bool:
+        """Whether only helpers came or went, which spares a large job a look at each of its members."""
+        naming = self._namings.get(group.id)
+        if not naming or naming.priority < _PRIORITY["work"]:
+            return False
+        givers = naming.launcher, naming.process
+        named = {
+            name for giver in givers if giver.pid in group.pids for name in self._programs_named_by(giver)
+        }
+        return (
+            all(giver.pid in group.pids for giver in givers)
+            and all(
+                p.start_time > naming.process.start_time and p.pid not in {g.pid for g in givers}
+                for p in altered
+            )
+            and named.isdisjoint(self._programs[process.pid].title for process in altered)
+            and _given_name(group, altered) in {None, "", naming.name}
+        )
 
     def _update_folders(self, jobs: set[str]) -> Iterable[str]:
         """Give namesakes their working folders, or their scripts' if those tell more of them apart."""
@@ -73,7 +95,7 @@ class Names:
 
     def _naming(self, group: Group) -> Naming:
         members = list(map(self._tree.processes.__getitem__, group.pids))
-        process = min(members, key=lambda p: (-self._priority(p), p.start_time, p.pid))
+        launcher = process = min(members, key=lambda p: (-self._priority(p), p.start_time, p.pid))
         priority, before = self._priority(process), self._namings.get(group.id)
         if before and priority <= 0 < before.priority and not self._has_moved_on(members, before.process):
             return before
@@ -82,7 +104,9 @@ class Names:
         program = self._programs[process.pid]
         folder = posixpath.dirname(posixpath.join(process.launch.cwd or "", program.path))
         script_folder = posixpath.normpath(folder) if program.path and folder.startswith("/") else None
-        return Naming(_given_name(group, members) or program.title, process, priority, script_folder)
+        return Naming(
+            _given_name(group, members) or program.title, process, priority, script_folder, launcher
+        )
 
     def _priority(self, process: ProcessSample) -> int:
         program = self._programs[process.pid]
