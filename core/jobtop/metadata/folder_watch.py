@@ -153,7 +153,7 @@ class FolderWatch:
 
     def _recheck(self) -> None:
         started = time.thread_time()
-        if unfinished := {path for path, file in self._files.items() if file.verdict != "finished"}:
+        if unfinished := {path for path, file in self._files.items() if _may_change_unseen(file)}:
             self._judge(unfinished)
         self._rechecked, self._recheck_cost = time.monotonic(), time.thread_time() - started
 
@@ -218,6 +218,11 @@ def _state(path: str) -> tuple[int, int, int]:
         return 0, 0, 0
     logged = int((files.modified(f"{path}-wal") or 0) * 1e9)  # where a database may write instead
     return max(stat.st_ctime_ns, logged), stat.st_size, stat.st_ino
+
+
+def _may_change_unseen(file: MetadataFile) -> bool:
+    """Whether its verdict can change while the file does not, as when a released lock is taken again."""
+    return file.verdict != "finished" or file.format == "nextflow-lock"
 
 
 def _folder_error(root: str, cause: str) -> MetadataFile:

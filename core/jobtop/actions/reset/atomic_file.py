@@ -129,9 +129,10 @@ class HeldFile:
 
     def move_to(self, backup: str) -> None:
         self._check(self._name)
-        os.rename(self._name, self._beside(backup))
-        self._on_failure(os.rename, self._beside(backup), self._name)
-        self._check(self._beside(backup))
+        moved = os.path.join(pin_folder(self._stack, backup), os.path.basename(backup))
+        os.rename(self._name, moved)
+        self._on_failure(os.rename, moved, self._name)
+        self._check(moved)
         self._sync_folder()
 
     def discard(self, path: str) -> None:

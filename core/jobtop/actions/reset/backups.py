@@ -26,4 +26,10 @@ def prefix(path: str, record: str) -> str:
 def backup_of(path: str, record: str, written: bytes | None) -> str:
     """The path of a backup. It is hidden, and has a suffix that no tool lists as a job."""
     mark = MOVED_ASIDE if written is None else digest(written)
-    return os.path.join(os.path.dirname(path), f"{prefix(path, record)}{mark}.bak")
+    return os.path.join(folder_for(path), f"{prefix(path, record)}{mark}.bak")
+
+
+def folder_for(path: str) -> str:
+    """The folder of a file's backup: its own, except that filelock allows no other file among its claims."""
+    folder = os.path.dirname(path)
+    return os.path.dirname(os.path.dirname(folder)) if folder.endswith(".filelock/claims") else folder

@@ -76,7 +76,7 @@ def _restore(edit: Edit, record: str) -> Restore | None:
 
 def _check_unwritten(path: str, record: str, current: bytes | None) -> None:
     """Refuse if a file that has no matching backup was written since its reset, rather than never reset."""
-    start = os.path.join(os.path.dirname(path), backups.prefix(path, record))
+    start = os.path.join(backups.folder_for(path), backups.prefix(path, record))
     if others := glob.glob(f"{glob.escape(start)}*.bak"):
         newest = max(others, key=lambda backup: files.modified(backup) or 0)
         if not reads_back(newest, current):
@@ -105,9 +105,9 @@ def _replace(restores: list[Restore]) -> None:
 
 def _move_back(restore: Restore) -> None:
     with atomic_file.transaction(restore.path) as stack:
-        folder = atomic_file.pin_folder(stack, restore.path)
         backup, name = (
-            os.path.join(folder, os.path.basename(path)) for path in (restore.backup, restore.path)
+            os.path.join(atomic_file.pin_folder(stack, path), os.path.basename(path))
+            for path in (restore.backup, restore.path)
         )
         os.link(backup, name, follow_symlinks=False)  # unlike a rename, it never replaces a new lock
         os.unlink(backup)
