@@ -127,7 +127,7 @@ class LeftoverKinds:
         process, role = self._left[pid], self._programs[pid].role
         if role == "shared":
             return True
-        if process.session == os.getsid(0) or (rank_of(process) and not process.forked):
+        if process.session == os.getsid(0) or (_is_rank(process) and not process.forked):
             return False
         if pid not in self._roots or role in {"worker", "tracker"}:
             return False
@@ -139,7 +139,7 @@ class LeftoverKinds:
         process, program = self._left[pid], self._programs[pid]
         if program.role in {"worker", "tracker"} or (process.forked and not program.shell):
             return False
-        if rank_of(process) and process.group == pid:
+        if _is_rank(process) and process.group == pid:
             return False
         streams, evidence = self._streams[pid], self._evidence.get(pid)
         below = {child.pid for child in self._with_descendants([pid])}
@@ -177,3 +177,9 @@ class LeftoverKinds:
     def _wakes_soon(self, process: ProcessSample) -> bool:
         evidence = self._evidence.get(process.pid)
         return bool(evidence and evidence.wakes and evidence.wakes - self._sample.clock < SOON_SECONDS)
+
+
+def _is_rank(process: ProcessSample) -> bool:
+    """Whether it has a rank's tags. Those of srun say nothing, since all that runs in a task has them."""
+    rank = rank_of(process)
+    return bool(rank and rank.launcher != "srun")

@@ -45,9 +45,9 @@ class LostRanks:
             return adopts and program.python and not above.python and not self._has_living_rank(process)
         if rank.launcher == "mpich":  # each has a session, a socket to its launcher, and pipes for its output
             ties = self._reparenting.lost_ties.get(process.id)
-            return bool(
-                ties and ties.reads and ties.writes and (process.launch.uses_mpi or ties.streams >= {1, 2})
-            )
+            if not (ties and ties.reads and ties.writes):
+                return False
+            return bool(process.launch.uses_mpi or 0 in ties.streams or ties.streams >= {1, 2})
         return process.session != process.pid and (adopts or process.session != parent.session)
 
     def head_of(self, process: ProcessSample) -> ProcessSample | None:

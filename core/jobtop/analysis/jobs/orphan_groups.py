@@ -103,7 +103,11 @@ class OrphanGroups:
         if process.forked and process.session != process.pid and not program.shell:
             return "fork"
         # A child of multiprocessing that has retitled itself still has the pipes that it was started with.
-        return "worker" if program.python and not process.forked and _is_multiprocessing(ties) else "tied"
+        return (
+            "worker"
+            if _is_retitled(process, program) and not process.forked and _is_multiprocessing(ties)
+            else "tied"
+        )
 
     def _gather(self) -> None:
         candidates = sorted(map(self._tree.processes.__getitem__, self._undecided), key=lambda p: p.id[::-1])
@@ -164,7 +168,7 @@ class OrphanGroups:
         A spawned or retitled worker's command does not name it, but that of a parent seen to end does.
         """
         death, program = self._reparenting.parent_deaths.get(process.pid), self._programs[process.pid]
-        retitled = program.python and len(process.launch.command) == 1
+        retitled = _is_retitled(process, program)
         is_copy = (process.forked and not retitled) or kind == "rank" or program.role == "worker"
         own = script_of(program) if is_copy else None
         return own or (script_of(program_of(death.parent)) if death else None)
@@ -198,6 +202,11 @@ class OrphanGroups:
             orphan_group.losses.pop(pid, None)
             if not orphan_group.roots:
                 del self.all[orphan_group.key]
+
+
+def _is_retitled(process: ProcessSample, program: Program) -> bool:
+    """Whether it is a Python program that has written a title over its arguments."""
+    return program.python and len(process.launch.command) == 1
 
 
 def _is_multiprocessing(ties: LostTies | None) -> bool:

@@ -50,6 +50,14 @@ _RANK_AT_WORK = Verdict(
 _HAS_SHELL = Verdict("suspected", "A shell or a terminal runs below them.")
 
 
+class _Mark(NamedTuple):
+    """What a process had done by some moment."""
+
+    clock: float
+    cpu_seconds: float
+    written_bytes: int | None
+
+
 class _Pool(NamedTuple):
     """The pids that may be a pool's workers, and what shows that the pool's owner is gone."""
 
@@ -75,8 +83,8 @@ class OrphanClassifier:
         self._evidence: dict[ProcessId, OrphanEvidence] | None = None
         self._clock = 0.0
         self._on_gpu: set[int | None] = set()
-        # The clock and the CPU time at one or two earlier moments, kept while a process is asked about.
-        self._marks: dict[ProcessId, list[tuple[float, float]]] = {}
+        # Its figures at one or two earlier moments, kept while a process is asked about.
+        self._marks: dict[ProcessId, list[_Mark]] = {}
         self._marks_before = self._marks
 
     def update(self, sample: Sample) -> None:
@@ -167,25 +175,31 @@ class OrphanClassifier:
             return True
         if self._computes(process, evidence):
             return evidence.writes_files or evidence.listens or not loss.channel
-        if (
-            evidence.listens and loss.owner
-        ):  # it was started to serve that process, and nobody else has called
-            return False
-        at_rest = self._is_at_rest(evidence)
-        # A fork inherits its parent's sockets, and serves nobody on them while it is asleep.
-        if evidence.listens and not (process.threads == 1 and evidence.wakes is not None and at_rest):
+        if evidence.writes_files and process.written_bytes != self._marks[process.id][0].written_bytes:
             return True
+        if evidence.listens and loss.owner:
+            return False  # it was started to serve that process, and nobody else has called
+        if self._may_accept(process, evidence):
+            return True
+        at_rest = self._is_at_rest(evidence)
         woken = evidence.slept is None or evidence.slept >= WOKEN_SECONDS or evidence.threads == {"child"}
-        return evidence.writes_files and (woken or not at_rest) and not (at_rest and loss.channel)
+        if loss.channel:  # a runtime's own threads wake now and then, and a JVM writes a file as it starts
+            return evidence.writes_files and woken and not at_rest
+        return evidence.writes_files and (woken or not at_rest)
+
+    def _may_accept(self, process: ProcessSample, evidence: OrphanEvidence) -> bool:
+        """Whether it may serve on a socket. A child inherits sockets, and serves nobody while it sleeps."""
+        asleep = process.threads == 1 and evidence.wakes is not None and self._is_at_rest(evidence)
+        return evidence.listens and not asleep
 
     def _mark(self, process: ProcessSample) -> None:
-        now = self._clock, process.cpu_seconds
+        now = _Mark(self._clock, process.cpu_seconds, process.written_bytes)
         marks = self._marks_before.get(process.id) or [now]
-        self._marks[process.id] = [marks[-1], now] if self._clock - marks[-1][0] >= SOON_SECONDS else marks
+        self._marks[process.id] = [marks[-1], now] if self._clock - marks[-1].clock >= SOON_SECONDS else marks
 
     def _computes(self, process: ProcessSample, evidence: OrphanEvidence) -> bool:
         """Whether it has used CPU lately, or is running and has used much in its life."""
-        since, cpu_seconds = self._marks[process.id][0]
+        since, cpu_seconds, _ = self._marks[process.id][0]
         if process.cpu_seconds - cpu_seconds > max(MIN_CPU_SECONDS, BUSY_SHARE * (self._clock - since)):
             return True
         age = self._clock - process.start_time
@@ -223,13 +237,15 @@ class OrphanClassifier:
             return WORKING if any(evidence.writes_files for evidence in read.values()) else _RANK_AT_WORK
         if len(read) < len(tree) or any(_talks_to_others(evidence, group) for evidence in read.values()):
             return _RANK_AT_WORK
-        for evidence in read.values():
-            # The threads of a process group's library wake now and then, and keep a port open.
+        for process in tree:
+            evidence = read[process.pid]
             sleeps = evidence.wakes is not None and evidence.wakes - self._clock >= SOON_SECONDS
-            if not (self._is_at_rest(evidence) or (cut_off and sleeps)):
+            unused = not (evidence.writes_files or self._may_accept(process, evidence))
+            # The threads that kept its connections to other ranks wake now and then, and keep a port open.
+            if not (sleeps and (cut_off or (unused and self._is_at_rest(evidence)))):
                 return _RANK_AT_WORK
-            if evidence.writes_files or (evidence.listens and not cut_off):
-                return _RANK_AT_WORK
+        if (death := self._parent_deaths.get(tree[0].pid)) and death.parent.wait_status == 0:
+            return _LEFT
         return _RANK
 
     def _read(self, processes: Collection[ProcessSample]) -> dict[int, OrphanEvidence]:
@@ -304,9 +320,8 @@ class OrphanClassifier:
         living = (child for child in self._tree.children(process.pid) if child.state != "zombie")
         if any(_is_python_worker(child, self._programs[child.pid]) for child in living):
             return True
-        # A fork inherits its parent's sockets, and serves nobody on them while it is blocked or asleep.
-        asleep = process.threads == 1 and evidence.wakes is not None and self._is_at_rest(evidence)
-        return evidence.listens and bool(evidence.threads & {"running", "other"}) and not asleep
+        # A fork that is blocked serves nobody on the sockets that it has inherited.
+        return bool(evidence.threads & {"running", "other"}) and self._may_accept(process, evidence)
 
     def _of_pool_worker(
         self, evidence: OrphanEvidence, worker: int, pool: _Pool, on_purpose: bool
