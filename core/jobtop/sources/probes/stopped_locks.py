@@ -6,15 +6,17 @@ file open: all the time, or for a few microseconds at each try.
 
 import contextlib
 import ctypes
+import io
 import itertools
 import math
 import os
 import re
+import select
 import stat
 import struct
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from jobtop.sample import LockWait, ProcessId, ProcessSample
@@ -23,7 +25,7 @@ from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import KIB
 
 WATCH_SECONDS = 1.1  # filelock tries every 0.05 s, and few programs try less often than once a second
-CATCH_SECONDS = 0.5  # of CPU, to see who it is that opens a file so briefly
+CATCH_SECONDS = 0.5  # for each of two ways to see who it is that opens a file so briefly
 MOMENT_SECONDS = 0.02
 EXPLAINED = 0.75  # of the opens, by the wakes of those that were caught; then the search ends
 MIN_OPENS = 2  # one may be a glance by `cat` or another jobtop
@@ -33,6 +35,7 @@ CPU_SHARE = 0.01  # the most that the search for pollers may cost
 MAX_LOCK_SIZE = KIB  # a larger file holds data, and is opened for other reasons than its lock
 
 _IN_OPEN, _IN_CLOSE = 0x20, 0x18  # a close between two opens keeps the kernel from merging them
+MAX_EVENT_BYTES = 64 * KIB
 _EVENT = struct.Struct("iIII")
 _LOCK = re.compile(rb"^(?:lock:\s+)?\d+: +(?P<waits>-> +)?(?P<lock>(?:FLOCK|POSIX|OFDLCK) .*)$", re.MULTILINE)
 
@@ -155,7 +158,7 @@ class StoppedLocks:
             known = {
                 w.process for w in self._pollers if (w.path, w.how) == (lock.path, "reopens")
             } & rest.keys()
-            caught = self._catch(lock.path, opens, rest, known) if searches else known
+            caught = self._catch(lock, opens, rest, known) if searches else known
             found += [LockWait(id, lock.holder, lock.path, "reopens") for id in caught]
         return found
 
@@ -169,20 +172,31 @@ class StoppedLocks:
         return False
 
     def _catch(
-        self, path: str, opens: int, wakes: Mapping[ProcessId, int], known: set[ProcessId]
+        self, lock: _Held, opens: int, wakes: Mapping[ProcessId, int], known: set[ProcessId]
     ) -> set[ProcessId]:
-        """The processes that are seen with the file open, in the descriptor that they would be given next."""
+        """The processes that are seen with the file open, in the descriptor that they would be given next.
+
+        On a poller's own CPU, jobtop can look only if the open wakes it. From another CPU it must spin.
+        """
         caught = set(known)
         likeliest = sorted(wakes.keys() - known, key=lambda id: abs(math.log(wakes[id] / opens)))
         links = {link: id for id in likeliest[:MAX_CANDIDATES] if (link := self._next_descriptor(id.pid))}
-        enough, deadline = time.thread_time() + CATCH_SECONDS, time.monotonic() + 4 * CATCH_SECONDS
-        while links and sum(wakes[id] for id in caught) < EXPLAINED * opens:
-            for link, id in links.items():
-                with contextlib.suppress(OSError):
-                    if os.access(link, os.F_OK, follow_symlinks=False) and os.readlink(link) == path:
-                        caught.add(id)
-            if time.thread_time() > enough or time.monotonic() > deadline:
-                break
+        allowed = os.sched_getaffinity(0)
+
+        def look(cpus: set[int], pause: Callable[[], object]) -> None:
+            os.sched_setaffinity(0, cpus or allowed)  # of this thread alone
+            deadline = time.monotonic() + CATCH_SECONDS
+            while sum(wakes[id] for id in caught) < EXPLAINED * opens and time.monotonic() < deadline:
+                pause()
+                caught.update(id for link, id in links.items() if _leads_to(link, lock.path))
+
+        if links:
+            with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+                stack.callback(os.sched_setaffinity, 0, allowed)
+                theirs = {int(self._procfs.stat_fields(likeliest[0].pid)[36])}
+                events, _ = stack.enter_context(_watching([lock], _IN_OPEN))
+                look(allowed & theirs, lambda: _await_event(events))
+                look(allowed - theirs, lambda: None)
         return caught
 
     def _next_descriptor(self, pid: int) -> str | None:
@@ -231,19 +245,36 @@ def _is_lock_file(lock: _Held) -> bool:
     return False
 
 
+def _leads_to(link: str, path: str) -> bool:
+    try:
+        return os.readlink(link) == path
+    except OSError:
+        return False
+
+
+@contextlib.contextmanager
+def _watching(locks: Collection[_Held], mask: int) -> Iterator[tuple[io.FileIO, dict[int, str]]]:
+    """The inotify events of some files, and the path of each watch."""
+    libc = ctypes.CDLL(None)
+    if (descriptor := libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)) < 0:
+        raise OSError("inotify has no instance left")
+    with io.FileIO(descriptor) as events:
+        yield events, {libc.inotify_add_watch(descriptor, os.fsencode(k.link), mask): k.path for k in locks}
+
+
+def _await_event(events: io.FileIO) -> None:
+    events.read(MAX_EVENT_BYTES)
+    poll = select.poll()
+    poll.register(events, select.POLLIN)
+    poll.poll(CATCH_SECONDS * 1000)
+
+
 def _count_opens(locks: Collection[_Held]) -> dict[str, int]:
     """Watch for WATCH_SECONDS, and count how often each file is opened."""
-    libc = ctypes.CDLL(None)
-    descriptor = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if locks else -1
-    if descriptor < 0:
-        time.sleep(WATCH_SECONDS)
-        return {}
-    with open(descriptor, "rb", buffering=0) as events:
-        paths = {
-            libc.inotify_add_watch(descriptor, os.fsencode(lock.link), _IN_OPEN | _IN_CLOSE): lock.path
-            for lock in locks
-        }
+    with contextlib.suppress(OSError), _watching(locks, _IN_OPEN | _IN_CLOSE) as (events, paths):
         time.sleep(WATCH_SECONDS)
         # An event has no name after it when the watch is on a file.
-        found = _EVENT.iter_unpack(events.read(1 << 16) or b"")
+        found = _EVENT.iter_unpack(events.read(MAX_EVENT_BYTES) or b"")
         return Counter(paths[watch] for watch, mask, _, _ in found if mask & _IN_OPEN)
+    time.sleep(WATCH_SECONDS)
+    return {}
