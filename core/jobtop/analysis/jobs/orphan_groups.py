@@ -12,6 +12,8 @@ from jobtop.analysis.jobs.reparenting import DAEMONISING_SECONDS, Reparenting
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.sample import LostTies, ProcessId, ProcessSample
 
+REVIEW_SECONDS = 30  # between two verdicts on a group that is all at work, while nothing about it changes
+
 
 @dataclass
 class OrphanGroup:
@@ -24,6 +26,8 @@ class OrphanGroup:
     verdicts: dict[int, Verdict] = field(default_factory=dict)  # by the pid of a root
     losses: dict[int, Loss] = field(default_factory=dict)  # by the pid of a root
     abandoned: set[int] = field(default_factory=set)  # the roots that are not at work
+    members: set[ProcessId] = field(default_factory=set)  # with the roots' descendants, if all are at work
+    review: float = 0.0  # when the next verdicts are due
 
 
 class OrphanGroups:
@@ -67,7 +71,13 @@ class OrphanGroups:
                     self._undecided[process.pid] = kind
         if stale:
             self._gather()
-        return {pid for orphan_group in self.all.values() for pid in self._review(orphan_group)}
+        moved, classifier = set(), self._classifier
+        for orphan_group in self.all.values():
+            if stale or classifier.has_news or classifier.clock >= orphan_group.review:
+                moved |= self._review(orphan_group)
+            else:
+                classifier.needs_evidence |= orphan_group.members
+        return moved
 
     def _review(self, orphan_group: OrphanGroup) -> set[int]:
         before = orphan_group.abandoned
@@ -77,6 +87,14 @@ class OrphanGroups:
             for pid, verdict in orphan_group.verdicts.items()
             if verdict.state in {"proven", "suspected"} or (verdict.state == "undecided" and pid in before)
         }
+        orphan_group.review = 0.0
+        if all(verdict.state == "working" for verdict in orphan_group.verdicts.values()):
+            tree, roots = self._tree, orphan_group.roots
+            orphan_group.members = {
+                p.id for pid in roots for p in (tree.processes[pid], *tree.descendants(pid))
+            }
+            orphan_group.members &= self._classifier.needs_evidence
+            orphan_group.review = self._classifier.clock + REVIEW_SECONDS
         return (before ^ orphan_group.abandoned) & orphan_group.roots.keys()
 
     def _classify(self, process: ProcessSample) -> OrphanKind | None:
@@ -200,6 +218,7 @@ class OrphanGroups:
         if orphan_group := self.of.pop(pid, None):
             del orphan_group.roots[pid]
             orphan_group.losses.pop(pid, None)
+            orphan_group.review = 0.0
             if not orphan_group.roots:
                 del self.all[orphan_group.key]
 

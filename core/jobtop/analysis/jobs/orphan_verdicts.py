@@ -81,17 +81,20 @@ class OrphanClassifier:
         self._parent_deaths = parent_deaths
         self.needs_evidence: set[ProcessId] = set()  # the next sample should read these
         self._evidence: dict[ProcessId, OrphanEvidence] | None = None
-        self._clock = 0.0
+        self.clock = 0.0
         self._on_gpu: set[int | None] = set()
         # Its figures at one or two earlier moments, kept while a process is asked about.
         self._marks: dict[ProcessId, list[_Mark]] = {}
-        self._marks_before = self._marks
+        self._last_read: tuple[OrphanEvidence, ...] | None = None
+        self.has_news = False  # the evidence has changed with the latest sample
 
     def update(self, sample: Sample) -> None:
         evidence = sample.traces.orphan_evidence
-        self._evidence = None if evidence is None else {each.process: each for each in evidence}
-        self._clock, self.needs_evidence = sample.clock, set()
-        self._marks_before, self._marks = self._marks, {}
+        self.has_news, self._last_read = evidence != self._last_read, evidence
+        if self.has_news:
+            self._evidence = None if evidence is None else {each.process: each for each in evidence}
+        self._marks = {id: marks for id, marks in self._marks.items() if id in self.needs_evidence}
+        self.clock, self.needs_evidence = sample.clock, set()
         self._on_gpu = {use.pid for gpu in sample.gpus.gpus for use in gpu.processes or ()}
 
     def verdicts(
@@ -193,16 +196,16 @@ class OrphanClassifier:
         return evidence.listens and not asleep
 
     def _mark(self, process: ProcessSample) -> None:
-        now = _Mark(self._clock, process.cpu_seconds, process.written_bytes)
-        marks = self._marks_before.get(process.id) or [now]
-        self._marks[process.id] = [marks[-1], now] if self._clock - marks[-1].clock >= SOON_SECONDS else marks
+        now = _Mark(self.clock, process.cpu_seconds, process.written_bytes)
+        marks = self._marks.get(process.id) or [now]
+        self._marks[process.id] = [marks[-1], now] if self.clock - marks[-1].clock >= SOON_SECONDS else marks
 
     def _computes(self, process: ProcessSample, evidence: OrphanEvidence) -> bool:
         """Whether it has used CPU lately, or is running and has used much in its life."""
         since, cpu_seconds, _ = self._marks[process.id][0]
-        if process.cpu_seconds - cpu_seconds > max(MIN_CPU_SECONDS, BUSY_SHARE * (self._clock - since)):
+        if process.cpu_seconds - cpu_seconds > max(MIN_CPU_SECONDS, BUSY_SHARE * (self.clock - since)):
             return True
-        age = self._clock - process.start_time
+        age = self.clock - process.start_time
         return "running" in evidence.threads and process.cpu_seconds > BUSY_SHARE * age
 
     def _of_rank(
@@ -239,7 +242,7 @@ class OrphanClassifier:
             return _RANK_AT_WORK
         for process in tree:
             evidence = read[process.pid]
-            sleeps = evidence.wakes is not None and evidence.wakes - self._clock >= SOON_SECONDS
+            sleeps = evidence.wakes is not None and evidence.wakes - self.clock >= SOON_SECONDS
             unused = not (evidence.writes_files or self._may_accept(process, evidence))
             # The threads that kept its connections to other ranks wake now and then, and keep a port open.
             if not (sleeps and (cut_off or (unused and self._is_at_rest(evidence)))):
@@ -343,8 +346,8 @@ class OrphanClassifier:
         """Whether it has not run for the timeout, and is not about to wake."""
         if self._timeout is None or evidence.last_ran is None or "running" in evidence.threads:
             return False
-        soon = evidence.wakes is not None and evidence.wakes - self._clock < SOON_SECONDS
-        return not soon and self._clock - evidence.last_ran >= self._timeout
+        soon = evidence.wakes is not None and evidence.wakes - self.clock < SOON_SECONDS
+        return not soon and self.clock - evidence.last_ran >= self._timeout
 
     def _left_on_purpose(self, root: ProcessSample) -> bool:
         """Whether it has made a session of its own, or its parent was seen to exit with success."""
@@ -365,7 +368,7 @@ class OrphanClassifier:
     def _is_new(self, process: ProcessSample, root: ProcessSample) -> bool:
         """Whether the process is recent, which shows that the root still starts programs."""
         late = process.start_time - root.start_time > WOKEN_SECONDS and not is_fork_server(root)
-        return late and self._clock - process.start_time < SOON_SECONDS
+        return late and self.clock - process.start_time < SOON_SECONDS
 
     def _is_blocked(self, pid: int, read: Mapping[int, OrphanEvidence], pool: _Pool) -> bool:
         """Whether every thread waits for another process or thread, with no timeout."""
@@ -390,9 +393,7 @@ class OrphanClassifier:
         """
         if not evidence and self._evidence is not None:
             return UNDECIDED
-        busy = process.cpu_seconds > max(
-            START_UP_CPU_SECONDS, BUSY_SHARE * (self._clock - process.start_time)
-        )
+        busy = process.cpu_seconds > max(START_UP_CPU_SECONDS, BUSY_SHARE * (self.clock - process.start_time))
         if not evidence or not evidence.threads:
             return WORKING if busy or process.state == "running" else _UNREAD
         if evidence.threads == {"stopped"}:

@@ -42,22 +42,25 @@ class TieReader:
         self._parents: dict[ProcessId, int] = {}  # under which each was read
         self._whole: set[ProcessId] = set()
         self._lost: dict[ProcessId, LostTies] = {}
-        self._again = 0.0
+        self._read_all = 0.0
+        self._cpu_seconds = 0.0  # to read one process
 
     def read(self, processes: Mapping[int, ProcessSample]) -> tuple[LostTies, ...]:
         adopted = {p.id: p for p in processes.values() if _may_be_adopted(p, processes.get(p.ppid))}
         due = {id for id, process in adopted.items() if self._parents.get(id) != process.ppid}
         self._parents = {id: process.ppid for id, process in adopted.items()}
         self._whole &= adopted.keys()
-        inspector, started = _Inspector(self._procfs), time.thread_time()
-        if time.monotonic() >= self._again:
-            self._inspect(inspector, [adopted[id] for id in self._whole - due])
-            self._again = time.monotonic() + (time.thread_time() - started) / CPU_SHARE
-        self._inspect(inspector, [adopted[id] for id in due])
+        if time.monotonic() >= self._read_all + self._cpu_seconds * len(self._whole) / CPU_SHARE:
+            due, self._read_all = due | self._whole, time.monotonic()
+        if due:
+            started = time.thread_time()
+            self._inspect(map(adopted.__getitem__, due))
+            self._cpu_seconds = (time.thread_time() - started) / len(due)
         self._lost = {id: self._lost[id] for id in sorted(self._lost.keys() & adopted.keys())}
         return tuple(self._lost.values())
 
-    def _inspect(self, inspector: "_Inspector", processes: Iterable[ProcessSample]) -> None:
+    def _inspect(self, processes: Iterable[ProcessSample]) -> None:
+        inspector = _Inspector(self._procfs)
         for process in processes:
             self._lost.pop(process.id, None)
             self._whole.discard(process.id)
