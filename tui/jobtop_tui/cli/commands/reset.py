@@ -22,7 +22,11 @@ from jobtop_tui.cli.param_types import PATH
 @click.argument("file", type=PATH)
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 @click.option("--dry-run", is_flag=True, help="Show the change and stop.")
-@click.option("--force", is_flag=True, help="Reset it even if it is live or unknown.")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Reset it even if it is live or unknown, but no run in a store that may be alive.",
+)
 @click.option("--undo", is_flag=True, help="Restore the file as it was before the reset.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @shared(*REMOTE)
