@@ -7,6 +7,7 @@ from jobtop.analysis.jobs.env_tags import rank_of
 from jobtop.analysis.jobs.lost_ranks import is_launched, is_told_its_rank, launched
 from jobtop.analysis.jobs.lost_ties import Loss
 from jobtop.analysis.jobs.programs import SESSION_ROLES, Program
+from jobtop.analysis.jobs.recent_work import BUSY_SHARE, RecentWork
 from jobtop.analysis.jobs.reparenting import ParentDeath
 from jobtop.analysis.tree import ProcessTree
 from jobtop.sample import OrphanEvidence, ProcessId, ProcessSample, Sample
@@ -17,9 +18,7 @@ OrphanKind = Literal["worker", "rank", "fork", "tracker", "member", "tied"]
 
 WOKEN_SECONDS = 2  # a process that slept this long before it last ran has done more than start up
 SOON_SECONDS = 90  # a sleep that ends within this is worth waiting for
-BUSY_SHARE = 0.01  # of one CPU, over its life
 START_UP_CPU_SECONDS = 1
-MIN_CPU_SECONDS = 0.025  # the kernel counts in hundredths, so less may be one short wake
 # A pool has a queue for tasks and one for results, beside the pipes that tie a worker to its parent.
 POOL_PIPES, POOL_SEMAPHORES = 5, 4
 
@@ -50,14 +49,6 @@ _RANK_AT_WORK = Verdict(
 _HAS_SHELL = Verdict("suspected", "A shell or a terminal runs below them.")
 
 
-class _Mark(NamedTuple):
-    """What a process had done by some moment."""
-
-    clock: float
-    cpu_seconds: float
-    written_bytes: int | None
-
-
 class _Pool(NamedTuple):
     """The pids that may be a pool's workers, and what shows that the pool's owner is gone."""
 
@@ -83,8 +74,7 @@ class OrphanClassifier:
         self._evidence: dict[ProcessId, OrphanEvidence] | None = None
         self.clock = 0.0
         self._on_gpu: set[int | None] = set()
-        # Its figures at one or two earlier moments, kept while a process is asked about.
-        self._marks: dict[ProcessId, list[_Mark]] = {}
+        self._recent = RecentWork()
         self._last_read: tuple[OrphanEvidence, ...] | None = None
         self.has_news = False  # the evidence has changed with the latest sample
 
@@ -93,7 +83,7 @@ class OrphanClassifier:
         self.has_news, self._last_read = evidence != self._last_read, evidence
         if self.has_news:
             self._evidence = None if evidence is None else {each.process: each for each in evidence}
-        self._marks = {id: marks for id, marks in self._marks.items() if id in self.needs_evidence}
+        self._recent.keep_only(self.needs_evidence)
         self.clock, self.needs_evidence = sample.clock, set()
         self._on_gpu = {use.pid for gpu in sample.gpus.gpus for use in gpu.processes or ()}
 
@@ -121,7 +111,7 @@ class OrphanClassifier:
         for pid, tree in unsettled.items():
             if pid in (losses or {}) or roots[pid] == "rank":
                 for process in tree:
-                    self._mark(process)
+                    self._recent.note(process, self.clock)
             loss, root = (losses or {}).get(pid), self._read(tree[:1]).get(pid)
             if roots[pid] == "tied":
                 found[pid] = self._by_loss(loss, tree, group) if loss else WORKING
@@ -178,7 +168,7 @@ class OrphanClassifier:
             return True
         if self._computes(process, evidence):
             return evidence.writes_files or evidence.listens or not loss.channel
-        if evidence.writes_files and process.written_bytes != self._marks[process.id][0].written_bytes:
+        if evidence.writes_files and self._recent.has_written(process):
             return True
         if evidence.listens and loss.owner:
             return False  # it was started to serve that process, and nobody else has called
@@ -195,15 +185,9 @@ class OrphanClassifier:
         asleep = process.threads == 1 and evidence.wakes is not None and self._is_at_rest(evidence)
         return evidence.listens and not asleep
 
-    def _mark(self, process: ProcessSample) -> None:
-        now = _Mark(self.clock, process.cpu_seconds, process.written_bytes)
-        marks = self._marks.get(process.id) or [now]
-        self._marks[process.id] = [marks[-1], now] if self.clock - marks[-1].clock >= SOON_SECONDS else marks
-
     def _computes(self, process: ProcessSample, evidence: OrphanEvidence) -> bool:
         """Whether it has used CPU lately, or is running and has used much in its life."""
-        since, cpu_seconds, _ = self._marks[process.id][0]
-        if process.cpu_seconds - cpu_seconds > max(MIN_CPU_SECONDS, BUSY_SHARE * (self.clock - since)):
+        if self._recent.has_computed(process, self.clock):
             return True
         age = self.clock - process.start_time
         return "running" in evidence.threads and process.cpu_seconds > BUSY_SHARE * age
@@ -243,9 +227,10 @@ class OrphanClassifier:
         for process in tree:
             evidence = read[process.pid]
             sleeps = evidence.wakes is not None and evidence.wakes - self.clock >= SOON_SECONDS
+            asleep = self._asleep(evidence, owned=True, busy=False) == _ASLEEP
             unused = not (evidence.writes_files or self._may_accept(process, evidence))
             # The threads that kept its connections to other ranks wake now and then, and keep a port open.
-            if not (sleeps and (cut_off or (unused and self._is_at_rest(evidence)))):
+            if not (sleeps and ((cut_off and evidence.listens) or (unused and asleep))):
                 return _RANK_AT_WORK
         if (death := self._parent_deaths.get(tree[0].pid)) and death.parent.wait_status == 0:
             return _LEFT

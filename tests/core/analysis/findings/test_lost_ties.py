@@ -68,6 +68,22 @@ def test_a_lone_process_needs_a_second_sign_to_be_proven(fields, ties, expected)
     assert verdict([replace(WORKERS[0], **fields)], ties) == expected
 
 
+@pytest.mark.parametrize(
+    ("ties", "facts", "expected"),
+    [
+        ({}, {}, "proven"),
+        ({}, {"slept": 600.0}, "suspected"),
+        ({"connection": True}, {"writes_files": True}, "suspected"),
+        ({"connection": True}, {"writes_files": True, "listens": True}, "proven"),
+        ({"connection": True}, {"writes_files": True, "listens": True, "writing": True}, None),
+    ],
+)
+def test_what_a_lightning_rank_left_to_run_now_and_then_is_not_proven(ties, facts, expected):
+    tags = {"LOCAL_RANK": "1", "NODE_RANK": "0", "WORLD_SIZE": "2"}
+    rank = started(11, 1, "python /work/train.py", session=9, group=10, tags=tags)
+    assert verdict([rank], ties, **facts) == expected
+
+
 def test_the_workers_of_a_program_that_runs_as_init_have_their_parent():
     init = started(1, 0, "./server")
     assert verdict([started(pid, init, "./solver") for pid in (11, 12)], SOCKET, init=init) is None
