@@ -18,4 +18,4 @@ class Run(NamedTuple):
     thread: int | None = None  # the address of the thread that runs it
     heartbeat: bool = False  # `active` is a heartbeat
     bound: bool = False  # it ends with its process, whereas others may be handed from process to process
-    served: bool = False  # it was logged through a server, so its process may be anywhere
+    served: bool = False  # its artifacts go to a server, so its process may be anywhere
