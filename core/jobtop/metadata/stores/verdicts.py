@@ -92,7 +92,9 @@ def _judge(
     """Judge a run that no process here can be running."""
     active, silence = min(run.active, written), format_duration(context.config.silence)
     sign = _last_sign(run, active, context)
-    elsewhere = "its artifacts go to a server, whose clients may be anywhere" if run.served else suspects.elsewhere
+    elsewhere = (
+        "its artifacts go to a server, whose clients may be anywhere" if run.served else suspects.elsewhere
+    )
     if not elsewhere:
         boot = context.now - context.index.procfs.clock()
         if dead := tuple(p for p, death in deaths.items() if boot + p.start_time - 1 <= run.active <= death):
