@@ -21,6 +21,7 @@ def named(snapshot, name):
     return next(limit for limit in snapshot.limits if limit.name == name)
 
 
+@pytest.mark.component
 def test_the_forecast_of_a_real_leak_is_when_the_kernel_kills_it(spawn, make_cgroup):
     cgroup = make_cgroup(200 * MIB)
     leak = spawn("leak", 8, preexec_fn=cgroup.enter)
@@ -52,6 +53,7 @@ def test_a_limit_on_a_parent_cgroup_is_seen(spawn, make_cgroup):
     assert named(snapshot, parent.path).victim == leak.pid
 
 
+@pytest.mark.component
 def test_a_copy_to_disk_fills_its_cgroup_and_is_healthy(spawn, make_cgroup, tmp_path):
     kind = subprocess.check_output(["stat", "-f", "-c", "%T", tmp_path], text=True)
     needs(kind.strip() != "tmpfs", "a temporary folder on disk")

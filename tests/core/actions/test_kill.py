@@ -86,6 +86,7 @@ def test_other_signals_are_sent_once_and_never_escalate(spawn):
     assert all(is_alive(pid) and not is_stopped(pid) for pid in pids)
 
 
+@pytest.mark.component
 def test_a_large_tree_needs_few_descriptors(spawn):
     tree = spawn.command("sh", "-c", "for i in $(seq 200); do sleep 120 & done; echo ready; wait")
     tree.stdout.readline()
@@ -93,6 +94,7 @@ def test_a_large_tree_needs_few_descriptors(spawn):
     assert len(kill(tree.pid).ended) == 201
 
 
+@pytest.mark.component
 def test_memory_that_forked_workers_share_is_not_reported_once_for_each(spawn):
     def measured():
         job = spawn("ballast", 200, 4)
@@ -117,6 +119,7 @@ def test_gpu_memory_that_comes_back_is_measured(spawn, tmp_path):
     assert any("terminate_client" in note for note in report["notes"])
 
 
+@pytest.mark.component
 def test_a_process_that_the_kernel_holds_is_reported_as_a_survivor(spawn):
     lines = (line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines())
     own = next((Path(f"/sys/fs/cgroup/freezer{path}") for _, name, path in lines if name == "freezer"), None)

@@ -97,6 +97,7 @@ def test_a_service_with_jobs_below_it_is_refused(spawn):
 
 
 @pytest.mark.isolated
+@pytest.mark.component
 def test_a_kill_of_one_pbs_job_leaves_the_next(spawn, make_cgroup):
     folder = make_cgroup(parent=make_cgroup(parent=make_cgroup(), name="pbs_jobs.service"), name="jobid")
     cgroups = [make_cgroup(parent=folder, name=name) for name in ("7.head", "8.head")]

@@ -179,6 +179,7 @@ def test_a_leak_in_steps_is_growth_though_the_step_that_killed_it_was_not_sample
     assert "stopped rising" not in report.summary
 
 
+@pytest.mark.component
 def test_a_slow_leak_on_top_of_a_large_model_is_growth(job):
     job.run(6, growth=10 * GIB)
     job.run(160, growth=16 * MIB)

@@ -106,6 +106,7 @@ def observe(line, prefix, folder, later):
 
 
 @pytest.mark.parametrize("name", [*PROGRAMS, *FINISH_LATER])
+@pytest.mark.component
 def test_a_program_ends_the_same_under_run(name, tmp_path):
     line, later = (PROGRAMS | FINISH_LATER)[name], name in FINISH_LATER
     with ThreadPoolExecutor() as pool:

@@ -18,6 +18,7 @@ def others():
     return [process for process in psutil.process_iter() if process.pid not in (1, os.getpid())]
 
 
+@pytest.mark.component
 def test_each_workload_is_its_own_job_with_its_own_finding():
     expected = {"oom-soon", "zombies", "orphans", "stale-metadata"}
     with demo.feed(Config(interval=0.25)) as feed:

@@ -144,6 +144,7 @@ def test_a_full_disk_stops_the_recording_with_one_message_and_never_the_job(spaw
 @pytest.mark.parametrize(
     ("workload", "grown"), [(("leak", 50), "of heap"), (("copying_workers", 60, 12), "workers' copies")]
 )
+@pytest.mark.component
 def test_a_real_oom_kill_is_warned_of_and_explained(make_cgroup, file, workload, grown):
     cgroup = make_cgroup(200 * MIB)
     job = sys.executable, WORKLOADS / f"{workload[0]}.py", *workload[1:]

@@ -24,6 +24,8 @@ def loss_of(
     process: ProcessSample, ties: LostTies | None, death: ParentDeath | None, has_siblings: bool
 ) -> Loss | None:
     """The sign that an adopted process was a worker, or None if it may have been left on purpose."""
+    if process.background and process.forked and program_of(process).shell:
+        return None  # a subshell that was put in the background inherits whatever its script had open
     ties = ties or LostTies(process.id)
     served = served_its_parent(process, death)
     # The standard streams of `cmd &` or `nohup cmd` break as soon as an ssh session ends.
@@ -37,17 +39,15 @@ def loss_of(
     # Whatever a worker starts inherits its environment, such as a job that a notebook runs under nohup.
     if ties.owner and (channel or not put_aside or (process.session == process.pid and not ties.nohup)):
         reason = f"Their environment or arguments name pid {ties.owner} as their parent, and it is gone."
-        return Loss(reason, channel, owner=True, witnessed=True)
+        own_tie = served or on_others or ties.owner in (process.group, process.session)
+        return Loss(reason, channel, owner=True, witnessed=own_tie)
     if channel and not (apart and not ties.streams):
         reason = "The pipes or sockets that tied them to their parent have no other end."
         witnessed = served or (has_siblings and not apart and (on_others or not put_aside))
         return Loss(reason, channel=True, witnessed=witnessed)
     if apart:
         return None
-    # A subshell inherits whatever its script had open.
-    private = (ties.writes or (ties.reads and not process.background)) and not (
-        process.background and process.forked and program_of(process).shell
-    )
+    private = ties.writes or (ties.reads and not process.background)
     if private or (1 in ties.streams and 2 not in ties.streams and not put_aside):
         return Loss("A pipe or socket that tied them to their parent has no other end.")
     if ties.connection and (not put_aside or (process.forked and not program_of(process).shell)):

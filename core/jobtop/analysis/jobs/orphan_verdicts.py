@@ -42,7 +42,7 @@ _UNREAD = Verdict("suspected", "jobtop may not read what they wait on.")
 _WRITES = Verdict("suspected", "They have lost what they worked for, but may still be writing or serving.")
 _ACTIVE = Verdict("suspected", "They look like a pool's workers, but may be doing work of their own.")
 _LEFT = Verdict("suspected", "They only sleep, but seem to have been left behind on purpose.")
-_RANKS_CHILD = Verdict("suspected", "They write or serve, and may be programs that a rank started.")
+_RANKS_CHILD = Verdict("suspected", "They may be programs that a rank started, and left to work on.")
 _RANK_AT_WORK = Verdict(
     "suspected", "They are ranks whose launcher is gone, but may be finishing their work."
 )
@@ -209,7 +209,9 @@ class OrphanClassifier:
             return _RANK
         if is_told_its_rank(ranks[pid][0]):
             return _RANK_AT_WORK if self._is_at_work(ranks[pid]) else _RANK
-        if any(e.writes_files or e.writing or e.listens or e.connected for e in read):
+        # DeepSpeed tells each of its own ranks its number, so any other process only inherited the tags.
+        inherited = rank is not None and rank.launcher == "deepspeed"
+        if inherited or any(e.writes_files or e.writing or e.listens or e.connected for e in read):
             return _RANKS_CHILD
         return alone if alone.state == "undecided" and not others else _RANK
 
@@ -228,7 +230,7 @@ class OrphanClassifier:
             evidence = read[process.pid]
             sleeps = evidence.wakes is not None and evidence.wakes - self.clock >= SOON_SECONDS
             asleep = self._asleep(evidence, owned=True, busy=False) == _ASLEEP
-            unused = not (evidence.writes_files or self._may_accept(process, evidence))
+            unused = not (process.background or evidence.writes_files or self._may_accept(process, evidence))
             # The threads that kept its connections to other ranks wake now and then, and keep a port open.
             if not (sleeps and ((cut_off and evidence.listens) or (unused and asleep))):
                 return _RANK_AT_WORK

@@ -45,7 +45,9 @@ _INSTALLED = re.compile(r"/(site-packages|dist-packages|node_modules|lib/python[
 _SETTINGS = re.compile(r"(?<![a-z])(conf|configs?|cfgs?|settings|rc)(?![a-z])")
 # In `tool --x a.py`, only the tool knows whether --x takes a value. These always run a script.
 _RUNNER = re.compile(r"(?i)prof|trace|coverage|debug|pu?db$|pydevd|memray|scalene|pyinstrument")
-_READER = re.compile(r"lint|mypy|pyright|flake|^(black|isort|yapf|prettier|tsc|py_compile|compileall)$")
+_READER = re.compile(
+    r"lint|mypy|pyright|flake|^(spyder|thonny|idle3?|black|isort|yapf|prettier|tsc|py_compile|compileall)$"
+)
 _CODE_FLAGS = re.compile(r"-[alnpsw0-9]+[eE]")  # perl -lane
 _CONNECTION_FILE = re.compile(r"kernel-[\w-]+\.json")
 

@@ -18,6 +18,7 @@ from tests.support.processes import JOBTOP
 
 
 @pytest.mark.parametrize("action", ["reset", "undo"])
+@pytest.mark.component
 def test_sigkill_at_any_step_loses_nothing_and_a_second_try_finishes(tmp_path, spawn, action):
     victim = spawn("dying_reset")
     for step in itertools.count(1):

@@ -131,6 +131,7 @@ def test_zombies_long_waits_and_shm_files_are_told_from_their_look_alikes(spawn,
     assert [finding.memory for finding in snapshot.findings if finding.kind == "shm-leftovers"] == [68 << 20]
 
 
+@pytest.mark.component
 def test_a_stalled_job_is_told_from_one_that_rests_on_purpose(spawn, tmp_path, write_config):
     needs(os.path.exists("/proc/self/sched"), "a kernel with /proc/PID/sched")
     write_config(f"{THRESHOLDS}stall_after = 2")
@@ -138,6 +139,7 @@ def test_a_stalled_job_is_told_from_one_that_rests_on_purpose(spawn, tmp_path, w
     assert "stuck" in Scenarios(spawn, tmp_path, STALLS).check().unchecked
 
 
+@pytest.mark.component
 def test_wasted_gpus_are_told_from_those_in_use(spawn, tmp_path, monkeypatch):
     needs_program("gcc")
     _add_device(tmp_path, "nvidia0")

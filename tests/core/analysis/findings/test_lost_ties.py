@@ -54,6 +54,7 @@ def test_a_sign_of_work_overrules_a_broken_socket(facts, expected):
         ({}, SOCKET, "suspected"),
         ({}, SOCKET | {"owner": 10}, "proven"),
         ({}, {"owner": 10}, "suspected"),
+        ({}, ALL_STREAMS | {"owner": 5}, "suspected"),  # any descendant inherits the variable
         ({}, {"owner": 10, "nohup": True}, None),
         ({}, ALL_STREAMS, "suspected"),
         ({}, ALL_STREAMS | {"nohup": True}, None),
@@ -82,6 +83,28 @@ def test_what_a_lightning_rank_left_to_run_now_and_then_is_not_proven(ties, fact
     tags = {"LOCAL_RANK": "1", "NODE_RANK": "0", "WORLD_SIZE": "2"}
     rank = started(11, 1, "python /work/train.py", session=9, group=10, tags=tags)
     assert verdict([rank], ties, **facts) == expected
+
+
+@pytest.mark.parametrize(
+    ("command", "fields", "tags"),
+    [
+        ("python /work/later.py", {"background": True}, {"NODE_RANK": "0"}),
+        (
+            "python -u eval.py",
+            {},
+            {"RANK": "1", "CROSS_RANK": "0", "LOCAL_SIZE": "2", "MASTER_PORT": "29500"},
+        ),
+    ],
+    ids=["Lightning", "DeepSpeed"],
+)
+def test_a_program_that_only_inherited_a_ranks_tags_is_not_proven(command, fields, tags):
+    tags = {"LOCAL_RANK": "1", "WORLD_SIZE": "2"} | tags
+    assert verdict([started(11, 1, command, session=9, group=10, tags=tags, **fields)], {}) == "suspected"
+
+
+def test_subshells_that_were_put_in_the_background_are_no_workers():
+    fields = {"session": 9, "group": 10, "forked": True, "background": True}
+    assert verdict([started(pid, 1, "bash -c x", **fields) for pid in (11, 12)], ALL_STREAMS) is None
 
 
 def test_the_workers_of_a_program_that_runs_as_init_have_their_parent():

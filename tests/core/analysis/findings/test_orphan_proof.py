@@ -56,6 +56,7 @@ def reads_system_calls(spawn):
 
 
 @pytest.mark.isolated
+@pytest.mark.component
 def test_only_the_proven_are_killed_and_those_that_work_have_no_finding(spawn, tmp_path, write_config):
     needs(os.path.exists("/proc/self/sched"), "a kernel with /proc/PID/sched")
     private_shm()
