@@ -103,8 +103,8 @@ def test_a_program_that_only_inherited_a_ranks_tags_is_not_proven(command, field
 
 
 def test_subshells_that_were_put_in_the_background_are_no_workers():
-    fields = {"session": 9, "group": 10, "forked": True, "background": True}
-    assert verdict([started(pid, 1, "bash -c x", **fields) for pid in (11, 12)], ALL_STREAMS) is None
+    fields = {"session": 9, "group": 10, "forked": True, "background": True, "stack": 7}
+    assert verdict([started(pid, 1, "bash run.sh", **fields) for pid in (11, 12)], ALL_STREAMS) is None
 
 
 def test_the_workers_of_a_program_that_runs_as_init_have_their_parent():
