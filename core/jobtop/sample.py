@@ -299,6 +299,10 @@ class OrphanEvidence(Struct, frozen=True, omit_defaults=True):
     pipe_ends: tuple[PipeEnd, ...] = ()
     tcp_peers: frozenset[int] = frozenset()  # the pids at the other end of its connections
     awaits_signal: bool = False  # it has a timer, or catches SIGALRM, SIGUSR1, SIGUSR2 or SIGHUP
+    # Who could wake it, if it waits with no timeout and only on pipes and on locks that forks share.
+    wakers: frozenset[int] = frozenset()
+    stored: int = 0  # the bytes that it has written to storage
+    last_output: float | None = None  # when a file that it has open for writing last changed
 
 
 class LostTies(Struct, frozen=True, omit_defaults=True):
@@ -309,6 +313,9 @@ class LostTies(Struct, frozen=True, omit_defaults=True):
     reads: bool = False  # it inherited another such pipe or socket to read from
     writes: bool = False  # or to write to
     connection: bool = False  # the other end has closed a connection within this machine
+    port: int | None = None  # that other end's, if nothing listens on it now
+    accepted: bool = False  # that connection came in on a port of its own
+    input: int | None = None  # the inode of its standard input, if that has no other end
     owner: int | None = None  # a pid that its environment or arguments give as its parent's, and is gone
     nohup: bool = False  # it ignores SIGHUP
     multiprocessing: bool = False  # it has the descriptors that this module gives to each of its children

@@ -1,10 +1,12 @@
 """Weighs the signs that an adopted process worked for its parent, whatever it is called or written in."""
 
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from jobtop.analysis.jobs.programs import program_of
 from jobtop.analysis.jobs.reparenting import DAEMONISING_SECONDS, ParentDeath
-from jobtop.sample import LostTies, ProcessSample
+from jobtop.sample import LostTies, ProcessId, ProcessSample
 
 
 class Loss(NamedTuple):
@@ -14,6 +16,8 @@ class Loss(NamedTuple):
     channel: bool = False  # it can neither get work nor hand in results
     owner: bool = False  # the process that it served is known, and gone
     witnessed: bool = False  # a second sign, apart from its descriptors, agrees
+    shared: bool = False  # its siblings have each lost a like tie of their own
+    caller: bool = False  # it listens only for the process that it has lost
 
 
 CUT_OFF = Loss("Their connection to a process on this machine has been closed at the other end.")
@@ -55,6 +59,32 @@ def loss_of(
     if served and not put_aside and death and process.group == death.parent.group:
         return Loss("They ran beside their parent until it ended, and have been idle since.")
     return None
+
+
+def shared_losses(
+    adopted: Iterable[ProcessSample], lost_ties: Mapping[ProcessId, LostTies]
+) -> Iterator[tuple[ProcessSample, Loss]]:
+    """The processes whose ties say little one by one, but together show the workers of one master."""
+    pools: defaultdict[Hashable, list[tuple[ProcessSample, LostTies]]] = defaultdict(list)
+    for process in adopted:
+        if not (ties := lost_ties.get(process.id)) or program_of(process).shell:
+            continue
+        if process.forked and ties.input and process.stack and process.session != process.pid:
+            pools[process.uid, process.stack].append((process, ties))
+        elif not process.forked and ties.port and not (process.background or ties.nohup):
+            launch = process.launch
+            pools[process.uid, ties.port, launch.executable, launch.command[:2]].append((process, ties))
+    for pool in pools.values():
+        # Forks that only inherited their input all have the same one.
+        if len({ties.input if process.forked else process.pid for process, ties in pool}) < 2:
+            continue
+        for process, ties in pool:
+            if process.forked:
+                reason = "Each is a fork that was given an input of its own, which has no other end."
+                yield process, Loss(reason, channel=ties.writes, shared=True)
+            else:
+                reason = f"Each was connected to port {ties.port} of this machine, and that end has gone."
+                yield process, Loss(reason, channel=True, shared=True, caller=ties.accepted)
 
 
 def served_its_parent(process: ProcessSample, death: ParentDeath | None) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from jobtop.analysis.jobs.lost_ranks import LostRanks, launch_command, needs_first_rank_here
-from jobtop.analysis.jobs.lost_ties import CUT_OFF, NO_FIRST_RANK, Loss, loss_of
+from jobtop.analysis.jobs.lost_ties import CUT_OFF, NO_FIRST_RANK, Loss, loss_of, shared_losses
 from jobtop.analysis.jobs.orphan_verdicts import OrphanClassifier, OrphanKind, Verdict
 from jobtop.analysis.jobs.programs import SESSION_ROLES, Program, is_system, program_of, script_of
 from jobtop.analysis.jobs.reparenting import DAEMONISING_SECONDS, Reparenting
@@ -139,7 +139,9 @@ class OrphanGroups:
             if kind == "fork" and process.pid not in pooled and process.pid in losses:
                 kind = "fork" if _is_multiprocessing(ties) else "tied"
             origin = launch_command(process) if kind == "rank" else (process.session, process.group)
-            key = process.uid, origin
+            key: Hashable = process.uid, origin
+            if ties and (loss := losses.get(process.pid)) and loss.shared and process.session == process.pid:
+                key = process.uid, ties.port  # they have no session in common
             if (
                 kind in {"worker", "rank"}
                 or process.pid in pooled
@@ -173,6 +175,11 @@ class OrphanGroups:
         for process in adopted:
             if process.forked and process.stack and (loss := lost.get(_siblings(process))):
                 losses[process.pid] = loss
+        for process, shared in shared_losses(adopted, ties):
+            if (self._undecided.get(process.pid) or self.of[process.pid].roots[process.pid]) != "rank":
+                known = losses.get(process.pid)
+                stronger = known if known and (known.channel or known.owner) else shared
+                losses[process.pid] = stronger._replace(shared=True, caller=shared.caller)
         return losses
 
     def _has_head(self, rank: ProcessSample) -> bool:

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from jobtop.analysis.jobs.env_tags import rank_of
 from jobtop.analysis.jobs.lost_ranks import is_launched, is_told_its_rank, launched
 from jobtop.analysis.jobs.lost_ties import Loss
@@ -19,6 +21,8 @@ OrphanKind = Literal["worker", "rank", "fork", "tracker", "member", "tied"]
 WOKEN_SECONDS = 2  # a process that slept this long before it last ran has done more than start up
 SOON_SECONDS = 90  # a sleep that ends within this is worth waiting for
 START_UP_CPU_SECONDS = 1
+START_UP_BYTES = 1 << 20  # a runtime writes temporary files as it starts
+QUIET_SECONDS = 600  # after these, output that went on for long counts as ended
 # A pool has a queue for tasks and one for results, beside the pipes that tie a worker to its parent.
 POOL_PIPES, POOL_SEMAPHORES = 5, 4
 
@@ -38,6 +42,7 @@ _BLOCKED = Verdict("proven", "They wait only on pipes, sockets or locks that no 
 _ASLEEP = Verdict("proven", "They have slept or been stopped since they started, and have written no file.")
 _HELPER = Verdict("proven", "They serve only the workers of a job that is gone.")
 _IDLE = Verdict("suspected", "They show no sign of work, but a timer or a signal could still wake them.")
+_STRANDED = Verdict("suspected", "They wait with no timeout on a pipe or a lock that only they hold.")
 _UNREAD = Verdict("suspected", "jobtop may not read what they wait on.")
 _WRITES = Verdict("suspected", "They have lost what they worked for, but may still be writing or serving.")
 _ACTIVE = Verdict("suspected", "They look like a pool's workers, but may be doing work of their own.")
@@ -118,6 +123,8 @@ class OrphanClassifier:
             elif roots[pid] == "fork" and loss and root and not root.multiprocessing:
                 both = found.get(pid, WORKING), self._by_loss(loss, tree, group)
                 found[pid] = max(both, key=lambda verdict: _ORDER.index(verdict.state))
+        stranded = self._stranded({pid: tree for pid, tree in unsettled.items() if roots[pid] == "fork"})
+        found |= {pid: _STRANDED for pid in stranded if found.get(pid) == WORKING}
         ranks = {pid: tree for pid, tree in trees.items() if roots[pid] == "rank" and is_launched(tree[0])}
         for pid in ranks.keys() & unsettled.keys():
             found[pid] = self._of_rank(pid, ranks, found.get(pid, UNDECIDED), pid in (losses or {}))
@@ -141,6 +148,14 @@ class OrphanClassifier:
         death = self._parent_deaths.get(root.pid)
         launcher_died = death and launched(death.parent, root)
         return _RANK if launcher_died or any(process.launch.uses_mpi for process in tree) else None
+
+    def _stranded(self, trees: Mapping[int, list[ProcessSample]]) -> list[int]:
+        """The roots whose whole trees are at rest, and could be woken only by others that are too."""
+        read = self._read([process for tree in trees.values() for process in tree])
+        left = {pid for pid, e in read.items() if e.wakers - {pid} and self._is_at_rest(e) and not e.writing}
+        while woken := {pid for pid in left if not read[pid].wakers <= left}:
+            left -= woken
+        return [pid for pid, tree in trees.items() if all(process.pid in left for process in tree)]
 
     def _by_loss(self, loss: Loss, tree: list[ProcessSample], group: set[int]) -> Verdict:
         """The verdict on any program that has lost its ties. A sign of work or service overrules them."""
@@ -166,6 +181,9 @@ class OrphanClassifier:
         """Whether it writes, serves, or computes something that may still reach anybody."""
         if evidence.writing or _talks_to_others(evidence, group):
             return True
+        if loss.shared:
+            writes = evidence.writes_files and self._still_writes(process, evidence)
+            evidence = replace(evidence, writes_files=writes, listens=evidence.listens and not loss.caller)
         if self._computes(process, evidence):
             return evidence.writes_files or evidence.listens or not loss.channel
         if evidence.writes_files and self._recent.has_written(process):
@@ -179,6 +197,15 @@ class OrphanClassifier:
         if loss.channel:  # a runtime's own threads wake now and then, and a JVM writes a file as it starts
             return evidence.writes_files and woken and not at_rest
         return evidence.writes_files and (woken or not at_rest)
+
+    def _still_writes(self, process: ProcessSample, evidence: OrphanEvidence) -> bool:
+        """Whether it has written more than a runtime does as it starts, or its output has changed lately."""
+        if self._timeout is None or evidence.stored > START_UP_BYTES or self._recent.has_written(process):
+            return True
+        if evidence.last_output is None:
+            return False
+        pause = max(self._timeout, min(evidence.last_output - process.start_time, QUIET_SECONDS))
+        return self.clock - evidence.last_output < pause
 
     def _may_accept(self, process: ProcessSample, evidence: OrphanEvidence) -> bool:
         """Whether it may serve on a socket. A child inherits sockets, and serves nobody while it sleeps."""

@@ -18,7 +18,13 @@ from jobtop.sample import OrphanEvidence, PipeEnd, ProcessId, ProcessSample, Thr
 from jobtop.sources.linux.descriptors import READ, WRITE, Holders, is_open_for, is_standard_stream, open_files
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.linux.sockets import Sockets, SocketTables, socket_inodes, unix_peer
-from jobtop.sources.linux.syscalls import FUTEX_PRIVATE, kernel_function, read_memory, read_syscall
+from jobtop.sources.linux.syscalls import (
+    FUTEX_PRIVATE,
+    blocked_call,
+    kernel_function,
+    read_memory,
+    read_syscall,
+)
 from jobtop.sources.probes.thread_idle import IdleTimes
 
 READ_SECONDS = 10
@@ -115,6 +121,7 @@ class _Inspector:
         self._procfs, self._idle_times = procfs, IdleTimes(procfs)
         self._sockets = SocketTables(procfs)
         self._holders: Holders | None = None  # of every process, so it is read only if needed
+        self._forks: dict[int, set[int]] | None = None  # likewise, by the address of their stack
 
     def inspect(self, process: ProcessSample, written_before: int) -> OrphanEvidence:
         procfs, pid = self._procfs, process.pid
@@ -151,8 +158,43 @@ class _Inspector:
             pipe_ends=self._pipe_ends(own) if no_input and semaphores else (),
             tcp_peers=self._tcp_peers(inodes, sockets),
             awaits_signal=_awaits_signal(procfs, pid),
+            wakers=self._wakers(process, threads, files) if process.forked else frozenset(),
+            stored=stored,
+            last_output=_last_output(procfs, files),
         )
         return self._with_times(evidence, process, threads)
+
+    def _wakers(self, process: ProcessSample, threads: list[int], files: dict[str, str]) -> frozenset[int]:
+        """The pids that could end its waits, or none if a timer or a stranger could too."""
+        procfs, pid = self._procfs, process.pid
+        ends: list[_End] = []
+        locks: list[int] = []
+        for thread in threads:
+            call = blocked_call(procfs, pid, thread)
+            if call.name == "futex" and call.timed is False:
+                if call.target is not None:  # or else only its own threads can release it
+                    locks += _blocked_in(procfs, pid, thread)[1][:1]
+            elif call.name in {"read", "write", "poll"} and call.descriptors and not call.timed:
+                for number in call.descriptors:
+                    path = files.get(link := f"{procfs.root}/{pid}/fd/{number}", "")
+                    if not path.startswith("pipe:"):
+                        return frozenset()
+                    ends.append(_End(path, READ if is_open_for(link, WRITE) else WRITE))
+            else:
+                return frozenset()
+        if not all(_is_anonymous(procfs, pid, address) for address in locks):
+            return frozenset()
+        holders = [*map(self._holders_of, ends), *([self._forks_of(process)] if locks else [])]
+        return frozenset().union(*holders) if all(holders) else frozenset()
+
+    def _forks_of(self, process: ProcessSample) -> set[int]:
+        """The pids that descend from the same exec, and so may share its anonymous memory."""
+        if self._forks is None:
+            self._forks = {}
+            for pid in self._procfs.pids():
+                with contextlib.suppress(OSError):
+                    self._forks.setdefault(int(self._procfs.stat_fields(pid)[25]), set()).add(pid)
+        return self._forks.get(process.stack, set()) if process.stack else set()
 
     def _wait(
         self, process: ProcessSample, thread: int, files: dict[str, str]
@@ -264,6 +306,21 @@ def _end_of_sleep(procfs: Procfs, pid: int, began: float) -> float | None:
 
 def is_output(link: str, path: str) -> bool:
     return path.startswith("/") and not path.startswith(_NO_FILES) and is_open_for(link, WRITE)
+
+
+def _last_output(procfs: Procfs, files: dict[str, str]) -> float | None:
+    """When a file that it has open for writing last changed. One that does not say counts as changing now."""
+    from jobtop.sources.linux.mtime import cached_mtime  # it imports ctypes, which is slow
+
+    changes = [cached_mtime(link) or time.time() for link, path in files.items() if is_output(link, path)]
+    return round(procfs.clock() - time.time() + max(changes), 1) if changes else None
+
+
+def _is_anonymous(procfs: Procfs, pid: int, address: int) -> bool:
+    """Whether the address is in shared memory that has no name, which only a fork passes on."""
+    with open(f"{procfs.root}/{pid}/maps", "rb") as lines:
+        spans = (line.split()[0].split(b"-") for line in lines if line.endswith(b" /dev/zero (deleted)\n"))
+        return any(int(start, 16) <= address < int(end, 16) for start, end in spans)
 
 
 def _written(procfs: Procfs, pid: int) -> tuple[int, int]:

@@ -10,6 +10,7 @@ import stat
 import struct
 import time
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from jobtop.sample import LostTies, ProcessId, ProcessSample
 from jobtop.sources.linux.descriptors import READ, WRITE, is_open_for, open_files
@@ -30,8 +31,15 @@ _CHANNEL = re.compile(rb"_(?:CHANNEL|IPC)_FD=(\d{1,4})\0")
 _SUBSTITUTION = re.compile(r"/(?:dev|proc/self)/fd/(\d+)")
 _FLAGS = re.compile(rb"flags:\s+([0-7]+)")
 _IGNORED = re.compile(rb"\nSigIgn:\s+([0-9a-f]+)")
-_CLOSE_WAIT = b"08"
+_CLOSE_WAIT, _LISTEN = b"08", b"0A"
 _NETLINK_SOCK_DIAG, _BY_FAMILY, _REQUEST, _SHUTDOWN, _BOTH_WAYS, _ANY = 4, 20, 1, 6, 3, 0xFFFFFFFF
+
+
+class _Closed(NamedTuple):
+    """A TCP connection within this machine, which the other end has closed."""
+
+    port: int | None  # the other end's, if nothing listens on it now
+    accepted: bool
 
 
 class TieReader:
@@ -89,7 +97,7 @@ class _Inspector:
     def __init__(self, procfs: Procfs) -> None:
         self._procfs = procfs
         self._broken: dict[tuple[str, bool], bool] = {}
-        self._closed: dict[str, set[int]] = {}  # by network namespace
+        self._closed: dict[str, dict[int, _Closed]] = {}  # by network namespace and inode
 
     def inspect(self, process: ProcessSample) -> tuple[LostTies | None, bool]:
         """The ties that it has lost, and whether it has others that it could yet lose."""
@@ -100,7 +108,9 @@ class _Inspector:
         words = "\0".join(("", *process.launch.command, "")).encode(errors="replace")
         words += procfs.read(pid, "environ", MAX_ENVIRONMENT)
         broken = {number for number, end in ends.items() if self._is_broken(*end)}
-        connection = any(self._is_closed(pid, path) for _, path in ends.values())
+        connections = [found for _, path in ends.values() if (found := self._closed_connection(pid, path))]
+        connection = bool(connections)
+        port, accepted = next((each for each in connections if each.port), (None, False))
         owners = self._owners(process, words)
         owner = next((owner for owner in owners if self._is_gone(owner, process)), None)
         whole = bool(owners) or len(broken) < len(ends)
@@ -129,6 +139,9 @@ class _Inspector:
             reads=closed or any(is_open_for(ends[number][0], READ) for number in inherited),
             writes=closed or any(is_open_for(ends[number][0], WRITE) for number in inherited),
             connection=connection or any(ends[n][1].startswith("socket:") for n in private - inherited),
+            port=port,
+            accepted=accepted,
+            input=int(ends[0][1].partition("[")[2][:-1]) if 0 in broken else None,
             owner=owner,
             nohup=bool(ignored and int(ignored[1], 16) >> (signal.SIGHUP - 1) & 1),
             multiprocessing=multiprocessing,
@@ -168,21 +181,28 @@ class _Inspector:
             self._broken[key] = _is_broken_pipe(link, *key) if is_pipe else _has_no_peer(int(path[8:-1]))
         return self._broken[key]
 
-    def _is_closed(self, pid: int, path: str) -> bool:
-        """Whether it is a TCP connection within this machine, which the other end has closed."""
+    def _closed_connection(self, pid: int, path: str) -> _Closed | None:
         if not path.startswith("socket:"):
-            return False
+            return None
         namespace = os.readlink(f"{self._procfs.root}/{pid}/ns/net")
         if namespace not in self._closed:
-            closed = self._closed[namespace] = set()
-            for table in ("tcp", "tcp6"):
-                with (
-                    contextlib.suppress(FileNotFoundError),
-                    open(f"{self._procfs.root}/{pid}/net/{table}", "rb") as lines,
-                ):
-                    rows = (line.split() for line in lines if b" %b " % _CLOSE_WAIT in line)
-                    closed.update(int(row[9]) for row in rows if row[1][:-5] == row[2][:-5])
-        return int(path[8:-1]) in self._closed[namespace]
+            self._closed[namespace] = _closed_connections(f"{self._procfs.root}/{pid}/net")
+        return self._closed[namespace].get(int(path[8:-1]))
+
+
+def _closed_connections(tables: str) -> dict[int, _Closed]:
+    """The closed connections of one network namespace, by inode."""
+    rows: list[list[bytes]] = []
+    states = b" %b " % _CLOSE_WAIT, b" %b " % _LISTEN
+    for table in ("tcp", "tcp6"):
+        with contextlib.suppress(FileNotFoundError), open(f"{tables}/{table}", "rb") as lines:
+            rows += (line.split() for line in lines if states[0] in line or states[1] in line)
+    served = {row[1][-4:] for row in rows if row[3] == _LISTEN}
+    return {
+        int(row[9]): _Closed(None if row[2][-4:] in served else int(row[2][-4:], 16), row[1][-4:] in served)
+        for row in rows
+        if row[3] == _CLOSE_WAIT and row[1][:-5] == row[2][:-5]
+    }
 
 
 def _is_broken_pipe(link: str, path: str, writes: bool) -> bool:
