@@ -186,7 +186,7 @@ class OrphanClassifier:
             evidence = replace(evidence, writes_files=writes, listens=evidence.listens and not loss.caller)
         if self._computes(process, evidence):
             return evidence.writes_files or evidence.listens or not loss.channel
-        if evidence.writes_files and self._recent.has_written(process):
+        if evidence.writes_files and (self._recent.has_written(process) or self._logs(process, evidence)):
             return True
         if evidence.listens and loss.owner:
             return False  # it was started to serve that process, and nobody else has called
@@ -197,6 +197,12 @@ class OrphanClassifier:
         if loss.channel:  # a runtime's own threads wake now and then, and a JVM writes a file as it starts
             return evidence.writes_files and woken and not at_rest
         return evidence.writes_files and (woken or not at_rest)
+
+    def _logs(self, process: ProcessSample, evidence: OrphanEvidence) -> bool:
+        """Whether its open output has changed within the timeout, and later than its start-up."""
+        if self._timeout is None or evidence.last_output is None:
+            return False
+        return evidence.last_output > max(self.clock - self._timeout, process.start_time + WOKEN_SECONDS)
 
     def _still_writes(self, process: ProcessSample, evidence: OrphanEvidence) -> bool:
         """Whether it has written more than a runtime does as it starts, or its output has changed lately."""

@@ -36,6 +36,8 @@ def verdict(processes, ties, init=INIT, machine=None, **facts):
         ({"awaits_signal": True}, "suspected"),
         ({"writes_files": True}, "suspected"),
         ({"writes_files": True, "slept": 600.0, "last_ran": START}, None),
+        ({"writes_files": True, "last_output": START - 600}, "suspected"),
+        ({"writes_files": True, "last_output": START}, None),  # a JVM's main thread sleeps while others log
         ({"writing": True}, None),
         ({"connected": True}, None),
         ({"listens": True, "wakes": None}, None),
