@@ -18,7 +18,6 @@ SSH = f"{START} stdin,stdout,stderr,setsid 1 sh -c"  # a session with no termina
 RANK = "MASTER_PORT={} LOCAL_RANK={} WORLD_SIZE=2".format
 DEEPSPEED = f"env {RANK(1, '{number}')} RANK={{number}} CROSS_RANK=0 LOCAL_SIZE=2"
 SCRIPT = 'echo "import time; time.sleep(1e6)" >a.py'
-QUIET = "-c 'import time; time.sleep(1e6)'"
 
 CASES = (
     Case("C forks", "exec ../worker sleeps", "orphans"),
@@ -34,7 +33,11 @@ CASES = (
         f"""{START} setsid 1 env APP_PARENT_PID={{pid}} sh -c '"$@"; exit' sh {SERVES}""",
         "orphans",
     ),
-    Case("DeepSpeed's ranks", f'{START} none 2 {DEEPSPEED} "$PYTHON" -u {QUIET}', "orphans"),
+    Case(
+        "DeepSpeed's ranks",
+        f'{SCRIPT}; {START} none 2 {DEEPSPEED} "$PYTHON" -u a.py --local_rank={{number}}',
+        "orphans",
+    ),
     Case(
         "Lightning's second rank",
         f'{SCRIPT}; {START} none 1 env {RANK(2, 1)} NODE_RANK=0 "$PYTHON" "$PWD/a.py"',
