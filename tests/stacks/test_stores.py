@@ -1,5 +1,6 @@
 """Kills real MLflow runs and Optuna trials beside living ones, and has those libraries read the reset."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -49,8 +50,7 @@ def test_only_the_dead_run_is_reset_and_the_living_one_finishes(folder, spawn, p
     name, expected = STORES[kind]
     store = folder / name
 
-    def start():
-        script = WORKLOADS / "stored_run.py"
+    def start(script=WORKLOADS / "stored_run.py"):
         run = spawn.command(python, script, kind, name, cwd=folder, stdin=subprocess.PIPE)
         assert run.stdout.readline() == "ready\n"
         return run, Procfs().find(run.pid)
@@ -62,7 +62,8 @@ def test_only_the_dead_run_is_reset_and_the_living_one_finishes(folder, spawn, p
     with pytest.raises(RefusedError, match="even with --force"):
         plan_reset(store, force=True)
 
-    living, _ = start()
+    # A later process of the same script might have resumed an MLflow run.
+    living, _ = start(shutil.copy(WORKLOADS / "stored_run.py", folder / "another.py"))
     doomed.kill()
     doomed.wait()
     assert judged(folder).verdict == ("stale" if kind == "mlflow-sqlite" else "unknown")

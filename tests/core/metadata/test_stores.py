@@ -83,6 +83,9 @@ def trial(study=0, **more):
     return {"op_code": 4, "worker_id": "w-10000000", "study_id": study, "datetime_start": started, **more}
 
 
+PYTHONS = ProcessIndex.pythons
+
+
 @pytest.fixture(autouse=True)
 def no_other_pythons(monkeypatch):
     """Other tests' processes might pass for a run's."""
@@ -239,3 +242,35 @@ def test_a_watch_sees_a_new_store_and_a_run_in_its_write_ahead_log(folder, write
             wait_until(lambda: [file.verdict for file in watcher.files()] == ["finished"])
             store.execute("INSERT INTO runs VALUES ('a', 'a', 'RUNNING', 1, NULL, 'active', '')")
             wait_until(lambda: watcher.files()[0].verdict != "finished")
+
+
+@pytest.mark.parametrize(
+    ("script", "processes", "new_runs", "keeps_open", "is_reset"),
+    [
+        ("train", 2, 1, True, False),
+        ("train", 1, 1, True, False),  # the new run's process may have died
+        ("train", 1, 0, False, False),
+        ("other", 2, 1, True, False),
+        ("other", 2, 2, True, True),
+    ],
+)
+def test_a_run_that_may_have_been_resumed_is_not_reset(
+    folder, spawn, monkeypatch, script, processes, new_runs, keeps_open, is_reset
+):
+    store = folder / "store"
+    code = write(folder / f"{script}.py", "f = open('store', 'r+'); " * keeps_open + "print(); input()")
+    mlflow_store(store, old=HOUR)
+    started = [spawn.command(sys.executable, "-Su", code, cwd=folder) for _ in range(processes)]
+    assert all(process.stdout.readline() for process in started)
+    ours = {process.pid for process in started}
+    pythons = property(lambda index: [p for p in PYTHONS.func(index) if p.id.pid in ours])
+    monkeypatch.setattr(ProcessIndex, "pythons", pythons)
+    scripts = {"old": "train.py"} | {f"new{number}": code.name for number in range(new_runs)}
+    for run, name in scripts.items():
+        row = "INSERT OR IGNORE INTO runs VALUES (?, ?, 'RUNNING', ?, NULL, 'active', '')"
+        sql(store, row, run, run, int(time.time() * 1000))
+        tags = "INSERT INTO tags VALUES (?, 'mlflow.source.name', ?), (?, 'mlflow.source.type', 'LOCAL')"
+        sql(store, tags, run, name, run)
+    with contextlib.suppress(RefusedError):
+        reset(store, force=True)
+    assert [run for run, status in statuses(store).items() if status != "RUNNING"] == ["old"] * is_reset

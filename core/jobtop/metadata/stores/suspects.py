@@ -5,12 +5,13 @@ import os
 import re
 import stat
 from bisect import bisect_right
+from collections import Counter
 from functools import cached_property
 
 from jobtop.metadata import files, liveness, locks, owners
 from jobtop.metadata.context import ScanContext
 from jobtop.metadata.process_index import Python
-from jobtop.metadata.stores import database, journal, recognition
+from jobtop.metadata.stores import database, journal, recognition, schemas
 from jobtop.metadata.stores.run import Run
 from jobtop.sample import ProcessId, ProcessSample
 from jobtop.sources.linux.descriptors import open_files
@@ -37,6 +38,7 @@ class Suspects:
         self._context, self._index = context, context.index
         self._path, self._stat = path, os.stat(path)
         self._runs, self._format, self._is_database = runs, format, format != journal.FORMAT
+        self._resumable = format == schemas.MLFLOW.format
         self._maps: dict[int, _Maps | None] = {}
         self._others: dict[int, bool] = {}
 
@@ -71,28 +73,37 @@ class Suspects:
     def _may_write(self, process: ProcessSample, run: Run) -> bool:
         """Whether a process that has the store open may do so for this run.
 
-        One that has no run of its own may have resumed any, which leaves no trace until it logs.
+        One that has no run of its own may have resumed any, which leaves no trace until it logs. A newer run
+        of the same script proves nothing, because its process may have died.
         """
         if (scripts := self._occupied.get(process.pid)) is None:
             return True
         python, named = self._python_of[process.pid], run.script.endswith(".py") and not run.nested
         another_script = named and any(scripts) and not _runs_script(python, run.script)
-        return self._began_by(process, run) and not another_script
+        return self._may_have_taken(process, run) and not another_script
 
     @cached_property
     def _occupied(self) -> dict[int, set[str]]:
         """The scripts of the runs that may be each writer's own, or those of the process that forked it."""
         found: dict[int, set[str]] = {}
+        claims: dict[str, list[int]] = {}  # by script, how many runs each process may have begun
         for process in sorted(self._writers, key=lambda process: process.start_time):
             if python := self._python_of.get(process.pid):
                 began = self._index.started(process) - SLACK
-                later = {run.script for run in self._runs if run.started >= began and not run.nested}
+                later = Counter(run.script for run in self._runs if run.started >= began and not run.nested)
                 scripts = {script for script in later if not script or _runs_script(python, script)}
                 if process.ppid in found and self._python_of[process.ppid].arguments == python.arguments:
                     scripts |= found[process.ppid]
+                else:
+                    for script in scripts:
+                        claims.setdefault(script, []).append(later[script])
                 if scripts:
                     found[process.pid] = scripts
-        return found
+        if not self._resumable:
+            return found
+        # With too few runs to go round, one of them has none, and nothing says which.
+        short = {s for s, counts in claims.items() if any(n <= i for i, n in enumerate(sorted(counts)))}
+        return {pid: scripts for pid, scripts in found.items() if scripts.isdisjoint(short)}
 
     def _fits(self, python: Python, run: Run) -> bool:
         """Whether a process may run it without keeping the store open."""
@@ -109,7 +120,7 @@ class Suspects:
             # The thread that asked for a trial may have ended, or handed it to another process.
             idle = files.is_inside(self._path, python.folder) and pid not in self._workers
             return maps.numpy and (idle or not run.thread) and self._began_by(python.process, run)
-        return fits and self._began_by(python.process, run) and not self._uses_another_store(pid)
+        return fits and self._may_have_taken(python.process, run) and not self._uses_another_store(pid)
 
     @cached_property
     def _workers(self) -> set[int]:
@@ -123,6 +134,10 @@ class Suspects:
             paths = (path for path in self._written_by(pid) or () if self._index.is_local(path))
             self._others[pid] = self._format in map(recognition.format_of, paths)
         return self._others[pid]
+
+    def _may_have_taken(self, process: ProcessSample, run: Run) -> bool:
+        """Whether it may have begun the run, or resumed it later."""
+        return self._resumable or self._began_by(process, run)
 
     def _began_by(self, process: ProcessSample, run: Run) -> bool:
         return self._index.earliest_start(process) <= run.active + SLACK
