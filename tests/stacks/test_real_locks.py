@@ -53,7 +53,7 @@ def test_snakemake_runs_again_after_its_locks_are_reset(folder, spawn):
     assert [(f.verdict, f.owners[0].pid) for f in scan(folder)] == [("live", run.pid)] * 2
     os.killpg(run.pid, signal.SIGKILL)
     run.wait()
-    assert verdicts(folder) == ["stale"] * 2
+    wait_until(lambda: verdicts(folder) == ["stale"] * 2)
     paths = [file.path for file in scan(folder)]
     assert all(reset(path).verified and reset(path, undo=True).verified for path in paths)
     assert b"LockException" in subprocess.run(command, cwd=folder, capture_output=True, check=False).stderr

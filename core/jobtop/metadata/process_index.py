@@ -194,6 +194,16 @@ class ProcessIndex:
         found = self._locks.get((file.st_dev, file.st_ino), ())
         return self._among([lock.pid for lock in found if lock.waiting])
 
+    def working_in(self, folder: str) -> Iterator[tuple[ProcessSample, str]]:
+        """The processes that work in a folder or below it, each with its working folder."""
+        for process in self._processes:
+            with contextlib.suppress(OSError):
+                if is_inside(own := self.procfs.link(process.pid, "cwd"), folder):
+                    yield process, own
+
+    def arguments(self, pid: int) -> list[str]:
+        return (within(1, partial(info.command_line, pid)) or [])[1:]
+
     def variable(self, pid: int, name: str) -> str:
         return (within(1, partial(info.environment, pid)) or {}).get(name, "")
 

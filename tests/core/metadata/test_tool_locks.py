@@ -99,3 +99,23 @@ def test_filelocks_claims_and_holders_are_judged_by_the_process_that_they_name(f
 )
 def test_a_damaged_claim_is_unreadable(folder, content):
     assert verdict(write(folder / f"a.filelock/claims/held-v1-{TOKEN}.claim", content, HOUR)) == "unreadable"
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("echo; read _; date >>./17;", "unknown"),
+        ("exec 3>>$((16 + 1)); echo; read _", "unknown"),
+        ("exec 3<$((16 + 1)); echo; read _", "stale"),
+        ("echo; read _; date >> 170", "stale"),
+    ],
+)
+def test_a_snakemake_lock_is_not_stale_while_a_job_uses_its_files(folder, spawn, script, expected):
+    lock, _ = snakemake_lock(folder, HOUR), write(folder / "17", "")
+    job = spawn.command("sh", "-c", script, cwd=folder)
+    job.stdout.readline()
+    file = judged(lock)
+    assert (file.verdict, f"pid {job.pid}" in file.evidence[0]) == (expected, expected == "unknown")
+    job.kill()
+    job.wait()
+    assert verdict(lock) == "stale"

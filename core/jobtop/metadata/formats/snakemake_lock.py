@@ -7,21 +7,27 @@ the log names the host. After a kill, every later run that needs those files fai
 import contextlib
 import os
 import re
+from collections.abc import Iterator
 from datetime import datetime
+from pathlib import PurePath
 from typing import NamedTuple
 
 from jobtop.metadata import files, liveness, locks, owners
 from jobtop.metadata.context import ScanContext
 from jobtop.metadata.format import Edit, Format, Judgement, Log, Reading
 from jobtop.sample import ProcessSample
+from jobtop.sources.linux.descriptors import WRITE, is_open_for, open_files
 from jobtop.units import KIB
 
 HEAD = 4 * KIB  # of a log, which names the host in its first lines
+MAX_NAMED = 3
 ADVICE = "Jobs that Snakemake started, here or on a cluster, may still be writing its output files."
 
 _NAME = re.compile(r"(\d+)\.(input|output)\.lock")
 _LOG = re.compile(r"(\d{4}-\d\d-\d\dT\d{6})[.\d]*\.snakemake\.log")
 _HOST = re.compile(rb"^ *[Hh]ost: (\S+)$", re.MULTILINE)
+# The words of a shell command: those in quotes, and the bare ones.
+_WORDS = re.compile(r"'([^']+)'"), re.compile(r'"([^"]+)"'), re.compile(r"[^\s;&|<>()'\"=,`]+")
 
 
 class RunLog(NamedTuple):
@@ -77,8 +83,47 @@ def _judge_unused(path: str, stat: os.stat_result, logs: list[RunLog], context: 
         return Judgement("unknown", (f"{gone}, but {liveness.may_be_shared(context, path)}",))
     if doubt := _may_be_hidden(path, stat, logs, context):
         return Judgement("unknown", (f"{gone}, but {doubt}",))
+    if jobs := _jobs_left(path, stat.st_mtime, context):
+        who = ", ".join(map(owners.with_state, jobs[:MAX_NAMED]))
+        return Judgement(
+            "unknown", (f"{gone}, but its jobs may not have ended; its files are used by {who}",)
+        )
     dead = context.owners.saw_die(context, path, (), stat.st_mtime)
     return Judgement("stale", (gone, f"it was written {context.ago(stat.st_mtime)}"), dead)
+
+
+def _jobs_left(path: str, written: float, context: ScanContext) -> list[ProcessSample]:
+    """The later processes in the working folder that name or write a file which the lock lists."""
+    index, workdir = context.index, path.rsplit("/", 3)[0]
+    users: dict[str, list[ProcessSample]] = {}
+    for process, folder in index.working_in(workdir):
+        if index.started(process) >= written - liveness.START_SLACK:
+            used = {PurePath(os.path.normpath(os.path.join(folder, n))) for n in _used_by(process, context)}
+            for name in {
+                str(each) for file in used for each in (file, *file.parents)
+            }:  # it may list a folder
+                users.setdefault(name, []).append(process)
+    if not users:
+        return []
+    found: dict[int, ProcessSample] = {}
+    with files.pinned(path, os.path.dirname(path)) as pin, open(pin, "rb") as lines:
+        for line in filter(None, (line.rstrip(b"\n") for line in lines)):
+            listed = os.path.normpath(os.path.join(workdir, os.fsdecode(line)))
+            names = (listed,) if "\0" in listed else (listed, os.path.realpath(listed))
+            found |= {process.pid: process for name in names for process in users.get(name, ())}
+    return list(found.values())
+
+
+def _used_by(process: ProcessSample, context: ScanContext) -> Iterator[str]:
+    """What may be a file's name in its arguments, and the files that it has open for writing."""
+    for argument in context.index.arguments(process.pid):
+        yield argument
+        for pattern in _WORDS:
+            yield from pattern.findall(argument)
+    with contextlib.suppress(OSError):
+        for link, path in open_files(context.index.procfs, process.pid):
+            if path.startswith("/") and is_open_for(link, WRITE):
+                yield path
 
 
 def _may_be_hidden(path: str, stat: os.stat_result, logs: list[RunLog], context: ScanContext) -> str | None:
