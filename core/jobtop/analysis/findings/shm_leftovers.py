@@ -54,15 +54,19 @@ class ShmLeftovers(Rule):
             process = context.tree.processes.get(int(creator[1]))
             return not process or process.uid != first.uid or process.state == "zombie"
         in_folder = first.path.count("/") > 3
-        if not in_folder and not _SUFFIX.search(first.path):
+        bare = not in_folder and not _SUFFIX.search(first.path)  # as the objects that libraries share are
+        if bare and first.count == 1:
             return True
         # A copy keeps the old time of writing, so a read counts from when the file got here.
         reads = [f.accessed for f in files if f.accessed and f.accessed > (f.changed or 0) + LATER_SECONDS]
-        if reads and now - max(reads) < READ_SECONDS and self._may_have_reader(context, files, max(reads)):
+        last = max(reads, default=0)
+        if reads and now - last < READ_SECONDS and self._may_have_reader(context, files, last, bare):
             return False
         return not in_folder or now - max(file.changed or file.modified for file in files) >= STAGED_SECONDS
 
-    def _may_have_reader(self, context: RuleContext, files: list[ShmFile], last_read: float) -> bool:
+    def _may_have_reader(
+        self, context: RuleContext, files: list[ShmFile], last_read: float, bare: bool
+    ) -> bool:
         """Whether a process is alive that could be the one that reads the files."""
         sample, uid = context.sample, files[0].uid
         read_at = last_read - sample.time + sample.clock
@@ -73,7 +77,9 @@ class ShmLeftovers(Rule):
             # Under relatime a later reader leaves no stamp, and root stages data for other users.
             has_read = (process.read_bytes or 0) >= enough and uid in {process.uid, 0}
             was_there = process.uid == uid and process.start_time <= read_at + LATER_SECONDS
-            if (was_there or has_read) and process.pid not in ours and _runs_work(context, process, ours):
+            # Mapping a shared object stamps it too, so bare names need both signs.
+            fits = (was_there and has_read) if bare else (was_there or has_read)
+            if fits and process.pid not in ours and _runs_work(context, process, ours):
                 return True
         return False
 

@@ -48,6 +48,7 @@ class Shm:
         self._procfs, self._config = procfs, config
         self._files: tuple[ShmFile, ...] = ()
         self._holders: list[int] = []  # at the last scan; asking them first usually spares all the others
+        self._members: dict[str, frozenset[str]] = {}  # the paths in each group, by its first
         self._due = 0.0
         self._opens: Opens | None = None
 
@@ -71,7 +72,8 @@ class Shm:
             from jobtop.sources.probes import shm_use
 
             self._opens = shm_use.Opens()
-        opened = self._opens.among(unused, now) if self._opens else set()
+        groups = {path: self._members[path] for path in unused if path in self._members}
+        opened = self._opens.among(unused, groups, now) if self._opens else set()
         return tuple(replace(file, opened=True) if file.path in opened else file for file in self._files)
 
     def _scan(self) -> tuple[ShmFile, ...]:
@@ -105,7 +107,11 @@ class Shm:
                     named=entry.path in named,
                 )
             )
-        return *files[: len(large)], *_grouped(files[len(large) :], time.time() - self._config.orphan_after)
+        groups = _grouped(files[len(large) :], time.time() - self._config.orphan_after)
+        self._members = {
+            total.path: paths for total, paths in groups if total.held is False and total.count > 1
+        }
+        return *files[: len(large)], *(total for total, _ in groups)
 
     def _unheld(self, inodes: set[int]) -> tuple[set[int], set[int]]:
         """The inodes that no process holds, and the users who have a process that could not be read."""
@@ -155,8 +161,8 @@ def _entries() -> Iterator[_Entry]:
                     yield _Entry(path, status.st_ino, status.st_blocks * 512, status.st_uid, *times)
 
 
-def _grouped(files: list[ShmFile], lately: float) -> list[ShmFile]:
-    """One entry for each group of files that are alike, so that a sample stays small."""
+def _grouped(files: list[ShmFile], lately: float) -> list[tuple[ShmFile, frozenset[str]]]:
+    """One entry for each group of files that are alike, with their paths, so that a sample stays small."""
     groups: dict[tuple[object, ...], list[ShmFile]] = {}
     for file in files:
         if file.size:
@@ -173,7 +179,8 @@ def _grouped(files: list[ShmFile], lately: float) -> list[ShmFile]:
         )
         for group in groups.values()
     )
-    return heapq.nlargest(MAX_FILES, totals, key=lambda file: file.size)
+    paths = (frozenset(file.path for file in group) for group in groups.values())
+    return heapq.nlargest(MAX_FILES, zip(totals, paths, strict=True), key=lambda pair: pair[0].size)
 
 
 def _family(path: str) -> tuple[str, str]:

@@ -1,19 +1,21 @@
 """System V segments and small files in /dev/shm."""
 
+import contextlib
 import json
 import os
 import sys
 
 import pytest
 
-from jobtop.sample import ShmSegment, Traces
+from jobtop.sample import ShmFile, ShmSegment, Traces
 from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.probes import shm_use
 from jobtop.sources.probes.shm_segments import abandoned_segments
 from jobtop.units import GIB, MIB
 from tests.support.namespaces import unshare_command
 from tests.support.needs import needs, needs_root
 from tests.support.processes import JOBTOP, WORKLOADS
-from tests.support.samples import START, Machine
+from tests.support.samples import START, Machine, process
 from tests.support.typed import INIT
 
 GONE = 4194305  # above the kernel's highest pid
@@ -66,3 +68,25 @@ def test_real_leftovers_are_counted_and_what_is_in_use_is_not(spawn, write_confi
         "No visible process holds 12M in /dev/shm: 1,536 files of uid 0": 12 * MIB,
         "No process has attached 10M of System V shared memory: 1 segment of uid 0": 10 * MIB,
     }
+
+
+def test_a_group_is_in_use_if_any_member_was_opened(tmp_path, monkeypatch):
+    monkeypatch.setattr(shm_use, "FIRST_WATCH_SECONDS", 0)
+    for name in ("a0", "a1", "b0", "b1", "other"):
+        (tmp_path / name).touch()
+    groups = {f"{tmp_path}/{g}0": frozenset(f"{tmp_path}/{g}{n}" for n in range(2)) for g in "ab"}
+    with contextlib.closing(shm_use.Opens()) as opens:
+        assert opens.among(groups, groups, 0) == set()
+        (tmp_path / "a1").read_bytes()
+        (tmp_path / "other").read_bytes()
+        assert opens.among(groups, groups, 1) == {f"{tmp_path}/a0"}
+        assert opens.among(groups, groups, 2 + shm_use.REMEMBERED_SECONDS) == set()
+
+
+@pytest.mark.parametrize(("read", "found"), [(GIB, False), (MIB, True)])
+def test_small_files_with_bare_names_are_in_use_while_their_reader_lives(read, found):
+    old = START - 600
+    group = ShmFile("/dev/shm/sample_1", GIB, 1000, old, False, accessed=START - 60, changed=old, count=4000)
+    reader = process(50, read_bytes=read)
+    findings = Machine().tick(INIT, reader, traces=Traces(shm_files=(group,))).findings
+    assert [finding.kind for finding in findings] == ["shm-leftovers"] * found
