@@ -1,5 +1,6 @@
 """Chooses the few processes whose waits are worth reading, from what the sweep already knows."""
 
+import functools
 import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
@@ -86,13 +87,16 @@ def childless_launchers(processes: Mapping[int, ProcessSample]) -> list[ProcessS
     parents = {process.ppid for process in processes.values() if process.state != "zombie"}
     return [
         process
-        for process in _living(processes.values())
-        if process.pid not in parents and _may_be_launcher(process)
+        for process in processes.values()
+        if _may_be_launcher(process.name, process.launch.command[:8])
+        and process.pid not in parents
+        and process.state != "zombie"
     ]
 
 
-def _may_be_launcher(process: ProcessSample) -> bool:
-    return bool(_LAUNCHER.search(" ".join((process.name, *process.launch.command[:8]))))
+@functools.lru_cache(maxsize=2048)  # it is asked of every process every few seconds
+def _may_be_launcher(name: str, command: tuple[str, ...]) -> bool:
+    return bool(_LAUNCHER.search(" ".join((name, *command))))
 
 
 def _living(processes: Iterable[ProcessSample]) -> list[ProcessSample]:
