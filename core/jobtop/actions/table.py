@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Union
 
 from jobtop.actions.base import Outcome, Plan, Request
 from jobtop.actions.gc import GcOutcome, GcPlan, GcRequest
+from jobtop.actions.heap import HeapOutcome, HeapPlan, HeapRequest
 from jobtop.actions.kill import KillOutcome, KillPlan, KillRequest
 from jobtop.actions.reset import ResetOutcome, ResetPlan, ResetRequest
 
@@ -22,6 +23,7 @@ ACTIONS = {
         Action(KillRequest, KillPlan, KillOutcome),
         Action(GcRequest, GcPlan, GcOutcome),
         Action(ResetRequest, ResetPlan, ResetOutcome),
+        Action(HeapRequest, HeapPlan, HeapOutcome),
     )
 }
 
