@@ -4,3 +4,4 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent
 FILES = {"python": FOLDER / "python/jobtop_gc.py", "julia": FOLDER / "julia/jobtop_gc.jl"}
+RUNNER = FOLDER / "runner.py"

@@ -13,8 +13,8 @@ import pytest
 from jobtop.actions import audit
 from jobtop.actions.gate import Gate
 from jobtop.actions.gc import GcOutcome, GcPlan, GcRequest, Target
-from jobtop.actions.gc.helper import Helper
-from jobtop.actions.gc.target_process import TargetProcess
+from jobtop.actions.inject.helper import Helper
+from jobtop.actions.inject.target_process import TargetProcess
 from jobtop.config import Config
 from jobtop.config.gc import parse_signal
 from jobtop.errors import BadInputError, RefusedError
@@ -230,7 +230,7 @@ def test_runtimes_that_catch_usr1_for_something_else_are_unharmed(spawn, command
 
 def test_a_process_whose_memory_cannot_be_read_in_time_is_refused(spawn, monkeypatch):
     process, never = Procfs().find(spawn.command("sleep", 60).pid), threading.Event()
-    monkeypatch.setattr("jobtop.actions.gc.target_process.READ_SECONDS", 0.05)
+    monkeypatch.setattr("jobtop.actions.inject.target_process.READ_SECONDS", 0.05)
     monkeypatch.setattr(TargetProcess, "_read_files", lambda self: never.wait())
     with pytest.raises(RefusedError, match="stuck in the kernel"):
         Gate(Config()).plan(GcRequest((process,)))

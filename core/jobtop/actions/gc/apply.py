@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable
 
 from jobtop.actions.gc import GcPlan, hook, jvm, own_handler, remote_exec
+from jobtop.actions.gc.method import Answer, PendingRequest
 from jobtop.actions.gc.outcome import NOTHING, Collection, GcOutcome, Method, Result, Target
-from jobtop.actions.gc.planning import refuse_if_denied
-from jobtop.actions.gc.target_process import Answer, PendingRequest, TargetProcess
+from jobtop.actions.inject.target_process import TargetProcess, refuse_if_denied
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import ProcessId
 from jobtop.sources.linux.procfs import Procfs

@@ -7,9 +7,10 @@ import os
 import shutil
 from signal import SIGQUIT
 
-from jobtop.actions.gc.helper import Helper, check_user
+from jobtop.actions.gc.method import Answer, PendingRequest, target_of
 from jobtop.actions.gc.outcome import Target
-from jobtop.actions.gc.target_process import Answer, PendingRequest, TargetProcess
+from jobtop.actions.inject.helper import Helper, check_user
+from jobtop.actions.inject.target_process import TargetProcess
 from jobtop.errors import RefusedError
 
 LIBRARY = r"libjvm\.so"
@@ -29,7 +30,7 @@ def offer(proc: TargetProcess) -> Target | None:
         raise RefusedError(f"{proc} is stopped, and cannot answer jcmd until it is continued")
     check_user(proc)
     _jcmd(proc)
-    return proc.target("jcmd", "jcmd GC.run")
+    return target_of(proc, "jcmd", "jcmd GC.run")
 
 
 def ask(proc: TargetProcess, target: Target, cuda: bool) -> PendingRequest:

@@ -4,8 +4,9 @@ from signal import SIGRTMIN, SIGURG, SIGUSR1, SIGUSR2
 
 from jobtop.actions import signals
 from jobtop.actions.gc import jvm
+from jobtop.actions.gc.method import Answer, PendingRequest, target_of
 from jobtop.actions.gc.outcome import Target
-from jobtop.actions.gc.target_process import Answer, PendingRequest, TargetProcess
+from jobtop.actions.inject.target_process import TargetProcess
 from jobtop.errors import RefusedError
 from jobtop.sources.linux.credentials import read_credentials
 from jobtop.text import signal_name
@@ -22,7 +23,7 @@ def offer(proc: TargetProcess, signal: int) -> Target:
     if signal == SIGUSR2 and proc.mapped(jvm.LIBRARY):
         raise RefusedError(f"{proc} is a JVM, which crashes on {name}; leave out the signal to use jcmd")
     signals.send(proc.id, 0)
-    return proc.target("signal", f"{name}, to its own handler", signal, _other_use(proc, signal))
+    return target_of(proc, "signal", f"{name}, to its own handler", signal, _other_use(proc, signal))
 
 
 def ask(proc: TargetProcess, target: Target, cuda: bool) -> PendingRequest:

@@ -1,12 +1,11 @@
 """Picks the method that fits each process, or says how to make it collectable."""
 
 import contextlib
-from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from jobtop.actions.gc import GcPlan, GcRequest, hook, jvm, own_handler, remote_exec
 from jobtop.actions.gc.outcome import Target
-from jobtop.actions.gc.target_process import TargetProcess
+from jobtop.actions.inject.target_process import TargetProcess, refuse_if_denied
 from jobtop.config import Config
 from jobtop.config.gc import parse_signal
 from jobtop.errors import BadInputError, RefusedError
@@ -36,16 +35,6 @@ def make_plan(request: GcRequest, config: Config) -> GcPlan:
         # The youngest is the likeliest to be the job itself and not its wrapper.
         raise RefusedError(f"none of {counted(len(skipped), 'process')} can collect: {skipped[-1]}")
     raise RefusedError(skipped[0])
-
-
-@contextlib.contextmanager
-def refuse_if_denied(process: ProcessId) -> Iterator[None]:
-    try:
-        yield
-    except PermissionError:
-        raise RefusedError(
-            f"jobtop may not look inside pid {process.pid}; run it as that process's user, or as root"
-        ) from None
 
 
 def _choose(proc: TargetProcess, request: GcRequest, config: Config) -> Target:

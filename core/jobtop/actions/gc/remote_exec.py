@@ -4,9 +4,10 @@ import re
 
 from msgspec.structs import replace
 
-from jobtop.actions.gc.helper import Helper, check_user
+from jobtop.actions.gc.method import Answer, PendingRequest, target_of
 from jobtop.actions.gc.outcome import Target
-from jobtop.actions.gc.target_process import Answer, PendingRequest, TargetProcess
+from jobtop.actions.inject.helper import Helper, check_user
+from jobtop.actions.inject.target_process import TargetProcess
 from jobtop.errors import RefusedError
 from jobtop.sources.process.interpreter import interpreter_of
 from jobtop.sources.process.launch import read_launch
@@ -51,7 +52,7 @@ def offer(proc: TargetProcess) -> Target | None:
     if proc.contained:
         raise RefusedError(f"{proc} has no hook and is in a container; run jobtop gc inside that")
     check_user(proc)
-    return proc.target("remote-exec", "sys.remote_exec, since it has no hook", warning=WARNING)
+    return target_of(proc, "remote-exec", "sys.remote_exec, since it has no hook", warning=WARNING)
 
 
 def ask(proc: TargetProcess, target: Target, cuda: bool) -> PendingRequest:

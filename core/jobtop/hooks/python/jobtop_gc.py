@@ -2,6 +2,7 @@
 
 It advertises a pipe in a memfd named jobtop-gc. When jobtop writes to that pipe, the kernel sends SIGURG to
 the main thread, which collects. The hook has no thread, and SIGURG is ignored wherever the hook is gone.
+`jobtop why` leaves code for the main thread to run in a second memfd, which only this user and root can open.
 """
 
 import errno
@@ -45,15 +46,16 @@ class _Hook:
     def __init__(self, signal: int) -> None:
         self._signal = signal
         self._held: list[_Descriptor] = []
-        self._collecting = self._retired = self._paused = False
+        self._busy = self._retired = self._paused = False
 
     def arm(self) -> bool:
         """Opens the pipe and the advert. A forked child, which has its parent's, does so again."""
         self._disarm()
         self._wanted = b""
+        self._kept: dict[str, object] = {}  # what the code from the mailbox keeps between two runs
         if self._retired or self._paused:
             return False
-        self._started = self._finished = self._deferred = 0
+        self._started = self._finished = self._deferred = self._runs = 0
         self._seconds = 0.0
         self._cuda_freed: int | None = None
         try:
@@ -63,7 +65,8 @@ class _Hook:
             finally:
                 self._held.append(_Descriptor(writer))  # which closes `writer` either way
             _signal_on_write(self._held[0].number, self._signal)
-            self._held.append(_Descriptor(_memfd()))
+            self._held.append(_Descriptor(_memfd("jobtop-gc")))
+            self._held.append(_Descriptor(_mailbox()))
             self._advertise()
         except (OSError, ImportError, AttributeError):  # out of descriptors, say, or no memfds
             self._disarm()
@@ -82,37 +85,63 @@ class _Hook:
         """Runs in the signal's handler, and returns what the handler must return."""
         if not (requests := self._requests()):
             return None
-        if self._collecting or _is_bad_moment(interrupted_file):
+        if self._busy or _is_bad_moment(interrupted_file):
             self._deferred += 1  # jobtop asks again
             self._advertise()
             return None
         self._wanted += requests
         if requests.endswith(b"w"):  # jobtop saw the thread in a wait, which may be long
-            self._collect()
+            self._serve()
             return None
         # A handler can run inside a write to a file, where a finalizer that uses that file would fail.
         return _pending_call(self)
 
     def __bool__(self) -> bool:
-        """Collects. A pending call comes here through PyObject_IsTrue, which passes exceptions on."""
-        self._collect()
+        """A pending call comes here through PyObject_IsTrue, which passes exceptions on."""
+        self._serve()
         return False
 
-    def _collect(self) -> None:
+    def _serve(self) -> None:
         requests, self._wanted = self._wanted, b""
-        if not requests:
+        try:
+            self._busy = True
+            if b"g" in requests or b"c" in requests:
+                self._collect(cuda=b"c" in requests)
+            if b"r" in requests:
+                self._run()
+        finally:
+            self._busy = False
+
+    def _run(self) -> None:
+        """Runs the code in the mailbox, which ends at a NUL. That code writes its own answer."""
+        if not self._held or not self._held[3].is_open():
+            return
+        self._runs += 1
+        self._advertise()
+        try:
+            mailbox = os.open(f"/proc/self/fd/{self._held[3].number}", os.O_RDWR)
+        except OSError as error:  # out of descriptors, or no longer the user that made it
+            if error.errno is None:
+                raise
             return
         try:
-            self._collecting = True
+            code, whole, _ = os.pread(mailbox, os.fstat(mailbox).st_size, 0).partition(b"\0")
+            if whole:
+                exec(code, {"__name__": "jobtop_runner", "MAILBOX": mailbox, "KEPT": self._kept})
+        finally:
+            os.close(mailbox)
+
+    def _collect(self, cuda: bool) -> None:
+        try:
+            self._kept.clear()  # a jobtop that was killed may have left something
             self._started += 1
             self._advertise()
             start = time.monotonic()
             gc.collect()
-            self._cuda_freed = _empty_cuda_cache() if b"c" in requests else None
+            self._cuda_freed = _empty_cuda_cache() if cuda else None
             _call_c("malloc_trim", 0)  # only glibc has it
             self._seconds = time.monotonic() - start
         finally:
-            self._collecting = False
             self._finished = self._started
             self._advertise()
 
@@ -132,11 +161,12 @@ class _Hook:
     def _advertise(self) -> None:
         if not self._held or not self._held[2].is_open():
             return
-        trigger, _, advert = self._held
+        trigger, _, advert, mailbox = self._held
         text = (
             f'{{"protocol":1,"runtime":"Python","pid":{os.getpid()},"trigger":{trigger.number},'
             f'"inode":{trigger.stat.st_ino},"started":{self._started},"finished":{self._finished},'
             f'"deferred":{self._deferred},"seconds":{self._seconds:.4f},'
+            f'"mailbox":{mailbox.number},"runs":{self._runs},'
             f'"cuda_freed":{"null" if self._cuda_freed is None else self._cuda_freed}}}'
         )
         os.pwrite(advert.number, text.ljust(_ADVERT_SIZE).encode(), 0)
@@ -190,10 +220,20 @@ def _pending_call(hook: _Hook) -> object:
     return type("PendingCall", (), {"__del__": staticmethod(queue)})()
 
 
-def _memfd() -> int:
+def _memfd(name: str) -> int:
     if hasattr(os, "memfd_create"):
-        return os.memfd_create("jobtop-gc")
-    return _call_c("memfd_create", b"jobtop-gc", 1)  # builds for an old glibc, such as conda's, lack it
+        return os.memfd_create(name)
+    return _call_c("memfd_create", name.encode(), 1)  # builds for an old glibc, such as conda's, lack it
+
+
+def _mailbox() -> int:
+    """Returns a descriptor that gives no access, so a fork that becomes another user gains nothing by it."""
+    memfd = _memfd("jobtop-mailbox")
+    try:
+        os.fchmod(memfd, 0o600)
+        return os.open(f"/proc/self/fd/{memfd}", os.O_PATH)
+    finally:
+        os.close(memfd)
 
 
 def _call_c(name: str, *arguments: object) -> int:

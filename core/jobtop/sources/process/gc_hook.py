@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from jobtop.sources.linux.credentials import Credentials
 
 _LINK = "/memfd:jobtop-gc (deleted)"
+_MAILBOX_LINK = "/memfd:jobtop-mailbox (deleted)"
 _SIZE = 256
 _Count = Annotated[int, Meta(ge=0, le=1 << 62)]
 
@@ -28,6 +29,8 @@ class Advertisement(Struct, frozen=True):
     seconds: Annotated[float, Meta(ge=0)] | None = None  # that the last collection took
     cuda_freed: _Count | None = None  # by it
     deferred: _Count = 0  # requests that came at a bad moment, and must be made again
+    mailbox: _Count | None = None  # the descriptor of a memfd for code to run; older hooks have none
+    runs: _Count = 0  # times that it has looked there
 
 
 class Hook:
@@ -55,6 +58,14 @@ class Hook:
         """
         pipe = f"pipe:[{advert.inode}]"
         return self._reopen(str(advert.trigger), os.O_WRONLY, lambda _, link: link == pipe)
+
+    def open_mailbox(self, advert: Advertisement) -> int:
+        """Open the hook's mailbox. Raises OSError unless it is a memfd that the process's own user made."""
+        return self._reopen(
+            str(advert.mailbox),
+            os.O_RDWR,
+            lambda file, link: stat.S_ISREG(file.st_mode) and link == _MAILBOX_LINK,
+        )
 
     def _reopen(self, number: str, mode: int, fits: Callable[[os.stat_result, str], bool]) -> int:
         # O_PATH pins the file without opening it, so the process cannot swap it after the checks.

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from typing import Any
 
-from jobtop.actions.gc.target_process import TargetProcess
+from jobtop.actions.inject.target_process import TargetProcess
 from jobtop.errors import RefusedError
 from jobtop.sources.linux.credentials import read_credentials
 

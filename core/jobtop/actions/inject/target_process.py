@@ -1,11 +1,11 @@
-"""A fresh reading of the process that is to collect, which each method examines."""
+"""A fresh reading of the process that an action is to run code in."""
 
+import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
-from jobtop.actions.gc.outcome import Method, Target
 from jobtop.background import in_time
 from jobtop.errors import RefusedError
 from jobtop.sample import ProcessId
@@ -20,27 +20,8 @@ MAX_ENVIRONMENT = 6 << 20  # the most that the kernel allows
 T = TypeVar("T")
 
 
-class Answer(NamedTuple):
-    """A process's answer to a request."""
-
-    seconds: float | None = None
-    cuda_freed: int | None = None
-    failure: str | None = None
-
-
-class PendingRequest(NamedTuple):
-    """A request that is under way."""
-
-    poll: Callable[[], Answer | None]
-    late: str  # why there may be no answer yet
-    timeout: float = 5.0  # seconds to wait for the answer
-    settling: float = 0.0  # seconds after it in which memory may begin to fall
-    close: Callable[[], None] = lambda: None
-    unsent: Callable[[], str | None] = lambda: None  # a more exact reason than `late`, if known
-
-
 class TargetProcess:
-    """The process that is to collect.
+    """The process that code is to run in.
 
     Any read may raise ProcessLookupError, FileNotFoundError or PermissionError.
     """
@@ -56,9 +37,6 @@ class TargetProcess:
 
     def __str__(self) -> str:
         return f"{self.name} {self.pid}"
-
-    def target(self, way: Method, how: str, signal: int | None = None, warning: str | None = None) -> Target:
-        return Target(self.id, self.name, way, how, signal, warning)
 
     def check_alive(self) -> None:
         """Raise ProcessLookupError if it has ended.
@@ -118,3 +96,13 @@ class TargetProcess:
         with open(f"{self.folder}/maps", errors="replace") as lines:
             code = (line for line in lines if "x" in line.split(maxsplit=2)[1] and "/" in line)
             return list(dict.fromkeys(line.rpartition("/")[2].rstrip() for line in code))
+
+
+@contextlib.contextmanager
+def refuse_if_denied(process: ProcessId) -> Iterator[None]:
+    try:
+        yield
+    except PermissionError:
+        raise RefusedError(
+            f"jobtop may not look inside pid {process.pid}; run it as that process's user, or as root"
+        ) from None
