@@ -34,7 +34,7 @@ class Warnings:
         for finding in snapshot.findings:
             if finding.kind == "oom-soon" and finding.job and self._is_new(finding.id, 0, now):
                 yield f"warning: {finding.summary}"
-        for name, series in tracker.limits.items():
+        for name, series in sorted(tracker.limits.items(), key=lambda item: item[1].headroom):
             limit = series.limit
             if limit.kind not in FIRST_STAGE:  # a full GPU is normal: its allocator keeps what it once took
                 continue
@@ -42,7 +42,8 @@ class Warnings:
             stages += [LAST_STAGE] * (
                 series.is_near and series.reach >= 1
             )  # a fast rise can leap every stage
-            if [stage for stage in stages if self._is_new(name, stage, now)]:
+            subject = limit.kind if limit.kind == "cgroup" else name  # nested cgroups fill together
+            if [stage for stage in stages if self._is_new(subject, stage, now)]:
                 yield _warning(series, tracker)
 
     def _kills(self, tracker: JobTracker) -> Iterator[str]:

@@ -54,7 +54,7 @@ def test_a_leak_that_its_own_cgroup_will_end_is_no_danger_to_those_above(elsewhe
             host={"memory_available": 8 * GIB - whole},
         )
     forecast = {limit.name: limit.forecast is not None for limit in snapshot.limits}
-    assert forecast == {"/all/job/step": True, "/all/job": True, "/all": reached, "RAM": False}
+    assert forecast == {"/all/job": True, "/all": reached, "RAM": False}
 
 
 def test_the_root_of_a_cgroup_namespace_is_called_the_container():

@@ -24,7 +24,7 @@ def node_line(snapshot: Snapshot, chart: Line | None = None) -> list[Line]:
     node = snapshot.node
     ram = [("RAM ", "muted"), *(chart or []), (used_of(node.memory_used, node.memory_total), "")]
     cpu = "?" if node.cpu_percent is None else f"{node.cpu_percent:.0f}%"
-    shm = [limit for limit in snapshot.limits if limit.kind == "shm"]
+    shm = [limit for limit in snapshot.limits if limit.kind == "shm"][:1]  # containers have more
     return [
         [(clip(printable(snapshot.host), 24), "accent strong")],
         ram,

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from jobtop.analysis.gpus import GpuUse
 from jobtop.analysis.jobs import Grouping
 from jobtop.analysis.jobs.totals import JobCgroups
+from jobtop.analysis.limits.nested import without_repeats
+from jobtop.analysis.limits.shm import ShmLimits
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.cgroup_paths import is_within, lineage
 from jobtop.sample import CgroupSample, ProcessSample, Sample
@@ -31,14 +33,21 @@ class Limits:
     ) -> None:
         self._tree, self._grouping, self._cgroups, self._gpus = tree, grouping, cgroups, gpus
         self._manual = manual
+        self._shm = ShmLimits(tree, grouping)
         self.last: list[BareLimit] = []
         self._rlimited: set[int] = set()
         self._throttles: dict[str, tuple[int, float]] = {}  # by cgroup: the count, and when it last rose
 
     def find(self, sample: Sample, change: Change) -> list[BareLimit]:
-        cgroups = list(self._cgroup_limits(sample))
+        by_path = {cgroup.path: cgroup for cgroup in sample.cgroups}
+        one_job = sample.attached is not None and len(self._grouping.groups) <= 1
+        cgroups = [
+            BareLimit(limit, _in_cgroup(limit.name), kills=by_path[limit.name].limit is not None)
+            for limit in without_repeats(list(self._cgroup_limits(sample, by_path)), by_path, one_job)
+        ]
         self.last = [
             *_host_limits(sample),
+            *(BareLimit(*found) for found in self._shm.find(sample, change)),
             *cgroups,
             *self._slurm_limits(cgroups),
             *self._address_space_limits(change),
@@ -47,8 +56,19 @@ class Limits:
         ]
         return self.last
 
-    def _cgroup_limits(self, sample: Sample) -> Iterator[BareLimit]:
-        by_path = {cgroup.path: cgroup for cgroup in sample.cgroups}
+    def over_any(self, pids: list[int]) -> set[str]:
+        """The names of the limits that can end one of these processes, or one that starts beside them."""
+        processes = [self._tree.processes[pid] for pid in pids]
+        jobs = {self._grouping.job_of[pid] for pid in pids}
+        return {
+            limit.name
+            for limit, covers, _ in self.last
+            if limit.kind in {"host", "gpu"}
+            or limit.name == "/dev/shm"
+            or (limit.job in jobs if limit.job else any(map(covers, processes)))
+        }
+
+    def _cgroup_limits(self, sample: Sample, by_path: dict[str, CgroupSample]) -> Iterator[Limit]:
         self._throttles = {path: seen for path, seen in self._throttles.items() if path in by_path}
         for cgroup in sample.cgroups:
             size = cgroup.high if cgroup.limit is None else cgroup.limit
@@ -60,7 +80,7 @@ class Limits:
             counts_swap = swap > 0
             if cgroup.limit and cgroup.combined_limit:
                 swap = min(swap, max(0, cgroup.combined_limit - size))
-            limit = Limit(
+            yield Limit(
                 "cgroup",
                 cgroup.path,
                 used=None if cgroup.held is None else cgroup.held + (cgroup.swap if counts_swap else 0),
@@ -75,7 +95,6 @@ class Limits:
                 stalled_percent=cgroup.stalled_percent,
                 oom_kills=cgroup.oom_kills,
             )
-            yield BareLimit(limit, _in_cgroup(cgroup.path), kills=cgroup.limit is not None)
 
     def _is_throttled(self, cgroup: CgroupSample, clock: float) -> bool:
         if cgroup.high is None or cgroup.throttles is None:
@@ -144,10 +163,6 @@ def _host_limits(sample: Sample) -> Iterator[BareLimit]:
             oom_kills=host.oom_kills,
         )
         yield BareLimit(limit, _everything)
-    if host.shm_total:
-        yield BareLimit(
-            Limit("shm", "/dev/shm", host.shm_used, host.shm_total, shared=host.shm_used), _everything
-        )
 
 
 def _everything(process: ProcessSample) -> bool:

@@ -26,10 +26,15 @@ class Usage(NamedTuple):
 
 def membership(procfs: Procfs, pid: int, folder: str = "") -> tuple[str | None, str | None]:
     """A process's memory cgroup, and its deepest cgroup in any hierarchy."""
+    return cgroups_of(procfs, pid, folder)[:2]
+
+
+def cgroups_of(procfs: Procfs, pid: int, folder: str = "") -> tuple[str | None, str | None, str | None]:
+    """A process's `membership`, and its cgroup in the hierarchy of pids.max."""
     try:
         return _parse_membership(procfs.read(pid, f"{folder}cgroup"))
     except (ProcessLookupError, PermissionError):
-        return None, None
+        return None, None, None
 
 
 def may_have_been_throttled(procfs: Procfs, pid: int) -> bool:
@@ -53,12 +58,16 @@ def _paths_by_controller(text: bytes) -> dict[str, str]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _parse_membership(text: bytes) -> tuple[str | None, str | None]:
+def _parse_membership(text: bytes) -> tuple[str | None, str | None, str | None]:
     paths = _paths_by_controller(text)
     memory = paths.get("memory", paths.get(""))
     deepest = max([memory or "/", *paths.values()], key=lambda path: len(lineage(path)))
-    # A path with `..` lies outside jobtop's cgroup namespace: it still names a pod, but cannot be read.
-    return None if memory is None or "/../" in f"{memory}/" else memory, deepest
+    return _readable(memory), deepest, _readable(paths.get("pids", paths.get("")))
+
+
+def _readable(path: str | None) -> str | None:
+    """A path with `..` lies outside jobtop's cgroup namespace: it still names a pod, but cannot be read."""
+    return None if path is None or "/../" in f"{path}/" else path
 
 
 class Cgroups:

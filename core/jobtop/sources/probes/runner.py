@@ -13,6 +13,7 @@ from jobtop.sample import GpuReading, ProcessId, ProcessSample, Traces
 from jobtop.sources.linux.descriptors import gpu_holders_among, without_pipe_to_parent
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.probes.shm import Shm
+from jobtop.sources.probes.shm_mounts import ShmMounts
 from jobtop.sources.probes.shm_segments import abandoned_segments
 from jobtop.sources.probes.squeue import Squeue
 from jobtop.sources.probes.thread_idle import resting_threads
@@ -40,6 +41,7 @@ class ProbeRunner:
         self._shm = None if attached else Shm(procfs, config)  # the files are no one tree's
         self._locks: StoppedLocks | None = None
         self._squeue = Squeue()
+        self._shm_mounts = ShmMounts(procfs)
         self._ties = TieReader(procfs)
         self._stall_after = config.stall_after
         self._reads: Background[str, object] = Background()
@@ -81,13 +83,20 @@ class ProbeRunner:
         elif zombies_linger:
             self._probe_parents(processes)
         self._collect(now + WAIT_SECONDS if wait else now)
+        self._read_limits(now, table, WAIT_SECONDS if wait else 0)
         return self._traces
 
     def close(self) -> None:
         self._reads.close()
         self._squeue.close()
+        self._shm_mounts.close()
         if self._shm:
             self._shm.close()
+
+    def _read_limits(self, now: float, table: ProcessTable, wait: float) -> None:
+        mounts = self._shm_mounts.read(now, table.processes, wait)
+        if mounts != self._traces.shm_mounts:
+            self._traces = replace(self._traces, shm_mounts=mounts)
 
     def _probe(self, now: float, processes: Mapping[int, ProcessSample], gpus: GpuReading) -> None:
         if self._shm:

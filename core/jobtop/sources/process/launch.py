@@ -3,14 +3,15 @@
 import contextlib
 import functools
 import os
-import re
 import resource
 import sys
 
 from jobtop.masking import mask, mask_tags
 from jobtop.sample import Launch, ProcessSample
-from jobtop.sources.linux.cgroups import membership
+from jobtop.sources.linux.cgroups import cgroups_of
 from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.linux.rlimits import read_rlimit
+from jobtop.sources.linux.shm_device import shm_device
 from jobtop.sources.process.heap_limit import read_heap_limit
 from jobtop.sources.process.tags import tags_in
 
@@ -19,7 +20,6 @@ READ_PAST_CUT = 2048  # a secret that the cut falls in is known only as a whole
 MAX_ENVIRONMENT = 1 << 17  # environment modules on a cluster reach tens of kilobytes
 
 _MPI_TAGS = frozenset({"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID"})
-_ADDRESS_LIMIT = re.compile(rb"Max address space +(\d+)")
 
 
 def read_launch(procfs: Procfs, process: ProcessSample) -> Launch:
@@ -36,7 +36,7 @@ def read_launch(procfs: Procfs, process: ProcessSample) -> Launch:
         cwd = sys.intern(
             os.readlink(os.fsencode(f"{procfs.root}/{pid}/{folder}cwd")).decode(errors="replace")
         )
-    cgroup, owner_cgroup = membership(procfs, pid, folder)
+    cgroup, owner_cgroup, pids_cgroup = cgroups_of(procfs, pid, folder)
     heap = read_heap_limit(f"{procfs.root}/{pid}/{folder}root", executable, cmdline, environ)
     tags = None if environ is None else mask_tags(tags_in(environ))
     if environ and _is_overwritten(environ):
@@ -47,13 +47,16 @@ def read_launch(procfs: Procfs, process: ProcessSample) -> Launch:
         tags=tags,
         cgroup=cgroup,
         owner_cgroup=owner_cgroup,
-        address_limit=_address_limit(procfs, pid),
+        address_limit=read_rlimit(procfs, pid, resource.RLIMIT_AS)[0],
         oom_adjust=int(procfs.read(pid, "oom_score_adj") or 0),
         own_heap_limit=heap.own,
         heap_size=heap.size,
         sees_parent_limits=heap.sees_parents,
         uses_mpi=_maps_mpi(procfs, pid) if tags and not _MPI_TAGS.isdisjoint(tags) else None,
         cwd=cwd,
+        shm_device=shm_device(procfs, pid, folder),
+        pids_cgroup=pids_cgroup,
+        task_limit=read_rlimit(procfs, pid, resource.RLIMIT_NPROC)[0] if process.uid else None,
     )
 
 
@@ -67,15 +70,6 @@ def _command(cmdline: bytes) -> tuple[str, ...]:
     words = cmdline.rstrip(b"\0").decode(errors="replace").split("\0") if cmdline else ()
     kept = len(cmdline[:MAX_COMMAND].decode(errors="replace"))
     return tuple(map(sys.intern, mask(words, kept)))
-
-
-def _address_limit(procfs: Procfs, pid: int) -> int | None:
-    try:
-        limit = resource.prlimit(pid, resource.RLIMIT_AS)[0]
-    except PermissionError:  # the file is slower, but anyone may read it
-        found = _ADDRESS_LIMIT.search(procfs.read(pid, "limits"))
-        return int(found[1]) if found else None
-    return None if limit == resource.RLIM_INFINITY else limit
 
 
 def _maps_mpi(procfs: Procfs, pid: int) -> bool | None:
