@@ -51,6 +51,9 @@ class Launch(Struct, frozen=True, gc=False, omit_defaults=True):
     sees_parent_limits: bool | None = None  # whether a JVM finds the limit of a parent cgroup on v2
     uses_mpi: bool | None = None  # of a rank of mpirun, which can start any program
     cwd: str | None = None  # its working folder
+    shm_device: int | None = None  # of its /dev/shm, if that is not jobtop's
+    pids_cgroup: str | None = None  # in the hierarchy that has pids.max
+    task_limit: int | None = None  # RLIMIT_NPROC, unless it is root's
 
 
 class Overlap(Struct, frozen=True, gc=False, array_like=True):
@@ -241,6 +244,27 @@ class ShmSegment(Struct, frozen=True, omit_defaults=True):
     key: int = 0  # by which a later process can find it; 0 if it is private
 
 
+class ShmMount(Struct, frozen=True, gc=False):
+    """A /dev/shm other than jobtop's own, such as a container's."""
+
+    device: int
+    used: int
+    total: int
+
+
+class Count(Struct, frozen=True, gc=False, omit_defaults=True):
+    """Descriptors or tasks against a limit: those of a process, or else of a cgroup, or else of a user."""
+
+    used: int
+    limit: int
+    process: ProcessId | None = None  # under RLIMIT_NOFILE
+    cgroup: str | None = None  # under pids.max
+    uid: int | None = None  # under RLIMIT_NPROC
+    hard_limit: int | None = None
+    refused: int | None = None  # the forks and threads that pids.max has refused
+    newest: tuple[tuple[str, int], ...] = ()  # what the highest descriptors are, the commonest first
+
+
 class LockWait(Struct, frozen=True, omit_defaults=True):
     """A process that wants a file lock which a stopped process holds."""
 
@@ -339,6 +363,8 @@ class Traces(Struct, frozen=True, omit_defaults=True):
     shm_segments: tuple[ShmSegment, ...] | None = None
     lock_waits: tuple[LockWait, ...] | None = None
     lost_ties: tuple[LostTies, ...] | None = None  # of the processes that may have been adopted
+    shm_mounts: tuple[ShmMount, ...] | None = None  # the fullest
+    counts: tuple[Count, ...] | None = None  # those that are high or rising
 
 
 class MetadataFile(Struct, frozen=True, omit_defaults=True):

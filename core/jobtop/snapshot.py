@@ -12,7 +12,8 @@ from jobtop.sample import GpuRole, MetadataFile, ProcessId, State
 
 NumberT = TypeVar("NumberT", int, float)
 
-LimitKind = Literal["host", "cgroup", "slurm", "rlimit", "shm", "gpu", "manual"]
+LimitKind = Literal["host", "cgroup", "slurm", "rlimit", "shm", "gpu", "manual", "files", "tasks"]
+TIME_LIMIT = "time"  # stands for a job's time limit in `Job.first_limit`
 JobKind = Literal[
     "slurm", "pod", "container", "clearml", "launch", "run", "service", "tree", "orphans", "system"
 ]
@@ -21,6 +22,7 @@ FindingKind = Literal[
     "orphans",
     "oom-soon",
     "oom-killed",
+    "limit-soon",
     "stuck",
     "idle-gpu",
     "shm-leftovers",
@@ -79,6 +81,8 @@ class Job(Struct, frozen=True):
     oom_seconds: float | None = None
     growth: float | None = None
     folder: str | None = None  # where the process that it is named after runs
+    end_time: float | None = None  # when Slurm's time limit ends it, on the scale of the snapshot's `time`
+    first_limit: str | None = None  # the name of the limit that it will reach first, or "time"
 
 
 class Limit(Struct, frozen=True):
@@ -100,6 +104,16 @@ class Limit(Struct, frozen=True):
     throttled: bool = False  # held back at `high`
     oom_kills: int | None = None  # since the cgroup was made, or the host booted
     stalled_percent: float | None = None
+    repeated_in: tuple[str, ...] = ()  # the cgroups below whose own limits it stands for
+    holder: int | None = None  # of a count: the pid whose limit it is, or that has most of the tasks
+    piling_up: str | None = None  # of a count: what it is made of, such as "sockets"
+    refused: int | None = None  # the forks and threads that pids.max has refused while jobtop watched
+    hard_limit: int | None = None  # of open files: how far the process may raise its own limit
+
+    @property
+    def is_count(self) -> bool:
+        """Whether `used`, `limit` and `growth` count descriptors or tasks, and are not bytes."""
+        return self.kind in {"files", "tasks"}
 
 
 class Gpu(Struct, frozen=True):
@@ -204,6 +218,11 @@ class Details(Struct, frozen=True):
 def is_upper_bound(job: Job) -> bool:
     """Whether the job's `memory` may count a shared page twice."""
     return job.memory_source == "rss" and len(job.pids) > 1
+
+
+def time_left(job: Job, snapshot: Snapshot) -> float | None:
+    """The seconds until the job's time limit ends it, or None if it has none that jobtop knows."""
+    return None if job.end_time is None else max(0.0, job.end_time - snapshot.time)
 
 
 def sum_if_all_known(values: Iterable[NumberT | None]) -> NumberT | None:

@@ -9,6 +9,7 @@ from jobtop.analysis.gpus import GpuUse
 from jobtop.analysis.jobs import Grouping
 from jobtop.analysis.jobs.ranks import Ranks, listed_ranks
 from jobtop.analysis.jobs.totals import JobCgroups, total
+from jobtop.analysis.limits.deadlines import Deadlines
 from jobtop.analysis.limits.discover import Limits
 from jobtop.analysis.limits.forecasts import LimitForecasts
 from jobtop.analysis.oom_kills import OomKills
@@ -32,6 +33,7 @@ class Analyser:
         self._gpus = GpuUse()
         self._limits = Limits(tree, grouping, self._job_cgroups, self._gpus, limit)
         self._forecasts = LimitForecasts(tree, self._gpus)
+        self._deadlines = Deadlines(tree)
         self._oom_kills = OomKills()
         self._rules = [rule(config.findings) for rule in RULES]
         self._processes: dict[int, Process] = {}
@@ -65,12 +67,13 @@ class Analyser:
             stale = set(self._tree.processes)
         changed_jobs |= self._update_processes(stale, change)
         self._update_jobs(changed_jobs, sample, limits)
+        self._deadlines.update(self._jobs, changed_jobs, self._processes, sample, limits)
         self._oom_kills.update(sample)
         self._oom_kills.count_deaths(sample, change)
         self._update_ending(sample)
         snapshot = self._snapshot(sample, change, limits, sample.clock - self._first_clock)
         self._last = sample
-        return _only_user(snapshot, self._user) if self._user else snapshot
+        return _only_user(snapshot, self._user, self._limits) if self._user else snapshot
 
     @property
     def suspects(self) -> set[ProcessId]:
@@ -231,23 +234,28 @@ def _node(host: HostSample, before: HostSample | None) -> Node:
     )
 
 
-def _only_user(snapshot: Snapshot, user: str) -> Snapshot:
+def _only_user(snapshot: Snapshot, user: str, limits: Limits) -> Snapshot:
     """The snapshot narrowed to one user's processes, jobs and findings.
 
-    Limits and GPUs stay, since others' use of them can end this user's jobs too.
+    GPUs and the limits over those processes stay, since others' use of them can end this user's jobs too.
     """
     processes = tuple([process for process in snapshot.processes if process.user == user])
     pids, jobs = {process.pid for process in processes}, {process.job for process in processes}
+    over_them = limits.over_any(list(pids))
+    elsewhere = {f"oom-soon:{limit.name}" for limit in snapshot.limits if limit.name not in over_them}
 
     def theirs(candidates: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(filter(pids.__contains__, candidates))
 
     def concerns_them(finding: Finding) -> bool:
+        if finding.id in elsewhere:
+            return False
         return bool(theirs(finding.pids)) if finding.pids else finding.job is None or finding.job in jobs
 
     return replace(
         snapshot,
         processes=processes,
+        limits=tuple(limit for limit in snapshot.limits if limit.name in over_them),
         jobs=tuple(replace(job, pids=theirs(job.pids)) for job in snapshot.jobs if job.id in jobs),
         findings=tuple(replace(f, pids=theirs(f.pids)) for f in snapshot.findings if concerns_them(f)),
     )

@@ -140,7 +140,8 @@ class JobTracker:
     def _event(self, kill: Kill, clock: float) -> OomEvent:
         logged = kill.logged
         if logged and logged.cgroup:
-            limit = self.limits.get(logged.limit_cgroup or "RAM")
+            outer = (s for s in self.limits.values() if logged.limit_cgroup in s.limit.repeated_in)
+            limit = self.limits.get(logged.limit_cgroup or "RAM") or next(outer, None)
             proven = limit is not None
         else:
             over = [series for series in self.limits.values() if _covers(series, kill.cgroup)]
