@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jobtop.actions import audit
+from jobtop.analysis.jobs.cgroup_names import owner_of
 from jobtop.config import Config
 from jobtop.sample import Sample
 from jobtop.sources.linux.cgroups import Cgroups
@@ -32,6 +33,7 @@ def run_checks(config: Config) -> list[Check]:
     return [
         *_processes(sample, config),
         *_memory(sample),
+        *_containers(sample),
         _gpus(sample),
         *_actions(config),
         _program("squeue", "tells when a Slurm job has ended", "only needed under Slurm"),
@@ -60,8 +62,15 @@ def _processes(sample: Sample, config: Config) -> Iterator[Check]:
 
 
 def _memory(sample: Sample) -> Iterator[Check]:
-    version, limits = Cgroups().version, [cgroup.limit for cgroup in sample.cgroups if cgroup.limit]
-    if version:
+    cgroups, limits = Cgroups(), [cgroup.limit for cgroup in sample.cgroups if cgroup.limit]
+    launches = [process.launch for process in sample.changed if process.launch.owner_cgroup and process.rss]
+    hidden = sum(not (launch.cgroup and cgroups.sees(launch.cgroup)) for launch in launches)
+    if (version := cgroups.version) and hidden:
+        cure = "give this container the node's /sys/fs/cgroup and its cgroup namespace"
+        yield Check(
+            "cgroups", False, f"v{version}; blind to the limits of {counted(hidden, 'process')}: {cure}"
+        )
+    elif version:
         lowest = f", the lowest {format_size(min(limits))}" if limits else ""
         yield Check("cgroups", True, f"v{version}; {counted(len(limits), 'memory limit')} in sight{lowest}")
     else:
@@ -73,6 +82,17 @@ def _memory(sample: Sample) -> Iterator[Check]:
         )
     pressure = sample.host.stalled_percent is not None
     yield Check("thrashing", pressure, "from PSI" if pressure else "the kernel has PSI off")
+
+
+def _containers(sample: Sample) -> Iterator[Check]:
+    owners = {owner_of(process.launch.owner_cgroup) for process in sample.changed}
+    owners.discard(owner_of(sample.own_cgroup))
+    if jobs := {owner.id for owner in owners if owner and owner.kind in ("pod", "container")}:
+        if unnamed := jobs - (sample.traces.containers or {}).keys():
+            why = "their runtime is closed to you, or does not answer"
+            yield Check("containers", False, f"{len(unnamed):,} of {len(jobs):,} have no name: {why}")
+        else:
+            yield Check("containers", True, f"{len(jobs):,} known by name, pods included")
 
 
 def _gpus(sample: Sample) -> Check:

@@ -8,11 +8,13 @@ from typing import NamedTuple, TypeVar, get_args
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from jobtop.analysis.jobs.aliases import without_manager
 from jobtop.snapshot import FindingKind, Job, Limit, Snapshot, sum_if_all_known
 from jobtop.text import printable
 from jobtop.units import MIB
 
-MAX_JOBS = MAX_LIMITS = 100  # with them a node has at most about 700 series
+# A kubelet takes up to 250 pods in practice, and a pod has a limit of its own and one for each container.
+MAX_JOBS, MAX_LIMITS = 250, 500
 MAX_NAME = 64
 TRANSIENT_SIZE, TRANSIENT_SECONDS = 4 * MIB, 30
 _NAMED_FOR_A_PID = ("launch", "run", "tree", "orphans")
@@ -21,14 +23,17 @@ T = TypeVar("T")
 KeyT = TypeVar("KeyT", bound=tuple[str, ...])
 
 
-class JobLabels(NamedTuple):
-    job_id: str  # Prometheus keeps `job` for itself
-    job_kind: str
-    job_name: str
-    user: str
+class OwnerLabels(NamedTuple):
+    """Whose a job is in its scheduler's terms. A series has only those that apply."""
+
+    slurm_job_id: str = ""
+    namespace: str = ""
+    pod: str = ""
 
 
-_OTHER = JobLabels("other", "other", "", "")
+_JOB_LABELS = ("job_id", "job_kind", "job_name", "user", *OwnerLabels._fields)  # `job` is Prometheus's own
+_LIMIT_LABELS = ("kind", "name", "job_id", "user", *OwnerLabels._fields)
+_OTHER = ("other", "other", "", "", *OwnerLabels())
 
 
 class Metrics(Collector):
@@ -42,8 +47,8 @@ class Metrics(Collector):
         yield GaugeMetricFamily(
             "jobtop_sample_timestamp_seconds", "When the machine was last sampled.", snapshot.time
         )
-        yield from _families(JobLabels._fields, _jobs(snapshot), _JOB_METRICS)
-        yield from _families(("kind", "name", "job_id"), _limits(snapshot), _LIMIT_METRICS)
+        yield from _families(_JOB_LABELS, _jobs(snapshot), _JOB_METRICS)
+        yield from _families(_LIMIT_LABELS, _limits(snapshot), _LIMIT_METRICS)
         busy = {(gpu.label,): gpu.utilization / 100 for gpu in snapshot.gpus if gpu.utilization is not None}
         yield _gauge("gpu_utilization_ratio", "The share of time in which a kernel ran.", ("name",), busy)
         found = Counter(finding.kind for finding in snapshot.findings)
@@ -88,7 +93,7 @@ def _jobs(snapshot: Snapshot) -> dict[tuple[str, ...], list[Job]]:
         snapshot.jobs, key=lambda job: (job.oom_seconds is None, -job.memory - (job.gpu_memory or 0))
     ):
         name = "" if job.kind == "orphans" else printable(job.name[:MAX_NAME])
-        labels = JobLabels(_job_id(job), job.kind, name, printable(job.user))
+        labels = (_job_id(job), job.kind, name, printable(job.user), *_owner(job))
         has_own_series = labels in groups or (
             len(groups) < MAX_JOBS and not _is_transient(job, snapshot.clock)
         )
@@ -103,7 +108,16 @@ def _is_transient(job: Job, clock: float) -> bool:
 
 
 def _job_id(job: Job) -> str:
-    return job.id.partition(":")[0] if job.kind in _NAMED_FOR_A_PID else printable(job.id)
+    # The `user` label tells two users' units apart.
+    return job.id.partition(":")[0] if job.kind in _NAMED_FOR_A_PID else printable(without_manager(job.id))
+
+
+def _owner(job: Job) -> OwnerLabels:
+    if job.kind == "slurm":
+        return OwnerLabels(slurm_job_id=printable(job.id.partition(":")[2]))
+    if job.namespace:
+        return OwnerLabels(namespace=printable(job.namespace), pod=printable(job.name))
+    return OwnerLabels()
 
 
 def _limits(snapshot: Snapshot) -> dict[tuple[str, ...], Limit]:
@@ -113,14 +127,15 @@ def _limits(snapshot: Snapshot) -> dict[tuple[str, ...], Limit]:
         seconds = limit.forecast.seconds if limit.forecast else math.inf
         return limit.kind not in ("host", "shm", "gpu"), seconds, -(limit.used or 0) / (limit.limit or 1)
 
-    ids = {job.id: _job_id(job) for job in snapshot.jobs}
+    owners = {job.id: (_job_id(job), printable(job.user), *_owner(job)) for job in snapshot.jobs}
+    nobody = ("", "", *OwnerLabels())
     limits: dict[tuple[str, ...], Limit] = {}
     for limit in sorted(snapshot.limits, key=urgency):
         if len(limits) < MAX_LIMITS:
             name = "RLIMIT_AS" if limit.kind == "rlimit" else printable(limit.name)
             # A GPU passes from job to job, and a new label would break its series each time.
-            job = "" if limit.kind in ("gpu", "rlimit") else ids.get(limit.job or "", "")
-            limits.setdefault((limit.kind, name, job), limit)
+            owner = nobody if limit.kind in ("gpu", "rlimit") else owners.get(limit.job or "", nobody)
+            limits.setdefault((limit.kind, name, *owner), limit)
     return limits
 
 
@@ -139,5 +154,7 @@ def _gauge(
     family = GaugeMetricFamily(f"jobtop_{name}", meaning, labels=labels)
     for key, value in values.items():
         if value is not None:  # unknown is absent, and never 0
-            family.add_metric(key, value)
+            # With `honor_labels`, an empty `pod` would erase the one that Prometheus gives the target.
+            own = zip(labels, key, strict=True)
+            family.add_sample(family.name, {k: v for k, v in own if v or k not in OwnerLabels._fields}, value)
     return family

@@ -34,8 +34,8 @@ def series(snapshot, name):
 
 
 def test_a_job_and_its_limit_have_their_figures():
-    job = {"job_id": "slurm:7", "job_kind": "slurm", "job_name": "train", "user": "ml"}
-    limit = {"kind": "slurm", "name": "slurm:7", "job_id": "slurm:7"}
+    job = {"job_id": "slurm:7", "job_kind": "slurm", "job_name": "train", "user": "ml", "slurm_job_id": "7"}
+    limit = {"kind": "slurm", "name": "slurm:7", "job_id": "slurm:7", "user": "ml", "slurm_job_id": "7"}
     expected = {
         "job_memory_bytes": (job, 3 * GIB),
         "job_memory_limit_bytes": (job, 4 * GIB),
@@ -47,6 +47,28 @@ def test_a_job_and_its_limit_have_their_figures():
         "gpu_utilization_ratio": ({"name": "GPU0"}, 0.97),
     }
     assert {name: series(BUSY, name) for name in expected} == {k: [v] for k, v in expected.items()}
+
+
+def test_a_pod_and_its_limit_carry_its_namespace_and_its_whole_name():
+    name = "bert-" + "x" * 80
+    node = snapshot(
+        process(1, job="pod:1"),
+        process(2, job="pod:2"),
+        jobs={"pod:1": {"kind": "pod", "name": name, "namespace": "nlp"}, "pod:2": {"kind": "pod"}},
+        limits=tuple(Limit("cgroup", f"/pod{n}", 1, 2, job=f"pod:{n}") for n in (1, 2)),
+    )
+    for metric in ("job_memory_bytes", "limit_size_bytes"):
+        owners = {k["job_id"]: (k.get("namespace"), k.get("pod")) for k, _ in series(node, metric)}
+        assert owners == {"pod:1": ("nlp", name), "pod:2": (None, None)}
+
+
+def test_two_users_units_of_one_name_have_one_id_and_two_series():
+    jobs = {
+        f"service:user@{uid}/sweep": {"kind": "service", "name": "sweep", "user": str(uid)} for uid in (7, 8)
+    }
+    node = snapshot(*(process(n, job=job) for n, job in enumerate(jobs)), jobs=jobs)
+    found = {(labels["job_id"], labels["user"]) for labels, _ in series(node, "job_memory_bytes")}
+    assert found == {("service:sweep", "7"), ("service:sweep", "8")}
 
 
 def test_findings_are_counted_and_an_unchecked_kind_is_not_called_zero():

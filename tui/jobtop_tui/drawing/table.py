@@ -154,6 +154,7 @@ def _job_note(job: Job, title_width: int, clock: float, with_age: bool, name_is_
     scheduled = job.kind in ("slurm", "pod", "container", "clearml")
     notes = [
         _folder_end(job.folder) if job.folder and name_is_shared else "",
+        printable(job.namespace or ""),
         printable(job.id) if scheduled or name_is_shared else "",
         f"up {age(job.start_time, clock)}" if with_age else "",
         counted(len(job.pids), "process"),

@@ -20,6 +20,7 @@ class KillPlan(Plan[KillOutcome], frozen=True):
 
     targets: tuple[Target, ...]  # oldest first
     spared: tuple[Remaining, ...] = ()
+    warnings: tuple[str, ...] = ()  # that a supervisor may undo the kill; they are shown first
     notes: tuple[str, ...] = ()
     tree: bool = True
     signal: int = int(SIGTERM)

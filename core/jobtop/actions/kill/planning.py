@@ -10,6 +10,7 @@ from jobtop.actions.kill.memory import gpu_roles
 from jobtop.actions.kill.outcome import ENDING_SIGNALS, Remaining, Target, ZombieError
 from jobtop.actions.kill.protected import MPS, Protections
 from jobtop.actions.kill.schedulers import check_one_job, scheduler_notes
+from jobtop.actions.kill.supervisors import restart_warnings
 from jobtop.background import Background
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import Launch, ProcessId, ProcessSample
@@ -45,9 +46,11 @@ def make_plan(request: KillRequest) -> KillPlan:
         )
         for process in members
     )
+    ends = request.signal in ENDING_SIGNALS
     return KillPlan(
         targets=targets,
         spared=spared_of(tree),
+        warnings=restart_warnings(procfs, members, launches, request.job) if ends else (),
         notes=(*scheduler_notes(request.job, launches.values()), *_notes(procfs, request, tree, targets)),
         tree=request.tree,
         signal=int(request.signal),

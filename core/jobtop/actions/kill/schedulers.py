@@ -18,8 +18,6 @@ def scheduler_notes(job: str | None, launches: Collection[Launch]) -> Iterator[s
     kind, _, name = (job or "").partition(":")
     if kind == "slurm":
         yield _slurm_note(name, [launch.tags for launch in launches if launch.tags])
-    elif kind == "pod":
-        yield f"Kubernetes may start these again. To end the pod with uid {name}: `kubectl delete pod NAME`."
 
 
 def check_one_job(

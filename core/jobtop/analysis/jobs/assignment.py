@@ -12,6 +12,7 @@ from jobtop.analysis.jobs.programs import FIRST_HUMAN_UID, LAUNCHERS, SESSION_RO
 from jobtop.analysis.jobs.reparenting import Reparenting
 from jobtop.analysis.tree import ProcessTree
 from jobtop.sample import ProcessSample, Sample
+from jobtop.shims import shim_of
 from jobtop.snapshot import JobKind
 
 SYSTEM = JobKey("system", "system", name="system")
@@ -79,6 +80,8 @@ class Assigner:
         """The assignment of a process that can lie in a job's cgroup without being part of that job."""
         if program.role == "shared":
             return Assignment(SYSTEM if is_system(process, program) else _tree_of(process), outsider=True)
+        if _is_user_manager(process):
+            return Assignment(SYSTEM)
         if process.pid == self._own_pid and program.role == "wrapper":
             return Assignment(_tree_of(process), outsider=True)
         return self._assignments[parent.pid] if parent and process.name == "jobtop-nvml" else None
@@ -99,7 +102,9 @@ class Assigner:
             return Assignment(JobKey(job, "slurm"), proven=True)
         if parent and self._assignments[parent.pid].proven:
             return self._assignments[parent.pid]
-        if owner and (owner.kind == "service" or owner == self._own_owner):
+        if not owner or owner.kind == "service":
+            owner = self._container(process)
+        elif owner == self._own_owner:
             owner = None
         if program.role in SESSION_ROLES:
             return owner and Assignment(JobKey(*owner))
@@ -115,6 +120,21 @@ class Assigner:
         if above and above.key.kind in _SCHEDULED and (not key or key.kind not in _NAMED):
             return above if above.key.kind in _NAMED or not key else Assignment(key)
         return key and Assignment(key)
+
+    def _container(self, process: ProcessSample) -> Owner | None:
+        """The container of a process whose cgroup names none, as under ctr or under rootless Podman on v1."""
+        if process.pid in self._own_ancestry or not (parent := self._tree.parent(process)):
+            return None
+        cgroups = process.launch.owner_cgroup, parent.launch.owner_cgroup
+        if shim := shim_of(parent.name, parent.launch.command):
+            owner = Owner(shim.job, "container", "")
+            # Anyone can pass for a shim, so one user's never adds to another's container.
+            group = self._groups.get(JobKey(*owner))
+            first = self._tree.parent(self._tree.processes[next(iter(group.pids))]) if group else parent
+            return owner if shim.holds(*cgroups) and parent.uid in (0, first and first.uid) else None
+        above = self._assignments.get(parent.pid)
+        is_inside = above and above.key.kind == "container" and cgroups[0] == cgroups[1]
+        return Owner(above.key.id, "container", "") if above and is_inside else None
 
     def _tagged(self, process: ProcessSample, parent: ProcessSample | None, kind: JobKind) -> JobKey | None:
         if not (job := tagged_job(process, kind)):
@@ -243,6 +263,14 @@ class Assigner:
             return None
         key = self._assignments[leader.pid].key
         return key if key.kind in {"tree", "launch"} else None
+
+
+def _is_user_manager(process: ProcessSample) -> bool:
+    """Whether it is the systemd that a login starts, or the helper that holds its PAM session open."""
+    cgroup = process.launch.owner_cgroup or ""
+    return process.name in {"systemd", "(sd-pam)"} and cgroup.endswith(
+        f"/user@{process.uid}.service/init.scope"
+    )
 
 
 def _tree_of(process: ProcessSample) -> JobKey:

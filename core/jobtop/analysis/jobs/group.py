@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from jobtop.sample import Container
 from jobtop.snapshot import JobKind
 
 
@@ -29,3 +30,4 @@ class Group:
     pids: dict[int, None] = field(default_factory=dict)
     user_proven: bool = False  # its user is known from more than a tag
     folder: str | None = None
+    container: Container | None = None  # its runtime's name for it

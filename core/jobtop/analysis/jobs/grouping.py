@@ -12,7 +12,7 @@ from jobtop.analysis.jobs.orphan_verdicts import OrphanClassifier
 from jobtop.analysis.jobs.programs import LAUNCHERS, SESSION_ROLES, Program, program_of
 from jobtop.analysis.jobs.reparenting import Reparenting
 from jobtop.analysis.tree import Change, ProcessTree
-from jobtop.sample import ProcessSample, Sample
+from jobtop.sample import Container, ProcessSample, Sample
 
 _JOB_STARTERS = SESSION_ROLES | LAUNCHERS
 
@@ -39,6 +39,7 @@ class Grouping:
         self._names = Names(tree, self.programs, self.groups)
         self._revisited: dict[str, list[ProcessSample]] = {}  # by job
         self._own_pid: int | None = None
+        self._containers: dict[str, Container] | None = None
         self._moved: set[int] = set()
         self._changed_jobs: set[str] = set()
 
@@ -69,8 +70,18 @@ class Grouping:
         if stale or joined:
             self._assigner.update(sample)
             self._assign_all(stale.keys() | joined)
+        self._name_containers(sample.traces.containers)
         self._changed_jobs |= self._names.update(self._changed_jobs.union(self._revisited), self._revisited)
         return self._moved, self._changed_jobs
+
+    def _name_containers(self, names: dict[str, Container] | None) -> None:
+        """Give containers and pods their names. One keeps its name while it lasts."""
+        jobs = self._changed_jobs if names is self._containers else self.groups
+        self._containers = names
+        for job in names.keys() & jobs if names else ():
+            if names and (group := self.groups.get(job)) and group.container != names[job]:
+                group.container = names[job]
+                self._changed_jobs.add(job)
 
     def _assign_all(self, pids: set[int]) -> None:
         """Assign the processes oldest first, so that a parent has its job before its children need it."""

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from jobtop.analysis.jobs.aliases import without_manager
 from jobtop.analysis.jobs.env_tags import tag
 from jobtop.analysis.jobs.group import Group
 from jobtop.analysis.jobs.programs import Program, script_of
@@ -152,8 +153,10 @@ class Names:
 
 def _given_name(group: Group, members: list[ProcessSample]) -> str | None:
     """The name that a job has whatever it runs."""
+    if group.container:
+        return group.container.name
     if group.kind == "service":
-        return group.key.id.partition(":")[2]
+        return without_manager(group.key.id).partition(":")[2]
     if group.kind == "slurm":
         given = (tag(process, "SLURM_JOB_NAME") for process in members)
         return next((name for name in given if name and name not in _UNNAMED), None)

@@ -95,4 +95,5 @@ def total(
         oom_seconds=min(forecasts, default=None),
         growth=sum(process.growth or 0 for process in rising) or None,
         folder=group.folder,
+        namespace=group.container.namespace if group.container else None,
     )

@@ -37,7 +37,7 @@ def grouped(*processes, **fields):
         ("/slurm_node1/uid_1000/job_7/step_0/task_1", "slurm:7"),
         ("/system.slice/node1_slurmstepd.scope/job_7/step_batch/user/task_0", "slurm:7"),
         ("/system.slice/vllm.service", "service:vllm"),
-        ("/user.slice/user@1000.service/app.slice/train@2.service/payload", "service:train@2"),
+        ("/user.slice/user@1000.service/app.slice/train@2.service/payload", "service:user@1000/train@2"),
         ("/user.slice/user@1000.service/app.slice/tmux-spawn-1.scope", None),
         ("/system.slice/ssh.service", None),
         ("/user.slice/user-1000.slice/session-3.scope", None),

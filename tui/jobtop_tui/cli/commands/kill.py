@@ -122,7 +122,7 @@ def _job(feed: MachineFeed, given: str) -> tuple[tuple[ProcessId, ...], str]:
     if given == "system":
         raise feed.refuse(KillRequest.action, "`system` is the node's own services, and has no kill")
     snapshot = feed.settled()
-    job = find_job(snapshot, given)
+    job = find_job(snapshot, given, feed.caller)
     pids = set(job.pids)
     return tuple(process.id for process in snapshot.processes if process.pid in pids), job.id
 
@@ -159,6 +159,7 @@ def _orphans(feed: MachineFeed, options: Options, all_users: bool, as_json: bool
 
 
 def _describe(plan: KillPlan) -> Iterator[str]:
+    yield from plan.warnings
     targets = counted(len(plan.targets), "process")
     yield f"SIGTERM to {targets}{f' of {plan.job}' if plan.job else ''}, and SIGKILL after {plan.grace:g}s:"
     width = max(len("USER"), *(len(target.user) for target in plan.targets))
@@ -183,7 +184,7 @@ def _finish(plan: KillPlan, outcome: KillOutcome, *, as_json: bool, dry_run: boo
                 "reasons": {str(left.pid): left.reason for left in (*outcome.survivors, *outcome.spared)},
                 "freed": outcome.freed,
                 "gpu_freed": outcome.gpu_freed,
-                "notes": plan.notes,
+                "notes": (*plan.warnings, *plan.notes),
             }
         )
     elif dry_run:

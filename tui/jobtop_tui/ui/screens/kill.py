@@ -111,6 +111,7 @@ def _plan_lines(plan: KillPlan, width: int) -> list[Line]:
     what = f"{signal_name(plan.signal)} to {counted(len(plan.targets), 'process')}"
     then = f", then SIGKILL to any left after {format_duration(plan.grace)}" if plan.signal == SIGTERM else ""
     return [
+        *(line for warning in plan.warnings for line in inset(warning, width, "warn strong")),
         *inset(f"{what}{then}.", width, "strong"),
         *(line for note in plan.notes for line in inset(note, width, "warn")),
         [],
