@@ -281,6 +281,13 @@ class SlurmJob(Struct, frozen=True, omit_defaults=True):
     end_time: float | None = None  # when its time runs out, by the wall clock
 
 
+class Container(Struct, frozen=True, omit_defaults=True):
+    """The name of a container or a pod, as its runtime gives it."""
+
+    name: str
+    namespace: str | None = None  # a pod's
+
+
 class RestingThread(Struct, frozen=True, gc=False, array_like=True):
     """A sleeping thread, and when it last ran. It dates a stall that began before jobtop did."""
 
@@ -365,6 +372,7 @@ class Traces(Struct, frozen=True, omit_defaults=True):
     lost_ties: tuple[LostTies, ...] | None = None  # of the processes that may have been adopted
     shm_mounts: tuple[ShmMount, ...] | None = None  # the fullest
     counts: tuple[Count, ...] | None = None  # those that are high or rising
+    containers: dict[str, Container] | None = None  # by job id
 
 
 class MetadataFile(Struct, frozen=True, omit_defaults=True):

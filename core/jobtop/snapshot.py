@@ -83,6 +83,7 @@ class Job(Struct, frozen=True):
     folder: str | None = None  # where the process that it is named after runs
     end_time: float | None = None  # when Slurm's time limit ends it, on the scale of the snapshot's `time`
     first_limit: str | None = None  # the name of the limit that it will reach first, or "time"
+    namespace: str | None = None  # of a pod whose `name` is the one that Kubernetes gave it
 
 
 class Limit(Struct, frozen=True):

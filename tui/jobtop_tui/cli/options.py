@@ -121,8 +121,11 @@ class AmbiguousJobError(BadInputError):
     """Several jobs have the name that a user gave."""
 
 
-def find_job(snapshot: "Snapshot", given: str) -> "Job":
+def find_job(snapshot: "Snapshot", given: str, caller: Callable[[], str] | None = None) -> "Job":
     """Find a job by its id, by its scheduler's own id, or by a name that no other job has."""
+    from jobtop.analysis.jobs.aliases import called
+    from jobtop.sources.linux.users import user_name
+
     given = given.strip()
     for job in snapshot.jobs:
         if job.id in (given, f"slurm:{given}", f"pbs:{given}"):
@@ -130,7 +133,7 @@ def find_job(snapshot: "Snapshot", given: str) -> "Job":
     # Anyone can choose a name, and an epilog that gives the id of a job that has gone must find nothing.
     is_id = re.fullmatch(r"[\d_+]+|[a-z]+:[^:\s]\S*", given)
     jobs = [job for job in snapshot.jobs if job.kind != "system"]
-    named = [] if is_id else [job for job in jobs if job.name == given]
+    named = called(jobs, given, not is_id, caller or partial(user_name, os.getuid()))
     if len(named) == 1:
         return named[0]
     if named:

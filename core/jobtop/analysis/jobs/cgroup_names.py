@@ -9,7 +9,9 @@ from jobtop.snapshot import JobKind
 _SLURM = re.compile(r"/(?:slurm[^/]*/uid_\d+|[^/]*slurmstepd\.scope)/job_(\d+)(?:/|$)")
 _PBS = re.compile(r"/(?:pbs\w*\.service/job(?:id|s)|pbspro|torque)/(\d[\w.\[\]-]*)(?:/|$)")
 _POD = re.compile(r"[/-]pod([0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12})[^/]*(?:/[^/]+)?")
-_CONTAINER = re.compile(r"/(docker[-/]|libpod-)([0-9a-f]{12})[0-9a-f]{52}")
+_CONTAINER = re.compile(r"/(docker|libpod|nerdctl)(?:-payload-|[-/])([0-9a-f]{12})[0-9a-f]{52}")
+_RUNTIMES = {"docker": "docker", "libpod": "podman", "nerdctl": "containerd"}
+_MANAGER = re.compile(r"/(user@\d+)\.service/")
 _SERVICE = re.compile(r".*/([^/]+)\.service(?:/(?!.*\.scope)|$)")
 # Whatever people start through one of these lies in its cgroup.
 _LOGIN_SERVICES = re.compile(
@@ -38,7 +40,7 @@ def owner_of(cgroup: str | None) -> Owner | None:
     if pbs := _PBS.search(path):
         return Owner(f"pbs:{pbs[1]}", "tree", "")
     found = {
-        match.end(): Owner(f"{'podman' if match[1] == 'libpod-' else 'docker'}:{match[2]}", "container", "")
+        match.end(): Owner(f"{_RUNTIMES[match[1]]}:{match[2]}", "container", "")
         for match in _CONTAINER.finditer(path)
     }
     # A pod's match takes in the container below it, and so ends later.
@@ -48,7 +50,8 @@ def owner_of(cgroup: str | None) -> Owner | None:
     if (service := _SERVICE.match(path)) and not _LOGIN_SERVICES.match(service[1]):
         # A scheduler gives each of its jobs a numbered cgroup below its own.
         below = path[service.end() :]
+        name = f"{manager[1]}/{service[1]}" if (manager := _MANAGER.search(path)) else service[1]
         if any(map(str.isdigit, below)):
-            return Owner(f"service:{service[1]}/{below}", "service", path)
-        return Owner(f"service:{service[1]}", "service", path[: service.end(1)])
+            return Owner(f"service:{name}/{below}", "service", path)
+        return Owner(f"service:{name}", "service", path[: service.end(1)])
     return None

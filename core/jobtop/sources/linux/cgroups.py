@@ -8,7 +8,7 @@ from typing import NamedTuple
 from jobtop.cgroup_paths import is_within, lineage
 from jobtop.sample import CgroupSample
 from jobtop.sources.linux.host import lazily_freed, stalled_percent
-from jobtop.sources.linux.mounts import read_mounts
+from jobtop.sources.linux.mounts import mounts_of_init, read_mounts
 from jobtop.sources.linux.procfs import UNLIMITED, Procfs, read_file
 
 QUIET_SECONDS = 3  # between reads of a cgroup in which nothing ran; its figures lag by up to 2 s
@@ -115,6 +115,10 @@ class Cgroups:
         now, peak = (_number(f"{folder}/memory.{name}") for name in names)
         return Usage(now, peak) if now is not None and peak else None
 
+    def sees(self, path: str) -> bool:
+        """Whether a cgroup lies in the part of the hierarchy that is mounted."""
+        return self._mount is not None and self._root in lineage(path)
+
     def _folder(self, path: str) -> str | None:
         if self._mount is None or self._root not in lineage(path):
             return None
@@ -197,7 +201,7 @@ def _find_mount(proc: str) -> tuple[bool, str, str | None]:
     """Whether the memory controller is on v1, the cgroup at its mount point, and that mount point."""
     mounts = [
         (mount.kind == "cgroup", mount.root, mount.point)
-        for mount in read_mounts(proc)
+        for mount in [*read_mounts(proc), *mounts_of_init(proc)]
         if mount.kind == "cgroup2" or (mount.kind == "cgroup" and "memory" in mount.options)
     ]
     # On a hybrid host v1 has the controller. Of several mounts, take the one that shows the most.

@@ -12,6 +12,7 @@ from jobtop.config.findings import FindingsConfig
 from jobtop.sample import GpuReading, ProcessId, ProcessSample, Traces
 from jobtop.sources.linux.descriptors import gpu_holders_among, without_pipe_to_parent
 from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.probes.containers import ContainerNames
 from jobtop.sources.probes.shm import Shm
 from jobtop.sources.probes.shm_mounts import ShmMounts
 from jobtop.sources.probes.shm_segments import abandoned_segments
@@ -43,6 +44,7 @@ class ProbeRunner:
         self._squeue = Squeue()
         self._shm_mounts = ShmMounts(procfs)
         self._ties = TieReader(procfs)
+        self._containers = ContainerNames(procfs)
         self._stall_after = config.stall_after
         self._reads: Background[str, object] = Background()
         self._unanswered: set[str] = set()
@@ -84,12 +86,15 @@ class ProbeRunner:
             self._probe_parents(processes)
         self._collect(now + WAIT_SECONDS if wait else now)
         self._read_limits(now, table, WAIT_SECONDS if wait else 0)
+        if (containers := self._containers.read(now, table, wait)) is not self._traces.containers:
+            self._traces = replace(self._traces, containers=containers)
         return self._traces
 
     def close(self) -> None:
         self._reads.close()
         self._squeue.close()
         self._shm_mounts.close()
+        self._containers.close()
         if self._shm:
             self._shm.close()
 
