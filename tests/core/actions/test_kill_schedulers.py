@@ -7,7 +7,9 @@ import sys
 
 import pytest
 
+from jobtop.actions.kill.batch_advice import cancel_advice
 from jobtop.errors import RefusedError
+from jobtop.sample import Launch
 from jobtop.sources.probes.squeue import Squeue
 from tests.support.killing import plan_kill
 from tests.support.needs import RIGS, needs_program, needs_root
@@ -40,11 +42,31 @@ def squeue(tmp_path, monkeypatch):
     ],
 )
 def test_scancel_is_advised_only_in_a_form_that_ends_one_job(spawn, squeue, tags, command):
-    squeue("echo 7 6_1")
+    squeue("echo 7 RUNNING NONE 6_1")
     job = spawn.command("/bin/sh", "-c", "echo; read x", env=tags)
     job.stdout.readline()
     advised = re.findall(r"`(scancel .*?)`", " ".join(plan_kill(job.pid, job="slurm:7").notes))
     assert advised == ([command] if command else [])
+
+
+@pytest.mark.parametrize(
+    ("job", "tags", "command"),
+    [
+        (
+            "slurm:5_3",
+            {"SLURM_JOB_ID": "5", "SLURM_ARRAY_JOB_ID": "5", "SLURM_ARRAY_TASK_ID": "3"},
+            "scancel 5_3",
+        ),
+        ("pbs:7[2].head", {"PBS_JOBID": "7[2].head"}, "qdel '7[2].head'"),
+        ("pbs:7.1", {}, None),
+        ("lsf:7", {"LSB_JOBID": "7", "LSB_JOBINDEX": "0"}, "bkill 7"),
+        ("lsf:7[2]", {"LSB_JOBID": "7", "LSB_JOBINDEX": "2"}, "bkill '7[2]'"),
+        ("lsf:7", {"LSB_JOBID": "7", "LSB_JOBINDEX": "2"}, None),
+    ],
+)
+def test_each_scheduler_has_its_own_command(job, tags, command):
+    note = cancel_advice(*job.split(":"), [Launch(tags=tags)])
+    assert re.findall(r"`(\w+ [0-9'].*?)`", note) == ([command] if command else [])
 
 
 def test_slurm_is_asked_about_this_cluster(squeue, monkeypatch):
@@ -84,7 +106,7 @@ def test_what_a_daemon_starts_for_people_is_no_part_of_it_and_its_own_workers_ar
         started(14, daemon, "bash job.sh", tags={"LSB_JOBID": "4"}, **ROOT, **unit),
         started(15, daemon, "/opt/queued", forked=True, stack=10, **BOB, **unit),
         started(16, 1, "python left.py", **BOB, **unit),
-    ) == {"service:queue": [10, 15], "tree:11": [11, 12], "tree:13": [13], "tree:14": [14], "tree:16": [16]}
+    ) == {"service:queue": [10, 15], "tree:11": [11, 12], "tree:13": [13], "lsf:4": [14], "tree:16": [16]}
 
 
 def test_a_service_with_jobs_below_it_is_refused(spawn):

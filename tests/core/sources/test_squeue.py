@@ -62,3 +62,27 @@ def test_an_epilog_knows_that_its_job_has_ended_without_asking(squeue, monkeypat
 def test_only_exact_names_are_kept_from_an_environment():
     environ = b"CLEARML_API_SECRET_KEY=s\0CLEARML_TASK_ID=t\0MY_SLURM_JOB_ID=1\0SLURM_JOB_ID_OLD=2\0"
     assert tags_in(environ) == {"CLEARML_TASK_ID": "t"}
+
+
+def test_one_question_names_one_job_and_covers_an_array(squeue, tmp_path):
+    asker = squeue(
+        f'echo "$5" >>{tmp_path}/asked; case $5 in *=5) echo 7 RUNNING 1 5_1; echo 8 RUNNING 1 5_2;; '
+        "*=9) echo 9 RUNNING 1 9;; esac"
+    )
+    tags = {"SLURM_ARRAY_JOB_ID": "5", "SLURMD_NODENAME": "n1"}
+    tasks = [started(10 + job, 1, "a", tags=tags | {"SLURM_JOB_ID": str(job)}) for job in (7, 8, 9)]
+    answers = asker.query(HOUR, tasks)()
+    assert {job: answer.shown_id for job, answer in answers.items()} == {"7": "5_1", "8": "5_2", "9": "9"}
+    assert (tmp_path / "asked").read_text().split() == ["--jobs=5", "--jobs=9"]
+
+
+def test_many_jobs_are_asked_about_a_few_at_a_time(squeue):
+    asker = squeue('echo "${5#*=}" RUNNING NONE')
+    steps = [started(job, 1, f"slurmstepd: [{job}.batch]", uid=0) for job in range(10, 30)]
+    assert [len(asker.query(HOUR + minutes * MINUTE, steps)()) for minutes in (0, 2)] == [16, 20]
+    assert not asker.query(HOUR + 4 * MINUTE, steps)
+
+
+def test_a_task_prolog_does_not_keep_jobtop_from_asking(squeue, monkeypatch):
+    monkeypatch.setenv("SLURM_SCRIPT_CONTEXT", "prolog_task")
+    assert squeue("echo 7 RUNNING NONE").query(HOUR, [TASK])() == {"7": SlurmJob(False)}

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from jobtop import config
 from jobtop.background import within
-from jobtop.errors import BadInputError
+from jobtop.errors import BadInputError, RefusedError
 from jobtop.sources.linux.environment import own_environment
 from jobtop_tui.cli.param_types import LIMIT, PATH, PID, SECONDS, GivenPid
 
@@ -121,21 +121,40 @@ class AmbiguousJobError(BadInputError):
     """Several jobs have the name that a user gave."""
 
 
-def find_job(snapshot: "Snapshot", given: str, caller: Callable[[], str] | None = None) -> "Job":
-    """Find a job by its id, by its scheduler's own id, or by a name that no other job has."""
+def _is_users_name(job: "Job", given: str) -> bool:
+    """Whether `given` is a name that any user could have chosen, and not one that is unique on the node."""
+    if job.id.startswith("podman:"):
+        return not given.removeprefix("podman:").startswith(job.id.removeprefix("podman:"))
+    return job.id.startswith("service:user@") or job.kind not in {"pod", "container", "service"}
+
+
+def find_job(
+    snapshot: "Snapshot", given: str, caller: Callable[[], str] | None = None, *, own_only: bool = False
+) -> "Job":
+    """Find a job by its id, by its scheduler's own id, or by a name that no other job has.
+
+    A command that acts on the job gives `own_only`, and then a name that another user chose is refused.
+    """
     from jobtop.analysis.jobs.aliases import called
     from jobtop.sources.linux.users import user_name
 
+    caller = caller or partial(user_name, os.getuid())
     given = given.strip()
-    for job in snapshot.jobs:
-        if job.id in (given, f"slurm:{given}", f"pbs:{given}"):
-            return job
+    ids = {given, f"slurm:{given}", f"pbs:{given}", f"lsf:{given}"}
+    by_id = [job for job in snapshot.jobs if job.id in ids]
+    if len(by_id := by_id or [job for job in snapshot.jobs if not ids.isdisjoint(job.aliases)]) == 1:
+        return by_id[0]
     # Anyone can choose a name, and an epilog that gives the id of a job that has gone must find nothing.
-    is_id = re.fullmatch(r"[\d_+]+|[a-z]+:[^:\s]\S*", given)
+    is_id = re.fullmatch(r"[\d_+]+(\[\d*\]\S*)?|[a-z]+:[^:\s]\S*", given)
     jobs = [job for job in snapshot.jobs if job.kind != "system"]
-    named = called(jobs, given, not is_id, caller or partial(user_name, os.getuid()))
+    named = by_id or called(jobs, given, not is_id, caller)
     if len(named) == 1:
-        return named[0]
+        [job] = named
+        if own_only and _is_users_name(job, given) and job.user != caller():
+            raise RefusedError(
+                f"the job named {given!r} belongs to {job.user}; if you mean it, give its id, {job.id}"
+            )
+        return job
     if named:
         which = ", ".join(
             f"{job.id} ({job.user}{f' in {job.folder}' if job.folder else ''})" for job in named

@@ -1,6 +1,7 @@
 """The processes that jobtop never signals, whatever it is asked."""
 
 import os
+import re
 import sys
 
 from jobtop.sample import ProcessSample
@@ -11,6 +12,7 @@ _SHARED = {
     "slurmstepd": "is Slurm's own, and ends by itself with its job",
     MPS: "is NVIDIA's MPS, which other jobs may share",
 }
+_EXTERN_TITLE = re.compile(rb"slurmstepd: \[\d+\.extern")
 HELPER = (sys.executable, "-I", "-S")  # how jobtop starts a helper of its own
 
 
@@ -32,7 +34,20 @@ class Protections:
             return "is an ancestor of this jobtop"
         if self._is_helper(process):
             return "is a helper of this jobtop"
-        return _SHARED.get(process.name)
+        return _SHARED.get("slurmstepd" if self._holds_extern_step(process) else process.name)
+
+    def _holds_extern_step(self, process: ProcessSample) -> bool:
+        """Whether it is the `sleep` with which slurmstepd keeps a job's extern step open."""
+        if process.name != "sleep":
+            return False
+        try:
+            title = self._procfs.read(process.ppid, "cmdline") if self._is_step(process.ppid) else b""
+        except (ProcessLookupError, PermissionError):
+            return False
+        return bool(_EXTERN_TITLE.match(title))
+
+    def _is_step(self, pid: int) -> bool:
+        return self._procfs.stat(pid).name == "slurmstepd"
 
     def _is_helper(self, process: ProcessSample) -> bool:
         """Whether jobtop started it as a helper. The job of `jobtop run` is a child too, and is not one."""

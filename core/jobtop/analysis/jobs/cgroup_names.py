@@ -1,4 +1,4 @@
-"""Reads the Slurm or PBS job, pod, container or service from a cgroup's path."""
+"""Reads the Slurm, PBS or LSF job, pod, container or service from a cgroup's path."""
 
 import functools
 import re
@@ -7,6 +7,8 @@ from typing import NamedTuple
 from jobtop.snapshot import JobKind
 
 _SLURM = re.compile(r"/(?:slurm[^/]*/uid_\d+|[^/]*slurmstepd\.scope)/job_(\d+)(?:/|$)")
+_SLUID = re.compile(r"slurmstepd\.scope/(s[0-9A-Z]{13})(?:/|$)")  # from Slurm 26.05 on
+_LSF = re.compile(r"/lsf/[^/]+/job\.(\d+(?:\[\d+\])?)(?:\.[^/]*)?(?=/|$)")
 _PBS = re.compile(r"/(?:pbs\w*\.service/job(?:id|s)|pbspro|torque)/(\d[\w.\[\]-]*)(?:/|$)")
 _POD = re.compile(r"[/-]pod([0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12})[^/]*(?:/[^/]+)?")
 _CONTAINER = re.compile(r"/(docker|libpod|nerdctl)(?:-payload-|[-/])([0-9a-f]{12})[0-9a-f]{52}")
@@ -35,10 +37,13 @@ def owner_of(cgroup: str | None) -> Owner | None:
     Where they nest, as pods do in a container that plays a node, it is the innermost.
     """
     path = cgroup or ""
-    if slurm := _SLURM.search(path):
+    if slurm := _SLURM.search(path) or _SLUID.search(path):
         return Owner(f"slurm:{slurm[1]}", "slurm", "")
     if pbs := _PBS.search(path):
-        return Owner(f"pbs:{pbs[1]}", "tree", "")
+        return Owner(f"pbs:{pbs[1]}", "pbs", "")
+    if lsf := _LSF.search(path):
+        # The elements of an array share a number, and only their folders are sure to differ.
+        return Owner(f"lsf:{lsf[1]}", "lsf", lsf[0])
     found = {
         match.end(): Owner(f"{_RUNTIMES[match[1]]}:{match[2]}", "container", "")
         for match in _CONTAINER.finditer(path)

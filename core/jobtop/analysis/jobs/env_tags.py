@@ -9,10 +9,18 @@ from typing import Literal, NamedTuple
 
 from jobtop.analysis.jobs.programs import LAUNCHERS, program_of
 from jobtop.sample import ProcessSample
+from jobtop.slurm import TASK_CONTEXTS, job_served_by
 
-_ID = re.compile(r"[\w.-]+", re.ASCII)
-_STEP_TITLE = re.compile(r"slurmstepd: \[(\d+)\.")
-_JOB_TAGS = {"slurm": "SLURM_JOB_ID", "clearml": "CLEARML_TASK_ID", "run": "JOBTOP_RUN"}
+NAME_TAGS = {"slurm": "SLURM_JOB_NAME", "pbs": "PBS_JOBNAME", "lsf": "LSB_JOBNAME"}
+
+_ID = re.compile(r"[\w.-]+(\[\d+\][\w.-]*)?", re.ASCII)
+_JOB_TAGS = {
+    "slurm": "SLURM_JOB_ID",
+    "pbs": "PBS_JOBID",
+    "lsf": "LSB_JOBID",
+    "clearml": "CLEARML_TASK_ID",
+    "run": "JOBTOP_RUN",
+}
 _COUNT = re.compile(r"\d{1,9}", re.ASCII)
 _RANK_TAGS = frozenset(
     {
@@ -48,23 +56,24 @@ def tag(process: ProcessSample, name: str) -> str:
 def tagged_job(process: ProcessSample, kind: str) -> str | None:
     """The id of the job of this kind that its tags name."""
     value = tag(process, _JOB_TAGS[kind])
-    if not _ID.fullmatch(value) or (kind == "slurm" and tag(process, "SLURM_SCRIPT_CONTEXT")):
+    if value and kind == "lsf" and (index := tag(process, "LSB_JOBINDEX")) not in {"", "0"}:
+        value += f"[{index}]"
+    if not _ID.fullmatch(value) or (
+        kind == "slurm" and tag(process, "SLURM_SCRIPT_CONTEXT") not in TASK_CONTEXTS
+    ):
         return None
     return f"{kind}:{value}"
 
 
 def batch_job(process: ProcessSample) -> str | None:
     """The id of the PBS or LSF job that its tags name."""
-    values = (("pbs", tag(process, "PBS_JOBID")), ("lsf", tag(process, "LSB_JOBID")))
-    return next((f"{scheduler}:{value}" for scheduler, value in values if value), None)
+    return tagged_job(process, "pbs") or tagged_job(process, "lsf")
 
 
 def stepped_job(process: ProcessSample) -> str | None:
-    """The job that a slurmstepd serves. Anyone can take its title, so only root's counts."""
-    if process.name != "slurmstepd" or process.uid or not process.launch.command:
-        return None
-    title = _STEP_TITLE.match(" ".join(process.launch.command))
-    return title and f"slurm:{title[1]}"
+    """The job that a slurmstepd serves."""
+    number = job_served_by(process)
+    return number and f"slurm:{number}"
 
 
 def rank_of(process: ProcessSample) -> Rank | None:

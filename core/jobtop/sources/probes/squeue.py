@@ -1,35 +1,38 @@
-"""Asks Slurm whether the jobs that processes here name are still running. Thousands of nodes may ask."""
+"""Asks Slurm for the ids and states of the jobs that are on this node. Thousands of nodes may ask.
+
+Each question names one job or array, since for a list squeue fetches the whole queue.
+"""
 
 import functools
 import os
 import random
 import re
-import shutil
-import subprocess
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from jobtop.sample import ProcessSample, SlurmJob
+from jobtop.slurm import job_served_by
+from jobtop.sources.probes.slurm_commands import SlurmCommands, script_context
 
-MIN_GAP_SECONDS = 30  # between queries, even after a job has come or gone
-ROUTINE_SECONDS = 10 * 60  # while nothing here changes, only a job's time limit can
+MIN_GAP_SECONDS = 30  # between rounds of questions, even after a job has come or gone
+ROUTINE_SECONDS = 10 * 60  # while a job runs here, only its time limit can change
 TIMEOUT_SECONDS = 20
 SHOWN_ID_SECONDS = 3  # a person is waiting for a plan
-MAX_JOBS = 500
+MAX_QUESTIONS = 16  # in one round
 
 # In any other state the job runs, or will run again under the same id.
 _ENDED = re.compile("BOOT_FAIL|CANCELLED|COMPLET|DEADLINE|FAILED|NODE_FAIL|OUT_OF_MEMORY|PREEMPTED|TIMEOUT")
-_ROW = re.compile(r" *[0-9]+ +[A-Z_]+ +\S+ *")
-_ID_ROW = re.compile(r" *[0-9]+ +[0-9]\S* *")
+_ROW = re.compile(r" *([0-9]+) +([A-Z_]+) +(\S+)(?: +([0-9]\S*))? *")
+_ONE_JOB = re.compile(r"[0-9]+([_+][0-9]+)?")
 
 
 class Squeue:
     def __init__(self) -> None:
-        # Slurm's manual warns against calling it from a prolog or an epilog, which is told what it needs.
-        self._context = os.environ.get("SLURM_SCRIPT_CONTEXT")
-        self._asked_about: tuple[set[str], set[int]] = set(), set()
-        self._earliest = self._routine = 0.0
+        self._context = script_context()
+        self._commands = SlurmCommands()
+        self._earliest = 0.0
+        self._routine = ROUTINE_SECONDS * random.uniform(1, 2)
         self._answers: dict[str, SlurmJob] = {}
-        self._running: subprocess.Popen[str] | None = None
+        self._answered: dict[str, float] = {}  # when each job was last reported
 
     def query(
         self, now: float, processes: Iterable[ProcessSample]
@@ -37,86 +40,90 @@ class Squeue:
         """A blocking call that asks Slurm, or None if none is due."""
         if self._context:
             return self._in_script
-        jobs, steps = set(), set()
-        for process in processes:
-            if process.launch.tags and "SLURMD_NODENAME" in process.launch.tags:
-                jobs.add(process.launch.tags.get("SLURM_JOB_ID", ""))
-            elif process.name == "slurmstepd":
-                steps.add(process.pid)
-        jobs = {job for job in jobs if job.isascii() and job.isdecimal() and 0 < int(job) < 1 << 31}
-        changed = not jobs <= self._asked_about[0] or not steps >= self._asked_about[1]
-        unsettled = not steps and not all(job in self._answers and self._answers[job].ended for job in jobs)
-        if not jobs or now < self._earliest or not (changed or unsettled or now >= self._routine):
+        if now < self._earliest:
             return None
-        self._asked_about = jobs, steps
+        arrays, served = _jobs_among(processes)
+        due = [job for job in arrays if self._is_due(now, job, job in served)]
+        if not due:
+            return None
         self._earliest = now + MIN_GAP_SECONDS * random.uniform(1, 2)
-        self._routine = now + ROUTINE_SECONDS * random.uniform(1, 2)
-        return functools.partial(self._ask, sorted(jobs)[:MAX_JOBS])
+        # What may have ended comes first, then the jobs whose ids their tags do not settle.
+        due.sort(key=lambda job: (job in served, self._answered.get(job, 0), arrays[job] == job))
+        return functools.partial(self._ask, now, due, arrays)
+
+    def shown_id(self, job: str) -> str | None:
+        """The id that squeue shows for a job, such as 48213_7 for a task of an array."""
+        answer = (self._rows(job, SHOWN_ID_SECONDS) or {}).get(job)
+        return answer.shown_id if answer else None
 
     def close(self) -> None:
-        if running := self._running:
-            running.kill()
+        self._commands.close()
+
+    def _is_due(self, now: float, job: str, served: bool) -> bool:
+        answer = self._answers.get(job)
+        if not answer or now - self._answered.get(job, 0) >= self._routine:
+            return True
+        return served == answer.ended  # what is here contradicts the answer
 
     def _in_script(self) -> dict[str, SlurmJob]:
         job = os.environ.get("SLURM_JOB_ID")
         return {job: SlurmJob(ended=True)} if job and self._context == "epilog_slurmd" else {}
 
-    def _ask(self, jobs: list[str]) -> dict[str, SlurmJob]:
-        """Each job's state, or nothing if Slurm does not answer.
+    def _ask(self, now: float, due: list[str], arrays: Mapping[str, str]) -> dict[str, SlurmJob]:
+        """The state of each job that Slurm has answered for.
 
-        Old answers are dropped: a job may be requeued.
+        An old answer that a job has ended is dropped when it is due again, since a job may be requeued.
         """
-        rows = self._rows(jobs, "%A %T %e", _ROW, TIMEOUT_SECONDS)
-        self._answers = {}
-        if rows is not None:
-            reported = {
-                row[0]: SlurmJob(bool(_ENDED.match(row[1])), float(row[2]) if row[2].isdecimal() else None)
-                for row in rows
-            }
+        fresh: dict[str, SlurmJob] = {}
+        asked: set[str] = set()
+        questions = [(job, question) for job in due for question in (arrays[job] or job, job)]
+        for job, question in questions:
+            if job in fresh or question in asked:
+                continue
+            if len(asked) == MAX_QUESTIONS or (rows := self._rows(question, TIMEOUT_SECONDS)) is None:
+                break
+            asked.add(question)
             # Slurm forgets a job a few minutes after it ends.
-            self._answers = {job: reported.get(job, SlurmJob(ended=True)) for job in jobs}
+            fresh |= {question: SlurmJob(ended=True)} | rows
+        kept = {job: old for job, old in self._answers.items() if not (old.ended and job in due)}
+        self._answers = {job: answer for job, answer in (kept | fresh).items() if job in arrays}
+        self._answered = {job: now if job in fresh else self._answered.get(job, 0) for job in self._answers}
         return self._answers
 
-    def shown_id(self, job: str) -> str | None:
-        """The id that squeue shows for a job, such as 48213_7 for a task of an array."""
-        rows = self._rows([job], "%A %i", _ID_ROW, SHOWN_ID_SECONDS) or ()
-        return next((shown for number, shown in rows if number == job), None)
-
-    def _rows(
-        self, jobs: list[str], columns: str, row: re.Pattern[str], seconds: float
-    ) -> list[list[str]] | None:
-        if not (squeue := shutil.which("squeue")):
+    def _rows(self, job: str, seconds: float) -> dict[str, SlurmJob] | None:
+        """The job with this number, and the rest of its array or heterogeneous job if it leads one."""
+        options = "--noheader", "--all", "--states=all", "--format=%A %T %e %i", f"--jobs={job}"
+        if (output := self._commands.output("squeue", *options, seconds=seconds)) is None:
             return None
-        # A user's own filters, such as SQUEUE_USERS, or another cluster would hide a running job.
-        hiding = "SQUEUE_", "SLURM_CLUSTERS"
-        environment = {name: value for name, value in os.environ.items() if not name.startswith(hiding)}
-        try:
-            self._running = running = subprocess.Popen(
-                [
-                    squeue,
-                    "--noheader",
-                    "--all",
-                    "--states=all",
-                    f"--format={columns}",
-                    f"--jobs={','.join(jobs)}",
-                ],
-                env=environment | {"SLURM_TIME_FORMAT": "%s"},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                text=True,
-                errors="replace",
+        rows = [_ROW.fullmatch(line) for line in output.splitlines()]
+        if not all(rows):  # a job with no row counts as ended, so a site's wrapper must not pass for squeue
+            return None
+        return {
+            row[1]: SlurmJob(
+                ended=bool(_ENDED.match(row[2])),
+                end_time=float(row[3]) if row[3].isdecimal() else None,
+                shown_id=row[4] if _ONE_JOB.fullmatch(row[4] or "") else None,
             )
-        except OSError:
-            return None
-        with running:
-            try:
-                output, errors = running.communicate(timeout=seconds)
-            except subprocess.TimeoutExpired:
-                running.kill()
-                return None
-        if running.returncode:
-            return [] if "Invalid job id specified" in errors else None
-        # A job with no row counts as ended, so what a site's wrapper prints must not pass for rows.
-        lines = output.splitlines()
-        return [line.split() for line in lines] if all(map(row.fullmatch, lines)) else None
+            for row in filter(None, rows)
+        }
+
+
+def _jobs_among(processes: Iterable[ProcessSample]) -> tuple[dict[str, str], set[str]]:
+    """The numbers of the jobs here, and of those that a slurmstepd serves.
+
+    Each job comes with the array that its tags name, its own number if they name none, or else nothing.
+    """
+    arrays: dict[str, str] = {}
+    served = set()
+    for process in processes:
+        tags = process.launch.tags
+        if number := job_served_by(process):
+            served.add(number)
+        elif tags and "SLURMD_NODENAME" in tags and _is_number(job := tags.get("SLURM_JOB_ID", "")):
+            array = tags.get("SLURM_ARRAY_JOB_ID", "")
+            arrays[job] = array if _is_number(array) else arrays.get(job, job)
+    return dict.fromkeys(filter(_is_number, served), "") | arrays, served
+
+
+def _is_number(text: str) -> bool:
+    return text.isascii() and text.isdecimal() and 0 < int(text) < 1 << 31

@@ -6,9 +6,13 @@ NAMES = (
     "SLURM_JOB_ID",
     "SLURM_JOB_NAME",
     "SLURM_JOB_END_TIME",
-    "SLURM_ARRAY_JOB_ID",  # these three tell what `scancel` would take a job's id to mean
+    "SLURM_ARRAY_JOB_ID",  # these four give the id that squeue shows
     "SLURM_ARRAY_TASK_ID",
     "SLURM_HET_SIZE",
+    "SLURM_JOB_ID_HET_GROUP_0",
+    "SLURM_CPUS_ON_NODE",
+    "SLURM_JOB_GPUS",
+    "SLURM_STEP_GPUS",
     "SLURMD_NODENAME",  # Slurm itself started it, which is not so below salloc's shell
     "SLURM_SCRIPT_CONTEXT",  # a prolog or an epilog, which names a job and is no part of it
     "CLEARML_TASK_ID",
@@ -38,6 +42,10 @@ NAMES = (
     "NODE_RANK",  # Lightning's, which sets no RANK
     "PBS_JOBID",  # these two name a job, and under them mpirun's ranks are not its children
     "LSB_JOBID",
+    "PBS_JOBNAME",
+    "LSB_JOBNAME",
+    "LSB_JOBINDEX",
+    "CUDA_VISIBLE_DEVICES_ORIG",  # LSF's GPUs, as the node numbers them
     "JOBTOP_RUN",
     "JPY_SESSION_NAME",  # the notebook of a Jupyter kernel
 )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from jobtop.analysis.findings.orphans.common import OrphanSet, roots_of
 from jobtop.analysis.findings.rule import RuleContext
 from jobtop.analysis.jobs.env_tags import stepped_job, tag, tagged_job
+from jobtop.analysis.jobs.group import JobKey
 from jobtop.sample import ProcessSample
 
 CLOCK_SLACK = 60  # between this node and the controller, plus the 30 s that Slurm gives a job to end
@@ -13,7 +14,7 @@ CLOCK_SLACK = 60  # between this node and the controller, plus the 30 s that Slu
 def ended_slurm_jobs(context: RuleContext) -> Iterator[OrphanSet]:
     for number, slurm_job in (context.sample.traces.slurm_jobs or {}).items():
         job = f"slurm:{number}"
-        if not slurm_job.ended or job not in context.grouping.groups:
+        if not (slurm_job.ended and (group := context.grouping.group_of(JobKey(job, "slurm")))):
             continue
         starters = list(map(context.tree.processes.__getitem__, context.grouping.job_starters))
         if any(stepped_job(starter) == job for starter in starters):
@@ -25,12 +26,13 @@ def ended_slurm_jobs(context: RuleContext) -> Iterator[OrphanSet]:
         )
         roots = [
             root
-            for root in roots_of(context, job)
+            for root in roots_of(context, group.id)
             if context.grouping.assignments[root.pid].proven
             or (not tag_in_terminal and _started_in_job(context, root, slurm_job.end_time))
         ]
-        evidence = f"Slurm says that job {number} has ended, and no slurmstepd serves it here."
-        yield OrphanSet(job, roots, (evidence,), outlived=job)
+        shown = group.id.removeprefix("slurm:")
+        evidence = f"Slurm says that job {shown} has ended, and no slurmstepd serves it here."
+        yield OrphanSet(group.id, roots, (evidence,), outlived=group.id)
 
 
 def _started_in_job(context: RuleContext, process: ProcessSample, end_time: float | None) -> bool:
