@@ -279,6 +279,7 @@ class SlurmJob(Struct, frozen=True, omit_defaults=True):
 
     ended: bool
     end_time: float | None = None  # when its time runs out, by the wall clock
+    shown_id: str | None = None  # such as 48213_7 or 48213+1
 
 
 class Container(Struct, frozen=True, omit_defaults=True):
@@ -361,7 +362,7 @@ class Traces(Struct, frozen=True, omit_defaults=True):
     gpu_holders: tuple[ProcessId, ...] | None = None  # have /dev/nvidia* open
     unpiped: tuple[ProcessId, ...] | None = None  # multiprocessing's helpers with no pipe to their parent
     shm_files: tuple[ShmFile, ...] | None = None
-    slurm_jobs: dict[str, SlurmJob] | None = None  # by job id
+    slurm_jobs: dict[str, SlurmJob] | None = None  # by job number
     resting: tuple[RestingThread, ...] | None = None  # read once, at the start
     waits: tuple[Wait, ...] | None = None  # of processes that worked and are quiet, and of their relatives
     parent_waits: tuple[Wait, ...] | None = None  # of the parents of zombies
@@ -370,6 +371,7 @@ class Traces(Struct, frozen=True, omit_defaults=True):
     shm_segments: tuple[ShmSegment, ...] | None = None
     lock_waits: tuple[LockWait, ...] | None = None
     lost_ties: tuple[LostTies, ...] | None = None  # of the processes that may have been adopted
+    compute_node: bool | None = None  # Slurm runs jobs on this machine
     shm_mounts: tuple[ShmMount, ...] | None = None  # the fullest
     counts: tuple[Count, ...] | None = None  # those that are high or rising
     containers: dict[str, Container] | None = None  # by job id

@@ -15,8 +15,20 @@ NumberT = TypeVar("NumberT", int, float)
 LimitKind = Literal["host", "cgroup", "slurm", "rlimit", "shm", "gpu", "manual", "files", "tasks"]
 TIME_LIMIT = "time"  # stands for a job's time limit in `Job.first_limit`
 JobKind = Literal[
-    "slurm", "pod", "container", "clearml", "launch", "run", "service", "tree", "orphans", "system"
+    "slurm",
+    "pbs",
+    "lsf",
+    "pod",
+    "container",
+    "clearml",
+    "launch",
+    "run",
+    "service",
+    "tree",
+    "orphans",
+    "system",
 ]
+BATCH_KINDS = frozenset({"slurm", "pbs", "lsf"})
 FindingKind = Literal[
     "zombies",
     "orphans",
@@ -81,6 +93,8 @@ class Job(Struct, frozen=True):
     oom_seconds: float | None = None
     growth: float | None = None
     folder: str | None = None  # where the process that it is named after runs
+    aliases: tuple[str, ...] = ()  # its other ids, such as the job number of a task of an array
+    given_gpus: tuple[str, ...] | None = None  # the indexes on this node that its scheduler gave it
     end_time: float | None = None  # when Slurm's time limit ends it, on the scale of the snapshot's `time`
     first_limit: str | None = None  # the name of the limit that it will reach first, or "time"
     namespace: str | None = None  # of a pod whose `name` is the one that Kubernetes gave it

@@ -151,7 +151,7 @@ def _folder_end(folder: str) -> str:
 
 
 def _job_note(job: Job, title_width: int, clock: float, with_age: bool, name_is_shared: bool) -> Line:
-    scheduled = job.kind in ("slurm", "pod", "container", "clearml")
+    scheduled = job.kind in ("slurm", "pbs", "lsf", "pod", "container", "clearml")
     notes = [
         _folder_end(job.folder) if job.folder and name_is_shared else "",
         printable(job.namespace or ""),

@@ -12,7 +12,7 @@ from jobtop.text import counted
 from jobtop.units import format_duration, format_size
 
 # Any other job that is alone in a cgroup may be a neighbour that outlived the victim, or a later run.
-OWN_THEIR_CGROUP = {"slurm", "pod", "container", "service"}
+OWN_THEIR_CGROUP = {"slurm", "pbs", "lsf", "pod", "container", "service"}
 
 
 class OomKilled(Rule):

@@ -13,12 +13,13 @@ from jobtop.analysis.jobs.reparenting import Reparenting
 from jobtop.analysis.tree import ProcessTree
 from jobtop.sample import ProcessSample, Sample
 from jobtop.shims import shim_of
-from jobtop.snapshot import JobKind
+from jobtop.snapshot import BATCH_KINDS, JobKind
 
 SYSTEM = JobKey("system", "system", name="system")
 NOBODY = 65534  # the uid to which a program drops its rights, and no person's
-_NAMED = frozenset({"slurm", "clearml"})  # kinds that say more than the container that they run in
+_NAMED = BATCH_KINDS | {"clearml"}  # kinds that say more than the container that they run in
 _SCHEDULED = _NAMED | {"pod", "container", "run"}  # kinds that keep their orphans
+_TAGGED: tuple[JobKind, ...] = ("slurm", "pbs", "lsf", "clearml")  # Slurm can set PBS's tags too
 
 
 class Assignment(NamedTuple):
@@ -48,6 +49,7 @@ class Assigner:
         self._own_owner: Owner | None = None
         self._root: int | None = None
         self._root_assignment: Assignment | None = None
+        self._numbered: dict[Owner, JobKey] = {}  # the jobs of Slurm's cgroups that are named by SLUID
 
     def update(self, sample: Sample) -> None:
         """Note jobtop's own place in the tree.
@@ -59,6 +61,7 @@ class Assigner:
         own = self._tree.processes.get(self._own_pid or 0)
         self._own_ancestry = {own.pid, *(p.pid for p in self._tree.ancestors(own))} if own else set()
         self._own_owner = owner_of((own and own.launch.owner_cgroup) or sample.own_cgroup)
+        self._numbered = {owner: key for owner, key in self._numbered.items() if key in self._groups}
 
     def assignment(self, process: ProcessSample) -> Assignment:
         program = self._programs[process.pid]
@@ -79,6 +82,7 @@ class Assigner:
     ) -> Assignment | None:
         """The assignment of a process that can lie in a job's cgroup without being part of that job."""
         if program.role == "shared":
+            self._note_step(process, owner_of(process.launch.owner_cgroup))
             return Assignment(SYSTEM if is_system(process, program) else _tree_of(process), outsider=True)
         if _is_user_manager(process):
             return Assignment(SYSTEM)
@@ -94,10 +98,10 @@ class Assigner:
     def _scheduled(
         self, process: ProcessSample, program: Program, parent: ProcessSample | None
     ) -> Assignment | None:
-        """The Slurm job, task, pod, container or `jobtop run` that the process is in, if any."""
+        """The batch job, task, pod, container or `jobtop run` that the process is in, if any."""
         owner = owner_of(process.launch.owner_cgroup)
-        if owner and owner.kind == "slurm":
-            return Assignment(JobKey(*owner), proven=True)
+        if owner and owner.kind in BATCH_KINDS:
+            return Assignment(self._batch_job(process, parent, owner), proven=True)
         if parent and (job := stepped_job(parent)):
             return Assignment(JobKey(job, "slurm"), proven=True)
         if parent and self._assignments[parent.pid].proven:
@@ -113,7 +117,7 @@ class Assigner:
             return kept
         key = owner and JobKey(*owner)
         if process.launch.tags:
-            tagged = self._tagged(process, parent, "slurm") or self._tagged(process, parent, "clearml")
+            tagged = next(filter(None, (self._tagged(process, parent, kind) for kind in _TAGGED)), None)
             key = tagged or key or self._tagged(process, parent, "run")
         # One that cleared its environment, or whose environment cannot be read, stays with its parent.
         above = self._assignments[parent.pid] if parent else kept
@@ -135,6 +139,20 @@ class Assigner:
         above = self._assignments.get(parent.pid)
         is_inside = above and above.key.kind == "container" and cgroups[0] == cgroups[1]
         return Owner(above.key.id, "container", "") if above and is_inside else None
+
+    def _batch_job(self, process: ProcessSample, parent: ProcessSample | None, owner: Owner) -> JobKey:
+        """The job of a scheduler's cgroup. Where a SLUID names it, its slurmstepd or a tag has the number."""
+        if not _has_sluid(owner):
+            return JobKey(*owner)
+        if parent:
+            self._note_step(parent, owner)
+        if owner not in self._numbered and (tagged := self._tagged(process, None, "slurm")):
+            self._numbered[owner] = tagged
+        return self._numbered.get(owner, JobKey(*owner))
+
+    def _note_step(self, process: ProcessSample, owner: Owner | None) -> None:
+        if owner and _has_sluid(owner) and (job := stepped_job(process)):
+            self._numbered[owner] = JobKey(job, "slurm")
 
     def _tagged(self, process: ProcessSample, parent: ProcessSample | None, kind: JobKind) -> JobKey | None:
         if not (job := tagged_job(process, kind)):
@@ -162,7 +180,7 @@ class Assigner:
     def _kept(self, process: ProcessSample, parent: ProcessSample | None) -> Assignment | None:
         """The earlier assignment of a process that has lost its parent, which stays in its job."""
         assignment = None if parent else self._assignments.get(process.pid)
-        if assignment and assignment.key.kind == "slurm" and not assignment.proven:
+        if assignment and assignment.key.kind in BATCH_KINDS and not assignment.proven:
             return assignment if self._groups[assignment.key].uid == process.uid else None
         return assignment
 
@@ -271,6 +289,10 @@ def _is_user_manager(process: ProcessSample) -> bool:
     return process.name in {"systemd", "(sd-pam)"} and cgroup.endswith(
         f"/user@{process.uid}.service/init.scope"
     )
+
+
+def _has_sluid(owner: Owner) -> bool:
+    return owner.id.startswith("slurm:s")
 
 
 def _tree_of(process: ProcessSample) -> JobKey:

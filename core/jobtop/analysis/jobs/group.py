@@ -31,3 +31,4 @@ class Group:
     user_proven: bool = False  # its user is known from more than a tag
     folder: str | None = None
     container: Container | None = None  # its runtime's name for it
+    given_gpus: tuple[str, ...] | None = None

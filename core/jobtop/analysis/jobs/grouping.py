@@ -11,6 +11,7 @@ from jobtop.analysis.jobs.orphan_groups import OrphanGroups
 from jobtop.analysis.jobs.orphan_verdicts import OrphanClassifier
 from jobtop.analysis.jobs.programs import LAUNCHERS, SESSION_ROLES, Program, program_of
 from jobtop.analysis.jobs.reparenting import Reparenting
+from jobtop.analysis.jobs.shown_ids import ShownIds
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.sample import Container, ProcessSample, Sample
 
@@ -37,6 +38,7 @@ class Grouping:
             tree, self.reparenting, self.orphan_groups, self.programs, self.assignments, self._groups_by_key
         )
         self._names = Names(tree, self.programs, self.groups)
+        self._shown_ids = ShownIds()
         self._revisited: dict[str, list[ProcessSample]] = {}  # by job
         self._own_pid: int | None = None
         self._containers: dict[str, Container] | None = None
@@ -70,9 +72,13 @@ class Grouping:
         if stale or joined:
             self._assigner.update(sample)
             self._assign_all(stale.keys() | joined)
+        self._rename(self._shown_ids.changes(self.groups.values(), sample.traces.slurm_jobs))
         self._name_containers(sample.traces.containers)
         self._changed_jobs |= self._names.update(self._changed_jobs.union(self._revisited), self._revisited)
         return self._moved, self._changed_jobs
+
+    def group_of(self, key: JobKey) -> Group | None:
+        return self._groups_by_key.get(key)
 
     def _name_containers(self, names: dict[str, Container] | None) -> None:
         """Give containers and pods their names. One keeps its name while it lasts."""
@@ -106,7 +112,9 @@ class Grouping:
         (self.outsiders.add if assignment.outsider else self.outsiders.discard)(pid)
         group = self._groups_by_key[assignment.key]
         self._revisited.setdefault(group.id, []).append(process)
-        if self._update_user(group, process, assignment):
+        has_new_user = self._update_user(group, process, assignment)
+        self._shown_ids.note(group, process)
+        if has_new_user:
             return map(self._tree.processes.__getitem__, list(group.pids))
         return () if assignment == before else self._tree.children(pid)
 
@@ -127,8 +135,7 @@ class Grouping:
 
     def _join(self, process: ProcessSample, key: JobKey) -> None:
         if not (group := self._groups_by_key.get(key)):
-            ids = itertools.chain([key.id], (f"{key.id}.{n}" for n in itertools.count(2)))
-            job = next(itertools.filterfalse(self.groups.__contains__, ids))
+            job = self._free_id(key.id)
             group = Group(job, "", key.kind, process.user, process.start_time, key, process.uid)
             self.groups[job] = self._groups_by_key[key] = group
             if key.kind == "clearml":
@@ -137,6 +144,22 @@ class Grouping:
         self.job_of[process.pid] = group.id
         self._moved.add(process.pid)
         self._changed_jobs.add(group.id)
+
+    def _free_id(self, wanted: str) -> str:
+        ids = itertools.chain([wanted], (f"{wanted}.{n}" for n in itertools.count(2)))
+        return next(itertools.filterfalse(self.groups.__contains__, ids))
+
+    def _rename(self, changes: list[tuple[Group, str]]) -> None:
+        for group, _ in changes:
+            del self.groups[group.id]
+            self._names.forget(group.id)
+            self._changed_jobs.add(group.id)
+        for group, shown in changes:
+            group.id = self._free_id(shown)
+            self.groups[group.id] = group
+            self.job_of |= dict.fromkeys(group.pids, group.id)
+            self._moved.update(group.pids)
+            self._changed_jobs.add(group.id)
 
     def _leave(self, pid: int) -> None:
         group = self.groups[self.job_of.pop(pid)]
@@ -147,6 +170,7 @@ class Grouping:
         if not group.pids:
             del self.groups[group.id], self._groups_by_key[group.key]
             self.tasks.discard(group.id)
+            self._shown_ids.forget(group.key)
             self._names.forget(group.id)
 
 

@@ -6,14 +6,16 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from jobtop.analysis.jobs.aliases import without_manager
-from jobtop.analysis.jobs.env_tags import tag
+from jobtop.analysis.jobs.env_tags import NAME_TAGS, tag
 from jobtop.analysis.jobs.group import Group
 from jobtop.analysis.jobs.programs import Program, script_of
 from jobtop.analysis.jobs.scripts import name_of, with_options
 from jobtop.analysis.tree import ProcessTree
 from jobtop.sample import ProcessSample
 
-_UNNAMED = frozenset({"wrap", "sbatch", "interactive", "bash", "sh", "python", "python3", "torchrun"})
+_UNNAMED = frozenset(
+    {"wrap", "STDIN", "sbatch", "interactive", "bash", "sh", "python", "python3", "torchrun"}
+)
 _PRIORITY = {"work": 2, "torchrun": 1}  # how well a program of each role names its job
 PIPELINE_SECONDS = 0.5  # the commands of one pipeline start within this of each other
 
@@ -157,7 +159,7 @@ def _given_name(group: Group, members: list[ProcessSample]) -> str | None:
         return group.container.name
     if group.kind == "service":
         return without_manager(group.key.id).partition(":")[2]
-    if group.kind == "slurm":
-        given = (tag(process, "SLURM_JOB_NAME") for process in members)
+    if name_tag := NAME_TAGS.get(group.kind):
+        given = (tag(process, name_tag) for process in members)
         return next((name for name in given if name and name not in _UNNAMED), None)
     return group.key.name

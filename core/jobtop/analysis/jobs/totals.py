@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from jobtop.analysis.jobs import Group, Grouping
+from jobtop.analysis.jobs.shown_ids import aliases_of
 from jobtop.analysis.tree import ProcessTree
 from jobtop.cgroup_paths import is_within, lineage
 from jobtop.sample import CgroupSample, Sample
@@ -96,4 +97,6 @@ def total(
         growth=sum(process.growth or 0 for process in rising) or None,
         folder=group.folder,
         namespace=group.container.namespace if group.container else None,
+        aliases=aliases_of(group),
+        given_gpus=group.given_gpus,
     )

@@ -107,7 +107,8 @@ def _slurm_end(context: RuleContext, process: ProcessSample) -> float | None:
     job = context.jobs[context.processes[process.pid].job]
     if job.kind != "slurm":
         return None
-    if slurm_job := (context.sample.traces.slurm_jobs or {}).get(job.id.removeprefix("slurm:")):
+    number = context.grouping.groups[job.id].key.id.removeprefix("slurm:")
+    if slurm_job := (context.sample.traces.slurm_jobs or {}).get(number):
         return slurm_job.end_time  # unlike the tag, it follows an extension
     tag = (process.launch.tags or {}).get("SLURM_JOB_END_TIME", "")
     return float(tag) if tag.isdecimal() else None

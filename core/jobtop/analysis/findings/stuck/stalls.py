@@ -27,7 +27,7 @@ LOAD_PART = 3  # of `stall_after`, in CPU time: more than the load of even a lar
 HEARTBEAT_PART = 0.1  # of a job's CPU time: threads that have used more are not just ticking
 MAX_LISTED = 5
 
-_BATCH_KINDS = frozenset({"slurm", "pod", "container", "clearml", "launch", "run", "tree"})
+_BATCH_KINDS = frozenset({"slurm", "pbs", "lsf", "pod", "container", "clearml", "launch", "run", "tree"})
 # Names count only where the kernel does not tell: in a sandbox, or of a peer that may be a queue of tasks.
 _SERVER = re.compile(
     r"serv(e|ing)|daemon|u[nv]icorn|flask|streamlit|gradio|tensorboard|vllm|sglang|ollama|raylet|dask|celery|"
