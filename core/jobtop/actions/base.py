@@ -13,6 +13,10 @@ class Outcome(Struct, frozen=True):
     def summary(self) -> str:
         raise NotImplementedError
 
+    def for_log(self) -> object:
+        """What the audit log keeps of it."""
+        return self
+
 
 OutcomeT = TypeVar("OutcomeT", bound=Outcome)
 

@@ -29,7 +29,7 @@ class Gate:
         except (RefusedError, BadInputError) as refusal:
             audit.log(plan.action, "refused", reason=str(refusal), plan=plan)
             raise
-        audit.log(plan.action, "done", summary=outcome.summary(), outcome=outcome)
+        audit.log(plan.action, "done", summary=outcome.summary(), outcome=outcome.for_log())
         return outcome
 
     def admit(self, action: str) -> None:

@@ -17,7 +17,7 @@ from jobtop.recording.codec import Processes
 from jobtop.recording.format import FACTOR, LEVELS, DamagedError, Note
 from jobtop.recording.reader import Part, Recording, Segment
 from jobtop.recording.salvage import Progress
-from jobtop.sample import MetadataFile, ProcessId
+from jobtop.sample import MetadataFile, ProcessId, ProcessStacks
 from jobtop.snapshot import Details, Snapshot
 
 SPEEDS = (1, 4, 16, 60, 300, 1800)
@@ -43,6 +43,7 @@ class Player:
         self.message = ""  # about the last move
         self._pending_seconds = 0.0  # recorded seconds that have been played and hold no sample yet
         self._at_end = at_end
+        self._stacks: tuple[ProcessStacks, ...] = ()
         self._with_repair(self._open_last_part, progress)
 
     def snapshots(self) -> Iterator[Snapshot]:
@@ -128,6 +129,11 @@ class Player:
             unknown=dict.fromkeys(unrecorded, "a recording does not hold it"),
         )
 
+    def stacks(self, processes: tuple[ProcessId, ...], seconds: float) -> tuple[ProcessStacks, ...]:
+        if not (recorded := tuple(read for read in self._stacks if read.process in processes)):
+            raise BadInputError("a recording holds the stacks of a job only while it may be stuck")
+        return recorded
+
     def plan(self, request: Request[PlanT]) -> PlanT:
         _refuse(request.action)
 
@@ -178,7 +184,7 @@ class Player:
     def _follow(self, part: Part, segments: list[Segment], histories: Histories) -> None:
         samples = list(self._recording.samples(part, segments, self._processes))
         if snapshot := catch_up(samples, self._analyser, histories):
-            self.snapshot = snapshot
+            self.snapshot, self._stacks = snapshot, samples[-1].traces.stacks or ()
 
     def _advance(self, until: float, level: int) -> None:
         part, clock = self.position[:2]

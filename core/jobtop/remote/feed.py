@@ -15,8 +15,10 @@ from jobtop.remote import protocol, rpc
 from jobtop.remote.delta import histories_from, patched
 from jobtop.remote.gate import RemoteGate
 from jobtop.remote.host import Host
-from jobtop.sample import MetadataFile, ProcessId
+from jobtop.sample import MetadataFile, ProcessId, ProcessStacks
 from jobtop.snapshot import Details, Snapshot
+
+STACK_WAIT = 120  # seconds; a host that hangs must not keep the stacks of the others from being shown
 
 
 def with_host_name(snapshot: Snapshot, host: Host) -> Snapshot:
@@ -81,6 +83,11 @@ class RemoteFeed:
 
     def details(self, process: ProcessId) -> Details:
         return self.host.ask(rpc.DetailsOf(process), Details)
+
+    def stacks(self, processes: tuple[ProcessId, ...], seconds: float) -> tuple[ProcessStacks, ...]:
+        return self.host.ask(
+            rpc.StacksOf(processes, seconds), tuple[ProcessStacks, ...], seconds + STACK_WAIT
+        )
 
     def admit(self, action: str) -> None:
         self._gate.admit(action)

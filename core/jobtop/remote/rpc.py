@@ -48,6 +48,14 @@ class DetailsOf(Call, frozen=True):
         return feed.details(self.process)
 
 
+class StacksOf(Call, frozen=True):
+    processes: tuple[ProcessId, ...]
+    seconds: float
+
+    def answer(self, feed: MachineFeed) -> object:
+        return feed.stacks(self.processes, self.seconds)
+
+
 class WatchMetadata(Call, frozen=True):
     folder: str
 

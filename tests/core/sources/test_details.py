@@ -8,11 +8,11 @@ import pytest
 
 from jobtop.errors import BadInputError
 from jobtop.sources.linux.procfs import Procfs
-from jobtop.sources.process import stacks
+from jobtop.sources.process import py_spy
 from jobtop.sources.process.details import read_details
 from tests.support.feeds import attached
 from tests.support.namespaces import unshare_command
-from tests.support.needs import needs, needs_program, needs_root
+from tests.support.needs import needs, needs_root
 from tests.support.processes import is_alive, wait_until
 
 WAIT = "f = open('log', 'w'); print(flush=True); input()"
@@ -89,11 +89,12 @@ def hanging_py_spy(tmp_path, monkeypatch):
     (tmp_path / "py-spy").write_text(f"#!/bin/sh\ntrap '' TERM\nsleep 100 &\necho $$ $! > {pids}\nwait\n")
     (tmp_path / "py-spy").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setattr(py_spy, "_installed", lambda: None)
     return lambda: list(map(int, pids.read_text().split())) if pids.exists() else []
 
 
 def test_a_py_spy_that_hangs_is_ended(spawn, monkeypatch, hanging_py_spy):
-    monkeypatch.setattr(stacks, "STACK_SECONDS", 1)
+    monkeypatch.setattr(py_spy, "STACK_SECONDS", 1)
     child = spawn.command(sys.executable, "-c", "print(flush=True); input()")
     child.stdout.readline()
     assert read_details(Procfs().find(child.pid)).unknown["stack"] == "py-spy failed: no answer in time"
@@ -104,9 +105,9 @@ def test_a_py_spy_that_hangs_is_ended(spawn, monkeypatch, hanging_py_spy):
 def test_a_py_spy_that_hangs_does_not_outlive_jobtop(spawn, hanging_py_spy):
     code = """
 import os, threading
-from jobtop.sources.process import stacks
-stacks.STACK_SECONDS = 100
-threading.Thread(target=stacks.python_stack, args=[os.getpid()], daemon=True).start()
+from jobtop.sources.process import py_spy
+py_spy.STACK_SECONDS, py_spy._installed = 100, lambda: None
+threading.Thread(target=py_spy.dump, args=[os.getpid()], daemon=True).start()
 input()"""
     jobtop = spawn.command(sys.executable, "-c", code)
     pids = wait_until(hanging_py_spy)
@@ -123,8 +124,7 @@ def test_a_file_named_for_its_url_shows_no_secret(spawn, tmp_path):
 @pytest.mark.component
 def test_details_show_a_python_stack_without_the_command_line(spawn, monkeypatch):
     needs_root()
-    monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}")
-    needs_program("py-spy")
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")  # py-spy is found beside jobtop's Python
     code = "def wait_for_rank(): print(flush=True); input()\nwait_for_rank()"
     child = spawn.command(sys.executable, "-c", code, "--token=s3cret")
     child.stdout.readline()

@@ -1,4 +1,4 @@
-"""Chooses the machine on which `kill`, `gc` and `reset` act: this one, or exactly one other."""
+"""Chooses the machines that a command works on. `kill`, `gc` and `reset` take exactly one."""
 
 import contextlib
 
@@ -16,3 +16,17 @@ def machine_feed(options: Options) -> MachineFeed:
     from jobtop_tui.cli.remote import single_host
 
     return context.with_resource(single_host(options))
+
+
+def machine_feeds(options: Options) -> tuple[list[MachineFeed], str | None]:
+    """The feeds of all the machines that the options select, and the id of the job of --slurm-job."""
+    if not options.is_remote:
+        return [machine_feed(options)], None
+    from jobtop.remote.feed import RemoteFeed
+    from jobtop_tui.cli.remote import cluster_of, local_config
+
+    cluster = click.get_current_context().with_resource(cluster_of(options, reconnect=False))
+    for host in cluster.hosts:
+        host.tried.wait()
+    config = local_config(options)
+    return [RemoteFeed(config, host, streaming=False) for host in cluster.hosts], cluster.job

@@ -1,5 +1,6 @@
 """Reads more about one process than a tick can afford. Each part may be denied, or may hang."""
 
+import os
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -15,7 +16,7 @@ from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.linux.syscalls import kernel_function
 from jobtop.sources.process.interpreter import interpreter_of
 from jobtop.sources.process.launch import read_launch
-from jobtop.sources.process.stacks import StackError, python_stack
+from jobtop.sources.process.stacks import read_stacks
 
 T = TypeVar("T")
 
@@ -56,7 +57,7 @@ def read_details(process: ProcessId, proc: str = "/proc") -> Details:
         threads=found.threads,
         open_files=read("open_files", lambda: _open_files(procfs, process.pid)),
         waits_on=read("waits_on", lambda: _waits_on(procfs, found)),
-        stack=_python_stack(process.pid, unknown) if python and not denied else None,
+        stack=_python_stack(process, unknown) if python and not denied else None,
     )
     if not procfs.current(process):  # all of that may be about the pid's next owner
         raise BadInputError(f"pid {process.pid} has ended")
@@ -112,9 +113,12 @@ def _waits_on(procfs: Procfs, process: ProcessSample) -> str | None:
     return f"{meaning} ({function})" if meaning else f"the kernel's {function}"
 
 
-def _python_stack(pid: int, unknown: dict[str, str]) -> str | None:
-    try:
-        return python_stack(pid)
-    except StackError as error:
-        unknown["stack"] = str(error)
-        return None
+def _python_stack(process: ProcessId, unknown: dict[str, str]) -> str | None:
+    [read] = read_stacks([process], 0, looks=1)
+    if read.reason:
+        unknown["stack"] = read.reason
+    lines = []
+    for thread in read.threads:
+        lines += [f"Thread {thread.name}".rstrip()]
+        lines += [f"    {it.function} ({os.path.basename(it.file)}:{it.line})" for it in thread.frames]
+    return "\n".join(lines) or None

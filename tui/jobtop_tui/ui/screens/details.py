@@ -27,6 +27,7 @@ class DetailsScreen(TextPage):
         Binding("k,f9", "act('kill')", show=False),
         Binding("g", "act('gc')", show=False),
         Binding("r", "act('reset')", show=False),
+        Binding("w", "why", show=False),
     ]
 
     def __init__(self, actions: ActionScreens, snapshot: Snapshot, subject: Subject) -> None:
@@ -69,7 +70,11 @@ class DetailsScreen(TextPage):
         return self._last[1]
 
     def hints(self) -> list[Hint]:
-        return [] if self._gone else action_hints(self._snapshot, *self._offered())
+        if self._gone:
+            return []
+        offered = self._offered()
+        why = [Hint("w", "why")] if "gc" in offered or getattr(self._subject, "kind", None) == "stuck" else []
+        return [*why, *action_hints(self._snapshot, *offered)]
 
     def action_act(self, action: str) -> None:
         subject = self._subject
@@ -80,6 +85,15 @@ class DetailsScreen(TextPage):
                 targets_of, (subject,) if isinstance(subject, Process) else subject, self._processes()
             )
             self.app.push_screen(self._actions.screen_for(action, self._snapshot, targets))
+        except RefusedError as refusal:
+            self.key_bar.say(str(refusal))
+
+    def action_why(self) -> None:
+        from jobtop_tui.ui.screens.why import why_screen
+
+        subject = (self._subject,) if isinstance(self._subject, Process) else self._subject
+        try:
+            self.app.push_screen(why_screen(self._actions.feed, self._snapshot, subject))
         except RefusedError as refusal:
             self.key_bar.say(str(refusal))
 

@@ -59,9 +59,11 @@ class Device:
         mode = _if_available(pynvml.nvmlDeviceGetMigMode, self._handle)
         self._mig = bool(mode) and mode[0] == pynvml.NVML_DEVICE_MIG_ENABLE
         milliwatts = _gauge(pynvml.nvmlDeviceGetPowerUsage, self._handle)
+        limit = _gauge(pynvml.nvmlDeviceGetEnforcedPowerLimit, self._handle)
         self._sensors = {
             "temperature": _gauge(pynvml.nvmlDeviceGetTemperature, self._handle, pynvml.NVML_TEMPERATURE_GPU),
             "power": None if milliwatts is None else round(milliwatts / 1000),
+            "power_limit": None if limit is None else round(limit / 1000),
         }
 
     def _read_whole(self) -> Fields:

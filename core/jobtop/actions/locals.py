@@ -1,0 +1,70 @@
+"""Reads the local variables of Python processes. It runs nothing in them, but values can be private."""
+
+from typing import ClassVar
+
+from msgspec import Struct
+
+from jobtop.actions.base import Outcome, Plan, Request
+from jobtop.config import Config
+from jobtop.errors import RefusedError
+from jobtop.sample import Local, ProcessId
+from jobtop.text import counted
+
+WARNING = "Values can be private. Secrets are masked where their name or their shape gives them away."
+
+
+class Target(Struct, frozen=True):
+    process: ProcessId
+
+
+class ProcessLocals(Struct, frozen=True):
+    process: ProcessId
+    variables: tuple[Local, ...] = ()
+    reason: str | None = None  # why they could not be read
+
+
+class LocalsOutcome(Outcome, frozen=True):
+    processes: tuple[ProcessLocals, ...]
+
+    def summary(self) -> str:
+        read = sum(not process.reason for process in self.processes)
+        return f"read the local variables of {counted(read, 'process')}"
+
+    def for_log(self) -> object:
+        return {"processes": [{"process": it.process, "reason": it.reason} for it in self.processes]}
+
+
+class LocalsPlan(Plan[LocalsOutcome], frozen=True):
+    action: ClassVar[str] = "locals"
+
+    targets: tuple[Target, ...]
+
+    def apply(self, config: Config) -> LocalsOutcome:
+        from jobtop.sources.process.py_spy import StackError
+        from jobtop.sources.process.stacks import in_parallel
+        from jobtop.sources.process.variables import read_locals
+
+        found: dict[ProcessId, ProcessLocals] = {}
+
+        def read(process: ProcessId) -> None:
+            try:
+                found[process] = ProcessLocals(process, read_locals(process))
+            except StackError as error:
+                found[process] = ProcessLocals(process, reason=str(error))
+
+        in_parallel(read, [target.process for target in self.targets])
+        results = tuple(found[target.process] for target in self.targets)
+        if results and all(result.reason for result in results):
+            raise RefusedError(f"no variables of pid {results[0].process.pid}: {results[0].reason}")
+        return LocalsOutcome(results)
+
+
+class LocalsRequest(Request[LocalsPlan], frozen=True):
+    action: ClassVar[str] = "locals"
+
+    processes: tuple[ProcessId, ...]
+
+    def plan(self, config: Config) -> LocalsPlan:
+        if not self.processes:
+            raise RefusedError("there is no Python process whose variables could be read")
+        return LocalsPlan(tuple(map(Target, self.processes)))

@@ -1,0 +1,127 @@
+"""Runs py-spy, never in a way that stops the process, and ends one that does not answer."""
+
+import atexit
+import contextlib
+import functools
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from importlib import metadata
+
+import msgspec
+from msgspec import Struct
+
+from jobtop.background import in_time
+from jobtop.masking import mask_text
+
+STACK_SECONDS = 5
+KILL_SECONDS = 1
+MISSING = "py-spy is not installed; `pip install py-spy` builds it where it has no wheel, given Rust"
+
+_running: set[subprocess.Popen[bytes]] = set()
+_stuck: set[int] = set()  # the pids whose py-spy has been killed and has not ended yet
+
+
+class StackError(Exception):
+    """Why there is no stack to show."""
+
+
+class DeniedError(StackError):
+    """The kernel does not let py-spy read the process."""
+
+
+class Variable(Struct, frozen=True):
+    name: str
+    repr: str | None = None
+
+
+class DumpedFrame(Struct, frozen=True):
+    name: str
+    filename: str
+    line: int
+    locals: tuple[Variable, ...] | None = None
+
+
+class DumpedThread(Struct, frozen=True):
+    """One thread, as py-spy's JSON has it. Nothing in it is masked."""
+
+    thread_id: int
+    frames: tuple[DumpedFrame, ...]  # the innermost first
+    thread_name: str | None = None
+    os_thread_id: int | None = None  # known from Python 3.11 on
+    active: bool = False
+
+
+def find_py_spy() -> str | None:
+    """The py-spy that was installed with jobtop, whose folder pipx and sudo leave off PATH; or else any."""
+    return _installed() or shutil.which("py-spy")
+
+
+@functools.cache
+def _installed() -> str | None:
+    if beside := shutil.which("py-spy", path=os.path.dirname(sys.executable)):
+        return beside
+    try:  # `pip install --user` and `--prefix` put it elsewhere
+        files = metadata.files("py-spy") or ()
+    except metadata.PackageNotFoundError:
+        return None
+    return next((shutil.which(str(file.locate())) for file in files if file.name == "py-spy"), None)
+
+
+def dump(pid: int, *, with_locals: bool = False) -> tuple[DumpedThread, ...]:
+    """The threads of a Python process, the newest first. Raises StackError."""
+    if not (py_spy := find_py_spy()):
+        raise StackError(MISSING)
+    # One that is stuck in the kernel outlives SIGKILL, and the next would only join it there.
+    if pid in _stuck:
+        raise StackError("py-spy failed: the last one is still stuck")
+    command = [py_spy, "dump", "--nonblocking", "--json", "--full-filenames", "--pid", str(pid)]
+    command += ["--locals"] * with_locals
+    try:
+        output = in_time(STACK_SECONDS + KILL_SECONDS, lambda: _run(command, pid))
+        return msgspec.json.decode(output, type=tuple[DumpedThread, ...])
+    except OSError as error:
+        raise StackError(f"py-spy failed: {error.strerror or 'no answer in time'}") from None
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise StackError("py-spy failed: its output is not the JSON of a dump") from None
+
+
+def _run(command: list[str], pid: int) -> bytes:
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,  # so that all of it can be ended, if it is a wrapper
+    ) as spy:
+        _running.add(spy)
+        try:
+            output, errors = spy.communicate(timeout=STACK_SECONDS)
+        except subprocess.TimeoutExpired:
+            _stuck.add(pid)
+            _end(spy)
+            spy.wait()
+            _stuck.discard(pid)
+            raise TimeoutError from None
+        finally:
+            _running.discard(spy)
+    if spy.returncode:
+        message = errors.decode(errors="replace").strip()
+        reason = mask_text(message.partition("\n")[0].removeprefix("Error: ")[:200])
+        is_denied = "permission denied" in message.lower() or "not permitted" in message
+        raise (DeniedError if is_denied else StackError)(f"py-spy failed: {reason}")
+    return output
+
+
+def _end(spy: subprocess.Popen[bytes]) -> None:
+    if spy.returncode is None:  # it has not been reaped, so the group is still its own
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(spy.pid, signal.SIGKILL)
+
+
+@atexit.register
+def _end_all() -> None:
+    for spy in _running.copy():
+        _end(spy)
