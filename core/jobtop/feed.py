@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from jobtop.actions.base import OutcomeT, Plan, PlanT, Request
 from jobtop.analysis.history import Histories
 from jobtop.errors import RefusedError
-from jobtop.sample import MetadataFile, ProcessId
+from jobtop.sample import MetadataFile, ProcessId, ProcessStacks
 from jobtop.snapshot import Details, Snapshot
 
 
@@ -22,6 +22,9 @@ class Feed(Protocol):
 
     def details(self, process: ProcessId) -> Details:
         """Read the details of one process. Raises BadInputError if it has ended."""
+
+    def stacks(self, processes: tuple[ProcessId, ...], seconds: float) -> tuple[ProcessStacks, ...]:
+        """Watch the Python stacks of these processes for this long. It stops and changes nothing."""
 
     def plan(self, request: Request[PlanT]) -> PlanT:
         """Work out what an action would do, and change nothing. Raises RefusedError or BadInputError."""

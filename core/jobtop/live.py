@@ -18,7 +18,7 @@ from jobtop.actions.gate import Gate
 from jobtop.analysis.history import Histories
 from jobtop.config import Config
 from jobtop.errors import BadInputError, RefusedError
-from jobtop.sample import CgroupSample, MetadataFile, ProcessId, Sample
+from jobtop.sample import CgroupSample, MetadataFile, ProcessId, ProcessStacks, Sample
 from jobtop.snapshot import Details, Snapshot
 from jobtop.sources.linux.procfs import Procfs
 
@@ -174,6 +174,11 @@ class LiveFeed:
         details = read_details(process)
         with self._ticking:
             return self.start().annotate(details, process, self._latest) if self._latest else details
+
+    def stacks(self, processes: tuple[ProcessId, ...], seconds: float) -> tuple[ProcessStacks, ...]:
+        from jobtop.actions.stacks import stacks_of
+
+        return stacks_of(processes, seconds)
 
     def admit(self, action: str) -> None:
         self._gate.admit(action)

@@ -8,6 +8,10 @@ from msgspec import Struct
 State = Literal["running", "sleeping", "disk-wait", "stopped", "zombie", "idle"]
 PipeEnd = Literal["read", "write", "both", "broken"]  # a broken pipe can be written to, and has no reader
 ThreadState = Literal["running", "stopped", "reading", "writing", "lock", "own-lock", "child", "other"]
+ThreadWait = Literal[
+    "running", "stopped", "disk", "timer", "signal", "child", "lock", "file-lock", "connection",
+    "input", "read", "write", "poll", "unknown",
+]  # fmt: skip
 GpuRole = Literal["compute", "graphics", "mps"]
 Verdict = Literal["stale", "blocked", "live", "unknown", "finished", "unreadable"]
 Awaited = Literal[
@@ -181,6 +185,7 @@ class GpuSample(Struct, frozen=True, omit_defaults=True):
     unified: bool = False  # it has no memory of its own, and draws on the host's
     processes: tuple[GpuProcess, ...] | None = None
     fault: str | None = None
+    power_limit: int | None = None  # watts
 
 
 class GpuReading(Struct, frozen=True, omit_defaults=True):
@@ -353,6 +358,48 @@ class LostTies(Struct, frozen=True, omit_defaults=True):
     multiprocessing: bool = False  # it has the descriptors that this module gives to each of its children
 
 
+class Frame(Struct, frozen=True, gc=False, array_like=True):
+    """One call in a Python stack."""
+
+    file: str
+    line: int
+    function: str
+    library: bool = False  # it is part of Python or of an installed package
+
+
+class Thread(Struct, frozen=True, omit_defaults=True):
+    """One Python thread, over several looks."""
+
+    name: str
+    frames: tuple[Frame, ...]  # the innermost first, from the deepest function that it never left
+    main: bool = False
+    held: bool = False  # its stack was the same at every look, or it ran within one function
+    lines: int = 1  # how many lines of that function it was seen at
+    wait: ThreadWait = "unknown"  # at most of the looks
+    cpu_percent: float | None = None
+    wakes: int | None = None  # between the first look and the last
+
+
+class ProcessStacks(Struct, frozen=True, omit_defaults=True):
+    """The Python threads of one process, or why they could not be read."""
+
+    process: ProcessId
+    clock: float
+    threads: tuple[Thread, ...] = ()
+    reason: str | None = None
+    python: bool = True  # as far as is known
+    wait: ThreadWait = "unknown"  # of the main thread, where there are no stacks
+
+
+class Local(Struct, frozen=True):
+    """A local variable, with its secrets masked. It is never recorded."""
+
+    file: str
+    function: str
+    name: str
+    value: str
+
+
 class Traces(Struct, frozen=True, omit_defaults=True):
     """The readings of the slow probes. They are taken seldom, and each is None until its first.
 
@@ -372,6 +419,7 @@ class Traces(Struct, frozen=True, omit_defaults=True):
     lock_waits: tuple[LockWait, ...] | None = None
     lost_ties: tuple[LostTies, ...] | None = None  # of the processes that may have been adopted
     compute_node: bool | None = None  # Slurm runs jobs on this machine
+    stacks: tuple[ProcessStacks, ...] | None = None  # of the jobs that may hang, with few of their frames
     shm_mounts: tuple[ShmMount, ...] | None = None  # the fullest
     counts: tuple[Count, ...] | None = None  # those that are high or rising
     containers: dict[str, Container] | None = None  # by job id

@@ -6,6 +6,7 @@ from jobtop.actions.base import Outcome, Plan, Request
 from jobtop.actions.gc import GcOutcome, GcPlan, GcRequest
 from jobtop.actions.heap import HeapOutcome, HeapPlan, HeapRequest
 from jobtop.actions.kill import KillOutcome, KillPlan, KillRequest
+from jobtop.actions.locals import LocalsOutcome, LocalsPlan, LocalsRequest
 from jobtop.actions.reset import ResetOutcome, ResetPlan, ResetRequest
 
 
@@ -23,6 +24,7 @@ ACTIONS = {
         Action(KillRequest, KillPlan, KillOutcome),
         Action(GcRequest, GcPlan, GcOutcome),
         Action(ResetRequest, ResetPlan, ResetOutcome),
+        Action(LocalsRequest, LocalsPlan, LocalsOutcome),
         Action(HeapRequest, HeapPlan, HeapOutcome),
     )
 }

@@ -81,6 +81,7 @@ class MonitorScreen(BaseScreen[None]):
         optional |= {"space": "tag", "p": "resume" if self._paused else "pause", "s": "span"}
         return [
             Hint("enter", "details"),
+            Hint("w", "why"),
             *action_hints(self.snapshot, "kill", "gc", "reset"),
             Hint("/", "filter"),
             Hint("Z", "problems"),
@@ -142,6 +143,19 @@ class MonitorScreen(BaseScreen[None]):
         try:
             targets = partial(self.main_view.targets, action)
             self.app.push_screen(self.actions.screen_for(action, self.snapshot, targets))
+        except RefusedError as refusal:
+            self.key_bar.say(str(refusal))
+        self.redraw()
+
+    def action_why(self) -> None:
+        from jobtop_tui.ui.screens.why import why_screen
+
+        item = self.main_view.chosen()
+        try:
+            if item is None or isinstance(item, Gone):
+                raise RefusedError(item.reason if item else "There is no process to look at")
+            subject = item if isinstance(item, Finding) else item.job or item.processes
+            self.app.push_screen(why_screen(self.feed, self.main_view.snapshot, subject))
         except RefusedError as refusal:
             self.key_bar.say(str(refusal))
         self.redraw()

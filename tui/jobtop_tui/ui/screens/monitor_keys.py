@@ -9,6 +9,7 @@ def _key(keys: str, shown: str, action: str, meaning: str) -> Binding:
 
 MONITOR_KEYS = (
     _key("enter", "Enter", "details", "Details of a process, job or finding"),
+    _key("w", "w", "why", "Why it waits or grows: its stacks, and what holds its memory"),
     _key("k,f9", "k F9", "act('kill')", "Kill, after showing the targets"),
     _key("g", "g", "act('gc')", "Force a garbage collection"),
     _key("r", "r", "act('reset')", "Job metadata files, and resetting the stale ones"),
