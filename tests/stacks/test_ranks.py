@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.needs import RIGS, needs_installed, needs_program, needs_root
 from tests.support.processes import JOBTOP
+from tests.support.stacks import ENVIRONMENT, ISOLATED
 
 pytestmark = pytest.mark.component
 
@@ -34,9 +35,6 @@ until [ "$(ls ranks | wc -l)" -ge {count} ]; do kill -0 $! || {{ cat log >&2; ex
 {jobtop} snapshot --json --seconds 1 >snapshot
 {jobtop} snapshot >text
 """
-# A launch gets a network with only loopback, and ends with the shell that watches it.
-ISOLATED = ["unshare", "-npf", "--mount-proc", "--kill-child", "sh", "-c", 'ip link set lo up; "$@"', "init"]
-ENVIRONMENT = {"GLOO_SOCKET_IFNAME": "lo", "HF_HUB_OFFLINE": "1", "DS_ACCELERATOR": "cpu"}
 
 
 @pytest.fixture(autouse=True)

@@ -8,6 +8,7 @@ from jobtop.actions.heap import HeapOutcome, HeapPlan, HeapRequest
 from jobtop.actions.kill import KillOutcome, KillPlan, KillRequest
 from jobtop.actions.locals import LocalsOutcome, LocalsPlan, LocalsRequest
 from jobtop.actions.reset import ResetOutcome, ResetPlan, ResetRequest
+from jobtop.actions.save import SaveOutcome, SavePlan, SaveRequest
 
 
 class Action(NamedTuple):
@@ -25,6 +26,7 @@ ACTIONS = {
         Action(GcRequest, GcPlan, GcOutcome),
         Action(ResetRequest, ResetPlan, ResetOutcome),
         Action(LocalsRequest, LocalsPlan, LocalsOutcome),
+        Action(SaveRequest, SavePlan, SaveOutcome),
         Action(HeapRequest, HeapPlan, HeapOutcome),
     )
 }

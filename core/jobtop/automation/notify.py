@@ -1,14 +1,18 @@
 """Tells which findings are new, and runs `--on-finding` for each."""
 
+import contextlib
+import functools
 import json
 import logging
+import os
 import queue
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import threading
-from collections import defaultdict
+from collections import defaultdict, deque
 
 import msgspec
 
@@ -20,46 +24,71 @@ from jobtop.text import command_line
 from jobtop.units import MINUTE
 
 COMMAND_SECONDS = MINUTE  # a command that hangs must not hold up later findings for good
+FINISH_SECONDS = 10.0  # for which the last commands may hold up the end of a job or a recorder
+MAX_SESSIONS = 64
 
 _log = logging.getLogger(__name__)
 
 
 class Notifier:
-    def __init__(self, command: str | None) -> None:
-        self._deduplicators: defaultdict[str, FindingDeduplicator] = defaultdict(
-            FindingDeduplicator
-        )  # by host
-        self._inputs: queue.Queue[bytes] = queue.Queue()
-        self._command = None if command is None else _parse(command)
-        if self._command:
-            threading.Thread(target=self._run, args=(self._command,), daemon=True).start()
+    def __init__(self, command: str | None, *, quiet: bool = False) -> None:
+        """With `quiet`, the command's output is dropped, as it must be behind the screen."""
+        self.sessions: deque[int] = deque(maxlen=MAX_SESSIONS)  # of the latest commands, each its own
+        self._by_host: defaultdict[str, FindingDeduplicator] = defaultdict(FindingDeduplicator)
+        self._inputs: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._command = _parse(command) if command else []
+        self._quiet = quiet
+        self._thread: threading.Thread | None = None
 
     def announce(self, snapshot: Snapshot) -> list[Announcement]:
-        new = self._deduplicators[snapshot.host].items(snapshot)
+        """Return the new findings, and queue the command for each. It never blocks."""
+        new = self._by_host[snapshot.host].items(snapshot)
         for finding, subjects in new if self._command else ():
             fields = {"host": snapshot.host, "time": snapshot.time, **msgspec.to_builtins(finding)}
             fields["new_subjects"] = subjects
             self._inputs.put(f"{json.dumps(fields)}\n".encode())
+        if not self._thread and not self._inputs.empty():
+            with contextlib.suppress(RuntimeError):  # no thread can start now; the next tick tries again
+                thread = threading.Thread(target=self._work, name="on-finding", daemon=True)
+                thread.start()
+                self._thread = thread
         return new
 
-    def finish(self) -> None:
-        """Wait for the commands that are due."""
-        self._inputs.join()
+    def finish(self, seconds: float | None = None) -> None:
+        """Wait for the commands that are due, for at most this long."""
+        if self._thread:
+            self._inputs.put(None)
+            self._thread.join(seconds)
 
-    def _run(self, command: list[str]) -> None:
-        while True:
+    def _work(self) -> None:
+        while data := self._inputs.get():
             try:
-                # Its output goes to standard error, since standard output may be a stream of JSON.
-                subprocess.run(
-                    command, input=self._inputs.get(), stdout=sys.stderr, timeout=COMMAND_SECONDS, check=True
-                )
-            except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
-                error.cmd = command_line(mask(command))  # it often holds a webhook's URL
+                self._run(data)
+            except (subprocess.SubprocessError, OSError) as error:
                 _log.warning("--on-finding: %s", error)
-            except OSError as error:
-                _log.warning("--on-finding: %s", error)
-            finally:
-                self._inputs.task_done()
+
+    def _run(self, data: bytes) -> None:
+        shown = command_line(mask(self._command))  # it often holds a webhook's URL
+        # Its output goes to standard error, since standard output may be a stream of JSON.
+        output = subprocess.DEVNULL if self._quiet else sys.stderr
+        # `jobtop run` blocks every signal, and a child would inherit that.
+        unblock = functools.partial(signal.pthread_sigmask, signal.SIG_SETMASK, ())
+        with subprocess.Popen(
+            self._command,
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+            preexec_fn=unblock,  # noqa: PLW1509 (one system call, which takes no lock)
+        ) as child:
+            self.sessions.append(child.pid)
+            try:
+                child.communicate(data, COMMAND_SECONDS)
+            except subprocess.TimeoutExpired:
+                os.killpg(child.pid, signal.SIGKILL)
+                raise subprocess.TimeoutExpired(shown, COMMAND_SECONDS) from None
+        if child.returncode:
+            raise subprocess.CalledProcessError(child.returncode, shown)
 
 
 def _parse(text: str) -> list[str]:
@@ -67,6 +96,8 @@ def _parse(text: str) -> list[str]:
         command = shlex.split(text)
     except ValueError as error:
         raise BadInputError(f"--on-finding: {error}") from None
+    if command:
+        command[0] = os.path.expanduser(command[0])  # no shell has done so in a config file
     if not (command and shutil.which(command[0])):
         raise BadInputError(f"--on-finding: {mask(command)[0] if command else text!r} is not a command")
     return command

@@ -31,6 +31,9 @@ class Settings(Section, frozen=True):
         bool, Meta(description="Read PSS, to count shared pages once. Off in either file wins.")
     ] = True
     theme: Annotated[str, Meta(description="The screen's theme; its command palette lists them.")] = "jobtop"
+    on_finding: Annotated[
+        str, Meta(description="A command that watch, run, record and the screen run for each new finding.")
+    ] = ""
     findings: FindingsConfig = FindingsConfig()
     gc: GcConfig = GcConfig()
     metadata: MetadataConfig = MetadataConfig()

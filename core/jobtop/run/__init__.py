@@ -58,4 +58,5 @@ def run(command: Sequence[str], config: Config, options: WatchOptions, *, clean_
                 command, status, seconds, watch, memory_limit.limit if memory_limit else None, largest, left
             )
         )
+    watch.finish_notifying()
     return supervisor.exit_status(status)

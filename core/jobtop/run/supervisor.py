@@ -9,7 +9,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from signal import SIGCHLD, SIGCONT, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH
 
 from jobtop.run.ignored_signals import ignored_by_caller
@@ -68,6 +68,7 @@ class Supervisor:
         self._reaped, self._reaping = Reaped(largest=0, io=0), threading.Lock()
         _release_streams()
         self._probe = SignalProbe()
+        self.helper_sessions: Collection[int] = ()  # of the commands that jobtop starts beside the job
         self._stop: int | None = None
         self._interrupted = False
 
@@ -92,12 +93,13 @@ class Supervisor:
 
     def bystanders(self) -> set[int]:
         """The children of jobtop that are not the job's. Any thread may ask."""
-        return {process.pid for process in self._inherited} | {self._probe.pid or 0}
+        return {process.pid for process in self._inherited} | {self._probe.pid or 0, *self.helper_sessions}
 
     def orphans(self) -> list[ProcessId]:
         """The processes that the job has left behind, once it has been reaped."""
         self._reap_others()
-        return [child for child in self._children() if child not in self._inherited]
+        children = (child for child in self._children() if child not in self._inherited)
+        return [child for child in children if os.getsid(child.pid) not in self.helper_sessions]
 
     def exit_status(self, status: int) -> int:
         code = os.waitstatus_to_exitcode(status)

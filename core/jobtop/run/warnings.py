@@ -31,9 +31,6 @@ class Warnings:
         now = snapshot.clock
         self._reached = {key: clock for key, clock in self._reached.items() if now - clock < AGAIN_SECONDS}
         yield from self._kills(tracker)
-        for finding in snapshot.findings:
-            if finding.kind == "oom-soon" and finding.job and self._is_new(finding.id, 0, now):
-                yield f"warning: {finding.summary}"
         for name, series in sorted(tracker.limits.items(), key=lambda item: item[1].headroom):
             limit = series.limit
             if limit.kind not in FIRST_STAGE:  # a full GPU is normal: its allocator keeps what it once took

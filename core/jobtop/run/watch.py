@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from jobtop.config import Config
 from jobtop.run.memory_limit import MemoryLimit
-from jobtop.run.messages import say
+from jobtop.run.messages import optional, say
 from jobtop.run.supervisor import Supervisor
 from jobtop.sample import Sample
 from jobtop.snapshot import Snapshot
@@ -19,10 +19,13 @@ from jobtop.sources.linux.procfs import Procfs
 
 if TYPE_CHECKING:
     from jobtop.automation.auto_gc import AutoGc
+    from jobtop.automation.auto_save import AutoSave
+    from jobtop.automation.notify import Notifier
     from jobtop.live import LiveFeed
     from jobtop.run.reporter import Reporter
 
 VERDICT_SECONDS = 10.0  # for which the job's exit status may wait for the verdict
+SAVE_BEFORE = 300.0  # seconds in which a large checkpoint can be written
 _TRANSIENT = (
     errno.EAGAIN,
     errno.EMFILE,
@@ -36,6 +39,8 @@ class WatchOptions:
     limit: int | None = None
     auto_gc: bool = False
     record: str | None = None
+    save_signal: int | None = None
+    save_before: float = SAVE_BEFORE
 
 
 class Watch:
@@ -50,6 +55,8 @@ class Watch:
         self._status = 0
         self._feed: LiveFeed | None = None
         self._reporter: Reporter | None = None
+        self._notifier: Notifier | None = None
+        self._auto_save: AutoSave | None = None
         self.auto_gc: AutoGc | None = None
 
     @property
@@ -77,6 +84,13 @@ class Watch:
         if self._thread.is_alive() and (wait_status or self.peak or self._options.record):
             self._thread.join(VERDICT_SECONDS)
         self._abandoned = True
+
+    def finish_notifying(self) -> None:
+        """Give the last `--on-finding` commands a moment, since a scheduler ends them with the job."""
+        if self._notifier:
+            from jobtop.automation.notify import FINISH_SECONDS
+
+            self._notifier.finish(FINISH_SECONDS)
 
     def _watch_or_report(self) -> None:
         try:
@@ -106,11 +120,7 @@ class Watch:
             feed.sampler.bystanders = self._supervisor.bystanders
             if self._memory_limit and before:
                 feed.sampler.started_in(before, self._memory_limit.usage)
-            if self._options.auto_gc:
-                from jobtop.automation.auto_gc import AutoGc
-
-                self.auto_gc = AutoGc(feed, self._config.gc.auto_percent, say)
-                feed.subscribe(self._offer_to_auto_gc)
+            self._automate(feed)
             feed.run(self._max_wait, skip_errors=_TRANSIENT)
             feed.sampler.exited(self._status)
             feed.tick()
@@ -118,10 +128,32 @@ class Watch:
             feed.tick()
             if self.auto_gc:
                 self.auto_gc.wait(1)
+            if self._auto_save:
+                self._auto_save.wait(1)
 
-    def _offer_to_auto_gc(self, _: Sample, snapshot: Snapshot) -> None:
-        if self.auto_gc and not self._ended.is_set():
-            self.auto_gc.offer(snapshot)
+    def _automate(self, feed: "LiveFeed") -> None:
+        from jobtop.automation.notify import Notifier
+        from jobtop.run.findings import FindingLog
+
+        self._notifier = Notifier(None)
+        with optional("no command is run for findings"):
+            self._notifier = Notifier(self._config.on_finding)
+        self._supervisor.helper_sessions = self._notifier.sessions
+        feed.subscribe(FindingLog(self._notifier, say).add)
+        if self._options.auto_gc:
+            from jobtop.automation.auto_gc import AutoGc
+
+            self.auto_gc = AutoGc(feed, self._config.gc.auto_percent, say)
+        if self._options.save_signal:
+            from jobtop.automation.auto_save import AutoSave
+
+            self._auto_save = AutoSave(feed, self._options.save_signal, self._options.save_before, say)
+        feed.subscribe(self._offer)
+
+    def _offer(self, _: Sample, snapshot: Snapshot) -> None:
+        for automation in self._auto_save, self.auto_gc:
+            if automation and not self._ended.is_set():
+                automation.offer(snapshot)
 
     def _max_wait(self) -> float:
-        return self.auto_gc.max_wait() if self.auto_gc else math.inf
+        return min((each.max_wait() for each in (self._auto_save, self.auto_gc) if each), default=math.inf)

@@ -1,5 +1,6 @@
 """Opens the screen for bare `jobtop`. Textual is imported only once it is certain that it will open."""
 
+import atexit
 import gc
 import os
 import sys
@@ -19,6 +20,12 @@ def show(options: Options) -> int:
     if has_terminal():
         gc.disable()  # until `run_screen` has started
     with options.feed() as feed:
+        if feed.config.on_finding and (has_terminal() or options.on_finding):
+            from jobtop.automation.notify import FINISH_SECONDS, Notifier
+
+            notifier = Notifier(feed.config.on_finding, quiet=has_terminal())
+            feed.subscribe(lambda _, snapshot: notifier.announce(snapshot))
+            atexit.register(notifier.finish, 0 if has_terminal() else FINISH_SECONDS)
         return open_screen(feed, options)
 
 

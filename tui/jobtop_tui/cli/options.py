@@ -33,6 +33,7 @@ class Options:
     limit: int | None = None
     user: str | None = None
     metadata: tuple[str, ...] = ()
+    on_finding: str | None = None
     ascii: bool = False
     hosts: tuple[str, ...] = ()
     via: str | None = None
@@ -56,7 +57,8 @@ class Options:
             if within(1, partial(os.path.lexists, path)) is False:  # a hung mount is the watcher's to report
                 raise BadInputError(f"--metadata {path}: no such file or folder")
         paths = (*map(os.path.abspath, self.metadata), *loaded.metadata.paths)
-        return replace(loaded, metadata=replace(loaded.metadata, paths=paths))
+        on_finding = loaded.on_finding if self.on_finding is None else self.on_finding
+        return replace(loaded, metadata=replace(loaded.metadata, paths=paths), on_finding=on_finding)
 
     def feed(self, *, backfill: bool = True) -> "LiveFeed":
         """The feed of this machine, narrowed as these options say."""
@@ -74,6 +76,10 @@ SHARED: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
     "user": (("-u", "--user"), {"metavar": "NAME", "help": "Only this user's processes."}),
     "interval": (("--interval",), {"type": SECONDS, "help": "Time between samples.  [default: 1]"}),
     "metadata": (("--metadata",), {"type": PATH, "multiple": True, "help": "Watch job metadata files here."}),
+    "on_finding": (
+        ("--on-finding",),
+        {"metavar": "COMMAND", "help": "Run this for each new finding, with JSON on its input."},
+    ),
     "read_only": (("--read-only", "--readonly"), {"is_flag": True, "help": "Refuse every action."}),
     "ascii": (("--ascii",), {"is_flag": True, "help": "Draw with ASCII characters only."}),
     "hosts": (

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
+from jobtop.config.gc import parse_signal
 from jobtop.errors import BadInputError
 from jobtop.sample import ProcessId
 from jobtop.units import parse_duration, parse_size
@@ -67,4 +68,5 @@ class _Path(click.ParamType[str]):
 PID = Parsed("pid", _parse_pid)
 SECONDS = Parsed("seconds", parse_duration)
 LIMIT = Parsed("size", _parse_limit)
+SIGNAL = Parsed("name", parse_signal)
 PATH = _Path()

@@ -3,6 +3,7 @@
 import contextlib
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -109,8 +110,28 @@ def show(options: Options) -> int:
 
         return HostsScreen(cluster.hosts, cluster.job, local_config(options))
 
-    with cluster:
+    with cluster, _notifying(options):
         return launch.run_screen(overview, replace(options, metadata=()))
+
+
+@contextlib.contextmanager
+def _notifying(options: Options) -> Iterator[None]:
+    """Run `--on-finding` behind the screen. It connects again, since the overview gets only summaries."""
+    if not (command := local_config(options).on_finding):
+        yield
+        return
+    from jobtop.automation.notify import Notifier
+
+    notifier, cluster = Notifier(command, quiet=True), cluster_of(options, reconnect=True)
+
+    def relay(stream: Stream) -> None:
+        for item in stream:
+            if isinstance(item, Snapshot):
+                notifier.announce(item)
+
+    with cluster, contextlib.closing(Stream(cluster.hosts, "findings", None)) as stream:
+        threading.Thread(target=relay, args=(stream,), daemon=True).start()
+        yield
 
 
 def survey(options: Options, take: Survey, show: Callable[[Snapshot], object]) -> int:

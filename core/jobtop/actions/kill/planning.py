@@ -31,7 +31,7 @@ def make_plan(request: KillRequest) -> KillPlan:
     tree = Descendants(procfs, seeds, tree=request.tree, owners=owners)
     check_tree(tree, seeds)
     members = tree.living()
-    launches = _launches(procfs, [*members, *tree.foreign])
+    launches = read_launches(procfs, [*members, *tree.foreign])
     if request.job:
         check_one_job(request.job, set(request.processes), [*members, *tree.foreign], launches)
     targets = tuple(
@@ -113,7 +113,8 @@ def _owners(procfs: Procfs, seeds: list[ProcessSample], *, whole_job: bool) -> s
     return {seed.uid for seed in named.values() if not (whole_job and seed.ppid in named)}
 
 
-def _launches(procfs: Procfs, members: list[ProcessSample]) -> dict[int, Launch]:
+def read_launches(procfs: Procfs, members: list[ProcessSample]) -> dict[int, Launch]:
+    """How each was started, by pid. One that cannot be read in time is left out."""
     with contextlib.closing(Background[int, Launch]()) as reads:
         for process in members:
             reads.submit(process.pid, functools.partial(read_launch, procfs, process))

@@ -72,5 +72,5 @@ class Attachment:
 
     def _belongs(self, process: ProcessSample, known: Mapping[int, ProcessSample]) -> bool:
         if process.ppid == self._adopter:
-            return process.pid not in self.helpers
+            return process.pid not in self.helpers and process.session not in self.helpers
         return process.id == self.root or process.ppid in known or process.session in self._sessions

@@ -4,13 +4,12 @@ import click
 
 from jobtop import hooks
 from jobtop.actions.gc import GcOutcome, GcRequest
-from jobtop.config.gc import parse_signal
 from jobtop.errors import RefusedError
 from jobtop.feed import MachineFeed
 from jobtop_tui.cli.machine import machine_feed
 from jobtop_tui.cli.options import REMOTE, Options, shared
 from jobtop_tui.cli.output import confirm, echo, echo_json, write
-from jobtop_tui.cli.param_types import PID, GivenPid, Parsed
+from jobtop_tui.cli.param_types import PID, SIGNAL, GivenPid
 
 
 def _print_hook(ctx: click.Context, param: click.Parameter, runtime: str | None) -> None:
@@ -21,9 +20,7 @@ def _print_hook(ctx: click.Context, param: click.Parameter, runtime: str | None)
 
 @click.command("gc")
 @click.argument("pid", type=PID)
-@click.option(
-    "--signal", type=Parsed("name", parse_signal), help="Send this signal to the program's own handler."
-)
+@click.option("--signal", type=SIGNAL, help="Send this signal to the program's own handler.")
 @click.option("--cuda", is_flag=True, help="Also empty PyTorch's CUDA cache, which slows its next steps.")
 @click.option("-y", "--yes", is_flag=True, help="Go ahead in spite of a warning.")
 @click.option("--json", "as_json", is_flag=True, help="Print the outcome as JSON.")

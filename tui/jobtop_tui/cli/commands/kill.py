@@ -60,7 +60,9 @@ def command(
     if pids:
         processes = tuple(dict.fromkeys(feed.find(*pid) for pid in pids))
     elif job is not None:
-        processes, job = _job(feed, job.strip(), any_user=all_users or bool(options.user))
+        processes, job = job_processes(
+            feed, job, KillRequest.action, any_user=all_users or bool(options.user)
+        )
     else:
         processes = _orphans(feed, options, all_users, as_json)
     if not processes:
@@ -118,14 +120,17 @@ def _check_each(feed: MachineFeed, processes: tuple[ProcessId, ...], plan: KillP
             _plan(feed, KillRequest((process,), all_users=plan.all_users))
 
 
-def _job(feed: MachineFeed, given: str, any_user: bool) -> tuple[tuple[ProcessId, ...], str]:
-    if given == "system":
-        raise feed.refuse(KillRequest.action, "`system` is the node's own services, and has no kill")
+def job_processes(
+    feed: MachineFeed, given: str, action: str, any_user: bool = False
+) -> tuple[tuple[ProcessId, ...], str]:
+    """The processes and the id of the job that a user named for an action."""
+    if given.strip() == "system":
+        raise feed.refuse(action, f"`system` is the node's own services, and has no {action}")
     snapshot = feed.settled()
     try:
         job = find_job(snapshot, given, feed.caller, own_only=not any_user)
     except RefusedError as error:
-        raise feed.refuse(KillRequest.action, str(error)) from None
+        raise feed.refuse(action, str(error)) from None
     pids = set(job.pids)
     return tuple(process.id for process in snapshot.processes if process.pid in pids), job.id
 

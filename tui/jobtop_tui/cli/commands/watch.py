@@ -27,13 +27,10 @@ MAX_NAMED = 3
 @click.command("watch")
 @click.option("--json", "as_json", is_flag=True, help="Print every snapshot, one a line.")
 @click.option("--count", type=click.IntRange(min=1), metavar="N", help="Stop after N snapshots of each host.")
-@click.option(
-    "--on-finding", metavar="COMMAND", help="Run this for each new finding, with JSON on its input."
-)
 @click.option("--serve", is_flag=True, hidden=True)
-@shared(*VIEWING, *REMOTE)
+@shared(*VIEWING, *REMOTE, "on_finding")
 @click.pass_obj
-def command(options: Options, as_json: bool, count: int | None, on_finding: str | None, serve: bool) -> int:
+def command(options: Options, as_json: bool, count: int | None, serve: bool) -> int:
     """Keep watching, and print each new finding, or every snapshot as JSON."""
     if serve:
         if options.is_remote:
@@ -42,7 +39,7 @@ def command(options: Options, as_json: bool, count: int | None, on_finding: str 
 
         server.serve(partial(_served_feed, options))
         return 0
-    notifier = Notifier(on_finding)
+    notifier = Notifier(replace(options, metadata=()).config().on_finding)
     show = partial(_show, notifier, as_json)
     status = 0
     if options.is_remote:

@@ -34,6 +34,10 @@ class ActionScreens:
             from jobtop_tui.ui.screens.kill import KillDialog
 
             return KillDialog(self.feed, targets())
+        if action == "save":
+            from jobtop_tui.ui.screens.save import SaveDialog
+
+            return SaveDialog(self.feed, snapshot, targets())
         raise RefusedError(f"the screen has no dialog for {action}")
 
 

@@ -28,6 +28,7 @@ class DetailsScreen(TextPage):
         Binding("g", "act('gc')", show=False),
         Binding("r", "act('reset')", show=False),
         Binding("w", "why", show=False),
+        Binding("C", "act('save')", show=False),
     ]
 
     def __init__(self, actions: ActionScreens, snapshot: Snapshot, subject: Subject) -> None:

@@ -86,6 +86,7 @@ class MonitorScreen(BaseScreen[None]):
             Hint("/", "filter"),
             Hint("Z", "problems"),
             Hint("l", "limits", optional=True),
+            Hint("C", "save", optional=True, allowed=not self.snapshot.read_only),
             *(Hint(key, label, optional=True) for key, label in optional.items()),
             *([Hint("esc", "back")] if self.app.screen_stack[0] is not self else []),
             Hint("?", "help"),

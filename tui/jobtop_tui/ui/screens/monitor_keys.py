@@ -12,6 +12,7 @@ MONITOR_KEYS = (
     _key("w", "w", "why", "Why it waits or grows: its stacks, and what holds its memory"),
     _key("k,f9", "k F9", "act('kill')", "Kill, after showing the targets"),
     _key("g", "g", "act('gc')", "Force a garbage collection"),
+    _key("C", "C", "act('save')", "Send a job its checkpoint signal"),
     _key("r", "r", "act('reset')", "Job metadata files, and resetting the stale ones"),
     _key("l", "l", "limits", "Every limit, and what fills it"),
     _key("slash,f3,f4", "/ F4", "filter", "Filter by pid, user, job or command"),
