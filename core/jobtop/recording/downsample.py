@@ -81,7 +81,13 @@ class _Window:
         host = last.host
         for now in self._latest_cgroups.values():
             if (peak := self._cgroups[now.path]) is not now:
-                self._cgroups[now.path] = replace(peak, oom_kills=now.oom_kills, throttles=now.throttles)
+                self._cgroups[now.path] = replace(
+                    peak,
+                    oom_kills=now.oom_kills,
+                    throttles=now.throttles,
+                    refaulted=now.refaulted,
+                    major_faults=now.major_faults,
+                )
         return replace(
             last,
             host=replace(
@@ -89,6 +95,8 @@ class _Window:
                 cpu_busy=host.cpu_busy,
                 cpu_total=host.cpu_total,
                 oom_kills=host.oom_kills,
+                refaulted=host.refaulted,
+                major_faults=host.major_faults,
                 shm_used=self._shm_used,
             ),
             changed=tuple(members.values()),
@@ -155,6 +163,7 @@ def _process(peak: ProcessSample, now: ProcessSample | None) -> ProcessSample:
         peak,
         cpu_seconds=now.cpu_seconds,
         faults=now.faults,
+        major_faults=now.major_faults,
         read_bytes=now.read_bytes,
         written_bytes=now.written_bytes,
     )

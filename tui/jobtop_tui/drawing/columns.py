@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from jobtop.snapshot import Job, Process, Snapshot, gpu_memory_of, is_upper_bound, sum_of_known
 from jobtop.text import printable
-from jobtop.units import HOUR, MIB, MINUTE, format_duration, format_growth, format_size
+from jobtop.units import HOUR, KIB, MIB, MINUTE, format_duration, format_growth, format_size
 from jobtop_tui.drawing.styled_text import Span, cell_len
 
 ValueT = TypeVar("ValueT")
@@ -142,6 +142,20 @@ def _trend_cell(trend: _Trend, clock: float) -> Span:
     return f"+{format_growth(trend.growth)}", "warn" if trend.growth >= NOTABLE_GROWTH else "muted"
 
 
+def _rate_column(title: str, description: str, rate: Callable[[Process | Job], int | None]) -> Column[Any]:
+    return Column(
+        title,
+        description,
+        width=lambda layout: 5 if layout.width >= 140 else 0,
+        of_process=rate,
+        of_fold=lambda fold: sum_of_known(map(rate, fold)),
+        of_job=rate,
+        cell=lambda moved, _: (format_size(moved), "") if (moved or 0) >= KIB else BLANK,
+        order=lambda moved: -(moved or 0),
+        blank_for_zombies=True,
+    )
+
+
 COLUMNS: tuple[Column[Any], ...] = (
     Column(
         "PID",
@@ -222,6 +236,8 @@ COLUMNS: tuple[Column[Any], ...] = (
         cell=_trend_cell,
         order=lambda trend: (trend.oom_seconds is None, trend.oom_seconds or 0, -(trend.growth or 0)),
     ),
+    _rate_column("RD/s", "Bytes read a second, from files, pipes and sockets", lambda it: it.read_rate),
+    _rate_column("WR/s", "Bytes written a second", lambda it: it.write_rate),
     Column(
         "AGE",
         "Time since it started",

@@ -73,6 +73,7 @@ class DetailsPage:
             *field("state", state, width, "bad" if process.state == "zombie" else ""),
             *field("memory", f"RSS {format_size(process.rss)}, PSS {pss}", width),
             *self._trend(process),
+            *field("I/O", _io_rates(process), width),
         ]
         if self._snapshot.gpus:
             held = None if process.gpu_memory is None else format_size(process.gpu_memory)
@@ -144,6 +145,7 @@ class DetailsPage:
             *field("memory", f"{used_of(job.memory, job.limit)}, {_SOURCES[job.memory_source]}", width),
             *field("GPU memory", format_size(job.gpu_memory) if job.gpu_memory else None, width),
             *self._trend(job),
+            *field("I/O", _io_rates(job), width),
             *self._findings(
                 f for f in self._snapshot.findings if f.job == job.id or pids.intersection(f.pids)
             ),
@@ -170,8 +172,10 @@ class DetailsPage:
             lines += heading(named(self._details.process.pid, self._processes), width) + self._waiting(
                 self._details
             )
-        # An oom-soon finding's id ends with the name of its limit.
-        if limit := self._limits.get(finding.id.removeprefix("oom-soon:")):
+        # The id of a finding about a limit is its kind and the limit's name.
+        if finding.kind in ("oom-soon", "thrashing") and (
+            limit := self._limits.get(finding.id.partition(":")[2])
+        ):
             lines += [[], *self._chart(None, limit, []).lines(width, self._chart_height), []]
             lines += limit_fields(limit, self._processes, width)
         return lines + process_list(members_of(finding, self._processes), width)
@@ -239,6 +243,12 @@ class DetailsPage:
 
 def _reason(details: Details, name: str) -> str:
     return f"unknown: {details.unknown[name]}" if name in details.unknown else ""
+
+
+def _io_rates(subject: Process | Job) -> str | None:
+    if subject.read_rate is None or subject.write_rate is None:
+        return None
+    return f"reads {format_size(subject.read_rate)}/s, writes {format_size(subject.write_rate)}/s"
 
 
 def _interpreter(interpreter: Interpreter) -> str:

@@ -2,9 +2,10 @@
 
 import os
 import re
+from collections.abc import Mapping
 
 from jobtop.sample import HostSample
-from jobtop.sources.linux.procfs import TICKS, read_file
+from jobtop.sources.linux.procfs import PAGE, TICKS, read_file
 
 SHM_FOLDER = "/dev/shm"
 
@@ -12,14 +13,20 @@ _MEMORY = re.compile(
     rb"^(Mem\w+|Swap\w+|Buffers|Cached|AnonPages|Shmem|(?:A|Ina)ctive\(file\)): +(\d+)", re.MULTILINE
 )
 _STALLED = re.compile(rb"full avg10=([\d.]+)")
-_OOM_KILLS = re.compile(rb"\noom_kill (\d+)")
+_EVENTS = re.compile(rb"\n(oom_kill|pgmajfault|workingset_refault\w*) (\d+)")
+_REFAULTS = (
+    b"workingset_refault_file",
+    b"workingset_refault_anon",
+    b"workingset_refault",
+)  # the last before 5.9
 
 
 def read_host(proc: str = "/proc", shm: str = SHM_FOLDER) -> HostSample:
     memory = {name: int(kib) << 10 for name, kib in _MEMORY.findall(_text(f"{proc}/meminfo"))}
     # user, nice, system, idle, iowait, irq, softirq and steal; guest time is already in user
     ticks = [int(field) for field in _text(f"{proc}/stat", 256).split()[1:9]]
-    kills = _OOM_KILLS.search(_text(f"{proc}/vmstat"))
+    events = dict(_EVENTS.findall(_text(f"{proc}/vmstat")))
+    refaulted, major_faults = paging(events)
     shm_used, shm_total = _shm(shm)
     heap, listed = memory.get(b"AnonPages"), memory.get(b"Active(file)", 0) + memory.get(b"Inactive(file)", 0)
     files = memory.get(b"Cached", 0) + memory.get(b"Buffers", 0) - memory.get(b"Shmem", 0)
@@ -39,9 +46,18 @@ def read_host(proc: str = "/proc", shm: str = SHM_FOLDER) -> HostSample:
         shm_used=shm_used,
         shm_total=shm_total,
         stalled_percent=stalled_percent(f"{proc}/pressure/memory"),
-        oom_kills=int(kills[1]) if kills else None,
+        oom_kills=int(events[b"oom_kill"]) if b"oom_kill" in events else None,
         lazy=lazy,
+        refaulted=refaulted,
+        major_faults=major_faults,
     )
+
+
+def paging(stat: Mapping[bytes, bytes], prefix: bytes = b"") -> tuple[int | None, int | None]:
+    """The bytes refaulted and the major faults, from /proc/vmstat or a cgroup's memory.stat."""
+    pages = [int(count) for key in _REFAULTS if (count := stat.get(prefix + key))]
+    faults = stat.get(prefix + b"pgmajfault")
+    return sum(pages) * PAGE if pages else None, int(faults) if faults else None
 
 
 def lazily_freed(heap: int, listed: int, files: int) -> int:

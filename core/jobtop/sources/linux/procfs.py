@@ -119,6 +119,7 @@ class Procfs:
             forked=bool(flags & _FORKED),
             background=int(fields[30]) & _INTERRUPTS == _INTERRUPTS,
             faults=int(fields[7]),
+            major_faults=int(fields[9]),
             cpu_seconds=(int(fields[11]) + int(fields[12])) / TICKS,
             threads=threads,
             virtual=int(fields[20]),

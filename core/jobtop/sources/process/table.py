@@ -1,7 +1,6 @@
 """Keeps the table of processes current, at a cost that follows what changed."""
 
 import functools
-import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -13,6 +12,7 @@ from jobtop.sources.linux.cgroups import membership
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.linux.users import Users
 from jobtop.sources.process.activity import Activity
+from jobtop.sources.process.io_rates import IoRates
 from jobtop.sources.process.launch import read_launch
 from jobtop.units import MIB
 
@@ -23,10 +23,8 @@ if TYPE_CHECKING:
 FULL_ROUND_SECONDS, LARGE_ROUND_SECONDS = 90, 5
 LARGE = 64 * MIB
 RELAUNCH_SECONDS = 30  # one that runs can retitle itself or change its limits; young ones are read sooner
-IO_SECONDS, IO_STEP = 5, MIB  # I/O is read sooner when RSS moves this far, to tell loading from leaking
+IO_STEP = MIB  # I/O is read sooner when RSS moves this far, to tell loading from leaking
 FIRST_WAIT_SECONDS, WAIT_SECONDS = 5, 0.25  # for command lines; late ones come with a later sample
-
-_IO = re.compile(rb"rchar: (\d+)\nwchar: (\d+)")
 
 
 class _RoundRobin:
@@ -68,7 +66,7 @@ class ProcessTable:
         self._launch_read: dict[int, float] = {}
         self._launch_due: dict[int, float] = {}
         self._stat_hashes: dict[int, int] = {}
-        self._io_read: dict[int, float] = {}
+        self._io = IoRates(procfs)
         self._full_round = _RoundRobin(self.processes, FULL_ROUND_SECONDS, min_rss=0)
         self._large_round = _RoundRobin(self.processes, LARGE_ROUND_SECONDS, min_rss=LARGE)
         self._parents: set[int] = set()  # that have had a child
@@ -81,6 +79,7 @@ class ProcessTable:
             self._reread(pid, now, ran=True)
         self._roll(now)
         self._follow_orphans(now)
+        self._read_io(now)
         self._discover(now)
         self._read_launches(now, FIRST_WAIT_SECONDS if self._first else WAIT_SECONDS)
         self._first = False
@@ -108,8 +107,6 @@ class ProcessTable:
         except (ProcessLookupError, PermissionError):
             self._end(pid)
             return
-        if ran and now - self._io_read[pid] >= IO_SECONDS:
-            self.store(self._with_io(self.processes[pid], now))
         if ran and pid not in self._launch_due:
             read = self._launch_read[pid]
             self._launch_due[pid] = read + min(RELAUNCH_SECONDS, read - process.start_time)
@@ -124,8 +121,13 @@ class ProcessTable:
         if execed or process.rss != before.rss:
             process = self._with_status(process)
         if execed or abs(process.rss - before.rss) >= IO_STEP:
-            process = self._with_io(process, now)
+            self._io.hasten(process.pid)
         self.store(process)
+
+    def _read_io(self, now: float) -> None:
+        """Call it after every end is known, since a parent's counters take in those of a reaped child."""
+        for pid in self._io.due(self.ran, now):
+            self.store(self._io.read(self.processes[pid], now))
 
     def _roll(self, now: float) -> None:
         for pid in {*self._large_round.due(now), *self._full_round.due(now)} & self.processes.keys():
@@ -161,7 +163,7 @@ class ProcessTable:
             wanted = self._attachment.members(wanted, self.processes)
         for process in sorted(wanted, key=lambda p: (p.start_time, p.pid)):
             try:
-                self.store(self._with_io(self._with_status(process), now))
+                self.store(self._io.read(self._with_status(process), now))
             except (ProcessLookupError, PermissionError):
                 continue
             self._launch_due[process.pid] = self._launch_read[process.pid] = now
@@ -192,16 +194,9 @@ class ProcessTable:
         user = self._users.name(process.uid)
         return process if user == process.user else replace(process, user=user)
 
-    def _with_io(self, process: ProcessSample, now: float) -> ProcessSample:
-        self._io_read[process.pid] = now
-        try:
-            io = _IO.match(self._procfs.read(process.pid, "io"))
-        except OSError:
-            return process
-        return replace(process, read_bytes=int(io[1]), written_bytes=int(io[2])) if io else process
-
     def _end(self, pid: int) -> None:
         self.ended[pid] = self.processes.pop(pid)
         self._activity.forget(pid)
-        for table in (self.changed, self._launch_read, self._launch_due, self._io_read, self._stat_hashes):
+        self._io.forget(self.ended[pid])
+        for table in (self.changed, self._launch_read, self._launch_due, self._stat_hashes):
             table.pop(pid, None)

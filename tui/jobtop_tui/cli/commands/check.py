@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from jobtop.remote.cluster import Survey
 
 MAX_PIDS = 20
+THRASHING_SECONDS = 3.0  # longer than a burst of refaults, and than a cgroup's counters can stand still
 
 
 @click.command("check")
@@ -44,8 +45,13 @@ def command(
     def take(settle: Callable[[float | None], Snapshot]) -> Snapshot:
         snapshot = settle(seconds)
         with contextlib.suppress(BadInputError):  # there is no such job, or it has ended meanwhile
-            found = narrowed(snapshot, kinds, job).findings
-            if seconds is None and any(finding.kind == "zombies" for finding in found):
+            first = narrowed(snapshot, kinds, job)
+            found = {finding.kind for finding in first.findings}
+            if seconds is None and "thrashing" in (*found, *first.unchecked):
+                return narrowed(
+                    settle(max(THRASHING_SECONDS, zombie_after * ("zombies" in found))), kinds, job
+                )
+            if seconds is None and "zombies" in found:
                 # A parent that polls its children is about to reap them, and cron must not be told otherwise.
                 return narrowed(settle(zombie_after), kinds, job)
         return snapshot

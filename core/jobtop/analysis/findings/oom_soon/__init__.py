@@ -2,22 +2,18 @@
 
 from collections.abc import Iterator
 
+from jobtop.analysis.findings.oom_soon import wording
 from jobtop.analysis.findings.oom_soon.loading import Loading
 from jobtop.analysis.findings.rule import Rule, RuleContext
-from jobtop.analysis.jobs.ranks import with_rank
-from jobtop.analysis.limits.forecasts import EXPLAINED_SHARE
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import Finding, Forecast, Limit
-from jobtop.text import counted
-from jobtop.units import format_duration, format_growth, format_range, format_size
+from jobtop.units import format_duration, format_range, format_size
 
 MIN_HISTORY = 20  # seconds in which even a near limit may have no forecast yet
 NEARLY_FULL = 0.9  # from here a load that does not fit is as fatal as a leak
 UNEXPLAINED_SHARE = 0.5  # of the time left, for which a rise with no cause must already have been forecast
 NAMING_SECONDS = 5  # a process is seen to grow this much later than its limit, and may be only loading
-MAIN_CAUSE_SHARE = 0.75  # of a limit's growth; the rate of a lesser cause alone would not fit the time given
-THRASHING_PERCENT = 10
 
 
 class OomSoon(Rule):
@@ -58,9 +54,9 @@ class OomSoon(Rule):
 
     def _finding(self, context: RuleContext, limit: Limit, forecast: Forecast) -> Finding:
         when = f"in ~{format_duration(forecast.seconds)} ({format_range(forecast.earliest, forecast.latest)})"
-        summary = f"{_subject(context, limit)} {when}: {_cause(context, limit)}"
+        summary = f"{wording.subject(context, limit)} {when}: {wording.cause(context, limit)}"
         if is_past := (limit.used or 0) > limit.limit:
-            summary = f"{_subject(context, limit, 'is past')}: it holds {format_size(limit.used or 0)}"
+            summary = f"{wording.subject(context, limit, 'is past')}: it holds {format_size(limit.used or 0)}"
         jobs = {context.processes[pid].job for pid in limit.growing}
         collects = any(context.grouping.programs[pid].collects for pid in limit.growing)
         return Finding(
@@ -68,8 +64,8 @@ class OomSoon(Rule):
             limit.growing,
             summary,
             id=f"{self.kind}:{limit.name}",
-            evidence=tuple(_evidence(context, limit)),
-            remedy="Restart the job with more memory." if is_past else _remedy(limit, collects),
+            evidence=tuple(wording.evidence(context, limit)),
+            remedy="Restart the job with more memory." if is_past else wording.remedy(limit, collects),
             action="gc" if collects else "kill" if limit.growing else None,
             job=limit.job or (jobs.pop() if len(jobs) == 1 else None),
         )
@@ -80,7 +76,7 @@ def _may_be_transient(limit: Limit, forecast: Forecast, lasted: float) -> bool:
 
     Jobs that start one after another raise the host's use for a while.
     """
-    if limit.growing or _shared_growth(limit):
+    if limit.growing or wording.shared_growth(limit):
         return False
     return lasted < UNEXPLAINED_SHARE * forecast.seconds and (limit.kind == "host" or lasted < NAMING_SECONDS)
 
@@ -92,7 +88,7 @@ def _is_unused_gpu(context: RuleContext, limit: Limit) -> bool:
 
 
 def _may_fit(limit: Limit) -> bool:
-    return not _shared_growth(limit) and (limit.used or 0) < NEARLY_FULL * limit.limit
+    return not wording.shared_growth(limit) and (limit.used or 0) < NEARLY_FULL * limit.limit
 
 
 def _ends_first(context: RuleContext, limit: Limit, forecast: Forecast) -> bool:
@@ -112,71 +108,3 @@ def _slurm_end(context: RuleContext, process: ProcessSample) -> float | None:
         return slurm_job.end_time  # unlike the tag, it follows an extension
     tag = (process.launch.tags or {}).get("SLURM_JOB_END_TIME", "")
     return float(tag) if tag.isdecimal() else None
-
-
-def _named(context: RuleContext, pid: int) -> str:
-    return with_rank(f"{context.grouping.programs[pid].title} {pid}", context.processes[pid].rank)
-
-
-def _subject(context: RuleContext, limit: Limit, verb: str = "reaches") -> str:
-    size = format_size(limit.limit)
-    if limit.kind in {"host", "shm", "gpu"}:
-        return f"{limit.name} ({size}) runs out"
-    if limit.kind == "rlimit":
-        return f"{_named(context, limit.growing[0])} reaches its {size} address space limit"
-    if limit.job:
-        job = context.jobs[limit.job]
-        return f"{job.id if job.kind == 'slurm' else job.name} {verb} its {size} limit"
-    # Only the root of a cgroup namespace can have a limit.
-    subject = {"--limit": "The attached tree", "/": "The container"}.get(limit.name, limit.name)
-    return f"{subject} {verb} its {size} limit"
-
-
-def _shared_growth(limit: Limit) -> float | None:
-    """The growth of shared memory, if it explains enough of the limit's growth to count as a cause."""
-    return (
-        limit.shared_growth if (limit.shared_growth or 0) >= EXPLAINED_SHARE * (limit.growth or 0) else None
-    )
-
-
-def _cause(context: RuleContext, limit: Limit) -> str:
-    whole = limit.growth or 0
-    if limit.growing:
-        who, others = _named(context, limit.growing[0]), len(limit.growing) - 1
-        what = f"{who} and {counted(others, 'other')} grow" if others else f"{who} grows"
-        rate = context.named_growth[limit.name]
-    elif shared := _shared_growth(limit):
-        what, rate = "shared memory grows", shared
-    else:
-        what, rate = "it grows", whole
-    if rate < MAIN_CAUSE_SHARE * whole:
-        return f"{what} {format_growth(rate)}, of {format_growth(whole)} in all"
-    # The limit's rate is the better measured, but much else moves the host's.
-    return f"{what} {format_growth(rate if limit.kind == 'host' else whole)}"
-
-
-def _remedy(limit: Limit, collects: bool) -> str:
-    if limit.growing:
-        return (
-            f"{'Force a GC or kill' if collects else 'Kill'} what grows, or restart the job with more memory."
-        )
-    hint = " Look for files in a tmpfs such as /dev/shm." if _shared_growth(limit) else ""
-    return f"No visible process explains the growth.{hint}"
-
-
-def _evidence(context: RuleContext, limit: Limit) -> Iterator[str]:
-    swap = f", {format_size(limit.swap)} of it swap" if limit.swap else ""
-    yield f"{limit.name}: {format_size(limit.used or 0)} used of {format_size(limit.limit)}{swap}."
-    parts = {"heap": limit.heap, "shared memory": limit.shared, "cache that can be reclaimed": limit.cache}
-    if known := [f"{format_size(size)} {name}" for name, size in parts.items() if size is not None]:
-        yield f"It holds {', '.join(known)}."
-    if limit.growth:
-        yield f"Its peaks rise {format_growth(limit.growth)}."
-    if limit.victim:
-        yield f"The kernel would now choose {_named(context, limit.victim)} to kill."
-    if limit.kind == "slurm":
-        yield "No cgroup enforces this allocation. Slurm kills on summed RSS, if the site set OverMemoryKill."
-    if limit.throttled:
-        yield "The kernel is throttling it at memory.high."
-    if (limit.stalled_percent or 0) >= THRASHING_PERCENT:
-        yield f"It is thrashing: all its work waited for memory {limit.stalled_percent:.0f}% of the time."
