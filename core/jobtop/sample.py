@@ -87,6 +87,7 @@ class ProcessSample(Struct, frozen=True, gc=False, omit_defaults=True):
     threads: int = 1
     cpu_seconds: float = 0.0
     faults: int = 0
+    major_faults: int = 0
     rss: int = 0
     cache: int = 0  # the part of RSS that files back, which the kernel can reclaim
     shared: int = 0  # the part of RSS that is shared memory
@@ -97,6 +98,8 @@ class ProcessSample(Struct, frozen=True, gc=False, omit_defaults=True):
     overlap: Overlap | None = None
     read_bytes: int | None = None  # through any descriptor: files, pipes and sockets
     written_bytes: int | None = None
+    read_rate: int | None = None  # bytes a second, between the last two readings of those counters
+    write_rate: int | None = None
     wait_status: int | None = None  # of a zombie, where it can be trusted
     launch: Launch = Launch()
 
@@ -138,6 +141,8 @@ class HostSample(Struct, frozen=True, omit_defaults=True):
     stalled_percent: float | None = None  # of the last 10 s, in which all work waited for memory
     oom_kills: int | None = None
     lazy: int = 0  # given up with MADV_FREE, and so in neither `heap` nor `cache`
+    refaulted: int | None = None  # bytes that were evicted and then read back, since boot
+    major_faults: int | None = None
 
 
 class CgroupSample(Struct, frozen=True, omit_defaults=True):
@@ -157,6 +162,8 @@ class CgroupSample(Struct, frozen=True, omit_defaults=True):
     oom_kills: int | None = None  # v2 includes the cgroups below it, and v1 does not
     lazy: int = 0  # given up with MADV_FREE, and so in none of the figures above
     combined_limit: int | None = None  # v1's memsw, on memory and swap together
+    refaulted: int | None = None  # bytes that were evicted and then read back, here and in the cgroups below
+    major_faults: int | None = None
 
 
 class GpuProcess(Struct, frozen=True, gc=False, omit_defaults=True):

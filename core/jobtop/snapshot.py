@@ -35,6 +35,7 @@ FindingKind = Literal[
     "oom-soon",
     "oom-killed",
     "limit-soon",
+    "thrashing",
     "stuck",
     "idle-gpu",
     "shm-leftovers",
@@ -72,6 +73,8 @@ class Process(Struct, frozen=True, gc=False):
     growth: float | None = None  # the growth of unreclaimable memory, while it keeps rising
     gpu_role: GpuRole | None = None
     rank: int | None = None  # its global rank in a distributed launch, or that of the rank that started it
+    read_rate: int | None = None  # bytes a second, from files, pipes and sockets
+    write_rate: int | None = None
 
     @property
     def id(self) -> ProcessId:
@@ -98,6 +101,8 @@ class Job(Struct, frozen=True):
     end_time: float | None = None  # when Slurm's time limit ends it, on the scale of the snapshot's `time`
     first_limit: str | None = None  # the name of the limit that it will reach first, or "time"
     namespace: str | None = None  # of a pod whose `name` is the one that Kubernetes gave it
+    read_rate: int | None = None
+    write_rate: int | None = None
 
 
 class Limit(Struct, frozen=True):

@@ -149,6 +149,8 @@ class Analyser:
             growth=self._forecasts.held.rates.get(pid),
             gpu_role=gpus.roles.get(pid),
             rank=self._ranks.numbers.get(pid),
+            read_rate=process.read_rate if self._last else None,
+            write_rate=process.write_rate if self._last else None,
         )
 
     def _update_jobs(self, changed: set[str], sample: Sample, limits: tuple[Limit, ...]) -> None:

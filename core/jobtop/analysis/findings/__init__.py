@@ -14,10 +14,12 @@ from jobtop.analysis.findings.rule import Rule
 from jobtop.analysis.findings.shm_leftovers import ShmLeftovers
 from jobtop.analysis.findings.stale_metadata import StaleMetadata
 from jobtop.analysis.findings.stuck import Stuck
+from jobtop.analysis.findings.thrashing import Thrashing
 from jobtop.analysis.findings.zombies import Zombies
 
 # Findings are shown in this order, so the most urgent come first.
 RULES: tuple[type[Rule], ...] = (
+    Thrashing,
     OomSoon,
     OomKilled,
     GpuUnavailable,

@@ -8,7 +8,7 @@ from jobtop.analysis.jobs.shown_ids import aliases_of
 from jobtop.analysis.tree import ProcessTree
 from jobtop.cgroup_paths import is_within, lineage
 from jobtop.sample import CgroupSample, Sample
-from jobtop.snapshot import Job, Limit, Process, gpu_memory_of
+from jobtop.snapshot import Job, Limit, Process, gpu_memory_of, sum_of_known
 
 UNREAD_SHARE = 0.02  # a total is still PSS while a few short-lived processes have not been read
 
@@ -99,4 +99,6 @@ def total(
         namespace=group.container.namespace if group.container else None,
         aliases=aliases_of(group),
         given_gpus=group.given_gpus,
+        read_rate=sum_of_known([process.read_rate for process in members]),
+        write_rate=sum_of_known([process.write_rate for process in members]),
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jobtop.cgroup_paths import is_within, lineage
 from jobtop.sample import CgroupSample
-from jobtop.sources.linux.host import lazily_freed, stalled_percent
+from jobtop.sources.linux.host import lazily_freed, paging, stalled_percent
 from jobtop.sources.linux.mounts import mounts_of_init, read_mounts
 from jobtop.sources.linux.procfs import UNLIMITED, Procfs, read_file
 
@@ -139,6 +139,7 @@ class Cgroups:
             swap_limit = max(0, with_swap - limit) if with_swap and limit else None
             swap_limit = 0 if _number(f"{folder}/memory.swappiness") == 0 else swap_limit
         held, heap, shared, cache, lazy = _split(stat, b"total_rss", b"total_cache", b"total_")
+        refaulted, major_faults = paging(stat, b"total_") if limit else (None, None)
         return CgroupSample(
             path,
             limit=limit,
@@ -151,6 +152,8 @@ class Cgroups:
             oom_kills=_finite(_table(f"{folder}/memory.oom_control").get(b"oom_kill")),
             lazy=lazy,
             combined_limit=with_swap,
+            refaulted=refaulted,
+            major_faults=major_faults,
         )
 
     def _read_v2(self, path: str, folder: str, swap: bool) -> CgroupSample | None:
@@ -165,6 +168,7 @@ class Cgroups:
             never = _number(f"{self._proc}/sys/vm/swappiness") == 0
             swap_limit = 0 if never else _number(f"{folder}/memory.swap.max")
         held, heap, shared, cache, lazy = _split(stat, b"anon", b"file", b"")
+        refaulted, major_faults = paging(stat) if limit or high else (None, None)
         return CgroupSample(
             path,
             limit=limit,
@@ -179,6 +183,8 @@ class Cgroups:
             stalled_percent=stalled_percent(f"{folder}/memory.pressure") if limit or high else None,
             oom_kills=_finite(events.get(b"oom_kill")),
             lazy=lazy,
+            refaulted=refaulted,
+            major_faults=major_faults,
         )
 
 
