@@ -74,6 +74,12 @@ def format_growth(rate: float) -> str:
     return f"{format_size(rate * HOUR)}/h"
 
 
+def format_count_growth(rate: float) -> str:
+    """Things a second as `1,500/min`, or by the hour when a minute holds too few."""
+    count, unit = (rate * MINUTE, "min") if rate * MINUTE >= 1 else (rate * HOUR, "h")
+    return f"{float(f'{count:.2g}'):,.{int(count < 9.95)}f}".removesuffix(".0") + f"/{unit}"
+
+
 def format_range(earliest: float, latest: float | None) -> str:
     """A range of durations: `35-55m`, `50m-2h`, or `35m or later`."""
     first = format_duration(earliest)

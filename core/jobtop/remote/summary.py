@@ -54,7 +54,9 @@ class Total(Struct, frozen=True):
 def summarise(snapshot: Snapshot, job: str | None = None) -> Summary:
     """Summarise a snapshot. `job` is always among the jobs listed, if it runs on this host."""
     gpus, node = snapshot.gpus, snapshot.node
-    forecasts = [(limit.forecast, limit) for limit in snapshot.limits if limit.forecast]
+    forecasts = [
+        (limit.forecast, limit) for limit in snapshot.limits if limit.forecast and not limit.is_count
+    ]
     oom, limit = min(forecasts, key=lambda pair: pair[0].seconds, default=(None, None))
     slurm = [each for each in snapshot.jobs if each.kind == "slurm"]
     slurm.sort(key=lambda each: (each.id != job, each.oom_seconds is None, -each.memory))

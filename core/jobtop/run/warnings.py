@@ -6,6 +6,7 @@ may wait for it for ever.
 
 from collections.abc import Iterator
 
+from jobtop.analysis.limits import count_history
 from jobtop.postmortem.series import SHARED, LimitSeries
 from jobtop.postmortem.tracker import DYING_SECONDS, JobTracker, OomEvent
 from jobtop.postmortem.wording import kill_sentence, listed, named, share_of
@@ -31,6 +32,9 @@ class Warnings:
         now = snapshot.clock
         self._reached = {key: clock for key, clock in self._reached.items() if now - clock < AGAIN_SECONDS}
         yield from self._kills(tracker)
+        for reading in tracker.counts.high:
+            if self._is_new(reading.limit.kind, count_history.WARNING_SHARE, now):
+                yield count_history.warning(reading)
         for name, series in sorted(tracker.limits.items(), key=lambda item: item[1].headroom):
             limit = series.limit
             if limit.kind not in FIRST_STAGE:  # a full GPU is normal: its allocator keeps what it once took

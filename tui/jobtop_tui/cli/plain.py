@@ -3,13 +3,14 @@
 import shutil
 import sys
 
-from jobtop.snapshot import Snapshot
+from jobtop.snapshot import Snapshot, time_left
 from jobtop.text import printable
+from jobtop.units import format_duration
 from jobtop_tui.cli.output import echo
-from jobtop_tui.drawing.columns import used_of
-from jobtop_tui.drawing.gauges import Gauge
+from jobtop_tui.drawing.gauges import Gauge, first_limit
 from jobtop_tui.drawing.glyphs import to_ascii
 from jobtop_tui.drawing.header import node_line
+from jobtop_tui.drawing.limits import timed_jobs
 from jobtop_tui.drawing.rows import RowList, View
 from jobtop_tui.drawing.styled_text import joined, text_of
 from jobtop_tui.drawing.table import MAX_COMMAND, Table
@@ -39,9 +40,13 @@ def _limits(snapshot: Snapshot) -> list[str]:
     for name in limits | gpus:
         limit, gpu = limits.get(name), gpus.get(name)
         gauge = Gauge(name, gpu.name if gpu else "", limit, gpu)
-        amount = used_of(limit.used, limit.limit) if limit else gauge.amount
         notes = [name, gauge.model, text_of(gauge.alerts()[0]), *gauge.readings()]
-        lines.append(f"{limit.kind if limit else 'gpu':<6} {amount:>11}  {'  '.join(filter(None, notes))}")
+        lines.append(
+            f"{limit.kind if limit else 'gpu':<6} {gauge.amount:>11}  {'  '.join(filter(None, notes))}"
+        )
+    for job in timed_jobs(snapshot):
+        left = f"{format_duration(time_left(job, snapshot) or 0)} left"
+        lines.append(f"{'time':<6} {left:>11}  {job.id}  first: {first_limit(job, snapshot)}")
     return lines
 
 

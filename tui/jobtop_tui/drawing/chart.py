@@ -1,6 +1,6 @@
-"""Memory over time against a limit, in braille, with the forecast and its range."""
+"""Memory or a count over time against a limit, in braille, with the forecast and its range."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from jobtop.analysis.history import History
 from jobtop.snapshot import Forecast, Limit
 from jobtop.units import MIB, format_duration, format_size
 from jobtop_tui.drawing.columns import urgency
-from jobtop_tui.drawing.gauges import format_forecast
+from jobtop_tui.drawing.gauges import end_of, format_forecast
 from jobtop_tui.drawing.glyphs import BRAILLE, BRAILLE_DOTS
 from jobtop_tui.drawing.sparkline import Peaks
 from jobtop_tui.drawing.styled_text import Line, Span, joined, spread, width_of
@@ -50,7 +50,9 @@ class Chart(NamedTuple):
         peak = max(filter(None, own if self.own else total), default=0)
         limit = self.limit.limit if self.limit else 0
         in_scale = bool(limit) and (forecast is not None or peak >= FAR_BELOW * limit)
-        plot = _Plot(cells, max(height - 4, 2), max(limit, peak) if in_scale else max(1.25 * peak, MIB))
+        is_count = self.limit and self.limit.is_count
+        label, least = (_format_count, 10) if is_count else (format_size, MIB)
+        plot = _Plot(cells, max(height - 4, 2), max(limit, peak) if in_scale else max(1.25 * peak, least))
         legend: list[Line] = []
         if self.total and (not self.own or (in_scale and plot.differ(own, total))):
             (plot.trace if self.own else plot.fill)(total, self.total.style)
@@ -68,8 +70,8 @@ class Chart(NamedTuple):
             plot.mark(min(int(now * (1 - (self.clock - mark) / past)), now - 1), "GC")
         return [
             self._heading(width, in_scale),
-            [(f"{format_size(plot.top):>{AXIS - 2}} ", "muted"), ("┌", "faint"), *_merged(top)],
-            *plot.lines(),
+            [(f"{label(plot.top):>{AXIS - 2}} ", "muted"), ("┌", "faint"), *_merged(top)],
+            *plot.lines(label),
             _time_axis(cells, now, past, future),
             *_legend(legend, width),
         ]
@@ -78,10 +80,11 @@ class Chart(NamedTuple):
         left: Line = [(f" {self.title}", "strong")]
         if not self.limit:
             return left
-        left.append((f"  limit {format_size(self.limit.limit)}{'' if in_scale else ', far above'}", "muted"))
+        size = f"{self.limit.limit:,}" if self.limit.is_count else format_size(self.limit.limit)
+        left.append((f"  limit {size}{'' if in_scale else ', far above'}", "muted"))
         forecast = self.limit.forecast
         right = (
-            [(f" OOM {format_forecast(forecast)} ", f"{urgency(forecast.seconds)} strong")]
+            [(f" {end_of(self.limit)} {format_forecast(forecast)} ", f"{urgency(forecast.seconds)} strong")]
             if forecast
             else []
         )
@@ -133,11 +136,11 @@ class _Plot:
         first = min(x, self.width - len(label))
         self._text |= {(first + index, self.height - 1): letter for index, letter in enumerate(label)}
 
-    def lines(self) -> list[Line]:
+    def lines(self, format_value: Callable[[float], str]) -> list[Line]:
         lines = []
         for y in reversed(range(self.height)):
             ticked = y in (0, self.height // 2)
-            label = format_size(self.top * y / self.height) if ticked else ""
+            label = format_value(self.top * y / self.height) if ticked else ""
             axis = [(f"{label:>{AXIS - 2}} ", "muted"), ("┤" if ticked else "│", "faint")]
             lines.append(axis + _merged([self._span(x, y) for x in range(self.width)]))
         return lines
@@ -170,6 +173,10 @@ def _project(plot: _Plot, top: list[Span], forecast: Forecast, limit: Limit, now
     )
     top[first : last + 1] = [("═", style)] * (last + 1 - first)
     top[likely] = "●", style
+
+
+def _format_count(count: float) -> str:
+    return f"{count:.0f}" if count < 99_999.5 else f"{count / 1000:.0f}k"
 
 
 def _merged(cells: list[Span]) -> Line:

@@ -2,9 +2,16 @@
 
 from typing import NamedTuple
 
-from jobtop.snapshot import Forecast, Gpu, Limit, Snapshot
+from jobtop.snapshot import TIME_LIMIT, Forecast, Gpu, Job, Limit, Snapshot, time_left
 from jobtop.text import printable
-from jobtop.units import MINUTE, format_duration, format_growth, format_range, format_size
+from jobtop.units import (
+    MINUTE,
+    format_count_growth,
+    format_duration,
+    format_growth,
+    format_range,
+    format_size,
+)
 from jobtop_tui.drawing.columns import urgency, used_of
 from jobtop_tui.drawing.styled_text import Line
 
@@ -21,7 +28,7 @@ class Gauge(NamedTuple):
     @property
     def amount(self) -> str:
         if self.limit:
-            return used_of(self.limit.used, self.limit.limit)
+            return amount_of(self.limit)
         return "shares RAM" if self.gpu and self.gpu.unified else "?"
 
     @property
@@ -34,15 +41,18 @@ class Gauge(NamedTuple):
         """Its worst problem in several wordings, the longest first."""
         if self.gpu and self.gpu.fault:
             return [[(printable(self.gpu.fault), "bad")], [("FAULT", "bad")]]
+        if self.limit and self.limit.is_count and self.limit.forecast and self.limit.forecast.latest == 0:
+            return [[(text, "bad strong")] for text in ("at its limit", "full")]
         if self.limit and self.limit.forecast and (self.limit.used or 0) > self.limit.limit:
             return [[(text, "bad strong")] for text in ("past its limit", "past")]
         if self.limit and (forecast := self.limit.forecast):
-            texts = f"OOM {format_forecast(forecast)}", f"OOM ~{format_duration(forecast.seconds)}"
+            end = end_of(self.limit)
+            texts = f"{end} {format_forecast(forecast)}", f"{end} ~{format_duration(forecast.seconds)}"
             return [[(text, f"{self.style} strong")] for text in texts]
         if self.limit and (problem := pressure(self.limit)):
             return [[(problem, "warn")], [(problem.split()[0], "warn")]]
         if self.limit and self.limit.growth:
-            return [[(f"+{format_growth(self.limit.growth)}", "warn")]]
+            return [[(growth_of(self.limit), "warn")]]
         if self.gpu and (idle := self.gpu.idle_seconds or 0) >= MIN_IDLE_SECONDS:
             return [[(f"idle {format_duration(idle)}", "warn")]]
         return [[]]
@@ -54,6 +64,31 @@ class Gauge(NamedTuple):
             unknown = [f"{format_size(gpu.unattributed)} unattributed"] if gpu.unattributed else []
             return [f"{value}{unit}" for value, unit in units if value is not None] + unknown
         return breakdown(self.limit) if self.limit else []
+
+
+def amount_of(limit: Limit) -> str:
+    """What is used against the limit: `46.9/64G`, or `950/1024` for a count."""
+    return f"{limit.used}/{limit.limit}" if limit.is_count else used_of(limit.used, limit.limit)
+
+
+def growth_of(limit: Limit) -> str:
+    return f"+{(format_count_growth if limit.is_count else format_growth)(limit.growth or 0)}"
+
+
+def end_of(limit: Limit) -> str:
+    """The word for what comes when the limit is reached."""
+    return "full" if limit.is_count else "OOM"
+
+
+def first_limit(job: Job, snapshot: Snapshot) -> str | None:
+    """Which of its limits the job will reach first, and when."""
+    if job.first_limit == TIME_LIMIT:
+        return f"its time limit, in {format_duration(time_left(job, snapshot) or 0)}"
+    limit = next((limit for limit in snapshot.limits if limit.name == job.first_limit), None)
+    if not (limit and limit.forecast):
+        return None
+    what = {"files": "open files", "tasks": "processes and threads"}.get(limit.kind, "memory")
+    return f"{what}, in ~{format_duration(limit.forecast.seconds)}, at {printable(limit.name)}"
 
 
 def format_forecast(forecast: Forecast) -> str:
@@ -79,6 +114,10 @@ def limit_title(limit: Limit, snapshot: Snapshot) -> str:
     if limit.kind == "manual":
         return "attached tree"
     job = next((job for job in snapshot.jobs if job.id == limit.job), None)
+    if limit.is_count:
+        return f"{limit.kind} {printable(job.name if job else limit.name.partition(' of ')[2])}"
+    if job and limit.kind == "shm" and limit.name != "/dev/shm":
+        return f"shm {printable(job.name)}"
     if job and limit.kind in ("cgroup", "slurm"):
         return printable(job.name)
     return printable(

@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable
 
 from jobtop.analysis.history import Histories
-from jobtop.snapshot import Gpu, Limit, Snapshot
+from jobtop.snapshot import Gpu, Limit, Snapshot, time_left
 from jobtop.text import counted, printable
+from jobtop.units import format_duration
 from jobtop_tui.drawing.columns import used_of
 from jobtop_tui.drawing.gauges import Gauge, limit_title, pressure
 from jobtop_tui.drawing.sparkline import Window, area, sparkline
@@ -25,10 +26,13 @@ def node_line(snapshot: Snapshot, chart: Line | None = None) -> list[Line]:
     ram = [("RAM ", "muted"), *(chart or []), (used_of(node.memory_used, node.memory_total), "")]
     cpu = "?" if node.cpu_percent is None else f"{node.cpu_percent:.0f}%"
     shm = [limit for limit in snapshot.limits if limit.kind == "shm"][:1]  # containers have more
+    timed = [job for job in snapshot.jobs if job.end_time]
+    left = [time_left(job, snapshot) or 0 for job in timed if len(timed) == 1]
     return [
         [(clip(printable(snapshot.host), 24), "accent strong")],
         ram,
         [("cpu ", "muted"), (f"{cpu:>3}", "")],
+        *([("time left ", "muted"), (format_duration(seconds), "")] for seconds in left),
         [("swap ", "muted"), (used_of(node.swap_used, node.swap_total or None), "")],
         *([("shm ", "muted"), (used_of(limit.used, limit.limit), "")] for limit in shm),
         [(counted(node.cpus, "core"), "muted")],
@@ -65,6 +69,8 @@ def _gauges(snapshot: Snapshot, has_space: bool) -> list[Gauge]:
     def is_watched(limit: Limit) -> bool:
         if limit.kind in ("host", "gpu"):
             return False
+        if limit.is_count:
+            return limit.forecast is not None
         if limit.job and limit.kind != "manual":  # its job's row shows it too
             return bool(pressure(limit) or (has_space and limit.forecast))
         return bool(limit.forecast or pressure(limit)) or limit.kind in ("cgroup", "manual")

@@ -2,11 +2,18 @@
 
 from collections.abc import Mapping
 
-from jobtop.snapshot import Gpu, Limit, Process, Snapshot
+from jobtop.snapshot import Gpu, Job, Limit, Process, Snapshot, time_left
 from jobtop.text import printable
 from jobtop.units import format_duration, format_growth, format_size
-from jobtop_tui.drawing.columns import urgency, used_of
-from jobtop_tui.drawing.gauges import MIN_STALLED_PERCENT, Gauge, format_forecast
+from jobtop_tui.drawing.columns import urgency
+from jobtop_tui.drawing.gauges import (
+    MIN_STALLED_PERCENT,
+    Gauge,
+    amount_of,
+    first_limit,
+    format_forecast,
+    growth_of,
+)
 from jobtop_tui.drawing.labelled_fields import LABEL_WIDTH, field, named
 from jobtop_tui.drawing.styled_text import Line, joined, rule
 
@@ -22,18 +29,28 @@ def limits_page(snapshot: Snapshot, width: int) -> list[Line]:
             (printable(limit.name), "strong"),
             (f"  {printable(gpu.name) if gpu else limit.kind}", "muted"),
         ]
-        lines += [rule(width, title, [(used_of(limit.used, limit.limit), "")]), *_bar(limit, width)]
+        lines += [rule(width, title, [(amount_of(limit), "")]), *_bar(limit, width)]
         lines += limit_fields(limit, processes, width) + (_gpu_fields(gpu, processes, width) if gpu else [])
         lines.append([])
+    for job in timed_jobs(snapshot):
+        title = [(printable(job.id), "strong"), ("  time", "muted")]
+        lines.append(rule(width, title, [(f"{format_duration(time_left(job, snapshot) or 0)} left", "")]))
+        lines += [*field("comes first", first_limit(job, snapshot), width), []]
     for gpu in gpus.values():
         title = [(gpu.label, "strong"), (f"  {printable(gpu.name)}", "muted")]
         lines += [rule(width, title), *_gpu_fields(gpu, processes, width), []]
     return lines or [[(" jobtop can read no limit here.", "muted")]]
 
 
+def timed_jobs(snapshot: Snapshot) -> list[Job]:
+    """The jobs that have a time limit, the one with the least left first."""
+    return sorted((job for job in snapshot.jobs if job.end_time), key=lambda job: job.end_time or 0)
+
+
 def limit_fields(limit: Limit, processes: Mapping[int, Process], width: int) -> list[Line]:
     def with_rate(pid: int) -> str:
-        growth = processes[pid].growth if pid in processes and limit.kind != "gpu" else None
+        is_ram = limit.kind != "gpu" and not limit.is_count
+        growth = processes[pid].growth if pid in processes and is_ram else None
         return named(pid, processes) + (f" (+{format_growth(growth)})" if growth else "")
 
     lines = field("job", limit.job, width)
@@ -43,8 +60,11 @@ def limit_fields(limit: Limit, processes: Mapping[int, Process], width: int) -> 
         lines += field("reached in", format_forecast(forecast), width, f"{urgency(forecast.seconds)} strong")
     if limit.growth:
         shared = f", {format_growth(limit.shared_growth)} of it shared memory" if limit.shared_growth else ""
-        lines += field("growth", f"+{format_growth(limit.growth)}{shared}", width, "warn")
+        lines += field("growth", f"{growth_of(limit)}{shared}", width, "warn")
     lines += field("what grows", ", ".join(map(with_rate, limit.growing[:MAX_NAMED])), width)
+    lines += field("what piles up", limit.piling_up, width)
+    if limit.refused:
+        lines += field("refused", f"{limit.refused:,} so far", width, "warn")
     if limit.victim is not None:
         lines += field("likely victim", f"the kernel would kill {named(limit.victim, processes)}", width)
     if limit.oom_kills:

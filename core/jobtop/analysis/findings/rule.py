@@ -27,6 +27,7 @@ class RuleContext:
     gpus: tuple[Gpu, ...]
     oom_kills: list[Kill]
     watched: float  # seconds since the first sample
+    counts: tuple[Limit, ...] = ()  # the limits on open files and tasks, which `limits` leaves out
 
     def jobs_on_gpus(self) -> dict[str, dict[str, bool]]:
         """Whether each job may be at work on each of its GPUs, by job id and GPU label.

@@ -56,13 +56,13 @@ class Limits:
         ]
         return self.last
 
-    def over_any(self, pids: list[int]) -> set[str]:
+    def over_any(self, pids: list[int], counts: list[BareLimit]) -> set[str]:
         """The names of the limits that can end one of these processes, or one that starts beside them."""
         processes = [self._tree.processes[pid] for pid in pids]
         jobs = {self._grouping.job_of[pid] for pid in pids}
         return {
             limit.name
-            for limit, covers, _ in self.last
+            for limit, covers, _ in (*self.last, *counts)
             if limit.kind in {"host", "gpu"}
             or limit.name == "/dev/shm"
             or (limit.job in jobs if limit.job else any(map(covers, processes)))

@@ -9,6 +9,8 @@ from jobtop.snapshot import Limit
 
 Covers = Callable[[ProcessSample], bool]
 
+SAME_GROWTH = 0.75  # of a cgroup's growth; the rest would take four times as long
+
 
 class ShmLimits:
     """Follows which processes use which mount."""
@@ -55,3 +57,15 @@ class ShmLimits:
 
 def _on_device(device: int | None) -> Covers:
     return lambda process: process.launch.shm_device == device
+
+
+def fills_shm_first(limit: Limit, limits: list[Limit]) -> bool:
+    """Whether what fills a job's cgroup is files in its /dev/shm, which will be full sooner."""
+    if not (limit.kind == "cgroup" and limit.forecast and limit.growth):
+        return False
+    return any(
+        min(shm.growth or 0, limit.shared_growth or 0) >= SAME_GROWTH * limit.growth
+        for shm in limits
+        if shm.kind == "shm" and shm.job and shm.job == limit.job
+        if shm.forecast and shm.forecast.seconds < limit.forecast.earliest
+    )

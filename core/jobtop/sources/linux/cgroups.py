@@ -1,4 +1,4 @@
-"""Reads the memory controller of cgroup v1 or v2. A file that cannot be read is an unknown figure."""
+"""Reads the memory and pids controllers of cgroup v1 or v2. What cannot be read is unknown."""
 
 import functools
 import os
@@ -188,6 +188,26 @@ class Cgroups:
         )
 
 
+class PidsController:
+    """Reads the figures of pids.max. Each is None if the cgroup is hidden or gone, or has no such limit."""
+
+    def __init__(self, proc: str = "/proc") -> None:
+        _, self._root, self._mount = _find_mount(proc, "pids")
+
+    def limit(self, path: str) -> int | None:
+        return _number(self._file(path, "max"))
+
+    def current(self, path: str) -> int | None:
+        return _number(self._file(path, "current"))
+
+    def refused(self, path: str) -> int | None:
+        return _finite(_table(self._file(path, "events")).get(b"max"))
+
+    def _file(self, path: str, name: str) -> str:
+        visible = self._mount and is_within(path, self._root)
+        return f"{self._mount}/{path[len(self._root) :]}/pids.{name}" if visible else ""
+
+
 def _split(
     stat: dict[bytes, bytes], heap_key: bytes, file_key: bytes, prefix: bytes
 ) -> tuple[int, int, int, int, int] | tuple[None, None, None, None, int]:
@@ -203,12 +223,12 @@ def _split(
     return heap - lazy + shared + locked_files, heap - lazy, shared, active + inactive - lazy, lazy
 
 
-def _find_mount(proc: str) -> tuple[bool, str, str | None]:
-    """Whether the memory controller is on v1, the cgroup at its mount point, and that mount point."""
+def _find_mount(proc: str, controller: str = "memory") -> tuple[bool, str, str | None]:
+    """Whether a controller is on v1, the cgroup at its mount point, and that mount point."""
     mounts = [
         (mount.kind == "cgroup", mount.root, mount.point)
         for mount in [*read_mounts(proc), *mounts_of_init(proc)]
-        if mount.kind == "cgroup2" or (mount.kind == "cgroup" and "memory" in mount.options)
+        if mount.kind == "cgroup2" or (mount.kind == "cgroup" and controller in mount.options)
     ]
     # On a hybrid host v1 has the controller. Of several mounts, take the one that shows the most.
     reachable = [mount for mount in mounts if not mount[1].startswith("/..")]

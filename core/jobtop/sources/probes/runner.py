@@ -13,6 +13,7 @@ from jobtop.sample import GpuReading, ProcessId, ProcessSample, Traces
 from jobtop.sources.linux.descriptors import gpu_holders_among, without_pipe_to_parent
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.probes.containers import ContainerNames
+from jobtop.sources.probes.counts import Counts
 from jobtop.sources.probes.shm import Shm
 from jobtop.sources.probes.shm_mounts import ShmMounts
 from jobtop.sources.probes.shm_segments import abandoned_segments
@@ -43,6 +44,7 @@ class ProbeRunner:
         self._locks: StoppedLocks | None = None
         self._squeue = Squeue()
         self._shm_mounts = ShmMounts(procfs)
+        self._counts = Counts(procfs, attached)
         self._ties = TieReader(procfs)
         self._containers = ContainerNames(procfs)
         self._stall_after = config.stall_after
@@ -94,14 +96,16 @@ class ProbeRunner:
         self._reads.close()
         self._squeue.close()
         self._shm_mounts.close()
+        self._counts.close()
         self._containers.close()
         if self._shm:
             self._shm.close()
 
     def _read_limits(self, now: float, table: ProcessTable, wait: float) -> None:
         mounts = self._shm_mounts.read(now, table.processes, wait)
-        if mounts != self._traces.shm_mounts:
-            self._traces = replace(self._traces, shm_mounts=mounts)
+        counts = self._counts.read(now, table, wait)
+        if (mounts, counts) != (self._traces.shm_mounts, self._traces.counts):
+            self._traces = replace(self._traces, shm_mounts=mounts, counts=counts)
 
     def _probe(self, now: float, processes: Mapping[int, ProcessSample], gpus: GpuReading) -> None:
         if self._shm:
