@@ -48,7 +48,8 @@ class Metrics(Collector):
             "jobtop_sample_timestamp_seconds", "When the machine was last sampled.", snapshot.time
         )
         yield from _families(_JOB_LABELS, _jobs(snapshot), _JOB_METRICS)
-        yield from _families(_LIMIT_LABELS, _limits(snapshot), _LIMIT_METRICS)
+        yield from _families(_LIMIT_LABELS, _limits(snapshot, counts=False), _LIMIT_METRICS)
+        yield from _families(_LIMIT_LABELS, _limits(snapshot, counts=True), _COUNT_METRICS)
         busy = {(gpu.label,): gpu.utilization / 100 for gpu in snapshot.gpus if gpu.utilization is not None}
         yield _gauge("gpu_utilization_ratio", "The share of time in which a kernel ran.", ("name",), busy)
         found = Counter(finding.kind for finding in snapshot.findings)
@@ -71,6 +72,10 @@ _JOB_METRICS: dict[str, tuple[str, Callable[[list[Job]], float | None]]] = {
         "A job's GPU memory, summed over GPUs.",
         lambda jobs: sum_if_all_known(job.gpu_memory for job in jobs),
     ),
+    "job_end_timestamp_seconds": (
+        "When Slurm's time limit will end a job.",
+        lambda jobs: jobs[0].end_time if len(jobs) == 1 else None,
+    ),
     "job_oom_seconds": (
         "The forecast time until a job reaches a limit. Absent without a forecast.",
         lambda jobs: min((job.oom_seconds for job in jobs if job.oom_seconds is not None), default=None),
@@ -83,6 +88,14 @@ _LIMIT_METRICS: dict[str, tuple[str, Callable[[Limit], float | None]]] = {
         "The forecast time until a limit is reached. Absent without a forecast.",
         lambda limit: limit.forecast.seconds if limit.forecast else None,
     ),
+}
+_COUNT_METRICS: dict[str, tuple[str, Callable[[Limit], float | None]]] = {
+    "count_limit_size": (
+        "A limit on open files or tasks that is near or nearing.",
+        lambda limit: limit.limit,
+    ),
+    "count_limit_used": ("The open files or tasks under that limit.", lambda limit: limit.used),
+    "count_limit_reached_seconds": _LIMIT_METRICS["limit_oom_seconds"],
 }
 
 
@@ -120,8 +133,8 @@ def _owner(job: Job) -> OwnerLabels:
     return OwnerLabels()
 
 
-def _limits(snapshot: Snapshot) -> dict[tuple[str, ...], Limit]:
-    """The limits by their labels. Each process has its own RLIMIT_AS, so only the worst is given."""
+def _limits(snapshot: Snapshot, counts: bool) -> dict[tuple[str, ...], Limit]:
+    """The limits by their labels. Each process has its own rlimits, so only the worst is given."""
 
     def urgency(limit: Limit) -> tuple[bool, float, float]:
         seconds = limit.forecast.seconds if limit.forecast else math.inf
@@ -131,8 +144,10 @@ def _limits(snapshot: Snapshot) -> dict[tuple[str, ...], Limit]:
     nobody = ("", "", *OwnerLabels())
     limits: dict[tuple[str, ...], Limit] = {}
     for limit in sorted(snapshot.limits, key=urgency):
-        if len(limits) < MAX_LIMITS:
-            name = "RLIMIT_AS" if limit.kind == "rlimit" else printable(limit.name)
+        if len(limits) < MAX_LIMITS and limit.is_count == counts:
+            has_pid = limit.kind in ("rlimit", "files", "shm")
+            name = printable(limit.name.partition(" of ")[0] if has_pid else limit.name)
+            name = "private /dev/shm" if limit.kind == "shm" and name != limit.name else name
             # A GPU passes from job to job, and a new label would break its series each time.
             owner = nobody if limit.kind in ("gpu", "rlimit") else owners.get(limit.job or "", nobody)
             limits.setdefault((limit.kind, name, *owner), limit)

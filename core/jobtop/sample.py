@@ -32,6 +32,9 @@ Awaited = Literal[
     "unknown",
 ]
 
+MIN_COUNT_LIMIT = 16  # a lower limit on files or tasks is a sandbox's, and is meant to be reached
+HIGH_COUNT = 0.25  # the share of its limit from which a steady count is worth listing
+
 
 class ProcessId(NamedTuple):
     """The identity of a process. A pid is reused; a pid with its start time is not."""
@@ -275,6 +278,11 @@ class Count(Struct, frozen=True, gc=False, omit_defaults=True):
     hard_limit: int | None = None
     refused: int | None = None  # the forks and threads that pids.max has refused
     newest: tuple[tuple[str, int], ...] = ()  # what the highest descriptors are, the commonest first
+
+    @property
+    def is_full(self) -> bool:
+        """Whether it is at its limit. One that fails there gives back the few that it had just taken."""
+        return self.limit >= MIN_COUNT_LIMIT and self.used >= self.limit - max(1, self.limit // 200)
 
 
 class LockWait(Struct, frozen=True, omit_defaults=True):

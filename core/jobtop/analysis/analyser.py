@@ -9,6 +9,7 @@ from jobtop.analysis.gpus import GpuUse
 from jobtop.analysis.jobs import Grouping
 from jobtop.analysis.jobs.ranks import Ranks, listed_ranks
 from jobtop.analysis.jobs.totals import JobCgroups, total
+from jobtop.analysis.limits.counts import CountLimits
 from jobtop.analysis.limits.deadlines import Deadlines
 from jobtop.analysis.limits.discover import Limits
 from jobtop.analysis.limits.forecasts import LimitForecasts
@@ -33,6 +34,7 @@ class Analyser:
         self._gpus = GpuUse()
         self._limits = Limits(tree, grouping, self._job_cgroups, self._gpus, limit)
         self._forecasts = LimitForecasts(tree, self._gpus)
+        self._counts = CountLimits(tree, grouping)
         self._deadlines = Deadlines(tree)
         self._oom_kills = OomKills()
         self._rules = [rule(config.findings) for rule in RULES]
@@ -67,13 +69,14 @@ class Analyser:
             stale = set(self._tree.processes)
         changed_jobs |= self._update_processes(stale, change)
         self._update_jobs(changed_jobs, sample, limits)
-        self._deadlines.update(self._jobs, changed_jobs, self._processes, sample, limits)
+        counts = self._counts.update(sample, change, history_only)
+        self._deadlines.update(self._jobs, changed_jobs, self._processes, sample, limits + counts)
         self._oom_kills.update(sample)
         self._oom_kills.count_deaths(sample, change)
         self._update_ending(sample)
-        snapshot = self._snapshot(sample, change, limits, sample.clock - self._first_clock)
+        snapshot = self._snapshot(sample, change, limits, counts, sample.clock - self._first_clock)
         self._last = sample
-        return _only_user(snapshot, self._user, self._limits) if self._user else snapshot
+        return _only_user(snapshot, self._user, self._limits, self._counts) if self._user else snapshot
 
     @property
     def suspects(self) -> set[ProcessId]:
@@ -85,6 +88,7 @@ class Analyser:
         process = self._tree.processes.get(pid)
         limits = [limit for limit, covers, _ in self._limits.last if process and covers(process)]
         limits.sort(key=lambda limit: (limit.kind == "shm", limit.limit - (limit.used or 0)))
+        limits += [bare.limit for bare in self._counts.last if process and bare.covers(process)]
         return tuple(limit.name for limit in limits)
 
     def _update_cgroups(self, sample: Sample, change: Change, regrouped: set[int], jobs: set[str]) -> None:
@@ -186,7 +190,12 @@ class Analyser:
         return finding
 
     def _snapshot(
-        self, sample: Sample, change: Change, limits: tuple[Limit, ...], watched: float
+        self,
+        sample: Sample,
+        change: Change,
+        limits: tuple[Limit, ...],
+        counts: tuple[Limit, ...],
+        watched: float,
     ) -> Snapshot:
         context = RuleContext(
             sample=sample,
@@ -200,6 +209,7 @@ class Analyser:
             gpus=self._gpus.gpus,
             oom_kills=self._oom_kills.recent,
             watched=watched,
+            counts=counts,
         )
         findings = tuple(self._with_ranks(finding) for rule in self._rules for finding in rule.check(context))
         return Snapshot(
@@ -210,7 +220,7 @@ class Analyser:
             node=_node(sample.host, self._last.host if self._last else None),
             processes=tuple(self._processes.values()),
             jobs=tuple(self._jobs.values()),
-            limits=limits,
+            limits=limits + counts,
             gpus=context.gpus,
             findings=findings,
             unchecked=tuple(rule.kind for rule in self._rules if rule.lacks_history(context)),
@@ -236,21 +246,21 @@ def _node(host: HostSample, before: HostSample | None) -> Node:
     )
 
 
-def _only_user(snapshot: Snapshot, user: str, limits: Limits) -> Snapshot:
+def _only_user(snapshot: Snapshot, user: str, limits: Limits, counts: CountLimits) -> Snapshot:
     """The snapshot narrowed to one user's processes, jobs and findings.
 
     GPUs and the limits over those processes stay, since others' use of them can end this user's jobs too.
     """
     processes = tuple([process for process in snapshot.processes if process.user == user])
     pids, jobs = {process.pid for process in processes}, {process.job for process in processes}
-    over_them = limits.over_any(list(pids))
-    elsewhere = {f"oom-soon:{limit.name}" for limit in snapshot.limits if limit.name not in over_them}
+    over_them = limits.over_any(list(pids), counts.last)
+    elsewhere = {limit.name for limit in snapshot.limits} - over_them
 
     def theirs(candidates: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(filter(pids.__contains__, candidates))
 
     def concerns_them(finding: Finding) -> bool:
-        if finding.id in elsewhere:
+        if finding.id.partition(":")[2].removeprefix("tasks:") in elsewhere:
             return False
         return bool(theirs(finding.pids)) if finding.pids else finding.job is None or finding.job in jobs
 

@@ -87,7 +87,7 @@ class Assessment:
     def _is_warning(self, note: Note) -> bool:
         """Whether the note warned of the fatal limit or, if there was none, of any that the job drove."""
         finding = note.finding
-        if not finding or finding.kind != "oom-soon":
+        if not finding or finding.kind not in {"oom-soon", "limit-soon"}:
             return False
         if self.limit and (self.kill or self.fatal_limit()):
             in_time = not self.kill or note.clock <= self.kill.kill.clock

@@ -39,6 +39,7 @@ class PostMortem(Assessment):
         sections = {
             "Job": evidence.job(tracker),
             "Memory": evidence.memory(self),
+            "Open files and tasks": tracker.counts.evidence(tracker.end) if self.attached else (),
             "OOM kills": (f"{self.timestamp(e.kill.clock)}  {kill_sentence(e)}" for e in tracker.kills),
             "GPUs": evidence.gpus(tracker),
             "Findings": (

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from signal import SIGKILL
 
 from jobtop.analysis.history import History
+from jobtop.analysis.limits.count_history import CountHistory
 from jobtop.analysis.oom_kills import Kill, OomKills
 from jobtop.cgroup_paths import is_within
 from jobtop.postmortem.series import (
@@ -65,6 +66,7 @@ class JobTracker:
         self.peak = 0
         self.upper_bound = False  # the peak counts some shared pages twice
         self.limits: dict[str, LimitSeries] = {}
+        self.counts = CountHistory()  # of open files and tasks
         self.gpus: dict[str, GpuSeries] = {}
         self.jobs: dict[str, Job] = {}  # each at its peak
         self.kills: deque[OomEvent] = deque(maxlen=MAX_KILLS)
@@ -79,6 +81,7 @@ class JobTracker:
         if running:
             self.end = sample.clock
             self._follow_limits(sample, snapshot)
+            self.counts.add(snapshot)
             self._follow_gpus(snapshot, elapsed)
             if sample.exit:
                 for series in self.limits.values():

@@ -41,6 +41,8 @@ def verdict_lines(facts: Assessment) -> Iterator[str]:
         yield kill_sentence(kill, lead)
     else:
         yield f"{after} {ending.summary}." if ending else _stop_sentence(facts)
+        if root and ending and not facts.succeeded:
+            yield from tracker.counts.verdict(tracker.end)
         yield from _nearness_to_limit(facts)
         is_137 = ending and (ending.signal == SIGKILL or ending.exit_code == KILLED_CHILD)
         if is_137 and facts.cause() != "oom-killed":

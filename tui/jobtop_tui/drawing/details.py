@@ -6,14 +6,14 @@ from itertools import zip_longest
 
 from jobtop.analysis.history import Histories
 from jobtop.sample import ProcessId
-from jobtop.snapshot import Details, Finding, Interpreter, Job, Limit, Process, Snapshot
+from jobtop.snapshot import Details, Finding, Interpreter, Job, Limit, Process, Snapshot, time_left
 from jobtop.text import command_line, counted, printable
 from jobtop.units import format_duration, format_growth, format_size
 from jobtop_tui.drawing.action_targets import members_of
 from jobtop_tui.drawing.chart import Chart, Curve
 from jobtop_tui.drawing.columns import urgency, used_of
 from jobtop_tui.drawing.findings import finding_style
-from jobtop_tui.drawing.gauges import limit_title
+from jobtop_tui.drawing.gauges import amount_of, first_limit, limit_title
 from jobtop_tui.drawing.labelled_fields import field, fields, heading, named, process_list
 from jobtop_tui.drawing.limits import limit_fields
 from jobtop_tui.drawing.styled_text import Line, paragraph, spread
@@ -83,7 +83,7 @@ class DetailsPage:
         lines += field("owner", f"{process.user}, in job {process.job}", width)
         lines += field("rank", None if process.rank is None else str(process.rank), width)
         lines += field("parent", named(process.ppid, self._processes), width)
-        lines += fields("limits", (f"{used_of(it.used, it.limit)}  {it.name}" for it in applying), width)
+        lines += fields("limits", (f"{amount_of(it)}  {it.name}" for it in applying), width)
         lines += self._findings(f for f in self._snapshot.findings if process.pid in f.pids)
         return lines + self._process_fields() + later
 
@@ -135,6 +135,7 @@ class DetailsPage:
         driven.sort(key=lambda limit: limit.forecast.seconds if limit.forecast else 0)
         cpu = "" if job.cpu_percent is None else f", {job.cpu_percent:.0f}% CPU"
         age = format_duration(self._snapshot.clock - job.start_time)
+        left = time_left(job, self._snapshot)
         candidates = [*driven, *own, *gpus, *self._host()]
         charts, later = self._charts(job.id, job.memory, job.gpu_memory, candidates, members)
         lines = [
@@ -146,6 +147,9 @@ class DetailsPage:
             *field("GPU memory", format_size(job.gpu_memory) if job.gpu_memory else None, width),
             *self._trend(job),
             *field("I/O", _io_rates(job), width),
+            *field("time limit", None if left is None else f"{format_duration(left)} left", width),
+            *fields("other limits", (f"{amount_of(it)}  {it.name}" for it in own if it.is_count), width),
+            *field("comes first", first_limit(job, self._snapshot), width),
             *self._findings(
                 f for f in self._snapshot.findings if f.job == job.id or pids.intersection(f.pids)
             ),
@@ -172,10 +176,10 @@ class DetailsPage:
             lines += heading(named(self._details.process.pid, self._processes), width) + self._waiting(
                 self._details
             )
-        # The id of a finding about a limit is its kind and the limit's name.
-        if finding.kind in ("oom-soon", "thrashing") and (
-            limit := self._limits.get(finding.id.partition(":")[2])
-        ):
+        name = finding.id.partition(":")[2]  # the id of a finding about a limit is its kind and that name
+        if finding.kind == "limit-soon":  # it can gather several, and its evidence starts with the first
+            name = finding.evidence[0].rpartition(": ")[0]
+        if finding.kind in ("oom-soon", "thrashing", "limit-soon") and (limit := self._limits.get(name)):
             lines += [[], *self._chart(None, limit, []).lines(width, self._chart_height), []]
             lines += limit_fields(limit, self._processes, width)
         return lines + process_list(members_of(finding, self._processes), width)
@@ -209,7 +213,7 @@ class DetailsPage:
         Returns the lines above the fields and those below, for a chart that does not fit beside the first.
         """
         whose = "this job" if isinstance(subject, str) else "RSS of this process"
-        limits = [limit for limit in candidates if limit]
+        limits = [limit for limit in candidates if limit and not limit.is_count]
         marks = [clock for process in members for clock in self._collections.get(process.id, ())]
         own = Curve(f"{whose} {format_size(memory)}", self._histories.memory(subject), "memory")
         charts = [self._chart(own, next((it for it in limits if it.kind != "gpu"), None), marks)]
@@ -232,7 +236,8 @@ class DetailsPage:
     def _chart(self, own: Curve | None, limit: Limit | None, marks: list[float]) -> Chart:
         if not limit:
             return Chart(own, None, None, "No known limit", self._snapshot.clock, marks)
-        label = f"all that counts against the limit {used_of(limit.used, None)}"
+        used = f"{limit.used:,}" if limit.is_count else used_of(limit.used, None)
+        label = f"all that counts against the limit {used}"
         style = "" if own else "gpu" if limit.kind == "gpu" else "memory"
         total = Curve(label, self._histories.used(limit.name), style)
         return Chart(own, total, limit, limit_title(limit, self._snapshot), self._snapshot.clock, marks)

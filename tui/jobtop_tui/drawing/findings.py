@@ -5,7 +5,7 @@ from jobtop.text import printable
 from jobtop_tui.drawing.styled_text import Line, clip, spread, width_of, wrap
 
 ACTION_KEYS = {"kill": ("k", "kill"), "gc": ("g", "GC"), "reset": ("r", "reset"), "save": ("C", "save")}
-FATAL = ("oom-soon", "oom-killed", "thrashing", "gpu-unavailable")
+FATAL = ("oom-soon", "oom-killed", "thrashing", "limit-soon", "gpu-unavailable")
 
 
 def finding_style(finding: Finding) -> str:

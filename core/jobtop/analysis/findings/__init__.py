@@ -6,6 +6,7 @@ To add one, subclass `rule.Rule` in a new file, list it in `RULES` below, and ad
 
 from jobtop.analysis.findings.gpu_unavailable import GpuUnavailable
 from jobtop.analysis.findings.idle_gpu import IdleGpu
+from jobtop.analysis.findings.limit_soon import LimitSoon
 from jobtop.analysis.findings.limit_unseen import LimitUnseen
 from jobtop.analysis.findings.oom_killed import OomKilled
 from jobtop.analysis.findings.oom_soon import OomSoon
@@ -22,6 +23,7 @@ RULES: tuple[type[Rule], ...] = (
     Thrashing,
     OomSoon,
     OomKilled,
+    LimitSoon,
     GpuUnavailable,
     Orphans,
     Stuck,

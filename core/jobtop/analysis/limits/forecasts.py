@@ -8,6 +8,7 @@ from jobtop.analysis.forecasting.forecaster import Forecaster
 from jobtop.analysis.gpus import GpuUse
 from jobtop.analysis.limits.discover import BareLimit
 from jobtop.analysis.limits.growth import Growth
+from jobtop.analysis.limits.shm import fills_shm_first
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.cgroup_paths import is_within, lineage
 from jobtop.sample import ProcessSample, Sample
@@ -61,7 +62,9 @@ class LimitForecasts:
             growth.refresh(sample.clock)
         limits = [self._forecast(bare, sample) for bare in found]
         return tuple(
-            replace(limit, forecast=None, victim=None) if _is_preempted(limit, limits) else limit
+            replace(limit, forecast=None, victim=None)
+            if _is_preempted(limit, limits) or fills_shm_first(limit, limits)
+            else limit
             for limit in limits
         )
 

@@ -34,12 +34,16 @@ class OomSoon(Rule):
         self._near_since = {limit.name: self._near_since.get(limit.name, now) for _, limit in near}
         loading = self._loading.limits(context, [limit for _, limit in near])
         reported: set[tuple[bool, int]] = set()
+        warned: set[str] = set()  # the jobs that near the limit of one of their cgroups
         for forecast, limit in sorted(near, key=lambda pair: pair[0].seconds):
             # One leak nears its cgroup's limit, its parent's and the host's. Only the first matters.
             drivers = {(limit.kind == "gpu", pid) for pid in limit.growing}
             if drivers and drivers <= reported and limit.kind != "gpu":
                 continue
             reported |= drivers
+            job = limit.kind == "cgroup" and ("attached" if context.sample.attached else limit.job)
+            if job and job in warned:
+                continue
             if _may_be_transient(limit, forecast, now - self._near_since[limit.name]):
                 continue
             if not (
@@ -47,6 +51,7 @@ class OomSoon(Rule):
                 or (limit.name in loading and _may_fit(limit))
                 or _ends_first(context, limit, forecast)
             ):
+                warned |= {job} if job else set()
                 yield self._finding(context, limit, forecast)
 
     def lacks_history(self, context: RuleContext) -> bool:

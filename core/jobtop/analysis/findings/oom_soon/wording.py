@@ -18,6 +18,8 @@ def named(context: RuleContext, pid: int) -> str:
 
 def subject(context: RuleContext, limit: Limit, verb: str = "reaches") -> str:
     size = format_size(limit.limit)
+    if limit.kind == "shm" and limit.job:
+        return f"The /dev/shm of {holder(context, limit)} ({size}) runs out"
     if limit.kind in {"host", "shm", "gpu"}:
         return f"{limit.name} ({size}) runs out"
     if limit.kind == "rlimit":
@@ -58,6 +60,8 @@ def cause(context: RuleContext, limit: Limit) -> str:
 
 
 def remedy(limit: Limit, collects: bool) -> str:
+    if limit.kind == "shm" and limit.job:
+        return "Delete files there, or enlarge it: --shm-size, or an emptyDir with `medium: Memory` in a pod."
     if limit.growing:
         return (
             f"{'Force a GC or kill' if collects else 'Kill'} what grows, or restart the job with more memory."
