@@ -4,12 +4,13 @@ import math
 from typing import ClassVar
 
 from jobtop.actions.base import Plan, Request
-from jobtop.actions.heap.outcome import Cause, HeapOutcome, Holder, ProcessMemory, Target
+from jobtop.actions.heap.outcome import Cause, HeapOutcome, Holder, ProcessMemory
+from jobtop.actions.inject import Route
 from jobtop.config import Config
 from jobtop.errors import BadInputError
 from jobtop.sample import ProcessId
 
-__all__ = ["SECONDS", "Cause", "HeapOutcome", "HeapPlan", "HeapRequest", "Holder", "ProcessMemory", "Target"]
+__all__ = ["SECONDS", "Cause", "HeapOutcome", "HeapPlan", "HeapRequest", "Holder", "ProcessMemory"]
 
 SECONDS = 6.0  # between the first count and the last; with the counts themselves, a census stays within 10 s
 MIN_SECONDS, MAX_SECONDS = 0.5, 3600.0
@@ -18,7 +19,7 @@ MIN_SECONDS, MAX_SECONDS = 0.5, 3600.0
 class HeapPlan(Plan[HeapOutcome], frozen=True):
     action: ClassVar[str] = "census"
 
-    targets: tuple[Target, ...]
+    targets: tuple[Route, ...]
     skipped: tuple[str, ...] = ()  # why each of the other Python processes cannot be looked at
     seconds: float = SECONDS
 

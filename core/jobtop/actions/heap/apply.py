@@ -1,8 +1,83 @@
 """Runs the census in every target at once."""
 
-from jobtop.actions.heap import HeapOutcome, HeapPlan
-from jobtop.errors import RefusedError
+import threading
+
+from msgspec.structs import replace
+
+from jobtop.actions.heap import HeapOutcome, HeapPlan, ProcessMemory
+from jobtop.actions.heap.lines import Source
+from jobtop.actions.heap.planning import with_room
+from jobtop.actions.heap.verdict import Verdict
+from jobtop.actions.heap.watching import MODULE, StoppedError, Watch
+from jobtop.actions.inject import Route
+from jobtop.actions.inject.session import PendingError, Session
+from jobtop.errors import BadInputError, RefusedError
+from jobtop.masking import mask_text
+from jobtop.text import printable
+
+MIN_COUNTS = 3
+OVERTIME = 1.35  # as a share of the time: when one more count is taken, if the others leave a doubt
+LEAVING_SECONDS = 1.5
 
 
 def apply_plan(plan: HeapPlan) -> HeapOutcome:
-    raise RefusedError("the hook cannot run a census yet")
+    routes, short = with_room(plan.targets)
+    stop = threading.Event()
+    results: dict[Route, ProcessMemory | Exception] = {}
+
+    def work(route: Route) -> None:
+        try:
+            results[route] = _census(route, plan.seconds, stop)
+        except Exception as error:  # noqa: BLE001 (it is raised again below)
+            results[route] = error
+
+    threads = [threading.Thread(target=work, args=(route,), name="census", daemon=True) for route in routes]
+    try:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    finally:
+        stop.set()
+        for thread in filter(threading.Thread.is_alive, threads):
+            thread.join(LEAVING_SECONDS)
+    return _outcome([results[route] for route in routes], plan.skipped, short)
+
+
+def _outcome(
+    results: list[ProcessMemory | Exception], skipped: tuple[str, ...], short: list[str]
+) -> HeapOutcome:
+    memory = [result for result in results if isinstance(result, ProcessMemory)]
+    reasons = short + [printable(mask_text(str(each))) for each in results if isinstance(each, RefusedError)]
+    for result in results:
+        if not isinstance(result, ProcessMemory | RefusedError | ProcessLookupError):
+            raise result
+    if not memory:
+        raise RefusedError(reasons[-1]) if reasons else BadInputError("every process has ended")
+    memory.sort(key=lambda entry: (not entry.found, -(entry.growth or 0)))
+    return HeapOutcome(tuple(memory), (*skipped, *reasons))
+
+
+def _census(route: Route, seconds: float, stop: threading.Event) -> ProcessMemory:
+    process, trouble = route.process, ""
+    with Session(route, MODULE) as session:
+        watch = Watch(session, process, seconds, stop)
+        try:
+            watch.run()
+            if Verdict(watch.readings).in_doubt and watch.elapsed < OVERTIME * seconds:
+                watch.count_at(OVERTIME, libraries=False)
+        except PendingError as error:
+            trouble = str(error)
+        except ProcessLookupError:
+            trouble = "it ended meanwhile"
+        except (StoppedError, RefusedError):
+            watch.unload()
+            raise
+        watch.unload()
+    if len(watch.readings.counts) < MIN_COUNTS:
+        found = ProcessMemory(process.pid, "unknown", f"its memory could not be counted: {trouble}")
+    else:
+        found = Verdict(watch.readings).describe(
+            process.pid, Source(process, watch.readings.counts[-1].files)
+        )
+    return replace(found, name=route.name, start_time=process.start_time)

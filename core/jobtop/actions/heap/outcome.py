@@ -1,24 +1,13 @@
-"""What a census is aimed at, and what it found. All text in it is masked and printable."""
+"""What a census found. All text in it is masked and printable."""
 
 from typing import Literal
 
 from msgspec import Struct
 
 from jobtop.actions.base import Outcome
-from jobtop.sample import ProcessId
 from jobtop.text import counted
 
 Cause = Literal["held", "garbage", "fragmented", "native", "none", "unknown"]
-
-
-class Target(Struct, frozen=True):
-    process: ProcessId
-    name: str
-    how: str  # how the census gets in, in words
-    warning: str | None = None  # how that could harm the process; show it before asking
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.process.pid}: {self.how}"
 
 
 class Holder(Struct, frozen=True):

@@ -1,0 +1,248 @@
+"""One count of the job's memory, in short steps. jobtop calls for each step, so it stops when jobtop does."""
+
+import gc
+import sys
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from jobtop.actions.heap.in_job.classes import attempt, class_name, file_of, is_own, module_of, namespace
+    from jobtop.actions.heap.in_job.frames import locals_of, running_frames
+    from jobtop.actions.heap.in_job.garbage import MAX_FILTERED, MAX_LISTED, Newest, generations, tracked
+    from jobtop.actions.heap.in_job.kinds import ATOMS
+    from jobtop.actions.heap.in_job.native import malloc_totals
+    from jobtop.actions.heap.in_job.tree import Node
+    from jobtop.actions.heap.in_job.walk import Walk
+
+STEP = 0.03  # seconds after which a step takes no further variable
+LONGEST_STEP = 0.11  # and after which it leaves the one that it is in
+MAX_SEEN = 400_000  # bounds the memory that a count takes
+MAX_VARIABLES = 20_000  # of one module
+GENERATORS = 16  # that are read for each function
+_FRAME_OF = {"generator": "gi_frame", "coroutine": "cr_frame", "async_generator": "ag_frame"}
+
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+class _Count:
+    """What lasts from one step to the next: ids and names, and never an object of the job's."""
+
+    def __init__(self, libraries: bool) -> None:
+        self.modules = sorted(
+            (name for name in list(sys.modules) if type(name) is str), key=lambda name: name != "__main__"
+        )
+        self.seen = {id(globals()), id(sys.modules), *(id(namespace(name)) for name in self.modules)}
+        self.done: set[object] = set()
+        self.files: dict[str, None] = {}
+        self.complete = True
+        self._with_libraries = libraries
+        self.stages = [_Count._own_modules, _Count._own_frames, _Count._generators]
+        self.stages += [_Count._library_modules, _Count._library_frames] if libraries else []
+        self.stages.append(_Count._newest)
+
+    def step(self) -> "dict[str, Any]":
+        self._start = time.monotonic()
+        self._walk = Walk(self.seen, self._start + LONGEST_STEP)
+        self._answer: dict[str, Any] = {"variables": []}
+        self._worked = False
+        try:
+            while self.stages:
+                self._walk.in_libraries = self.stages[0] in (_Count._library_modules, _Count._library_frames)
+                self.stages[0](self)
+                del self.stages[0]
+        except _OutOfTimeError:
+            return self._answer
+        finally:
+            del self._walk
+        return {**self._answer, "finished": True, "complete": self.complete, "files": list(self.files)[:500]}
+
+    def _check_time(self, seconds: float = STEP) -> None:
+        if self._worked and time.monotonic() - self._start > seconds:
+            raise _OutOfTimeError
+
+    def _variable(
+        self, kind: str, scope: str, file: str, name: str, values: "list[Any]", weight: float = 1
+    ) -> None:
+        self._check_time()
+        self._worked = True
+        if len(self.seen) > MAX_SEEN:
+            self.complete = False
+            return
+        root = Node(name, scope=scope)
+        self._walk.run(root, values, weight)
+        rows: list[dict[str, Any]] = []
+        root.report(rows, [], root.cut or weight > 1)
+        self.complete = self.complete and (self._walk.in_libraries or not root.cut)
+        if rows:
+            library = self._walk.in_libraries
+            found = {"kind": kind, "scope": scope, "file": file, "library": library, "rows": rows}
+            self._answer["variables"].append(found)
+
+    def _variables(
+        self, kind: str, scope: str, file: str, pairs: "list[tuple[Any, Any]]", owner: object
+    ) -> None:
+        self._walk.reserved = {id(value) for _, value in pairs}
+        for name, value in pairs:
+            if id(type(value)) in ATOMS or id(value) in self.seen or type(name) is not str:
+                continue
+            is_short = type(value) is str and len(value) < 1000
+            if not (is_short or name.startswith("__") or (owner, name) in self.done):
+                self._variable(kind, scope, file, name, [value])
+                self.done.add((owner, name))
+
+    def _module(self, name: str, variables: "dict[str, Any]") -> None:
+        if id(variables) not in self.done:
+            pairs = (attempt(list, variables.items()) or [])[:MAX_VARIABLES]
+            self._variables("global", name, file_of(variables), pairs, id(variables))
+            self.done.difference_update([(id(variables), key) for key, _ in pairs if type(key) is str])
+            self.done.add(id(variables))
+
+    def _own_modules(self) -> None:
+        for name in self.modules:
+            variables = namespace(name)
+            if name == "__main__" or is_own(file_of(variables)):
+                self.files[file_of(variables)] = None
+                self._module(name, variables)
+
+    def _library_modules(self) -> None:
+        for name in self.modules:
+            if name != "jobtop_gc":
+                self._module(name, namespace(name))
+
+    def _own_frames(self) -> None:
+        self._frames(own=True)
+
+    def _library_frames(self) -> None:
+        self._frames(own=False)
+
+    def _frames(self, own: bool) -> None:
+        for frame, variables in running_frames():
+            code = frame.f_code
+            if is_own(code.co_filename) == own:
+                if own:  # a profiler or `runpy` runs a script in globals that no module has
+                    self.files[code.co_filename] = None
+                    self.seen.add(id(frame.f_globals))
+                    self._module("__main__", frame.f_globals)
+                self.complete = self.complete and (variables is not None or not own)
+                self._variables("local", code.co_name, code.co_filename, variables or [], id(frame))
+
+    def _generators(self) -> None:
+        """Those that wait. No variable refers to a `for` loop's generator, or to most tasks of asyncio."""
+        self._check_time(STEP / 3)
+        classes = {id(cls) for cls in object.__subclasses__() if _is_generator_class(cls)}
+        by_code: dict[int, list[Any]] = {}
+        for generation in generations(MAX_FILTERED):
+            for each in tracked(generation, classes, True, None)[:MAX_VARIABLES]:
+                code = getattr(each, _FRAME_OF[class_name(type(each))][:3] + "code")
+                if id(each) not in self.seen and id(code) not in self.done and is_own(code.co_filename):
+                    by_code.setdefault(id(code), []).append(each)
+        self._worked = False  # or a slow search would leave time for none of them
+        for key, waiting in by_code.items():
+            self._check_time(2 * STEP)
+            self._waiting(waiting)
+            self.done.add(key)
+
+    def _waiting(self, waiting: "list[Any]") -> None:
+        sample = waiting[:: len(waiting) // GENERATORS + 1]
+        values: dict[str, list[Any]] = {}
+        for each in sample:
+            if frame := getattr(each, _FRAME_OF[class_name(type(each))]):
+                code = frame.f_code
+                for name, value in locals_of(frame) or ():
+                    values.setdefault(name, []).append(value)
+        self._walk.reserved = set()
+        for name, found in values.items():
+            self._worked = False  # one function's variables are not split between steps
+            self._variable("local", code.co_name, code.co_filename, name, found, len(waiting) / len(sample))
+
+    def _newest(self) -> None:
+        self._check_time(STEP / 10)
+        listed = generations(MAX_LISTED)
+        if not listed:
+            return
+        newest = Newest(self._walk, listed)
+        self._answer["garbage"] = {**newest.report(), "all_generations": len(listed) == 3}
+        if self._with_libraries:
+            by_class: dict[str, list[Any]] = {}
+            for each in newest.held:
+                if id(each) not in self.seen and self._walk.kind(each).form not in ("class", "module"):
+                    by_class.setdefault(class_name(type(each)), []).append(each)
+            self._walk.in_libraries, self._walk.reserved = True, set()
+            for name, found in by_class.items():
+                self._worked = False
+                if time.monotonic() < self._walk.deadline:
+                    self._variable("unnamed", "", "", name, found)
+
+
+def _is_generator_class(cls: type) -> bool:
+    return class_name(cls) in _FRAME_OF and module_of(cls) == "builtins"
+
+
+_counts: "list[_Count]" = []
+
+
+def _quietly(work: "Callable[[], Any]") -> "Any":
+    """Run `work` out of reach of the collector and of PyTorch's modes, subclasses and compiler."""
+    torch = namespace("torch._C")
+    compile_with = namespace("torch._C._dynamo.eval_frame").get("set_eval_frame")
+    guard = torch["DisableTorchFunction"]() if "DisableTorchFunction" in torch else None
+    collecting = gc.isenabled()
+    compiler = compile_with(None) if compile_with else None
+    try:
+        gc.disable()
+        if guard is None:
+            return work()
+        with guard:
+            return work()
+    finally:
+        if collecting:
+            gc.enable()
+        if compile_with:
+            compile_with(compiler)
+
+
+def step(begin: bool, libraries: bool) -> "dict[str, Any]":
+    """Take the next step of a count, or the first step of a new one."""
+
+    def work() -> "dict[str, Any]":
+        if begin:
+            _counts[:] = [_Count(libraries)]
+        answer = _counts[0].step()
+        if answer.get("finished"):
+            _counts.clear()
+        return answer
+
+    return dict(_quietly(work))
+
+
+def totals(with_malloc: bool) -> "dict[str, Any]":
+    """The figures of the whole process that only it can read."""
+    start = time.monotonic()
+    handlers = namespace("atexit").get("_ncallbacks")
+    return {
+        "malloc": malloc_totals() if with_malloc else None,
+        "blocks": sys.getallocatedblocks(),
+        "gpu": _cuda_allocated(),
+        "exit_handlers": handlers() if handlers else 0,
+        "collecting": gc.isenabled(),
+        "seconds": time.monotonic() - start,
+    }
+
+
+def _cuda_allocated() -> "int | None":
+    """The bytes in PyTorch's CUDA tensors. It starts CUDA in no process, and on no further device."""
+    torch, cuda = namespace("torch._C"), namespace("torch.cuda")
+    if (
+        cuda.get("_initialized") is not True
+        or "_cuda_memoryStats" not in torch
+        or torch["_cuda_isInBadFork"]()
+    ):
+        return None
+    devices = range(attempt(torch["_cuda_getDeviceCount"]) or 0)
+    found = [attempt(torch["_cuda_memoryStats"], device) for device in devices]
+    return sum(stats["allocated_bytes"]["all"]["current"] for stats in found if stats)

@@ -1,0 +1,20 @@
+import time
+import zlib
+
+import numpy as np
+
+
+def load(step):
+    raw = np.random.default_rng(step).random((256, 1024), dtype=np.float32)
+    return np.tile(raw, (6, 1))[:256].copy()
+
+
+def main():
+    streams = {}
+    for step in range(600):
+        streams[step] = zlib.compressobj()
+        streams[step].compress(load(step)[:40].tobytes())
+        time.sleep(0.1)
+
+
+main()
