@@ -1,10 +1,13 @@
 """Starts programs that hold garbage, and asks them to collect it."""
 
 import json
+import os
+import platform
 import sys
+from pathlib import Path
 
 from jobtop import hooks
-from tests.support.needs import needs_installed
+from tests.support.needs import needs, needs_installed
 from tests.support.processes import WORKLOADS, run_jobtop
 
 HOOKED = {"PYTHONPATH": str(hooks.FOLDER / "python")}
@@ -12,6 +15,12 @@ HOOKED = {"PYTHONPATH": str(hooks.FOLDER / "python")}
 
 def python(version):
     return needs_installed("pythons", f"{version}/bin/python")
+
+
+def needs_late_hooks():
+    needs(platform.machine() == "x86_64", "x86-64")
+    yama = Path("/proc/sys/kernel/yama/ptrace_scope")
+    needs(not yama.exists() or int(yama.read_text()) < (1 if os.geteuid() else 3), "ptrace rights")
 
 
 def julia():

@@ -4,4 +4,5 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent
 FILES = {"python": FOLDER / "python/jobtop_gc.py", "julia": FOLDER / "julia/jobtop_gc.jl"}
+LATE = FOLDER / "late.py"
 RUNNER = FOLDER / "runner.py"

@@ -126,7 +126,7 @@ def test_a_job_collects_in_every_process_that_can(spawn):
     assert msgspec.json.decode(msgspec.json.encode(outcome), type=GcOutcome) == outcome
 
 
-@pytest.mark.parametrize("method", ["hook", "jcmd", "remote-exec", "signal"])
+@pytest.mark.parametrize("method", ["hook", "jcmd", "late-hook", "remote-exec", "signal"])
 def test_an_edited_plan_is_checked_afresh(spawn, method):
     cat = spawn.command("cat")
     process = Procfs().find(cat.pid)

@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Callable
 
-from jobtop.actions.gc import GcPlan, hook, jvm, own_handler, remote_exec
+from jobtop.actions.gc import GcPlan, hook, jvm, late_hook, own_handler
 from jobtop.actions.gc.method import Answer, PendingRequest
 from jobtop.actions.gc.outcome import NOTHING, Collection, GcOutcome, Method, Result, Target
 from jobtop.actions.inject.target_process import TargetProcess, refuse_if_denied
@@ -23,7 +23,8 @@ _RSS = re.compile(rb"\nVmRSS:\s+(\d+)")  # all that gVisor gives
 _METHODS: dict[Method, Callable[[TargetProcess, Target, bool], PendingRequest]] = {
     "hook": hook.ask,
     "jcmd": jvm.ask,
-    "remote-exec": remote_exec.ask,
+    "late-hook": late_hook.ask,
+    "remote-exec": late_hook.ask,
     "signal": own_handler.ask,
 }
 
@@ -94,7 +95,7 @@ class _Measurement:
         cuda = ""
         if answer.cuda_freed is not None:
             cuda = f"; PyTorch released {format_size(answer.cuda_freed)} of GPU memory"
-        elif self._cuda and self.target.way == "hook":
+        elif self._cuda and self.target.way not in ("jcmd", "signal"):
             cuda = "; it has no CUDA cache of PyTorch's to empty"
         if freed >= NOTHING:
             sizes = f"{format_size(self._before)} to {format_size(self._lowest)}"

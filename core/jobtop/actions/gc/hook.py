@@ -7,6 +7,7 @@ from jobtop.actions.inject.trigger import Trigger
 from jobtop.errors import RefusedError
 from jobtop.sources.process.gc_hook import Advertisement, Hook, find_hook
 
+STILL_COLLECTING = "it is still collecting; its heap is large, or a finalizer is waiting for something"
 _LATE = {
     "Python": "it has not finished; a long call holds a collection up until it returns",
     "Julia": "it has not finished; a loop with no safepoint holds a collection up until it ends",
@@ -45,7 +46,7 @@ class _Request:
         if advert.started == self._before.started and self._trigger.is_due(advert):
             return "its main thread never reached a safe point, so it has not collected; try when it is busy"
         if advert.runtime == "Python" and advert.started > advert.finished:
-            return "it is still collecting; its heap is large, or a finalizer is waiting for something"
+            return STILL_COLLECTING
         return None
 
     def close(self) -> None:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from jobtop.actions.gc.outcome import Method, Target
 from jobtop.actions.inject.target_process import TargetProcess
 
+TIMEOUT = 5.0
+
 
 class Answer(NamedTuple):
     """A process's answer to a request."""
@@ -20,7 +22,7 @@ class PendingRequest(NamedTuple):
 
     poll: Callable[[], Answer | None]
     late: str  # why there may be no answer yet
-    timeout: float = 5.0  # seconds to wait for the answer
+    timeout: float = TIMEOUT  # seconds to wait for the answer
     settling: float = 0.0  # seconds after it in which memory may begin to fall
     close: Callable[[], None] = lambda: None
     unsent: Callable[[], str | None] = lambda: None  # a more exact reason than `late`, if known

@@ -11,7 +11,7 @@ from jobtop.units import MIB, format_size
 
 NOTHING = MIB  # a process's memory moves by less than this on its own
 
-Method = Literal["hook", "jcmd", "remote-exec", "signal"]
+Method = Literal["hook", "jcmd", "late-hook", "remote-exec", "signal"]
 Result = Literal["freed", "nothing", "pending", "refused"]
 
 

@@ -3,7 +3,7 @@
 import contextlib
 from fnmatch import fnmatchcase
 
-from jobtop.actions.gc import GcPlan, GcRequest, hook, jvm, own_handler, remote_exec
+from jobtop.actions.gc import GcPlan, GcRequest, hook, jvm, late_hook, own_handler
 from jobtop.actions.gc.outcome import Target
 from jobtop.actions.inject.target_process import TargetProcess, refuse_if_denied
 from jobtop.config import Config
@@ -47,21 +47,23 @@ def _choose(proc: TargetProcess, request: GcRequest, config: Config) -> Target:
     for rule in config.gc.rules:
         if fnmatchcase(" ".join(proc.command), f"*{rule.command.replace('[', '[[]')}*"):
             return own_handler.offer(proc, parse_signal(rule.signal))
-    if target := jvm.offer(proc) or remote_exec.offer(proc):
+    if target := jvm.offer(proc):
         return target
-    raise RefusedError(_advice(proc, alone=len(request.processes) == 1))
+    if len(request.processes) == 1 and (below := _hooked_descendant(proc)):
+        raise RefusedError(f"{proc} has no hook, but {below} below it has: try `jobtop gc {below.pid}`")
+    if target := late_hook.offer(proc):
+        return target
+    raise RefusedError(_advice(proc))
 
 
-def _advice(proc: TargetProcess, alone: bool) -> str:
-    if alone and (below := _hooked_descendant(proc)):
-        return f"{proc} has no hook, but {below} below it has: try `jobtop gc {below.pid}`"
-    if runtime := proc.mapped(r"(?:lib)?(python|julia)"):
+def _advice(proc: TargetProcess) -> str:
+    if proc.mapped(r"(?:lib)?julia"):
         return (
             f"{proc} has no hook; start it with `jobtop run -- COMMAND`, "
-            f"or have it load what `jobtop gc --hook {runtime[1]}` prints"
+            "or have it load what `jobtop gc --hook julia` prints"
         )
     return (
-        f"{proc} is not a JVM, nor a Python or Julia under `jobtop run`; "
+        f"{proc} is not a Python, a JVM, or a Julia under `jobtop run`; "
         "if it collects on a signal of its own, name that with --signal"
     )
 

@@ -1,6 +1,6 @@
 """Works out how to reach a Python process, and changes nothing in it."""
 
-from jobtop.actions.inject import Route
+from jobtop.actions.inject import Route, late
 from jobtop.actions.inject.target_process import TargetProcess, refuse_if_denied
 from jobtop.errors import RefusedError
 from jobtop.sample import ProcessId
@@ -21,9 +21,12 @@ def plan_route(process: ProcessId) -> Route | None:
                     return None
                 check_mailbox(proc, found[1])
                 return Route(process, proc.name, False, "jobtop's Python hook")
-            if proc.mapped(r"(?:lib)?python"):
-                raise RefusedError(f"{proc} has no hook; start it with `jobtop run -- COMMAND`")
-            return None
+            if not proc.is_python:
+                return None
+            late.check(proc)
+            if late.has_handler(proc):
+                raise RefusedError(f"{proc} {late.OBSTACLES['signal']}")
+            return Route(process, proc.name, True, late.HOW, late.WARNING)
     except FileNotFoundError:
         raise ProcessLookupError(process.pid) from None
 

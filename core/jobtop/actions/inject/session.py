@@ -22,7 +22,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from jobtop import hooks
-from jobtop.actions.inject import Route
+from jobtop.actions.inject import Route, late
 from jobtop.actions.inject.planning import check_mailbox
 from jobtop.actions.inject.target_process import TargetProcess, refuse_if_denied
 from jobtop.actions.inject.trigger import POLL_SECONDS, Trigger
@@ -111,7 +111,18 @@ class Session:
     def _find_hook(self, proc: TargetProcess, deadline: float) -> Hook:
         if found := find_hook(proc.pid, proc.credentials, proc.procfs.root):
             return found[0]
-        raise RefusedError(f"{proc} no longer has a hook")
+        if not self._route.late:
+            raise RefusedError(f"{proc} no longer has a hook")
+        with contextlib.closing(late.Installation(proc, deadline - time.monotonic())) as installation:
+            while not (report := installation.poll()):
+                if time.monotonic() >= deadline:
+                    raise PendingError(
+                        "it is still adding the hook" if installation.begun else late.UNREACHED
+                    )
+                time.sleep(POLL_SECONDS)
+        if found := find_hook(proc.pid, proc.credentials, proc.procfs.root):
+            return found[0]
+        raise RefusedError(f"{proc} {late.OBSTACLES[report.obstacle]}")
 
     def _advert(self, proc: TargetProcess) -> Advertisement:
         advert = self._hook.read()

@@ -71,6 +71,10 @@ class TargetProcess:
     def contained(self) -> bool:
         return not shares_our_files(self.procfs, self.pid)
 
+    @property
+    def is_python(self) -> bool:
+        return bool(self.mapped(r"(?:lib)?python"))
+
     def mapped(self, pattern: str) -> re.Match[str] | None:
         """The first program or library in it whose file name starts like this."""
         return next(filter(None, (re.match(pattern, name) for name in self._files)), None)

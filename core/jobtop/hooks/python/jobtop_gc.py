@@ -137,9 +137,7 @@ class _Hook:
             self._started += 1
             self._advertise()
             start = time.monotonic()
-            gc.collect()
-            self._cuda_freed = _empty_cuda_cache() if cuda else None
-            _call_c("malloc_trim", 0)  # only glibc has it
+            self._cuda_freed = _collect(cuda)
             self._seconds = time.monotonic() - start
         finally:
             self._finished = self._started
@@ -255,6 +253,14 @@ def _c_function(name: str) -> int:
         return 0
 
 
+def _collect(cuda: bool) -> "int | None":
+    """Collects, and returns the bytes that PyTorch released if its CUDA cache was emptied too."""
+    gc.collect()
+    cuda_freed = _empty_cuda_cache() if cuda else None
+    _call_c("malloc_trim", 0)  # only glibc has it
+    return cuda_freed
+
+
 def _empty_cuda_cache() -> "int | None":
     """Empty PyTorch's CUDA cache and return the bytes freed. It never imports PyTorch or starts CUDA."""
     try:
@@ -309,4 +315,5 @@ def _install() -> None:
         signals.signal(signals.SIGURG, signals.SIG_DFL)
 
 
-_install()
+if __name__ != "jobtop_late":  # which first checks what only a job that is already running can have done
+    _install()

@@ -37,8 +37,8 @@ def _print_hook(ctx: click.Context, param: click.Parameter, runtime: str | None)
 def command(options: Options, pid: GivenPid, signal: int | None, cuda: bool, yes: bool, as_json: bool) -> int:
     """Make a process collect its garbage, and measure what that frees.
 
-    It works on Python and Julia that were started by `jobtop run`, on a JVM, and on Python 3.14 or newer.
-    Anything else is refused and is sent nothing.
+    It works on Python and Julia that were started by `jobtop run`, and on a JVM. In any other Python 3.9 or
+    newer it asks before it adds its hook. Anything else is refused and is sent nothing.
     """
     feed = machine_feed(options)
     try:

@@ -50,7 +50,7 @@ class GcDialog(ActionDialog[GcRequest]):
             "cancel": "Close" if self.started or is_auto else "Cancel",
             "apply": verb if targets else None,
             "signal": None if self.started else f"s {signal}",
-            "cuda": f"c {cuda} CUDA" if methods & {"hook", "remote-exec"} else None,
+            "cuda": f"c {cuda} CUDA" if methods & {"hook", "late-hook", "remote-exec"} else None,
             "auto": f"a auto-GC {'on' if is_auto else 'off'}" if self._job and "hook" in methods else None,
         }
 
