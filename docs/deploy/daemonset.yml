@@ -1,4 +1,4 @@
-# `jobtop metrics` on every node. This example has NOT been run on a Kubernetes cluster.
+# `jobtop metrics` on every node.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -23,7 +23,7 @@ spec:
         - operator: Exists
       containers:
         - name: jobtop
-          image: registry.example.com/jobtop:latest # your own: any Python 3.10+ image with jobtop installed
+          image: registry.example.com/jobtop:latest # your own, built from Containerfile
           command: [jobtop, metrics, --listen, "0.0.0.0:9784", --interval, "5"]
           env:
             - name: JOBTOP_READ_ONLY # it also holds for `kubectl exec` into this pod
@@ -50,3 +50,13 @@ spec:
             # A privileged container shares the node's cgroup namespace, so that other pods' limits can be read.
             privileged: true
             readOnlyRootFilesystem: true
+          volumeMounts:
+            # On cgroup v1, even a privileged container has only its own cgroup mounted.
+            - name: cgroups
+              mountPath: /host/cgroup
+              readOnly: true
+      volumes:
+        - name: cgroups
+          hostPath:
+            path: /sys/fs/cgroup
+            type: Directory

@@ -3,9 +3,10 @@
 import math
 from array import array
 from bisect import bisect_left, bisect_right
+from collections.abc import Mapping
 
 from jobtop.sample import ProcessId
-from jobtop.snapshot import Gpu, Process, Snapshot, update_processes
+from jobtop.snapshot import Gpu, Job, Limit, Process, Snapshot, update_processes
 
 MAX_POINTS = 384  # 6 KiB, and downsampling to half still leaves a chart a point for each column
 UNKNOWN = -1.0
@@ -97,7 +98,8 @@ class Histories:
         self._processes: dict[int, Process] = {}
         self._memory: dict[ProcessId, History] = {}
         self._gpu_memory: dict[ProcessId, History] = {}
-        self._others: dict[tuple[str, str], History] = {}
+        self._others: dict[tuple[str, str], History] = {}  # by field and name
+        self._subjects: dict[str, Mapping[str, Job | Limit | Gpu]] = {}
 
     def memory(self, subject: ProcessId | str) -> History:
         """The history of a process's RSS, or of the memory of the job with this id."""
@@ -120,15 +122,20 @@ class Histories:
         if self.start is None:
             self.start = snapshot.clock
         self._add_processes(snapshot)
-        values = {
-            **{("memory", job.id): job.memory for job in snapshot.jobs},
-            **{("gpu_memory", job.id): job.gpu_memory for job in snapshot.jobs},
-            **{("used", limit.name): limit.used for limit in snapshot.limits},
-            **{("utilization", gpu.label): gpu.utilization for gpu in snapshot.gpus},
+        subjects: dict[str, Mapping[str, Job | Limit | Gpu]] = {
+            "memory": (jobs := {job.id: job for job in snapshot.jobs}),
+            "gpu_memory": jobs,
+            "used": {limit.name: limit for limit in snapshot.limits},
+            "utilization": {gpu.label: gpu for gpu in snapshot.gpus},
         }
-        self._others = {key: self._others.get(key) or History() for key in values}
-        for key, value in values.items():
-            self._others[key].add(snapshot.clock, value)
+        for field, now in subjects.items():
+            before = self._subjects.get(field, {})
+            for name in before.keys() - now.keys():
+                del self._others[field, name]
+            for name in [name for name, subject in now.items() if before.get(name) is not subject]:
+                history = self._others.get((field, name)) or self._others.setdefault((field, name), History())
+                history.add(snapshot.clock, getattr(now[name], field))
+        self._subjects = subjects
 
     def _add_processes(self, snapshot: Snapshot) -> None:
         changed, replaced, ended = update_processes(self._processes, snapshot.processes)

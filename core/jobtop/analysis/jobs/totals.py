@@ -1,5 +1,6 @@
 """Adds up each job's figures, counting a page that its processes share once."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
@@ -44,9 +45,9 @@ class JobCgroups:
 
         A cgroup that only one job uses may still hold just a part of it.
         """
-        leaves = self._paths.get(limit.job or "", ())
+        leaves = self._paths.get(limit.job or "", frozenset())
         if limit.kind == "cgroup":
-            return all(is_within(leaf, limit.name) for leaf in leaves if leaf)
+            return _all_within(leaves, limit.name)
         return limit.kind in {"slurm", "manual"}
 
     def _assign(self, own_cgroup: str | None) -> None:
@@ -60,6 +61,11 @@ class JobCgroups:
             # jobtop's own cgroup may also hold processes from outside its pid namespace.
             if not is_within(own_cgroup, path) and all(is_within(leaf, path) for leaf in self._paths[job]):
                 self.measures[job] = path
+
+
+@functools.lru_cache(maxsize=4096)
+def _all_within(leaves: frozenset[str | None], ancestor: str) -> bool:
+    return all(is_within(leaf, ancestor) for leaf in leaves if leaf)
 
 
 def total(

@@ -105,20 +105,24 @@ def inspect_docker(procfs: Procfs, process: ProcessSample, shim: Shim) -> Inspec
                     found.name, _read_json(f"{folder}/hostconfig.json", process.uid, _HostConfig)
                 )
     try:
-        return msgspec.json.decode(_ask_docker(process.uid, f"/containers/{shim.id}/json"), type=Inspected)
+        answer = _ask_docker(_docker_address(process.uid), f"/containers/{shim.id}/json")
+        return msgspec.json.decode(answer, type=Inspected)
     except (OSError, ValueError, msgspec.DecodeError):
         return None
 
 
-def _ask_docker(uid: int, path: str) -> bytes:
-    """The body of the answer of the daemon that runs as `uid`, on this machine."""
-    host = os.environ.get("DOCKER_HOST", "")
-    if host.startswith("unix://") and uid == 0:
-        address = host.removeprefix("unix://")
-    else:
-        address = f"/run/user/{uid}/docker.sock" if uid else "/var/run/docker.sock"
+def _docker_address(uid: int) -> str:
+    """The socket of the daemon that runs as `uid` on this machine."""
     if uid not in (0, os.geteuid()):  # another user could link that path to any socket
-        raise PermissionError(address)
+        raise PermissionError(uid)
+    if uid:
+        return f"/run/user/{uid}/docker.sock"
+    host = os.environ.get("DOCKER_HOST", "")
+    is_rootful = host.startswith("unix://") and not host.startswith("unix:///run/user/")
+    return host.removeprefix("unix://") if is_rootful else "/var/run/docker.sock"
+
+
+def _ask_docker(address: str, path: str) -> bytes:
     deadline, answer = time.monotonic() + DOCKER_SECONDS, b""
     with socket.socket(socket.AF_UNIX) as daemon:
         daemon.settimeout(DOCKER_SECONDS)
