@@ -104,7 +104,10 @@ class Sampler:
         if self._adopted and self._own_cgroup:  # the job starts there, and may be dead already
             used.add(self._own_cgroup)
         active = self._active() | used if attachment else self._active()
-        cgroups = self._cgroups.sample(now, used, active, host.swap_total > 0)
+        woken = {
+            process.launch.cgroup or "/" for process in filter(None, map(table.processes.get, table.ran))
+        }
+        cgroups = self._cgroups.sample(now, used, active, host.swap_total > 0, woken - active)
         if self._pss:
             self._pss.look_for_lazy(host, cgroups, filter(None, map(table.processes.get, table.ran)))
             self._read_pss(now, wait)
@@ -140,8 +143,8 @@ class Sampler:
 
     def _active(self) -> set[str]:
         table = self._table
-        ran = filter(None, map(table.processes.get, table.ran))
-        return {process.launch.cgroup or "/" for process in (*ran, *table.ended.values())}
+        changed = filter(None, map(table.changed.get, table.ran))
+        return {process.launch.cgroup or "/" for process in (*changed, *table.ended.values())}
 
     def _read_pss(self, now: float, wait: bool) -> None:
         if not self._pss:

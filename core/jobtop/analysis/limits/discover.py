@@ -1,12 +1,15 @@
 """Finds every limit that applies in a sample, and how much of each is used."""
 
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from jobtop.analysis.gpus import GpuUse
 from jobtop.analysis.jobs import Grouping
 from jobtop.analysis.jobs.totals import JobCgroups
+from jobtop.analysis.limits.cgroup_changes import CgroupChanges
 from jobtop.analysis.limits.nested import without_repeats
 from jobtop.analysis.limits.shm import ShmLimits
 from jobtop.analysis.tree import Change, ProcessTree
@@ -35,16 +38,13 @@ class Limits:
         self._manual = manual
         self._shm = ShmLimits(tree, grouping)
         self.last: list[BareLimit] = []
+        self._changes = CgroupChanges()
+        self._of_cgroups: dict[str, BareLimit] = {}
         self._rlimited: set[int] = set()
         self._throttles: dict[str, tuple[int, float]] = {}  # by cgroup: the count, and when it last rose
 
     def find(self, sample: Sample, change: Change) -> list[BareLimit]:
-        by_path = {cgroup.path: cgroup for cgroup in sample.cgroups}
-        one_job = sample.attached is not None and len(self._grouping.groups) <= 1
-        cgroups = [
-            BareLimit(limit, _in_cgroup(limit.name), kills=by_path[limit.name].limit is not None)
-            for limit in without_repeats(list(self._cgroup_limits(sample, by_path)), by_path, one_job)
-        ]
+        cgroups = self._update_cgroups(sample)
         self.last = [
             *_host_limits(sample),
             *(BareLimit(*found) for found in self._shm.find(sample, change)),
@@ -68,9 +68,27 @@ class Limits:
             or (limit.job in jobs if limit.job else any(map(covers, processes)))
         }
 
-    def _cgroup_limits(self, sample: Sample, by_path: dict[str, CgroupSample]) -> Iterator[Limit]:
-        self._throttles = {path: seen for path, seen in self._throttles.items() if path in by_path}
-        for cgroup in sample.cgroups:
+    def _update_cgroups(self, sample: Sample) -> list[BareLimit]:
+        """The cgroups' limits. While only usage changes, only the limits whose usage changed are rebuilt."""
+        one_job = sample.attached is not None and len(self._grouping.groups) <= 1
+        by_path, known = self._changes.by_path, self._of_cgroups
+        changed = self._changes.in_usage(sample, (one_job, self._cgroups.sole_job))
+        if changed is None:
+            self._throttles = {path: seen for path, seen in self._throttles.items() if path in by_path}
+            limits = without_repeats(list(self._cgroup_limits(sample, sample.cgroups)), by_path, one_job)
+            self._of_cgroups = known = {
+                limit.name: BareLimit(limit, _in_cgroup(limit.name), by_path[limit.name].limit is not None)
+                for limit in limits
+            }
+        for limit in self._cgroup_limits(sample, [c for c in changed or () if c.path in known]):
+            old, covers, kills = known[limit.name]
+            merged = replace(limit, job=old.job, oom_kills=old.oom_kills, repeated_in=old.repeated_in)
+            known[limit.name] = BareLimit(merged, covers, kills)
+        return list(known.values())
+
+    def _cgroup_limits(self, sample: Sample, cgroups: Iterable[CgroupSample]) -> Iterator[Limit]:
+        by_path = self._changes.by_path
+        for cgroup in cgroups:
             size = cgroup.high if cgroup.limit is None else cgroup.limit
             if size is None:
                 continue

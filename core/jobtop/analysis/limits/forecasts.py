@@ -8,6 +8,7 @@ from jobtop.analysis.forecasting.forecaster import Forecaster
 from jobtop.analysis.gpus import GpuUse
 from jobtop.analysis.limits.discover import BareLimit
 from jobtop.analysis.limits.growth import Growth
+from jobtop.analysis.limits.resting import RestingLimits
 from jobtop.analysis.limits.shm import fills_shm_first
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.cgroup_paths import is_within, lineage
@@ -35,6 +36,7 @@ class LimitForecasts:
         self._on_gpus: Growth[tuple[str, int]] = Growth()
         self._shared: Growth[str] = Growth()
         self._forecasters: dict[str, Forecaster] = {}
+        self._resting = RestingLimits()
         self._kills: dict[str, int | None] = {}
 
     def update(
@@ -45,12 +47,13 @@ class LimitForecasts:
         names = {bare.limit.name for bare in found}
         # A job that is killed and restarted in rhythm must not pass for a healthy sawtooth.
         kills, self._kills = self._kills, {c.limit.name: c.limit.oom_kills for c in found}
-        for limit, _, _ in found:
+        awake = self._resting.awake(found, sample.clock, self._forecasters)
+        for limit, _, _ in awake:
             if limit.kind == "cgroup" and kills.get(limit.name) != limit.oom_kills:
                 self._forecasters.pop(limit.name, None)
         self._forecasters = {name: self._forecasters.get(name) or Forecaster() for name in names}
         self._shared.keep_only(names)
-        for limit, _, _ in found:
+        for limit, _, _ in awake:
             if limit.shared is not None:
                 self._shared.add(limit.name, sample.clock, limit.shared)
             if limit.used is not None:
@@ -60,13 +63,14 @@ class LimitForecasts:
         self.growth_changed, self.named_growth = self.held.refresh(sample.clock), {}
         for growth in self._mapped, self._on_gpus, self._shared:
             growth.refresh(sample.clock)
-        limits = [self._forecast(bare, sample) for bare in found]
-        return tuple(
+        limits = [self._forecast(bare, sample) for bare in awake]
+        limits = [
             replace(limit, forecast=None, victim=None)
             if _is_preempted(limit, limits) or fills_shm_first(limit, limits)
             else limit
             for limit in limits
-        )
+        ]
+        return self._resting.merged(found, limits)
 
     def _follow_processes(self, sample: Sample, change: Change) -> None:
         for pid in (*change.ended, *(p.pid for p in sample.changed if p.state == "zombie")):

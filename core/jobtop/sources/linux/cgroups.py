@@ -7,12 +7,10 @@ from typing import NamedTuple
 
 from jobtop.cgroup_paths import is_within, lineage
 from jobtop.sample import CgroupSample
+from jobtop.sources.linux.cgroup_schedule import Schedule
 from jobtop.sources.linux.host import lazily_freed, paging, stalled_percent
 from jobtop.sources.linux.mounts import mounts_of_init, read_mounts
 from jobtop.sources.linux.procfs import UNLIMITED, Procfs, read_file
-
-QUIET_SECONDS = 3  # between reads of a cgroup in which nothing ran; its figures lag by up to 2 s
-LINGER_SECONDS = 30  # an emptied cgroup may yet tell why its last process died
 
 _V2_KERNEL = (b"slab_unreclaimable", b"pagetables", b"kernel_stack", b"sock")
 
@@ -74,26 +72,24 @@ class Cgroups:
     def __init__(self, proc: str = "/proc") -> None:
         self._proc = proc
         self._v1, self._root, self._mount = _find_mount(proc)
-        self._samples: dict[str, tuple[float, CgroupSample | None]] = {}
-        self._last_used: dict[str, float] = {}
+        self._samples: dict[str, CgroupSample | None] = {}
+        self._schedule = Schedule()
 
     @property
     def version(self) -> int | None:
         return None if self._mount is None else 1 if self._v1 else 2
 
     def sample(
-        self, now: float, used: Iterable[str], active: Iterable[str], swap: bool
+        self, now: float, used: Iterable[str], active: Iterable[str], swap: bool, woken: Iterable[str] = ()
     ) -> tuple[CgroupSample, ...]:
-        """The cgroups in `used` with their ancestors. Those in `active` are read even if they just were."""
-        self._last_used |= {path: now for leaf in used for path in lineage(leaf)}
-        busy = {path for leaf in active for path in lineage(leaf)}
-        for path, last_used in list(self._last_used.items()):
-            if now - last_used > LINGER_SECONDS and path not in busy:
-                del self._last_used[path]
-                self._samples.pop(path, None)
-            elif path in busy or path not in self._samples or now - self._samples[path][0] >= QUIET_SECONDS:
-                self._samples[path] = now, self.read(path, swap)
-        return tuple(sample for _, sample in self._samples.values() if sample)
+        """The cgroups in `used` with their ancestors. One that has not changed stays the same object."""
+        due, gone = self._schedule.due(now, used, active, woken)
+        for path in gone:
+            del self._samples[path]
+        for path in due:
+            if (sample := self.read(path, swap)) != self._samples.setdefault(path, sample):
+                self._samples[path] = sample
+        return tuple(filter(None, self._samples.values()))
 
     def lowest_limit(self, pid: int) -> int | None:
         """The lowest memory limit on a process's cgroup and its ancestors."""
