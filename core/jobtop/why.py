@@ -21,6 +21,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 STACK_SECONDS = 1.0
+TIMER_SECONDS = 3.0  # what sleeps may be in the middle of a slow step, so it is watched for longer
 
 
 class Part(NamedTuple):
@@ -63,6 +64,14 @@ def on_each(items: Sequence[T], call: Callable[[T], R]) -> list[R | BadInputErro
     return [future.result() for future in futures]
 
 
+def sort_out(results: Sequence[R | BadInputError | RefusedError]) -> tuple[list[R], list[str]]:
+    """The hosts' results, and why the other hosts have none. Raises the first error if all failed."""
+    errors = [result for result in results if isinstance(result, BadInputError | RefusedError)]
+    if errors and len(errors) == len(results):
+        raise errors[0]
+    return [it for it in results if not isinstance(it, BadInputError | RefusedError)], list(map(str, errors))
+
+
 class Answer:
     """All that is known so far. Variables and memory are added once the user has agreed to a look at them."""
 
@@ -71,13 +80,14 @@ class Answer:
         self.failures = list(failures)  # why a host gave no answer
         self.notes: list[str] = []  # why the variables or the memory were not looked at
         self.groups = merge(members)
+        self._verdict = verdict_on(self.groups, members) if self.groups else None
         self.differences: list[Difference] | None = None
         self.memory: list[tuple[Member, ProcessMemory]] | None = None
         self._variables: dict[Member, tuple[Local, ...]] = {}
 
     @property
     def waits(self) -> bool:
-        return bool(self.groups) and verdict_on(self.groups, self.members).state == "waits"
+        return self._verdict is not None and self._verdict.state == "waits"
 
     @property
     def unread(self) -> list[Member]:
@@ -89,10 +99,10 @@ class Answer:
         if leak := next(((member, memory) for member, memory in self.memory or () if memory.found), None):
             member, memory = leak
             return f"{named([member])}: {memory.summary}" if len(self._pythons()) > 1 else memory.summary
-        if not self.groups:
+        if not (verdict := self._verdict):
             return self._nothing_read()
-        state, sentence = verdict_on(self.groups, self.members)
-        if state == "waits":
+        sentence = verdict.sentence
+        if verdict.state == "waits":
             odd = self.differences[0] if self.differences and self.differences[0].odd else None
             return f"{sentence}; {odd}" if odd else sentence
         if self.memory and all(memory.cause == "none" for _, memory in self.memory):
@@ -169,19 +179,21 @@ class Answer:
         )
 
 
-def look(parts: Sequence[Part], seconds: float = STACK_SECONDS) -> Answer:
+def look(parts: Sequence[Part], seconds: float | None = None) -> Answer:
     """Take the stacks on every machine. Raises BadInputError or RefusedError if none answers."""
+    answer = _look(parts, seconds or STACK_SECONDS)
+    if seconds is None and answer.waits and answer.groups[0].role == Role.TIMER:
+        return _look(parts, TIMER_SECONDS)
+    return answer
 
+
+def _look(parts: Sequence[Part], seconds: float) -> Answer:
     def read(part: Part) -> list[Member]:
         ids = tuple(process.id for process in part.processes if not _is_jobtop(process))
         return members_of(part.processes, part.feed.stacks(ids, seconds), part.host)
 
-    results = on_each(parts, read)
-    errors = [result for result in results if isinstance(result, Exception)]
-    if errors and len(errors) == len(results):
-        raise errors[0]
-    members = [member for result in results if isinstance(result, list) for member in result]
-    return Answer(parts, members, [str(error) for error in errors])
+    found, failures = sort_out(on_each(parts, read))
+    return Answer(parts, [member for members in found for member in members], failures)
 
 
 def _is_jobtop(process: Process) -> bool:

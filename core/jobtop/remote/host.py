@@ -29,7 +29,7 @@ TIMEOUT_SECONDS = 30  # for a remote jobtop to start, and then between its messa
 SLACK_SECONDS = 2  # for the network and a busy machine, before a tick counts as overdue
 FIRST_WAIT, STABLE_SECONDS = 1.0, MINUTE
 LOGIN_WAIT = 10 * MINUTE  # sites ban an address that fails to log in five times in ten minutes
-_SUGGESTED = re.compile(r"(^|`|: )jobtop(?= (?:kill|gc|reset) (?!--hook))")
+_SUGGESTED = re.compile(r"(^|`|: )jobtop(?= (?:kill|gc|reset|why) (?!--hook))")
 
 T = TypeVar("T")
 

@@ -81,9 +81,7 @@ def _stacks(answer: Answer, width: int) -> list[Line]:
         lines += inset(f"{who(group)}: {_state(group)}", width - 1, "strong")
         lines += _frames(group, width)
     if rest := sum(len(group.placed) for group in answer.groups[len(shown) :]):
-        lines += inset(
-            f"and {counted(rest, 'other thread')}, such as idle workers and launchers", width, "muted"
-        )
+        lines += inset(f"and {counted(rest, 'other thread')} (idle, or launching the others)", width, "muted")
     return lines
 
 

@@ -17,6 +17,7 @@ Kind = Literal[
 ]
 
 WORKING_PERCENT = 3  # of a CPU; a thread that only polls uses less
+WORKING_BYTES = 1024  # more than a line that says that it still waits
 MIN_WAKES = 2  # a single one may be a signal's
 
 _COLLECTIVE = re.compile(
@@ -28,7 +29,7 @@ _RENDEZVOUS = re.compile(
 )
 _DISTRIBUTED = re.compile(r"/torch/(distributed/distributed_c10d|nn/parallel/distributed)\.py$")
 _BACKWARD = re.compile(r"/torch/autograd/(graph|__init__)\.py$")
-_SERVING = re.compile(r"/(socketserver|uvicorn/server|ipykernel/kernelapp|waitress/server|aiohttp/web)\.py$")
+_SERVING = re.compile(r"/(socketserver|asyncio/base_events|asyncio/runners|waitress/server)\.py$|/zmq/")
 _JOIN = re.compile(
     r"/(subprocess|multiprocessing/(pool|process|popen_\w+|spawn)|concurrent/futures/_base|joblib/parallel"
     r"|torch/utils/data/dataloader)\.py$"
@@ -73,7 +74,7 @@ def located(frame: Frame) -> str:
 def collective_of(thread: Thread) -> Frame | None:
     """The frame of the collective that a thread is in, if it is in one."""
     calls = calls_of(thread.frames)
-    for frame in calls:
+    for frame in reversed(calls):
         if _RENDEZVOUS.search(frame.function):
             return frame
     for frame in calls:
@@ -116,8 +117,10 @@ def kind_of(thread: Thread) -> Kind:
 
 def is_still(thread: Thread) -> bool:
     """Whether its stack held over all looks, and the kernel gives no sign that it was elsewhere between."""
-    if not thread.held or thread.wait == "running":
-        return thread.held
+    if not thread.held or (thread.written or 0) > WORKING_BYTES:
+        return False
+    if thread.wait == "running":
+        return True
     if (thread.cpu_percent or 0) >= WORKING_PERCENT:
         return False
     # A collective sleeps until it is complete, unless it polls on a timer.

@@ -155,7 +155,8 @@ def _find_peers(members: list[Member]) -> None:
         rank, above = member.process.rank, member.parent
         has_own_rank = rank is not None and not (above and above.process.rank == rank)
         meets = any(kind_of(thread) in PEER_KINDS for thread in member.stacks.threads if thread.main)
-        member.is_peer = (has_own_rank or meets) and member.program.role not in LAUNCHERS
+        is_launched = above is not None and above.program.role in LAUNCHERS
+        member.is_peer = (has_own_rank or meets or is_launched) and member.program.role in {"work", "worker"}
     # Ranks that a script forks or spawns have no tags, but they start in the same function.
     entries = {(m.process.ppid, _entry(m)) for m in python if m.is_peer and m.process.rank is None}
     for member in python:

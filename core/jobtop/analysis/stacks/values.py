@@ -31,7 +31,9 @@ class Difference(NamedTuple):
         return odd if is_count and len(most) > len(odd) else []
 
     def __str__(self) -> str:
-        values = "; ".join(f"{value} in {named(members)}" for value, members in self.values.items())
+        values = (", and " if len(self.values) == 2 else "; ").join(
+            f"{value} in {named(members)}" for value, members in self.values.items()
+        )
         return f"{self.name} is {values}"
 
 

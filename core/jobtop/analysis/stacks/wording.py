@@ -37,7 +37,12 @@ WAITS: dict[ThreadWait, str] = {
 
 class Verdict(NamedTuple):
     state: Literal["waits", "works"]
-    sentence: str
+    place: str  # who is where
+    lead: str = ""  # the words before it, if it works
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.lead}: {self.place}" if self.lead else self.place
 
 
 def verdict_on(groups: Sequence[Group], members: Sequence[Member]) -> Verdict:
@@ -50,9 +55,15 @@ def verdict_on(groups: Sequence[Group], members: Sequence[Member]) -> Verdict:
     if busy and (peers_move or not waiting) and chain[0].role != Role.HALTED:
         if busy.still and busy.role == Role.PEER and not peers_move:
             return Verdict("waits", _waits(chain, members))
-        return Verdict("works", _works(busy, chain))
-    if waiting and not chain[0].still:
-        return Verdict("works", _waits(chain, members))
+        if busy.still:  # a long computation and an endless loop look the same
+            return Verdict("works", _waits(chain, members), "it is working, but stays in one place")
+        return Verdict("works", _works(busy, chain), "it is working")
+    # Outside Python's lock it computes, as in a long matmul, however long the others wait.
+    computes = (
+        chain[0].role == Role.OWN and chain[0].thread.wait == "running" and not chain[0].thread.holds_gil
+    )
+    if waiting and (computes or not chain[0].still):
+        return Verdict("works", _waits(chain, members), "it is working")
     return Verdict("waits", _waits(chain, members))
 
 
@@ -76,6 +87,9 @@ def named(members: Sequence[Member]) -> str:
     if len(members) > MAX_PIDS or len(hosts) > 1:
         return counted(len(members), "process") + (f" of {listed_ranks(ranks)}" if has_ranks else "") + on
     pids = f"pid{'s' * (len(members) > 1)} {', '.join(str(member.process.pid) for member in members)}"
+    parent = members[0].parent
+    if not has_ranks and len(members) == 1 and parent and parent.is_peer and not members[0].is_peer:
+        return f"{pids} (child of {parent.process.pid}){on}"
     return pids + (f" of {listed_ranks(ranks)}" if has_ranks else "") + on
 
 
@@ -115,11 +129,9 @@ def _clause(group: Group) -> str:
 
 
 def _works(busy: Group, chain: Sequence[Group]) -> str:
-    if busy.still:  # a long computation and an endless loop look the same
-        return f"it is working, and stays in one place: {_clause(busy)}"
     moving = [group for group in chain if not group.still and _where(group) == _where(busy)]
     placed = tuple(p for group in moving for p in group.placed if p.thread.main == busy.thread.main)
-    return f"it is working: {_verb(busy._replace(placed=placed), 'runs', 'run')} {_where(busy)}"
+    return f"{_verb(busy._replace(placed=placed), 'runs', 'run')} {_where(busy)}"
 
 
 def _waits(chain: Sequence[Group], members: Sequence[Member]) -> str:

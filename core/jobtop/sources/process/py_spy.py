@@ -8,7 +8,6 @@ import shutil
 import signal
 import subprocess
 import sys
-from importlib import metadata
 
 import msgspec
 from msgspec import Struct
@@ -52,6 +51,7 @@ class DumpedThread(Struct, frozen=True):
     thread_name: str | None = None
     os_thread_id: int | None = None  # known from Python 3.11 on
     active: bool = False
+    owns_gil: bool = False
 
 
 def find_py_spy() -> str | None:
@@ -63,11 +63,18 @@ def find_py_spy() -> str | None:
 def _installed() -> str | None:
     if beside := shutil.which("py-spy", path=os.path.dirname(sys.executable)):
         return beside
+    from importlib import metadata
+
     try:  # `pip install --user` and `--prefix` put it elsewhere
         files = metadata.files("py-spy") or ()
     except metadata.PackageNotFoundError:
         return None
     return next((shutil.which(str(file.locate())) for file in files if file.name == "py-spy"), None)
+
+
+def running_pids() -> set[int]:
+    """The py-spys that are children of this jobtop now. Each leads a session."""
+    return {spy.pid for spy in _running.copy()}
 
 
 def dump(pid: int, *, with_locals: bool = False) -> tuple[DumpedThread, ...]:
@@ -107,7 +114,7 @@ def _run(command: list[str], pid: int) -> bytes:
             raise TimeoutError from None
         finally:
             _running.discard(spy)
-    if spy.returncode:
+    if spy.returncode or not output:  # `jobtop run` reaps every child, and then the status is lost
         message = errors.decode(errors="replace").strip()
         reason = mask_text(message.partition("\n")[0].removeprefix("Error: ")[:200])
         is_denied = "permission denied" in message.lower() or "not permitted" in message

@@ -13,7 +13,7 @@ from jobtop.masking import mask_text
 from jobtop.sample import Frame, ProcessId, ProcessStacks, Thread, ThreadWait
 from jobtop.sources.linux.procfs import Procfs, read_file
 from jobtop.sources.process.py_spy import DeniedError, DumpedFrame, DumpedThread, StackError, dump
-from jobtop.sources.process.thread_use import Runs, runs_of, wait_of
+from jobtop.sources.process.thread_use import Runs, runs_of, wait_of, written_by
 
 T = TypeVar("T")
 Dumper = Callable[[ProcessId], tuple[DumpedThread, ...]]
@@ -35,7 +35,8 @@ _LIBRARY = re.compile(
 class _Look(NamedTuple):
     thread: DumpedThread
     frames: tuple[Frame, ...]
-    wait: ThreadWait
+    wait: ThreadWait = "unknown"
+    written: int | None = None
 
 
 def read_stacks(
@@ -50,7 +51,7 @@ def read_stacks(
         share = (number / (looks - 1)) ** 1.3 if number else 0
         time.sleep(max(0, began + share * seconds - time.monotonic()))
         in_parallel(_Watch.look, watches)
-        if not any(watch.is_python for watch in watches):
+        if not any(watch.is_readable for watch in watches):
             break
     return tuple(watch.result() for watch in watches)
 
@@ -131,10 +132,10 @@ class _Watch:
         self._runs: list[tuple[float, dict[int, Runs]]] = []
         self._reason: str | None = None
         self._is_denied = False
-        self.is_python = True
+        self.is_readable = True
 
     def look(self) -> None:
-        if not self.is_python:
+        if not self.is_readable:
             return
         try:
             self._runs.append((time.monotonic(), runs_of(self._procfs, self._process.pid)))
@@ -142,9 +143,9 @@ class _Watch:
                 check_python(self._procfs, self._process)
             self._looks.append(self._looks[-1] if self._has_not_run() else self._read())
         except OSError:
-            self._reason, self.is_python = "it has ended", False
+            self._reason, self.is_readable = "it has ended", False
         except StackError as error:
-            self._reason, self.is_python = str(error), bool(self._looks)
+            self._reason, self.is_readable = str(error), bool(self._looks) and not self._is_denied
 
     def result(self) -> ProcessStacks:
         process, clock = self._process, self._procfs.clock()
@@ -174,13 +175,16 @@ class _Watch:
         )
 
     def _read(self) -> dict[int, _Look]:
+        pid = self._process.pid
+        before = wait_of(self._procfs, pid, pid)  # a hook that has just answered is still running
         looks = {
-            thread.thread_id: _Look(thread, tuple(frame for frame, _ in frames_of(thread)), "unknown")
+            thread.thread_id: _Look(thread, tuple(frame for frame, _ in frames_of(thread)))
             for thread in self._dump()
         }
         for key, look in looks.items():
             if id := self._kernel_id(key, looks):
-                looks[key] = look._replace(wait=wait_of(self._procfs, self._process.pid, id))
+                wait = before if id == pid else wait_of(self._procfs, pid, id)
+                looks[key] = look._replace(wait=wait, written=written_by(self._procfs, pid, id))
             elif look.thread.active and not self._others_rest():
                 looks[key] = look._replace(wait="running")
         return looks
@@ -220,7 +224,8 @@ class _Watch:
         id, cpu_percent, wakes = self._kernel_id(key, last), None, None
         if id and id in before and id in after and ended > began:
             cpu_percent = round(100 * (after[id].cpu_seconds - before[id].cpu_seconds) / (ended - began), 1)
-            wakes = after[id].count - before[id].count
+            wakes = after[id].times - before[id].times
+        first, latest = looks[0].written, looks[-1].written
         is_same = len({look.frames for look in looks}) == 1 or (stays and wait == "running")
         return Thread(
             name=mask_text((last[key].thread.thread_name or "")[:MAX_TEXT]),
@@ -229,8 +234,11 @@ class _Watch:
             held=is_same and len(looks) == len(self._looks) >= STILL_LOOKS,
             lines=len({look.frames[:1] for look in looks}) if stays else 1,
             wait=wait,
-            cpu_percent=cpu_percent,
-            wakes=wakes,
+            cpu_percent=None if self._is_denied else cpu_percent,
+            wakes=None if self._is_denied else wakes,  # asking the hook wakes it
+            runs=after[id].times if id and id in after else None,
+            written=None if first is None or latest is None or self._is_denied else latest - first,
+            holds_gil=2 * sum(look.thread.owns_gil for look in looks) > len(looks),
         )
 
 

@@ -26,7 +26,7 @@ _CALLS: dict[Name, ThreadWait] = {
 
 class Runs(NamedTuple):
     cpu_seconds: float
-    count: int  # the times that it was put on a CPU
+    times: int  # that it was put on a CPU
 
 
 def runs_of(procfs: Procfs, pid: int) -> dict[int, Runs]:
@@ -52,3 +52,10 @@ def wait_of(procfs: Procfs, pid: int, thread: int) -> ThreadWait:
     except OSError:
         return "unknown"
     return _CALLS.get(call.name, "unknown")
+
+
+def written_by(procfs: Procfs, pid: int, thread: int) -> int | None:
+    try:
+        return int(procfs.read(pid, f"task/{thread}/io").split()[3])
+    except (OSError, ValueError, IndexError):
+        return None

@@ -65,7 +65,7 @@ def command(
     if with_locals:
         feeds[0].admit("locals")
     parts, failures, read_only = _parts(feeds, pid, job or slurm_job or "")
-    answer = why.look(parts, seconds or why.STACK_SECONDS)
+    answer = why.look(parts, seconds)
     answer.failures += failures
     if with_locals:
         _add_locals(answer, yes)
@@ -89,7 +89,7 @@ def _parts(
     feeds: Sequence[MachineFeed], pid: GivenPid | None, job: str
 ) -> tuple[list["Part"], list[str], bool]:
     """The processes on each host, why a host has none, and whether all are read-only."""
-    from jobtop.why import Part, on_each, with_descendants
+    from jobtop.why import Part, on_each, sort_out, with_descendants
 
     def choose(feed: MachineFeed) -> tuple[Part, bool]:
         root = feed.find(*pid) if pid else None
@@ -105,12 +105,8 @@ def _parts(
             raise BadInputError(f"{feed.host_name}: {error}" if feed.host_name else str(error)) from None
         return Part(feed, tuple(p for p in snapshot.processes if p.pid in pids), host), snapshot.read_only
 
-    results = on_each(feeds, choose)
-    found = [result for result in results if isinstance(result, tuple)]
-    errors = [result for result in results if isinstance(result, Exception)]
-    if not found:
-        raise errors[0]
-    return [part for part, _ in found], list(map(str, errors)), all(read_only for _, read_only in found)
+    found, failures = sort_out(on_each(feeds, choose))
+    return [part for part, _ in found], failures, all(read_only for _, read_only in found)
 
 
 def _add_locals(answer: "Answer", yes: bool) -> None:

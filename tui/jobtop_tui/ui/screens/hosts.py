@@ -19,6 +19,7 @@ from jobtop_tui.ui.widgets.pager import steps_for
 FRAME_SECONDS = 0.5  # updates come at any moment; drawing for each would cost 64 frames a second
 _KEYS = (
     Binding("enter,right", "open", "Open the host; Esc comes back", key_display="Enter"),
+    Binding("w", "why", "With --slurm-job: why the job waits, over all its nodes", key_display="w"),
     Binding("R", "retry", "Try now the hosts that cannot be reached", key_display="R"),
     Binding("question_mark,h,f1", "help", "Help", key_display="? F1"),
     Binding("q,f10", "app.quit", "Quit", key_display="q F10"),
@@ -44,7 +45,7 @@ class HostsScreen(Screen[None]):
 
     def __init__(self, hosts: Sequence[Host], job: str | None, config: Config) -> None:
         super().__init__()
-        self._hosts, self._config = hosts, config
+        self._hosts, self._job, self._config = hosts, job, config
         self.overview = Overview(hosts, job, config.read_only)
         self._canvas, self._key_bar = Canvas(self.overview.draw, self._move), KeyBar(self._hints)
 
@@ -74,6 +75,12 @@ class HostsScreen(Screen[None]):
             self.overview.chosen.retry()
             self.app.push_screen(RemoteMonitorScreen(self.overview.chosen, self._config))
 
+    def action_why(self) -> None:
+        from jobtop_tui.ui.screens.why import why_over_hosts
+
+        if self._job and self.is_active:
+            self.app.push_screen(why_over_hosts(self._hosts, self._job, self._config))
+
     def action_retry(self) -> None:
         for host in self._hosts:
             host.retry()
@@ -93,4 +100,10 @@ class HostsScreen(Screen[None]):
 
     def _hints(self) -> list[Hint]:
         retry = [Hint("R", "retry now")] if any(host.fault for host in self._hosts) else []
-        return [Hint("enter", "open host"), *retry, Hint("?", "help"), Hint("q", "quit")]
+        return [
+            Hint("enter", "open host"),
+            *([Hint("w", "why")] if self._job else []),
+            *retry,
+            Hint("?", "help"),
+            Hint("q", "quit"),
+        ]

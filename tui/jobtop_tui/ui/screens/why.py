@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from textual.binding import Binding, BindingType
 from textual.widgets import Button
@@ -12,6 +12,7 @@ from jobtop import why
 from jobtop.actions.base import Plan, Request
 from jobtop.actions.heap import HeapPlan, HeapRequest
 from jobtop.actions.locals import WARNING, LocalsRequest
+from jobtop.config import Config
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import Feed
 from jobtop.snapshot import Finding, Job, Process, Snapshot
@@ -26,6 +27,9 @@ from jobtop_tui.ui.screens.text_page import TextPage
 from jobtop_tui.ui.threads import in_thread
 from jobtop_tui.ui.widgets.key_bar import Hint
 from jobtop_tui.ui.workers import start_worker
+
+if TYPE_CHECKING:
+    from jobtop.remote.host import Host
 
 PROGRESS_SECONDS = 0.5
 
@@ -46,6 +50,19 @@ def why_screen(feed: Feed, snapshot: Snapshot, subject: Job | Finding | tuple[Pr
     return WhyScreen(targets.title, lambda: ([Part(feed, chosen)], []), snapshot.read_only)
 
 
+def why_over_hosts(hosts: "Sequence[Host]", job: str, config: Config) -> "WhyScreen":
+    """The screen for one job, merged over its nodes."""
+    from jobtop.remote.feed import RemoteFeed
+
+    def part_on(host: "Host") -> Part:
+        feed = RemoteFeed(config, host, streaming=False)
+        if not (processes := tuple(p for p in feed.settled(0).processes if p.job == job)):
+            raise BadInputError(f"{host.name}: {job} has no process there")
+        return Part(feed, processes, host.name)
+
+    return WhyScreen(job, lambda: why.sort_out(why.on_each(hosts, part_on)), config.read_only)
+
+
 class WhyScreen(TextPage):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("m", "memory", show=False),
@@ -64,7 +81,7 @@ class WhyScreen(TextPage):
         self._progress: tuple[str, float] | None = None  # what is under way, and since when
 
     def on_mount(self) -> None:
-        self.set_interval(PROGRESS_SECONDS, lambda: self._progress and self.reload())
+        self.set_interval(PROGRESS_SECONDS, lambda: self.reload() if self._progress else None)
         self.action_look()
 
     def heading(self) -> Line:

@@ -1,13 +1,15 @@
 """Finds jobs that are alive and make no progress. Each job gets only its most specific finding."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.analysis.findings.stuck.disk_waits import DiskWaits
+from jobtop.analysis.findings.stuck.hangs import Hangs
 from jobtop.analysis.findings.stuck.launchers import Launchers
 from jobtop.analysis.findings.stuck.lock_waits import LockWaits
 from jobtop.analysis.findings.stuck.stalls import Stalls
 from jobtop.config.findings import FindingsConfig
+from jobtop.sample import ProcessId
 from jobtop.snapshot import Finding
 
 
@@ -16,8 +18,12 @@ class Stuck(Rule):
 
     def __init__(self, config: FindingsConfig) -> None:
         super().__init__(config)
+        self._hangs = Hangs(config, Stalls(config))
         # The most specific comes first.
-        self._rules = Launchers(config), DiskWaits(config), LockWaits(config), Stalls(config)
+        self._rules = Launchers(config), DiskWaits(config), LockWaits(config), self._hangs
+
+    def needs_stacks(self) -> Set[ProcessId]:
+        return self._hangs.wanted
 
     def check(self, context: RuleContext) -> Iterator[Finding]:
         explained: set[str | None] = set()

@@ -6,7 +6,7 @@ or waits for a peer is suspected.
 
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from jobtop.analysis.findings.rule import Rule, RuleContext
@@ -27,9 +27,10 @@ LOAD_PART = 3  # of `stall_after`, in CPU time: more than the load of even a lar
 HEARTBEAT_PART = 0.1  # of a job's CPU time: threads that have used more are not just ticking
 MAX_LISTED = 5
 
-_BATCH_KINDS = frozenset({"slurm", "pbs", "lsf", "pod", "container", "clearml", "launch", "run", "tree"})
+BATCH_KINDS = frozenset({"slurm", "pbs", "lsf", "pod", "container", "clearml", "launch", "run", "tree"})
+OBSERVERS = frozenset({"jobtop", "py-spy"})
 # Names count only where the kernel does not tell: in a sandbox, or of a peer that may be a queue of tasks.
-_SERVER = re.compile(
+SERVER = re.compile(
     r"serv(e|ing)|daemon|u[nv]icorn|flask|streamlit|gradio|tensorboard|vllm|sglang|ollama|raylet|dask|celery|"
     r"^(n?vim?|emacs|code|node|h?top|btop|gdb|R)$"
 )
@@ -100,7 +101,7 @@ class Stalls(Rule):
             )
             known = (wait.on != "unknown" for pid in job.pids for wait in self._waits_by_pid.get(pid, ()))
             titles = (context.grouping.programs[pid].title for pid in job.pids)
-            if any(map(_SERVER.search, titles)):
+            if any(map(SERVER.search, titles)):
                 blockage = blockage if any(known) else None
             elif not blockage and job.gpu_memory:
                 blockage = graph.pause()
@@ -120,13 +121,14 @@ class Stalls(Rule):
                 by_job.setdefault(context.grouping.job_of[process.pid], []).append(thread)
         for job in by_job.keys() & self._busy.keys() & context.jobs.keys():
             activity = self._busy[job]
-            since = _resting_since(context, context.jobs[job], by_job[job], self.config.stall_after)
+            members = [context.tree.processes[pid] for pid in context.jobs[job].pids]
+            since = resting_since(context.sample.clock, members, by_job[job], self.config.stall_after)
             if since and activity.progressed == self._began and since < activity.progressed:
                 activity.progressed = since
 
     def _count(self, context: RuleContext, process: ProcessSample, before: ProcessSample | None) -> None:
         now, job = context.sample.clock, context.grouping.job_of[process.pid]
-        if context.grouping.programs[process.pid].title == "jobtop":
+        if context.grouping.programs[process.pid].title in OBSERVERS:
             return  # another client's `--slurm-job`, or `jobtop run`, puts one inside a Slurm job
         if not (activity := self._activities.get(job)):
             activity = self._activities[job] = _Activity(now, now)
@@ -175,16 +177,15 @@ def _io_bytes(process: ProcessSample) -> int:
     return (process.read_bytes or 0) + (process.written_bytes or 0)
 
 
-def _resting_since(
-    context: RuleContext, job: Job, threads: list[RestingThread], least: float
+def resting_since(
+    now: float, members: Collection[ProcessSample], threads: list[RestingThread], least: float
 ) -> float | None:
     """The time since which only heartbeat threads have run, or None if that is under `least` seconds ago.
 
     Work that no resting thread accounts for, such as that of a thread that has ended, may have been done just
     now.
     """
-    members = [context.tree.processes[pid] for pid in job.pids]
-    now, total = context.sample.clock, sum(process.cpu_seconds for process in members)
+    total = sum(process.cpu_seconds for process in members)
     read, youngest = {thread.process for thread in threads}, max(process.start_time for process in members)
     cpu = max(0, total - sum(thread.cpu_seconds for thread in threads))
     moved = sum(_io_bytes(process) for process in members if process.id not in read)
@@ -205,7 +206,7 @@ def _should_be_busy(context: RuleContext, job: Job, activity: _Activity) -> bool
 
     Progress that jobtop could not have seen, such as another user's I/O, is taken to have happened.
     """
-    if job.kind not in _BATCH_KINDS or activity.cpu_seconds < BUSY_SHARE * (
+    if job.kind not in BATCH_KINDS or activity.cpu_seconds < BUSY_SHARE * (
         activity.progressed - job.start_time
     ):
         return False
