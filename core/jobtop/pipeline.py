@@ -15,6 +15,7 @@ from jobtop.snapshot import Details, Snapshot
 from jobtop.sources.attached.early_exit import with_opening
 from jobtop.sources.linux.users import find_user
 from jobtop.sources.probes.orphan_evidence import EvidenceReader
+from jobtop.sources.probes.stack_reader import StackReader
 from jobtop.sources.sampler import Sampler
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class Pipeline:
         self._analyser = Analyser(config, limit, None if user is None else find_user(user))
         self.sampler = Sampler(config, attach, adopted=adopted)
         self._evidence = EvidenceReader()
+        self._stacks = StackReader(config.findings.stall_after)
         self._wants_backfill, self._is_first = backfill, True
         self._backfill: Backfill | None = None
         self._watcher: Watcher | None = None
@@ -53,8 +55,8 @@ class Pipeline:
 
     @property
     def suspects(self) -> set[ProcessId]:
-        """The processes that may be orphans, on which the next tick gathers evidence."""
-        return self._analyser.suspects
+        """The processes that may be orphans or may hang, on which the next tick gathers evidence."""
+        return self._analyser.suspects | self._analyser.needs_stacks
 
     def watcher(self) -> "Watcher":
         """The metadata watcher. It is made on first use, since most people watch no metadata files."""
@@ -66,10 +68,11 @@ class Pipeline:
 
     def advance(self, wait: bool) -> Iterator[tuple[Sample, Snapshot]]:
         """Yield a new sample with its snapshot. The first may follow one for the start of a job that died."""
-        evidence = self._evidence.read(self.suspects, wait)
+        evidence = self._evidence.read(self._analyser.suspects, wait)
         metadata = self._watcher.files(WAIT_METADATA_SECONDS if wait else 0) if self._watcher else ()
         sample = self.sampler.sample(wait, metadata)
-        sample = replace(sample, traces=replace(sample.traces, orphan_evidence=evidence))
+        stacks = self._stacks.read(self._analyser.needs_stacks, wait)
+        sample = replace(sample, traces=replace(sample.traces, stacks=stacks, orphan_evidence=evidence))
         if self._is_first:
             self._is_first = False
             if self._cgroup_before:

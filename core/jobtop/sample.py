@@ -393,6 +393,9 @@ class Thread(Struct, frozen=True, omit_defaults=True):
     wait: ThreadWait = "unknown"  # at most of the looks
     cpu_percent: float | None = None
     wakes: int | None = None  # between the first look and the last
+    runs: int | None = None  # the times that it has been put on a CPU in its life
+    written: int | None = None  # bytes, between the first look and the last
+    holds_gil: bool = False  # at most of the looks
 
 
 class ProcessStacks(Struct, frozen=True, omit_defaults=True):

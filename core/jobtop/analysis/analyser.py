@@ -83,6 +83,11 @@ class Analyser:
         """The processes that may be orphans, on which the next sample should have evidence."""
         return self._grouping.classifier.needs_evidence
 
+    @property
+    def needs_stacks(self) -> set[ProcessId]:
+        """The processes that may hang, whose stacks the next samples should have."""
+        return {process for rule in self._rules for process in rule.needs_stacks()}
+
     def limits_over(self, pid: int) -> tuple[str, ...]:
         """The names of the limits on a process in the last sample, the one with the least free first."""
         process = self._tree.processes.get(pid)

@@ -93,12 +93,15 @@ class Supervisor:
 
     def bystanders(self) -> set[int]:
         """The children of jobtop that are not the job's. Any thread may ask."""
-        return {process.pid for process in self._inherited} | {self._probe.pid or 0, *self.helper_sessions}
+        from jobtop.sources.process.py_spy import running_pids
+
+        helpers = {self._probe.pid or 0, *self.helper_sessions, *running_pids()}
+        return {process.pid for process in self._inherited} | helpers
 
     def orphans(self) -> list[ProcessId]:
         """The processes that the job has left behind, once it has been reaped."""
         self._reap_others()
-        children = (child for child in self._children() if child not in self._inherited)
+        children = (child for child in self._children() if child.pid not in self.bystanders())
         return [child for child in children if os.getsid(child.pid) not in self.helper_sessions]
 
     def exit_status(self, status: int) -> int:

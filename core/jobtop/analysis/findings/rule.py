@@ -1,6 +1,6 @@
 """The base class of every rule, and the data that a rule is given."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -8,7 +8,7 @@ from jobtop.analysis.jobs import Grouping
 from jobtop.analysis.oom_kills import Kill
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.config.findings import FindingsConfig
-from jobtop.sample import Sample
+from jobtop.sample import ProcessId, Sample
 from jobtop.snapshot import Finding, FindingKind, Gpu, Job, Limit, Process
 
 
@@ -56,6 +56,10 @@ class Rule:
     def check(self, context: RuleContext) -> Iterable[Finding]:
         """The findings that hold at this tick."""
         raise NotImplementedError
+
+    def needs_stacks(self) -> Set[ProcessId]:
+        """The processes whose stacks the next samples should have."""
+        return frozenset()
 
     def lacks_history(self, context: RuleContext) -> bool:
         """Whether jobtop has not yet watched for long enough, so that having no finding proves nothing."""
