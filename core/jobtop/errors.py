@@ -7,3 +7,7 @@ class BadInputError(ValueError):
 
 class RefusedError(Exception):
     """An action was not taken: read-only mode, no permission, unsafe, or not confirmed."""
+
+
+class AmbiguousJobError(BadInputError):
+    """Several jobs have the name that a user gave."""

@@ -30,6 +30,9 @@ class FindingsConfig(Section, frozen=True):
     idle_gpu_after: Annotated[
         Duration, Meta(description="A job holds GPU memory for this long without using it.")
     ] = Duration(30 * MINUTE)
+    unallocated_after: Annotated[
+        Duration, Meta(description="A user's program runs for this long on a compute node, in no allocation.")
+    ] = Duration(20)
     shm_size: Annotated[Size, Meta(description="One user's leftovers in /dev/shm add up to this much.")] = (
         Size(64 * MIB)
     )

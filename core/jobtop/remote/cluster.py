@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from types import TracebackType
+from typing import TypeVar
 
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.remote import protocol
@@ -20,7 +21,7 @@ from jobtop.snapshot import Snapshot
 SPACING_SECONDS = 0.04  # between logins: a jump host's sshd drops them when over 10 are under way
 STRAGGLER_SECONDS = 2  # how long an answer may wait so that hosts come out in the order given
 
-
+T = TypeVar("T")
 Settle = Callable[[float | None], Snapshot]  # samples one machine for this long
 Survey = Callable[[Settle], Snapshot]  # takes one machine's snapshot, sampling as often as it needs
 
@@ -61,12 +62,16 @@ class Cluster:
 
     def survey(self, take: Survey) -> Iterator[Snapshot | str]:
         """Yield a snapshot from each host, or a sentence that says why there is none."""
-        answers: queue.SimpleQueue[tuple[int, Snapshot | str]] = queue.SimpleQueue()
+        return self.ask_each(lambda host: take(partial(_settled, host)))
+
+    def ask_each(self, call: Callable[[Host], T]) -> Iterator[T | str]:
+        """Yield what `call` gets from each host, or a sentence that says why it got nothing."""
+        answers: queue.SimpleQueue[tuple[int, T | str]] = queue.SimpleQueue()
 
         def ask(index: int, host: Host) -> None:
             host.tried.wait()
             try:
-                answers.put((index, take(partial(_settled, host))))
+                answers.put((index, call(host)))
             except (BadInputError, RefusedError) as error:
                 answers.put((index, str(error)))
             except Exception as error:  # noqa: BLE001 (a dead thread would leave the command waiting)

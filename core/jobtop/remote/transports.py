@@ -3,20 +3,16 @@
 Options are sent in the protocol, so it does not matter whether a transport runs a remote shell.
 """
 
-import os
-import re
 import shlex
 import shutil
-import subprocess
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from jobtop.errors import BadInputError
-from jobtop.remote import hostlist
+from jobtop.remote.slurm_job import RunningJob, slurm_environment
 from jobtop.units import HOUR, MINUTE
 
 SERVE = ("watch", "--serve")
-SQUEUE_SECONDS = 30  # Slurm's own timeout is 10 s a try
 _SSH = (
     *("ssh", "-T", "-x", "-a"),
     *("-o", "BatchMode=yes"),  # a prompt from one of many hosts has nowhere to go
@@ -29,8 +25,6 @@ _SRUN = (
     *("srun", "--overlap", "--nodes=1", "--ntasks=1", "--job-name=jobtop", "--quiet"),
     *("--mem=0", "--cpu-bind=none", "--mpi=none"),  # it takes none of the job's memory from other steps
 )
-# Inside an allocation, srun reads that job's shape from these. The rest say how to reach the cluster.
-_JOB_VARIABLE = re.compile(r"(SLURM|SRUN|SQUEUE)_(?!CONF|CLUSTERS|JWT)")
 
 
 class Transport(NamedTuple):
@@ -53,49 +47,15 @@ def via(template: str, remote_command: str) -> Transport:
     return Transport(lambda host: [words[0], *(word.replace("{host}", host) for word in words[1:]), *remote])
 
 
-def srun(job: str, remote_command: str) -> Transport:
+def srun(job: RunningJob, remote_command: str) -> Transport:
     _require("srun", "--slurm-job works where Slurm's commands do")
     # A shell that stayed would count as one of the job's processes.
     script = "exec " * (len(remote_command.split()) == 1) + _script(remote_command)
     return Transport(
-        lambda host: [*_SRUN, f"--jobid={job}", f"--nodelist={host}", "/bin/sh", "-c", script],
-        _slurm_environment(),
+        lambda host: [*_SRUN, *job.nodes[host], f"--nodelist={host}", "/bin/sh", "-c", script],
+        slurm_environment(),
         max_wait=2 * HOUR,  # each try uses up one of the steps that Slurm allows the job
     )
-
-
-def slurm_nodes(given: str) -> tuple[str, tuple[str, ...]]:
-    """A running job's own id, which for a task of an array is not the one given, and its nodes."""
-    job = given.strip().removeprefix("slurm:")
-    if not re.fullmatch(r"[0-9]+([_+][0-9]+)?", job):
-        raise BadInputError(f"{given!r} is not a Slurm job id; write it like 48213 or 48213_7")
-    _require("squeue", "--slurm-job works where Slurm's commands do")
-    try:
-        answer = subprocess.run(
-            ["squeue", "--noheader", f"--jobs={job}", "--format=%A %T %N"],
-            env=_slurm_environment(),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-            timeout=SQUEUE_SECONDS,
-            check=True,
-        )
-    except subprocess.CalledProcessError as error:
-        raise BadInputError(f"Slurm job {job}: {' '.join(error.stderr.split())}") from None
-    except subprocess.TimeoutExpired:
-        raise BadInputError(f"squeue did not answer in {SQUEUE_SECONDS} s") from None
-    match [line.split() for line in answer.stdout.splitlines()]:
-        case [[own_id, "RUNNING", nodes]]:
-            return own_id, hostlist.expand([nodes])
-        case [[_, state, *_]]:
-            raise BadInputError(f"Slurm job {job} is {state.lower()}, not running")
-        case []:
-            raise BadInputError(f"Slurm job {job} has ended")
-    raise BadInputError(f"Slurm job {job} has several parts; name one, like {job}_0 or {job}+0")
-
-
-def _slurm_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if not _JOB_VARIABLE.match(name)}
 
 
 def _script(remote_command: str) -> str:

@@ -1,7 +1,7 @@
 import pytest
 
 from jobtop.errors import BadInputError
-from jobtop.remote import transports
+from jobtop.remote import slurm_job, transports
 from jobtop.remote.hostlist import expand
 
 
@@ -64,4 +64,4 @@ def test_a_transport_that_cannot_work_is_refused(template):
 @pytest.mark.parametrize("job", ["", "--help", "1,2", "1;x"])
 def test_only_a_job_id_reaches_slurm(job):
     with pytest.raises(BadInputError, match="not a Slurm job id"):
-        transports.slurm_nodes(job)
+        slurm_job.find(job)

@@ -1,7 +1,6 @@
 """The options that work before or after a subcommand, and the machine and job that they select."""
 
 import os
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,15 +11,13 @@ from msgspec.structs import replace
 
 from jobtop import config
 from jobtop.background import within
-from jobtop.errors import BadInputError, RefusedError
+from jobtop.errors import BadInputError
 from jobtop.sources.linux.environment import own_environment
 from jobtop_tui.cli.param_types import LIMIT, PATH, PID, SECONDS, GivenPid
 
 if TYPE_CHECKING:
     from jobtop.live import LiveFeed
     from jobtop.snapshot import Job, Snapshot
-
-MAX_LISTED, MAX_NAME = 10, 40
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -123,53 +120,11 @@ def _store(ctx: click.Context, param: click.Parameter, value: Any) -> None:
         setattr(options, param.name, getattr(options, param.name) + value if param.multiple else value)
 
 
-class AmbiguousJobError(BadInputError):
-    """Several jobs have the name that a user gave."""
-
-
-def _is_users_name(job: "Job", given: str) -> bool:
-    """Whether `given` is a name that any user could have chosen, and not one that is unique on the node."""
-    if job.id.startswith("podman:"):
-        return not given.removeprefix("podman:").startswith(job.id.removeprefix("podman:"))
-    return job.id.startswith("service:user@") or job.kind not in {"pod", "container", "service"}
-
-
 def find_job(
     snapshot: "Snapshot", given: str, caller: Callable[[], str] | None = None, *, own_only: bool = False
 ) -> "Job":
-    """Find a job by its id, by its scheduler's own id, or by a name that no other job has.
-
-    A command that acts on the job gives `own_only`, and then a name that another user chose is refused.
-    """
-    from jobtop.analysis.jobs.aliases import called
+    """The job that `--job` names, as `job_among` finds it. By default the caller is this machine's user."""
+    from jobtop.analysis.jobs.lookup import job_among
     from jobtop.sources.linux.users import user_name
 
-    caller = caller or partial(user_name, os.getuid())
-    given = given.strip()
-    ids = {given, f"slurm:{given}", f"pbs:{given}", f"lsf:{given}"}
-    by_id = [job for job in snapshot.jobs if job.id in ids]
-    if len(by_id := by_id or [job for job in snapshot.jobs if not ids.isdisjoint(job.aliases)]) == 1:
-        return by_id[0]
-    # Anyone can choose a name, and an epilog that gives the id of a job that has gone must find nothing.
-    is_id = re.fullmatch(r"[\d_+]+(\[\d*\]\S*)?|[a-z]+:[^:\s]\S*", given)
-    jobs = [job for job in snapshot.jobs if job.kind != "system"]
-    named = by_id or called(jobs, given, not is_id, caller)
-    if len(named) == 1:
-        [job] = named
-        if own_only and _is_users_name(job, given) and job.user != caller():
-            raise RefusedError(
-                f"the job named {given!r} belongs to {job.user}; if you mean it, give its id, {job.id}"
-            )
-        return job
-    if named:
-        which = ", ".join(
-            f"{job.id} ({job.user}{f' in {job.folder}' if job.folder else ''})" for job in named
-        )
-        raise AmbiguousJobError(f"{len(named):,} jobs are named {given!r}; give one of their ids: {which}")
-    known = ", ".join(f"{job.id} ({job.name[:MAX_NAME]})" for job in jobs[:MAX_LISTED])
-    if len(jobs) > MAX_LISTED:
-        known += f" and {len(jobs) - MAX_LISTED:,} more"
-    raise BadInputError(
-        f"no job has the {'id' if is_id else 'id or name'} {given!r}; "
-        f"{f'the jobs here are {known}' if known else 'there are no jobs here'}"
-    )
+    return job_among(snapshot.jobs, given, caller or partial(user_name, os.getuid()), own_only=own_only)

@@ -12,7 +12,7 @@ import click
 
 from jobtop import config
 from jobtop.errors import BadInputError
-from jobtop.remote import hostlist, protocol, transports
+from jobtop.remote import hostlist, protocol, slurm_job, transports
 from jobtop.remote.cluster import Cluster, Survey
 from jobtop.remote.feed import RemoteFeed
 from jobtop.remote.gate import UnknownOutcomeError
@@ -32,9 +32,10 @@ def cluster_of(options: Options, *, reconnect: bool) -> Cluster:
     for path in options.metadata:
         check_absolute(path)
     names = hostlist.expand(options.hosts) if options.hosts else ()
-    job = None
+    job = running = None
     if options.slurm_job is not None:
-        job, nodes = transports.slurm_nodes(options.slurm_job)
+        running = slurm_job.find(options.slurm_job)
+        job, nodes = running.id, tuple(running.nodes)
         for name in names:
             if name not in nodes:
                 raise BadInputError(f"{name} is not a node of Slurm job {job}")
@@ -47,7 +48,7 @@ def cluster_of(options: Options, *, reconnect: bool) -> Cluster:
     if options.via is not None:
         transport = transports.via(options.via, command)
     else:
-        transport = transports.srun(job, command) if job else transports.ssh(command)
+        transport = transports.srun(running, command) if running else transports.ssh(command)
     given = {"--slurm-job": job, "--via": options.via, "--remote-command": options.remote_command}
     transport = transport._replace(
         options=tuple(word for flag, value in given.items() if value for word in (flag, value))

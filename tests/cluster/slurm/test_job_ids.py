@@ -1,0 +1,42 @@
+"""The tasks of an array go by the ids that squeue shows, and Slurm's own processes are spared."""
+
+import json
+import re
+
+from tests.cluster.guest import sbatch, sh, snapshot, until
+
+
+def running(command, count):
+    until(lambda: len(sh(f"pgrep -f '^{command}$'", check=False).stdout.split()) == count)
+
+
+def ids(name, user=None):
+    return sorted(job["id"] for job in snapshot(user=user)["jobs"] if job["name"] == name)
+
+
+def test_a_task_of_an_array_is_named_advised_and_killed_alone():
+    array = sbatch("--mem=50M --array=1-3 -J ids-sweep", "exec sleep 301")
+    running("sleep 301", 3)
+    tasks = [f"slurm:{array}_{task}" for task in (1, 2, 3)]
+    assert ids("ids-sweep") == tasks
+    assert set(tasks) <= {job["id"] for job in snapshot(user="bob")["jobs"]}  # who cannot read their tags
+
+    plan = sh(f"jobtop kill --job {array} --dry-run", "alice").stdout
+    assert f"of slurm:{array}_3" in plan
+    sh(re.search(r"`(scancel .*?)`", plan)[1], "alice")
+    outcome = json.loads(sh(f"jobtop kill --job {array}_1 --yes --json", "alice").stdout)
+    assert (len(outcome["ended"]), len(outcome["spared"]), outcome["survivors"]) == (1, 1, [])
+    until(lambda: sh("squeue -h -n ids-sweep -o %i").stdout.split() == [f"{array}_2"])
+
+    refused = sh("jobtop kill --job ids-sweep --yes", check=False)
+    assert refused.returncode == 3
+    assert f"belongs to alice; if you mean it, give its id, slurm:{array}_2" in refused.stderr
+    sh(f"scancel {array}")
+
+
+def test_a_job_that_a_task_submits_is_not_taken_for_that_task():
+    array = sbatch("--mem=50M --array=1-1", "sbatch --mem=50M -J ids-heir --wrap 'exec sleep 302'")
+    running("sleep 302", 1)
+    number = sh("squeue -h -n ids-heir -o %i").stdout.strip()
+    assert ids("ids-heir") == [f"slurm:{number}"] != [f"slurm:{array}_1"]
+    sh(f"scancel {number}")
