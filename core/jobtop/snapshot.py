@@ -42,6 +42,7 @@ FindingKind = Literal[
     "limit-unseen",
     "stale-metadata",
     "gpu-unavailable",
+    "unallocated",
 ]
 
 

@@ -45,7 +45,7 @@ groups:
           summary: "{{ $labels.instance }}: a GPU or its driver does not answer"
 
       - alert: JobtopWaste
-        expr: jobtop_findings{kind=~"orphans|stuck|idle-gpu|shm-leftovers"} > 0
+        expr: jobtop_findings{kind=~"orphans|stuck|idle-gpu|unallocated|shm-leftovers"} > 0
         for: 15m
         labels:
           severity: warning

@@ -56,6 +56,16 @@ class StacksOf(Call, frozen=True):
         return feed.stacks(self.processes, self.seconds)
 
 
+class MeasureUsage(Call, frozen=True):
+    job: str | None
+    seconds: float
+
+    def answer(self, feed: MachineFeed) -> object:
+        from jobtop.usage.measure import measure
+
+        return measure(feed, self.job, self.seconds)
+
+
 class WatchMetadata(Call, frozen=True):
     folder: str
 

@@ -41,7 +41,7 @@ class Summary(Struct, frozen=True, omit_defaults=True):
     read_only: bool = False
 
     def job_on_host(self, job: str | None) -> JobOnHost | None:
-        return next((part for part in self.shares if part.id == job), None)
+        return next((part for part in self.shares if _is_part(part.id, job)), None)
 
 
 class Total(Struct, frozen=True):
@@ -59,7 +59,7 @@ def summarise(snapshot: Snapshot, job: str | None = None) -> Summary:
     ]
     oom, limit = min(forecasts, key=lambda pair: pair[0].seconds, default=(None, None))
     slurm = [each for each in snapshot.jobs if each.kind == "slurm"]
-    slurm.sort(key=lambda each: (each.id != job, each.oom_seconds is None, -each.memory))
+    slurm.sort(key=lambda each: (not _is_part(each.id, job), each.oom_seconds is None, -each.memory))
     busy = sum_if_all_known(gpu.utilization for gpu in gpus)
     return Summary(
         processes=len(snapshot.processes),
@@ -86,8 +86,15 @@ def totals(summaries: Mapping[str, Summary], job: str | None = None) -> list[Tot
     for host, summary in summaries.items():
         for part in summary.shares:
             by_job.setdefault(part.id, {})[host] = part
-    found = [_total(parts) for name, parts in by_job.items() if (name == job if job else len(parts) > 1)]
+    found = [
+        _total(parts) for name, parts in by_job.items() if (_is_part(name, job) if job else len(parts) > 1)
+    ]
     return sorted(found, key=lambda total: (total.soonest is None, -total.hosts, total.whole.id))
+
+
+def _is_part(name: str, job: str | None) -> bool:
+    """Whether it is that job, or a part of it if that is a heterogeneous one."""
+    return job in {name, name.partition("+")[0]}
 
 
 def _job_on_host(job: Job) -> JobOnHost:

@@ -16,6 +16,7 @@ from jobtop.analysis.findings.shm_leftovers import ShmLeftovers
 from jobtop.analysis.findings.stale_metadata import StaleMetadata
 from jobtop.analysis.findings.stuck import Stuck
 from jobtop.analysis.findings.thrashing import Thrashing
+from jobtop.analysis.findings.unallocated import Unallocated
 from jobtop.analysis.findings.zombies import Zombies
 
 # Findings are shown in this order, so the most urgent come first.
@@ -28,6 +29,7 @@ RULES: tuple[type[Rule], ...] = (
     Orphans,
     Stuck,
     IdleGpu,
+    Unallocated,
     ShmLeftovers,
     Zombies,
     StaleMetadata,

@@ -37,7 +37,7 @@ def cgroups_of(procfs: Procfs, pid: int, folder: str = "") -> tuple[str | None, 
 
 def may_have_been_throttled(procfs: Procfs, pid: int) -> bool:
     """Whether a CPU quota may ever have paused a process's cgroup or one above it."""
-    paths = _paths_by_controller(procfs.read(pid, "cgroup"))
+    paths = paths_by_controller(procfs.read(pid, "cgroup"))
     v1, path = "cpu" in paths, paths.get("cpu", paths.get("", "/"))
     for mount in read_mounts(procfs.root):
         has_cpu = mount.kind == "cgroup" and "cpu" in mount.options if v1 else mount.kind == "cgroup2"
@@ -47,7 +47,7 @@ def may_have_been_throttled(procfs: Procfs, pid: int) -> bool:
     return True
 
 
-def _paths_by_controller(text: bytes) -> dict[str, str]:
+def paths_by_controller(text: bytes) -> dict[str, str]:
     paths: dict[str, str] = {}
     for line in filter(None, os.fsdecode(text).split("\n")):  # a name may hold any other line break
         controllers, _, path = line.partition(":")[2].partition(":")
@@ -57,7 +57,7 @@ def _paths_by_controller(text: bytes) -> dict[str, str]:
 
 @functools.lru_cache(maxsize=1024)
 def _parse_membership(text: bytes) -> tuple[str | None, str | None, str | None]:
-    paths = _paths_by_controller(text)
+    paths = paths_by_controller(text)
     memory = paths.get("memory", paths.get(""))
     deepest = max([memory or "/", *paths.values()], key=lambda path: len(lineage(path)))
     return _readable(memory), deepest, _readable(paths.get("pids", paths.get("")))

@@ -17,6 +17,7 @@ from jobtop.sources.probes.counts import Counts
 from jobtop.sources.probes.shm import Shm
 from jobtop.sources.probes.shm_mounts import ShmMounts
 from jobtop.sources.probes.shm_segments import abandoned_segments
+from jobtop.sources.probes.sinfo import Sinfo
 from jobtop.sources.probes.squeue import Squeue
 from jobtop.sources.probes.thread_idle import resting_threads
 from jobtop.sources.probes.ties import TieReader
@@ -35,6 +36,7 @@ PROBE_SECONDS = 10
 MIN_PROBES = 4  # in the time that a launcher or a stall is given
 WAITS_PART = 0.1  # of `stall_after`, between two reads of the same quiet processes
 WAIT_SECONDS, POLL_SECONDS = 5, 0.002
+SLURM_WAIT_SECONDS = 3  # in all, however many samples wait
 
 
 class ProbeRunner:
@@ -42,7 +44,7 @@ class ProbeRunner:
         self._procfs = procfs
         self._shm = None if attached else Shm(procfs, config)  # the files are no one tree's
         self._locks: StoppedLocks | None = None
-        self._squeue = Squeue()
+        self._squeue, self._sinfo = Squeue(), Sinfo()
         self._shm_mounts = ShmMounts(procfs)
         self._counts = Counts(procfs, attached)
         self._ties = TieReader(procfs)
@@ -50,6 +52,7 @@ class ProbeRunner:
         self._stall_after = config.stall_after
         self._reads: Background[str, object] = Background()
         self._unanswered: set[str] = set()
+        self._given_up: dict[str, float] = {}  # when even a command that samples once stops waiting
         self._traces = Traces(waits=(), parent_waits=(), unconnected=())
         self._quiet = QuietProcesses(config.stall_after)
         self._quiet_ids: set[ProcessId] = set()
@@ -95,6 +98,7 @@ class ProbeRunner:
     def close(self) -> None:
         self._reads.close()
         self._squeue.close()
+        self._sinfo.close()
         self._shm_mounts.close()
         self._counts.close()
         self._containers.close()
@@ -122,7 +126,9 @@ class ProbeRunner:
         self._helpers = set(helpers)
         self._submit("lost_ties", functools.partial(self._ties.read, dict(processes)))
         if query := self._squeue.query(now, processes.values()):
-            self._submit("slurm_jobs", query)
+            self._submit_to_slurm("slurm_jobs", query, now)
+        if is_compute_node := self._sinfo.query(now, processes.values()):
+            self._submit_to_slurm("compute_node", is_compute_node, now)
 
     def _probe_waits(self, now: float, processes: Mapping[int, ProcessSample], wait: bool) -> None:
         quiet = self._quiet.find(now, processes)
@@ -165,6 +171,11 @@ class ProbeRunner:
 
         self._submit(field, functools.partial(read_waits, self._procfs, waiters, family))
 
+    def _submit_to_slurm(self, field: str, read: Callable[[], object], now: float) -> None:
+        if field not in self._unanswered:
+            self._given_up[field] = now + SLURM_WAIT_SECONDS
+        self._submit(field, read)
+
     def _submit(self, field: str, read: Callable[[], object]) -> None:
         self._unanswered.add(field)
         self._reads.submit(field, read)
@@ -175,7 +186,8 @@ class ProbeRunner:
             self._unanswered -= answers.keys()
             if (traces := replace(self._traces, **answers)) != self._traces:
                 self._traces = traces
-            if not self._unanswered or self._procfs.clock() >= deadline:
+            now = self._procfs.clock()
+            if all(now >= min(deadline, self._given_up.get(field, deadline)) for field in self._unanswered):
                 return
             time.sleep(POLL_SECONDS)
 

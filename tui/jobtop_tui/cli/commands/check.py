@@ -8,9 +8,9 @@ import click
 from msgspec.structs import replace
 
 from jobtop import config
-from jobtop.errors import BadInputError
+from jobtop.errors import AmbiguousJobError, BadInputError
 from jobtop.snapshot import FindingKind, Snapshot
-from jobtop_tui.cli.options import REMOTE, VIEWING, AmbiguousJobError, Options, find_job, shared
+from jobtop_tui.cli.options import REMOTE, VIEWING, Options, find_job, shared
 from jobtop_tui.cli.output import echo, echo_json, not_read
 from jobtop_tui.cli.param_types import SECONDS
 
