@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from jobtop.analysis.oom_kills import Kill
 from jobtop.cgroup_paths import is_within
@@ -18,7 +18,7 @@ KILLED_CHILD = 128 + signal.SIGKILL  # what a shell exits with
 
 
 def ending(
-    sample: Sample, root: ProcessSample | None, kills: Iterable[Kill], elapsed: float
+    sample: Sample, root: ProcessSample | None, kills: Collection[Kill], elapsed: float
 ) -> Ending | None:
     """How the attached process ended, or None while it lives.
 
@@ -43,6 +43,11 @@ def ending(
         # Among neighbours in one cgroup, the victim is the job's only if the job has lost a process.
         shared = root and root.launch.cgroup in sample.outside_cgroups
         by_oom = code == KILLED_CHILD and any(kill.deaths or lost or not shared for kill in just_now)
+        # A client such as srun has an exit code of its own for a task that was killed in another cgroup.
+        if code and root and any(_is_elsewhere(kill, root, sample, window) for kill in kills):
+            return Ending(
+                pid, "oom-killed", f"{who} exited with code {code}, after its work was OOM-killed", code
+            )
         return Ending(pid, "oom-killed" if by_oom else "exited", summary, code)
     number = None if status is None else os.WTERMSIG(status)
     if root and number in {None, signal.SIGKILL} and any(_is_victim(kill, root, number) for kill in just_now):
@@ -66,8 +71,24 @@ def _may_concern(kill: Kill, root: ProcessSample, sample: Sample) -> bool:
     if kill.logged or kill.cgroup == own:
         return is_within(kill.cgroup, own)
     # An ancestor counts other jobs' kills too, so it stands in only for a cgroup that cannot tell any more.
-    tells = any(cgroup.path == own and cgroup.oom_kills is not None for cgroup in sample.cgroups)
+    tells = _has_counter(own, sample)
     return not tells and sample.clock - kill.clock <= EVIDENCE_SECONDS and is_within(own, kill.cgroup)
+
+
+def _is_elsewhere(kill: Kill, root: ProcessSample, sample: Sample, seconds: float) -> bool:
+    """Whether the kill hit the attached tree in the last seconds, outside the cgroup of its first process."""
+    own = root.launch.cgroup
+    if (
+        not (own and kill.cgroup and kill.in_tree)
+        or kill.cgroup == own
+        or sample.clock - kill.clock > seconds
+    ):
+        return False
+    return not is_within(own, kill.cgroup) or _has_counter(own, sample)
+
+
+def _has_counter(path: str, sample: Sample) -> bool:
+    return any(cgroup.path == path and cgroup.oom_kills is not None for cgroup in sample.cgroups)
 
 
 def _is_victim(kill: Kill, root: ProcessSample, number: int | None) -> bool:

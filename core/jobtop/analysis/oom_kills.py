@@ -3,6 +3,8 @@
 import itertools
 from dataclasses import dataclass, field
 
+from jobtop.analysis.jobs.cgroup_names import owner_of
+from jobtop.analysis.removed_cgroups import RemovedCgroups
 from jobtop.analysis.tree import Change
 from jobtop.cgroup_paths import is_within, lineage
 from jobtop.sample import OomKill, Sample
@@ -22,6 +24,8 @@ class Kill:
     count: int = 1
     logged: OomKill | None = None
     deaths: int = 0  # seen in its cgroup since then, while the attached process lived on
+    in_tree: bool = False  # only the attached tree is known to have run where it may have hit
+    removed: bool = False  # only the host counted it, as its full cgroup was removed
     number: int = 0  # one more than that of the kill before
     counted: dict[str | None, int] = field(default_factory=dict)  # how much of it each counter has shown
 
@@ -34,6 +38,7 @@ class OomKills:
         self._counts: dict[str | None, int] = {}
         self._foreign: list[Kill] = []  # neighbours of the attached tree, which its cgroup counts too
         self._tree_cgroups: set[str] = set()  # the cgroups in which the attached tree has run
+        self._removed = RemovedCgroups()
         self._numbers = itertools.count(1)
 
     def update(self, sample: Sample) -> None:
@@ -50,11 +55,16 @@ class OomKills:
             if sample.complete or ours:
                 kill = Kill(logged.clock, logged.cgroup, logged=logged, number=next(self._numbers))
                 (self._foreign if logged.foreign else self.recent).append(kill)
+        for cgroup in self._removed.killed_in(sample):
+            self.recent.append(Kill(sample.clock, cgroup, removed=True, number=next(self._numbers)))
         for path, rise in self._rises(sample).items():
             if self._counts_for_tree(path) and (new := self._unexplained(path, rise, sample.clock)):
                 self.recent.append(
                     Kill(sample.clock, path, new, number=next(self._numbers), counted={path: new})
                 )
+        for kill in self.recent:
+            if kill.clock == sample.clock and kill.cgroup:
+                kill.in_tree = self._is_trees_own(kill, kill.cgroup, sample)
         self.recent, self._foreign = (
             [kill for kill in kills if sample.clock - kill.clock < RECENT_SECONDS][-MAX_KILLS:]
             for kills in (self.recent, self._foreign)
@@ -69,6 +79,14 @@ class OomKills:
         dead = [p for p in (*change.ended.values(), *zombies) if p and p.state != "zombie"]
         for kill in self.recent:
             kill.deaths += sum(is_within(p.launch.cgroup, kill.cgroup or "/") for p in dead)
+
+    def _is_trees_own(self, kill: Kill, cgroup: str, sample: Sample) -> bool:
+        if not any(is_within(path, cgroup) for path in self._tree_cgroups):
+            return False
+        # Slurm's own small processes share a step's or a job's cgroup, and a login's neighbours do not count.
+        owner = owner_of(cgroup)
+        is_named = bool(kill.logged and kill.logged.name)
+        return is_named or cgroup not in sample.outside_cgroups or bool(owner and owner.kind == "slurm")
 
     def _rises(self, sample: Sample) -> dict[str | None, int]:
         """The counters that rose, deepest first. None stands for the host's."""

@@ -20,6 +20,10 @@ def suggested_memory(facts: Assessment) -> int | None:
     settled = facts.succeeded if facts.ending else not (facts.limit and facts.limit.limit.growth)
     if not peak or facts.kill or not facts.attached or not settled:
         return None
+    if facts.told_to_stop or (
+        facts.tracker.clients.is_partial and not facts.job
+    ):  # the rest of the job may need more
+        return None
     return _rounded_up(MARGIN * facts.highest_possible + OWN_MEMORY)
 
 

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from jobtop.analysis.ending import AFTERMATH_SECONDS
 from jobtop.postmortem.series import MIN_RISE, LimitSeries, rise_of
 from jobtop.postmortem.tracker import JobTracker
 from jobtop.postmortem.wording import moment
 from jobtop.recording.format import Note
+from jobtop.snapshot import Job
 
+GRACE_SECONDS = 600  # a job that ran on for longer after a signal was not stopped by it
 MARGIN = 1.2  # over a peak, for what samples miss and for the page cache
 
 Cause = Literal["exited", "oom-killed", "signalled", "unknown"]
@@ -18,7 +21,11 @@ Stop = Literal["cut", "closed", "growing", "damaged"]
 class Assessment:
     """What a tracker's history shows. The verdict, the advice and the evidence are worded from it."""
 
-    def __init__(self, tracker: JobTracker, notes: Sequence[Note], stop: Stop) -> None:
+    def __init__(
+        self, tracker: JobTracker, notes: Sequence[Note], stop: Stop, job: Job | None = None
+    ) -> None:
+        """`job` is given if the samples were taken out of a node's, which do not hold its exit status."""
+        self.job = job
         self.tracker, self.notes, self.stop = tracker, notes, stop
         self.attached = tracker.first.attached is not None
         self.ending = ending = tracker.snapshot.ending
@@ -26,10 +33,17 @@ class Assessment:
         kills = [event for event in tracker.kills if not (event.doubtful and self.succeeded)]
         self.kill = kill = kills[-1] if kills else None
         self.limit = kill.limit if kill and kill.limit else tracker.tightest()
+        self.is_blind = tracker.clients.saw_nothing and not (kill or job)  # every figure is a client's
+        if self.is_blind:
+            self.limit = None
         self.near = self.limit is not None and self.limit.is_near
-        self._seen = bool(tracker.peak) or not self.attached  # alive, in at least one sample
+        self._seen = (
+            bool(tracker.peak) and not self.is_blind
+        ) or not self.attached  # alive, in at least one sample
         self.rise = (kill.rise if kill else tracker.rise()) if self._seen else None
         self.warning = next(filter(self._is_warning, notes), None)
+        signals = (note for note in notes if note.signal and tracker.end - note.clock <= GRACE_SECONDS)
+        self.told_to_stop = next(signals, None)
         self.by_limit = not self.attached or self._goes_by_limit()
 
     @property
@@ -37,7 +51,20 @@ class Assessment:
         return bool(self.kill or (self.ending and not self.succeeded))
 
     @property
+    def was_stopped(self) -> bool:
+        """Whether the recording is cut short after a signal to stop, and memory does not explain that."""
+        return bool(self.told_to_stop) and self.stop == "cut" and not (self.ending or self.near)
+
+    @property
+    def signal(self) -> int | None:
+        if self.was_stopped and self.told_to_stop and self.told_to_stop.signal:
+            return self.told_to_stop.signal.number
+        return self.ending.signal if self.ending else None
+
+    @property
     def peak(self) -> int | None:
+        if self.is_blind:
+            return None
         logged, kept = self.kill.kill.logged if self.kill else None, self.tracker.last.peak
         return max(self._sampled_peak, kept.least if kept else 0, (logged.held or 0) if logged else 0) or None
 
@@ -80,8 +107,17 @@ class Assessment:
         return series.limit.job is not None and (self.near or shared >= MIN_RISE)
 
     def cause(self) -> Cause:
+        if self.job and self.ending:
+            kill = self.kill if self.kill and not self.kill.doubtful else None
+            return (
+                "oom-killed"
+                if kill and self.tracker.end - kill.kill.clock <= AFTERMATH_SECONDS
+                else "unknown"
+            )
         if self.ending:
             return self.ending.cause
+        if self.was_stopped:
+            return "signalled"
         return "oom-killed" if self.kill and not self.attached else "unknown"
 
     def _is_warning(self, note: Note) -> bool:

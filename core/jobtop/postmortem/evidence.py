@@ -6,7 +6,7 @@ from jobtop.postmortem.advice import advice_sentence
 from jobtop.postmortem.assessment import Assessment
 from jobtop.postmortem.tracker import JobTracker
 from jobtop.postmortem.verdict import peak_phrase
-from jobtop.postmortem.wording import MAX_PATH, growth_sentence, listed, moment, named_with
+from jobtop.postmortem.wording import MAX_PATH, growth_sentence, listed, moment, named_job, named_with
 from jobtop.snapshot import is_upper_bound
 from jobtop.text import command_line, counted
 from jobtop.units import format_duration, format_size
@@ -15,9 +15,12 @@ MAX_LINES = 20  # under one heading
 MAX_JOBS = 5
 
 
-def job(tracker: JobTracker) -> Iterator[str]:
-    if tracker.root:
-        yield command_line(tracker.root.launch.command) or tracker.root.name
+def job(facts: Assessment) -> Iterator[str]:
+    tracker = facts.tracker
+    if facts.job:
+        yield named_job(facts.job)
+    if shown := tracker.largest if facts.job else tracker.root:
+        yield command_line(shown.launch.command) or shown.name
     span = format_duration(tracker.last.clock - tracker.first.clock)
     yield f"Recorded on {tracker.last.host.name} for {span}, from {moment(tracker.first.time)}."
 
@@ -84,7 +87,7 @@ def leftovers(tracker: JobTracker) -> Iterator[str]:
 def largest_jobs(tracker: JobTracker) -> Iterator[str]:
     for job in tracker.largest_jobs(MAX_JOBS):
         peak = "up to " * is_upper_bound(job) + format_size(job.memory)
-        yield f"{job.name} ({job.id}, {job.user}): {peak} at its peak"
+        yield f"{named_job(job)}: {peak} at its peak"
 
 
 def shortened(evidence: Iterable[str]) -> tuple[str, ...]:

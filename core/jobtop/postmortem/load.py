@@ -33,10 +33,10 @@ def examine(
                 progress((done + (sample.clock - start) / (segment.until - start)) / len(segments))
     if not tracker:
         raise BadInputError(f"{recording.path} holds no samples")
-    return PostMortem(tracker, recording.notes(part), _stop(recording, part))
+    return PostMortem(tracker, recording.notes(part), stop_of(recording, part))
 
 
-def _stop(recording: Recording, part: Part) -> Stop:
+def stop_of(recording: Recording, part: Part) -> Stop:
     if recording.damage:
         return "damaged"
     if part.closed:

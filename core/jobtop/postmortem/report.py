@@ -28,6 +28,7 @@ class Report(Struct, frozen=True, kw_only=True):
     first_warning: float | None  # when jobtop first said that a limit was near
     suggested_memory: int | None
     evidence: dict[str, tuple[str, ...]]  # by heading
+    job: str | None = None  # the id of one that was taken out of a node's recording
 
 
 class PostMortem(Assessment):
@@ -37,7 +38,7 @@ class PostMortem(Assessment):
         tracker, ending = self.tracker, self.ending
         verdict = tuple(verdict_lines(self))
         sections = {
-            "Job": evidence.job(tracker),
+            "Job": evidence.job(self),
             "Memory": evidence.memory(self),
             "Open files and tasks": tracker.counts.evidence(tracker.end) if self.attached else (),
             "OOM kills": (f"{self.timestamp(e.kill.clock)}  {kill_sentence(e)}" for e in tracker.kills),
@@ -46,13 +47,14 @@ class PostMortem(Assessment):
                 f"{moment(n.time)}  {n.summary}" for n in filter(self._is_other_finding, self.notes)
             ),
             "Actions": (f"{moment(n.time)}  {n.summary}" for n in self.notes if n.kind == "action"),
+            "Signals": (f"{moment(n.time)}  jobtop {n.summary}" for n in self.notes if n.signal),
             "Leftovers": evidence.leftovers(tracker),
             "Largest jobs": evidence.largest_jobs(tracker),
         }
         return Report(
             cause=self.cause(),
             exit_code=ending.exit_code if ending else None,
-            signal=ending.signal if ending else None,
+            signal=None if self.job else self.signal,
             peak_memory=self.peak,
             limit=self.limit.limit.limit if self.limit else None,
             summary=" ".join(verdict),
@@ -63,6 +65,7 @@ class PostMortem(Assessment):
             growth=self.rise.rate if self.rise else None,
             first_warning=self.warning.time if self.warning else None,
             suggested_memory=suggested_memory(self),
+            job=self.job.id if self.job else None,
             evidence={
                 name: lines for name, found in sections.items() if (lines := evidence.shortened(found))
             },

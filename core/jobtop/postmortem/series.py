@@ -17,6 +17,7 @@ from jobtop.units import MIB
 NEAR_SHARE, FAR_SHARE = 0.85, 0.5
 MIN_RISE = 4 * MIB
 LATE_SHARE = 0.1  # of its peak that a job must gain in its later half, or what grew is its start-up
+UNCOUNTED_SHARE = 0.04  # of a limit that the kernel's own memory and busy files can take
 NAMED_SHARE = 0.15  # of the largest rise; smaller ones explain nothing
 TREND_SHARE = 0.5  # of a rise that a trend must explain; with less, the rise was a leap
 LEAP_SHARE = 0.6  # of a rise; with that much in one step it has no rate
@@ -184,6 +185,10 @@ def memory_rise(
     # However small beside the start-up, the late rise of a job that was killed is what killed it.
     if top - _peak(total, since, since) < max(MIN_RISE, 0 if at_kill else LATE_SHARE * top):
         since = start
+    # Before it kills, the kernel can hold the job and jobtop at the limit for seconds, and nothing rises.
+    if at_kill and rise_of(total, since, until) < MIN_RISE:
+        left = top - _peak(total, since, since)
+        since = start if left < (1 - NEAR_SHARE if trend else UNCOUNTED_SHARE) * top else since
     if (rise := top - _peak(total, since, since)) < MIN_RISE:
         return None
     steady = trend if _explains(trend, rise, until - since) else None

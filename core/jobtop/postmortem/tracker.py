@@ -9,6 +9,7 @@ from jobtop.analysis.history import History
 from jobtop.analysis.limits.count_history import CountHistory
 from jobtop.analysis.oom_kills import Kill, OomKills
 from jobtop.cgroup_paths import is_within
+from jobtop.postmortem.clients import Clients
 from jobtop.postmortem.series import (
     NEAR_SHARE,
     LimitSeries,
@@ -62,6 +63,7 @@ class JobTracker:
         self.snapshot = snapshot
         self.end = first.clock  # when the job ended, or the latest sample if it has not
         self.root: ProcessSample | None = None
+        self.largest: ProcessSample | None = None  # at the tree's peak
         self.memory = History()  # of the attached tree
         self.peak = 0
         self.upper_bound = False  # the peak counts some shared pages twice
@@ -71,11 +73,15 @@ class JobTracker:
         self.jobs: dict[str, Job] = {}  # each at its peak
         self.kills: deque[OomEvent] = deque(maxlen=MAX_KILLS)
         self.processes: dict[int, ProcessSeries] = {}
+        self.clients = Clients()
+        self.host_kill: float | None = None  # when the host last counted an OOM kill, whoever's it was
         self._at_exit: list[ProcessSeries] | None = None
         self._oom_kills = OomKills()
         self.add(first, snapshot)
 
     def add(self, sample: Sample, snapshot: Snapshot) -> None:
+        if self._at_exit is None and sample.host.oom_kills != self.last.host.oom_kills:
+            self.host_kill = sample.clock
         elapsed, self.last, self.snapshot = sample.clock - self.last.clock, sample, snapshot
         running = self._at_exit is None
         if running:
@@ -88,6 +94,8 @@ class JobTracker:
                     series.job_ended(sample.clock)
                 self._at_exit = list(map(copy.copy, self.processes.values()))
         self._follow_processes(sample, elapsed)
+        if sample.attached and running:
+            self.clients.update(sample, {pid: series.process for pid, series in self.processes.items()})
         if sample.attached and not sample.exit:
             self._follow_tree(sample, snapshot)
         elif not sample.attached:
@@ -136,8 +144,12 @@ class JobTracker:
     def _concerns(self, kill: Kill, snapshot: Snapshot) -> bool:
         if not self.first.attached or (snapshot.ending and snapshot.ending.cause == "oom-killed"):
             return True
-        return any(series.process.launch.cgroup == kill.cgroup for series in self.processes.values()) or bool(
-            kill.logged and kill.logged.pid in self.processes
+        cgroups = {series.process.launch.cgroup for series in self.processes.values()}
+        removed = cgroups - {cgroup.path for cgroup in self.last.cgroups}  # an ancestor counts for these
+        return (
+            kill.cgroup in cgroups
+            or bool(kill.logged and kill.logged.pid in self.processes)
+            or any(is_within(path, kill.cgroup) for path in removed if kill.cgroup and not kill.logged)
         )
 
     def _event(self, kill: Kill, clock: float) -> OomEvent:
@@ -194,7 +206,7 @@ class JobTracker:
             memory = sum(job.memory for job in snapshot.jobs)
         self.memory.add(sample.clock, memory)
         if memory > self.peak:
-            self.peak = memory
+            self.peak, self.largest = memory, max(processes, key=lambda p: p.held, default=None)
             self.upper_bound = not measured and len(processes) > 1 and not any(p.overlap for p in processes)
 
     def _follow_jobs(self, snapshot: Snapshot) -> None:

@@ -6,13 +6,16 @@ from signal import SIGKILL
 from jobtop.analysis.ending import KILLED_CHILD
 from jobtop.postmortem.advice import advice_sentence
 from jobtop.postmortem.assessment import Assessment, Stop
-from jobtop.postmortem.series import FAR_SHARE, NEAR_SHARE, SHARED
+from jobtop.postmortem.series import DYING_SECONDS, FAR_SHARE, NEAR_SHARE, SHARED
+from jobtop.postmortem.stopping import batch_sentence, received_clause, sender_sentence
 from jobtop.postmortem.wording import (
     growth_sentence,
     kill_sentence,
     named,
+    named_job,
     share_of,
 )
+from jobtop.snapshot import Job
 from jobtop.units import format_duration, format_size
 
 FULL_SHARE = 0.95  # of a GPU, /dev/shm or an rlimit, which fail an allocation and kill nothing
@@ -26,10 +29,36 @@ _STOPS: dict[Stop, str] = {
 
 
 def verdict_lines(facts: Assessment) -> Iterator[str]:
+    tracker, root = facts.tracker, facts.tracker.first.attached
+    started = facts.job.start_time if facts.job else root and root.start_time
+    after = f"After {format_duration(tracker.end - started)}," if started else ""
+    first, *rest = _ending_lines(facts, after)
+    if (note := facts.told_to_stop) and note.signal:
+        received = received_clause(facts, note, note.signal)
+        if facts.was_stopped:
+            who = named(tracker.root) if tracker.root else "the job"
+            yield f"{after} {who} was told to stop: jobtop {received}."
+            yield (
+                f"The recording stops abruptly at {facts.timestamp(tracker.end)}, which fits a SIGKILL to"
+                " both for not stopping in time."
+            )
+        else:
+            yield from (first, f"jobtop {received}.")
+        yield from filter(None, [sender_sentence(note.signal)])
+    else:
+        yield first
+    yield from rest
+    yield from filter(None, [batch_sentence(facts)])
+    if not facts.job:
+        yield from tracker.clients.sentences()
+
+
+def _ending_lines(facts: Assessment, after: str) -> Iterator[str]:
     tracker, ending, kill = facts.tracker, facts.ending, facts.kill
     root = tracker.first.attached
-    after = f"After {format_duration(tracker.end - root.start_time)}," if root else ""
-    if kill and ending and ending.cause == "oom-killed" and ending.signal and len(tracker.kills) == 1:
+    if facts.job and ending:
+        yield from _job_lines(facts, facts.job, after)
+    elif kill and ending and ending.cause == "oom-killed" and ending.signal and len(tracker.kills) == 1:
         yield kill_sentence(kill, f"{after} the", tracker.root)
     elif kill:
         ago = tracker.end - kill.kill.clock
@@ -41,19 +70,46 @@ def verdict_lines(facts: Assessment) -> Iterator[str]:
         yield kill_sentence(kill, lead)
     else:
         yield f"{after} {ending.summary}." if ending else _stop_sentence(facts)
-        if root and ending and not facts.succeeded:
-            yield from tracker.counts.verdict(tracker.end)
-        yield from _nearness_to_limit(facts)
-        is_137 = ending and (ending.signal == SIGKILL or ending.exit_code == KILLED_CHILD)
-        if is_137 and facts.cause() != "oom-killed":
-            yield _counter_sentence(facts)
-    yield from _other_limits(facts)
+        yield from _without_kill(facts)
+    if not facts.is_blind:
+        yield from _other_limits(facts)
     if (kill or (facts.near and not facts.succeeded)) and facts.rise:
         yield growth_sentence(facts.rise)
         if facts.rise.kinds and facts.rise.kinds[0][0] == SHARED:
             yield "Files in a tmpfs such as /dev/shm count as memory until deleted; on disk they do not."
     if advice := advice_sentence(facts) if kill or facts.succeeded else None:
         yield advice
+
+
+def _without_kill(facts: Assessment) -> Iterator[str]:
+    """What is known of the limits at an end for which no OOM kill is on record."""
+    tracker, ending = facts.tracker, facts.ending
+    if facts.attached and ending and not facts.succeeded:
+        yield from tracker.counts.verdict(tracker.end)
+    just_killed = tracker.host_kill and tracker.end - tracker.host_kill <= DYING_SECONDS
+    if just_killed and facts.went_badly and tracker.clients.ran_elsewhere:
+        yield "The kernel counted an OOM kill on this node just then, which may have been the job's."
+    if facts.is_blind:
+        return
+    yield from _nearness_to_limit(facts)
+    is_137 = ending and (ending.signal == SIGKILL or ending.exit_code == KILLED_CHILD)
+    if is_137 and facts.cause() != "oom-killed" and not tracker.clients.ran_elsewhere:
+        yield _counter_sentence(facts)
+
+
+def _job_lines(facts: Assessment, job: Job, after: str) -> Iterator[str]:
+    """The end of a job that was taken out of a node's recording."""
+    ended, kill = f"{after} {named_job(job)} ended.", facts.kill
+    if kill and facts.cause() == "oom-killed":
+        yield kill_sentence(kill, f"{ended} The")
+        return
+    yield f"{ended} A recording of a node does not hold its exit status."
+    if kill:
+        yield kill_sentence(
+            kill, f"{format_duration(facts.tracker.end - kill.kill.clock)} before the end, the"
+        )
+    else:
+        yield from _nearness_to_limit(facts)
 
 
 def _stop_sentence(facts: Assessment) -> str:
@@ -64,7 +120,7 @@ def _stop_sentence(facts: Assessment) -> str:
         if any(note.finding and note.finding.kind == "oom-killed" for note in facts.notes):
             return f"{stops}. Its findings name an OOM kill that its samples do not show."
         return f"{stops}, with no OOM kill seen on {tracker.last.host.name}."
-    who = named(tracker.root) if tracker.root else "the job"
+    who = named_job(facts.job) if facts.job else named(tracker.root) if tracker.root else "the job"
     if facts.stop == "growing":
         return f"{stops}, and {who} is still running."
     return f"{stops} with {who} alive, so how it ended is unknown."

@@ -6,7 +6,7 @@ from jobtop.analysis.jobs.ranks import with_rank
 from jobtop.postmortem.series import MemoryRise, known_rank
 from jobtop.postmortem.tracker import OomEvent
 from jobtop.sample import ProcessSample
-from jobtop.snapshot import Limit
+from jobtop.snapshot import Job, Limit
 from jobtop.text import counted
 from jobtop.units import format_duration, format_growth, format_size
 
@@ -22,6 +22,10 @@ def moment(seconds: float) -> str:
 
 def named(process: ProcessSample) -> str:
     return with_rank(f"{process.name} {process.pid}", known_rank(process))
+
+
+def named_job(job: Job) -> str:
+    return f"{job.name} ({job.id}, {job.user})"
 
 
 def named_with(process: ProcessSample, figure: str) -> str:

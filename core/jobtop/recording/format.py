@@ -63,14 +63,29 @@ class NotedFinding(Struct, frozen=True, omit_defaults=True):
     job: str | None = None
 
 
+class NotedSignal(Struct, frozen=True, omit_defaults=True):
+    """A signal that told `jobtop run` and its job to stop."""
+
+    number: int
+    pid: int  # the sender's, or 0 if that is outside jobtop's pid namespace
+    sender: str | None = None
+    in_use: str | None = None  # the memory against its limit, in words
+
+    @property
+    def circumstances(self) -> str:
+        source = f"{self.sender or 'pid'} {self.pid}" if self.pid else "outside the container"
+        return f"from {source}, with {self.in_use} in use" if self.in_use else f"from {source}"
+
+
 class Note(Struct, frozen=True, omit_defaults=True):
     """Something that happened at one moment, which downsampling must not lose."""
 
-    kind: Literal["finding", "action"]
+    kind: Literal["finding", "action", "signal"]
     time: float
     clock: float
     summary: str
     finding: NotedFinding | None = None
+    signal: NotedSignal | None = None
 
 
 class DamagedError(BadInputError):

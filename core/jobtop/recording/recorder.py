@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from jobtop.recording import paths
 from jobtop.recording.events import NewActions, NewFindings
-from jobtop.recording.format import Origin, has_writer
+from jobtop.recording.format import Note, Origin, has_writer
 from jobtop.recording.own_metadata import OwnMetadata
 from jobtop.recording.writer import Writer
 from jobtop.sample import Sample
@@ -27,7 +27,7 @@ class Recorder:
         self._writer = Writer(path, origin)
         self._findings, self._actions = NewFindings(), NewActions()
         self._metadata = OwnMetadata()
-        self._ticks: queue.SimpleQueue[tuple[Sample, Snapshot] | None] = queue.SimpleQueue()
+        self._ticks: queue.SimpleQueue[tuple[Sample, Snapshot] | Note | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="recorder", daemon=True)
         self._thread.start()
 
@@ -36,6 +36,10 @@ class Recorder:
             self._fail("the disk does not answer")
         if not self.failed:
             self._ticks.put((sample, snapshot))
+
+    def note(self, note: Note) -> None:
+        if not self.failed:
+            self._ticks.put(note)
 
     def close(self) -> None:
         self._ticks.put(None)
@@ -49,8 +53,11 @@ class Recorder:
         try:
             last = None
             while tick := self._ticks.get():
-                self._write(*tick)
-                last = tick[0]
+                if isinstance(tick, Note):
+                    self._writer.note(tick)
+                else:
+                    self._write(*tick)
+                    last = tick[0]
                 if self._ticks.empty():
                     self._save()
             for note in self._actions.notes(last, self._writer.processes) if last else ():

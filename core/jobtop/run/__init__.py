@@ -43,7 +43,7 @@ def run(command: Sequence[str], config: Config, options: WatchOptions, *, clean_
     watch = Watch(supervisor, config, options, memory_limit)
     with optional("the job runs unwatched"):
         watch.start()
-    status = supervisor.wait()
+    status = supervisor.wait(watch.heard)
     seconds = time.monotonic() - started
 
     with optional("the job's end could not be examined"):

@@ -12,6 +12,7 @@ from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import MIB
 
 OWN_SIZE = 64 * MIB  # more than jobtop ever holds
+LOWEST_SCORE = -999  # one less, and a cgroup that only jobtop is left in would hang
 _OOM_ADJUST = Path("/proc/self/oom_score_adj")  # in thousandths of the limit
 
 
@@ -38,13 +39,25 @@ class MemoryLimit:
         Returns a function that the job must call before its exec.
         """
         theirs = int(_OOM_ADJUST.read_text())
-        try:
-            _OOM_ADJUST.write_text(str(min(theirs, -999)))
-        except OSError:  # anyone may raise a score, so raise the job's just enough
-            theirs += math.ceil(1000 * OWN_SIZE / self._enforced) if self._enforced else 0
+        margin = math.ceil(1000 * OWN_SIZE / self._enforced) if self._enforced else 0
+        # Anyone may raise a score, but that tells against the job when the host runs out. So it comes last.
+        theirs = max(theirs, _lower_own_score(theirs) + margin)
 
         def in_job() -> None:
             with contextlib.suppress(OSError):
                 _OOM_ADJUST.write_text(str(min(theirs, 1000)))
 
         return in_job
+
+
+def _lower_own_score(score: int) -> int:
+    """Lower jobtop's score as far as it may go. The floor is the last that a privileged process set."""
+    refused, attempt = LOWEST_SCORE - 1, LOWEST_SCORE
+    while score - refused > 1:
+        try:
+            _OOM_ADJUST.write_text(str(attempt))
+            score = attempt
+        except OSError:
+            refused = attempt
+        attempt = (score + refused) // 2
+    return score

@@ -9,6 +9,8 @@ from jobtop.errors import BadInputError, RefusedError
 from jobtop.live import Scope
 from jobtop.postmortem.report import PostMortem
 from jobtop.postmortem.tracker import JobTracker
+from jobtop.postmortem.wording import share_of
+from jobtop.recording.format import Note
 from jobtop.run.warnings import Warnings
 from jobtop.sample import Sample
 from jobtop.snapshot import Snapshot
@@ -26,6 +28,9 @@ class Reporter:
         self._warnings = Warnings()
         self._recorder: Recorder | None = None
         self.reported_ending = False
+        self.in_use: str | None = None  # the memory against its limit at the last sample, in words
+        self.post_mortem: PostMortem | None = None  # once it is closed
+        self._notes: list[Note] = []
         if file is not None:
             from jobtop.recording import paths, recorder
 
@@ -49,10 +54,19 @@ class Reporter:
             self._tracker = JobTracker(sample, snapshot)
         for line in self._warnings.lines(self._tracker):
             self._say(line)
+        series = None if self._tracker.clients.saw_nothing else self._tracker.tightest()
+        self.in_use = share_of(series.limit.used or 0, series.limit) if series else None
+
+    def note(self, note: Note) -> None:
+        """Keep a note for the verdict and the recording. Any thread may call it, and it never waits."""
+        self._notes.append(note)
+        if self._recorder:
+            self._recorder.note(note)
 
     def close(self) -> None:
         """Give the verdict and then close the recording, in that order since the disk may hang."""
-        post_mortem = PostMortem(self._tracker, (), "closed") if self._tracker else None
+        post_mortem = PostMortem(self._tracker, self._notes, "closed") if self._tracker else None
+        self.post_mortem = post_mortem
         self.final_peak = post_mortem.peak if post_mortem and post_mortem.tracker.last.exit else None
         went_badly = post_mortem is not None and post_mortem.went_badly
         if post_mortem and went_badly:

@@ -72,15 +72,19 @@ class Supervisor:
         self._stop: int | None = None
         self._interrupted = False
 
-    def wait(self) -> int:
-        """Wait for the job and return its wait status. It stays a zombie until `reap`, to keep its pid."""
+    def wait(self, heard: Callable[[signal.struct_siginfo], None]) -> int:
+        """Wait for the job and return its wait status. It stays a zombie until `reap`, to keep its pid.
+
+        `heard` is told of each signal at once, and must not block.
+        """
         while (status := self._reap_others()) is None:
             self._stop_with_job()
             first = signal.sigwaitinfo(self._signals)
             if first.si_signo != SIGCHLD:
+                heard(first)
                 time.sleep(SPREAD_SECONDS)
-                self._forward([first, *self._pending()])
-        self._interrupted |= any(map(_is_ctrl_c, self._pending()))
+                self._forward([first, *self._pending(heard)])
+        self._interrupted |= any(map(_is_ctrl_c, self._pending(heard)))
         self._probe.close()
         return status
 
@@ -112,9 +116,12 @@ class Supervisor:
             _raise(SIGINT)
         return code if code >= 0 else 128 - code
 
-    def _pending(self) -> list[signal.struct_siginfo]:
+    def _pending(self, heard: Callable[[signal.struct_siginfo], None]) -> list[signal.struct_siginfo]:
         # Bounded, so that a flood cannot keep jobtop from noticing the job's end.
-        return list(itertools.islice(iter(lambda: signal.sigtimedwait(self._signals, 0), None), 1024))
+        pending = list(itertools.islice(iter(lambda: signal.sigtimedwait(self._signals, 0), None), 1024))
+        for info in pending:
+            heard(info)
+        return pending
 
     def _forward(self, received: list[signal.struct_siginfo]) -> None:
         self._interrupted |= any(map(_is_ctrl_c, received))

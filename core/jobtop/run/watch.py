@@ -2,7 +2,7 @@
 
 import contextlib
 import errno
-import math
+import signal
 import threading
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from jobtop.config import Config
 from jobtop.run.memory_limit import MemoryLimit
 from jobtop.run.messages import optional, say
+from jobtop.run.stop_signals import StopSignals
 from jobtop.run.supervisor import Supervisor
 from jobtop.sample import Sample
 from jobtop.snapshot import Snapshot
@@ -54,28 +55,25 @@ class Watch:
         self._abandoned = False  # nobody waits for this any more, and the job may have been reaped
         self._status = 0
         self._feed: LiveFeed | None = None
-        self._reporter: Reporter | None = None
+        self.reporter: Reporter | None = None
+        self._signals = StopSignals()
         self._notifier: Notifier | None = None
         self._auto_save: AutoSave | None = None
         self.auto_gc: AutoGc | None = None
 
     @property
     def peak(self) -> int:
-        return self._reporter.peak if self._reporter else 0
+        return self.reporter.peak if self.reporter else 0
 
-    @property
-    def final_peak(self) -> int | None:
-        """The peak memory, with what the kernel reported at the job's end; None until that is examined."""
-        return self._reporter.final_peak if self._reporter else None
-
-    @property
-    def reported_ending(self) -> bool:
-        return self._reporter is not None and self._reporter.reported_ending
+    def heard(self, info: signal.struct_siginfo) -> None:
+        with optional("a signal could not be noted"):
+            self._signals.received(info)
 
     def start(self) -> None:
         self._thread.start()
 
     def finish(self, wait_status: int) -> None:
+        self._signals.flush()
         self._status = wait_status
         self._ended.set()
         if self._feed:
@@ -111,7 +109,9 @@ class Watch:
             self._memory_limit.cgroup if self._memory_limit else None,
         )
         scope = Scope(attach=job, limit=self._options.limit, adopted=True, cgroup_before=before)
-        reporter = self._reporter = Reporter(self._config, scope, self._options.record, say)
+        reporter = self.reporter = Reporter(self._config, scope, self._options.record, say)
+        self._signals.in_use = lambda: reporter.in_use
+        self._signals.keep_with(reporter.note)
         with contextlib.closing(reporter), LiveFeed(self._config, scope) as feed:
             self._feed = feed
             if self._ended.is_set():  # `finish` came before there was a feed to stop
@@ -156,4 +156,4 @@ class Watch:
                 automation.offer(snapshot)
 
     def _max_wait(self) -> float:
-        return min((each.max_wait() for each in (self._auto_save, self.auto_gc) if each), default=math.inf)
+        return min(each.max_wait() for each in (self._signals, self._auto_save, self.auto_gc) if each)

@@ -103,10 +103,22 @@ def test_a_dash_prints_the_page_alone(page, file):
 def test_an_earlier_part_is_listed_and_can_be_chosen(file):
     record_leak(file)
     record(file, Machine(1), 5)
-    last = json.loads(run_jobtop("report", file, "--json").stdout)
+    last = json.loads(run_jobtop("report", file, "--json", "--part", 2).stdout)
     assert last["cause"] == "unknown"
     assert "OOM-killed" in last["evidence"]["Other parts"][0]
     assert json.loads(run_jobtop("report", file, "--json", "--part", 1).stdout)["cause"] == "oom-killed"
+
+
+@pytest.mark.parametrize(("status", "cause"), [(None, "oom-killed"), (0, "exited"), (3 << 8, "exited")])
+def test_after_a_restart_the_report_is_of_the_death_unless_the_new_run_has_ended(file, status, cause):
+    record_leak(file)
+    again = Machine(1)
+    record(
+        file, again, 5, lambda tick: tick == 4 and status is not None and again.end(again.root.pid, status)
+    )
+    report = json.loads(run_jobtop("report", file, "--json").stdout)
+    assert report["cause"] == cause
+    assert ("--part 2 explains that run" in report["summary"]) == (status is None)
 
 
 def from_a_newer_jobtop(file):

@@ -1,10 +1,12 @@
 """Follows one process: what descends from it, and how it ends."""
 
+import itertools
 import os
 from collections.abc import Collection, Mapping
 
 from jobtop.errors import BadInputError
 from jobtop.sample import Exit, ProcessId, ProcessSample
+from jobtop.sources.attached.steps import Steps
 from jobtop.sources.linux.pidfd import exit_status, open_pidfd
 from jobtop.sources.linux.procfs import Procfs
 
@@ -13,12 +15,14 @@ class Attachment:
     def __init__(self, procfs: Procfs, root: ProcessId, adopted: bool) -> None:
         """Attach to `root`.
 
-        With `adopted`, jobtop is a subreaper, and its other children are the root's orphans.
+        With `adopted`, jobtop is a subreaper, and its other children are the root's orphans. The tasks
+        that the tree's sruns start on this node then belong to it too.
         """
         try:
             self._pidfd: int | None = open_pidfd(root.pid)
         except OSError:
             self._pidfd = None
+        self._steps = Steps(procfs) if adopted else None
         found = procfs.current(root)
         if found and found.kernel:
             self.close()
@@ -28,6 +32,11 @@ class Attachment:
         self._adopter = os.getpid() if adopted else None
         self._sessions: set[int] = set()
         self._wait_status: int | None = None
+
+    @property
+    def undecided(self) -> set[int]:
+        """The pids that `members` must be offered again."""
+        return self._steps.undecided if self._steps else set()
 
     def members(
         self, new: Collection[ProcessSample], known: Mapping[int, ProcessSample]
@@ -40,12 +49,14 @@ class Attachment:
             for origin in {process.ppid, process.session}:
                 by_origin.setdefault(origin, []).append(process)
         found = {process.pid: process for process in new if self._belongs(process, known)}
-        unvisited = list(found)
-        while unvisited:
-            for process in by_origin.get(unvisited.pop(), ()):
-                if process.pid not in found:
-                    found[process.pid] = process
-                    unvisited.append(process.pid)
+        _add_descendants(found, by_origin)
+        if self._steps:
+            others = [
+                process for process in new if process.pid not in found and process.ppid != self._adopter
+            ]
+            tasks = self._steps.tasks(others, itertools.chain(known.values(), found.values()))
+            found |= {task.pid: task for task in tasks}
+            _add_descendants(found, by_origin)
         # An empty session's id is free for any process to take.
         self._sessions &= {process.session for process in (*known.values(), *found.values())}
         return list(found.values())
@@ -66,6 +77,8 @@ class Attachment:
         return Exit(self.root, self._wait_status)
 
     def close(self) -> None:
+        if self._steps:
+            self._steps.close()
         if self._pidfd is not None:
             os.close(self._pidfd)
             self._pidfd = None
@@ -74,3 +87,12 @@ class Attachment:
         if process.ppid == self._adopter:
             return process.pid not in self.helpers and process.session not in self.helpers
         return process.id == self.root or process.ppid in known or process.session in self._sessions
+
+
+def _add_descendants(found: dict[int, ProcessSample], by_origin: Mapping[int, list[ProcessSample]]) -> None:
+    unvisited = list(found)
+    while unvisited:
+        for process in by_origin.get(unvisited.pop(), ()):
+            if process.pid not in found:
+                found[process.pid] = process
+                unvisited.append(process.pid)

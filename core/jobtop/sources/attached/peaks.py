@@ -50,6 +50,7 @@ class _Charge(NamedTuple):
     peak: int
     reclaimable: int
     io: int  # of the tree so far
+    other_heap: int = 0  # beside the tree's
 
 
 class _Gap(NamedTuple):
@@ -210,11 +211,14 @@ class Peaks:
         if sample.exit and None in ios:  # its parent is about to be told
             return
         io = sum(filter(None, ios)) + (self._reaped.io if self._reaped else 0)
-        last, now = self._charge, _Charge(cgroup.path, usage.peak, usage.now - (cgroup.held or 0), io)
+        other_heap = max(0, (cgroup.heap or 0) - self._held)
+        last = self._charge
+        now = _Charge(cgroup.path, usage.peak, usage.now - (cgroup.held or 0), io, other_heap)
         self._charge = now
         if not last or last.path != now.path or now.peak <= last.peak or cgroup.heap is None:
             return
-        other_heap = max(0, cgroup.heap - self._held)
+        # A process that dies between the two reads is still in the tree's figure, and not in the cgroup's.
+        other_heap = max(now.other_heap, last.other_heap)
         if other_heap > MAX_OTHER_HEAP or any(
             is_within(path, cgroup.path) for path in sample.outside_cgroups
         ):

@@ -4,8 +4,11 @@ import os
 import re
 import time
 
+from msgspec.structs import replace
+
 from jobtop.masking import mask_text
 from jobtop.sample import OomKill
+from jobtop.sources.linux.users import Users
 
 _CONTEXT = re.compile(r"oom-kill:.*?(?:oom_memcg=(.*)|global_oom),task_memcg=(.*),task=.*,pid=(\d+),uid=")
 _KILLED = re.compile(
@@ -26,6 +29,7 @@ class KernelLog:
         self._contained = contained
         self._context: re.Match[str] | None = None
         self._caught_up = False
+        self._users = Users()
         try:
             self._descriptor: int | None = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         except OSError:
@@ -42,9 +46,12 @@ class KernelLog:
             if (b"oom-kill:" in record or b"Killed process" in record) and (kill := self._parse(record, now)):
                 kills.append(kill)
         self._caught_up = True
-        return tuple(kills)
+        users = {kill.uid: self._users.name(kill.uid) for kill in kills if kill.uid is not None}
+        users |= self._users.learned() if users else {}
+        return tuple(kill if kill.uid is None else replace(kill, user=users[kill.uid]) for kill in kills)
 
     def close(self) -> None:
+        self._users.close()
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None

@@ -22,6 +22,7 @@ class Sockets:
     """The sockets of one network namespace, by inode."""
 
     listening: set[int] = field(default_factory=set)
+    ports: dict[int, set[int]] = field(default_factory=dict)  # the TCP listeners on each
     internal: set[int] = field(default_factory=set)  # multiprocessing's listeners, known only to its job
     connected: set[int] = field(default_factory=set)  # by TCP or UDP
     tcp: dict[int, int | None] = field(default_factory=dict)  # with the other end, if it is in this namespace
@@ -52,6 +53,7 @@ class SocketTables:
             if row[3] == _LISTEN:
                 sockets.listening.add(int(row[9]))
                 ports[row[1][-4:]] = int(row[9])
+                sockets.ports.setdefault(int(row[1][-4:], 16), set()).add(int(row[9]))
             elif row[3] == _ESTABLISHED:
                 sockets.connected.add(int(row[9]))
                 # The last 32 bits and the port, so that an IPv4 address matches its IPv6 form.

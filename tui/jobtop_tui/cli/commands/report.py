@@ -1,6 +1,7 @@
 """`jobtop report`"""
 
 import contextlib
+import functools
 import shutil
 from typing import TYPE_CHECKING
 
@@ -9,14 +10,14 @@ from msgspec.structs import replace
 
 from jobtop.errors import BadInputError
 from jobtop.text import counted
-from jobtop_tui.cli.options import Options, shared
+from jobtop_tui.cli.options import Options, find_job, shared
 from jobtop_tui.cli.output import check_replaceable, echo, echo_json
 from jobtop_tui.cli.param_types import PATH
 
 if TYPE_CHECKING:
     from jobtop.config import Config
     from jobtop.postmortem.report import PostMortem, Report
-    from jobtop.recording.reader import Part, Recording
+    from jobtop.recording.reader import Recording
 
 MAX_WIDTH = 120
 LISTED_PARTS = 5
@@ -32,11 +33,16 @@ LISTED_PARTS = 5
     "--part",
     type=click.IntRange(1),
     metavar="N",
-    help="Which part of a recording that was continued.  [default: the last]",
+    help="Which part of a continued recording.  [default: the last, or the one that died before it]",
+)
+@click.option(
+    "--job", metavar="JOB", help="One job of a node's recording: an id such as slurm:48213, or a name."
 )
 @shared()
 @click.pass_obj
-def command(options: Options, file: str, as_json: bool, html: str | None, part: int | None) -> None:
+def command(
+    options: Options, file: str, as_json: bool, html: str | None, part: int | None, job: str | None
+) -> None:
     """Explain from a recording how a job ended, with the evidence."""
     from jobtop.recording.format import DamagedError
     from jobtop.recording.reader import Recording
@@ -50,10 +56,10 @@ def command(options: Options, file: str, as_json: bool, html: str | None, part: 
         with progress("Checking") as show:
             recording.check(show)
         try:
-            post_mortem, report = _examine(recording, part, config)
+            post_mortem, report = _examine(recording, part, job, config)
         except DamagedError:
             recording.repair()
-            post_mortem, report = _examine(recording, part, config)
+            post_mortem, report = _examine(recording, part, job, config)
     if html is not None:
         from jobtop_tui.report.page import page
 
@@ -67,8 +73,13 @@ def command(options: Options, file: str, as_json: bool, html: str | None, part: 
         raise BadInputError(recording.damage)
 
 
-def _examine(recording: "Recording", number: int | None, config: "Config") -> tuple["PostMortem", "Report"]:
-    from jobtop.postmortem.load import examine
+def _examine(
+    recording: "Recording", number: int | None, job: str | None, config: "Config"
+) -> tuple["PostMortem", "Report"]:
+    from jobtop.postmortem.load import MIN_EFFORT, examine
+    from jobtop.postmortem.one_job import examine_job
+    from jobtop.postmortem.restarts import part_to_explain
+    from jobtop.postmortem.wording import moment
     from jobtop_tui.report.progress import progress
 
     parts = recording.parts()
@@ -78,23 +89,30 @@ def _examine(recording: "Recording", number: int | None, config: "Config") -> tu
         raise BadInputError(
             f"{recording.path} has {counted(len(parts), 'part')}, so there is no part {number}"
         )
-    part = parts[(number or len(parts)) - 1]
+    if job is not None:
+        among = [parts[number - 1]] if number else parts
+        post_mortem = examine_job(recording, among, config, lambda snapshot: find_job(snapshot, job))
+        return post_mortem, post_mortem.report()
+    glance = functools.cache(lambda part: examine(recording, part, config, MIN_EFFORT))
+    part = parts[number - 1] if number else part_to_explain(parts, glance)
     with progress("Analysing") as show:
         post_mortem = examine(recording, part, config, progress=show)
     report = post_mortem.report()
+    if not number and part is not parts[-1]:
+        restart = moment(glance(parts[-1]).tracker.first.time)
+        again = f"It was started again at {restart}; --part {len(parts)} explains that run."
+        report = replace(report, verdict=(*report.verdict, again), summary=f"{report.summary} {again}")
     others = [(number, other) for number, other in enumerate(parts, 1) if other is not part][-LISTED_PARTS:]
     if lines := tuple(
-        f"--part {number}: {_part_summary(recording, other, config)}" for number, other in others
+        f"--part {number}: {_part_summary(glance(other).report())}" for number, other in others
     ):
         report = replace(report, evidence=report.evidence | {"Other parts": lines})
     return post_mortem, report
 
 
-def _part_summary(recording: "Recording", part: "Part", config: "Config") -> str:
-    from jobtop.postmortem.load import MIN_EFFORT, examine
+def _part_summary(report: "Report") -> str:
     from jobtop.postmortem.wording import moment
 
-    report = examine(recording, part, config, MIN_EFFORT).report()
     return f"from {moment(report.start_time)}. {report.verdict[0]}"
 
 

@@ -16,7 +16,7 @@ from jobtop_tui.ui.widgets.canvas import Canvas
 from jobtop_tui.ui.widgets.key_bar import Hint
 
 SKIP = 0.02  # the fraction of the recording that one key press skips
-_MARKS = {"finding": ("!", "warn strong"), "action": ("*", "good strong")}
+_MARKS = {"finding": ("!", "warn strong"), "action": ("*", "good strong"), "signal": ("!", "warn strong")}
 
 
 class ReplayScreen(MonitorScreen):
