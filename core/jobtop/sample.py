@@ -217,6 +217,7 @@ class OomKill(Struct, frozen=True, omit_defaults=True):
     cgroup: str | None = None  # the victim's
     limit_cgroup: str | None = None  # None if the host ran out
     foreign: bool = False  # a neighbour in the attached tree's cgroup, kept only to explain its counter
+    user: str | None = None
 
 
 class Peak(Struct, frozen=True):

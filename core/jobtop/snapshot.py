@@ -174,6 +174,8 @@ class Finding(Struct, frozen=True):
     gpu_memory: int | None = None
     subjects: tuple[str, ...] = ()  # if it gathers several wrong things, such as files: a name for each
     suspected: bool = False  # it is likely but not proven, so no rule acts on it
+    user: str | None = None  # given where its processes, and perhaps its job, are gone
+    job_aliases: tuple[str, ...] = ()  # likewise
 
 
 class Node(Struct, frozen=True):

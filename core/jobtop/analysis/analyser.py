@@ -267,6 +267,8 @@ def _only_user(snapshot: Snapshot, user: str, limits: Limits, counts: CountLimit
     def concerns_them(finding: Finding) -> bool:
         if finding.id.partition(":")[2].removeprefix("tasks:") in elsewhere:
             return False
+        if finding.user:
+            return finding.user == user
         return bool(theirs(finding.pids)) if finding.pids else finding.job is None or finding.job in jobs
 
     return replace(

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from jobtop.analysis.gpus import GpuUse
 from jobtop.analysis.jobs import Grouping
+from jobtop.analysis.jobs.cgroup_names import owner_of
 from jobtop.analysis.jobs.totals import JobCgroups
 from jobtop.analysis.limits.cgroup_changes import CgroupChanges
 from jobtop.analysis.limits.nested import without_repeats
@@ -133,6 +134,9 @@ class Limits:
             if group.kind != "slurm" or group.id in enforced:
                 continue
             members = [self._tree.processes[pid] for pid in group.pids]
+            owners = {owner_of(process.launch.cgroup) for process in members} - {None}
+            if any(bare.kills and owner_of(bare.limit.name) in owners for bare in cgroups):
+                continue  # an attached tree shares its job's cgroup, which is then not its alone
             if size := max((process.rss_limit or 0 for process in members), default=0):
                 used = sum(process.rss for process in members if process.rss_limit)
                 yield BareLimit(Limit("slurm", group.id, used, size, job=group.id), _among(set(group.pids)))

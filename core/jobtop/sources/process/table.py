@@ -151,6 +151,8 @@ class ProcessTable:
         if listing is not None:
             self.outside = {pid: cgroup for pid, cgroup in self.outside.items() if pid in listing}
             recent |= listing - self.outside.keys()
+        if self._attachment:
+            recent |= self._attachment.undecided
         new = {}
         for pid in recent - self.processes.keys():
             self._activity.watch(pid)

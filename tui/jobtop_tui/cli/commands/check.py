@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from jobtop import config
 from jobtop.errors import AmbiguousJobError, BadInputError
-from jobtop.snapshot import FindingKind, Snapshot
+from jobtop.snapshot import FindingKind, Job, Snapshot
 from jobtop_tui.cli.options import REMOTE, VIEWING, Options, find_job, shared
 from jobtop_tui.cli.output import echo, echo_json, not_read
 from jobtop_tui.cli.param_types import SECONDS
@@ -112,15 +112,26 @@ def narrowed(snapshot: Snapshot, kinds: Collection[str], job: str | None) -> Sna
         findings = tuple(finding for finding in findings if finding.kind in kinds)
         unchecked = tuple(kind for kind in unchecked if kind in kinds)
     if job is not None:
-        found = find_job(snapshot, job)
+        found = find_job(_with_ended_jobs(snapshot), job)
         pids = set(found.pids)
         unchecked = tuple(kind for kind in unchecked if kind != "stale-metadata")  # it is never one job's
         findings = tuple(f for f in findings if f.job == found.id or not pids.isdisjoint(f.pids))
     return replace(snapshot, findings=findings, unchecked=unchecked)
 
 
+def _with_ended_jobs(snapshot: Snapshot) -> Snapshot:
+    """The snapshot with the jobs that only an OOM kill is left of, so that they can be asked for by id."""
+    live = {job.id for job in snapshot.jobs}
+    ended = {
+        f.job: Job(f.job, f.job, "tree", f.user or "", 0.0, (), 0, "rss", aliases=f.job_aliases)
+        for f in snapshot.findings
+        if f.job and f.job not in live
+    }
+    return replace(snapshot, jobs=(*snapshot.jobs, *ended.values()))
+
+
 def report(snapshot: Snapshot) -> Iterator[str]:
-    jobs = {job.id: f"{job.id} of {job.user}" for job in snapshot.jobs}
+    jobs = {job.id: f"{job.id} of {job.user}" for job in _with_ended_jobs(snapshot).jobs if job.user}
     for finding in snapshot.findings:
         yield f"{finding.kind}: {finding.summary}"
         pids = " ".join([*map(str, finding.pids[:MAX_PIDS]), *["..."] * (len(finding.pids) > MAX_PIDS)])
