@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import time
 from collections.abc import Callable, Collection, Mapping
 
@@ -85,6 +86,8 @@ class _Relatives:
 
 def _ends_with_its_child(process: ProcessSample) -> bool:
     """Whether it is a script or a wrapper. A server, a notebook or a prompt outlives what it starts."""
+    if process.pid == os.getpid():  # `jobtop run`, which is ending what its job left
+        return False
     program = program_of(process)
     return program.role == "wrapper" or process.name in _INITS or (program.shell and program.role == "work")
 
