@@ -44,6 +44,7 @@ class Sampler:
         self._pss = Pss(self._procfs, attached=bool(attach)) if config.pss else None
         self._traces = ProbeRunner(self._procfs, config.findings, attached=bool(attach))
         self._cgroups = Cgroups(proc)
+        self._oom_kills: int | None = None
         self._peaks: Peaks | None = None
         self._own_job: OwnJob | None = None
         if attach:
@@ -103,7 +104,9 @@ class Sampler:
         used = {process.launch.cgroup or "/" for process in table.processes.values()}
         if self._adopted and self._own_cgroup:  # the job starts there, and may be dead already
             used.add(self._own_cgroup)
-        active = self._active() | used if attachment else self._active()
+        # After an OOM kill every counter is read, so that none can later pass for another kill.
+        killed, self._oom_kills = host.oom_kills != self._oom_kills, host.oom_kills
+        active = self._active() | used if attachment or killed else self._active()
         woken = {
             process.launch.cgroup or "/" for process in filter(None, map(table.processes.get, table.ran))
         }
