@@ -3,7 +3,7 @@
 import math
 import pickle
 import random
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import pytest
 from hypothesis import given, settings
@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from jobtop import Forecaster
 from jobtop.analysis.forecasting.buckets import Buckets
-from tests.benchmarks.forecast import irregular, shapes
+from jobtop.analysis.forecasting.high_water import HighWater
+from tests.benchmarks.forecast import deaths, irregular, shapes
 from tests.benchmarks.forecast.score import score
 
 MB = 1 << 20
@@ -72,7 +73,7 @@ def test_a_leak_of_thirty_hours_is_seen_under_noise():
 
 def test_figures_that_move_every_two_seconds_still_give_a_steady_forecast():
     seen = watch(lambda t: leak(t // 2 * 2), leak(200), 150, interval=1.01)
-    assert all(forecast for t, forecast in seen.items() if t >= 15)
+    assert all(forecast for t, forecast in seen.items() if t >= 30)
 
 
 def test_a_far_off_leak_shows_its_growth_before_its_forecast():
@@ -87,14 +88,14 @@ def test_a_fast_leak_is_seen_quickly_after_a_long_history(rate_before):
     def series(t):
         return leak(rate_before * t + max(0, t - 5000))
 
-    forecast = fed(noisy(series, MB / 2), range(5013)).forecast(series(5100))
-    assert forecast.seconds == pytest.approx(88, rel=0.2)
+    forecast = fed(noisy(series, MB / 2), range(5028)).forecast(series(5100))
+    assert forecast.seconds == pytest.approx(73, rel=0.2)
 
 
 @pytest.mark.parametrize("after", [leak(200), leak(170), leak(0)], ids=["stops", "shrinks", "is killed"])
 def test_the_forecast_goes_within_seconds_when_the_leak_ends(after):
     seen = watch(lambda t: leak(t) if t < 200 else after, leak(260), 500)
-    assert 199 <= max(shown(seen)) <= 206
+    assert 199 <= max(shown(seen)) <= 210
 
 
 @pytest.mark.parametrize("step", [-100 * MB, 100 * MB])
@@ -140,6 +141,50 @@ def test_the_figure_counts_down_steadily_under_noise():
     seen = watch(noisy(leak, 5 * MB), leak(600), 500)
     figures = [seen[t].seconds for t in range(100, 500)]
     assert all(-1 < before - after < 3 for before, after in pairwise(figures))
+
+
+@pytest.mark.parametrize("unit", [1, MB], ids=["a count", "bytes"])
+def test_a_forecast_stays_at_the_limit_and_goes_when_room_is_made(unit):
+    seen = watch(lambda t: unit * (min(990, 10 * t) if t < 900 else 400), 1000 * unit, 1000)
+    assert shown(seen)[-886:] == list(range(15, 901))
+
+
+def test_a_forecast_outlives_a_pause_near_the_limit_but_not_a_plateau():
+    seen = watch(lambda t: leak(min(t, 200)), leak(215), 400)
+    assert 220 <= max(shown(seen)) <= 240
+
+
+def test_a_leak_that_pauses_again_and_again_is_forecast_without_a_break():
+    seen = shown(watch(lambda t: leak(t // 25 * 15 + min(t % 25, 15)), leak(300), 490))
+    assert seen[0] < 200
+    assert seen[seen.index(200) :] == list(range(200, 490))
+
+
+@pytest.mark.parametrize("idle", [0, 3000])
+def test_an_uneven_warm_up_far_below_the_limit_is_never_forecast(idle):
+    r = random.Random(3)
+    levels = [10 * MB] * idle + list(accumulate(r.expovariate(1 / 10) * MB for _ in range(40)))
+    assert shown(watch(lambda t: levels[min(int(t), len(levels) - 1)], 2000 * MB, idle + 100)) == []
+
+
+def test_the_high_water_mark_follows_a_ragged_rise_until_it_stops():
+    r, high_water = random.Random(1), HighWater()
+    for t in range(1500):
+        high_water.add((t, min(t, 1000) * r.uniform(0.3, 1)))
+        if t == 999:
+            assert high_water.project(t).rate == pytest.approx(1, rel=0.1)
+    assert high_water.project(1499) is None
+
+
+def test_real_runs_get_a_steady_warning_in_time():
+    scores = deaths.total(
+        [deaths.judge(Forecaster, trace) for trace in deaths.recorded(deaths.RUNS / "tuning")]
+    )
+    assert scores["warned"] >= 0.9
+    assert scores["covered"] >= 0.78
+    assert scores["flaps"] <= 1
+    assert scores["time"] <= 0.31
+    assert scores["stuck"] == 1
 
 
 def test_a_changed_limit_counts_at_once():

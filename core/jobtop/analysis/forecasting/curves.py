@@ -10,6 +10,7 @@ from jobtop.analysis.forecasting.buckets import Point
 
 MIN_POINTS = 6
 EVIDENCE = 7.0  # log likelihood ratio of a rise over a flat line: about 1,000 to 1
+LONG_SECONDS, LONG_EVIDENCE = 1200, 5.0  # long windows are few, so chance has fewer tries: 150 to 1
 MIN_RISES = 4.5  # up to four steps are phases of a job; five are a staircase
 JUMP = 3.0  # a step this many times as far off the pace as all the ordinary ones is a one-off
 BEND = 2.5  # standard errors by which the rates of the two halves must differ
@@ -81,19 +82,20 @@ def fit_rise(points: list[Point], end: float) -> Curve | None:
     if decay:
         # On this clock, which is zero at `end`, the curve is a line.
         bent = fit_line([(-math.expm1(decay * (end - t)) / decay, y) for t, y in points])
-        if bent.scatter < line.scatter and _is_evident(bent, len(points)):
+        if bent.scatter < line.scatter and _is_evident(bent, points):
             # A true bend explains all that the line leaves over; a wiggle only part, and does not last.
             share = 1 - (bent.scatter / line.scatter) ** 2
             rate = line.rate * (bent.rate / line.rate) ** share
             return Curve(bent.level - bent.rate * bent.at, rate, share * decay, line.rate, bent.scatter)
-    if not _is_evident(line, len(points)):
+    if not _is_evident(line, points):
         return None
     return Curve(line.level + line.rate * (end - line.at), line.rate, 0.0, line.rate, line.scatter)
 
 
-def _is_evident(line: Line, count: int) -> bool:
-    freedom = count - 2
-    return line.rate > line.error * math.sqrt(freedom * math.expm1(2 * EVIDENCE / freedom))
+def _is_evident(line: Line, points: list[Point]) -> bool:
+    freedom = len(points) - 2
+    evidence = LONG_EVIDENCE if points[-1][0] - points[0][0] >= LONG_SECONDS else EVIDENCE
+    return line.rate > line.error * math.sqrt(freedom * math.expm1(2 * evidence / freedom))
 
 
 def _without_jumps(points: list[Point]) -> list[Point]:

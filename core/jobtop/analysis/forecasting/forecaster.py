@@ -1,27 +1,29 @@
-"""Forecasts when a memory series will reach a limit. docs/dev/forecasts.md explains the method."""
+"""Forecasts when a series will reach a limit. docs/dev/forecasts.md explains the method."""
 
 import math
+from collections.abc import Iterator
 
 import msgspec
 
+from jobtop.analysis.forecasting.alarm import EVEN, Alarm, is_recovery, reach
 from jobtop.analysis.forecasting.buckets import Buckets
-from jobtop.analysis.forecasting.projection import Projection, TrendSelector
+from jobtop.analysis.forecasting.high_water import HighWater
+from jobtop.analysis.forecasting.projection import OVERTAKEN, Projection, TrendSelector
 from jobtop.snapshot import Forecast
 
 MIN_STEP = 1e-3  # seconds; readings closer than this are repeats
 MAX_STEP = 1e7  # seconds; a longer gap counts as this long, which keeps the sums precise
-MAX_BYTES = 2**64
+MAX_AMOUNT = 2**64
 SELECT_SECONDS = 1.9  # between searches for a trend, so every second tick; a young series gets more
 RESELECT_SHARE = (
     0.02  # share by which the evidence must grow for a new search, while readings are as foreseen
 )
-REACH = 30.0  # times its span that a trend is carried forward: 10 s of evidence for 5 minutes
-ROUGH = 0.05  # standard error of a rate, as a share of it, above which the reach shrinks in proportion
-HYSTERESIS = 1.5  # how much further a forecast may reach to stay than to appear, so that it does not flicker
+HYSTERESIS = 1.25  # how much further a forecast may reach to stay than to appear, so that it does not flicker
 SETTLING = 0.05  # share of the span, or of the time left, over which a new estimate is phased in
 ERRORS = 4.0  # standard errors in the range: twice the usual two, since the best of many fits flatters
 UNBOUNDED = math.log(10)  # a time that is not known within a factor of 10 has no latest
 DRIFT = 0.08  # share by which even a steady rate is taken to change over one more span
+SURPRISE = 1.55  # the most that a range is widened to, either way; it then holds four in five real deaths
 
 
 class _Shown(msgspec.Struct, frozen=True, gc=False):
@@ -34,7 +36,10 @@ class _Shown(msgspec.Struct, frozen=True, gc=False):
 
 
 class Forecaster:
-    """Follows the peaks of one memory series, in bounded space, and says when they will reach a limit."""
+    """Follows the peaks of one series, in bounded space, and says when they will reach a limit.
+
+    The series counts anything whole: bytes, open files or threads.
+    """
 
     def __init__(self) -> None:
         self._history = Buckets()
@@ -43,15 +48,20 @@ class Forecaster:
         self._now = 0.0  # our own, which starts at zero and never goes back
         self._selected_at = 0.0
         self._projection: Projection | None = None
+        self._is_recovery = False
+        self._high_water = HighWater()
+        self._mark_projection: Projection | None = None
         self._shown: _Shown | None = None
+        self._alarm: Alarm | None = None
+        self._asked_at: float | None = None
 
     def add(self, seconds: float, used: float) -> None:
-        """Note that `used` bytes were in use at time `seconds`, on a clock with any origin.
+        """Note that `used` was in use at time `seconds`, on a clock with any origin.
 
         A reading is ignored if it is NaN, infinite or negative, or repeats the time of the last one. So is
         one whose time is earlier: the clock is taken to have been set back, and later ones count from it.
         """
-        if not (0 <= used <= MAX_BYTES and math.isfinite(seconds)):
+        if not (0 <= used <= MAX_AMOUNT and math.isfinite(seconds)):
             return
         if self._clock is not None:
             step = seconds - self._clock
@@ -60,53 +70,79 @@ class Forecaster:
                 return
             self._now += min(step, MAX_STEP)
         self._clock = seconds
-        # Whole bytes, so that no rate is too small to divide by.
-        self._history.add((self._now, float(round(used))))
+        reading = self._now, float(round(used))  # whole, so that no rate is too small to divide by
+        self._history.add(reading)
+        self._high_water.add(reading)
 
     def growth(self) -> float | None:
-        """Bytes a second at which the peaks lastingly rise, or None when they do not."""
-        projection = self._current_projection()
-        return projection.rate if projection else None
+        """The amount a second by which the peaks lastingly rise, or None when they do not."""
+        self._select()
+        if rise := self._projection or self._mark_projection:
+            return rise.rate
+        return self._alarm.rate if self._alarm and self._asked_at == self._now else None
 
     def forecast(self, limit: float) -> Forecast | None:
-        """Seconds from the last reading until the peaks reach `limit` bytes.
+        """Seconds from the last reading until the peaks reach `limit`, if they keep their rate.
 
         None if they do not rise, level off under the limit, or are too far from it for the evidence so far.
-        Asked again soon about much the same limit, it counts down and phases any correction in.
+        Asked again soon about much the same limit, it counts down and phases any correction in. It then
+        also keeps a forecast through a pause in the rise, and for as long as the series stays at the limit.
         """
-        projection, shown, self._shown = self._current_projection(), self._shown, None
-        if projection is None or not 0 <= limit <= MAX_BYTES:
+        if not 0 <= limit <= MAX_AMOUNT:
             return None
-        risen = projection.rate * (self._now - projection.at)
+        self._select()
+        alarm = self._alarm if self._alarm and self._alarm.is_for(limit) else None
+        shown, self._shown, self._asked_at = self._shown, None, self._now
+        for rise in self._rises(stands=alarm is not None):
+            if forecast := self._estimate(rise, limit, shown, HYSTERESIS if alarm else 1.0):
+                self._alarm = alarm or Alarm(self._history, self._high_water)
+                self._alarm.renew(self._now, limit, rise, forecast)
+                return forecast
+        held = alarm.held(self._now) if alarm else None
+        self._alarm = alarm if held else None
+        return held
+
+    def _rises(self, stands: bool) -> Iterator[Projection]:
+        """The trend, then the high-water mark, unless a much faster trend has overtaken that.
+
+        A leak that slows down looks for a while like one that levels off. So the mark may keep up a forecast
+        that `stands`, but it may raise one against the trend only if that is ragged.
+        """
+        trend, mark = None if self._is_recovery else self._projection, self._mark_projection
+        if trend:
+            yield trend
+        if mark and (not trend or ((stands or trend.error > EVEN) and trend.rate < OVERTAKEN * mark.rate)):
+            yield mark
+
+    def _estimate(
+        self, rise: Projection, limit: float, shown: _Shown | None, hysteresis: float
+    ) -> Forecast | None:
+        risen = rise.rate * (self._now - rise.at)
         # A fit can run ahead of the readings, but may claim only half of the headroom that they leave.
-        headroom = max(0.0, limit - projection.level - risen, (limit - projection.top - risen) / 2)
-        if shown and (
-            abs(limit - shown.limit) > SETTLING * headroom or self._now - shown.at > projection.span / 4
-        ):
+        headroom = max(0.0, limit - rise.level - risen, (limit - rise.top - risen) / 2)
+        if shown and (abs(limit - shown.limit) > SETTLING * headroom or self._now - shown.at > rise.span / 4):
             shown = None
-        hysteresis = HYSTERESIS if shown else 1.0
-        if headroom > hysteresis * projection.ceiling:
+        if headroom > hysteresis * rise.ceiling:
             return None
-        forecast = _project(projection, headroom)
-        reach = max(
-            projection.span * REACH / max(1.0, projection.error / ROUGH), shown.reach if shown else 0.0
-        )
-        if forecast.seconds > hysteresis * reach:
+        forecast = _project(rise, headroom)
+        furthest = max(reach(rise, limit, self._now), shown.reach if shown else 0.0)
+        if forecast.seconds > hysteresis * furthest:
             return None
         if shown:
-            forecast = _smoothed(forecast, shown.seconds, self._now - shown.at, projection.span)
-        self._shown = _Shown(self._now, limit, forecast.seconds, reach)
-        return forecast
+            forecast = _smoothed(forecast, shown.seconds, self._now - shown.at, rise.span)
+        self._shown = _Shown(self._now, limit, forecast.seconds, furthest)
+        return _widened(forecast)
 
-    def _current_projection(self) -> Projection | None:
+    def _select(self) -> None:
         if self._selection_is_due():
             self._selected_at = self._now
-            self._projection = self._selector.select(self._now)
+            self._projection = rise = self._selector.select(self._now)
+            self._mark_projection = self._high_water.project(self._now)
+            self._is_recovery = rise is not None and is_recovery(rise, self._history, self._high_water)
         if self._projection:
             before, last = self._history.scales[0][-2:]
             if before.peak[1] < self._projection.floor > last.peak[1]:
-                self._projection = None
-        return self._projection
+                self._projection = self._mark_projection = None
 
     def _selection_is_due(self) -> bool:
         elapsed, projection = self._now - self._selected_at, self._projection
@@ -143,3 +179,10 @@ def _smoothed(forecast: Forecast, previous: float, elapsed: float, span: float) 
         return forecast
     kept = math.exp(-elapsed / (SETTLING * min(span, forecast.seconds)))
     return msgspec.structs.replace(forecast, seconds=forecast.seconds + kept * (counted - forecast.seconds))
+
+
+def _widened(forecast: Forecast) -> Forecast:
+    """The range with room for a change of pace, which real jobs make more often the less even they are."""
+    seconds, earliest, latest = forecast.seconds, forecast.earliest, forecast.latest
+    factor = min(SURPRISE, latest / earliest) if latest and earliest else SURPRISE
+    return Forecast(seconds, min(earliest, seconds / factor), latest and max(latest, seconds * factor))

@@ -1,6 +1,9 @@
 """Forecasts each limit, and names what drives it and whom the kernel would kill."""
 
-from collections.abc import Mapping
+import heapq
+import math
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -8,6 +11,7 @@ from jobtop.analysis.forecasting.forecaster import Forecaster
 from jobtop.analysis.gpus import GpuUse
 from jobtop.analysis.limits.discover import BareLimit
 from jobtop.analysis.limits.growth import Growth
+from jobtop.analysis.limits.loading import Loading
 from jobtop.analysis.limits.resting import RestingLimits
 from jobtop.analysis.limits.shm import fills_shm_first
 from jobtop.analysis.tree import Change, ProcessTree
@@ -20,6 +24,11 @@ EXPLAINED_SHARE = 0.25  # of a limit's growth; if processes explain less, none o
 PREEMPTED_SHARE = 0.75  # of a limit's growth; what is left would take four times as long
 UNENFORCED = {"manual", "slurm"}  # a job can pass these and live on
 NEVER_KILLED = -1000  # oom_score_adj
+
+
+class _Cause(NamedTuple):
+    drivers: dict[int, float]  # the rate of each process, by pid
+    loading: Loading
 
 
 class LimitForecasts:
@@ -36,6 +45,7 @@ class LimitForecasts:
         self._on_gpus: Growth[tuple[str, int]] = Growth()
         self._shared: Growth[str] = Growth()
         self._forecasters: dict[str, Forecaster] = {}
+        self._causes: dict[str, _Cause] = {}  # of the limits that rise or have a forecast
         self._resting = RestingLimits()
         self._kills: dict[str, int | None] = {}
 
@@ -53,6 +63,7 @@ class LimitForecasts:
                 self._forecasters.pop(limit.name, None)
         self._forecasters = {name: self._forecasters.get(name) or Forecaster() for name in names}
         self._shared.keep_only(names)
+        self._causes = {name: cause for name, cause in self._causes.items() if name in names}
         for limit, _, _ in awake:
             if limit.shared is not None:
                 self._shared.add(limit.name, sample.clock, limit.shared)
@@ -76,6 +87,8 @@ class LimitForecasts:
         for pid in (*change.ended, *(p.pid for p in sample.changed if p.state == "zombie")):
             self.held.forget(pid)
             self._mapped.forget(pid)
+            for cause in self._causes.values():
+                cause.drivers.pop(pid, None)
         for process in sample.changed:
             before = change.before[process.pid]
             if process.state == "zombie" or (before and _sizes(before) == _sizes(process)):
@@ -104,10 +117,18 @@ class LimitForecasts:
         if limit.kind in UNENFORCED and limit.used > limit.limit:
             forecast = Forecast(0.0, 0.0, 0.0)
             limit = replace(limit, forecast=forecast)
-        if not growth:
+        last = self._causes.pop(limit.name, None)
+        # A full GPU is normal: a framework's allocator keeps what it once took.
+        if not (growth or (forecast and last and limit.kind != "gpu")):
             return replace(limit, growing=())
-        drivers = dict.fromkeys(limit.growing, growth) or _drivers(self._rates(bare), growth)
+        drivers = dict.fromkeys(limit.growing, growth or 0) or _drivers(self._rates(bare), growth or math.inf)
+        loading = last.loading if last else Loading()
+        if forecast and last and not drivers:  # a pause does not clear those who filled it
+            drivers = last.drivers
+        self._causes[limit.name] = _Cause(drivers, loading)
         self.named_growth[limit.name] = sum(drivers.values())
+        if forecast and loading.explains(limit, growth or 0, self._holders(bare, drivers), sample.clock):
+            forecast = None
         by_kernel = forecast and limit.kind in {"host", "cgroup"}
         return replace(
             limit,
@@ -117,6 +138,13 @@ class LimitForecasts:
             shared_growth=self._shared.rates.get(limit.name),
             victim=self._victim(bare, sample.complete) if by_kernel else None,
         )
+
+    def _holders(self, bare: BareLimit, drivers: Collection[int]) -> list[tuple[ProcessSample, int]]:
+        """Each driver and what it holds. A start-up can be too uneven to have any: then the largest."""
+        processes, on_gpu = self._tree.processes, bare.limit.kind == "gpu"
+        found = map(processes.__getitem__, drivers) if drivers else filter(bare.covers, processes.values())
+        holders = [(p, (self._gpus.memory.get(p.pid) or 0) if on_gpu else p.held) for p in found]
+        return holders if drivers else heapq.nlargest(1, holders, key=lambda holder: holder[1])
 
     def _rates(self, bare: BareLimit) -> dict[int, float]:
         """How fast each process under a limit adds to it."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from jobtop.analysis.findings.oom_soon import wording
-from jobtop.analysis.findings.oom_soon.loading import Loading
 from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample
@@ -11,9 +10,8 @@ from jobtop.snapshot import Finding, Forecast, Limit
 from jobtop.units import format_duration, format_range, format_size
 
 MIN_HISTORY = 20  # seconds in which even a near limit may have no forecast yet
-NEARLY_FULL = 0.9  # from here a load that does not fit is as fatal as a leak
+MARGIN = 2  # times by which a forecast must lengthen, or another be sooner, before its finding gives way
 UNEXPLAINED_SHARE = 0.5  # of the time left, for which a rise with no cause must already have been forecast
-NAMING_SECONDS = 5  # a process is seen to grow this much later than its limit, and may be only loading
 
 
 class OomSoon(Rule):
@@ -22,20 +20,21 @@ class OomSoon(Rule):
     def __init__(self, config: FindingsConfig) -> None:
         super().__init__(config)
         self._near_since: dict[str, float] = {}
-        self._loading = Loading()
+        self._standing: set[str] = set()  # the limits that have a finding
 
     def check(self, context: RuleContext) -> Iterator[Finding]:
+        now, before, self._standing = context.sample.clock, self._standing, set()
+        horizon = self.config.oom_horizon
         near = [
             (limit.forecast, limit)
             for limit in context.limits
-            if limit.forecast and limit.forecast.seconds <= self.config.oom_horizon
+            if limit.forecast and limit.forecast.seconds <= horizon * (MARGIN if limit.name in before else 1)
         ]
-        now = context.sample.clock
         self._near_since = {limit.name: self._near_since.get(limit.name, now) for _, limit in near}
-        loading = self._loading.limits(context, [limit for _, limit in near])
+        near.sort(key=lambda pair: pair[0].seconds / (MARGIN if pair[1].name in before else 1))
         reported: set[tuple[bool, int]] = set()
         warned: set[str] = set()  # the jobs that near the limit of one of their cgroups
-        for forecast, limit in sorted(near, key=lambda pair: pair[0].seconds):
+        for forecast, limit in near:
             # One leak nears its cgroup's limit, its parent's and the host's. Only the first matters.
             drivers = {(limit.kind == "gpu", pid) for pid in limit.growing}
             if drivers and drivers <= reported and limit.kind != "gpu":
@@ -44,13 +43,13 @@ class OomSoon(Rule):
             job = limit.kind == "cgroup" and ("attached" if context.sample.attached else limit.job)
             if job and job in warned:
                 continue
-            if _may_be_transient(limit, forecast, now - self._near_since[limit.name]):
-                continue
+            stands, lasted = limit.name in before, now - self._near_since[limit.name]
             if not (
                 _is_unused_gpu(context, limit)
-                or (limit.name in loading and _may_fit(limit))
-                or _ends_first(context, limit, forecast)
+                or (not stands and _may_be_transient(limit, forecast, lasted))
+                or _ends_first(context, limit, forecast.earliest / (MARGIN if stands else 1))
             ):
+                self._standing.add(limit.name)
                 warned |= {job} if job else set()
                 yield self._finding(context, limit, forecast)
 
@@ -59,7 +58,9 @@ class OomSoon(Rule):
 
     def _finding(self, context: RuleContext, limit: Limit, forecast: Forecast) -> Finding:
         when = f"in ~{format_duration(forecast.seconds)} ({format_range(forecast.earliest, forecast.latest)})"
-        summary = f"{wording.subject(context, limit)} {when}: {wording.cause(context, limit)}"
+        summary = f"{wording.subject(context, limit)} {when} at this rate: {wording.cause(context, limit)}"
+        if not limit.growth:
+            summary = wording.full(context, limit)
         if is_past := (limit.used or 0) > limit.limit:
             summary = f"{wording.subject(context, limit, 'is past')}: it holds {format_size(limit.used or 0)}"
         jobs = {context.processes[pid].job for pid in limit.growing}
@@ -81,9 +82,8 @@ def _may_be_transient(limit: Limit, forecast: Forecast, lasted: float) -> bool:
 
     Jobs that start one after another raise the host's use for a while.
     """
-    if limit.growing or wording.shared_growth(limit):
-        return False
-    return lasted < UNEXPLAINED_SHARE * forecast.seconds and (limit.kind == "host" or lasted < NAMING_SECONDS)
+    is_explained = limit.growing or wording.shared_growth(limit)
+    return limit.kind == "host" and not is_explained and lasted < UNEXPLAINED_SHARE * forecast.seconds
 
 
 def _is_unused_gpu(context: RuleContext, limit: Limit) -> bool:
@@ -92,16 +92,12 @@ def _is_unused_gpu(context: RuleContext, limit: Limit) -> bool:
     return context.sample.attached is not None and limit.kind == "gpu" and limit.name not in used
 
 
-def _may_fit(limit: Limit) -> bool:
-    return not wording.shared_growth(limit) and (limit.used or 0) < NEARLY_FULL * limit.limit
-
-
-def _ends_first(context: RuleContext, limit: Limit, forecast: Forecast) -> bool:
+def _ends_first(context: RuleContext, limit: Limit, earliest: float) -> bool:
     """Whether Slurm will end every job that drives the limit before it could be reached."""
     pids = limit.growing or (context.jobs[limit.job].pids[:1] if limit.job else ())
     ends = [_slurm_end(context, context.tree.processes[pid]) for pid in pids]
     now = context.sample.time
-    return bool(ends) and all(end is not None and now < end < now + forecast.earliest for end in ends)
+    return bool(ends) and all(end is not None and now < end < now + earliest for end in ends)
 
 
 def _slurm_end(context: RuleContext, process: ProcessSample) -> float | None:

@@ -27,6 +27,15 @@ def subject(context: RuleContext, limit: Limit, verb: str = "reaches") -> str:
     return f"{holder(context, limit)} {verb} its {size} limit"
 
 
+def full(context: RuleContext, limit: Limit) -> str:
+    """The summary for a limit that has stopped rising because it is full."""
+    share, size = f"{(limit.used or 0) / limit.limit:.0%}", format_size(limit.limit)
+    if limit.kind in {"host", "shm", "gpu"}:
+        return f"{limit.name} ({size}) has grown {share} full, and has next to no room left"
+    who = named(context, limit.growing[0]) if limit.kind == "rlimit" else holder(context, limit)
+    return f"{who} has grown to {share} of its {size} limit, and has next to no room left"
+
+
 def holder(context: RuleContext, limit: Limit) -> str:
     """Whose limit it is."""
     if limit.job:
@@ -66,6 +75,8 @@ def remedy(limit: Limit, collects: bool) -> str:
         return (
             f"{'Force a GC or kill' if collects else 'Kill'} what grows, or restart the job with more memory."
         )
+    if not limit.growth:
+        return "Free some memory, or restart the job with more."
     hint = " Look for files in a tmpfs such as /dev/shm." if shared_growth(limit) else ""
     return f"No visible process explains the growth.{hint}"
 
