@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import asdict, replace
 
-from jobtop.analysis.findings.oom_soon.loading import LOADING_SECONDS, MAX_READ, MIN_READ
 from jobtop.analysis.history import History
+from jobtop.analysis.limits.loading import LOADING_SECONDS, MAX_READ, MIN_READ
 from jobtop.sample import ProcessSample
 from jobtop.snapshot import Limit
 from jobtop.units import MIB

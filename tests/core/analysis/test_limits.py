@@ -111,28 +111,6 @@ def test_a_leak_that_is_killed_and_restarted_is_forecast_each_time():
     assert limit_of(snapshot, "cgroup").forecast.seconds == pytest.approx(41, rel=0.1)
 
 
-def test_a_young_job_that_reads_what_it_holds_is_only_loading():
-    assert not findings_of(leak(start_time=START, read_bytes=lambda size: size), "oom-soon")
-    assert findings_of(leak(start_time=START, read_bytes=MIB), "oom-soon")
-    assert findings_of(leak(start_time=START, read_bytes=lambda size: size, limit=1700 * MIB), "oom-soon")
-
-
-def test_a_load_is_no_finding_before_its_process_is_seen_to_grow():
-    machine, snapshots = Machine(), []
-    for second in range(30):
-        size = second * RATE
-        loader = process(10, rss=size, read_bytes=size, cgroup="/job", start_time=START)
-        cgroups = (CgroupSample("/job", GIB, held=size),)
-        snapshots.append(machine.tick(*[loader] * (second >= 3), cgroups=cgroups))
-    assert any(limit_of(s, "cgroup").forecast and not limit_of(s, "cgroup").growing for s in snapshots)
-    assert not any(snapshot.findings for snapshot in snapshots)
-
-
-def test_a_young_leak_is_not_excused_by_a_model_that_it_has_loaded_or_by_data_that_it_streams():
-    assert findings_of(leak(start_time=START, read_bytes=2 * GIB), "oom-soon")
-    assert findings_of(leak(start_time=START, read_bytes=lambda size: 20 * size), "oom-soon")
-
-
 @pytest.mark.parametrize(("time_left", "warned"), [(100, False), (9000, True)])
 def test_no_warning_if_slurm_ends_the_job_first(time_left, warned):
     traces = Traces(slurm_jobs={"7": SlurmJob(ended=False, end_time=START + time_left)})

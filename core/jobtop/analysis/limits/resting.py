@@ -45,5 +45,5 @@ class RestingLimits:
     def merged(self, found: list[BareLimit], worked: Iterable[Limit]) -> tuple[Limit, ...]:
         """All the limits, with those that were awake as they have been worked out."""
         by_name = {limit.name: limit for limit in worked}
-        self._rising = {name for name, limit in by_name.items() if limit.growth}
+        self._rising = {name for name, limit in by_name.items() if limit.growth or limit.forecast}
         return tuple([by_name.get(bare.limit.name, bare.limit) for bare in found])
