@@ -1,5 +1,6 @@
 import contextlib
 import fcntl
+import itertools
 import json
 import shutil
 import signal
@@ -19,12 +20,13 @@ from jobtop.actions.inject.session import PendingError, Session
 from jobtop.actions.inject.target_process import TargetProcess
 from jobtop.config import Config
 from jobtop.errors import RefusedError
+from jobtop.live import LiveFeed, Scope
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process import cpython, stacks
 from jobtop.units import MIB
 from tests.support.collecting import gc, is_well, needs_late_hooks, python, start, start_garbage
 from tests.support.needs import needs, needs_program, needs_root
-from tests.support.processes import wait_until
+from tests.support.processes import JOBTOP, wait_until
 
 # It echoes its input, and runs Python code a hundred times a second meanwhile.
 WORK = """
@@ -228,6 +230,27 @@ def test_two_jobtops_do_not_add_a_hook_at_once(job):
         with pytest.raises(RefusedError, match="another jobtop"):
             collect(running.pid)
     assert collect(running.pid).finished
+
+
+def test_the_pid_of_a_jobtop_run_leads_to_its_job(spawn):
+    run = start(spawn, JOBTOP, "run", "--", sys.executable, "-c", f"{WORK}work()")
+    with pytest.raises(RefusedError, match=f"jobtop gc {run.job}"):
+        plan(run.pid)
+
+
+@pytest.mark.component
+@pytest.mark.parametrize(("version", "action"), [("3.8", "kill"), ("3.9", "gc")])
+def test_a_finding_offers_gc_only_where_it_would_work(job, version, action):
+    code = """
+print(os.getpid(), flush=True); kept = []
+while not select.select([0], [], [], 0.1)[0]: kept.append(b"x" * 2**19)
+"""
+    scope = Scope(attach=Procfs().find(job(code, version).pid), limit=400 * MIB)
+    with contextlib.closing(LiveFeed(Config(interval=0.25), scope)) as feed:
+        warned = (snapshot for snapshot in feed.snapshots() if snapshot.findings)
+        checked = itertools.islice(warned, 4, 100)  # the check is made off the tick
+        assert any(snapshot.findings[0].action == action for snapshot in checked)
+    assert not audit.path().exists()
 
 
 def test_where_yama_forbids_it_the_way_out_is_given(job, monkeypatch):

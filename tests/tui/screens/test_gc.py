@@ -1,6 +1,7 @@
 """The GC dialog, on real processes."""
 
 import contextlib
+import signal
 
 import psutil
 
@@ -8,7 +9,8 @@ from jobtop.config import Config
 from jobtop.live import LiveFeed, Scope
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import MIB
-from tests.support.collecting import HOOKED, is_well, start_garbage
+from tests.support.collecting import HOOKED, is_well, needs_late_hooks, start_garbage
+from tests.support.processes import wait_until
 from tests.support.scripted import driven
 
 
@@ -19,6 +21,25 @@ async def dialog_on(job, limit=None):
     async with driven(feed) as ui:
         await ui.press("end", "g")
         yield ui
+
+
+async def test_the_key_is_offered_only_where_it_can_work(spawn):
+    needs_late_hooks()
+    stopped = start_garbage(spawn, "tidy")
+    stopped.send_signal(signal.SIGSTOP)
+    wait_until(lambda: psutil.Process(stopped.pid).status() == "stopped")
+    for job, on_row, in_details in (
+        (start_garbage(spawn, "tidy"), True, True),
+        (spawn.command("cat"), False, False),
+        (stopped, True, False),  # which only a look inside it shows
+    ):
+        feed = LiveFeed(Config(interval=0.2), Scope(attach=Procfs().find(job.pid)))
+        feed.latest = feed.settled(0)
+        async with driven(feed) as ui:
+            await ui.press("end")
+            assert ("k kill" in ui.text, "g GC" in ui.text) == (True, on_row)
+            await ui.press("enter")
+            await ui.until(lambda shown=in_details: "esc back" in ui.text and ("g GC" in ui.text) == shown)
 
 
 def rss(job):

@@ -1,13 +1,13 @@
 """The main screen's state and picture: gauges, findings and the table, with one cursor through both."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
 from jobtop.analysis.history import Histories
 from jobtop.errors import RefusedError
 from jobtop.sample import ProcessId
-from jobtop.snapshot import Finding, Snapshot
+from jobtop.snapshot import Finding, Process, Snapshot
 from jobtop.text import printable
 from jobtop_tui.drawing.action_targets import ActionTargets, members_of, targets_of
 from jobtop_tui.drawing.columns import Column
@@ -72,6 +72,22 @@ class MainView:
         if item is None or isinstance(item, Gone):
             raise RefusedError(item.reason if item else "There is no process to act on")
         return targets_of(item if isinstance(item, Finding) else item.job or item.processes, processes)
+
+    def may_collect(self) -> bool:
+        """Whether GC may work on what its key would apply to. Unlike `targets`, it moves no cursor."""
+        processes, item = self.row_list.trees.processes, self.cursor.item
+        members: Iterable[Process | None]
+        if self.tags:
+            members = (processes.get(tag.pid) for tag in self.tags)
+        elif item is None:
+            members = self.snapshot.processes
+        elif isinstance(item, Finding):
+            members = members_of(item, processes)
+        elif isinstance(item, Gone) or (item.job and item.job.kind == "system"):
+            members = ()
+        else:
+            members = members_of(item.job, processes) if item.job else item.processes
+        return any(process and process.can_collect for process in members)
 
     def toggle_tag(self) -> None:
         row = self.chosen("tag")

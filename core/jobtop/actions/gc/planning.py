@@ -3,13 +3,16 @@
 import contextlib
 from fnmatch import fnmatchcase
 
+from msgspec.structs import replace
+
 from jobtop.actions.gc import GcPlan, GcRequest, hook, jvm, late_hook, own_handler
 from jobtop.actions.gc.outcome import Target
 from jobtop.actions.inject.target_process import TargetProcess, refuse_if_denied
+from jobtop.analysis.jobs.programs import program_of
 from jobtop.config import Config
 from jobtop.config.gc import parse_signal
 from jobtop.errors import BadInputError, RefusedError
-from jobtop.sample import ProcessId
+from jobtop.sample import Launch, ProcessId
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.text import counted
 
@@ -21,7 +24,9 @@ def make_plan(request: GcRequest, config: Config) -> GcPlan:
     for process in dict.fromkeys(request.processes):
         try:
             with refuse_if_denied(process):
-                targets.append(_choose(TargetProcess(procfs, process), request, config))
+                if not (target := _choose(proc := TargetProcess(procfs, process), request, config)):
+                    raise RefusedError(_advice(proc, alone=len(request.processes) == 1))
+                targets.append(target)
         except RefusedError as refusal:
             skipped.append(str(refusal))
         except (ProcessLookupError, FileNotFoundError):
@@ -37,7 +42,15 @@ def make_plan(request: GcRequest, config: Config) -> GcPlan:
     raise RefusedError(skipped[0])
 
 
-def _choose(proc: TargetProcess, request: GcRequest, config: Config) -> Target:
+def would_work(process: ProcessId, config: Config) -> bool:
+    """Whether a plain request to collect in the process would be taken."""
+    try:
+        return bool(_choose(TargetProcess(Procfs(), process), GcRequest((process,)), config))
+    except (RefusedError, OSError):
+        return False
+
+
+def _choose(proc: TargetProcess, request: GcRequest, config: Config) -> Target | None:
     if request.signal is not None:
         return own_handler.offer(proc, request.signal)
     if target := hook.offer(proc):
@@ -47,16 +60,20 @@ def _choose(proc: TargetProcess, request: GcRequest, config: Config) -> Target:
     for rule in config.gc.rules:
         if fnmatchcase(" ".join(proc.command), f"*{rule.command.replace('[', '[[]')}*"):
             return own_handler.offer(proc, parse_signal(rule.signal))
-    if target := jvm.offer(proc):
-        return target
-    if len(request.processes) == 1 and (below := _hooked_descendant(proc)):
-        raise RefusedError(f"{proc} has no hook, but {below} below it has: try `jobtop gc {below.pid}`")
-    if target := late_hook.offer(proc):
-        return target
-    raise RefusedError(_advice(proc))
+    return jvm.offer(proc) or (None if _is_jobtop(proc) else late_hook.offer(proc))
 
 
-def _advice(proc: TargetProcess) -> str:
+def _is_jobtop(proc: TargetProcess) -> bool:
+    """Whoever names a `jobtop run` means the job below it."""
+    process = replace(proc.procfs.stat(proc.pid), launch=Launch(command=tuple(proc.command)))
+    return program_of(process).title == "jobtop"
+
+
+def _advice(proc: TargetProcess, alone: bool) -> str:
+    if alone and (below := _hooked_descendant(proc)):
+        return f"{proc} has no hook, but {below} below it has: try `jobtop gc {below.pid}`"
+    if proc.is_python:
+        return f"{proc} is jobtop itself"
     if proc.mapped(r"(?:lib)?julia"):
         return (
             f"{proc} has no hook; start it with `jobtop run -- COMMAND`, "
