@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from jobtop.analysis.analyser import Analyser
 from jobtop.analysis.history import Histories
+from jobtop.automation.gc_checks import GcChecks
 from jobtop.background import within
 from jobtop.config import Config
 from jobtop.recording import paths
@@ -47,6 +48,7 @@ class Pipeline:
         self.sampler = Sampler(config, attach, adopted=adopted)
         self._evidence = EvidenceReader()
         self._stacks = StackReader(config.findings.stall_after)
+        self._gc_checks = GcChecks(config)
         self._wants_backfill, self._is_first = backfill, True
         self._backfill: Backfill | None = None
         self._watcher: Watcher | None = None
@@ -72,7 +74,9 @@ class Pipeline:
         metadata = self._watcher.files(WAIT_METADATA_SECONDS if wait else 0) if self._watcher else ()
         sample = self.sampler.sample(wait, metadata)
         stacks = self._stacks.read(self._analyser.needs_stacks, wait)
-        sample = replace(sample, traces=replace(sample.traces, stacks=stacks, orphan_evidence=evidence))
+        checks = self._gc_checks.read(wait)
+        traces = replace(sample.traces, stacks=stacks, orphan_evidence=evidence, gc_checks=checks)
+        sample = replace(sample, traces=traces)
         if self._is_first:
             self._is_first = False
             if self._cgroup_before:
@@ -85,6 +89,7 @@ class Pipeline:
     def annotate(self, details: Details, process: ProcessId, latest: Snapshot) -> Details:
         """Add the limits over a process to its details, and the reason for each figure that is unknown."""
         shown = next((p for p in latest.processes if p.id == process), None)
+        self._gc_checks.ask([process])
         unknown = dict(details.unknown)
         if shown and shown.pss is None:
             unread = "it has not been read yet, or only its owner and root may read it"
@@ -98,10 +103,12 @@ class Pipeline:
         if self._watcher:
             self._watcher.close()
         self._evidence.close()
+        self._gc_checks.close()
 
     def _analyse(self, sample: Sample) -> tuple[Sample, Snapshot]:
         snapshot = self._analyser.analyse(sample)
         self._histories.add(snapshot)
+        self._gc_checks.follow(snapshot)
         return sample, snapshot
 
     def _load_backfill(self, first: Sample) -> None:

@@ -419,6 +419,13 @@ class Local(Struct, frozen=True):
     value: str
 
 
+class GcCheck(NamedTuple):
+    """Whether a request to collect in a process would be taken or refused."""
+
+    process: ProcessId
+    works: bool
+
+
 class Traces(Struct, frozen=True, omit_defaults=True):
     """The readings of the slow probes. They are taken seldom, and each is None until its first.
 
@@ -442,6 +449,7 @@ class Traces(Struct, frozen=True, omit_defaults=True):
     shm_mounts: tuple[ShmMount, ...] | None = None  # the fullest
     counts: tuple[Count, ...] | None = None  # those that are high or rising
     containers: dict[str, Container] | None = None  # by job id
+    gc_checks: tuple[GcCheck, ...] | None = None  # of those that near a limit, or whose details are open
 
 
 class MetadataFile(Struct, frozen=True, omit_defaults=True):

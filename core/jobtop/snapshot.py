@@ -76,6 +76,7 @@ class Process(Struct, frozen=True, gc=False):
     rank: int | None = None  # its global rank in a distributed launch, or that of the rank that started it
     read_rate: int | None = None  # bytes a second, from files, pipes and sockets
     write_rate: int | None = None
+    can_collect: bool = True  # false where `gc` is known not to work
 
     @property
     def id(self) -> ProcessId:

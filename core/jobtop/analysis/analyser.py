@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from jobtop.analysis.collectable import Collectable
 from jobtop.analysis.ending import ending
 from jobtop.analysis.findings import RULES
 from jobtop.analysis.findings.rule import RuleContext
@@ -31,6 +32,7 @@ class Analyser:
         self._grouping = grouping = Grouping(tree, config.findings.orphan_after)
         self._job_cgroups = JobCgroups(tree, grouping)
         self._ranks = Ranks(tree)
+        self._collectable = Collectable()
         self._gpus = GpuUse()
         self._limits = Limits(tree, grouping, self._job_cgroups, self._gpus, limit)
         self._forecasts = LimitForecasts(tree, self._gpus)
@@ -60,7 +62,7 @@ class Analyser:
         self._update_cgroups(sample, change, regrouped, changed_jobs)
         unlisted = self._gpus.unlisted
         stale = regrouped | change.before.keys() | self._gpus.update(sample, self._tree.processes)
-        stale |= self._ranks.update(change)
+        stale |= self._ranks.update(change) | self._collectable.update(sample)
         limits = self._forecasts.update(sample, change, self._limits.find(sample, change), history_only)
         stale |= (
             self._forecasts.growth_changed | self._update_cpu(sample, change) | self._update_soonest(limits)
@@ -160,6 +162,7 @@ class Analyser:
             rank=self._ranks.numbers.get(pid),
             read_rate=process.read_rate if self._last else None,
             write_rate=process.write_rate if self._last else None,
+            can_collect=self._collectable.includes(process, self._grouping.programs[pid]),
         )
 
     def _update_jobs(self, changed: set[str], sample: Sample, limits: tuple[Limit, ...]) -> None:

@@ -75,6 +75,10 @@ class DetailsScreen(TextPage):
             return []
         offered = self._offered()
         why = [Hint("w", "why")] if "gc" in offered or getattr(self._subject, "kind", None) == "stuck" else []
+        subject = self._subject
+        members = (subject,) if isinstance(subject, Process) else members_of(subject, self._processes())
+        if not any(process.can_collect for process in members):
+            offered = tuple(action for action in offered if action != "gc")
         return [*why, *action_hints(self._snapshot, *offered)]
 
     def action_act(self, action: str) -> None:

@@ -82,7 +82,7 @@ class MonitorScreen(BaseScreen[None]):
         return [
             Hint("enter", "details"),
             Hint("w", "why"),
-            *action_hints(self.snapshot, "kill", "gc", "reset"),
+            *action_hints(self.snapshot, "kill", *["gc"] * self.main_view.may_collect(), "reset"),
             Hint("/", "filter"),
             Hint("Z", "problems"),
             Hint("l", "limits", optional=True),

@@ -64,7 +64,7 @@ class OomSoon(Rule):
         if is_past := (limit.used or 0) > limit.limit:
             summary = f"{wording.subject(context, limit, 'is past')}: it holds {format_size(limit.used or 0)}"
         jobs = {context.processes[pid].job for pid in limit.growing}
-        collects = any(context.grouping.programs[pid].collects for pid in limit.growing)
+        collects = any(context.processes[pid].can_collect for pid in limit.growing)
         return Finding(
             self.kind,
             limit.growing,
