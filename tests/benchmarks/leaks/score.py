@@ -16,28 +16,21 @@ import tempfile
 import time
 from pathlib import Path
 
-import psutil
-
 from jobtop import hooks
 from tests.support.cgroups import Cgroup
 
 HERE = Path(__file__).parent
 JOBTOP = Path(sys.executable).with_name("jobtop")
 MEMORY = 2 << 30
-WARM_SECONDS = 2.5
+WARM_SECONDS = 3
 
 
 def wait_for_loop(pid):
     """Imports take long on a busy machine. They are over when no more libraries are mapped."""
-    process, libraries, since = psutil.Process(pid), 0, time.monotonic()
+    libraries, since = 0, time.monotonic()
     while time.monotonic() - since < WARM_SECONDS:
         time.sleep(0.1)
-        if (
-            now := (
-                len(Path(f"/proc/{pid}/maps").read_text().split(".so")),
-                process.io_counters().read_chars >> 16,
-            )
-        ) != libraries:
+        if (now := Path(f"/proc/{pid}/maps").read_text().count(".so")) != libraries:
             libraries, since = now, time.monotonic()
 
 
@@ -57,7 +50,7 @@ def examine(python, program, hooked, state):
             assert job.poll() is None, "the program ended"
         finally:
             job.kill()
-    cgroup.remove()
+            cgroup.remove()
     audit = [json.loads(line) for line in Path(state, "jobtop/audit.jsonl").read_text().splitlines()]
     pauses = [tuple(map(float, line.split())) for line in log.read_text().splitlines()] or [(0, 0)]
     memory = (answer["memory"] or [{"cause": "refused", "holders": [], "summary": audit[-1].get("reason")}])[

@@ -8,14 +8,13 @@ from jobtop.actions.heap import HeapOutcome, HeapPlan, ProcessMemory
 from jobtop.actions.heap.lines import Source
 from jobtop.actions.heap.planning import with_room
 from jobtop.actions.heap.verdict import Verdict
-from jobtop.actions.heap.watching import MODULE, StoppedError, Watch
+from jobtop.actions.heap.watching import MIN_COUNTS, MODULE, StoppedError, Watch
 from jobtop.actions.inject import Route
 from jobtop.actions.inject.session import PendingError, Session
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.masking import mask_text
 from jobtop.text import printable
 
-MIN_COUNTS = 3
 OVERTIME = 1.35  # as a share of the time: when one more count is taken, if the others leave a doubt
 LEAVING_SECONDS = 1.5
 
@@ -65,7 +64,7 @@ def _census(route: Route, seconds: float, stop: threading.Event) -> ProcessMemor
         try:
             watch.run()
             if Verdict(watch.readings).in_doubt and watch.elapsed < OVERTIME * seconds:
-                watch.count_at(OVERTIME, libraries=False)
+                watch.count_at(OVERTIME * seconds)
         except PendingError as error:
             trouble = str(error)
         except ProcessLookupError:

@@ -27,7 +27,7 @@ class Name(NamedTuple):
     def __str__(self) -> str:
         path = "".join(self.path)
         if self.kind == "unnamed":
-            return f"{path} objects"
+            return f"{self.path[0]} objects"
         return f"{self.scope}.{path}" if self.kind == "global" and self.scope != "__main__" else path
 
     def cut(self, length: int) -> "Name":
@@ -57,7 +57,11 @@ class Growing:
 
     @property
     def opaque(self) -> bool:
-        return self.rows[-1].total.opaque > self.rows[0].total.opaque
+        """Whether most of the items that it gains are, or have, objects that do not tell their size."""
+        first, last = self.rows[0], self.rows[-1]
+        return first.total.opaque > 0 and last.total.opaque - first.total.opaque >= max(
+            2, (last.count - first.count) / 2
+        )
 
     @property
     def matters(self) -> bool:
@@ -72,10 +76,11 @@ def growing(counts: list[Count], process: Process) -> list[Growing]:
     for name in sorted({name for table in tables for name in table}, key=lambda name: len(name.path)):
         if any(name.cut(length) in covered for length in range(1, len(name.path))):
             continue
-        taken = [at for at, count in enumerate(counts) if count.libraries or not name.library]
+        # The first count has every library, and so may share things out between them differently.
+        taken = range(1 if name.library and len(counts) > 3 else 0, len(counts))
         rows = [tables[at].get(name) or Row(name.path) for at in taken]
         seconds = counts[taken[-1]].time - counts[taken[0]].time
-        if len(rows) > 2 and (each := _growth(name, rows, seconds)) and _is_credible(each, process):
+        if (each := _growth(name, rows, seconds)) and _is_credible(each, process):
             if each.by_count:
                 covered.add(name)
             if before := found.get(each.name):  # a collection's own table grows with its items

@@ -36,7 +36,7 @@ class Variable(Struct, frozen=True):
     scope: Text  # its module or its function
     file: Text
     library: bool
-    rows: tuple[Row, ...]
+    rows: Annotated[tuple[Row, ...], Meta(min_length=1)]
 
 
 class Garbage(Struct, frozen=True):
@@ -48,6 +48,7 @@ class Garbage(Struct, frozen=True):
     kind: Text | None  # the likeliest class to be at fault
     file: Text | None  # where the job defines that class
     count: Amount
+    all_generations: bool
 
 
 class Step(Struct, frozen=True):
@@ -71,10 +72,9 @@ class Count(Struct):
     """One count of everything that has a name."""
 
     time: float
-    libraries: bool  # their variables were counted too
     variables: list[Variable] = field(default_factory=list)
     garbage: Garbage | None = None
-    complete: bool = True  # all of the job's own variables were counted whole
+    complete: bool = True  # no variable was left out, and the job's own were counted whole
     files: tuple[str, ...] = ()  # the job's own source
 
 

@@ -1,7 +1,8 @@
 """Tells growth from noise in a few readings, and works out how the whole process moved."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from jobtop.actions.heap.readings import Gap, Readings
@@ -42,7 +43,11 @@ def trend(gaps: Sequence[Gap], read: Callable[[Gap], Iterable[float | None]], no
     rates = [(b - a) / (y.time - x.time) for (a, x), (b, y) in pairwise(zip(floors, gaps, strict=True))]
     even = len(rates) > 2 and all(0.6 * rate < each < 1.6 * rate for each in rates)
     rising = min(rates) > 0.15 * rate and rises(ceilings) == len(rates)
-    steady = change >= noise and (even or rising)
+    # Noise seldom gives a reading that all later ones are above, and growth does at nearly every step.
+    readings = [value for values in series for value in values]
+    levels = len(set(accumulate(reversed(readings), min)))
+    climbing = min(rates) > 0.15 * rate and levels >= 2 * math.log(len(readings)) + 3
+    steady = change >= noise and (even or rising or climbing)
     return Trend(rate, change, steady, rises(floors) > 0, min(floors), max(ceilings) - min(floors))
 
 

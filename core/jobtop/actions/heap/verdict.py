@@ -19,7 +19,7 @@ MIN_GARBAGE = 2 * MIB
 MIN_IDLE = 32 * MIB  # free memory in the heap, for it to be called fragmented
 YOUNG = 5  # a name that holds no more than this many times what it gained may be part of a cycle
 
-_LONGER = "Watch it for longer, as with `--seconds 60`."
+_LONGER = "Watch it for longer, as with `--seconds 30`."
 _REMEDIES: dict[Cause, str] = {
     "garbage": "`jobtop gc` frees it now, and `jobtop run --auto-gc` does so when needed. To end it, break "
     "the cycle, as with `weakref`.",
@@ -141,16 +141,14 @@ class Verdict:
             return f"{self._once[0].name} grew only once"
         if process.objects.rate >= 0.2 * self._growth:
             return "it is in Python's objects, but no variable was found that holds them"
-        if (
-            process.reserved.lowest
-            and not process.in_use.steady
-            and process.reserved.change < process.resident.change / 4
-        ):
+        mapped = process.reserved.change - process.free.change - process.in_use.change  # outside malloc
+        taken = max(process.in_use.change, mapped)
+        if process.reserved.lowest and not process.in_use.steady and taken < process.resident.change / 2:
             return "it is filling memory that it had set aside, such as an empty array or shared memory"
         if not all(count.complete for count in counts):
             return "some of its variables could not be counted whole"
-        if not all(count.garbage for count in counts):
-            return "its heap is too large to search for garbage"
+        if not all(count.garbage and count.garbage.all_generations for count in counts):
+            return "no variable holds it, but the heap is too large to search for garbage, so try `jobtop gc`"
         return None
 
     def describe(self, pid: int, source: Source) -> ProcessMemory:

@@ -11,16 +11,19 @@ from jobtop.actions.inject.session import PendingError, Session
 from jobtop.errors import RefusedError
 from jobtop.sample import ProcessId
 from jobtop.sources.linux.procfs import Procfs
+from jobtop.units import KIB
 
 FOLDER = Path(__file__).parent / "in_job"
 MODULE = FOLDER / "__init__.py"
 PARTS = ("classes", "native", "frames", "buffers", "kinds", "tree", "walk", "garbage", "look")
 
-# When to count, as shares of the time, and whether in libraries too. No cycle keeps step with uneven times.
-SCHEDULE = ((0.0, True), (0.28, False), (0.49, True), (0.73, False), (1.0, True))
+SCHEDULE = (0.27, 0.48, 0.76, 1.0)  # as shares of the time left after the first count; no cycle keeps step
+FIRST_COUNT = 4.0  # seconds, after which the first count leaves out the remaining libraries
+MIN_CHOSEN = 32 * KIB  # a library's variable that holds less has not been leaking, and is not counted again
 POLL = 0.02
 TOTALS_EVERY = 0.15
-REST = 0.02  # the job runs for at least this long between two steps
+MIN_COUNTS = 3
+REST = 0.015  # the job runs for at least this long between two steps
 SLOW_TOTALS = 0.03  # malloc goes through all of its free chunks, so where it is slow it is seldom asked
 MAX_COUNT_SECONDS = 30.0
 MAX_ROWS = 100_000
@@ -45,22 +48,31 @@ class Watch:
         self._session, self._process, self._seconds, self._stop = session, process, seconds, stop
         self._procfs = Procfs()
         self._slow_malloc = False
+        self._chosen: dict[str, list[str]] | None = None
         self.readings = Readings()
 
     def run(self) -> None:
         sources = [(FOLDER / f"{name}.py").read_text(encoding="utf-8") for name in PARTS]
         self._session.call("load", sources, answer=type(None))
         self._start = time.monotonic()
-        for share, libraries in SCHEDULE:
-            # Where counts are slow, those that leave out the libraries give way to the rest.
-            if libraries or time.monotonic() < self._start + (share + 0.1) * self._seconds:
-                self.count_at(share, libraries)
+        self.readings.counts.append(first := self._count())
+        self._chosen = {}
+        for each in first.variables:
+            total = each.rows[-1].total  # the variable's own row is the last
+            if (
+                each.library
+                and each.kind == "global"
+                and (total.size + total.gpu >= MIN_CHOSEN or total.graph)
+            ):
+                self._chosen.setdefault(each.scope, []).append(each.rows[-1].path[0])
+        begin, left = self.elapsed, max(self._seconds - self.elapsed, 0.6 * self._seconds)
+        for share in SCHEDULE:
+            if len(self.readings.counts) < MIN_COUNTS or self.elapsed < begin + left + 0.5:
+                self.count_at(begin + share * left)
 
-    def count_at(self, share: float, libraries: bool) -> None:
-        if self.readings.counts:
-            shortest = time.monotonic() + self._seconds / 15
-            self._watch_until(max(self._start + share * self._seconds, shortest))
-        self.readings.counts.append(self._count(libraries))
+    def count_at(self, elapsed: float) -> None:
+        self._watch_until(self._start + max(elapsed, self.elapsed + self._seconds / 15))
+        self.readings.counts.append(self._count())
 
     @property
     def elapsed(self) -> float:
@@ -70,21 +82,23 @@ class Watch:
         with contextlib.suppress(PendingError, RefusedError, ProcessLookupError):
             self._session.call("load", [], answer=type(None), timeout=1.0, last=True)
 
-    def _count(self, libraries: bool) -> Count:
+    def _count(self) -> Count:
         began, rows = time.monotonic(), 0
-        step = self._session.call("step", True, libraries, answer=Step)
-        count = Count(time.monotonic(), libraries)
+        step = self._session.call("step", True, self._chosen, answer=Step)
+        count = Count(time.monotonic())
         while True:
             count.variables += step.variables
             count.garbage = step.garbage or count.garbage
             if step.finished:
-                count.complete, count.files = step.complete, step.files
+                count.complete, count.files = count.complete and step.complete, step.files
                 return count
             rows += sum(len(variable.rows) for variable in step.variables)
             if time.monotonic() - began > MAX_COUNT_SECONDS or rows > MAX_ROWS:
                 raise PendingError("it has too much to count, or answers too seldom")
             self._wait(REST)
-            step = self._session.call("step", False, libraries, answer=Step)
+            if self._chosen is None and self.elapsed > max(FIRST_COUNT, self._seconds / 2):
+                self._chosen, count.complete = {}, False
+            step = self._session.call("step", False, self._chosen, answer=Step)
 
     def _watch_until(self, end: float) -> None:
         gap = Gap(asked := time.monotonic())

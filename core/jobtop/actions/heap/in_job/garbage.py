@@ -7,8 +7,8 @@ for is alive, and so is all that it refers to.
 import gc
 import sys
 from _functools import partial  # type: ignore[import-not-found]
-from _operator import contains, methodcaller, not_
-from itertools import chain, compress, islice
+from _operator import contains, is_not, methodcaller, not_
+from itertools import chain, compress, dropwhile, islice
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,48 +21,51 @@ if TYPE_CHECKING:
 NEWEST = 4000  # objects of each generation
 MAX_EXAMINED = 20_000
 MAX_ITEMS = 5000  # in a collection that is examined
-MAX_LISTED = 2_000_000  # objects that the collector can list without a long pause
-MAX_FILTERED = 1_200_000  # and those whose classes can be checked too
+MAX_LISTED = 3_000_000  # objects that the collector can list without a long pause
 
 
-def tracked(generation: int, classes: "set[int]", wanted: bool, limit: "int | None") -> "list[Any]":
+def tracked(generation: int, classes: "set[int]", wanted: bool, limit: int, marker: object) -> "list[Any]":
     """Of a generation's newest objects, those whose class has, or has not, one of these ids.
 
-    It all happens inside one call of C. If another thread ran meanwhile, the list would hold a tuple that the
-    thread has half built, and that would raise a SystemError in the job.
+    Those that were made after `marker` are the census's own, and are left out. It all happens inside one
+    call of C. If another thread ran meanwhile, the list would hold a tuple that the thread has half built,
+    and that would raise a SystemError in the job.
     """
     everything: list[Any] = []
     found: list[Any] = []
-    newest = islice(chain.from_iterable(map(reversed, map(gc.get_objects, (generation,)))), limit)
+    listed = chain.from_iterable(map(reversed, map(gc.get_objects, (generation,))))
+    newest = islice(listed if generation else dropwhile(partial(is_not, marker), listed), limit)
+    del listed  # `newest` must have the last reference to the collector's list, and drop it when it ends
     matches = map(partial(contains, classes), map(id, map(type, everything)))
     chosen = compress(everything, matches if wanted else map(not_, matches))
     steps = partial(everything.extend, newest), partial(found.extend, chosen), everything.clear
     list(map(methodcaller("__call__"), steps))
-    return found
+    objects = [each for each in found if each is not found]
+    found.clear()  # it would hold itself, and so the job's objects, if another thread had just collected
+    return objects
 
 
-def generations(most: int) -> "list[int]":
-    """The generations that have no more than `most` objects, as far as can be told beforehand."""
+def generations() -> "list[int]":
+    """The generations that are small enough to list, as far as can be told beforehand."""
     if not getattr(sys, "_is_gil_enabled", lambda: True)():
         return []
-    if 0 < sys.getallocatedblocks() <= most:
+    if 0 < sys.getallocatedblocks() <= MAX_LISTED:
         return [0, 1, 2]
-    if gc.get_count()[0] > most:
+    if gc.get_count()[0] > MAX_LISTED:
         return []
-    return [0, 1] if gc.get_threshold()[0] * gc.get_threshold()[1] <= most else [0]
+    return [0, 1] if gc.get_threshold()[0] * gc.get_threshold()[1] <= MAX_LISTED else [0]
 
 
 class Newest:
     """The newest objects, split into garbage and those that something older or something in C refers to."""
 
-    def __init__(self, walk: "Walk", listed: "list[int]") -> None:
+    def __init__(self, walk: "Walk", listed: "list[int]", marker: object) -> None:
         self._walk = walk
         self.objects: list[Any] = []
         for generation in listed:
-            self.objects += tracked(generation, {id(tuple), id(frozenset)}, False, NEWEST)
-        self.examined = len(self.objects)
+            self.objects += tracked(generation, {id(tuple), id(frozenset)}, False, NEWEST, marker)
         index = {id(each): at for at, each in enumerate(self.objects)}
-        if len(index) < self.examined:  # a collection in another thread has moved some
+        if len(index) < len(self.objects):  # a collection in another thread has moved some
             self.objects, index = [], {}
         edges = [self._edges(at, index) for at, _ in enumerate(self.objects)]  # which grows meanwhile
         outside = list(map(sys.getrefcount, self.objects))
@@ -76,6 +79,8 @@ class Newest:
             alive += (fresh := [other for other in edges[at] if other not in reached])
             reached.update(fresh)
         self.garbage = [each for at, each in enumerate(self.objects) if at not in reached]
+        self.share = len(self.garbage) / max(len(self.objects), 1)
+        self.objects.clear()
 
     def _edges(self, at: int, index: "dict[int, int]") -> "list[int]":
         value = self.objects[at]
@@ -114,7 +119,7 @@ class Newest:
         return {
             "size": sizes[0],
             "gpu": sizes[1],
-            "share": len(self.garbage) / max(len(self.objects), 1),
+            "share": self.share,
             "kind": best and best[2],
             "file": (best and best[0] and best[3]) or None,
             "count": classes[best] if best else 0,

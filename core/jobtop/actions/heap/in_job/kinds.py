@@ -61,7 +61,7 @@ class Kind:
         package = module_of(cls).partition(".")[0]
         self.whole = package in _WHOLE
         in_python = False
-        for base in reversed(bases_of(cls)[:-1]):
+        for base in reversed((bases_of(cls) or ())[:-1]):
             in_python = self._learn(base)
         # It is an extension's, and may keep any amount of memory that it does not tell of.
         known = in_python or self.measure or self.form != "object"

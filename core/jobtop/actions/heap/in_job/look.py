@@ -11,14 +11,16 @@ if TYPE_CHECKING:
 
     from jobtop.actions.heap.in_job.classes import attempt, class_name, file_of, is_own, module_of, namespace
     from jobtop.actions.heap.in_job.frames import locals_of, running_frames
-    from jobtop.actions.heap.in_job.garbage import MAX_FILTERED, MAX_LISTED, Newest, generations, tracked
+    from jobtop.actions.heap.in_job.garbage import Newest, generations, tracked
     from jobtop.actions.heap.in_job.kinds import ATOMS
     from jobtop.actions.heap.in_job.native import malloc_totals
     from jobtop.actions.heap.in_job.tree import Node
     from jobtop.actions.heap.in_job.walk import Walk
 
-STEP = 0.03  # seconds after which a step takes no further variable
-LONGEST_STEP = 0.11  # and after which it leaves the one that it is in
+STEP = 0.04  # seconds after which a step takes no further variable
+LONGEST_STEP = 0.13  # seconds of CPU after which it leaves the variable that it is in
+SMALL_HEAP = 1_000_000  # objects. Listing more takes a step of its own
+SEARCHED = 150_000  # of the newest objects of each generation, for generators
 MAX_SEEN = 400_000  # bounds the memory that a count takes
 MAX_VARIABLES = 20_000  # of one module
 GENERATORS = 16  # that are read for each function
@@ -32,22 +34,23 @@ class _OutOfTimeError(Exception):
 class _Count:
     """What lasts from one step to the next: ids and names, and never an object of the job's."""
 
-    def __init__(self, libraries: bool) -> None:
+    def __init__(self) -> None:
         self.modules = sorted(
             (name for name in list(sys.modules) if type(name) is str), key=lambda name: name != "__main__"
         )
-        self.seen = {id(globals()), id(sys.modules), *(id(namespace(name)) for name in self.modules)}
+        self.seen = {id(namespace(name)) for name in self.modules}
         self.done: set[object] = set()
+        self.seen.update(map(id, (globals(), sys.modules, self, vars(self), self.seen, self.done)))
         self.files: dict[str, None] = {}
         self.complete = True
-        self._with_libraries = libraries
+        self.chosen: dict[str, list[str]] | None = None  # the libraries' variables to count, if not all
         self.stages = [_Count._own_modules, _Count._own_frames, _Count._generators]
-        self.stages += [_Count._library_modules, _Count._library_frames] if libraries else []
-        self.stages.append(_Count._newest)
+        self.stages += [_Count._library_modules, _Count._library_frames, _Count._newest]
 
     def step(self) -> "dict[str, Any]":
-        self._start = time.monotonic()
-        self._walk = Walk(self.seen, self._start + LONGEST_STEP)
+        self._marker: list[None] = []  # the first object that this step makes
+        self._start, self._deadline = time.monotonic(), time.thread_time() + LONGEST_STEP
+        self._walk = Walk(self.seen)
         self._answer: dict[str, Any] = {"variables": []}
         self._worked = False
         try:
@@ -65,6 +68,9 @@ class _Count:
         if self._worked and time.monotonic() - self._start > seconds:
             raise _OutOfTimeError
 
+    def _check_time_to_list(self) -> None:
+        self._check_time(STEP if sys.getallocatedblocks() < SMALL_HEAP else 0)
+
     def _variable(
         self, kind: str, scope: str, file: str, name: str, values: "list[Any]", weight: float = 1
     ) -> None:
@@ -74,7 +80,7 @@ class _Count:
             self.complete = False
             return
         root = Node(name, scope=scope)
-        self._walk.run(root, values, weight)
+        self._walk.run(root, values, weight, self._deadline)
         rows: list[dict[str, Any]] = []
         root.report(rows, [], root.cut or weight > 1)
         self.complete = self.complete and (self._walk.in_libraries or not root.cut)
@@ -111,8 +117,12 @@ class _Count:
 
     def _library_modules(self) -> None:
         for name in self.modules:
-            if name != "jobtop_gc":
-                self._module(name, namespace(name))
+            variables = namespace(name)
+            if self.chosen is None and name != "jobtop_gc":
+                self._module(name, variables)
+            elif self.chosen and name in self.chosen:
+                pairs = [(key, variables.get(key)) for key in self.chosen[name]]
+                self._variables("global", name, file_of(variables), pairs, name)
 
     def _own_frames(self) -> None:
         self._frames(own=True)
@@ -133,19 +143,19 @@ class _Count:
 
     def _generators(self) -> None:
         """Those that wait. No variable refers to a `for` loop's generator, or to most tasks of asyncio."""
-        self._check_time(STEP / 3)
+        self._check_time_to_list()
         classes = {id(cls) for cls in object.__subclasses__() if _is_generator_class(cls)}
         by_code: dict[int, list[Any]] = {}
-        for generation in generations(MAX_FILTERED):
-            for each in tracked(generation, classes, True, None)[:MAX_VARIABLES]:
+        for generation in generations():
+            for each in tracked(generation, classes, True, SEARCHED, self._marker)[:MAX_VARIABLES]:
                 code = getattr(each, _FRAME_OF[class_name(type(each))][:3] + "code")
                 if id(each) not in self.seen and id(code) not in self.done and is_own(code.co_filename):
                     by_code.setdefault(id(code), []).append(each)
-        self._worked = False  # or a slow search would leave time for none of them
         for key, waiting in by_code.items():
-            self._check_time(2 * STEP)
             self._waiting(waiting)
             self.done.add(key)
+            self._check_time(2 * STEP)
+        self._worked = True
 
     def _waiting(self, waiting: "list[Any]") -> None:
         sample = waiting[:: len(waiting) // GENERATORS + 1]
@@ -156,27 +166,31 @@ class _Count:
                 for name, value in locals_of(frame) or ():
                     values.setdefault(name, []).append(value)
         self._walk.reserved = set()
-        for name, found in values.items():
+        # What they all share, such as an event that they wait for, leads back to them, so it comes last.
+        shared = {name for name, found in values.items() if len(found) > 1 and found[0] is found[-1]}
+        for name in sorted(values, key=shared.__contains__):
             self._worked = False  # one function's variables are not split between steps
-            self._variable("local", code.co_name, code.co_filename, name, found, len(waiting) / len(sample))
+            found, weight = (
+                (values[name][:1], 1) if name in shared else (values[name], len(waiting) / len(sample))
+            )
+            self._variable("local", code.co_name, code.co_filename, name, found, weight)
 
     def _newest(self) -> None:
-        self._check_time(STEP / 10)
-        listed = generations(MAX_LISTED)
+        self._check_time_to_list()
+        listed = generations()
         if not listed:
             return
-        newest = Newest(self._walk, listed)
+        newest = Newest(self._walk, listed, self._marker)
         self._answer["garbage"] = {**newest.report(), "all_generations": len(listed) == 3}
-        if self._with_libraries:
-            by_class: dict[str, list[Any]] = {}
-            for each in newest.held:
-                if id(each) not in self.seen and self._walk.kind(each).form not in ("class", "module"):
-                    by_class.setdefault(class_name(type(each)), []).append(each)
-            self._walk.in_libraries, self._walk.reserved = True, set()
-            for name, found in by_class.items():
-                self._worked = False
-                if time.monotonic() < self._walk.deadline:
-                    self._variable("unnamed", "", "", name, found)
+        by_class: dict[str, list[Any]] = {}
+        for each in newest.held:
+            if id(each) not in self.seen and self._walk.kind(each).form not in ("class", "module"):
+                by_class.setdefault(class_name(type(each)), []).append(each)
+        self._walk.in_libraries, self._walk.reserved = True, set()
+        for name, found in by_class.items():
+            self._worked = False
+            if time.thread_time() < self._deadline:
+                self._variable("unnamed", "", "", name, found)
 
 
 def _is_generator_class(cls: type) -> bool:
@@ -206,12 +220,13 @@ def _quietly(work: "Callable[[], Any]") -> "Any":
             compile_with(compiler)
 
 
-def step(begin: bool, libraries: bool) -> "dict[str, Any]":
-    """Take the next step of a count, or the first step of a new one."""
+def step(begin: bool, chosen: "dict[str, list[str]] | None") -> "dict[str, Any]":
+    """Take the next step of a count, or the first step of a new one. `chosen` may narrow as it goes."""
 
     def work() -> "dict[str, Any]":
         if begin:
-            _counts[:] = [_Count(libraries)]
+            _counts[:] = [_Count()]
+        _counts[0].chosen = chosen
         answer = _counts[0].step()
         if answer.get("finished"):
             _counts.clear()

@@ -27,7 +27,7 @@ class Node:
         self.children: dict[str, Node] = {}
 
     def child(self, label: str) -> "Node":
-        if self.whole or self.depth >= MAX_DEPTH or label == self.label != ITEMS:  # the last is a linked list
+        if self.depth >= MAX_DEPTH or label == self.label != ITEMS:  # the last is a linked list
             return self
         return self.children.get(label) or self.children.setdefault(label, Node(label, self.depth + 1))
 
@@ -38,22 +38,23 @@ class Node:
             self.size += size
 
     def report(self, rows: "list[dict[str, Any]]", path: "list[str]", estimated: bool) -> "list[float]":
-        """Add a row for each name that holds enough. Returns the totals, and how many parts were sampled."""
+        """Add a row for each name that holds enough. Returns the totals, and the bytes that are estimates."""
         path = [*path, self.label[:MAX_NAME]]
-        totals = [self.size, self.gpu, self.graph, self.opaque, self.sampled]
+        own = [self.size, self.gpu, self.graph, self.opaque]
+        totals = [*own, self.size + self.gpu if estimated or self.sampled else 0]
         for child in self.children.values():
-            for index, amount in enumerate(child.report(rows, path, estimated or self.sampled)):
-                totals[index] += amount
+            found = child.report([] if self.whole else rows, path, estimated or self.sampled)
+            totals = [totals[index] + amount for index, amount in enumerate(found)]
             self.site = self.site or child.site
         if totals[0] + totals[1] >= MIN_SIZE or totals[2] or totals[3] >= 2:
             rows.append(
                 {
                     "path": path,
                     "count": self.count,
-                    "own": [self.size, self.gpu, self.graph, self.opaque],
+                    "own": totals[:4] if self.whole else own,
                     "total": totals[:4],
                     "counted": not estimated,
-                    "measured": not (estimated or totals[4]),
+                    "measured": totals[4] <= (totals[0] + totals[1]) / 100,
                     "kind": self.kind[:MAX_NAME],
                     "endless": self.endless,
                     "bound": self.bound,

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from jobtop.actions.heap.in_job.kinds import ATOMS, Kind, referents
     from jobtop.actions.heap.in_job.tree import ITEMS, Node
 
-MAX_OBJECTS = 15_000  # under one variable; the same number each time keeps two counts comparable
+MAX_OBJECTS = 12_000  # under one variable; the same number each time keeps two counts comparable
 SAMPLE = 256  # items of the first collection under a name; later ones get fewer, down to MIN_SAMPLE
 MIN_SAMPLE = 8
 RECORD = 32  # a collection this short is read whole, since its items are often unlike each other
@@ -35,8 +35,8 @@ GRAPH_NODE = 400  # bytes, at the least
 class Walk:
     """The walks of one call. An object counts under the first name that reaches it."""
 
-    def __init__(self, seen: "set[int]", deadline: float) -> None:
-        self.seen, self.deadline = seen, deadline
+    def __init__(self, seen: "set[int]") -> None:
+        self.seen = seen
         self.in_libraries = False
         self.reserved: set[int] = set()  # the values of other variables, which are better names
         self._kinds: dict[int, Kind] = {}
@@ -45,7 +45,7 @@ class Walk:
         cls = type(value)
         return self._kinds.get(id(cls)) or self._kinds.setdefault(id(cls), Kind(cls))
 
-    def run(self, root: "Node", values: "list[Any]", weight: float) -> None:
+    def run(self, root: "Node", values: "list[Any]", weight: float, deadline: float) -> None:
         self._queue: list[tuple[Any, Node, float]] = []
         self._buffers: dict[int, tuple[Node, float, bool]] = {}
         self._graph: set[int] = set()
@@ -53,7 +53,7 @@ class Walk:
         for value in values:
             self._add(value, root, None, weight)
         for index, (value, node, share) in enumerate(self._queue):  # which grows meanwhile
-            if index >= MAX_OBJECTS or (index % 32 == 31 and time.monotonic() > self.deadline):
+            if index >= MAX_OBJECTS or (index % 32 == 31 and time.thread_time() > deadline):
                 self.seen.difference_update(id(left[0]) for left in self._queue[index:])
                 root.cut = True
                 break
@@ -158,7 +158,7 @@ class Walk:
         buffer = kind.measure(value, kind.base)  # type: ignore[misc]
         key = -buffer.key  # apart from the ids of objects
         if not key or key not in self.seen:
-            self.seen.add(key)
+            self.seen.add(key or id(value))
             node.add(buffer.size * weight, buffer.gpu)
             self._buffers[key] = node, buffer.size * weight, buffer.gpu
             if buffer.size > max(2 * buffer.used, LARGE):
@@ -223,6 +223,7 @@ class Walk:
         if not length or (bound and length > MAX_CACHE):
             return
         found = gc.get_referents(cache)
+        del found[: found[0] is type(cache)]
         if bound:
             width = 3 if _is_link_class(found[2]) else 2
             step, end = width * (length // SAMPLE + 1), width * length
