@@ -65,7 +65,7 @@ def slurm_environment() -> dict[str, str]:
 def _steps(row: _Row, allocation: Allocation | None) -> Iterator[tuple[str, tuple[str, ...]]]:
     leader, _, offset = row.shown.partition("+")
     options = (f"--jobid={leader}", f"--het-group={offset}") if offset else (f"--jobid={row.number}",)
-    gpus = {}
+    gpus: dict[str, tuple[str, ...]] = {}
     # A step copies its job's request, and one for GPUs by the job or the task does not fit a single task.
     if allocation and allocation.spread_gpus is not None:
         kind = allocation.spread_gpus and f"{allocation.spread_gpus}:"

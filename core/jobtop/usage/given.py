@@ -18,7 +18,10 @@ from jobtop.sources.process.launch import MAX_ENVIRONMENT
 SLURM_SECONDS = 5  # for all questions together; the environment and the cgroup answer for the rest
 READ_SECONDS = 1  # an environment cannot be read while its process holds its memory lock
 MAX_READ = 3  # of a job's processes, the oldest first
-_VARIABLE = re.compile(rb"\0(SLURM_CPUS_ON_NODE|SLURMD_NODENAME|NCPUS|PBS_NUM_PPN|LSB_MCPU_HOSTS)=([^\0]+)")
+_VARIABLE = re.compile(
+    rb"\0(SLURM_[CG]PUS_ON_NODE|SLURMD_NODENAME|NCPUS|PBS_NUM_PPN|LSB_MCPU_HOSTS|CUDA_VISIBLE_DEVICES)"
+    rb"=([^\0]+)"
+)
 
 
 class Given(NamedTuple):
@@ -43,7 +46,7 @@ class Schedulers:
         if job.kind not in BATCH_KINDS:
             return Given()
         variables = within(READ_SECONDS, functools.partial(self._variables, members)) or {}
-        given = Given(self._cpus(job.kind, variables), gpus=len(job.given_gpus) if job.given_gpus else None)
+        given = Given(self._cpus(job.kind, variables), gpus=_gpus(job, variables))
         if not (allocation := self._allocation(job)):
             return given
         node = variables.get("SLURMD_NODENAME", self._host)
@@ -71,7 +74,7 @@ class Schedulers:
             "pbs": variables.get("NCPUS") or variables.get("PBS_NUM_PPN"),
             "lsf": by_host.get(self._host),
         }[kind]
-        return int(count) if count and re.fullmatch(r"[1-9][0-9]{0,5}", count) else None
+        return _count(count)
 
     def _variables(self, members: Sequence[Process]) -> dict[str, str]:
         """Those of the oldest process that has them, since a step's may state only a part of the job."""
@@ -92,3 +95,15 @@ class Schedulers:
         if not names or "kmsg" in names:
             return None
         return sum(bool(re.fullmatch(r"nvidia[0-9]+", name)) for name in names)
+
+
+def _gpus(job: Job, variables: Mapping[str, str]) -> int | None:
+    if job.kind == "pbs":  # its cgroup hook lists them by UUID
+        return (
+            len(re.findall(r"\b(?:GPU|MIG)-[0-9a-f]{8}", variables.get("CUDA_VISIBLE_DEVICES", ""))) or None
+        )
+    return len(job.given_gpus) if job.given_gpus else _count(variables.get("SLURM_GPUS_ON_NODE"))
+
+
+def _count(text: str | None) -> int | None:
+    return int(text) if text and re.fullmatch(r"[1-9][0-9]{0,5}", text) else None

@@ -89,7 +89,7 @@ def _usage(
     cpuset = counters.cpu.cpus(cgroup.paths)
     bounds = counters.cpu.quota(cgroup.paths), cpuset if cpuset and cpuset < (os.cpu_count() or 0) else None
     # An allocation in which nothing runs has only Slurm's own process, which is root's.
-    is_empty = given.user and given.user != job.user
+    is_empty = given.user and all(process.user != given.user for process in members)
     return JobUsage(
         id=job.id,
         name=mask_text(given.name) if is_empty and given.name else job.name,

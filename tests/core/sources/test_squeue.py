@@ -86,3 +86,9 @@ def test_many_jobs_are_asked_about_a_few_at_a_time(squeue):
 def test_a_task_prolog_does_not_keep_jobtop_from_asking(squeue, monkeypatch):
     monkeypatch.setenv("SLURM_SCRIPT_CONTEXT", "prolog_task")
     assert squeue("echo 7 RUNNING NONE").query(HOUR, [TASK])() == {"7": SlurmJob(False)}
+
+
+def test_a_running_job_that_slurm_hides_is_not_asked_about_again_and_again(squeue):
+    asker = squeue(":")
+    asker.query(HOUR, [STEP])()
+    assert not asker.query(HOUR + 2 * MINUTE, [STEP])

@@ -16,10 +16,12 @@ Tags = Mapping[str, str]
 
 def cancel_advice(kind: str, name: str, launches: Collection[Launch]) -> str:
     """Advice on ending the job `kind:name` through its scheduler."""
-    all_tags = [launch.tags for launch in launches if launch.tags]
+    all_tags: list[Tags] = [launch.tags for launch in launches if launch.tags]
     if kind == "pbs":
         # On cgroup v2 the folder has a name of its own, which `qdel` does not take.
-        known = any(tags.get("PBS_JOBID") == name for tags in all_tags) or re.search(r"\.[A-Za-z]", name)
+        known = any(tags.get("PBS_JOBID") == name for tags in all_tags) or bool(
+            re.search(r"\.[A-Za-z]", name)
+        )
         return _advice("PBS", "qstat", "qdel", name if known and _ONE_PBS_JOB.fullmatch(name) else None)
     if kind == "lsf":
         known = any(_lsf_id(tags) == name for tags in all_tags)

@@ -43,7 +43,7 @@ class ShownIds:
     def changes(
         self, groups: Iterable[Group], answers: Mapping[str, SlurmJob] | None
     ) -> list[tuple[Group, str]]:
-        """The jobs that should have another id, each with that id."""
+        """The jobs that should have another id or have a new user, each with its id."""
         if answers is not None and answers is not self._answers:
             self._answers, self._due = answers, True
         if not self._due:
@@ -57,7 +57,10 @@ class ShownIds:
             # A job that an array's task has submitted inherits that task's tags.
             is_sure = claimed[claims[job.key]] == 1 or self._answer(job)
             shown = claims[job.key] if is_sure else job.key.id
-            if shown != job.id:
+            answer = self._answers.get(job.key.id.removeprefix("slurm:"))
+            submitter = answer.user if answer and job.uid == 0 and job.user_proven else None
+            if shown != job.id or submitter not in {None, job.submitter}:
+                job.submitter = submitter or job.submitter
                 changes.append((job, shown))
         return changes
 

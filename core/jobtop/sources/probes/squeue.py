@@ -21,7 +21,7 @@ MAX_QUESTIONS = 16  # in one round
 
 # In any other state the job runs, or will run again under the same id.
 _ENDED = re.compile("BOOT_FAIL|CANCELLED|COMPLET|DEADLINE|FAILED|NODE_FAIL|OUT_OF_MEMORY|PREEMPTED|TIMEOUT")
-_ROW = re.compile(r" *([0-9]+) +([A-Z_]+) +(\S+)(?: +([0-9]\S*))? *")
+_ROW = re.compile(r" *([0-9]+) +([A-Z_]+) +(\S+)(?: +([0-9]\S*)(?: +(\S+))?)? *")
 _ONE_JOB = re.compile(r"[0-9]+([_+][0-9]+)?")
 
 
@@ -33,6 +33,7 @@ class Squeue:
         self._routine = ROUTINE_SECONDS * random.uniform(1, 2)
         self._answers: dict[str, SlurmJob] = {}
         self._answered: dict[str, float] = {}  # when each job was last reported
+        self._served: set[str] = set()  # the jobs that had a slurmstepd here at that time
 
     def query(
         self, now: float, processes: Iterable[ProcessSample]
@@ -49,7 +50,7 @@ class Squeue:
         self._earliest = now + MIN_GAP_SECONDS * random.uniform(1, 2)
         # What may have ended comes first, then the jobs whose ids their tags do not settle.
         due.sort(key=lambda job: (job in served, self._answered.get(job, 0), arrays[job] == job))
-        return functools.partial(self._ask, now, due, arrays)
+        return functools.partial(self._ask, now, due, arrays, served)
 
     def shown_id(self, job: str) -> str | None:
         """The id that squeue shows for a job, such as 48213_7 for a task of an array."""
@@ -63,13 +64,15 @@ class Squeue:
         answer = self._answers.get(job)
         if not answer or now - self._answered.get(job, 0) >= self._routine:
             return True
-        return served == answer.ended  # what is here contradicts the answer
+        return served != (job in self._served) or not (served or answer.ended)
 
     def _in_script(self) -> dict[str, SlurmJob]:
         job = os.environ.get("SLURM_JOB_ID")
         return {job: SlurmJob(ended=True)} if job and self._context == "epilog_slurmd" else {}
 
-    def _ask(self, now: float, due: list[str], arrays: Mapping[str, str]) -> dict[str, SlurmJob]:
+    def _ask(
+        self, now: float, due: list[str], arrays: Mapping[str, str], served: set[str]
+    ) -> dict[str, SlurmJob]:
         """The state of each job that Slurm has answered for.
 
         An old answer that a job has ended is dropped when it is due again, since a job may be requeued.
@@ -88,11 +91,12 @@ class Squeue:
         kept = {job: old for job, old in self._answers.items() if not (old.ended and job in due)}
         self._answers = {job: answer for job, answer in (kept | fresh).items() if job in arrays}
         self._answered = {job: now if job in fresh else self._answered.get(job, 0) for job in self._answers}
+        self._served = {job for job in self._answers if job in (served if job in fresh else self._served)}
         return self._answers
 
     def _rows(self, job: str, seconds: float) -> dict[str, SlurmJob] | None:
         """The job with this number, and the rest of its array or heterogeneous job if it leads one."""
-        options = "--noheader", "--all", "--states=all", "--format=%A %T %e %i", f"--jobs={job}"
+        options = "--noheader", "--all", "--states=all", "--format=%A %T %e %i %u", f"--jobs={job}"
         if (output := self._commands.output("squeue", *options, seconds=seconds)) is None:
             return None
         rows = [_ROW.fullmatch(line) for line in output.splitlines()]
@@ -103,6 +107,7 @@ class Squeue:
                 ended=bool(_ENDED.match(row[2])),
                 end_time=float(row[3]) if row[3].isdecimal() else None,
                 shown_id=row[4] if _ONE_JOB.fullmatch(row[4] or "") else None,
+                user=row[5],
             )
             for row in filter(None, rows)
         }

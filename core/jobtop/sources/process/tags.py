@@ -10,7 +10,6 @@ NAMES = (
     "SLURM_ARRAY_TASK_ID",
     "SLURM_HET_SIZE",
     "SLURM_JOB_ID_HET_GROUP_0",
-    "SLURM_CPUS_ON_NODE",
     "SLURM_JOB_GPUS",
     "SLURM_STEP_GPUS",
     "SLURMD_NODENAME",  # Slurm itself started it, which is not so below salloc's shell

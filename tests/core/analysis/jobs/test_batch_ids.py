@@ -94,3 +94,10 @@ def test_a_name_never_gives_an_action_another_users_job():
     assert find_job(snapshot, "tree:11", lambda: "root", own_only=True).id == "tree:11"
     with pytest.raises(RefusedError, match=r"belongs to ml.*tree:11"):
         find_job(snapshot, "a.py", lambda: "root", own_only=True)
+
+
+def test_an_idle_allocation_belongs_to_the_user_that_slurm_names():
+    machine, everyone = Machine(), (INIT, STEP, started(10, STEP, "sleep 100000000", **ROOT))
+    machine.tick(*everyone)
+    said = Traces(slurm_jobs={"7": SlurmJob(False, shown_id="7", user="ana")})
+    assert find_job(machine.tick(*everyone, traces=said), "7").user == "ana"
