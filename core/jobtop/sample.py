@@ -301,6 +301,7 @@ class SlurmJob(Struct, frozen=True, omit_defaults=True):
     ended: bool
     end_time: float | None = None  # when its time runs out, by the wall clock
     shown_id: str | None = None  # such as 48213_7 or 48213+1
+    user: str | None = None
 
 
 class Container(Struct, frozen=True, omit_defaults=True):

@@ -31,4 +31,5 @@ class Group:
     user_proven: bool = False  # its user is known from more than a tag
     folder: str | None = None
     container: Container | None = None  # its runtime's name for it
+    submitter: str | None = None  # by its scheduler, since an idle allocation has only a process of root's
     given_gpus: tuple[str, ...] | None = None

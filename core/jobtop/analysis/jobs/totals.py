@@ -91,7 +91,7 @@ def total(
         id=group.id,
         name=group.name,
         kind=group.kind,
-        user=group.user,
+        user=group.submitter or group.user,
         start_time=group.start_time,
         pids=tuple(group.pids),
         memory=memory if measured is None else measured,
