@@ -60,6 +60,8 @@ class Source:
 
     def additions(self, name: Name, site: tuple[str, int] | None) -> list[Place]:
         """The likeliest places where this name grows."""
+        if name.kind == "unnamed":
+            return []
         words = [label.lstrip(".") for label in name.path if label.lstrip(".").isidentifier()]
         for word in reversed(words):
             calls = _LIBRARY_CALLS.get(word, set())
@@ -69,7 +71,7 @@ class Source:
                 places += self._best(name, call, lambda node, c=call: _called(node) == c)  # type: ignore[misc]
             if places:
                 return places
-        if site and site[0] in self._files:
+        if site and self._texts.get(site[0]):
             return [Place(*site)]
         if len(words) > 1 and not name.library:  # such as `log.info`, for a stream of one of its handlers
             return self._best(name, words[0], lambda node: _is_call_on(node, words[0]))

@@ -36,7 +36,11 @@ class Verdict:
         self._growth = self._process.steady_rate + self._process.gpu.steady_rate
         self._inferred: Growing | None = None
         found = growing(readings.counts, self._process)
-        self._once = [each for each in found if each.rises == 1 and each.both * each.seconds >= MIB]
+        self._once = [
+            each
+            for each in found
+            if each.rises == 1 and each.both * each.seconds >= MIB and each.name.kind != "unnamed"
+        ]
         self._garbage_rate = self._rate_of_garbage()
         self._holders = self._choose([each for each in found if each.rises > 1])
         self.cause = self._cause()
@@ -54,7 +58,9 @@ class Verdict:
         explained = sum(each.both for each in named) + self._garbage_rate
         if explained < self._growth / 2:
             if not self._explains(explained) and not any(each.graph for each in named):
-                named += [each for each in found if each.name.kind == "unnamed" and self._explains(each.both)]
+                named += [
+                    each for each in found if each.name.kind == "unnamed" and each.both >= self._growth / 3
+                ]
             if self._process.exit_handlers.steady and not self._explains(explained):
                 named = [self._exit_handlers()]
             self._infer(named)

@@ -18,7 +18,7 @@ MODULE = FOLDER / "__init__.py"
 PARTS = ("classes", "native", "frames", "buffers", "kinds", "tree", "walk", "garbage", "look")
 
 SCHEDULE = (0.27, 0.48, 0.76, 1.0)  # as shares of the time left after the first count; no cycle keeps step
-FIRST_COUNT = 4.0  # seconds, after which the first count leaves out the remaining libraries
+FIRST_COUNT = 4.5  # seconds, after which the first count leaves out the remaining libraries
 MIN_CHOSEN = 32 * KIB  # a library's variable that holds less has not been leaking, and is not counted again
 POLL = 0.02
 TOTALS_EVERY = 0.15

@@ -237,6 +237,7 @@ def test_no_reference_is_kept_and_no_variable_changes(tmp_path, interpreter):
             assert kept == 1
 
         gc.disable()
+        young = [[] for _ in range(5000)]  # more than the search for garbage takes
         modules = set(sys.modules)
         drops(count), drops_after_a_comprehension(), saves(), profiled()
         assert set(sys.modules) - modules <= {"_ctypes"}

@@ -31,14 +31,19 @@ def tracked(generation: int, classes: "set[int]", wanted: bool, limit: int, mark
     call of C. If another thread ran meanwhile, the list would hold a tuple that the thread has half built,
     and that would raise a SystemError in the job.
     """
-    everything: list[Any] = []
+    lists: list[list[Any]] = []  # the collector's own list, which has these iterators too, so it is emptied
+    newest: list[Any] = []
     found: list[Any] = []
-    listed = chain.from_iterable(map(reversed, map(gc.get_objects, (generation,))))
-    newest = islice(listed if generation else dropwhile(partial(is_not, marker), listed), limit)
-    del listed  # `newest` must have the last reference to the collector's list, and drop it when it ends
-    matches = map(partial(contains, classes), map(id, map(type, everything)))
-    chosen = compress(everything, matches if wanted else map(not_, matches))
-    steps = partial(everything.extend, newest), partial(found.extend, chosen), everything.clear
+    backward = chain.from_iterable(map(reversed, lists))
+    before_marker = backward if generation else dropwhile(partial(is_not, marker), backward)
+    matches = map(partial(contains, classes), map(id, map(type, newest)))
+    steps = (
+        partial(lists.extend, map(gc.get_objects, (generation,))),
+        partial(newest.extend, islice(before_marker, limit)),
+        partial(found.extend, compress(newest, matches if wanted else map(not_, matches))),
+        partial(list, map(list.clear, lists)),
+        newest.clear,
+    )
     list(map(methodcaller("__call__"), steps))
     objects = [each for each in found if each is not found]
     found.clear()  # it would hold itself, and so the job's objects, if another thread had just collected

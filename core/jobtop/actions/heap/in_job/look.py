@@ -49,7 +49,8 @@ class _Count:
 
     def step(self) -> "dict[str, Any]":
         self._marker: list[None] = []  # the first object that this step makes
-        self._start, self._deadline = time.monotonic(), time.thread_time() + LONGEST_STEP
+        self._start, self._cpu_start = time.monotonic(), time.thread_time()
+        self._deadline = self._cpu_start + LONGEST_STEP
         self._walk = Walk(self.seen)
         self._answer: dict[str, Any] = {"variables": []}
         self._worked = False
@@ -65,7 +66,9 @@ class _Count:
         return {**self._answer, "finished": True, "complete": self.complete, "files": list(self.files)[:500]}
 
     def _check_time(self, seconds: float = STEP) -> None:
-        if self._worked and time.monotonic() - self._start > seconds:
+        # On a busy machine the job would not have had all of that time either.
+        taken = max(time.thread_time() - self._cpu_start, (time.monotonic() - self._start) / 2)
+        if self._worked and taken > seconds:
             raise _OutOfTimeError
 
     def _check_time_to_list(self) -> None:
