@@ -1,6 +1,7 @@
 """Takes every screenshot from the running app: `python -m screenshots.make`, as root, from the top folder.
 
-It needs a cgroup v1 memory controller, gcc, rsvg-convert and DejaVu Sans Mono, and takes two minutes.
+It needs a cgroup v1 memory controller, gcc, rsvg-convert, DejaVu Sans Mono and the PyTorch of `.ci/install`,
+and takes three minutes. With the argument `why` it takes only that picture.
 """
 
 import re
@@ -12,7 +13,8 @@ from pathlib import Path
 from screenshots import picture
 from tests.support.cgroups import Cgroup
 from tests.support.gpus import StandInDriver
-from tests.support.processes import wait_until
+from tests.support.needs import needs_installed
+from tests.support.processes import JOBTOP, wait_until
 from tests.support.terminal import DOWN, END, ENTER, ESCAPE, Terminal
 
 HERE = Path(__file__).parent
@@ -55,6 +57,23 @@ def take_all(terminal):
     terminal.wait_for_exit()
 
 
+def take_why():
+    """Find a hang from the screen, in a real torchrun job that was started without jobtop."""
+    script = """ip link set lo up; mount -t tmpfs tmpfs /srv; cp -r "$0" /srv/llm; cd /srv/llm
+        GLOO_SOCKET_IFNAME=lo setsid "$1" -m torch.distributed.run --nproc-per-node=4 train.py 2>/dev/null &
+        "$2" --attach $!"""
+    arguments = HERE / "hung_job", needs_installed("torch", "bin/python"), JOBTOP
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "jobtop").mkdir()
+        Path(folder, "jobtop/config.toml").write_text('[findings]\nstall_after = "10s"\n')
+        env = {"XDG_CONFIG_HOME": folder, "XDG_STATE_HOME": folder, "COLORTERM": "truecolor"}
+        with Terminal(
+            *NAMESPACES, "--net", "sh", "-c", script, *arguments, size=(120, 19), env=env
+        ) as terminal:
+            terminal.wait_for("no progress", seconds=180)
+            shoot(terminal, "why", ["w"], "still, waiting")
+
+
 def main():
     cgroup = Cgroup()
     with tempfile.TemporaryDirectory() as folder:
@@ -74,4 +93,6 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:] != ["why"]:
+        main()
+    take_why()

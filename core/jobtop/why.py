@@ -101,15 +101,16 @@ class Answer:
             return f"{named([member])}: {memory.summary}" if len(self._pythons()) > 1 else memory.summary
         if not (verdict := self._verdict):
             return self._nothing_read()
-        sentence = verdict.sentence
-        if verdict.state == "waits":
-            odd = self.differences[0] if self.differences and self.differences[0].odd else None
-            return f"{sentence}; {odd}" if odd else sentence
+        if self.differences and self.differences[0].odd and self.waits:
+            return f"{verdict.sentence}; {self.differences[0]}"
         if self.memory and all(memory.cause == "none" for _, memory in self.memory):
-            return f"{sentence}, and its memory does not grow"
-        if growing := self.growing:
-            return f"{sentence}; {named([growing])} grows {format_growth(growing.process.growth or 0)}"
-        return sentence
+            return verdict.sentence if self.waits else f"{verdict.sentence}, and its memory does not grow"
+        # The growth of a job that hangs is a leftover of its history.
+        if (growing := self.growing) and (not self.waits or self.groups[0].role == Role.TIMER):
+            return (
+                f"{named([growing])} grows {format_growth(growing.process.growth or 0)}; {verdict.sentence}"
+            )
+        return verdict.sentence
 
     @property
     def growing(self) -> Member | None:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from jobtop.actions.heap import ProcessMemory
-from jobtop.analysis.stacks.calls import collective_of, join_of, own_frame, place_of
+from jobtop.analysis.stacks.calls import collective_of, join_of, name_of, own_frame, place_of
 from jobtop.analysis.stacks.merge import Group, Member, Role
 from jobtop.analysis.stacks.wording import WAITS, awaited_by, named, who
 from jobtop.sample import Frame
@@ -103,7 +103,7 @@ def _frames(group: Group, width: int) -> Iterator[Line]:
     shown = [frame for frame in frames if frame in telling or not (frame.library and own_frame(frames))]
     for frame in shown[:MAX_FRAMES]:
         style = "accent" if frame == place else "muted" if frame.library else ""
-        name = printable(frame.function)
+        name = printable(frame.function if len(frame.function) <= NAME_WIDTH else name_of(frame))
         where = printable(f"{_path(frame, width - max(len(name), NAME_WIDTH) - 11)}:{frame.line}")
         yield [(f"   {name:<{NAME_WIDTH}} ", style), (where, style)]
     if len(shown) > MAX_FRAMES:

@@ -146,7 +146,14 @@ def merge(members: Sequence[Member]) -> list[Group]:
     merged = [
         Group(tuple(all_), is_still(all_[0].thread), max(p.role for p in all_)) for all_ in groups.values()
     ]
-    return sorted(merged, key=_order)
+    return _with_loops_moving(sorted(merged, key=_order))
+
+
+def _with_loops_moving(groups: list[Group]) -> list[Group]:
+    """A loop of light steps is asleep at every look, just as one that polls. Only a rank that waits tells."""
+    if not groups or groups[0].role != Role.TIMER or any(g.role == Role.PEER and g.still for g in groups):
+        return groups
+    return [g._replace(still=False) if g.role == Role.TIMER and g.thread.wakes else g for g in groups]
 
 
 def _find_peers(members: list[Member]) -> None:

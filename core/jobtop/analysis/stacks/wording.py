@@ -7,6 +7,7 @@ from jobtop.analysis.jobs.ranks import listed_ranks
 from jobtop.analysis.stacks.calls import (
     calls_of,
     collective_of,
+    is_still,
     join_of,
     kind_of,
     located,
@@ -57,7 +58,10 @@ def verdict_on(groups: Sequence[Group], members: Sequence[Member]) -> Verdict:
             return Verdict("waits", _waits(chain, members))
         if busy.still:  # a long computation and an endless loop look the same
             return Verdict("works", _waits(chain, members), "it is working, but stays in one place")
-        return Verdict("works", _works(busy, chain), "it is working")
+        may_poll = all(is_still(group.thread) for group in chain)
+        return Verdict(
+            "works", _works(busy, chain), "it is working, or polling" if may_poll else "it is working"
+        )
     # Outside Python's lock it computes, as in a long matmul, however long the others wait.
     computes = (
         chain[0].role == Role.OWN and chain[0].thread.wait == "running" and not chain[0].thread.holds_gil
@@ -88,6 +92,8 @@ def named(members: Sequence[Member]) -> str:
         return counted(len(members), "process") + (f" of {listed_ranks(ranks)}" if has_ranks else "") + on
     pids = f"pid{'s' * (len(members) > 1)} {', '.join(str(member.process.pid) for member in members)}"
     parent = members[0].parent
+    if has_ranks and all(not member.is_peer and member.parent for member in members):
+        pids = pids.replace("pid", "worker")
     if not has_ranks and len(members) == 1 and parent and parent.is_peer and not members[0].is_peer:
         return f"{pids} (child of {parent.process.pid}){on}"
     return pids + (f" of {listed_ranks(ranks)}" if has_ranks else "") + on

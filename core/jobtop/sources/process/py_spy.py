@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from jobtop.background import in_time
 from jobtop.masking import mask_text
+from jobtop.sources.linux.procfs import read_file
 
 STACK_SECONDS = 5
 KILL_SECONDS = 1
@@ -70,6 +71,22 @@ def _installed() -> str | None:
     except metadata.PackageNotFoundError:
         return None
     return next((shutil.which(str(file.locate())) for file in files if file.name == "py-spy"), None)
+
+
+def yama_scope() -> int:
+    try:
+        return int(read_file("/proc/sys/kernel/yama/ptrace_scope"))
+    except (OSError, ValueError):
+        return 0
+
+
+def why_denied() -> str:
+    """Why the kernel refuses py-spy a process whose files jobtop may read, with the way out."""
+    scope, hook = yama_scope(), "start the job with `jobtop run`"
+    if not scope or (scope < 3 and os.geteuid() == 0):
+        return f"the kernel forbids reading its memory; a container needs CAP_SYS_PTRACE, or {hook}"
+    root = "run jobtop as root, or " if scope < 3 else ""
+    return f"Yama forbids reading a process's memory (kernel.yama.ptrace_scope is {scope}); {root}{hook}"
 
 
 def running_pids() -> set[int]:

@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeVar
 from jobtop.background import in_time
 from jobtop.masking import mask_text
 from jobtop.sample import Frame, ProcessId, ProcessStacks, Thread, ThreadWait
-from jobtop.sources.linux.procfs import Procfs, read_file
-from jobtop.sources.process.py_spy import DeniedError, DumpedFrame, DumpedThread, StackError, dump
+from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.process.py_spy import DeniedError, DumpedFrame, DumpedThread, StackError, dump, why_denied
 from jobtop.sources.process.thread_use import Runs, runs_of, wait_of, written_by
 
 T = TypeVar("T")
@@ -108,19 +108,6 @@ def check_python(procfs: Procfs, process: ProcessId) -> None:
         raise StackError(
             "it could not be read in time" if procfs.current(process) else "it has ended"
         ) from None
-
-
-def why_denied() -> str:
-    """Why the kernel refuses py-spy a process whose files jobtop may read, with the way out."""
-    try:
-        scope = int(read_file("/proc/sys/kernel/yama/ptrace_scope"))
-    except (OSError, ValueError):
-        scope = 0
-    hook = "start the job with `jobtop run`"
-    if not scope or (scope < 3 and os.geteuid() == 0):
-        return f"the kernel forbids reading its memory; a container needs CAP_SYS_PTRACE, or {hook}"
-    root = "run jobtop as root, or " if scope < 3 else ""
-    return f"Yama forbids reading its memory (kernel.yama.ptrace_scope is {scope}); {root}{hook}"
 
 
 class _Watch:

@@ -1,0 +1,62 @@
+"""The key w and its screen."""
+
+import threading
+
+from jobtop.actions import heap
+from jobtop.actions.inject import Route
+from jobtop.sample import ProcessStacks
+from jobtop.units import MIB
+from tests.support.scripted import ScriptedFeed, driven, process, snapshot
+from tests.support.stacks import thread
+
+
+class StackFeed(ScriptedFeed):
+    def __init__(self, threads, read_only=False, **fields):
+        ranks = [process(10 + n, "python", "train.py", rank=n, **fields) for n in range(len(threads))]
+        super().__init__(snapshot(*ranks, read_only=read_only))
+        self.threads, self.may_answer = threads, threading.Event()
+        self.may_answer.set()
+
+    def stacks(self, processes, seconds):
+        self.may_answer.wait()
+        return tuple(ProcessStacks(it, 0, (self.threads[it.pid - 10],)) for it in processes)
+
+    def plan(self, request):
+        return heap.HeapPlan(tuple(Route(it, "python", False, "its hook") for it in request.processes))
+
+    def apply(self, plan):
+        self.applied.append(plan)
+        return heap.HeapOutcome((heap.ProcessMemory(10, "held", "predictions grows 6M/s", remedy="Clone."),))
+
+
+async def test_w_on_one_rank_answers_for_its_whole_launch_in_read_only_mode():
+    feed = StackFeed([thread("train", 20, "all_reduce"), thread("load", 9, "get")], read_only=True)
+    async with driven(feed, (80, 24)) as app:
+        await app.press("down", "down", "w")
+        await app.wait_for("still, waiting in all_reduce")
+        assert app.lines[1].startswith(" rank 1 waits in load (train.py:9)")
+
+
+async def test_memory_is_looked_at_only_after_a_yes_and_the_leak_becomes_the_sentence():
+    feed = StackFeed([thread("train", 20, wait="running", held=False)], growth=6.0 * MIB)
+    async with driven(feed, (80, 24)) as app:
+        await app.press("w")
+        await app.wait_for("rank 0 grows 360M/min; it is working")
+        for keys in (["enter"], ["right", "enter"]):
+            assert not feed.applied
+            await app.press("m")
+            await app.wait_for("Code will run in 1 process")
+            await app.press(*keys)
+        await app.wait_for("Clone.")
+        assert app.lines[1].strip() == "predictions grows 6M/s"
+
+
+async def test_the_screen_shows_progress_and_can_be_left_meanwhile():
+    feed = StackFeed([thread("train", 20)])
+    feed.may_answer.clear()
+    async with driven(feed) as app:
+        await app.press("w")
+        await app.wait_for("Reading stacks")
+        await app.press("escape")
+        await app.wait_for("COMMAND")
+        feed.may_answer.set()
