@@ -16,6 +16,7 @@ from jobtop.sources.linux.pidfd import open_pidfd
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.linux.visibility import hides_processes
 from jobtop.sources.process.activity import Activity
+from jobtop.sources.process.py_spy import MISSING, find_py_spy, why_denied, yama_scope
 from jobtop.sources.sampler import Sampler
 from jobtop.text import counted
 from jobtop.units import format_size
@@ -37,7 +38,7 @@ def run_checks(config: Config) -> list[Check]:
         _gpus(sample),
         *_actions(config),
         _program("squeue", "tells when a Slurm job has ended", "only needed under Slurm"),
-        _program("py-spy", "shows Python stacks in the details", "install it to see Python stacks"),
+        _stacks(),
         _program("jcmd", "forces a JVM to collect", "a JVM needs it on the PATH or in its own JDK"),
     ]
 
@@ -128,3 +129,12 @@ def _actions(config: Config) -> Iterator[Check]:
 
 def _program(name: str, present: str, absent: str) -> Check:
     return Check(name, True, present) if shutil.which(name) else Check(name, None, f"not found; {absent}")
+
+
+def _stacks() -> Check:
+    if not find_py_spy():
+        return Check("py-spy", None, MISSING)
+    scope = yama_scope()
+    if scope >= 3 or (scope and os.geteuid()):
+        return Check("py-spy", False, why_denied())
+    return Check("py-spy", True, "reads Python stacks for `why`, `stuck` and the details")
