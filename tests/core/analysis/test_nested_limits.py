@@ -43,6 +43,11 @@ def test_a_jobs_own_limit_stays_under_a_lower_one_that_it_shares():
     assert cgroup_rows(snapshot) == {JOB: "slurm:7", "/slurm": None}
 
 
+def test_the_limit_on_all_jobs_is_not_that_of_one_that_runs_alone():
+    cgroups = *nested(GIB), CgroupSample("/slurm", 64 * GIB, held=MIB)
+    assert cgroup_rows(Machine().tick(TASK, cgroups=cgroups)) == {JOB: "slurm:7", "/slurm": None}
+
+
 @pytest.mark.parametrize("step_limit", [GIB, GIB - 2 * MIB, GIB - 40 * MIB])
 def test_a_job_gets_one_finding_and_one_warning_for_each_threshold(step_limit):
     machine, warnings, lines, tracker = Machine(), Warnings(), [], None

@@ -27,12 +27,12 @@ def node_line(snapshot: Snapshot, chart: Line | None = None) -> list[Line]:
     cpu = "?" if node.cpu_percent is None else f"{node.cpu_percent:.0f}%"
     shm = [limit for limit in snapshot.limits if limit.kind == "shm"][:1]  # containers have more
     timed = [job for job in snapshot.jobs if job.end_time]
-    left = [time_left(job, snapshot) or 0 for job in timed if len(timed) == 1]
+    left = [(printable(job.id), time_left(job, snapshot) or 0) for job in timed if len(timed) == 1]
     return [
         [(clip(printable(snapshot.host), 24), "accent strong")],
         ram,
         [("cpu ", "muted"), (f"{cpu:>3}", "")],
-        *([("time left ", "muted"), (format_duration(seconds), "")] for seconds in left),
+        *([(f"{name} ", "muted"), (f"{format_duration(seconds)} left", "")] for name, seconds in left),
         [("swap ", "muted"), (used_of(node.swap_used, node.swap_total or None), "")],
         *([("shm ", "muted"), (used_of(limit.used, limit.limit), "")] for limit in shm),
         [(counted(node.cpus, "core"), "muted")],

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from jobtop.analysis.jobs.cgroup_names import owner_of
 from jobtop.cgroup_paths import lineage
 from jobtop.sample import CgroupSample
 from jobtop.snapshot import Limit
@@ -16,7 +17,11 @@ def without_repeats(limits: list[Limit], cgroups: Mapping[str, CgroupSample], on
     and an equal limit above is the job's too: the rest of a Slurm job lies outside an attached step.
     """
     kept: dict[str, Limit] = {}
+    named = {limit.job for limit in limits if limit.job and owner_of(limit.name)}
     for limit in sorted(limits, key=lambda limit: len(limit.name)):
+        # What lies above a pod's or a job's own limit is the node's, even while it runs there alone.
+        if limit.job in named and not owner_of(limit.name):
+            limit = replace(limit, job=None)  # noqa: PLW2901
         inner = cgroups[limit.name]
         for above in filter(None, map(kept.get, lineage(limit.name)[1:])):
             outer = cgroups[above.name]

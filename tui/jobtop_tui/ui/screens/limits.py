@@ -16,7 +16,7 @@ class LimitsPage(TextPage):
         self.reload()
 
     def heading(self) -> Line:
-        return [(" Limits", "strong"), ("  used is what the kernel cannot reclaim", "muted")]
+        return [(" Limits", "strong"), ("  used memory is what the kernel cannot reclaim", "muted")]
 
     def lines(self, width: int) -> list[Line]:
         return limits_page(self._snapshot, width)

@@ -15,6 +15,7 @@ from jobtop.sources.probes.counts.tasks import CgroupTasks, UserTasks
 from jobtop.sources.process.table import ProcessTable
 
 SCAN_SECONDS = 5
+SCANNED_A_SECOND = 100  # processes; a machine on which more run is scanned less often
 SMALL_TREE = 32  # processes that ran in a tick; an attached tree with more is scanned as a machine is
 WAIT_SECONDS = 0.05
 
@@ -40,7 +41,7 @@ class Counts:
             ran = None
             if scans:
                 ran = list(filter(None, map(table.processes.get, self._ran)))
-                self._due, self._ran = now + SCAN_SECONDS, set()
+                self._due, self._ran = now + max(SCAN_SECONDS, len(ran) / SCANNED_A_SECOND), set()
             self._reads.submit(None, functools.partial(self._count, now, list(table.processes.values()), ran))
             self._unanswered = True
         if self._unanswered and (answer := self._reads.results(wait or WAIT_SECONDS)):
