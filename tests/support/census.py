@@ -9,6 +9,7 @@ import time
 import msgspec
 
 from jobtop.actions.heap import watching
+from jobtop.actions.heap.describing import describe
 from jobtop.actions.heap.lines import Source
 from jobtop.actions.heap.readings import Count, Gap, Readings, Size, Step, Totals
 from jobtop.actions.heap.verdict import Verdict
@@ -49,7 +50,7 @@ def gaps(resident=(100,) * 4, in_use=None, free=None, reserved=None, peak=None, 
 
 def judge(counts, **process):
     source = Source(ProcessId(os.getpid(), time.time()), counts[-1].files)
-    return Verdict(Readings(counts, gaps(**process))).describe(1, source)
+    return describe(Verdict(Readings(counts, gaps(**process))), 1, source)
 
 
 def rising(rate):

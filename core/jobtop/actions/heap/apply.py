@@ -5,6 +5,7 @@ import threading
 from msgspec.structs import replace
 
 from jobtop.actions.heap import HeapOutcome, HeapPlan, ProcessMemory
+from jobtop.actions.heap.describing import describe
 from jobtop.actions.heap.lines import Source
 from jobtop.actions.heap.planning import with_room
 from jobtop.actions.heap.verdict import Verdict
@@ -76,7 +77,7 @@ def _census(route: Route, seconds: float, stop: threading.Event) -> ProcessMemor
     if len(watch.readings.counts) < MIN_COUNTS:
         found = ProcessMemory(process.pid, "unknown", f"its memory could not be counted: {trouble}")
     else:
-        found = Verdict(watch.readings).describe(
-            process.pid, Source(process, watch.readings.counts[-1].files)
+        found = describe(
+            Verdict(watch.readings), process.pid, Source(process, watch.readings.counts[-1].files)
         )
     return replace(found, name=route.name, start_time=process.start_time)

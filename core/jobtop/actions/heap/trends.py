@@ -9,6 +9,7 @@ from jobtop.actions.heap.readings import Gap, Readings
 from jobtop.units import KIB, MIB
 
 BLOCK = 64  # bytes in a usual small object
+CALL_GARBAGE = 6 * KIB  # what each call into the job leaves for its collector
 
 
 def rises(series: Sequence[float]) -> int:
@@ -56,12 +57,13 @@ class Process:
 
     def __init__(self, readings: Readings) -> None:
         gaps = readings.gaps
+        own = 256 * KIB + CALL_GARBAGE * sum(len(gap.totals) for gap in gaps)
         self.resident = trend(gaps, lambda gap: (size.resident for size in gap.sizes), MIB)
         self.reserved = trend(gaps, lambda gap: (size.reserved for size in gap.sizes), MIB)
         self.peak = trend(gaps, lambda gap: [gap.sizes[-1].peak], MIB)
-        self.in_use = trend(gaps, lambda gap: (t.malloc and t.malloc[0] for t in gap.totals), 256 * KIB)
+        self.in_use = trend(gaps, lambda gap: (t.malloc and t.malloc[0] for t in gap.totals), own)
         self.free = trend(gaps, lambda gap: (t.malloc and t.malloc[1] for t in gap.totals), MIB)
-        self.objects = trend(gaps, lambda gap: (BLOCK * t.blocks for t in gap.totals), 256 * KIB)
+        self.objects = trend(gaps, lambda gap: (BLOCK * t.blocks for t in gap.totals), own)
         self.gpu = trend(gaps, lambda gap: (t.gpu for t in gap.totals), MIB)
         self.exit_handlers = trend(gaps, lambda gap: (t.exit_handlers for t in gap.totals), 3)
         self.size = gaps[-1].sizes[-1].resident
@@ -70,7 +72,17 @@ class Process:
     @property
     def steady_rate(self) -> float:
         """Its growth in RAM, if that is steady. A leak that fills a heap's gaps shows only inside."""
-        return max(self.resident.steady_rate, self.in_use.steady_rate + self.objects.steady_rate)
+        inside = self.in_use.steady_rate + self.objects.steady_rate
+        # A healthy heap drifts a little, as malloc moves on to pages that it has not yet used.
+        drifts = self.taken < self.resident.change / 2 and self.resident.change < max(8 * MIB, self.size / 30)
+        return inside if drifts else max(self.resident.steady_rate, inside)
+
+    @property
+    def taken(self) -> float:
+        """The memory that it newly asked for, from malloc or from the kernel."""
+        if not self.reserved.lowest:
+            return self.resident.change
+        return max(self.in_use.change, self.reserved.change - self.free.change - self.in_use.change)
 
     def bears_out(self, rate: float, gpu_rate: float) -> bool:
         """Whether it grew enough for a part of it to have grown at these rates."""

@@ -15,7 +15,7 @@ from jobtop.units import KIB
 
 FOLDER = Path(__file__).parent / "in_job"
 MODULE = FOLDER / "__init__.py"
-PARTS = ("classes", "native", "frames", "buffers", "kinds", "tree", "walk", "garbage", "look")
+PARTS = ("classes", "native", "frames", "buffers", "kinds", "tree", "walk", "garbage", "count", "calls")
 
 SCHEDULE = (0.27, 0.48, 0.76, 1.0)  # as shares of the time left after the first count; no cycle keeps step
 FIRST_COUNT = 4.5  # seconds, after which the first count leaves out the remaining libraries

@@ -42,6 +42,7 @@ def test_tensors_on_a_gpu_are_counted_apart():
         pytest.param(counts((0, 0, 1, 2, 3)), {}, id="a temporary that was further on each time"),
         pytest.param(counts((10, 20, 30, 40, 50)), {}, id="objects that move between names"),
         pytest.param(counts(), {"free": (300,) * 4}, id="free memory that was given back"),
+        pytest.param(counts(), {"resident": rising(1), "in_use": (60,) * 4, "free": rising(1)}, id="drift"),
     ],
 )
 def test_a_healthy_job_is_not_accused(taken, process):

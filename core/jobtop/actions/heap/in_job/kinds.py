@@ -36,6 +36,7 @@ _FORMS = {
     ("builtins", "generator"): "gi_frame",
     ("builtins", "coroutine"): "cr_frame",
     ("builtins", "async_generator"): "ag_frame",
+    ("_contextvars", "ContextVar"): "context variable",
     ("_thread", "_local"): "thread-local",
     ("functools", "_lru_cache_wrapper"): "cache",
     ("asyncio", "AbstractEventLoop"): "loop",

@@ -210,6 +210,8 @@ class Walk:
                     for attributes in attempt(list, each.values()) or ():
                         if type(attributes) is dict:
                             self._named(attributes, node, weight)
+        elif kind.form == "context variable":
+            self._add(value.get(None), node, None, weight)
         elif kind.form == "cache":
             self._cache(value, kind, node, weight)
         elif kind.form.endswith("_frame") and is_own(getattr(value, kind.form[:3] + "code").co_filename):

@@ -1,19 +1,16 @@
-"""One count of the job's memory, in short steps. jobtop calls for each step, so it stops when jobtop does."""
+"""One count of the job's memory, variable by variable, in short steps."""
 
-import gc
 import sys
 import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any
 
     from jobtop.actions.heap.in_job.classes import attempt, class_name, file_of, is_own, module_of, namespace
     from jobtop.actions.heap.in_job.frames import locals_of, running_frames
     from jobtop.actions.heap.in_job.garbage import Newest, generations, tracked
     from jobtop.actions.heap.in_job.kinds import ATOMS
-    from jobtop.actions.heap.in_job.native import malloc_totals
     from jobtop.actions.heap.in_job.tree import Node
     from jobtop.actions.heap.in_job.walk import Walk
 
@@ -31,7 +28,7 @@ class _OutOfTimeError(Exception):
     pass
 
 
-class _Count:
+class Count:
     """What lasts from one step to the next: ids and names, and never an object of the job's."""
 
     def __init__(self) -> None:
@@ -44,8 +41,8 @@ class _Count:
         self.files: dict[str, None] = {}
         self.complete = True
         self.chosen: dict[str, list[str]] | None = None  # the libraries' variables to count, if not all
-        self.stages = [_Count._own_modules, _Count._own_frames, _Count._generators]
-        self.stages += [_Count._library_modules, _Count._library_frames, _Count._newest]
+        self.stages = [Count._own_modules, Count._own_frames, Count._generators]
+        self.stages += [Count._library_modules, Count._library_frames, Count._newest]
 
     def step(self) -> "dict[str, Any]":
         self._marker: list[None] = []  # the first object that this step makes
@@ -56,7 +53,7 @@ class _Count:
         self._worked = False
         try:
             while self.stages:
-                self._walk.in_libraries = self.stages[0] in (_Count._library_modules, _Count._library_frames)
+                self._walk.in_libraries = self.stages[0] in (Count._library_modules, Count._library_frames)
                 self.stages[0](self)
                 del self.stages[0]
         except _OutOfTimeError:
@@ -198,69 +195,3 @@ class _Count:
 
 def _is_generator_class(cls: type) -> bool:
     return class_name(cls) in _FRAME_OF and module_of(cls) == "builtins"
-
-
-_counts: "list[_Count]" = []
-
-
-def _quietly(work: "Callable[[], Any]") -> "Any":
-    """Run `work` out of reach of the collector and of PyTorch's modes, subclasses and compiler."""
-    torch = namespace("torch._C")
-    compile_with = namespace("torch._C._dynamo.eval_frame").get("set_eval_frame")
-    guard = torch["DisableTorchFunction"]() if "DisableTorchFunction" in torch else None
-    collecting = gc.isenabled()
-    compiler = compile_with(None) if compile_with else None
-    try:
-        gc.disable()
-        if guard is None:
-            return work()
-        with guard:
-            return work()
-    finally:
-        if collecting:
-            gc.enable()
-        if compile_with:
-            compile_with(compiler)
-
-
-def step(begin: bool, chosen: "dict[str, list[str]] | None") -> "dict[str, Any]":
-    """Take the next step of a count, or the first step of a new one. `chosen` may narrow as it goes."""
-
-    def work() -> "dict[str, Any]":
-        if begin:
-            _counts[:] = [_Count()]
-        _counts[0].chosen = chosen
-        answer = _counts[0].step()
-        if answer.get("finished"):
-            _counts.clear()
-        return answer
-
-    return dict(_quietly(work))
-
-
-def totals(with_malloc: bool) -> "dict[str, Any]":
-    """The figures of the whole process that only it can read."""
-    start = time.monotonic()
-    handlers = namespace("atexit").get("_ncallbacks")
-    return {
-        "malloc": malloc_totals() if with_malloc else None,
-        "blocks": sys.getallocatedblocks(),
-        "gpu": _cuda_allocated(),
-        "exit_handlers": handlers() if handlers else 0,
-        "collecting": gc.isenabled(),
-        "seconds": time.monotonic() - start,
-    }
-
-
-def _cuda_allocated() -> "int | None":
-    """The bytes in PyTorch's CUDA tensors. It starts CUDA in no process, and on no further device."""
-    torch, cuda = namespace("torch._C"), namespace("torch.cuda")
-    if (
-        cuda.get("_initialized") is not True
-        or "_cuda_memoryStats" not in torch
-        or torch["_cuda_isInBadFork"]()
-    ):
-        return None
-    devices = range(attempt(torch["_cuda_getDeviceCount"]) or 0)
-    found = [attempt(torch["_cuda_memoryStats"], device) for device in devices]
-    return sum(stats["allocated_bytes"]["all"]["current"] for stats in found if stats)
