@@ -17,7 +17,7 @@ from pathlib import Path
 from jobtop.units import GIB
 from tests.support.cgroups import Cgroup
 
-LOADS = ("pods 5", "slurm 5", "pods 2", "slurm 2")
+LOADS = ("pods 2", "pods 5", "slurm 5", "pods 10", "slurm 10")
 JOBTOP = Path(sys.executable).with_name("jobtop")
 
 
@@ -75,7 +75,7 @@ def main():
     )
     parser.add_argument("--jobs", type=int, default=200)
     parser.add_argument("--seconds", default="30")
-    parser.add_argument("--warm-up", default="8")
+    parser.add_argument("--warm-up", default="30")
     parser.add_argument("--runs", type=int, default=3, help="each figure is the median, with the range")
     parser.add_argument("--jobtop", default=JOBTOP, metavar="COMMAND")
     args = parser.parse_args()

@@ -1,4 +1,4 @@
-"""The work that is spared on a node with hundreds of limits changes no result."""
+"""The work that is spared among hundreds of limits changes no figure, and delays no urgent forecast."""
 
 import random
 
@@ -39,15 +39,17 @@ def spare_nothing(monkeypatch):
     return spare
 
 
-def test_a_leak_that_starts_after_a_rest_gets_the_same_forecasts(spare_nothing):
-    def figures(job, tick):
-        return (100 * MIB + max(0, tick - 50) * 5 * MIB * (job == 7),)
+@pytest.mark.parametrize(("rate", "delay"), [(20 * MIB, 1), (5 * MIB, 4), (MIB, resting.PATIENT_SECONDS)])
+def test_a_leak_that_starts_after_a_rest_is_forecast_the_sooner_the_faster_it_is(spare_nothing, rate, delay):
+    def forecasts():
+        ticks = history(lambda job, tick: (100 * MIB + max(0, tick - 25) * rate * (job == 7),), 25 + seconds)
+        return [limit.forecast.seconds for limits, _ in ticks for limit in limits if limit.forecast]
 
-    spared = list(history(figures, 90))
+    seconds = min(60, 600 * MIB // rate)
+    spared = forecasts()
     spare_nothing()
-    assert spared == list(history(figures, 90))
-    [forecast] = [limit.forecast for limit in spared[-1][0] if limit.forecast]
-    assert forecast.seconds == pytest.approx((1024 - 100 - 39 * 5) / 5, rel=0.1)
+    assert len(spared) >= len(forecasts()) - delay
+    assert spared[-1] == pytest.approx(924 * MIB / rate - seconds + 1, rel=0.1)
 
 
 def test_new_usage_limits_and_kills_show_at_once(spare_nothing):
@@ -55,6 +57,15 @@ def test_new_usage_limits_and_kills_show_at_once(spare_nothing):
         chance = random.Random(f"{job} {(tick + job) // 9}")
         return chance.randrange(99) * MIB, 2 * GIB if tick > 10 == job else GIB, int(tick > 20 == job)
 
-    spared = list(history(figures, 30))
+    def shown():
+        return [
+            (
+                [(it.name, it.used, it.limit, it.oom_kills, it.job) for it in limits],
+                [job.limit for job in jobs],
+            )
+            for limits, jobs in history(figures, 30)
+        ]
+
+    spared = shown()
     spare_nothing()
-    assert spared == list(history(figures, 30))
+    assert spared == shown()
