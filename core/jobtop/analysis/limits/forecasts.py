@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from jobtop.analysis.forecasting.forecaster import Forecaster
 from jobtop.analysis.gpus import GpuUse
 from jobtop.analysis.limits.discover import BareLimit
 from jobtop.analysis.limits.growth import Growth
 from jobtop.analysis.limits.loading import Loading
-from jobtop.analysis.limits.resting import RestingLimits
+from jobtop.analysis.limits.resting import LimitForecaster, RestingLimits
 from jobtop.analysis.limits.shm import fills_shm_first
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.cgroup_paths import is_within, lineage
@@ -44,8 +43,8 @@ class LimitForecasts:
         self._mapped: Growth[int] = Growth()  # shared memory
         self._on_gpus: Growth[tuple[str, int]] = Growth()
         self._shared: Growth[str] = Growth()
-        self._forecasters: dict[str, Forecaster] = {}
         self._causes: dict[str, _Cause] = {}  # of the limits that rise or have a forecast
+        self._forecasters: dict[str, LimitForecaster] = {}
         self._resting = RestingLimits()
         self._kills: dict[str, int | None] = {}
 
@@ -61,7 +60,7 @@ class LimitForecasts:
         for limit, _, _ in awake:
             if limit.kind == "cgroup" and kills.get(limit.name) != limit.oom_kills:
                 self._forecasters.pop(limit.name, None)
-        self._forecasters = {name: self._forecasters.get(name) or Forecaster() for name in names}
+        self._forecasters = {name: self._forecasters.get(name) or LimitForecaster() for name in names}
         self._shared.keep_only(names)
         self._causes = {name: cause for name, cause in self._causes.items() if name in names}
         for limit, _, _ in awake:

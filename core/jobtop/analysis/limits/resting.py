@@ -1,4 +1,4 @@
-"""Spares the forecasters of limits that stand still, on a node that has hundreds."""
+"""Spares the forecasters of limits that stand still or are far off, on a node that has hundreds."""
 
 from collections import deque
 from collections.abc import Iterable, Mapping
@@ -10,6 +10,25 @@ from jobtop.snapshot import Limit
 MANY = 32  # fewer limits cost too little to be worth it
 STILL_SECONDS = 30  # a trend can still be found for a while after the last rise
 CATCH_UP = 256  # of the readings that it missed, a forecaster is given the latest
+PATIENT_SECONDS, PATIENT_SHARE = 20, 0.004  # at that pace, a limit is over an hour away
+
+
+class LimitForecaster(Forecaster):
+    """In a crowd, it searches for a trend less often while it has no forecast and its limit is far off."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.in_crowd: Limit | None = None  # as it stands now
+        self._used_at_search = 0
+
+    def _selection_is_due(self) -> bool:
+        used = (self.in_crowd.used or 0) if self.in_crowd else 0
+        slack = PATIENT_SHARE * (self.in_crowd.limit - used) if self.in_crowd and not self._alarm else 0
+        if abs(used - self._used_at_search) < slack and self._now - self._selected_at < PATIENT_SECONDS:
+            return False
+        if is_due := super()._selection_is_due():
+            self._used_at_search = used
+        return is_due
 
 
 class RestingLimits:
@@ -19,7 +38,7 @@ class RestingLimits:
         self._clocks: deque[float] = deque(maxlen=CATCH_UP)
 
     def awake(
-        self, found: list[BareLimit], clock: float, forecasters: Mapping[str, Forecaster]
+        self, found: list[BareLimit], clock: float, forecasters: Mapping[str, LimitForecaster]
     ) -> list[BareLimit]:
         """The limits that need work at this tick. The forecaster of one that has rested catches up first."""
         awake, seen, is_crowded = [], self._seen, len(found) > MANY
@@ -35,6 +54,8 @@ class RestingLimits:
             if before and before.used is not None and fed < self._clocks[-1]:
                 for missed in (missed for missed in self._clocks if missed > fed):
                     forecasters[limit.name].add(missed, before.used)
+            if forecaster := forecasters.get(limit.name):
+                forecaster.in_crowd = limit if is_crowded and limit.kind == "cgroup" else None
             seen[limit.name] = limit, rests, clock
             awake.append(bare)
         if len(seen) > len(found):
