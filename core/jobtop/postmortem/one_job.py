@@ -10,7 +10,7 @@ from jobtop.analysis.jobs.programs import program_of
 from jobtop.cgroup_paths import lineage
 from jobtop.config import Config
 from jobtop.errors import BadInputError
-from jobtop.postmortem.load import EFFORT, stop_of
+from jobtop.postmortem.load import EFFORT, examine, stop_of
 from jobtop.postmortem.report import PostMortem
 from jobtop.postmortem.tracker import JobTracker
 from jobtop.recording.codec import Processes
@@ -44,6 +44,8 @@ def examine_job(
         run = _find(recording, parts, config, find, EFFORT)
     except BadInputError:  # thinned samples leave out small jobs that came and went
         run = _find(recording, parts, config, find, FULL_EFFORT)
+    if run.part.origin.attach:  # it is one job's already, and has its exit status
+        return examine(recording, run.part, config)
     # Samples are finer near the moment that is approached, and so each pass dates the end more closely.
     for _ in range(LEVELS):
         if run.gone is None or run.gone - run.last <= 2 * run.part.origin.interval:

@@ -37,7 +37,7 @@ def test_a_pod_that_fails_its_probe_is_told_of_the_sigterm():
     assert "received SIGTERM from outside the container" in end["message"]
     assert found["cause"] == "signalled"
     assert "s before the end, from outside the container" in found["verdict"][0]
-    assert "of the 200M limit of the container" in found["verdict"][0]
+    assert "%) of the 200M limit" in found["verdict"][0]
 
 
 def test_after_a_restart_the_report_opens_with_the_death():

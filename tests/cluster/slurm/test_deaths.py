@@ -72,8 +72,10 @@ def test_a_cancelled_job_is_told_so_though_jobtop_is_killed_with_it(start):
     until(lambda: has_run_for(HOME / f"{name}.jobtop", 1))
     sh(f"scancel {number}")
     until(lambda: "scancel, the time limit or preemption" in report(HOME / f"{name}.jobtop")["summary"], 20)
+    # In place of Slurm's own SIGKILL, since it starts no other job on the node in the 30 s until then.
+    sh(f"kill -9 $(scontrol listpids {number} | awk 'NR > 1 {{print $1}}' | sort -n)", "alice", check=False)
+    finished(number)
     if start == "exec":
-        finished(number)
         assert "jobtop: received SIGTERM from slurmstepd" in (HOME / f"{name}.out").read_text()
         assert report(HOME / f"{name}.jobtop")["cause"] == "signalled"
 

@@ -230,6 +230,13 @@ def test_a_neighbours_oom_kill_is_not_in_a_jobs_report(node_file):
     assert "OOM" not in text
 
 
+def test_a_jobs_own_recording_keeps_its_exit_status_when_the_job_is_named(tmp_path):
+    file, machine = tmp_path / "job.jobtop", recordings.Machine(2)
+    origin = Origin(attach=machine.root)
+    recordings.record(file, machine, 5, lambda tick: tick == 4 and machine.end(1000, 3 << 8), origin)
+    assert json.loads(run_jobtop("report", file, "--job", 1000, "--json").stdout)["exit_code"] == 3
+
+
 def test_an_unknown_job_gets_a_list_of_those_on_record(node_file):
     result = run_jobtop("report", node_file, "--job", 9)
     assert result.returncode == 2

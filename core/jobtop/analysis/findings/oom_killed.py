@@ -24,7 +24,7 @@ class OomKilled(Rule):
         alike: dict[tuple[str | None, str | None, str | None], list[Kill]] = {}
         for kill in context.oom_kills:
             job, user, _ = self._victims.by_kill[kill.number]
-            alike.setdefault((kill.cgroup, job and job.id, user), []).append(kill)
+            alike.setdefault((kill.cgroup, job.id if job else None, user), []).append(kill)
         for (cgroup, job_id, user), kills in alike.items():
             count, last = sum(kill.count for kill in kills), kills[-1]
             job = self._victims.by_kill[last.number].job
