@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from jobtop.snapshot import Job, Process, Snapshot
+from jobtop.snapshot import BATCH_KINDS, Job, Process, Snapshot
 from jobtop.text import command_line, counted, printable
 from jobtop.units import format_duration
 from jobtop_tui.drawing.columns import BLANK, BY_TITLE, COLUMNS, Column, Layout, age
@@ -151,11 +151,13 @@ def _folder_end(folder: str) -> str:
 
 
 def _job_note(job: Job, title_width: int, clock: float, with_age: bool, name_is_shared: bool) -> Line:
-    scheduled = job.kind in ("slurm", "pbs", "lsf", "pod", "container", "clearml")
+    scheduled = job.kind in ("pod", "container", "clearml")
+    is_batch = job.kind in BATCH_KINDS  # an array's tasks share a folder, which must not push the id out
     notes = [
+        printable(job.id) if is_batch else "",
         _folder_end(job.folder) if job.folder and name_is_shared else "",
         printable(job.namespace or ""),
-        printable(job.id) if scheduled or name_is_shared else "",
+        printable(job.id) if (scheduled or name_is_shared) and not is_batch else "",
         f"up {age(job.start_time, clock)}" if with_age else "",
         counted(len(job.pids), "process"),
         printable(job.user),
