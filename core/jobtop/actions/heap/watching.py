@@ -25,6 +25,7 @@ TOTALS_EVERY = 0.15
 MIN_COUNTS = 3
 REST = 0.015  # the job runs for at least this long between two steps
 SLOW_TOTALS = 0.03  # malloc goes through all of its free chunks, so where it is slow it is seldom asked
+CALL_SECONDS = 10.0  # for a job that has answered once, and is now in a long call
 MAX_COUNT_SECONDS = 30.0
 MAX_ROWS = 100_000
 
@@ -84,7 +85,7 @@ class Watch:
 
     def _count(self) -> Count:
         began, rows = time.monotonic(), 0
-        step = self._session.call("step", True, self._chosen, answer=Step)
+        step = self._session.call("step", True, self._chosen, answer=Step, timeout=CALL_SECONDS)
         count = Count(time.monotonic())
         while True:
             count.variables += step.variables
@@ -98,7 +99,7 @@ class Watch:
             self._wait(REST)
             if self._chosen is None and self.elapsed > max(FIRST_COUNT, self._seconds / 2):
                 self._chosen, count.complete = {}, False
-            step = self._session.call("step", False, self._chosen, answer=Step)
+            step = self._session.call("step", False, self._chosen, answer=Step, timeout=CALL_SECONDS)
 
     def _watch_until(self, end: float) -> None:
         gap = Gap(asked := time.monotonic())
@@ -106,7 +107,9 @@ class Watch:
         while True:
             if not gap.totals or time.monotonic() >= asked + TOTALS_EVERY * scale:
                 with_malloc = not (self._slow_malloc and gap.totals)
-                gap.totals.append(self._session.call("totals", with_malloc, answer=Totals))
+                gap.totals.append(
+                    self._session.call("totals", with_malloc, answer=Totals, timeout=CALL_SECONDS)
+                )
                 self._slow_malloc |= gap.totals[-1].seconds > SLOW_TOTALS
                 asked = time.monotonic()
             gap.sizes.append(size_of(self._procfs, self._process))

@@ -15,6 +15,7 @@ from jobtop.errors import BadInputError, RefusedError
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import MIB
 from tests.support.collecting import HOOKED, start
+from tests.support.hosts import FakeTransport
 from tests.support.processes import JOBTOP, run_jobtop, wait_until
 
 JOB = """\
@@ -91,3 +92,10 @@ def test_it_is_refused_in_read_only_mode_and_for_a_time_that_makes_no_sense(leak
         Gate(Config(read_only=True)).plan(request(job))
     with pytest.raises(BadInputError, match="watches for"):
         Gate(Config()).plan(request(job, seconds=float("nan")))
+
+
+@pytest.mark.component
+def test_it_works_on_another_host(leak, tmp_path):
+    options = FakeTransport(tmp_path).options("node")
+    result = run_jobtop(*options, "why", leak().pid, "--yes", "--json", "--seconds", "1.5")
+    assert json.loads(result.stdout)["memory"][0]["holders"][0]["name"] == "results"

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from jobtop.actions.heap.in_job.walk import Walk
 
 STEP = 0.04  # seconds after which a step takes no further variable
-LONGEST_STEP = 0.13  # seconds of CPU after which it leaves the variable that it is in
+LONGEST_STEP = 0.11  # seconds of CPU after which it leaves the variable that it is in
 SMALL_HEAP = 1_000_000  # objects. Listing more takes a step of its own
 SEARCHED = 150_000  # of the newest objects of each generation, for generators
 MAX_SEEN = 400_000  # bounds the memory that a count takes

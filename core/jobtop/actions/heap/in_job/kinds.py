@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from jobtop.actions.heap.in_job.buffers import BUFFERS, Buffer
     from jobtop.actions.heap.in_job.classes import attempt, bases_of, class_dict, class_name, module_of
 
-_MAX_SCAN = 100_000  # a dict, a set or a deque can be sampled only by going through it
+_MAX_SCAN = 50_000  # a dict, a set or a deque can be sampled only by going through it
 
 # The sizes of objects that refer to nothing, or only to what other walks reach, by the id of their class.
 ATOMS = {id(int): 32, id(float): 24, id(complex): 32}

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from jobtop.actions.heap.in_job.kinds import ATOMS, Kind, referents
     from jobtop.actions.heap.in_job.tree import ITEMS, Node
 
-MAX_OBJECTS = 12_000  # under one variable; the same number each time keeps two counts comparable
+MAX_OBJECTS = 10_000  # under one variable; the same number each time keeps two counts comparable
 SAMPLE = 256  # items of the first collection under a name; later ones get fewer, down to MIN_SAMPLE
 MIN_SAMPLE = 8
 RECORD = 32  # a collection this short is read whole, since its items are often unlike each other
@@ -53,7 +53,7 @@ class Walk:
         for value in values:
             self._add(value, root, None, weight)
         for index, (value, node, share) in enumerate(self._queue):  # which grows meanwhile
-            if index >= MAX_OBJECTS or (index % 32 == 31 and time.thread_time() > deadline):
+            if index >= MAX_OBJECTS or (index % 8 == 7 and time.thread_time() > deadline):
                 self.seen.difference_update(id(left[0]) for left in self._queue[index:])
                 root.cut = True
                 break
