@@ -49,10 +49,10 @@ def numpy():
     return np.sort(matrix @ matrix, axis=None).tobytes()
 
 
-def signals():
+def signals(seconds=0.0005):
     """Each signal must reach its handler once."""
     before = len(handled)
-    signal.setitimer(signal.ITIMER_REAL, 0.0005)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
     while len(handled) == before:
         sum(range(50))
     return len(handled) - before
@@ -60,11 +60,8 @@ def signals():
 
 def raising():
     """Each exception of a handler must reach the code that it interrupts."""
-    before = len(handled)
     try:
-        signal.setitimer(signal.ITIMER_REAL, 0.002)
-        while len(handled) == before:
-            sum(range(50))
+        signals(0.002)
     except (AlarmError, SystemError) as error:
         return type(error)
     return None

@@ -30,7 +30,7 @@ POLL_SECONDS = 0.002
 RETRY_SECONDS = 0.5  # for a text that has begun to show its pipe
 
 OBSTACLES = {
-    "": "has no descriptor to spare for a hook",
+    "": "has no descriptor to spare for a hook, or no /proc",
     "signal": "already uses SIGURG, which the hook needs",
     "wakeup": "takes every signal for its own through signal.set_wakeup_fd, so the hook cannot be woken",
     "thread": "runs Python on a thread that is not its first",
