@@ -10,23 +10,18 @@ from pathlib import Path
 import click
 from msgspec import Struct
 from msgspec import inspect as types
+from msgspec.structs import replace
 
 import jobtop
-from jobtop.actions.gc import GcOutcome, GcPlan, GcRequest
-from jobtop.actions.kill import KillOutcome, KillPlan, KillRequest
-from jobtop.actions.reset import ResetOutcome, ResetPlan, ResetRequest
+from jobtop.actions.table import ACTIONS
 from jobtop.config import SiteSettings
 from jobtop.metrics import Metrics
 from jobtop.postmortem.report import Report
+from jobtop.snapshot import Forecast, Limit
 from jobtop_tui import cli
 from tests.core.test_metrics import BUSY
 
 KEPT = Path(__file__).with_name("public_names.txt")
-AUDITED = {
-    "kill": (KillRequest, KillPlan, KillOutcome),
-    "gc": (GcRequest, GcPlan, GcOutcome),
-    "reset": (ResetRequest, ResetPlan, ResetOutcome),
-}
 
 
 def command_line():
@@ -59,8 +54,11 @@ def fields(path, kind):
 
 
 def metrics():
-    for family in Metrics(BUSY).collect():
-        yield f"metric {family.name}{{{','.join(family.samples[0].labels)}}}"
+    files = Limit("files", "files:31877", 900, 1024, Forecast(90, 60, None), job="slurm:7")
+    jobs = tuple(replace(job, end_time=BUSY.time + 600) for job in BUSY.jobs)
+    for family in Metrics(replace(BUSY, limits=(*BUSY.limits, files), jobs=jobs)).collect():
+        yield f"metric {family.name}"
+        yield from (f"metric {family.name}{{{label}}}" for label in family.samples[0].labels)
 
 
 def python():
@@ -87,7 +85,7 @@ def parameters(path, function):
 
 def public_names():
     structs = {"snapshot": jobtop.Snapshot, "report": Report, "config": SiteSettings}
-    for action, steps in AUDITED.items():
+    for action, steps in ACTIONS.items():
         structs |= zip(
             (f"audit {action} {step}" for step in ("request", "plan", "outcome")), steps, strict=True
         )

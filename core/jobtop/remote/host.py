@@ -187,7 +187,7 @@ class Host:
         match message:
             case protocol.Hello(number, version):
                 self.version, self.banner = version[:40], connection.banner
-                if number != protocol.PROTOCOL:
+                if number > protocol.PROTOCOL:
                     raise protocol.ProtocolError(
                         f"it speaks protocol {number}, and this one {protocol.PROTOCOL}"
                     )

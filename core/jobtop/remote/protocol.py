@@ -3,6 +3,7 @@
 The remote jobtop speaks first, so that nothing is typed at a password prompt. Other lines, such as a login
 banner, may come at any time. Unknown fields and kinds of message are ignored, so adding one needs no new
 PROTOCOL. Changing what one means does, and so does a new value of a Literal, such as a kind of finding.
+A client refuses a higher number than its own.
 """
 
 import functools
@@ -19,7 +20,7 @@ from jobtop.remote.summary import Summary
 from jobtop.sample import ProcessId
 from jobtop.units import MIB, format_size
 
-PROTOCOL = 1
+PROTOCOL = 2
 BEAT_SECONDS = 5  # each side speaks at least this often
 MAX_LINE = 32 * MIB  # a snapshot of 50,000 processes fits
 MAX_NUMBER = 1e30  # past any size or time, and short of what overflows in sums
