@@ -7,7 +7,7 @@ from jobtop.analysis.ending import ending
 from jobtop.analysis.findings import RULES
 from jobtop.analysis.findings.rule import RuleContext
 from jobtop.analysis.gpus import GpuUse
-from jobtop.analysis.jobs import Grouping
+from jobtop.analysis.jobs.grouping import Grouping
 from jobtop.analysis.jobs.ranks import Ranks, listed_ranks
 from jobtop.analysis.jobs.totals import JobCgroups, total
 from jobtop.analysis.limits.counts import CountLimits

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import ClassVar
 
-from jobtop.analysis.jobs import Grouping
+from jobtop.analysis.jobs.grouping import Grouping
 from jobtop.analysis.oom_kills import Kill
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.config.findings import FindingsConfig

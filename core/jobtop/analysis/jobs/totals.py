@@ -4,7 +4,8 @@ import functools
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
-from jobtop.analysis.jobs import Group, Grouping
+from jobtop.analysis.jobs.group import Group
+from jobtop.analysis.jobs.grouping import Grouping
 from jobtop.analysis.jobs.shown_ids import aliases_of
 from jobtop.analysis.tree import ProcessTree
 from jobtop.cgroup_paths import is_within, lineage

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from jobtop.analysis.forecasting.forecaster import Forecaster
-from jobtop.analysis.jobs import Grouping
+from jobtop.analysis.jobs.grouping import Grouping
 from jobtop.analysis.limits.discover import BareLimit
 from jobtop.analysis.limits.task_starts import TaskStarts
 from jobtop.analysis.tree import Change, ProcessTree

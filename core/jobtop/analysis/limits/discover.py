@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from jobtop.analysis.gpus import GpuUse
-from jobtop.analysis.jobs import Grouping
 from jobtop.analysis.jobs.cgroup_names import owner_of
+from jobtop.analysis.jobs.grouping import Grouping
 from jobtop.analysis.jobs.totals import JobCgroups
 from jobtop.analysis.limits.cgroup_changes import CgroupChanges
 from jobtop.analysis.limits.nested import without_repeats

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from jobtop.analysis.jobs import Grouping
+from jobtop.analysis.jobs.grouping import Grouping
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.sample import ProcessSample, Sample
 from jobtop.snapshot import Limit
