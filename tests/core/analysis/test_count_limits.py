@@ -50,6 +50,11 @@ def test_a_leak_of_sockets_is_forecast_and_is_no_oom():
     assert summarise(snapshot).oom is None
 
 
+def test_a_count_that_comes_to_rest_just_under_its_limit_is_healthy():
+    *_, snapshot = open_files([*range(100, 1010, 10), *[1000] * 30])
+    assert not snapshot.findings
+
+
 def test_counts_are_shown_as_counts():
     *_, snapshot = open_files(range(100, 700, 10))
     (row,) = (line for line in snapshot_lines(snapshot, ascii=False) if line.startswith("files"))

@@ -15,6 +15,7 @@ from jobtop.units import (
 from jobtop_tui.drawing.columns import urgency, used_of
 from jobtop_tui.drawing.styled_text import Line
 
+FULL_SHARE = 0.95  # a limit that rests this high has no rate to count down by
 MIN_STALLED_PERCENT = 5  # percent; less is the ordinary cost of reclaim
 MIN_IDLE_SECONDS = MINUTE  # shorter pauses are part of training
 
@@ -45,6 +46,8 @@ class Gauge(NamedTuple):
             return [[(text, "bad strong")] for text in ("at its limit", "full")]
         if self.limit and self.limit.forecast and (self.limit.used or 0) > self.limit.limit:
             return [[(text, "bad strong")] for text in ("past its limit", "past")]
+        if self.limit and self.limit.forecast and not self.limit.growth and _is_full(self.limit):
+            return [[(text, "bad strong")] for text in ("at its limit", "full")]
         if self.limit and (forecast := self.limit.forecast):
             end = end_of(self.limit)
             texts = f"{end} {format_forecast(forecast)}", f"{end} ~{format_duration(forecast.seconds)}"
@@ -89,6 +92,10 @@ def first_limit(job: Job, snapshot: Snapshot) -> str | None:
         return None
     what = {"files": "open files", "tasks": "processes and threads"}.get(limit.kind, "memory")
     return f"{what}, in ~{format_duration(limit.forecast.seconds)}, at {printable(limit.name)}"
+
+
+def _is_full(limit: Limit) -> bool:
+    return (limit.used or 0) >= FULL_SHARE * limit.limit
 
 
 def format_forecast(forecast: Forecast) -> str:

@@ -75,6 +75,8 @@ class CountLimits:
         growth = ((forecaster.growth() or 0) / SCALE or None) if forecaster else None
         if count.is_full or clock - series.refused_at < REFUSED_SECONDS:
             forecast = REACHED
+        elif not growth:  # unlike memory, a count that rests just under its limit is not being held there
+            forecast = None
         if not (growth or forecast) and (count.used <= series.flat[1] or clock - series.flat[0] > MINUTE):
             series.flat = clock, count.used
         limit = Limit("files", "", count.used, count.limit, forecast, growth, hard_limit=count.hard_limit)
