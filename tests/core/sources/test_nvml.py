@@ -1,4 +1,4 @@
-"""What a working driver reports: the real binding, on the stand-in library."""
+"""What a working driver reports: the real reader, on the stand-in library."""
 
 import os
 
@@ -23,6 +23,7 @@ def read(tmp_path, monkeypatch):
 
 def test_reports_each_figure_and_counts_the_reserve_as_used(read):
     line = "gpu 0 uuid=GPU-a minor=3 total=80G used=30G reserved=1G util=87 temp=61 power=412 name=H100 Ü"
+    line = line.replace("name=", "memutil=9 clock=705 throttle=0x48 corrected=3 uncorrected=1 name=")
     assert read(line, f"proc 0 pid={ME} bytes=29G util=80") == (
         GpuSample(
             index=0,
@@ -36,14 +37,25 @@ def test_reports_each_figure_and_counts_the_reserve_as_used(read):
             temperature=61,
             power=412,
             processes=(GpuProcess(ME, 29 * G, "compute", 80),),
+            power_limit=300,
+            memory_utilization=9,
+            sm_clock=705,
+            max_sm_clock=1410,
+            throttled=("hardware", "hardware-thermal"),
+            ecc_corrected=3,
+            ecc_uncorrected=1,
+            xids=(),
         ),
     )
 
 
 def test_a_value_that_is_not_available_is_unknown_and_no_fault(read):
-    line = "gpu 0 uuid=GPU-a total=na minor=na util=na temp=na power=na mig=na"
+    line = "gpu 0 uuid=GPU-a total=na minor=na util=na temp=na power=na mig=na limit=na"
+    line += " clock=na maxclock=na throttle=na corrected=na uncorrected=na events=na"
+    figures = "used utilization temperature power power_limit sm_clock max_sm_clock throttled xids"
+    unknown = dict.fromkeys([*figures.split(), "ecc_corrected", "ecc_uncorrected"], "not supported")
     assert read(line, f"proc 0 pid={ME} bytes=na") == (
-        GpuSample(0, "GPU-a", "Fake GPU", processes=(GpuProcess(ME, None),)),
+        GpuSample(0, "GPU-a", "Fake GPU", processes=(GpuProcess(ME, None),), unknown=unknown),
     )
 
 

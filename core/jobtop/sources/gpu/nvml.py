@@ -7,12 +7,12 @@ import subprocess
 import sys
 import threading
 import time
-from importlib.util import find_spec
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
-from jobtop.sample import GpuReading, GpuSample
+from jobtop.sample import GpuReading, GpuSample, Xid
 from jobtop.sources.gpu.pids import PidChecker
 
 LIBRARY = "libnvidia-ml.so.1"
@@ -25,6 +25,7 @@ FIRST_ANSWER_SECONDS = 3.5  # a driver without persistence mode first has to wak
 REPLACE_SECONDS = 60.0  # with no working GPU; only a new child loads a library that was upgraded
 ABSENT_SECONDS = 60.0  # between checks for a driver that is installed but not loaded
 RESTART_SECONDS = (2.0, 4.0, 8.0, 16.0)  # long enough for a tick to show the crash, then cheaper
+DETAILS_SECONDS = 5.0  # a screen that is closed or cut off stops asking, and need not say so
 REAP_SECONDS = 0.5  # a killed child that takes longer is stuck in the kernel
 
 _PROGRAM = Path(__file__).with_name("nvml_child")
@@ -44,6 +45,8 @@ class Nvml:
         self._period = min(interval, MAX_PERIOD)
         self._child: _Child | None = None
         self._pids = PidChecker()
+        self._detailed_until = 0.0
+        self._xids: dict[str, dict[int, Xid]] = {}  # by GPU, then code; they outlast a child
         self._answered = threading.Event()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._supervise, name="nvml", daemon=True)
@@ -66,6 +69,10 @@ class Nvml:
         if wait > 0:
             self._answered.wait(wait)
         return self._reading
+
+    def want_details(self) -> None:
+        """Read each GPU's details too, for the next few seconds."""
+        self._detailed_until = time.monotonic() + DETAILS_SECONDS
 
     def close(self) -> None:
         self._closed.set()
@@ -104,7 +111,7 @@ class Nvml:
         due = worked = time.monotonic()
         first = True
         while not self._closed.is_set():
-            child.ask()
+            child.ask(time.monotonic() < self._detailed_until)
             if (reading := child.answer(FIRST_ANSWER_SECONDS if first else ANSWER_SECONDS)) is None:
                 self._fail("it is not answering")
                 if child.answer(REPLACE_SECONDS) is None:
@@ -134,22 +141,26 @@ class Nvml:
         self._publish(GpuReading(tuple(known), fault))
 
     def _publish(self, reading: GpuReading) -> None:
+        if self._xids or any(gpu.xids for gpu in reading.gpus):
+            reading = replace(reading, gpus=tuple(map(self._with_earlier_xids, reading.gpus)))
         if reading != self._reading and not self._closed.is_set():
             self._reading = reading
         self._answered.set()
+
+    def _with_earlier_xids(self, gpu: GpuSample) -> GpuSample:
+        seen = self._xids.setdefault(gpu.uuid, {})
+        seen |= {xid.code: xid for xid in sorted(gpu.xids or (), key=lambda xid: xid.clock)}
+        return replace(gpu, xids=tuple(sorted(seen.values(), key=lambda xid: xid.clock))) if seen else gpu
 
 
 class _Child:
     """The child process. It answers each byte that it is sent with one line of JSON."""
 
     def __init__(self) -> None:
-        binding = find_spec("pynvml")
-        if not binding or not binding.origin:
-            raise FileNotFoundError("the nvidia-ml-py package is not installed")
         self._socket, theirs = socket.socketpair()
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-I", "-S", _PROGRAM, str(os.getpid()), Path(binding.origin).parent],
+                [sys.executable, "-I", "-S", _PROGRAM, str(os.getpid())],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -157,8 +168,8 @@ class _Child:
             )
         self._received = b""
 
-    def ask(self) -> None:
-        self._socket.send(b"?", socket.MSG_NOSIGNAL)
+    def ask(self, detailed: bool) -> None:
+        self._socket.send(b"!" if detailed else b"?", socket.MSG_NOSIGNAL)
 
     def answer(self, seconds: float) -> GpuReading | None:
         """The child's reading, or None if it is late. Raises ConnectionError if the child is dead."""

@@ -1,142 +1,166 @@
 """Reads one GPU into the fields of a GpuSample, or of one for each of its MIG instances."""
 
-from collections.abc import Callable
-from typing import Any
+import struct
 
-import pynvml
+from . import library as nvml
+from .details import Details
+from .library import Fields, Handle, NvmlError, if_available
+from .processes import ProcessLists
+from .sensors import FIXED, SENSORS, measure
+from .xids import Xids
 
-from .processes import UNAVAILABLE, Fields, ProcessLists
-
-SLOW_EVERY = 5  # readings; nothing is judged by the sensors, and MIG mode changes only on an empty GPU
+SLOW_EVERY = 5  # readings; only a sensor's lasting state is judged, and MIG mode changes on an empty GPU
 
 # Memory that is "not supported" proves nothing by itself, so these are known by name.
 _UNIFIED = "GB10", "Thor", "Orin"
-_OLDER_DRIVER = pynvml.NVML_ERROR_FUNCTION_NOT_FOUND, pynvml.NVML_ERROR_ARGUMENT_VERSION_MISMATCH
+_OLDER_DRIVER = nvml.FUNCTION_NOT_FOUND, nvml.ARGUMENT_VERSION_MISMATCH
+_MEMORY_V1 = struct.Struct("QQ8x")  # total, free
+_MEMORY_V2 = struct.Struct("8xQQQ8x")  # total, reserved, free
+_MEMORY_V2_START = struct.pack("I", _MEMORY_V2.size | 2 << 24)
+_IN_MIG_MODE = "not supported in MIG mode"
 
 
 class Device:
-    def __init__(self, index: int) -> None:
-        self._index = index
-        self._handle: object = None
+    def __init__(self, index: int, xids: Xids) -> None:
+        self._index, self._xids = index, xids
+        self._handle: Handle | None = None
+        self._address: int | None = None  # of the last handle, by which the driver names it in events
         self._identity: Fields = {"index": index, "uuid": f"unknown-{index}", "name": "NVIDIA GPU"}
         self._shown = [self._identity]
-        self._memory_version = pynvml.nvmlMemory_v2
+        self._has_memory_v2 = True
         self._readings = 0
         self._mig = False
+        self._fixed: tuple[Fields, dict[str, str]] = {}, {}
         self._sensors: Fields = {}
+        self._used: int | None = None
         self._lists = ProcessLists()
+        self._details = Details()
 
-    def read(self) -> list[Fields]:
+    def read(self, detailed: bool = False) -> list[Fields]:
         try:
-            if self._handle is None:
-                self._open()
-            if self._readings % SLOW_EVERY == 0:
-                self._read_slow()
+            device = self._handle or self._open()
+            thorough = detailed or self._readings % SLOW_EVERY == 0
+            if thorough:
+                self._read_slow(device)
             self._readings += 1
-            return self._read_instances() or [self._read_whole()]
-        except pynvml.NVMLError as error:
+            samples = self._read_instances(device) or [self._read_whole(device, thorough)]
+        except NvmlError as error:
             self._handle = None  # it may come back as another GPU
-            if error.value == pynvml.NVML_ERROR_NO_PERMISSION:  # the count includes other people's GPUs
-                return self._shown
-            return self.failed(str(error))
+            if error.status == nvml.NO_PERMISSION:  # the count includes other people's GPUs
+                return [identity | {"unknown": {"used": error.reason}} for identity in self._shown]
+            return self.failed(str(error), lost=error.status == nvml.GPU_IS_LOST)
+        for sample in samples:
+            sample["xids"] = self._xids.of(self._address, sample.get("instance"))
+            if detailed:
+                sample["details"] = self._details.latest()
+        return samples
 
-    def failed(self, fault: str) -> list[Fields]:
-        return [identity | {"fault": fault} for identity in self._shown]
+    def read_details(self) -> None:
+        if device := self._handle:
+            self._details.read(device)
 
-    def _open(self) -> None:
-        handle = pynvml.nvmlDeviceGetHandleByIndex(self._index)
+    def failed(self, fault: str, lost: bool = False) -> list[Fields]:
+        return [
+            shown
+            | {"fault": fault, "lost": lost, "xids": self._xids.of(self._address, shown.get("instance"))}
+            for shown in self._shown
+        ]
+
+    def _open(self) -> Handle:
+        device = nvml.handle("nvmlDeviceGetHandleByIndex_v2", self._index)
         self._identity = {
             "index": self._index,
-            "uuid": _if_available(pynvml.nvmlDeviceGetUUID, handle) or self._identity["uuid"],
-            "name": _if_available(pynvml.nvmlDeviceGetName, handle) or self._identity["name"],
-            "minor": _if_available(pynvml.nvmlDeviceGetMinorNumber, handle),
+            "uuid": if_available(nvml.text, "nvmlDeviceGetUUID", device) or self._identity["uuid"],
+            "name": if_available(nvml.text, "nvmlDeviceGetName", device) or self._identity["name"],
+            "minor": if_available(nvml.number, "nvmlDeviceGetMinorNumber", device),
         }
         if "instance" not in self._shown[0]:
             self._shown = [self._identity]
-        self._handle, self._readings = handle, 0
+        self._fixed = measure({**FIXED, "xids": self._xids.watch}, device)
+        self._handle, self._address, self._readings = device, device.value, 0
+        return device
 
-    def _read_slow(self) -> None:
-        mode = _if_available(pynvml.nvmlDeviceGetMigMode, self._handle)
-        self._mig = bool(mode) and mode[0] == pynvml.NVML_DEVICE_MIG_ENABLE
-        milliwatts = _gauge(pynvml.nvmlDeviceGetPowerUsage, self._handle)
-        limit = _gauge(pynvml.nvmlDeviceGetEnforcedPowerLimit, self._handle)
-        self._sensors = {
-            "temperature": _gauge(pynvml.nvmlDeviceGetTemperature, self._handle, pynvml.NVML_TEMPERATURE_GPU),
-            "power": None if milliwatts is None else round(milliwatts / 1000),
-            "power_limit": None if limit is None else round(limit / 1000),
-        }
+    def _read_slow(self, device: Handle) -> None:
+        self._mig = if_available(nvml.first_of_two, "nvmlDeviceGetMigMode", device) == 1
+        figures, unknown = measure(SENSORS, device)
+        self._sensors = self._fixed[0] | figures | {"unknown": self._fixed[1] | unknown}
 
-    def _read_whole(self) -> Fields:
+    def _read_whole(self, device: Handle, thorough: bool) -> Fields:
         self._shown = [self._identity]
-        sample = self._identity | self._memory(self._handle) | self._sensors
-        rates = _gauge(pynvml.nvmlDeviceGetUtilizationRates, self._handle)
-        sample["utilization"] = rates.gpu if rates else None
-        sample["processes"] = processes = self._lists.read([self._handle])
+        sample = self._identity | self._sensors
+        self._add_memory(sample, device)
+        try:
+            rates = nvml.read("nvmlDeviceGetUtilizationRates", nvml.TWO_UINTS, device)
+            sample["utilization"], sample["memory_utilization"] = rates
+        except NvmlError as error:
+            _explain(sample, "utilization", _IN_MIG_MODE if self._mig else error.reason)
+        # A process that comes or goes moves the memory in use.
+        thorough = thorough or self._used is None or sample.get("used") != self._used
+        self._used = sample.get("used")
+        sample["processes"] = processes = self._lists.read([device], thorough)
         if processes:
-            self._lists.add_utilization(self._handle, processes, idle=sample["utilization"] == 0)
+            self._lists.add_utilization(device, processes, idle=sample.get("utilization") == 0)
         return sample
 
-    def _read_instances(self) -> list[Fields]:
+    def _read_instances(self, device: Handle) -> list[Fields]:
         """The fields of each MIG instance, for which the driver reports no utilisation."""
-        if not self._mig or not (instances := self._instances()):
+        if not self._mig or not (instances := _instances(device)):
             return []
         self._shown = [
             self._identity
             | {
                 "instance": instance,
-                "uuid": _if_available(pynvml.nvmlDeviceGetUUID, handles[0])
+                "uuid": if_available(nvml.text, "nvmlDeviceGetUUID", handles[0])
                 or f"{self._identity['uuid']}/{instance}",
-                "name": _if_available(pynvml.nvmlDeviceGetName, handles[0]) or self._identity["name"],
+                "name": if_available(nvml.text, "nvmlDeviceGetName", handles[0]) or self._identity["name"],
             }
             for instance, handles in instances.items()
         ]
-        return [
-            identity | self._sensors | self._memory(handles[0]) | {"processes": self._lists.read(handles)}
-            for identity, handles in zip(self._shown, instances.values(), strict=True)
-        ]
+        samples = [identity | self._sensors for identity in self._shown]
+        for sample, handles in zip(samples, instances.values(), strict=True):
+            self._add_memory(sample, handles[0])
+            sample["processes"] = self._lists.read(handles, thorough=True)
+            _explain(sample, "utilization", _IN_MIG_MODE)
+        return samples
 
-    def _instances(self) -> dict[int, list[object]]:
-        """The compute instances of each GPU instance, which share its memory. Handles go stale."""
-        instances: dict[int, list[object]] = {}
-        for slot in range(_if_available(pynvml.nvmlDeviceGetMaxMigDeviceCount, self._handle) or 0):
-            handle = _if_available(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, self._handle, slot)
-            if handle and (instance := _if_available(pynvml.nvmlDeviceGetGpuInstanceId, handle)) is not None:
-                instances.setdefault(instance, []).append(handle)
-        return dict(sorted(instances.items()))
-
-    def _memory(self, handle: object) -> Fields:
+    def _add_memory(self, sample: Fields, device: Handle) -> None:
         try:
-            memory = pynvml.nvmlDeviceGetMemoryInfo(handle, self._memory_version)
-        except pynvml.NVMLError as error:
-            if self._memory_version and error.value in _OLDER_DRIVER:
-                self._memory_version = None
-                return self._memory(handle)
-            if error.value not in UNAVAILABLE:
+            total, reserved, free = self._memory(device)
+        except NvmlError as error:
+            if error.status not in nvml.UNAVAILABLE:
                 raise
             named = any(name in self._identity["name"].split() for name in _UNIFIED)
-            return {"unified": named and error.value == pynvml.NVML_ERROR_NOT_SUPPORTED}
-        if not (total := memory.total):
-            return {"unified": True}
-        reserved = memory.reserved if self._memory_version else None
-        return {"used": total - memory.free, "total": total, "reserved": reserved}
+            sample["unified"] = named and error.status == nvml.NOT_SUPPORTED
+            _explain(sample, "used", error.reason)
+            return
+        sample |= {"used": total - free, "total": total, "reserved": reserved} if total else {"unified": True}
+
+    def _memory(self, device: Handle) -> tuple[int, int | None, int]:
+        """The total, the driver's reserve, and what is free."""
+        if self._has_memory_v2:
+            try:
+                total, reserved, free = nvml.read(
+                    "nvmlDeviceGetMemoryInfo_v2", _MEMORY_V2, device, start=_MEMORY_V2_START
+                )
+            except NvmlError as error:
+                if error.status not in _OLDER_DRIVER:
+                    raise
+                self._has_memory_v2 = False
+            else:
+                return total, reserved, free
+        total, free = nvml.read("nvmlDeviceGetMemoryInfo", _MEMORY_V1, device)
+        return total, None, free
 
 
-def _if_available(call: Callable[..., Any], *arguments: object) -> Any:
-    """The call's result, or None where this driver, GPU or user has no such value.
-
-    Other errors are raised.
-    """
-    try:
-        return call(*arguments)
-    except pynvml.NVMLError as error:
-        if error.value in UNAVAILABLE:
-            return None
-        raise
+def _instances(device: Handle) -> dict[int, list[Handle]]:
+    """The compute instances of each GPU instance, which share its memory. Handles go stale."""
+    instances: dict[int, list[Handle]] = {}
+    for slot in range(if_available(nvml.number, "nvmlDeviceGetMaxMigDeviceCount", device) or 0):
+        part = if_available(nvml.handle, "nvmlDeviceGetMigDeviceHandleByIndex", device, slot)
+        if part and (instance := if_available(nvml.number, "nvmlDeviceGetGpuInstanceId", part)) is not None:
+            instances.setdefault(instance, []).append(part)
+    return dict(sorted(instances.items()))
 
 
-def _gauge(call: Callable[..., Any], *arguments: object) -> Any:
-    """The call's result, or None on any error: a broken sensor must not hide a GPU's memory."""
-    try:
-        return call(*arguments)
-    except pynvml.NVMLError:
-        return None
+def _explain(sample: Fields, figure: str, reason: str) -> None:
+    sample["unknown"] = sample["unknown"] | {figure: reason}

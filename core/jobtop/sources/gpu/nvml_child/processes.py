@@ -1,8 +1,4 @@
-"""The processes on a GPU, as the fields of GpuProcess.
-
-These calls go to the library that the binding loaded, because its own wrappers know only one layout
-of an entry, lack the oldest version, and ask the driver twice.
-"""
+"""The processes on a GPU, as the fields of GpuProcess."""
 
 import ctypes
 import functools
@@ -10,17 +6,8 @@ import struct
 import time
 from typing import Any
 
-import pynvml
-
-Fields = dict[str, Any]
-
-UNAVAILABLE = {
-    pynvml.NVML_ERROR_NOT_SUPPORTED,
-    pynvml.NVML_ERROR_NO_PERMISSION,
-    pynvml.NVML_ERROR_NOT_FOUND,
-    pynvml.NVML_ERROR_FUNCTION_NOT_FOUND,
-    pynvml.NVML_ERROR_INVALID_ARGUMENT,  # a MIG instance that was removed a moment ago
-}
+from . import library as nvml
+from .library import Fields, Handle, function
 
 _LISTS = {"graphics": "Graphics", "compute": "Compute", "mps": "MPSCompute"}  # a later role wins
 _ENTRY_V1, _ENTRY, _LONG_ENTRY = map(struct.Struct, ("IQ", "IQ8x", "IQ16x"))  # pid, bytes
@@ -34,12 +21,18 @@ _ATTEMPTS = 4  # a list can grow between learning its size and reading it
 class ProcessLists:
     def __init__(self) -> None:
         self._buffer = ctypes.create_string_buffer(128 * _WIDEST)
+        self._last: dict[str, list[tuple[int, ...]] | None] = {}
 
-    def read(self, handles: list[object]) -> list[Fields] | None:
-        """The processes on these devices, each listed once, or None if the driver does not say."""
+    def read(self, handles: list[Handle], thorough: bool) -> list[Fields] | None:
+        """The processes on these devices, each listed once, or None if the driver does not say.
+
+        Unless `thorough`, the lists that seldom matter are as they were last read.
+        """
         merged: dict[int, Fields] = {}
         for role, kind in _LISTS.items():
-            entries = self._entries(kind, handles)
+            if thorough or role == "compute" or (role == "mps" and self._last.get(role)):
+                self._last[role] = self._entries(kind, handles)
+            entries = self._last.get(role)
             if entries is None and role == "compute":
                 return None
             for position, (pid, size) in enumerate(entries or ()):
@@ -50,61 +43,57 @@ class ProcessLists:
                     process["memory"] = max(size, process["memory"] or 0)
         return [merged[key] for key in sorted(merged)]
 
-    def add_utilization(self, handle: object, processes: list[Fields], idle: bool) -> None:
+    def add_utilization(self, handle: Handle, processes: list[Fields], idle: bool) -> None:
         """Add each process's utilisation. It stays unknown if the driver names no process on a busy GPU."""
-        call = _function("nvmlDeviceGetProcessUtilization")
+        call = function("nvmlDeviceGetProcessUtilization")
         if not call:
             return
         since = ctypes.c_ulonglong(int((time.time() - _BUSY_SECONDS) * 1e6))
         status, entries = self._fetch(lambda count, out: call(handle, out, count, since), _BUSY_ENTRY)
         latest = {pid: percent for pid, _, percent in sorted(entries) if pid and percent <= 100}
-        if latest or (idle and status in (pynvml.NVML_SUCCESS, pynvml.NVML_ERROR_NOT_FOUND)):
+        if latest or (idle and status in (nvml.SUCCESS, nvml.NOT_FOUND)):
             for process in processes:
                 if process["pid"]:
                     process["utilization"] = latest.get(process["pid"], 0)
 
-    def _entries(self, kind: str, handles: list[object]) -> list[tuple[int, ...]] | None:
+    def _entries(self, kind: str, handles: list[Handle]) -> list[tuple[int, ...]] | None:
         call, layout = _list_call(kind)
         if not call:
             return None
         entries = []
         for handle in handles:
             status, found = self._fetch(functools.partial(call, handle), layout)
-            if status in UNAVAILABLE or status == pynvml.NVML_ERROR_INSUFFICIENT_SIZE:
+            if status in nvml.UNAVAILABLE or status == nvml.INSUFFICIENT_SIZE:
                 return None
-            if status != pynvml.NVML_SUCCESS:
-                raise pynvml.NVMLError(status)
+            if status != nvml.SUCCESS:
+                raise nvml.NvmlError(status)
             entries += found
         return entries
 
     def _fetch(self, call: Any, layout: struct.Struct) -> tuple[int, list[tuple[int, ...]]]:
         for _ in range(_ATTEMPTS):
             capacity = len(self._buffer) // _WIDEST
-            count = ctypes.c_uint(capacity)
-            status = call(ctypes.byref(count), self._buffer)
-            if status == pynvml.NVML_SUCCESS:
-                return status, list(layout.iter_unpack(memoryview(self._buffer)[: count.value * layout.size]))
-            if status != pynvml.NVML_ERROR_INSUFFICIENT_SIZE:
+            room = ctypes.create_string_buffer(nvml.UINT.pack(capacity), nvml.UINT.size)
+            status = call(room, self._buffer)
+            (count,) = nvml.UINT.unpack(room)
+            if status == nvml.SUCCESS:
+                return status, list(layout.iter_unpack(memoryview(self._buffer)[: count * layout.size]))
+            if status != nvml.INSUFFICIENT_SIZE:
                 break
-            self._buffer = ctypes.create_string_buffer(2 * max(capacity, count.value) * _WIDEST)
+            self._buffer = ctypes.create_string_buffer(2 * max(capacity, count) * _WIDEST)
         return status, []
-
-
-@functools.cache
-def _function(name: str) -> Any:
-    return getattr(pynvml.nvmlLib, name, None)
 
 
 @functools.cache
 def _list_call(kind: str) -> tuple[Any, struct.Struct]:
     """The newest version of a list that this driver has, and the layout of its entries."""
     name = f"nvmlDeviceGet{kind}RunningProcesses"
-    if call := _function(f"{name}_v3"):
+    if call := function(f"{name}_v3"):
         # Some drivers put confidential memory in each entry, before it got a call of its own.
-        longer = _function("nvmlDeviceGetConfComputeMemSizeInfo") and not _function(
+        longer = function("nvmlDeviceGetConfComputeMemSizeInfo") and not function(
             "nvmlDeviceGetRunningProcessDetailList"
         )
         return call, _LONG_ENTRY if longer else _ENTRY
-    if call := _function(f"{name}_v2"):
+    if call := function(f"{name}_v2"):
         return call, _ENTRY
-    return _function(name), _ENTRY_V1
+    return function(name), _ENTRY_V1
