@@ -13,6 +13,12 @@ ThreadWait = Literal[
     "input", "read", "write", "poll", "unknown",
 ]  # fmt: skip
 GpuRole = Literal["compute", "graphics", "mps"]
+Throttle = Literal[
+    "idle", "clock-setting", "power-cap", "sync-boost", "display", "board-limit", "reliability", "other",
+    "thermal",  # the driver lowers the clocks, to stay under the highest working temperature
+    "hardware",  # halved or worse: by heat, by the power brake, or for a moment as the clocks change
+    "hardware-thermal", "power-brake",
+]  # fmt: skip
 Verdict = Literal["stale", "blocked", "live", "unknown", "finished", "unreadable"]
 Awaited = Literal[
     "listener",  # a socket on which anyone may call
@@ -178,6 +184,34 @@ class GpuProcess(Struct, frozen=True, gc=False, omit_defaults=True):
     utilization: int | None = None
 
 
+class Xid(Struct, frozen=True, gc=False):
+    """The latest time that the driver reported one kind of error on a GPU."""
+
+    code: int  # 999 if the driver does not know it
+    clock: float
+
+
+class GpuDetails(Struct, frozen=True):
+    """The figures of a whole GPU that are read only while they are shown. Traffic is in bytes a second."""
+
+    driver: str | None = None
+    cuda: str | None = None  # the newest version that the driver supports
+    fan: int | None = None  # percent
+    memory_clock: int | None = None  # MHz
+    performance_state: int | None = None  # from 0, the fastest, to 15
+    compute_mode: str | None = None
+    persistent: bool | None = None
+    encoder: int | None = None  # percent
+    decoder: int | None = None
+    pcie_generation: int | None = None
+    pcie_width: int | None = None
+    pcie_sent: int | None = None
+    pcie_received: int | None = None
+    nvlink_sent: int | None = None
+    nvlink_received: int | None = None
+    unknown: dict[str, str] = {}  # why a field here has no value
+
+
 class GpuSample(Struct, frozen=True, omit_defaults=True):
     """One GPU, or one MIG instance of it."""
 
@@ -196,6 +230,16 @@ class GpuSample(Struct, frozen=True, omit_defaults=True):
     processes: tuple[GpuProcess, ...] | None = None
     fault: str | None = None
     power_limit: int | None = None  # watts
+    memory_utilization: int | None = None  # the share of time in which its memory was read or written
+    sm_clock: int | None = None  # MHz
+    max_sm_clock: int | None = None
+    throttled: tuple[Throttle, ...] | None = None  # why the clocks are held down
+    ecc_corrected: int | None = None  # errors since the driver was loaded
+    ecc_uncorrected: int | None = None
+    xids: tuple[Xid, ...] | None = None  # since jobtop started, the oldest first
+    lost: bool = False  # it has fallen off the bus, or cannot be reached for another reason
+    details: GpuDetails | None = None
+    unknown: dict[str, str] = {}  # why a field here has no value
 
 
 class GpuReading(Struct, frozen=True, omit_defaults=True):

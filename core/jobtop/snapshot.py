@@ -8,7 +8,7 @@ from typing import Literal, TypeVar
 
 from msgspec import Struct
 
-from jobtop.sample import GpuRole, MetadataFile, ProcessId, State
+from jobtop.sample import GpuDetails, GpuRole, MetadataFile, ProcessId, State, Throttle, Xid
 
 NumberT = TypeVar("NumberT", int, float)
 
@@ -77,6 +77,8 @@ class Process(Struct, frozen=True, gc=False):
     read_rate: int | None = None  # bytes a second, from files, pipes and sockets
     write_rate: int | None = None
     can_collect: bool = True  # false where `gc` is known not to work
+    gpus: tuple[int, ...] | None = None  # the indexes of those that it uses
+    gpu_percent: int | None = None  # the share of time in which its kernels ran, summed over those GPUs
 
     @property
     def id(self) -> ProcessId:
@@ -138,6 +140,15 @@ class Limit(Struct, frozen=True):
         return self.kind in {"files", "tasks"}
 
 
+class ProcessOnGpu(Struct, frozen=True, gc=False):
+    """One process's use of one GPU."""
+
+    pid: int | None  # None if it is not among the snapshot's processes
+    memory: int | None
+    percent: int | None  # of the GPU's time
+    role: GpuRole = "compute"
+
+
 class Gpu(Struct, frozen=True):
     """One GPU, or one MIG instance of it."""
 
@@ -155,6 +166,19 @@ class Gpu(Struct, frozen=True):
     unattributed: int = 0  # held by processes that jobtop cannot identify
     idle_seconds: float | None = None  # how long jobtop has seen it hold a job's memory unused
     fault: str | None = None
+    # These are as in GpuSample. Those of a MIG instance, but for its processes and Xids, are the whole GPU's.
+    processes: tuple[ProcessOnGpu, ...] | None = None
+    power_limit: int | None = None
+    memory_utilization: int | None = None
+    sm_clock: int | None = None
+    max_sm_clock: int | None = None
+    throttled: tuple[Throttle, ...] | None = None
+    ecc_corrected: int | None = None
+    ecc_uncorrected: int | None = None
+    xids: tuple[Xid, ...] | None = None
+    lost: bool = False
+    details: GpuDetails | None = None
+    unknown: dict[str, str] = {}
 
     @property
     def label(self) -> str:

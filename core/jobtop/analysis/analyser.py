@@ -162,6 +162,8 @@ class Analyser:
             rank=self._ranks.numbers.get(pid),
             read_rate=process.read_rate if self._last else None,
             write_rate=process.write_rate if self._last else None,
+            gpus=gpus.indexes.get(pid, None if gpus.unlisted is None else ()),
+            gpu_percent=gpus.percent.get(pid, gpus.unlisted),
             can_collect=self._collectable.includes(process, self._grouping.programs[pid]),
         )
 

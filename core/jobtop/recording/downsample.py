@@ -102,14 +102,21 @@ class _Window:
             changed=tuple(members.values()),
             ended=(),
             cgroups=tuple(self._cgroups.values()),
-            gpus=replace(last.gpus, gpus=tuple(self._gpu(gpu.uuid) for gpu in last.gpus.gpus)),
+            gpus=replace(last.gpus, gpus=tuple(self._gpu(gpu) for gpu in last.gpus.gpus)),
             oom_kills=tuple(self._kills),
         )
 
-    def _gpu(self, uuid: str) -> GpuSample:
-        """A GPU at its peak memory. Its utilisation is the mean, rounded up so that any work shows."""
-        seen = self._utilization.get(uuid)
-        return replace(self._gpus[uuid], utilization=math.ceil(sum(seen) / len(seen)) if seen else None)
+    def _gpu(self, last: GpuSample) -> GpuSample:
+        """A GPU at its peak memory, with its latest errors and its mean utilisation, rounded up."""
+        seen, peak = self._utilization.get(last.uuid), self._gpus[last.uuid]
+        return replace(
+            peak,
+            utilization=math.ceil(sum(seen) / len(seen)) if seen else None,
+            ecc_corrected=last.ecc_corrected,
+            ecc_uncorrected=last.ecc_uncorrected,
+            xids=last.xids,
+            lost=last.lost,
+        )
 
 
 class Downsampler:
