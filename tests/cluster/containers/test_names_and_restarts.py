@@ -85,8 +85,7 @@ def test_containerd_s_own_containers_are_named():
     assert await_job("plain")["id"] == "containerd:lab/plain"
     assert stop_command(plan("--job plain")) == "nerdctl --namespace lab stop plain"
     sh("ctr -n lab containers label plain containerd.io/restart.status=stopped")
-    assert "again" not in plan("--job plain")
-    sh("jobtop kill --job plain --yes --grace 0")
+    until(lambda: not job_named("plain"))
 
 
 def test_a_container_in_a_unit_is_stopped_through_the_unit():
