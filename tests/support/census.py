@@ -34,7 +34,17 @@ def take_counts(tmp_path, script, python=sys.executable):
     return counts
 
 
-def gaps(resident=(100,) * 4, in_use=None, free=None, reserved=None, peak=None, objects=None, gpu=None):
+def gaps(
+    resident=(100,) * 4,
+    *,
+    in_use=None,
+    free=None,
+    reserved=None,
+    peak=None,
+    objects=None,
+    gpu=None,
+    imports=0,
+):
     """Readings between counts, from sizes in MiB. By default, all of the process is in use by malloc."""
     made = []
     for at, size in enumerate(resident):
@@ -43,7 +53,7 @@ def gaps(resident=(100,) * 4, in_use=None, free=None, reserved=None, peak=None, 
             return (series[at] if series else default) * MIB
 
         malloc = figure(in_use, size - 10), figure(free, 1)
-        totals = Totals(malloc, figure(objects, 1) / 64, gpu and gpu[at] * MIB, 0, True, 0)
+        totals = Totals(malloc, figure(objects, 1) / 64, gpu and gpu[at] * MIB, 0, True, 0, at * imports)
         made.append(Gap(at + 0.5, [Size(size * MIB, figure(reserved, size), figure(peak, size))], [totals]))
     return made
 

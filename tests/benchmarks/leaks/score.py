@@ -25,13 +25,13 @@ MEMORY = 2 << 30
 WARM_SECONDS = 3
 
 
-def wait_for_loop(pid):
-    """Imports take long on a busy machine. They are over when no more libraries are mapped."""
-    libraries, since = 0, time.monotonic()
+def wait_for_loop(pid, log):
+    """Imports take long on a busy machine. They are over when no more modules or libraries are loaded."""
+    loaded, since = None, time.monotonic()
     while time.monotonic() - since < WARM_SECONDS:
         time.sleep(0.1)
-        if (now := Path(f"/proc/{pid}/maps").read_text().count(".so")) != libraries:
-            libraries, since = now, time.monotonic()
+        if (now := (Path(f"/proc/{pid}/maps").read_text().count(".so"), log.stat().st_mtime)) != loaded:
+            loaded, since = now, time.monotonic()
 
 
 def examine(python, program, hooked, state):
@@ -42,7 +42,7 @@ def examine(python, program, hooked, state):
     cgroup = Cgroup(MEMORY)
     with subprocess.Popen([python, HERE / "programs" / program], env=env, preexec_fn=cgroup.enter) as job:  # noqa: PLW1509
         try:
-            wait_for_loop(job.pid)
+            wait_for_loop(job.pid, log)
             started = time.monotonic()
             command = [JOBTOP, "why", str(job.pid), "--yes", "--json"]
             answer = json.loads(subprocess.check_output(command, env=os.environ | {"XDG_STATE_HOME": state}))

@@ -90,6 +90,8 @@ def _garbage(verdict: Verdict, source: Source) -> tuple[str, list[Holder]]:
 
 def _unknown(verdict: Verdict, holders: list[Holder]) -> str:
     process = verdict.process
+    if process.importing:
+        return "it is still importing modules, so its memory has not settled"
     if _shown(verdict) and _shown(verdict)[0].rises > 1:
         doubt = "but the process has been larger before, so it may be emptied again"
         return f"{wording.sentence(holders[0])}; {doubt}"

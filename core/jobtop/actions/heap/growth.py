@@ -138,6 +138,8 @@ def _is_credible(each: Growing, process: Process) -> bool:
     exact = all(row.count and (row.counted if each.by_count else row.measured) for row in each.rows)
     if exact and not each.name.library and each.both * each.seconds < LARGE:
         return True
+    if each.rises > 1 and not all(row.count for row in each.rows):  # it comes and goes, like a temporary
+        return process.steady_rate + process.gpu.steady_rate >= each.both / 4
     return process.bears_out(each.rate, each.gpu_rate) and (exact or each.rises < 2 or _grows(process))
 
 

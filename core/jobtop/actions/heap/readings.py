@@ -66,6 +66,7 @@ class Totals(Struct, frozen=True):
     exit_handlers: Amount
     collecting: bool
     seconds: Amount
+    modules: Amount = 0
 
 
 class Count(Struct):

@@ -9,6 +9,7 @@ from jobtop.actions.heap.readings import Gap, Readings
 from jobtop.units import KIB, MIB
 
 BLOCK = 64  # bytes in a usual small object
+MANY_MODULES = 20
 CALL_GARBAGE = 6 * KIB  # what each call into the job leaves for its collector
 
 
@@ -67,6 +68,7 @@ class Process:
         self.gpu = trend(gaps, lambda gap: (t.gpu for t in gap.totals), MIB)
         self.exit_handlers = trend(gaps, lambda gap: (t.exit_handlers for t in gap.totals), 3)
         self.size = gaps[-1].sizes[-1].resident
+        self.importing = gaps[-1].totals[-1].modules - gaps[0].totals[0].modules >= MANY_MODULES
         self.collecting = gaps[-1].totals[-1].collecting
 
     @property

@@ -93,6 +93,8 @@ class Verdict:
 
     def _cause(self) -> Cause:
         held = sum(each.both for each in self.holders)
+        if self.process.importing and (not self.holders or self.holders[0].name.library):
+            return "unknown"
         outweighs = not self.explains(held) if self.saturated else self.garbage_rate > held
         if self.explains(self.garbage_rate) and outweighs:
             return "garbage"

@@ -15,7 +15,11 @@ def in_jobtop(main):
 
 def watch(main, log):
     clock = time.pthread_getcpuclockid(main)
+    modules = 0
     while True:
+        if modules != len(sys.modules):  # the benchmark waits for the imports to end
+            modules = len(sys.modules)
+            os.utime(log)
         wall, cpu, paused = time.monotonic(), time.clock_gettime(clock), False
         time.sleep(0.004)
         while in_jobtop(main):

@@ -40,6 +40,9 @@ def test_tensors_on_a_gpu_are_counted_apart():
         pytest.param(counts((9, 18, 27, 2, 11)), {"resident": (109, 118, 100, 102)}, id="a sawtooth"),
         pytest.param(counts((10, 20, 30, 40, 50), each=32), {}, id="a list of losses"),
         pytest.param(counts((0, 0, 1, 2, 3)), {}, id="a temporary that was further on each time"),
+        pytest.param(
+            counts((0, 0, 1, 2, 3)), {"resident": (100, 100, 100, 109)}, id="and one that is noticed"
+        ),
         pytest.param(counts((10, 20, 30, 40, 50)), {}, id="objects that move between names"),
         pytest.param(counts(), {"free": (300,) * 4}, id="free memory that was given back"),
         pytest.param(counts(), {"resident": rising(1), "in_use": (60,) * 4, "free": rising(1)}, id="drift"),
@@ -69,6 +72,7 @@ def test_a_heap_that_is_mostly_free_is_fragmented():
         (counts(garbage=None), {"resident": rising(5)}, "too large to search"),
         (counts(), {"resident": rising(5), "in_use": (500,) * 4, "reserved": (600,) * 4}, "set aside"),
         (counts(), {"resident": rising(5), "objects": (1, 5, 9, 13)}, "Python's objects"),
+        (counts(), {"resident": rising(5), "imports": 90}, "still importing"),
         (counts(), {"gpu": rising(5)}, "5M/s on the GPU"),
     ],
 )

@@ -60,6 +60,7 @@ def totals(with_malloc: bool) -> "dict[str, Any]":
         "blocks": sys.getallocatedblocks(),
         "gpu": _cuda_allocated(),
         "exit_handlers": handlers() if handlers else 0,
+        "modules": len(sys.modules),
         "collecting": gc.isenabled(),
         "seconds": time.monotonic() - start,
     }
