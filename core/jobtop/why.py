@@ -194,7 +194,12 @@ def _look(parts: Sequence[Part], seconds: float) -> Answer:
         return members_of(part.processes, part.feed.stacks(ids, seconds), part.host)
 
     found, failures = sort_out(on_each(parts, read))
-    return Answer(parts, [member for members in found for member in members], failures)
+    # Several of Slurm's nodes can be one machine, and then each shows the same ranks.
+    machines: dict[object, list[Member]] = {}
+    for number, members in enumerate(found):
+        ranks = frozenset((m.process.id, m.process.rank) for m in members if m.is_peer and m.process.rank)
+        machines.setdefault(ranks or number, members)
+    return Answer(parts, [member for members in machines.values() for member in members], failures)
 
 
 def _is_jobtop(process: Process) -> bool:

@@ -50,6 +50,7 @@ def test_locals_single_out_a_rank_and_no_secret_is_shown_or_logged(spawn, tmp_pa
     assert not any(secret in json.dumps(answer) for secret in ("hunter", "s3cret"))
 
 
+@pytest.mark.component
 def test_locals_need_consent_and_are_refused_in_read_only_mode(spawn, tmp_path):
     launcher, _ = waiting_ranks(spawn, tmp_path, "ahead")
     answer = why(launcher.pid, "--locals")
@@ -59,6 +60,7 @@ def test_locals_need_consent_and_are_refused_in_read_only_mode(spawn, tmp_path):
     assert run_jobtop("why", launcher.pid, "--locals", "--yes", "--read-only").returncode == 3
 
 
+@pytest.mark.component
 def test_a_rank_that_writes_while_the_others_wait_is_said_to_work(spawn, tmp_path):
     launcher, _ = waiting_ranks(spawn, tmp_path, "works")
     done = run_jobtop("why", launcher.pid)
@@ -71,6 +73,7 @@ def test_a_program_that_is_not_python_gets_the_reason(spawn):
     assert "is not Python" in done.stdout
 
 
+@pytest.mark.component
 @pytest.mark.parametrize("arguments", [(), ("1", "--job", "x"), ("1", "--seconds", "1e9")])
 def test_bad_usage_is_one_line(arguments):
     done = run_jobtop("why", *arguments)
@@ -101,13 +104,13 @@ def test_where_py_spy_is_denied_only_a_hook_that_is_there_answers(spawn, tmp_pat
 
 
 @pytest.mark.component
-def test_a_job_is_merged_over_hosts_and_one_that_is_down_is_named(spawn, tmp_path):
+def test_two_names_of_one_machine_count_once_and_a_host_that_is_down_is_named(spawn, tmp_path):
     launcher, pids = waiting_ranks(spawn, tmp_path)
     snapshot = json.loads(run_jobtop("snapshot", "--json", "--attach", launcher.pid).stdout)
     job = next(process["job"] for process in snapshot["processes"] if process["pid"] == pids[1])
     done = run_jobtop(*FakeTransport(tmp_path).options("a,b,down"), "why", "--job", job, "--json")
     answer = json.loads(done.stdout)
-    assert (answer["stacks"][0]["pids"], answer["stacks"][0]["hosts"]) == ([pids[1]] * 2, ["a", "b"])
+    assert (answer["stacks"][0]["pids"], answer["stacks"][0]["hosts"]) == ([pids[1]], ["a"])
     assert (done.returncode, answer["notes"][0].partition(":")[0]) == (1, "down")
 
 

@@ -15,7 +15,7 @@ from jobtop.sources.linux.credentials import read_credentials
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process.cpython_layouts import LAYOUTS, MAIN_CAPACITY
 from jobtop.sources.process.elf import X86_64, Image, Memory
-from jobtop.sources.process.stacks import why_denied
+from jobtop.sources.process.py_spy import why_denied
 
 SCRATCH_SIZE = 1024  # a header, and the text of one call
 HEADER = struct.Struct("<8sI4x")  # MAGIC, and the queue's `last` after jobtop's latest call
