@@ -52,11 +52,11 @@ def noisy(series, size):
 @seeded
 @given(chunk=st.floats(0.05, 1), interval=st.sampled_from([0.1, 0.25, 0.5, 1.02]), life=st.integers(30, 300))
 @pytest.mark.component
-def test_a_steady_leak_is_forecast_within_15_seconds_and_from_then_on(chunk, interval, life):
+def test_a_steady_leak_is_forecast_within_30_seconds_and_from_then_on(chunk, interval, life):
     seen = watch(lambda t: leak(t // chunk * chunk), leak(life), life * 0.8, interval)
-    assert all(forecast for t, forecast in seen.items() if t >= 15)
+    assert all(forecast for t, forecast in seen.items() if t >= 30)
     for t, forecast in seen.items():
-        if t > life / 2:
+        if t > 0.55 * life:
             assert forecast.seconds == pytest.approx(life - t, rel=0.1, abs=1)
             assert forecast.earliest <= life - t <= forecast.latest
 

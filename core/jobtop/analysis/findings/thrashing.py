@@ -15,10 +15,12 @@ from jobtop.snapshot import Finding, Limit
 from jobtop.units import KIB, format_size
 
 # Streaming a large data set refaults it in every epoch too, but leaves most of the limit to the cache.
-SQUEEZED, FULL = 0.8, 0.95  # shares of the limit that cannot be reclaimed
+SQUEEZED, TIGHT, FULL = 0.8, 0.9, 0.95  # shares of the limit that cannot be reclaimed
 RELIEVED = 0.6  # under this share a finding goes at once
 MIN_FAULTS = 10  # major faults a second; reading ahead of a stream causes next to none
-SLOW_TURNOVER, FAST_TURNOVER = 10, 1  # seconds in which it reads back as much as it has room to cache
+MANY_FAULTS = 100  # swap and random reads come a page at a time, so they stall a job at few bytes a second
+# Seconds in which it reads back as much as it has room to cache.
+SLOW_TURNOVER, TURNOVER, FAST_TURNOVER = 30, 10, 1
 MIN_REFAULTS = 256 * KIB  # a second; any disk gives less than this without delay
 MIN_STALLED_PERCENT = 10
 FAULT_SIZE = 16 * KIB  # what a major fault is taken to read where the kernel counts no refaults
@@ -47,10 +49,11 @@ class _Paging(NamedTuple):
     def is_thrashing(self) -> bool:
         if self.refaults < MIN_REFAULTS:
             return False
-        turnover = (self.ceiling - self.held) / self.refaults
-        if self.faults >= MIN_FAULTS:
-            return turnover <= SLOW_TURNOVER or self.stalled_percent >= MIN_STALLED_PERCENT
-        return self.held >= FULL * self.ceiling and turnover <= FAST_TURNOVER
+        share, turnover = self.held / self.ceiling, (self.ceiling - self.held) / self.refaults
+        if share >= FULL and (turnover <= FAST_TURNOVER or self.faults >= MANY_FAULTS):
+            return True
+        is_fast = turnover <= (SLOW_TURNOVER if share >= TIGHT else TURNOVER)
+        return self.faults >= MIN_FAULTS and (is_fast or self.stalled_percent >= MIN_STALLED_PERCENT)
 
 
 class _Watch:

@@ -39,6 +39,8 @@ def watch(share, refaults, faults, stalled=None, limit=GIB, seconds=40, active=l
         pytest.param(0.85, 50 * MIB, 400, None, GIB, True, id="large libraries"),
         pytest.param(0.99, None, 500, None, GIB, True, id="a kernel that counts no refaults"),
         pytest.param(0.99, 80 * MIB, 0, None, GIB, True, id="a database with no cache left"),
+        pytest.param(0.98, 8 * MIB, 2000, None, 16 * GIB, True, id="a page at a time"),
+        pytest.param(0.93, 4 * MIB, 900, None, GIB, True, id="slowly, in little room"),
         pytest.param(0.9, 20 * MIB, 80, 60.0, 64 * GIB, True, id="a slow disk"),
         pytest.param(0.3, 900 * MIB, 0, 30.0, GIB, False, id="epochs over a large file"),
         pytest.param(0.3, 900 * MIB, 5000, 30.0, GIB, False, id="epochs over a large mapping"),
