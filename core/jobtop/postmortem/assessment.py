@@ -56,12 +56,6 @@ class Assessment:
         return bool(self.told_to_stop) and self.stop == "cut" and not (self.ending or self.near)
 
     @property
-    def signal(self) -> int | None:
-        if self.was_stopped and self.told_to_stop and self.told_to_stop.signal:
-            return self.told_to_stop.signal.number
-        return self.ending.signal if self.ending else None
-
-    @property
     def peak(self) -> int | None:
         if self.is_blind:
             return None
@@ -116,8 +110,6 @@ class Assessment:
             )
         if self.ending:
             return self.ending.cause
-        if self.was_stopped:
-            return "signalled"
         return "oom-killed" if self.kill and not self.attached else "unknown"
 
     def _is_warning(self, note: Note) -> bool:

@@ -29,6 +29,7 @@ class Report(Struct, frozen=True, kw_only=True):
     suggested_memory: int | None
     evidence: dict[str, tuple[str, ...]]  # by heading
     job: str | None = None  # the id of one that was taken out of a node's recording
+    stop_signal: int | None = None  # the signal that asked the job to stop, whatever then ended it
 
 
 class PostMortem(Assessment):
@@ -37,6 +38,7 @@ class PostMortem(Assessment):
     def report(self) -> Report:
         tracker, ending = self.tracker, self.ending
         verdict = tuple(verdict_lines(self))
+        asked = self.told_to_stop.signal if self.told_to_stop else None
         sections = {
             "Job": evidence.job(self),
             "Memory": evidence.memory(self),
@@ -54,7 +56,8 @@ class PostMortem(Assessment):
         return Report(
             cause=self.cause(),
             exit_code=ending.exit_code if ending else None,
-            signal=None if self.job else self.signal,
+            signal=ending.signal if ending and not self.job else None,
+            stop_signal=asked.number if asked else None,
             peak_memory=self.peak,
             limit=self.limit.limit.limit if self.limit else None,
             summary=" ".join(verdict),

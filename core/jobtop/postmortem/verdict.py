@@ -39,8 +39,8 @@ def verdict_lines(facts: Assessment) -> Iterator[str]:
             who = named(tracker.root) if tracker.root else "the job"
             yield f"{after} {who} was told to stop: jobtop {received}."
             yield (
-                f"The recording stops abruptly at {facts.timestamp(tracker.end)}, which fits a SIGKILL to"
-                " both for not stopping in time."
+                f"The recording stops abruptly at {facts.timestamp(tracker.end)}, so how it ended is unknown."
+                " That fits a SIGKILL to both for not stopping in time."
             )
         else:
             yield from (first, f"jobtop {received}.")

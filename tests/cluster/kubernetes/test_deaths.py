@@ -35,7 +35,7 @@ def test_a_pod_that_fails_its_probe_is_told_of_the_sigterm():
     end, found = failed("probed"), report("probed")
     assert end["exitCode"] == 137
     assert "received SIGTERM from outside the container" in end["message"]
-    assert found["cause"] == "signalled"
+    assert (found["cause"], found["signal"], found["stop_signal"]) == ("unknown", None, 15)
     assert "s before the end, from outside the container" in found["verdict"][0]
     assert "%) of the 200M limit" in found["verdict"][0]
 

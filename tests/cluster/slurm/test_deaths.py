@@ -77,7 +77,7 @@ def test_a_cancelled_job_is_told_so_though_jobtop_is_killed_with_it(start):
     finished(number)
     if start == "exec":
         assert "jobtop: received SIGTERM from slurmstepd" in (HOME / f"{name}.out").read_text()
-        assert report(HOME / f"{name}.jobtop")["cause"] == "signalled"
+        assert report(HOME / f"{name}.jobtop")["stop_signal"] == 15
 
 
 def test_a_unit_that_does_not_stop_in_time_is_told_so():
@@ -86,7 +86,7 @@ def test_a_unit_that_does_not_stop_in_time_is_told_so():
     until(lambda: has_run_for("/root/unit.jobtop", 1))
     sh("systemctl stop slow-to-stop")
     found = report("/root/unit.jobtop")
-    assert found["cause"] == "signalled"
+    assert (found["cause"], found["signal"], found["stop_signal"]) == ("unknown", None, 15)
     assert "before the end, from systemd 1, with " in found["verdict"][0]
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 
-from tests.cluster.guest import sbatch, sh, snapshot, until
+from tests.cluster.guest import APP, sbatch, script, sh, snapshot, until
 
 
 def running(command, count):
@@ -35,8 +35,16 @@ def test_a_task_of_an_array_is_named_advised_and_killed_alone():
 
 
 def test_a_job_that_a_task_submits_is_not_taken_for_that_task():
-    array = sbatch("--mem=50M --array=1-1", "sbatch --mem=50M -J ids-heir --wrap 'exec sleep 302'")
+    array = sbatch(
+        "--mem=50M --array=1-1 -J ids-parent", "sbatch --mem=50M -J ids-heir --wrap 'exec sleep 302'"
+    )
     running("sleep 302", 1)
+    until(lambda: not sh("squeue -h -n ids-parent").stdout)
     number = sh("squeue -h -n ids-heir -o %i").stdout.strip()
     assert ids("ids-heir") == [f"slurm:{number}"] != [f"slurm:{array}_1"]
+    script("silent/squeue", "#!/bin/sh\nexit 1\n").chmod(0o755)
+    for action in ("kill", "save --signal USR1", "why"):
+        silent = sh(f"PATH={APP}/silent:$PATH jobtop {action} --job {array}_1 --yes", check=False)
+        assert (silent.returncode, f"give its number, {number}" in silent.stderr) == (3, True)
+    running("sleep 302", 1)
     sh(f"scancel {number}")

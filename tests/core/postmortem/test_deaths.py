@@ -152,7 +152,7 @@ def test_a_sigterm_is_in_the_log_and_the_report_though_jobtop_is_killed_too(spaw
     job.kill()
     job.wait()
     report = recordings.report_of(file)
-    assert (report.cause, report.signal) == ("signalled", signal.SIGTERM)
+    assert (report.cause, report.signal, report.stop_signal) == ("unknown", None, signal.SIGTERM)
     assert "was told to stop: jobtop received SIGTERM" in report.verdict[0]
 
 

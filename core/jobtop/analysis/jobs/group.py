@@ -32,4 +32,5 @@ class Group:
     folder: str | None = None
     container: Container | None = None  # its runtime's name for it
     submitter: str | None = None  # by its scheduler, since an idle allocation has only a process of root's
+    id_suspected: bool = False  # only its tags say which task of an array it is
     given_gpus: tuple[str, ...] | None = None

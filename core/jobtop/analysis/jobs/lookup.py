@@ -47,6 +47,20 @@ def job_among(
     )
 
 
+def id_to_act_on(job: Job, given: str) -> str:
+    """An id that is surely this job's. Raises RefusedError if `given` may be the id of another job."""
+    if not job.id_suspected:
+        return job.id
+    [numbered] = job.aliases
+    if job.id in {given.strip(), f"slurm:{given.strip()}"}:
+        number = numbered.removeprefix("slurm:")
+        raise RefusedError(
+            f"squeue has not confirmed that job {number} ({job.name[:MAX_NAME]}) is {job.id}, and not a job "
+            f"that this task submitted; try again, or give its number, {number}, if you mean it"
+        )
+    return numbered
+
+
 def _is_users_name(job: Job, given: str) -> bool:
     """Whether `given` is a name that any user could have chosen, and not one that is unique on the node."""
     if job.id.startswith("podman:"):

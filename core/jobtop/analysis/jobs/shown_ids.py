@@ -22,6 +22,7 @@ class ShownIds:
 
     def __init__(self) -> None:
         self._tagged: dict[JobKey, str] = {}
+        self._confirmed: set[JobKey] = set()  # by squeue
         self._answers: Mapping[str, SlurmJob] = {}
         self._due = False
 
@@ -38,6 +39,7 @@ class ShownIds:
             group.given_gpus = tuple(sorted({*gpus, *(group.given_gpus or ())}))
 
     def forget(self, key: JobKey) -> None:
+        self._confirmed.discard(key)
         self._due |= self._tagged.pop(key, None) is not None
 
     def changes(
@@ -59,15 +61,26 @@ class ShownIds:
             shown = claims[job.key] if is_sure else job.key.id
             answer = self._answers.get(job.key.id.removeprefix("slurm:"))
             submitter = answer.user if answer and job.uid == 0 and job.user_proven else None
-            if shown != job.id or submitter not in {None, job.submitter}:
-                job.submitter = submitter or job.submitter
+            suspected = self._is_suspected(job, shown)
+            if (shown, suspected) != (job.id, job.id_suspected) or submitter not in {None, job.submitter}:
+                job.submitter, job.id_suspected = submitter or job.submitter, suspected
                 changes.append((job, shown))
         return changes
+
+    def _is_suspected(self, job: Group, shown: str) -> bool:
+        """Whether only its tags, which it may have inherited, make it a task of an array.
+
+        The task that has the array's own number is the only job that can have both in its tags.
+        """
+        array, is_task, _ = shown.partition("_")
+        is_proven = job.key in self._confirmed or array == job.key.id
+        return job.kind == "slurm" and bool(is_task) and not is_proven
 
     def _answer(self, job: Group) -> str | None:
         answer = self._answers.get(job.key.id.removeprefix("slurm:"))
         if answer and answer.shown_id:
             self._tagged[job.key] = f"slurm:{answer.shown_id}"  # Slurm soon forgets a job that has ended
+            self._confirmed.add(job.key)
             return self._tagged[job.key]
         return None
 

@@ -105,6 +105,8 @@ def total(
         folder=group.folder,
         namespace=group.container.namespace if group.container else None,
         aliases=aliases_of(group),
+        # What an ended job has left is no running job, and Slurm soon cannot say whose it was.
+        id_suspected=group.id_suspected and group.user_proven,
         given_gpus=group.given_gpus,
         read_rate=sum_of_known([process.read_rate for process in members]),
         write_rate=sum_of_known([process.write_rate for process in members]),

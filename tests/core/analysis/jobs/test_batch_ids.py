@@ -2,6 +2,7 @@
 
 import pytest
 
+from jobtop.analysis.jobs.lookup import id_to_act_on
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import SlurmJob, Traces
 from jobtop_tui.cli.options import find_job
@@ -35,6 +36,23 @@ def test_a_job_that_inherited_a_tasks_tags_does_not_pass_for_that_task():
     assert jobs(machine.tick(*everyone)) == {"slurm:7": [11], "slurm:9": [12]}
     said = Traces(slurm_jobs={"7": SlurmJob(False, shown_id="5_1"), "9": SlurmJob(False, shown_id="9")})
     assert jobs(machine.tick(*everyone, traces=said)) == {"slurm:5_1": [11], "slurm:9": [12]}
+
+
+def test_an_action_takes_a_tasks_id_only_once_squeue_has_confirmed_it():
+    def acted_on(snapshot, given):
+        return id_to_act_on(find_job(snapshot, given), given)
+
+    machine, everyone = Machine(), (INIT, STEP, started(11, STEP, "python a.py", tags=TASK))
+    snapshot = machine.tick(*everyone)
+    for given in ("5_1", "slurm:5_1"):
+        with pytest.raises(RefusedError, match="give its number, 7"):
+            acted_on(snapshot, given)
+    assert acted_on(snapshot, "7") == acted_on(snapshot, "a.py") == "slurm:7"
+    said = Traces(slurm_jobs={"7": SlurmJob(False, shown_id="5_1")})
+    assert acted_on(machine.tick(*everyone, traces=said), "5_1") == "slurm:5_1"
+
+    last = started(11, STEP, "python a.py", tags=TASK | {"SLURM_ARRAY_JOB_ID": "7"})
+    assert acted_on(Machine().tick(INIT, STEP, last), "7_1") == "slurm:7_1"
 
 
 @pytest.mark.parametrize(("leader", "shown"), [("7", "7+0"), ("6", "6+1"), ("5", "7")])

@@ -124,15 +124,18 @@ def job_processes(
     feed: MachineFeed, given: str, action: str, any_user: bool = False
 ) -> tuple[tuple[ProcessId, ...], str]:
     """The processes and the id of the job that a user named for an action."""
+    from jobtop.analysis.jobs.lookup import id_to_act_on
+
     if given.strip() == "system":
         raise feed.refuse(action, f"`system` is the node's own services, and has no {action}")
     snapshot = feed.settled()
     try:
         job = find_job(snapshot, given, feed.caller, own_only=not any_user)
+        job_id = id_to_act_on(job, given)
     except RefusedError as error:
         raise feed.refuse(action, str(error)) from None
     pids = set(job.pids)
-    return tuple(process.id for process in snapshot.processes if process.pid in pids), job.id
+    return tuple(process.id for process in snapshot.processes if process.pid in pids), job_id
 
 
 def _orphans(feed: MachineFeed, options: Options, all_users: bool, as_json: bool) -> tuple[ProcessId, ...]:

@@ -64,7 +64,7 @@ def command(
         )
     if with_locals:
         feeds[0].admit("locals")
-    parts, failures, read_only = _parts(feeds, pid, job or slurm_job or "")
+    parts, failures, read_only = _parts(feeds, pid, job or slurm_job or "", acts=yes)
     answer = why.look(parts, seconds)
     answer.failures += failures
     if with_locals:
@@ -86,9 +86,10 @@ def command(
 
 
 def _parts(
-    feeds: Sequence[MachineFeed], pid: GivenPid | None, job: str
+    feeds: Sequence[MachineFeed], pid: GivenPid | None, job: str, *, acts: bool
 ) -> tuple[list["Part"], list[str], bool]:
     """The processes on each host, why a host has none, and whether all are read-only."""
+    from jobtop.analysis.jobs.lookup import id_to_act_on
     from jobtop.why import Part, on_each, sort_out, with_descendants
 
     def choose(feed: MachineFeed) -> tuple[Part, bool]:
@@ -100,9 +101,11 @@ def _parts(
                 raise BadInputError(f"pid {root.pid} has ended, or is a thread of the kernel")
             return Part(feed, chosen, host), snapshot.read_only
         try:
-            pids = set(find_job(snapshot, job).pids)
+            pids = set((named := find_job(snapshot, job)).pids)
         except BadInputError as error:
             raise BadInputError(f"{feed.host_name}: {error}" if feed.host_name else str(error)) from None
+        if acts:
+            id_to_act_on(named, job)
         return Part(feed, tuple(p for p in snapshot.processes if p.pid in pids), host), snapshot.read_only
 
     found, failures = sort_out(on_each(feeds, choose))
