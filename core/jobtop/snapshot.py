@@ -107,6 +107,7 @@ class Job(Struct, frozen=True):
     namespace: str | None = None  # of a pod whose `name` is the one that Kubernetes gave it
     read_rate: int | None = None
     write_rate: int | None = None
+    id_suspected: bool = False  # squeue has not confirmed that it is this task of an array
 
 
 class Limit(Struct, frozen=True):

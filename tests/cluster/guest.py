@@ -33,7 +33,7 @@ def until(condition, seconds=120):
 
 def script(name, source=None):
     """Put a Python script where users and pods can read it. By default it is the rig's `leak`."""
-    APP.mkdir(parents=True, exist_ok=True)
+    (APP / name).parent.mkdir(parents=True, exist_ok=True)
     (APP / name).write_text(source or Path("/usr/local/bin/leak").read_text())
     return APP / name
 
