@@ -1,6 +1,7 @@
 """Finds the pipes, sockets and pids that tied an adopted process to its parent, and now lead nowhere."""
 
 import contextlib
+import itertools
 import os
 import re
 import select
@@ -96,14 +97,14 @@ class _Inspector:
 
     def __init__(self, procfs: Procfs) -> None:
         self._procfs = procfs
+        self._files: dict[int, set[tuple[int, str]]] = {}  # by pid
         self._broken: dict[tuple[str, bool], bool] = {}
         self._closed: dict[str, dict[int, _Closed]] = {}  # by network namespace and inode
 
     def inspect(self, process: ProcessSample) -> tuple[LostTies | None, bool]:
         """The ties that it has lost, and whether it has others that it could yet lose."""
         procfs, pid = self._procfs, process.pid
-        links = zip(range(MAX_DESCRIPTORS), open_files(procfs, pid), strict=False)
-        files = {int(link.rpartition("/")[2]): (link, path) for _, (link, path) in links}
+        files = _first_files(procfs, pid)
         ends = {number: file for number, file in files.items() if file[1].startswith(("pipe:", "socket:"))}
         words = "\0".join(("", *process.launch.command, "")).encode(errors="replace")
         words += procfs.read(pid, "environ", MAX_ENVIRONMENT)
@@ -122,6 +123,9 @@ class _Inspector:
         copied = {0, 1, 2, *map(int, _SUBSTITUTION.findall(" ".join(process.launch.command)))}
         copies = {ends[number][1] for number in copied & ends.keys()}
         private = {number for number in broken if ends[number][1] not in copies}
+        if private:  # one that its parent or jobtop holds too has leaked from a login or a CI runner
+            leaked = self._files_of(process.ppid) | self._files_of(os.getpid())
+            private = {number for number in private if (number, ends[number][1]) not in leaked}
         named = set(map(int, _NAMED_DESCRIPTOR.findall(words)))
         inherited = {n for n in private if process.forked or n in named or self._survives_exec(pid, n)}
         pipes = {path for number, (_, path) in ends.items() if number > 2 and path.startswith("pipe:")}
@@ -146,6 +150,13 @@ class _Inspector:
             nohup=bool(ignored and int(ignored[1], 16) >> (signal.SIGHUP - 1) & 1),
             multiprocessing=multiprocessing,
         ), whole
+
+    def _files_of(self, pid: int) -> set[tuple[int, str]]:
+        if pid not in self._files:
+            self._files[pid] = set()
+            with contextlib.suppress(OSError):
+                self._files[pid] = {(n, path) for n, (_, path) in _first_files(self._procfs, pid).items()}
+        return self._files[pid]
 
     def _owners(self, process: ProcessSample, words: bytes) -> list[int]:
         """The pids that it was given as its parent's: by the name of a setting, or as its group's leader."""
@@ -188,6 +199,12 @@ class _Inspector:
         if namespace not in self._closed:
             self._closed[namespace] = _closed_connections(f"{self._procfs.root}/{pid}/net")
         return self._closed[namespace].get(int(path[8:-1]))
+
+
+def _first_files(procfs: Procfs, pid: int) -> dict[int, tuple[str, str]]:
+    """The link in /proc and the path of each of its first descriptors, by number."""
+    links = itertools.islice(open_files(procfs, pid), MAX_DESCRIPTORS)
+    return {int(link.rpartition("/")[2]): (link, path) for link, path in links}
 
 
 def _closed_connections(tables: str) -> dict[int, _Closed]:
