@@ -23,7 +23,7 @@ def listed(row_list):
 processes = st.builds(
     process,
     st.integers(1, 12),
-    st.sampled_from(["python", "worker"]),
+    st.sampled_from(["python", "worker", "bash", "tee"]),
     ppid=st.integers(0, 12),
     start_time=st.sampled_from([0.0, 1.0]),
     job=st.sampled_from(["a", "b"]),
@@ -47,7 +47,9 @@ def test_rows_kept_up_to_date_equal_rows_made_afresh(ticks, view):
         row_list.update(now)
         assert list(row_list.rows()) == list(row_list_of(now, sort=BY_TITLE["MEM"], **view).rows())
         if not view:
-            assert sorted(p.pid for row in row_list.rows() for p in row.processes) == sorted(alive)
+            for job in [row for row in row_list.rows() if row.job and row.open]:
+                members = (p for row in row_list.rows() for p in (*row.processes, *row.wrappers))
+                assert sorted(p.pid for p in members if p.job == job.key) == sorted(job.job.pids)
 
 
 def test_a_tree_deeper_than_pythons_stack_keeps_every_row_and_a_short_indent():

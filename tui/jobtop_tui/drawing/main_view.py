@@ -99,7 +99,12 @@ class MainView:
 
     def set_open(self, is_open: bool) -> None:
         if isinstance(row := self.chosen("fold"), Row):
-            if row.open is (not is_open):
+            if is_open and row.wrappers and row.open is not False:
+                self.row_list.show_wrappers(row.wrappers, True)
+                self.cursor.go_to(row.wrappers[0].id)
+            elif not is_open and row.processes and (worker := self.row_list.fold_wrappers(row.processes[0])):
+                self.cursor.go_to(worker.id)
+            elif row.open is (not is_open):
                 self.row_list.set_open(row.key, is_open)
                 self.cursor.find_again()
             elif not is_open:
@@ -107,6 +112,7 @@ class MainView:
 
     def toggle_jobs(self) -> None:
         jobs = [row for row in self.row_list.rows() if row.job and row.job.kind != "system"]
+        jobs = [row for row in jobs if not row.is_idle] or jobs
         all_closed = not any(row.open for row in jobs)
         for row in jobs:
             self.row_list.set_open(row.key, all_closed)
@@ -204,7 +210,7 @@ class MainView:
         """Whether a row is marked as tagged. A closed job or a fold is if any of its processes is."""
         closed = None if row.open else row.job
         members = members_of(closed, self.row_list.trees.processes) if closed else row.processes
-        return any(process.id in self.tags for process in members)
+        return any(process.id in self.tags for process in (*members, *row.wrappers))
 
     def _choices(self) -> Line:
         view = self.row_list.view

@@ -14,6 +14,7 @@ class JobTrees:
     def __init__(self) -> None:
         self.processes: dict[int, Process] = {}
         self.zombies: set[int] = set()
+        self.altered_jobs: set[str] = set()  # those whose processes or children the last update changed
         self._by_ppid: defaultdict[int, set[int]] = defaultdict(set)
         self._children: defaultdict[Parent, set[int]] = defaultdict(set)
         self._parents: dict[int, Parent] = {}
@@ -23,6 +24,9 @@ class JobTrees:
 
     def parent(self, pid: int) -> Parent | None:
         return self._parents.get(pid)
+
+    def starts_other_job(self, pid: int) -> bool:
+        return len(self._by_ppid.get(pid, ())) > len(self.children(pid))
 
     def descendants(self, pid: int) -> list[int]:
         found = list(self.children(pid))
@@ -43,18 +47,27 @@ class JobTrees:
         """Apply a snapshot. Returns the new or changed processes, and the parents that must regroup."""
         changed, replaced, ended = update_processes(self.processes, processes)
         moved: set[int] = set()
+        self.altered_jobs = set()
         for process, old in zip(changed, replaced, strict=True):
             (self.zombies.add if process.state == "zombie" else self.zombies.discard)(process.pid)
             if old is None or _grouping_key(old) != _grouping_key(process):
                 if old:
                     _discard(self._by_ppid, old.ppid, old.pid)
+                    self._alter(old)
+                self._alter(process)
                 self._by_ppid[process.ppid].add(process.pid)
                 moved.add(process.pid)
         for process in ended:
             _discard(self._by_ppid, process.ppid, process.pid)
             self.zombies.discard(process.pid)
+            self._alter(process)
             moved.add(process.pid)
         return changed, self._reparent(moved.union(*(self._by_ppid.get(pid, ()) for pid in moved)))
+
+    def _alter(self, process: Process) -> None:
+        self.altered_jobs.add(process.job)
+        if parent := self.processes.get(process.ppid):
+            self.altered_jobs.add(parent.job)
 
     def _reparent(self, pids: set[int]) -> set[Parent]:
         touched: set[Parent] = set()

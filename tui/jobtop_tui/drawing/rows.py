@@ -7,11 +7,14 @@ from itertools import filterfalse
 from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from jobtop.snapshot import Job, Process, Snapshot
+from jobtop.sample import ProcessId
+from jobtop.snapshot import Job, Process, Snapshot, gpu_memory_of, share_of, sum_of_known
 from jobtop_tui.drawing.columns import Column
 from jobtop_tui.drawing.process_tree import JobTrees, Parent, likeness
 from jobtop_tui.drawing.stable_sort import StableSorter
+from jobtop_tui.drawing.wrappers import is_at_rest, is_idle_shell, only_starts_others, unwrap
 
 MAX_INDENT = 3 * 12  # deeper levels would push the command off the screen
 
@@ -43,6 +46,14 @@ class Row(Struct, frozen=True, gc=False):
     orphans: int = 0
     above: Hashable = None  # the key of its parent's row
     name_is_shared: bool = False  # its job's user has another job of that name
+    wrappers: tuple[Process, ...] = ()  # folded into its one process. No action takes them
+    total: Process | None = None  # its one process, with the figures of all that the row hides added
+    is_idle: bool = False  # its job has only shells, wrappers or jobtop itself
+
+    @property
+    def figures(self) -> tuple[Process, ...]:
+        """The processes that its columns show, so that the rows of a job add up."""
+        return (self.total,) if self.total else self.processes
 
 
 class RowList:
@@ -57,6 +68,10 @@ class RowList:
         self._matches: set[int] = set()
         self._shown: set[int] | None = None  # None if nothing is filtered out
         self._orphans: set[int] = set()
+        self._flagged: set[int] = set()
+        self._unwrapped: set[ProcessId] = set()  # the wrappers that the operator asked to see
+        self._starters: set[str] = set()  # the jobs that only start others
+        self._idle_jobs: set[str] = set()
         self._zombies_by_job: Counter[str] = Counter()
         self._orphans_by_job: Counter[str] = Counter()
         self._top: list[Job] | list[Process] = []
@@ -85,8 +100,12 @@ class RowList:
         self.jobs = {job.id: job for job in snapshot.jobs}
         self._orphans = {pid for f in snapshot.findings if f.kind == "orphans" for pid in f.pids}
         changed, regrouped = self.trees.update(snapshot.processes)
-        if self._view.sort:
-            regrouped.update(self.trees.parent(process.pid) or 0 for process in changed)
+        self._starters -= self.trees.altered_jobs
+        altered = filter(None, map(self.jobs.get, self.trees.altered_jobs))
+        self._starters.update(job.id for job in altered if only_starts_others(job, self.trees))
+        if self._view.sort:  # a wrapper sorts by the process that it is folded into
+            below = [*(process.pid for process in changed), *(p for p in regrouped if isinstance(p, int))]
+            regrouped.update(self.trees.parent(pid) or 0 for pid in self.trees.with_ancestors(below))
         for parent in regrouped:
             self._sibling_groups.pop(parent, None)
         self._filter_and_sort(snapshot, changed)
@@ -102,9 +121,30 @@ class RowList:
         self._opened[key] = is_open
         self._listed, self._unlisted = [], self._walk()
 
+    def show_wrappers(self, wrappers: Iterable[Process], shown: bool) -> None:
+        ids = {process.id for process in wrappers}
+        self._unwrapped = self._unwrapped | ids if shown else self._unwrapped - ids
+        self._sibling_groups.clear()
+        self._listed, self._unlisted = [], self._walk()
+
+    def fold_wrappers(self, top: Process) -> Process | None:
+        """Fold the wrappers from `top` down again. Returns the process that they fold into, if any."""
+        worker, wrappers = unwrap(top, self.trees, lambda process: process.pid not in self._flagged)
+        if not wrappers or top.id not in self._unwrapped or self._view.text or self._view.flat:
+            return None
+        self.show_wrappers(wrappers, False)
+        return worker
+
     def keep_in_view(self, process: Process) -> None:
-        """Open the fold that a process has just joined."""
+        """Open the fold that a process has just joined, or the job that has just gone idle around it."""
         parent = self.trees.parent(process.pid)
+        if self._view.flat:
+            return
+        if process.job in self._idle_jobs and process.job not in self._opened:
+            self.set_open(process.job, True)
+        for top in (process, self.trees.processes.get(process.ppid)):
+            if top and process in self._unwrap(top)[1]:
+                self.show_wrappers([process], True)
         if parent is not None and any(
             len(pids) > 1 and process.pid in pids for pids in self._groups_under(parent)
         ):
@@ -112,17 +152,24 @@ class RowList:
 
     def _walk(self) -> Iterator[Row]:
         names = Counter([(job.name, job.user) for job in self.jobs.values()])
+        has_work = any(job.kind != "system" and job.id not in self._idle_jobs for job in self.jobs.values())
         for top in self._top:
             if isinstance(top, Process):
                 yield self._process_row(top)
                 continue
-            is_open = self._opened.get(
-                top.id, top.kind != "system" or self._view.filters or not self._view.folds
-            )
+            is_idle = top.id in self._idle_jobs
+            is_aside = top.kind == "system" or (is_idle and has_work)
+            is_open = self._opened.get(top.id, not is_aside or self._view.filters or not self._view.folds)
             zombies, orphans = self._zombies_by_job[top.id], self._orphans_by_job[top.id]
             name_is_shared = names[top.name, top.user] > 1
             yield Row(
-                top.id, job=top, open=is_open, zombies=zombies, orphans=orphans, name_is_shared=name_is_shared
+                top.id,
+                job=top,
+                open=is_open,
+                zombies=zombies,
+                orphans=orphans,
+                name_is_shared=name_is_shared,
+                is_idle=is_idle,
             )
             if is_open:
                 yield from self._tree(top.id)
@@ -132,6 +179,7 @@ class RowList:
         self._zombies_by_job = Counter(processes[pid].job for pid in self.trees.zombies)
         self._orphans_by_job = Counter(processes[pid].job for pid in self._orphans if pid in processes)
         flagged = {pid for finding in snapshot.findings for pid in finding.pids if pid in processes}
+        self._flagged, self._idle_jobs = flagged, set()
         self._listed, self._unlisted, self._shown = [], self._walk(), None
         if view.filters:
             for process in changed:
@@ -146,7 +194,17 @@ class RowList:
             self._top = self._sorted_processes(listed, flagged)
         else:
             flagged_jobs = {processes[pid].job for pid in flagged} | {f.job for f in snapshot.findings}
+            starters = filter(None, map(self.jobs.get, self._starters - flagged_jobs))
+            self._idle_jobs = {job.id for job in starters if is_at_rest(job)}
             self._top = self._sorted_jobs([job for job in snapshot.jobs if self._has_rows(job)], flagged_jobs)
+
+    def _unwrap(self, top: Process) -> tuple[Process, tuple[Process, ...]]:
+        if self._view.text or not self._view.folds:
+            return top, ()
+        worker, wrappers = unwrap(
+            top, self.trees, lambda it: it.pid not in self._flagged and it.id not in self._unwrapped
+        )
+        return (worker, wrappers) if self._shown is None or worker.pid in self._shown else (top, ())
 
     def _match(self, process: Process) -> bool:
         if self._view.user not in (None, process.user):
@@ -177,6 +235,7 @@ class RowList:
             key=lambda j: (
                 j.id not in flagged,
                 oom_seconds.get(j.id, math.inf),
+                j.id in self._idle_jobs,
                 j.kind == "system",
                 -memory[j.id],
                 j.id,
@@ -189,7 +248,7 @@ class RowList:
             return sorted(
                 listed, key=lambda p: column.order(column.of_process(p)), reverse=self._view.reverse
             )
-        memory = self._memory.update({p.pid: p.rss for p in listed})
+        memory = self._memory.update({p.pid: share_of(p) for p in listed})
         oom_seconds = self._oom.update({p.pid: p.oom_seconds for p in listed if p.oom_seconds is not None})
         pids = sorted(sorted(memory), key=memory.__getitem__, reverse=True)
         urgent = flagged | oom_seconds.keys()
@@ -210,12 +269,21 @@ class RowList:
             groups = list(map(tuple, alike.values()))
             if column:
                 groups.sort(
-                    key=lambda pids: column.order(column.of_processes([processes[pid] for pid in pids])),
+                    key=lambda pids: column.order(column.of_processes(self._figures(pids))),
                     reverse=self._view.reverse,
                 )
+            else:
+                groups.sort(key=lambda pids: is_idle_shell(processes[pids[0]], self.trees))
             if groups:
                 self._sibling_groups[parent] = groups
         return groups
+
+    def _figures(self, pids: tuple[int, ...]) -> Sequence[Process]:
+        members = [self.trees.processes[pid] for pid in pids]
+        if len(pids) > 1 or not self.trees.children(pids[0]):
+            return members
+        worker, wrappers = self._unwrap(members[0])
+        return [_total(worker, wrappers) or worker]
 
     def _visible(self, parent: Parent) -> list[tuple[int, ...]]:
         if self._shown is None:
@@ -232,7 +300,8 @@ class RowList:
             if len(pids) > 1:
                 row = self._fold_row(pids, parent, branch, above)
             else:
-                row = self._process_row(self.trees.processes[pids[0]], branch, above)
+                worker, wrappers = self._unwrap(self.trees.processes[pids[0]])
+                row, pids = self._process_row(worker, branch, above, wrappers), (worker.pid,)
             yield row
             if row.open and (below := [(pid,) for pid in pids] if pids[1:] else self._visible(pids[0])):
                 if len(indent) > MAX_INDENT:
@@ -241,23 +310,27 @@ class RowList:
                 middle = pids[0], row.key, f"{indent}├─ ", f"{indent}│  "
                 stack += [(siblings, *middle) for siblings in below[-2::-1]]
 
-    def _process_row(self, process: Process, branch: str = "", above: Hashable = None) -> Row:
+    def _process_row(
+        self, process: Process, branch: str = "", above: Hashable = None, wrappers: tuple[Process, ...] = ()
+    ) -> Row:
         key, pid, trees = process.id, process.pid, self.trees
         is_open = self._opened.get(key, True) if above and trees.children(pid) else None
-        if is_open is False:
-            pids = [pid, *trees.descendants(pid)]
-            return Row(
-                key,
-                (process,),
-                None,
-                branch,
-                False,
-                len(pids) - 1,
-                *self._count_zombies_and_orphans(pids),
-                above,
-            )
+        below = trees.descendants(pid) if is_open is False else []
+        zombies, orphans = self._count_zombies_and_orphans([pid, *below])
+        total = _total(process, [*wrappers, *map(trees.processes.__getitem__, below)])
         return Row(
-            key, (process,), None, branch, is_open, 0, pid in trees.zombies, pid in self._orphans, above
+            key,
+            (process,),
+            None,
+            branch,
+            is_open,
+            len(below),
+            zombies,
+            orphans,
+            above,
+            False,
+            wrappers,
+            total,
         )
 
     def _fold_row(self, pids: tuple[int, ...], parent: Parent, branch: str, above: Hashable) -> Row:
@@ -276,3 +349,15 @@ class RowList:
 
     def _count_zombies_and_orphans(self, pids: Sequence[int]) -> tuple[int, int]:
         return len(self.trees.zombies.intersection(pids)), len(self._orphans.intersection(pids))
+
+
+def _total(process: Process, hidden: Sequence[Process]) -> Process | None:
+    if not hidden:
+        return None
+    members = process, *hidden
+    return replace(
+        process,
+        pss=sum(map(share_of, members)),
+        cpu_percent=sum_of_known(p.cpu_percent for p in members),
+        gpu_memory=gpu_memory_of(members),
+    )

@@ -56,11 +56,11 @@ class Table(NamedTuple):
         line: Line = [("●", "accent") if tagged else (" ", "")]
         title_width = sum(width + len(self.gap) for column, width in self.columns if column.under_job_title)
         if row.job:
-            line += _job_title(row.job, bool(row.open), title_width)
+            line += _job_title(row.job, row, title_width)
         for column, width in self.columns:
             if row.job and column.under_job_title:
                 continue
-            value = column.of_job(row.job) if row.job else column.of_processes(row.processes)
+            value = column.of_job(row.job) if row.job else column.of_processes(row.figures)
             text, style = BLANK if is_zombie and column.blank_for_zombies else column.cell(value, clock)
             text = clip(text, width)
             fill = " " * (width - cell_len(text))
@@ -101,7 +101,10 @@ def _command(row: Row, narrow: bool) -> Line:
     line += rank_label(process)
     if len(row.processes) > 1:
         line.append((f"{'▾ ' * bool(row.open)}{len(row.processes)}× ", "accent"))
-    return line + command_spans(process)
+    line += command_spans(process)
+    if names := dict.fromkeys(printable(wrapper.name) for wrapper in row.wrappers):
+        line.append((f"  with {', '.join(names)}", "muted"))
+    return line
 
 
 def rank_label(process: Process) -> Line:
@@ -135,12 +138,12 @@ def _title_fits(job: Job, title_width: int) -> bool:
     return cell_len(printable(job.name)) <= title_width - 3
 
 
-def _job_title(job: Job, is_open: bool, title_width: int) -> Line:
-    kind = {"tree": "job", "launch": "job", "run": "job"}.get(job.kind, job.kind)
-    title = clip(printable(job.name) if _title_fits(job, title_width) else kind, title_width - 3)
+def _job_title(job: Job, row: Row, title_width: int) -> Line:
+    """The job's name. One that is cut short here starts its note, whole."""
+    title = clip(printable(job.name[:MAX_COMMAND]), title_width - 3)
     return [
-        ("▾ " if is_open else "▸ ", "accent"),
-        (title + " " * (title_width - 2 - cell_len(title)), "strong"),
+        ("▾ " if row.open else "▸ ", "accent"),
+        (title + " " * (title_width - 2 - cell_len(title)), "muted" if row.is_idle else "strong"),
     ]
 
 

@@ -80,6 +80,11 @@ def program_of(process: ProcessSample) -> Program:
     return program
 
 
+def program_named(name: str, command: tuple[str, ...]) -> Program:
+    """The program of a process of a snapshot. A shell that was given no script counts as interactive."""
+    return _program(name, command, None, False, True)
+
+
 def script_of(program: Program) -> str | None:
     """The program's title, unless that says only that it is Python or a worker."""
     return None if _PYTHON.match(program.title) or _ROLES.get(program.title) == "worker" else program.title
