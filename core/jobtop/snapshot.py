@@ -264,6 +264,11 @@ class Details(Struct, frozen=True):
     unknown: dict[str, str] = {}  # why a field here, or `pss` or `gpu_memory`, has no value
 
 
+def share_of(process: Process) -> int:
+    """A process's part of its job's memory: its PSS, or its RSS until that has been read."""
+    return process.rss if process.pss is None else process.pss
+
+
 def is_upper_bound(job: Job) -> bool:
     """Whether the job's `memory` may count a shared page twice."""
     return job.memory_source == "rss" and len(job.pids) > 1

@@ -8,7 +8,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from jobtop.snapshot import Job, Process, Snapshot, gpu_memory_of, is_upper_bound, sum_of_known
+from jobtop.snapshot import Job, Process, Snapshot, gpu_memory_of, is_upper_bound, share_of, sum_of_known
 from jobtop.text import printable
 from jobtop.units import HOUR, KIB, MIB, MINUTE, format_duration, format_growth, format_size
 from jobtop_tui.drawing.styled_text import Span, cell_len
@@ -116,7 +116,7 @@ def _memory_width(layout: Layout) -> int:
 
 
 def _fold_memory(fold: Sequence[Process]) -> _Memory:
-    used = sum(p.rss if p.pss is None else p.pss for p in fold)
+    used = sum(map(share_of, fold))
     return _Memory(used, upper_bound=any(p.pss is None and p.rss for p in fold))
 
 
@@ -204,9 +204,9 @@ COLUMNS: tuple[Column[Any], ...] = (
     ),
     Column(
         "MEM",
-        "A process's RSS. A job or a fold counts shared pages once; ≤ marks an upper bound",
+        "Memory, with each shared page split among its users (PSS), or else RSS; ≤ marks an upper bound",
         width=_memory_width,
-        of_process=lambda process: _Memory(process.rss),
+        of_process=lambda process: _Memory(share_of(process)),
         of_fold=_fold_memory,
         of_job=lambda job: _Memory(job.memory, is_upper_bound(job), job.limit),
         cell=lambda memory, _: ("≤" * memory.upper_bound + used_of(memory.used, memory.limit), ""),
