@@ -35,6 +35,7 @@ def serve(mailbox: int, kept: "dict[str, Any]", request: "dict[str, Any]") -> No
             kept.pop("module", {}).clear()  # its functions and its globals refer to each other
             kept.clear()
     if request["id"].encode() in os.pread(mailbox, 80, 0):  # else its jobtop has stopped waiting
+        os.ftruncate(mailbox, 0)  # or the request's NUL could be read as the end of a half-written answer
         os.pwrite(mailbox, f"\0{request['id']}{answer}\0".encode(errors="replace"), 0)
 
 

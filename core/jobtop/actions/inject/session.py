@@ -32,6 +32,7 @@ from jobtop.sources.process.gc_hook import Advertisement, Hook, find_hook
 from jobtop.units import MIB
 
 TIMEOUT = 5.0
+RESEND_SECONDS = 0.5  # about one wake-up in a thousand is lost, and a second one harms nothing
 MAX_ANSWER = 16 * MIB
 
 T = TypeVar("T")
@@ -150,9 +151,14 @@ class Session:
 
     def _wait(self, proc: TargetProcess, mailbox: int, start: bytes, deadline: float) -> bytes:
         before = self._advert(proc)
-        trigger = Trigger(proc, self._hook, before, b"r", lambda advert: advert.runs != before.runs)
-        with contextlib.closing(trigger):
+        advert, again = before, 0.0
+        with contextlib.ExitStack() as triggers:
             while True:
+                if advert.runs == before.runs and time.monotonic() >= again:
+                    triggers.close()
+                    trigger = Trigger(proc, self._hook, before, b"r", lambda now: now.runs != before.runs)
+                    triggers.callback(trigger.close)
+                    again = time.monotonic() + RESEND_SECONDS
                 if os.pread(mailbox, len(start), 0) == start:
                     size = min(os.fstat(mailbox).st_size, MAX_ANSWER)
                     text, whole, _ = os.pread(mailbox, size, len(start)).partition(b"\0")
