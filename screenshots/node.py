@@ -77,7 +77,11 @@ def drive_gpus(holders):
             busy = held and holders[index][2]
             used = round(1024 * (holders[index][1] + (index == 1) * second / 4.5)) if held else 0
             use = round(93 + 6 * math.sin(second + index)) if busy else 0
-            heat = f"temp={58 + 2 * index if busy else 31} power={4 * use + 68}"
+            heat = f"temp={58 + 2 * index if busy else 31} power={6 * use + 68} limit=700"
+            heat += (
+                f" clock={1980 if busy else 345} maxclock=1980 throttle={4 if use > 97 else int(not busy)}"
+            )
+            heat += f" tx={9 * use}M rx={60 * use}M nvtx={(index < 4) * 96}G nvrx={(index < 4) * 95}G"
             lines.append(f"gpu {index} total=80G used={used}M util={use} {heat} name=NVIDIA H100 80GB HBM3")
             lines += [f"proc {index} pid={holders[index][0]} bytes={used}M util={use}"] if held else []
         GPU_STATE.with_suffix(".new").write_text("\n".join(lines) + "\n")

@@ -9,7 +9,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from jobtop.analysis.jobs.aliases import without_manager
-from jobtop.snapshot import FindingKind, Job, Limit, Snapshot, sum_if_all_known
+from jobtop.snapshot import FindingKind, Gpu, Job, Limit, ProcessOnGpu, Snapshot, sum_if_all_known
 from jobtop.text import printable
 from jobtop.units import MIB
 
@@ -50,8 +50,12 @@ class Metrics(Collector):
         yield from _families(_JOB_LABELS, _jobs(snapshot), _JOB_METRICS)
         yield from _families(_LIMIT_LABELS, _limits(snapshot, counts=False), _LIMIT_METRICS)
         yield from _families(_LIMIT_LABELS, _limits(snapshot, counts=True), _COUNT_METRICS)
-        busy = {(gpu.label,): gpu.utilization / 100 for gpu in snapshot.gpus if gpu.utilization is not None}
-        yield _gauge("gpu_utilization_ratio", "The share of time in which a kernel ran.", ("name",), busy)
+        yield from _families(("name",), {(gpu.label,): gpu for gpu in snapshot.gpus}, _GPU_METRICS)
+        yield from _families(("name", "rank", *_JOB_LABELS), _on_gpus(snapshot), _GPU_PROCESS_METRICS)
+        throttled = {(gpu.label, why): 1 for gpu in snapshot.gpus for why in gpu.throttled or ()}
+        yield _gauge(
+            "gpu_throttled", "1 for each reason why its clocks are held down.", ("name", "reason"), throttled
+        )
         found = Counter(finding.kind for finding in snapshot.findings)
         kinds = [kind for kind in get_args(FindingKind) if found[kind] or kind not in snapshot.unchecked]
         yield _gauge(
@@ -97,6 +101,47 @@ _COUNT_METRICS: dict[str, tuple[str, Callable[[Limit], float | None]]] = {
     "count_limit_used": ("The open files or tasks under that limit.", lambda limit: limit.used),
     "count_limit_reached_seconds": _LIMIT_METRICS["limit_oom_seconds"],
 }
+
+_GPU_METRICS: dict[str, tuple[str, Callable[[Gpu], float | None]]] = {
+    "gpu_utilization_ratio": (
+        "The share of time in which a kernel ran.",
+        lambda gpu: _ratio(gpu.utilization),
+    ),
+    "gpu_power_watts": ("The power that its card draws.", lambda gpu: gpu.power),
+    "gpu_power_limit_watts": ("The cap on that power.", lambda gpu: gpu.power_limit),
+    "gpu_temperature_celsius": ("Its card's temperature.", lambda gpu: gpu.temperature),
+    "gpu_ecc_uncorrected_errors": ("Since the driver was loaded.", lambda gpu: gpu.ecc_uncorrected),
+}
+_GPU_PROCESS_METRICS: dict[str, tuple[str, Callable[[list[ProcessOnGpu]], float | None]]] = {
+    "gpu_process_memory_bytes": (
+        "The memory that a rank, or a job without ranks, holds on a GPU.",
+        lambda uses: sum_if_all_known(use.memory for use in uses),
+    ),
+    "gpu_process_utilization_ratio": (
+        "Its share of that GPU's time.",
+        lambda uses: _ratio(sum_if_all_known(use.percent for use in uses)),
+    ),
+}
+
+
+def _ratio(percent: int | None) -> float | None:
+    return None if percent is None else percent / 100
+
+
+def _on_gpus(snapshot: Snapshot) -> dict[tuple[str, ...], list[ProcessOnGpu]]:
+    """Group the processes on each GPU by their rank and their job's labels."""
+    owners = (
+        {job.id: labels for labels, jobs in _jobs(snapshot).items() for job in jobs} if snapshot.gpus else {}
+    )
+    pids = {pid for gpu in snapshot.gpus for pid in gpu.pids}
+    processes = {process.pid: process for process in snapshot.processes if process.pid in pids}
+    groups: dict[tuple[str, ...], list[ProcessOnGpu]] = {}
+    for gpu in snapshot.gpus:
+        for use in gpu.processes or ():
+            if process := processes.get(use.pid or 0):
+                rank = "" if process.rank is None else str(process.rank)
+                groups.setdefault((gpu.label, rank, *owners.get(process.job, _OTHER)), []).append(use)
+    return groups
 
 
 def _jobs(snapshot: Snapshot) -> dict[tuple[str, ...], list[Job]]:

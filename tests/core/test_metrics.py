@@ -7,16 +7,24 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from jobtop.metrics import MAX_JOBS, MAX_LIMITS, Metrics
-from jobtop.snapshot import Finding, Forecast, Gpu, Limit
+from jobtop.snapshot import Finding, Forecast, Gpu, Limit, ProcessOnGpu
 from jobtop.units import GIB, MIB
 from tests.support.scripted import process, snapshot
 
 DOCS = Path(__file__).parents[2] / "docs"
+SENSORS = {
+    "power": 390,
+    "power_limit": 400,
+    "temperature": 70,
+    "ecc_uncorrected": 0,
+    "throttled": ("power-cap",),
+}
+HOLDER = {"pids": (31877,), "processes": (ProcessOnGpu(31877, GIB, 95),)}
 BUSY = snapshot(
-    process(31877, "python", "--token=hunter2", job="slurm:7", rss=3 * GIB, gpu_memory=GIB),
+    process(31877, "python", "--token=hunter2", job="slurm:7", rss=3 * GIB, gpu_memory=GIB, rank=3),
     jobs={"slurm:7": {"kind": "slurm", "name": "train", "limit": 4 * GIB, "oom_seconds": 90.0}},
     limits=(Limit("slurm", "slurm:7", 3 * GIB, 4 * GIB, Forecast(90, 60, None), job="slurm:7"),),
-    gpus=(Gpu(0, "A100", GIB, 80 * GIB, utilization=97),),
+    gpus=(Gpu(0, "A100", GIB, 80 * GIB, utilization=97, **SENSORS, **HOLDER),),
     findings=(Finding("oom-soon", (31877,), "python 31877 grows", "oom-soon:7"),),
     unchecked=("stuck",),
 )
@@ -45,6 +53,8 @@ def test_a_job_and_its_limit_have_their_figures():
         "limit_size_bytes": (limit, 4 * GIB),
         "limit_oom_seconds": (limit, 90),
         "gpu_utilization_ratio": ({"name": "GPU0"}, 0.97),
+        "gpu_throttled": ({"name": "GPU0", "reason": "power-cap"}, 1),
+        "gpu_process_utilization_ratio": ({"name": "GPU0", "rank": "3", **job}, 0.95),
     }
     assert {name: series(BUSY, name) for name in expected} == {k: [v] for k, v in expected.items()}
 

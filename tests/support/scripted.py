@@ -81,6 +81,9 @@ class ScriptedFeed:
         ids = tuple(target.id for target in plan.targets)
         return KillOutcome(plan.signal, ids, ids)
 
+    def want_gpu_details(self):
+        pass
+
     def metadata_near(self, processes):
         return {}
 

@@ -134,6 +134,9 @@ class Player:
             raise BadInputError("a recording holds the stacks of a job only while it may be stuck")
         return recorded
 
+    def want_gpu_details(self) -> None:
+        raise BadInputError("recorded only while this view was open")
+
     def plan(self, request: Request[PlanT]) -> PlanT:
         _refuse(request.action)
 

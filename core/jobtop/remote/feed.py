@@ -89,6 +89,9 @@ class RemoteFeed:
             rpc.StacksOf(processes, seconds), tuple[ProcessStacks, ...], seconds + STACK_WAIT
         )
 
+    def want_gpu_details(self) -> None:
+        self.host.ask(rpc.WantGpuDetails(), type(None))
+
     def admit(self, action: str) -> None:
         self._gate.admit(action)
 

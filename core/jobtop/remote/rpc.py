@@ -66,6 +66,11 @@ class MeasureUsage(Call, frozen=True):
         return measure(feed, self.job, self.seconds)
 
 
+class WantGpuDetails(Call, frozen=True):
+    def answer(self, feed: MachineFeed) -> None:
+        feed.want_gpu_details()
+
+
 class WatchMetadata(Call, frozen=True):
     folder: str
 

@@ -47,6 +47,7 @@ def busy_node(clock):
     rss = 38 * GIB - int(GROWTH * (CLOCKS[-1] - clock))
     used, outlook = rss + 9 * GIB, {"oom_seconds": FORECAST.seconds, "growth": GROWTH}
     busy = {"state": "running", "cpu_percent": 101.0, "gpu_memory": 71 * GIB, "gpu_role": "compute"}
+    busy |= {"gpus": (0,), "gpu_percent": 97}
     return scripted.snapshot(
         process(1, "init", job="system", user="root"),
         process(100, "torchrun", "train.py", job=JOB),

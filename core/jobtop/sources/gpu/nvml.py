@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from jobtop.sample import GpuReading, GpuSample, Xid
 from jobtop.sources.gpu.pids import PidChecker
+from jobtop.sources.linux.procfs import boot_time
 
 LIBRARY = "libnvidia-ml.so.1"
 
@@ -45,6 +46,7 @@ class Nvml:
         self._period = min(interval, MAX_PERIOD)
         self._child: _Child | None = None
         self._pids = PidChecker()
+        self._boot_time = boot_time()
         self._detailed_until = 0.0
         self._xids: dict[str, dict[int, Xid]] = {}  # by GPU, then code; they outlast a child
         self._answered = threading.Event()
@@ -149,7 +151,8 @@ class Nvml:
 
     def _with_earlier_xids(self, gpu: GpuSample) -> GpuSample:
         seen = self._xids.setdefault(gpu.uuid, {})
-        seen |= {xid.code: xid for xid in sorted(gpu.xids or (), key=lambda xid: xid.clock)}
+        for xid in sorted(gpu.xids or (), key=lambda xid: xid.clock):  # the child counts from the boot
+            seen[xid.code] = Xid(xid.code, self._boot_time + xid.clock)
         return replace(gpu, xids=tuple(sorted(seen.values(), key=lambda xid: xid.clock))) if seen else gpu
 
 
