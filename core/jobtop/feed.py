@@ -26,6 +26,9 @@ class Feed(Protocol):
     def stacks(self, processes: tuple[ProcessId, ...], seconds: float) -> tuple[ProcessStacks, ...]:
         """Watch the Python stacks of these processes for this long. It stops and changes nothing."""
 
+    def want_gpu_details(self) -> None:
+        """Put each GPU's costly figures in the snapshots of the next few seconds. May raise RefusedError."""
+
     def plan(self, request: Request[PlanT]) -> PlanT:
         """Work out what an action would do, and change nothing. Raises RefusedError or BadInputError."""
 

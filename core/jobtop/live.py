@@ -180,6 +180,9 @@ class LiveFeed:
 
         return stacks_of(processes, seconds)
 
+    def want_gpu_details(self) -> None:
+        self.sampler.want_gpu_details()
+
     def admit(self, action: str) -> None:
         self._gate.admit(action)
 

@@ -109,6 +109,9 @@ class Job(Struct, frozen=True):
     write_rate: int | None = None
     id_suspected: bool = False  # squeue has not confirmed that it is this task of an array
 
+    gpus: tuple[int, ...] | None = None  # the indexes of those that its processes use
+    gpu_percent: int | None = None  # summed over its processes
+
 
 class Limit(Struct, frozen=True):
     kind: LimitKind
@@ -295,6 +298,15 @@ def gpu_memory_of(processes: Iterable[Process]) -> int | None:
     """The GPU memory that these processes hold together, or None if that of a live one is unknown."""
     sizes = [p.gpu_memory for p in processes if p.gpu_memory != 0 and p.state != "zombie"]
     return sum_if_all_known(sizes) if sizes else 0
+
+
+def gpu_use_of(processes: Iterable[Process]) -> tuple[tuple[int, ...] | None, int | None]:
+    """The GPUs that these processes use, and their summed share of time; None if a part is unknown."""
+    users = [p for p in processes if p.gpus != () and p.state != "zombie"]
+    if any(process.gpus is None for process in users):
+        return None, None
+    indexes = tuple(sorted({index for process in users for index in process.gpus or ()}))
+    return indexes, sum_if_all_known(process.gpu_percent for process in users) if users else 0
 
 
 def update_processes(

@@ -65,6 +65,9 @@ class Sampler:
         """The children that sources have started."""
         return {self._nvml.pid} if self._nvml.pid else set()
 
+    def want_gpu_details(self) -> None:
+        self._nvml.want_details()
+
     def exited(self, wait_status: int) -> None:
         """Record how the attached process ended. Only that process's parent knows."""
         if self._attachment:

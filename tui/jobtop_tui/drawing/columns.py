@@ -3,12 +3,21 @@
 To add a column, add an entry to `COLUMNS`. A fold is one row for several siblings that run the same command.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from jobtop.snapshot import Job, Process, Snapshot, gpu_memory_of, is_upper_bound, share_of, sum_of_known
+from jobtop.snapshot import (
+    Job,
+    Process,
+    Snapshot,
+    gpu_memory_of,
+    gpu_use_of,
+    is_upper_bound,
+    share_of,
+    sum_of_known,
+)
 from jobtop.text import printable
 from jobtop.units import HOUR, KIB, MIB, MINUTE, format_duration, format_growth, format_size
 from jobtop_tui.drawing.styled_text import Span, cell_len
@@ -89,6 +98,13 @@ def age(start_time: float, clock: float) -> str:
     return "<1m" if minutes < 1 else "1m" if minutes == 1 else format_duration(minutes * MINUTE)
 
 
+def index_ranges(indexes: Iterable[int]) -> str:
+    """Format the indexes of GPUs, as in `0-3,6`."""
+    chosen = set(indexes)
+    firsts, lasts = (sorted(index for index in chosen if index + step not in chosen) for step in (-1, 1))
+    return ",".join(str(a) if a == b else f"{a}-{b}" for a, b in zip(firsts, lasts, strict=True))
+
+
 def _user_width(layout: Layout) -> int:
     if layout.width < 100:
         return 5 if layout.width >= 72 else 0
@@ -124,6 +140,13 @@ def _gpu_cell(size: int | None, _: float) -> Span:
     if size is None:
         return "?", "muted"
     return (format_size(size), "") if size else BLANK
+
+
+def _gpu_percent_cell(use: tuple[tuple[int, ...] | None, int | None], _: float) -> Span:
+    indexes, percent = use
+    if not indexes:
+        return BLANK
+    return ("?", "muted") if percent is None else (str(percent), "good" if percent >= 50 else "")
 
 
 def _fold_trend(fold: Sequence[Process]) -> _Trend:
@@ -225,6 +248,29 @@ COLUMNS: tuple[Column[Any], ...] = (
         order=lambda size: -(size or 0),
         blank_for_zombies=True,
         sparkline="gpu",
+    ),
+    Column(
+        "GPU%",
+        "The share of time in which its kernels ran, summed over GPUs; ? if unknown",
+        width=lambda layout: 4 if layout.snapshot.gpus and layout.width >= 72 else 0,
+        of_process=lambda process: (process.gpus, process.gpu_percent),
+        of_fold=gpu_use_of,
+        of_job=lambda job: (job.gpus, job.gpu_percent),
+        cell=_gpu_percent_cell,
+        order=lambda use: (not use[0], -(use[1] or 0)),
+    ),
+    Column(
+        "ON",
+        "The GPUs that it uses",
+        width=lambda layout: (
+            (3 if layout.width < 120 else 5) if layout.snapshot.gpus and layout.width >= 72 else 0
+        ),
+        of_process=lambda process: process.gpus,
+        of_fold=lambda fold: gpu_use_of(fold)[0],
+        of_job=lambda job: job.gpus,
+        cell=lambda indexes, _: (index_ranges(indexes), "gpu") if indexes else BLANK,
+        order=lambda indexes: (not indexes, indexes or ()),
+        left=True,
     ),
     Column(
         "OOM IN",

@@ -14,6 +14,7 @@ from jobtop_tui.drawing.chart import Chart, Curve
 from jobtop_tui.drawing.columns import urgency, used_of
 from jobtop_tui.drawing.findings import finding_style
 from jobtop_tui.drawing.gauges import amount_of, first_limit, limit_title
+from jobtop_tui.drawing.gpu_figures import gpu_shares
 from jobtop_tui.drawing.labelled_fields import field, fields, heading, named, process_list
 from jobtop_tui.drawing.limits import limit_fields
 from jobtop_tui.drawing.styled_text import Line, paragraph, spread
@@ -79,6 +80,7 @@ class DetailsPage:
             held = None if process.gpu_memory is None else format_size(process.gpu_memory)
             role = f" ({process.gpu_role} on {', '.join(labels)})" if process.gpu_role else ""
             lines += field("GPU memory", self._or_unknown("gpu_memory", held) + role, width)
+            lines += fields("GPU time", gpu_shares(process.pid, self._snapshot), width)
         lines += self._interpreters(details) if details else []
         lines += field("owner", f"{process.user}, in job {process.job}", width)
         lines += field("rank", None if process.rank is None else str(process.rank), width)

@@ -90,8 +90,8 @@ class JobTrees:
 
 
 def likeness(process: Process) -> tuple[object, ...]:
-    """What the siblings in a fold have in common. Ranks differ, so that the one that leaks stands out."""
-    return process.name, process.command, process.rank
+    """What the siblings in a fold have in common. Ranks and GPUs differ, so that the odd one stands out."""
+    return process.name, process.command, process.rank, process.gpus or ()
 
 
 def _grouping_key(process: Process) -> tuple[object, ...]:

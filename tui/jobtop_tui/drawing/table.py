@@ -32,20 +32,24 @@ class Table(NamedTuple):
         buckets = 0 if width < 64 or not sparklines else 5 if width < 100 else 10
         return cls(width, kept, buckets, " " if width < 140 else "  ")
 
+    def _has_sparkline(self, column: Column[Any]) -> bool:
+        # A narrow screen needs the space for GPU% and ON.
+        return bool(self.buckets and column.sparkline) and (column.sparkline != "gpu" or self.width >= 90)
+
     def heading(self, view: View, span: float = 0) -> Line:
         line: Line = [(" ", "")]
         for column, width in (*self.columns, (_COMMAND, len(_COMMAND.title))):
             arrow = " " if column is not view.sort else "▴" if view.reverse else "▾"
             title = column.title.ljust(width) if column.left else column.title.rjust(width)
             line.append((title + arrow + self.gap[1:], "accent strong" if column is view.sort else "strong"))
-            if self.buckets and column.sparkline:
+            if self._has_sparkline(column):
                 line.append((format_duration(span).ljust(self.buckets) + self.gap, "muted"))
         return line
 
     def column_at(self, x: int) -> Column[Any]:
         for column, width in self.columns:
             x -= width + len(self.gap)
-            if self.buckets and column.sparkline:
+            if self._has_sparkline(column):
                 x -= self.buckets + len(self.gap)
             if x <= 0:
                 return column
@@ -65,7 +69,7 @@ class Table(NamedTuple):
             text = clip(text, width)
             fill = " " * (width - cell_len(text))
             line.append((text + fill + self.gap if column.left else fill + text + self.gap, style))
-            if self.buckets and column.sparkline:
+            if self._has_sparkline(column):
                 on_gpu = column.sparkline == "gpu"
                 sparkline = sparklines[on_gpu]
                 style = "gpu" if on_gpu else "memory" if sparkline.strip(" ▁") else "faint"

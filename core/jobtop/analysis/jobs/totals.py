@@ -10,7 +10,7 @@ from jobtop.analysis.jobs.shown_ids import aliases_of
 from jobtop.analysis.tree import ProcessTree
 from jobtop.cgroup_paths import is_within, lineage
 from jobtop.sample import CgroupSample, Sample
-from jobtop.snapshot import Job, Limit, Process, gpu_memory_of, sum_of_known
+from jobtop.snapshot import Job, Limit, Process, gpu_memory_of, gpu_use_of, sum_of_known
 
 UNREAD_SHARE = 0.02  # a total is still PSS while a few short-lived processes have not been read
 
@@ -88,6 +88,7 @@ def total(
     forecasts += [limit.forecast.seconds for limit, _ in limits if limit.forecast]
     summed: Literal["pss", "rss"] = "pss" if unread <= UNREAD_SHARE * memory else "rss"
     measured = cgroup.held + cgroup.swap if cgroup and cgroup.held is not None else None
+    gpus, gpu_percent = gpu_use_of(members)
     return Job(
         id=group.id,
         name=group.name,
@@ -100,6 +101,8 @@ def total(
         limit=min((limit.limit for limit, whole in limits if whole), default=None),
         cpu_percent=None if len(members) == cpu.count(None) else round(float(sum(filter(None, cpu))), 1),
         gpu_memory=gpu_memory_of(members),
+        gpus=gpus,
+        gpu_percent=gpu_percent,
         oom_seconds=min(forecasts, default=None),
         growth=sum(process.growth or 0 for process in rising) or None,
         folder=group.folder,

@@ -59,7 +59,7 @@ class MonitorScreen(BaseScreen[None]):
         if not self._paused:
             self.main_view.update(snapshot, self.feed.histories)
             self.redraw()
-        if before.read_only != snapshot.read_only:
+        if (before.read_only, not before.gpus) != (snapshot.read_only, not snapshot.gpus):
             self.key_bar.redraw()
         stack = self.app.screen_stack
         for screen in stack[stack.index(self) + 1 :] if self in stack else ():
@@ -84,6 +84,7 @@ class MonitorScreen(BaseScreen[None]):
             Hint("w", "why"),
             *action_hints(self.snapshot, "kill", *["gc"] * self.main_view.may_collect(), "reset"),
             Hint("/", "filter"),
+            *([Hint("G", "GPUs")] if self.snapshot.gpus else []),
             Hint("Z", "problems"),
             Hint("l", "limits", optional=True),
             Hint("C", "save", optional=True, allowed=not self.snapshot.read_only),
@@ -165,6 +166,11 @@ class MonitorScreen(BaseScreen[None]):
         from jobtop_tui.ui.screens.limits import LimitsPage
 
         self.app.push_screen(LimitsPage(self.snapshot))
+
+    def action_gpus(self) -> None:
+        from jobtop_tui.ui.screens.gpus import GpusScreen
+
+        self.app.push_screen(GpusScreen(self.feed, self.snapshot, self.main_view.span))
 
     def action_help(self) -> None:
         from jobtop_tui.ui.screens.help import monitor_help

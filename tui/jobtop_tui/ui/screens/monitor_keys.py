@@ -15,6 +15,7 @@ MONITOR_KEYS = (
     _key("C", "C", "act('save')", "Send a job its checkpoint signal"),
     _key("r", "r", "act('reset')", "Job metadata files, and resetting the stale ones"),
     _key("l", "l", "limits", "Every limit, and what fills it"),
+    _key("G", "G", "gpus", "Every GPU: its history, power, clocks, traffic, errors and processes"),
     _key("slash,f3,f4", "/ F4", "filter", "Filter by pid, user, job or command"),
     _key("Z", "Z", "toggle_view('problems')", "Show only problems"),
     _key("u", "u", "user", "Show one user's processes"),
