@@ -12,12 +12,12 @@ import pytest
 
 from jobtop import config
 from jobtop.actions import audit
+from jobtop.actions.table import ACTIONS
 from jobtop.recording.reader import Recording
 from jobtop.units import MIB
 from tests.support.metadata import contents, reset
 from tests.support.processes import run_jobtop
 from tests.support.recordings import read
-from tests.test_public_names import AUDITED
 
 RELEASES = sorted(Path(__file__).with_name("releases").glob("[0-9]*"))
 
@@ -88,7 +88,7 @@ def test_a_recording_is_reported_and_left_unchanged(stored):
 def test_every_audited_plan_and_outcome_still_means_the_same(stored):
     seen = set()
     for entry in map(json.loads, (stored / "audit.jsonl").read_text().splitlines()):
-        for key, struct in zip(("request", "plan", "outcome"), AUDITED[entry["action"]], strict=True):
+        for key, struct in zip(("request", "plan", "outcome"), ACTIONS[entry["action"]], strict=True):
             if key in entry:
                 assert lost(entry[key], as_json(msgspec.convert(entry[key], struct))) == []
                 seen.add((entry["action"], key))

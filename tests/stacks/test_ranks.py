@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from tests.support.needs import RIGS, needs_installed, needs_program, needs_root
+from tests.support.offline import ENVIRONMENT, ISOLATED
 from tests.support.processes import JOBTOP
-from tests.support.stacks import ENVIRONMENT, ISOLATED
 
 pytestmark = pytest.mark.component
 

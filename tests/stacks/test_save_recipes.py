@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.needs import needs_installed
+from tests.support.offline import ENVIRONMENT, ISOLATED
 from tests.support.processes import JOBTOP, run_jobtop
-from tests.support.stacks import ENVIRONMENT, ISOLATED
 
 pytestmark = pytest.mark.component
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"

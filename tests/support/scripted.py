@@ -84,6 +84,9 @@ class ScriptedFeed:
     def want_gpu_details(self):
         pass
 
+    def stacks(self, processes, seconds):
+        return ()
+
     def metadata_near(self, processes):
         return {}
 

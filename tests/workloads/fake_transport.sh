@@ -11,7 +11,7 @@ stubborn*) trap '' TERM && exec sleep 600 ;;
 password*) printf "ml@%s's password: " "$host" >&2 && cat >"$folder/typed" && exit 1 ;;
 missing*) exec sh -c jobtop-is-not-installed ;;
 older*) echo "jobtop: No such option '--serve'." >&2 && exit 2 ;;
-newer*) echo '{"jobtop":"Hello","protocol":2,"version":"9.0"}' && exec cat >/dev/null ;;
+newer*) echo '{"jobtop":"Hello","protocol":99,"version":"9.0"}' && exec cat >/dev/null ;;
 garbled*) echo '{"jobtop":"Tick","summary":{"memory_used":1e999}}' && exec cat >/dev/null ;;
 endless*) exec cat /dev/zero ;;
 chatty*) exec yes ;;

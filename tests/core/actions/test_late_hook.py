@@ -22,7 +22,7 @@ from jobtop.config import Config
 from jobtop.errors import RefusedError
 from jobtop.live import LiveFeed, Scope
 from jobtop.sources.linux.procfs import Procfs
-from jobtop.sources.process import cpython, stacks
+from jobtop.sources.process import cpython, py_spy
 from jobtop.units import MIB
 from tests.support.collecting import gc, is_well, needs_late_hooks, python, start, start_garbage
 from tests.support.needs import needs, needs_program, needs_root
@@ -258,6 +258,6 @@ def test_where_yama_forbids_it_the_way_out_is_given(job, monkeypatch):
         raise PermissionError
 
     monkeypatch.setattr(cpython, "Memory", forbidden)
-    monkeypatch.setattr(stacks, "read_file", lambda _: b"3\n")
+    monkeypatch.setattr(py_spy, "read_file", lambda _: b"3\n")
     with pytest.raises(RefusedError, match=r"Yama forbids.*ptrace_scope is 3.*jobtop run"):
         plan(job().pid)

@@ -6,7 +6,7 @@ Before a release, `python -m tests.core.recording.test_format` adds the new fiel
 
 from pathlib import Path
 
-from msgspec import inspect
+from msgspec import NODEFAULT, inspect
 
 from jobtop.recording.format import FORMAT, Note, Origin, to_json
 from jobtop.sample import Sample
@@ -23,7 +23,8 @@ def stored_fields():
             needed = [field.encode_name for field in fields if field.required]
             lines.add(f"{name} needs {needed if by_place else sorted(needed)}{' as an array' * by_place}")
             for field in fields:
-                default = "" if field.required else f" = {to_json(field.default).decode()}"
+                value = field.default if field.default_factory is NODEFAULT else field.default_factory()
+                default = "" if field.required else f" = {to_json(value).decode()}"
                 lines.add(f"{name}.{field.encode_name}: {described(field.type)}{default}")
             return name
         if isinstance(kind, inspect.UnionType):
