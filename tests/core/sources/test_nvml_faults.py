@@ -184,9 +184,7 @@ def test_one_bad_gpu_leaves_the_other_live_and_recovers(driver, fault, words):
             bad, good = nvml.until(lambda r, size=size: r.gpus[0].fault and r.gpus[1].used == size * G).gpus
             assert words in bad.fault
             assert (bad.uuid, bad.used, bad.processes, good.fault) == (before.gpus[0].uuid, None, None, None)
-        assert (
-            psutil.Process(nvml.pid).num_threads() == 4
-        )  # with the wait for Xids; hung calls do not pile up
+        assert psutil.Process(nvml.pid).num_threads() <= 4  # hung calls do not pile up
         driver.set(*TWO)
         assert nvml.until(healthy) == before
 

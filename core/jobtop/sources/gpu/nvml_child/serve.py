@@ -3,22 +3,18 @@
 The byte `!` asks for the details too.
 """
 
-import contextlib
 import ctypes
 import json
 import os
 import resource
 import signal
 import threading
-import time
 
 from . import library as nvml
 from .device import Device
 from .library import Fields
+from .readers import Readers
 from .xids import Xids
-
-LATE_SECONDS = 2.0  # under the parent's timeout, so that one hung GPU is not blamed on the driver
-TURN_SECONDS = 0.02  # GPUs take turns while they are quick, because threads that overlap cost more CPU
 
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 _INIT_FAULTS = {
@@ -28,50 +24,11 @@ _INIT_FAULTS = {
 _NO_DRIVER = nvml.LIBRARY_NOT_FOUND, nvml.DRIVER_NOT_LOADED
 
 
-class Reader:
-    """Reads one GPU on a thread of its own, so that a call that hangs holds up no other GPU."""
-
-    def __init__(self, device: Device) -> None:
-        self._device = device
-        self._detailed = False
-        self._details: threading.Thread | None = None
-        self._samples: list[Fields] = []
-        self._deadline = 0.0
-        self._asked, self._busy = threading.Lock(), threading.Lock()
-        self._asked.acquire()
-        threading.Thread(target=self._work, daemon=True).start()
-
-    def ask(self, detailed: bool) -> None:
-        self._detailed = detailed
-        if self._busy.acquire(blocking=False):
-            self._deadline = time.monotonic() + LATE_SECONDS
-            self._asked.release()
-            self._finishes_in(TURN_SECONDS)
-
-    def answer(self) -> list[Fields]:
-        if self._finishes_in(max(0, self._deadline - time.monotonic())):
-            return self._samples
-        return self._device.failed("it is not answering")
-
-    def _finishes_in(self, seconds: float) -> bool:
-        if finished := self._busy.acquire(timeout=seconds):
-            self._busy.release()
-        return finished
-
-    def _work(self) -> None:
-        while self._asked.acquire():
-            self._samples = self._device.read(self._detailed)
-            self._busy.release()
-            if self._detailed and not (self._details and self._details.is_alive()):
-                self._details = threading.Thread(target=self._device.read_details, daemon=True)
-                with contextlib.suppress(RuntimeError):  # no new task can be started
-                    self._details.start()
-
-
 class Driver:
     def __init__(self) -> None:
         self._started = False
-        self._readers: list[Reader] = []
+        self._devices: list[Device] = []
+        self._readers = Readers()
         self._xids = Xids()
 
     def read(self, detailed: bool) -> Fields:
@@ -84,10 +41,8 @@ class Driver:
             if error.status in _NO_DRIVER:
                 return {}
             return {"fault": _INIT_FAULTS.get(error.status, str(error))}
-        self._readers += [Reader(Device(index, self._xids)) for index in range(len(self._readers), count)]
-        for reader in self._readers[:count]:
-            reader.ask(detailed)
-        return {"gpus": [sample for reader in self._readers[:count] for sample in reader.answer()]}
+        self._devices += [Device(index, self._xids) for index in range(len(self._devices), count)]
+        return {"gpus": self._readers.read(self._devices[:count], detailed)}
 
 
 def serve(parent: int) -> None:
