@@ -190,7 +190,9 @@ def look(parts: Sequence[Part], seconds: float | None = None) -> Answer:
 
 def _look(parts: Sequence[Part], seconds: float) -> Answer:
     def read(part: Part) -> list[Member]:
-        ids = tuple(process.id for process in part.processes if not _is_jobtop(process))
+        ids = tuple(
+            process.id for process in part.processes if not (_is_jobtop(process) or _is_slurms(process))
+        )
         return members_of(part.processes, part.feed.stacks(ids, seconds), part.host)
 
     found, failures = sort_out(on_each(parts, read))
@@ -205,6 +207,11 @@ def _look(parts: Sequence[Part], seconds: float) -> Answer:
 def _is_jobtop(process: Process) -> bool:
     """Whether it is `jobtop run`, or the jobtop that serves a Slurm job's node from inside that job."""
     return program_for(process).title == "jobtop"
+
+
+def _is_slurms(process: Process) -> bool:
+    """Whether it is the `sleep` with which slurmstepd keeps a job's extern step open."""
+    return process.user == "root" and process.name == "sleep" and process.command[1:] == ("100000000",)
 
 
 def _is_blocked(member: Member) -> bool:

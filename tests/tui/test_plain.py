@@ -22,6 +22,12 @@ def test_the_text_view_has_limits_findings_and_every_process():
     assert [line.split()[0] for line in lines if line[:6].strip().isdigit()] == ["10", "11", "12", "13"]
 
 
+def test_a_jobs_limit_says_whose_it_is():
+    [job] = snapshot(process(10)).jobs
+    shown = snapshot(process(10), limits=(Limit("cgroup", "/docker/3ed5", GIB, 2 * GIB, job=job.id),))
+    assert f"/docker/3ed5  ({job.name})" in "\n".join(snapshot_lines(shown, ascii=False))
+
+
 def test_hostile_names_stay_text_and_ascii_is_ascii():
     shown = snapshot(process(1, "\x1b]0;owned\x07", "a\nb", "訓練"), process(2, ppid=1))
     assert all(line.isprintable() for line in snapshot_lines(shown, ascii=False))

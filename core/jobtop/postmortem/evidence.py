@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from jobtop.postmortem.advice import advice_sentence
-from jobtop.postmortem.assessment import Assessment
+from jobtop.postmortem.assessment import MARGIN, Assessment
 from jobtop.postmortem.tracker import JobTracker
 from jobtop.postmortem.verdict import peak_phrase
 from jobtop.postmortem.wording import MAX_PATH, growth_sentence, listed, moment, named_job, named_with
@@ -31,6 +31,8 @@ def memory(facts: Assessment) -> Iterator[str]:
     yield f"Peak: {peak_phrase(facts)}.{_peak_note(facts)}"
     if facts.limit and facts.limit.limit.kind == "slurm":
         yield "That is summed RSS, as Slurm counts it: a page that processes share counts in each."
+    if facts.limit and not facts.by_limit and (facts.limit.limit.used or 0) > MARGIN * facts.peak:
+        yield "That is the job's own processes. More than that counts against the limit, such as jobtop."
     if facts.limit and len(facts.limit.limit.name) > MAX_PATH:
         yield f"That cgroup is {facts.limit.limit.name}"
     if facts.rise:

@@ -75,6 +75,7 @@ class JobTracker:
         self.processes: dict[int, ProcessSeries] = {}
         self.clients = Clients()
         self.host_kill: float | None = None  # when the host last counted an OOM kill, whoever's it was
+        self.deadline: float | None = None  # the clock of the attached job's time limit, as last known
         self._at_exit: list[ProcessSeries] | None = None
         self._oom_kills = OomKills()
         self.add(first, snapshot)
@@ -98,6 +99,8 @@ class JobTracker:
             self.clients.update(sample, {pid: series.process for pid, series in self.processes.items()})
         if sample.attached and not sample.exit:
             self._follow_tree(sample, snapshot)
+            if ends := [job.end_time for job in snapshot.jobs if job.end_time]:
+                self.deadline = sample.clock + max(ends) - sample.time
         elif not sample.attached:
             self._follow_jobs(snapshot)
 

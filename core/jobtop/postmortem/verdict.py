@@ -7,7 +7,7 @@ from jobtop.analysis.ending import KILLED_CHILD
 from jobtop.postmortem.advice import advice_sentence
 from jobtop.postmortem.assessment import Assessment, Stop
 from jobtop.postmortem.series import DYING_SECONDS, FAR_SHARE, NEAR_SHARE, SHARED
-from jobtop.postmortem.stopping import batch_sentence, received_clause, sender_sentence
+from jobtop.postmortem.stopping import batch_sentence, deadline_sentence, received_clause, sender_sentence
 from jobtop.postmortem.wording import (
     growth_sentence,
     kill_sentence,
@@ -33,6 +33,7 @@ def verdict_lines(facts: Assessment) -> Iterator[str]:
     started = facts.job.start_time if facts.job else root and root.start_time
     after = f"After {format_duration(tracker.end - started)}," if started else ""
     first, *rest = _ending_lines(facts, after)
+    overdue = deadline_sentence(facts)
     if (note := facts.told_to_stop) and note.signal:
         received = received_clause(facts, note, note.signal)
         if facts.was_stopped:
@@ -44,11 +45,11 @@ def verdict_lines(facts: Assessment) -> Iterator[str]:
             )
         else:
             yield from (first, f"jobtop {received}.")
-        yield from filter(None, [sender_sentence(note.signal)])
+        yield from filter(None, [overdue or sender_sentence(facts, note.signal)])
     else:
-        yield first
+        yield from filter(None, [first, overdue])
     yield from rest
-    yield from filter(None, [batch_sentence(facts)])
+    yield from filter(None, [None if overdue else batch_sentence(facts)])
     if not facts.job:
         yield from tracker.clients.sentences()
 

@@ -1,7 +1,9 @@
 """The phrases that a warning, a verdict and its evidence share."""
 
+import re
 import time
 
+from jobtop.analysis.jobs.cgroup_names import owner_of
 from jobtop.analysis.jobs.ranks import with_rank
 from jobtop.postmortem.series import MemoryRise, known_rank
 from jobtop.postmortem.tracker import OomEvent
@@ -13,6 +15,7 @@ from jobtop.units import format_duration, format_growth, format_size
 MAX_NAMED = 3  # processes in one sentence
 MAX_PATH = 40
 JUST_THEN = 10  # seconds between samples; with more, bystanders have had time to end too
+_CONTAINER = re.compile(r"[/-]([0-9a-f]{12})[0-9a-f]{52}(\.scope)?$")  # runtimes show only the first twelve
 
 
 def moment(seconds: float) -> str:
@@ -92,7 +95,11 @@ def growth_sentence(rise: MemoryRise) -> str:
 def cgroup_phrase(path: str) -> str:
     if path == "/":  # only the root of a cgroup namespace can have a limit
         return "the container"
-    if len(path) > MAX_PATH:  # a pod's fills two lines; the evidence gives it whole
+    if container := _CONTAINER.search(path):
+        return f"container {container[1]}"
+    if (owner := owner_of(path)) and owner.kind == "pod":
+        return owner.id.replace(":", " ")
+    if len(path) > MAX_PATH:  # the evidence gives it whole
         path = f".../{path.rpartition('/')[2][:MAX_PATH]}"
     return f"cgroup {path}"
 

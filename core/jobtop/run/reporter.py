@@ -71,7 +71,7 @@ class Reporter:
         went_badly = post_mortem is not None and post_mortem.went_badly
         if post_mortem and went_badly:
             for line in post_mortem.report().verdict:
-                self._say(line)
+                self._say(line.removeprefix("jobtop "))  # each line of the log starts with that name
             self.reported_ending = post_mortem.tracker.snapshot.ending is not None
         if self._recorder:
             self._recorder.close()

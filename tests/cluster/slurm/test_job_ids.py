@@ -48,3 +48,15 @@ def test_a_job_that_a_task_submits_is_not_taken_for_that_task():
         assert (silent.returncode, f"give its number, {number}" in silent.stderr) == (3, True)
     running("sleep 302", 1)
     sh(f"scancel {number}")
+
+
+def test_why_and_usage_enter_a_task_of_an_array_and_leave_its_name():
+    waits = script("ids_waits.py", "import time\ndef load():\n    time.sleep(303)\nload()\n")
+    array = sbatch("--mem=200M --array=1-1 -J wrap", f"srun python3 {waits}")
+    running(f"/usr/bin/python3 {waits}", 1)
+    said = sh(f"jobtop why --slurm-job {array}_1", "alice").stdout
+    assert "waits in load (ids_waits.py:3)" in said
+    assert "no stack" not in said
+    [job] = json.loads(sh(f"jobtop usage --slurm-job {array}_1 --json", "alice").stdout)["jobs"]
+    assert (job["id"], job["name"]) == (f"slurm:{array}_1", "ids_waits.py")
+    sh(f"scancel {array}")

@@ -86,3 +86,14 @@ def test_a_job_that_fills_its_own_dev_shm_is_told_of_that_and_not_of_its_cgroup(
     assert finding.summary.startswith("The /dev/shm of slurm:7 (200M) runs out in ~21s")
     assert [limit.kind for limit in snapshot.limits if limit.forecast] == ["shm"]
     assert snapshot.jobs[0].limit == GIB
+
+
+@pytest.mark.parametrize(("in_shm", "warned"), [(True, "shm"), (False, "cgroup")])
+def test_a_dev_shm_that_is_read_late_is_still_the_first_limit_to_be_named(in_shm, warned):
+    machine, task = Machine(), replace(TASK, launch=replace(TASK.launch, shm_device=45))
+    kinds = set()
+    for used in range(0, 120 * MIB, 4 * MIB):
+        mounts = (ShmMount(45, used if in_shm else 8 * MIB, 200 * MIB),) if used > 20 * MIB else ()
+        snapshot = machine.tick(task, cgroups=nested(400 * MIB, used), traces=Traces(shm_mounts=mounts))
+        kinds |= {limit.kind for limit in snapshot.limits if limit.forecast}
+    assert kinds == {warned}

@@ -15,7 +15,7 @@ from jobtop.analysis.analyser import Analyser
 from jobtop.config import Config
 from jobtop.postmortem.report import PostMortem
 from jobtop.postmortem.tracker import JobTracker
-from jobtop.recording.format import Origin
+from jobtop.recording.format import Note, NotedSignal, Origin
 from jobtop.recording.writer import Writer
 from jobtop.run import memory_limit
 from jobtop.sample import CgroupSample, Exit, OomKill, Overlap, Sample
@@ -43,12 +43,12 @@ class Ticks:
         whole = Sample(self.clock, self.clock, host, processes, attached=self.root, log_closed=True, **fields)
         self.samples.append(self._processes.follow(self._processes.step_to(whole)))
 
-    def report(self, stop="closed"):
+    def report(self, stop="closed", notes=()):
         analyser, (first, *rest) = Analyser(Config()), self.samples
         tracker = JobTracker(first, analyser.analyse(first))
         for sample in rest:
             tracker.add(sample, analyser.analyse(sample))
-        return PostMortem(tracker, (), stop).report()
+        return PostMortem(tracker, notes, stop).report()
 
 
 def task(mebibytes, tasks=1):
@@ -133,6 +133,39 @@ def test_a_stall_at_the_limit_does_not_hide_what_grew(last):
         worker, seconds=8, cgroups=cgroups(100), oom_kills=(kill,), exit=Exit(parent.id, signal.SIGKILL)
     )
     assert "workers' copies" in ticks.report().summary
+
+
+@pytest.mark.parametrize(("late", "blamed"), [(-20, False), (25, True), (3600, False)])
+def test_an_end_just_after_slurms_time_limit_is_put_down_to_it(late, blamed):
+    tags = {"SLURM_JOB_ID": "7", "SLURM_JOB_END_TIME": str(int(START) + 100)}
+    job = process(11, cgroup=TASK, start_time=START, tags=tags)
+    ticks = Ticks(job)
+    ticks.add(job)
+    ticks.add(job, seconds=99 + late)
+    report = ticks.report("cut")
+    assert (report.cause, "time limit had run out 25s before" in report.summary) == ("unknown", blamed)
+    assert ("That fits scancel" in report.summary) != blamed
+
+
+@pytest.mark.parametrize(
+    ("cgroup", "limit", "sender", "not_sender"),
+    [
+        (f"/docker/{'ab' * 32}", "container abababababab", "`docker stop`", "kubelet"),
+        (f"/machine.slice/libpod-{'ab' * 32}.scope", "container abababababab", "`podman stop`", "kubelet"),
+        (f"/kubepods/pod{'c' * 32}/{'ab' * 32}", "container abababababab", "kubelet", "docker"),
+        (f"/kubepods/pod{'c' * 32}", f"pod {'c' * 32}", "kubelet", "docker"),
+    ],
+)
+def test_a_stopped_container_is_explained_in_its_own_runtimes_words(cgroup, limit, sender, not_sender):
+    job = process(11, cgroup=cgroup, start_time=START, rss=4 * MIB)
+    ticks = Ticks(job)
+    for _ in range(3):
+        cgroups = (CgroupSample(cgroup, limit=200 * MIB, held=30 * MIB),)
+        ticks.add(job, cgroups=cgroups, outside_cgroups=frozenset({cgroup}))
+    report = ticks.report("cut", [Note("signal", START, START + 1, "", signal=NotedSignal(15, 0))])
+    assert f"200M limit of {limit} " in report.summary
+    assert (sender in report.summary, not_sender in report.summary) == (True, False)
+    assert "More than that counts against the limit" in report.evidence["Memory"][1]
 
 
 def test_a_sigterm_is_in_the_log_and_the_report_though_jobtop_is_killed_too(spawn, tmp_path):

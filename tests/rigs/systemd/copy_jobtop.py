@@ -9,7 +9,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-WANTED = ("jobtop", "pytest", "pytest-timeout", "pytest-xdist")
+WANTED = ("jobtop", "py-spy", "pytest", "pytest-timeout", "pytest-xdist")
 
 
 def dependencies(name, extras=()):

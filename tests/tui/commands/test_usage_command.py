@@ -6,10 +6,13 @@ import subprocess
 import sys
 
 import pytest
+from msgspec.structs import replace
 
 from jobtop.sources.linux.cgroup_cpu import CgroupCpu
 from jobtop.sources.probes.scontrol import NodeShare, allocations
 from jobtop.units import MIB
+from jobtop.usage import JobUsage
+from jobtop_tui.drawing.usage import usage_lines
 from tests.support.gpus import StandInDriver
 from tests.support.processes import run_jobtop
 
@@ -54,6 +57,13 @@ def test_a_job_without_a_cgroup_is_marked_and_an_unknown_one_is_an_error(spawn):
     assert "+ No cgroup keeps this figure" in text
     assert "\x1b" not in text
     assert run_jobtop("usage", "--job", "10").returncode == 2
+
+
+def test_a_users_total_never_sets_an_unlimited_job_against_anothers_limit():
+    pod = JobUsage("pod:a", "a", "ml", "", 9, None, 0, "cgroup", 200 * MIB, 50 * MIB, "cgroup", 0, None, None)
+    unit = replace(pod, id="service:b", memory_limit=None, memory_peak=900 * MIB)
+    lines = usage_lines([pod, pod, unit], 0, with_host=False, every_job=False)
+    assert [line.split()[4] for line in lines if line.startswith("ml ")] == ["100M/400M", "900M/-"]
 
 
 def test_slurm_says_what_each_node_gives(tmp_path, monkeypatch):

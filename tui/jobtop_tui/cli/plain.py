@@ -36,11 +36,12 @@ def snapshot_lines(snapshot: Snapshot, ascii: bool, width: int = MAX_COMMAND) ->
 
 def _limits(snapshot: Snapshot) -> list[str]:
     gpus, limits = {gpu.label: gpu for gpu in snapshot.gpus}, {limit.name: limit for limit in snapshot.limits}
-    lines = []
+    names, lines = {job.id: f"({job.name})" for job in snapshot.jobs}, []
     for name in limits | gpus:
         limit, gpu = limits.get(name), gpus.get(name)
         gauge = Gauge(name, gpu.name if gpu else "", limit, gpu)
-        notes = [name, gauge.model, text_of(gauge.alerts()[0]), *gauge.readings()]
+        whose = names.get(limit.job or "") if limit and limit.kind in {"cgroup", "shm"} else None
+        notes = [name, whose, gauge.model, text_of(gauge.alerts()[0]), *gauge.readings()]
         lines.append(
             f"{limit.kind if limit else 'gpu':<6} {gauge.amount:>11}  {'  '.join(filter(None, notes))}"
         )

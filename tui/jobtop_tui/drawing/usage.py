@@ -36,10 +36,18 @@ def usage_lines(
     yield from _table([["JOB", *where, "NAME", "USER", "AGE", *_FIGURES], *rows], left=3 + with_host)
     if len(listed) > 1:
         yield ""
-        users = ([user.user, f"{user.jobs:,}", *_figures(user)] for user in by_user(listed))
+        users = ([user.user, f"{user.jobs:,}", *_figures(user)] for user in _totals(listed))
         yield from _table([["USER", "JOBS", *_FIGURES], *users], left=1)
     yield ""
     yield from _notes(listed, len(jobs) - len(listed), gpu_seconds)
+
+
+def _totals(jobs: Sequence[JobUsage]) -> list[UserUsage]:
+    """Each user's totals. What a job without a limit uses is never set against the limits of others."""
+    alike: dict[tuple[bool, bool], list[JobUsage]] = {}
+    for job in jobs:
+        alike.setdefault((job.cpus is None, job.memory_limit is None), []).append(job)
+    return sorted((user for own in alike.values() for user in by_user(own)), key=lambda user: -user.waste)
 
 
 def _notes(jobs: Sequence[JobUsage], left_out: int, gpu_seconds: float) -> Iterator[str]:

@@ -160,6 +160,7 @@ def _given_name(group: Group, members: list[ProcessSample]) -> str | None:
     if group.kind == "service":
         return without_manager(group.key.id).partition(":")[2]
     if name_tag := NAME_TAGS.get(group.kind):
-        given = (tag(process, name_tag) for process in members)
-        return next((name for name in given if name and name not in _UNNAMED), None)
+        # A later step can have a name of its own, as that of `jobtop --slurm-job` has.
+        first = min((p for p in members if tag(p, name_tag)), key=lambda p: p.start_time, default=None)
+        return tag(first, name_tag) if first and tag(first, name_tag) not in _UNNAMED else None
     return group.key.name

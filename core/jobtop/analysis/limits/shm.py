@@ -10,6 +10,7 @@ from jobtop.snapshot import Limit
 Covers = Callable[[ProcessSample], bool]
 
 SAME_GROWTH = 0.75  # of a cgroup's growth; the rest would take four times as long
+BEGUN_SECONDS = 25  # of growth; a mount that holds more has had time for a forecast of its own
 
 
 class ShmLimits:
@@ -63,9 +64,14 @@ def fills_shm_first(limit: Limit, limits: list[Limit]) -> bool:
     """Whether what fills a job's cgroup is files in its /dev/shm, which will be full sooner."""
     if not (limit.kind == "cgroup" and limit.forecast and limit.growth):
         return False
-    return any(
-        min(shm.growth or 0, limit.shared_growth or 0) >= SAME_GROWTH * limit.growth
-        for shm in limits
-        if shm.kind == "shm" and shm.job and shm.job == limit.job
-        if shm.forecast and shm.forecast.seconds < limit.forecast.earliest
-    )
+    growth, earliest = limit.growth, limit.forecast.earliest
+
+    def is_sooner(shm: Limit) -> bool:
+        if shm.forecast:
+            return (shm.growth or 0) >= SAME_GROWTH * growth and shm.forecast.seconds < earliest
+        # An empty mount is seldom read, so its forecast comes a few seconds after its cgroup's.
+        has_just_begun = SAME_GROWTH * (limit.shared or 0) <= (shm.used or 0) <= BEGUN_SECONDS * growth
+        return has_just_begun and shm.limit - (shm.used or 0) < earliest * growth
+
+    own = (shm for shm in limits if shm.kind == "shm" and shm.job and shm.job == limit.job)
+    return (limit.shared_growth or 0) >= SAME_GROWTH * growth and any(map(is_sooner, own))

@@ -103,6 +103,12 @@ def test_a_job_is_named_for_the_step_that_runs_now():
     assert names(machine.tick(shell, started(13, shell, "sleep 99", start_time=machine.clock))) == ["bash"]
 
 
+def test_a_later_steps_name_is_not_the_jobs():
+    job = started(10, STEP, "python a.py", tags={"SLURM_JOB_ID": "7", "SLURM_JOB_NAME": "wrap"})
+    step = started(11, STEP, "jobtop watch", tags={"SLURM_JOB_ID": "7", "SLURM_JOB_NAME": "jobtop"})
+    assert names(Machine().tick(INIT, STEP, job, step)) == ["a.py"]
+
+
 def test_a_name_given_to_slurm_outlasts_every_step():
     tags = {"SLURM_JOB_ID": "7", "SLURM_JOB_NAME": "sweep"}
     machine, script = Machine(), started(10, STEP, "bash /spool/slurm_script", tags=tags)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from jobtop.analysis.findings.oom_soon import wording
 from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.config.findings import FindingsConfig
-from jobtop.sample import ProcessSample
 from jobtop.snapshot import Finding, Forecast, Limit
 from jobtop.units import format_duration, format_range, format_size
 
@@ -95,17 +94,6 @@ def _is_unused_gpu(context: RuleContext, limit: Limit) -> bool:
 def _ends_first(context: RuleContext, limit: Limit, earliest: float) -> bool:
     """Whether Slurm will end every job that drives the limit before it could be reached."""
     pids = limit.growing or (context.jobs[limit.job].pids[:1] if limit.job else ())
-    ends = [_slurm_end(context, context.tree.processes[pid]) for pid in pids]
+    ends = [context.jobs[context.processes[pid].job].end_time for pid in pids]
     now = context.sample.time
     return bool(ends) and all(end is not None and now < end < now + earliest for end in ends)
-
-
-def _slurm_end(context: RuleContext, process: ProcessSample) -> float | None:
-    job = context.jobs[context.processes[process.pid].job]
-    if job.kind != "slurm":
-        return None
-    number = context.grouping.groups[job.id].key.id.removeprefix("slurm:")
-    if slurm_job := (context.sample.traces.slurm_jobs or {}).get(number):
-        return slurm_job.end_time  # unlike the tag, it follows an extension
-    tag = (process.launch.tags or {}).get("SLURM_JOB_END_TIME", "")
-    return float(tag) if tag.isdecimal() else None
