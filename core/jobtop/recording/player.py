@@ -135,7 +135,7 @@ class Player:
         return recorded
 
     def want_gpu_details(self) -> None:
-        raise BadInputError("recorded only while this view was open")
+        raise BadInputError("not recorded")
 
     def plan(self, request: Request[PlanT]) -> PlanT:
         _refuse(request.action)

@@ -97,7 +97,7 @@ FIGURES = (
     Figure("PERF", "performance state", "performance_state", lambda it: f"P{it.performance_state}", 4, 110),
     Figure("THROTTLED", "throttling", "throttled", _throttle, 11, left=True),
     Figure(
-        "MEM%", "memory's busy time", "memory_utilization", lambda it: f"{it.memory_utilization}%", 4, 104
+        "MEM%", "memory utilisation", "memory_utilization", lambda it: f"{it.memory_utilization}%", 4, 104
     ),
     Figure("ENC DEC", "video use", "encoder", lambda it: f"{it.encoder}% {_shown(it.decoder):>2}%", 9, 136),
     Figure(

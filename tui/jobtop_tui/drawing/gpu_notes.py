@@ -9,6 +9,7 @@ from jobtop_tui.drawing.gpu_figures import THROTTLES, Figure
 from jobtop_tui.drawing.styled_text import Line, inset
 
 _UNREPORTED = "not reported"  # as by an earlier jobtop, in a recording or on another host
+_READ_WITH = {"memory_utilization": "utilization"}
 
 
 def notes(snapshot: Snapshot, figures: Sequence[Figure], no_details: str, width: int) -> list[Line]:
@@ -48,7 +49,7 @@ def _blanks(gpu: Gpu, figures: Sequence[Figure], no_details: str) -> Iterator[tu
         return
     for field, name in {
         "used": "memory",
-        "utilization": "busy time",
+        "utilization": "utilisation",
         "processes": "processes",
         "xids": "Xid errors",
     }.items():
@@ -60,12 +61,12 @@ def _blanks(gpu: Gpu, figures: Sequence[Figure], no_details: str) -> Iterator[tu
         if (source := figure.source(gpu)) is None:
             yield figure.name, no_details
         elif figure.span(gpu) is None:
-            yield figure.name, source.unknown.get(figure.field, _UNREPORTED)
+            yield figure.name, source.unknown.get(_READ_WITH.get(figure.field, figure.field), _UNREPORTED)
     known = [use for use in gpu.processes or () if use.pid is not None]
     if any(use.memory is None for use in known):
         yield "memory by process", _UNREPORTED
     if gpu.utilization is not None and any(use.percent is None for use in known):
-        yield "busy time by process", _UNREPORTED
+        yield "utilisation by process", _UNREPORTED
 
 
 def _listed(names: dict[str, set[int]], everywhere: set[int]) -> str:

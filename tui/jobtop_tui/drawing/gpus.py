@@ -65,16 +65,16 @@ class GpusPage:
             users = []
         chart_height = min(max(spare // len(gpus), 1), MAX_CHART_HEIGHT)
         charts = [self._chart_heading(), *(line for gpu in gpus for line in self._chart(gpu, chart_height))]
-        gap: list[Line] = [[]] if len(charts) + len(sensors) < height else []
+        gap: list[Line] = [[]] if len(charts) + len(sensors) + bool(users) < height else []
         return charts + gap + sensors + ([[], *users] if users else [])
 
     def _title(self, text: str) -> Line:
-        return with_background([(text, "strong")], "heading", self._width)
+        return with_background([(text, "strong")], "job", self._width)
 
     def _chart_heading(self) -> Line:
         span = format_duration(self._window.span)
         memory = f"{'MEMORY':>{_AMOUNT}} {span:<{self._buckets}}"
-        return self._title(f" {'':<{self._label}}{memory} {'BUSY':>5} {span:<{self._buckets}}  USED BY")
+        return self._title(f" {'':<{self._label}}{memory} {'UTIL':>5} {span:<{self._buckets}}  USED BY")
 
     def _chart(self, gpu: Gpu, height: int) -> list[Line]:
         label = (f" {gpu.label:<{self._label}}", "strong")
@@ -86,7 +86,7 @@ class GpusPage:
         busy_style = "good"
         if gpu.instance is not None:  # it has no history of that, which leaves space for its size
             busy[-1], busy_style = (
-                clip(f"MIG{printable(gpu.name).partition('MIG')[2]}", self._buckets + 2),
+                clip(f"MIG{printable(gpu.name).partition('MIG')[2]}", self._buckets + 1),
                 "muted",
             )
         amount = gauge.amount if gauge.limit or gpu.unified else ""
@@ -144,6 +144,7 @@ class GpusPage:
             spans = [(figure, figure.span(gpu) or ("", "")) for figure in figures]
             cells = [(cell(figure, printable(text)), style) for figure, (text, style) in spans]
             cells[0] = cells[0][0][1:], cells[0][1]
+            cells = [(f"  {printable(gpu.fault)}", "muted")] if gpu.fault else cells
             lines.append([(f" {f'GPU{index}':<{label}}", "strong"), *cells])
         return lines
 
@@ -157,7 +158,7 @@ class GpusPage:
             lines.append([(f" {gpu.label:<{self._label}}", "strong"), *figures, *self._who(use)])
         if len(uses) > MAX_LISTED:
             lines.append([(f" and {len(uses) - MAX_LISTED:,} more", "muted")])
-        title = self._title(f" {'':<{self._label}}{'MEMORY':>{_AMOUNT}} {'BUSY':>5}  TYPE     PROCESS")
+        title = self._title(f" {'':<{self._label}}{'MEMORY':>{_AMOUNT}} {'UTIL':>5}  TYPE     PROCESS")
         return [title, *lines] if lines else []
 
 

@@ -76,4 +76,4 @@ class Details:
         self._counters[field] = now, total
         if not before or total < before[1] or now - before[0] > STALE_SECONDS:
             return None
-        return round((total - before[1]) * _KIB / (now - before[0]))
+        return int((total - before[1]) * _KIB / (now - before[0]))
