@@ -7,6 +7,7 @@ from jobtop.errors import BadInputError
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 MINUTE, HOUR, DAY = 60, 3600, 86400
+IMMINENT = 5  # seconds; a few ticks
 
 _PREFIXES = "KMGTP"
 _NUMBER = r"(\d{1,20}(?:\.\d*)?|\.\d+)"
@@ -81,12 +82,27 @@ def format_count_growth(rate: float) -> str:
 
 
 def format_range(earliest: float, latest: float | None) -> str:
-    """A range of durations: `35-55m`, `50m-2h`, or `35m or later`."""
+    """A range of durations: `35-55m`, `50m to 2h`, or `35m or later`."""
     first = format_duration(earliest)
     if latest is None:
         return f"{first} or later"
     last = format_duration(latest)
+    if first[-1] != last[-1]:
+        unit = {"m": MINUTE, "h": HOUR, "d": DAY}.get(last[-1], 1)
+        return f"{first} to {last}" if earliest < unit else f"{math.floor(earliest / unit)}-{last}"
     if first == last:
         unit, name = {"m": (1, "s"), "h": (MINUTE, "m"), "d": (HOUR, "h")}.get(last[-1], (1, "s"))
         return f"{math.floor(earliest / unit)}-{math.ceil(latest / unit)}{name}"
-    return f"{first[:-1] if first[-1] == last[-1] else first}-{last}"
+    return f"{first[:-1]}-{last}"
+
+
+def format_estimate(seconds: float) -> str:
+    """A forecast time: `~42m`, or `<5s` when it is too near to put a number on."""
+    return f"<{IMMINENT}s" if seconds < IMMINENT else f"~{format_duration(seconds)}"
+
+
+def format_estimate_range(seconds: float, earliest: float, latest: float | None) -> str:
+    """A forecast time with its range, as in `~42m (35-55m)`."""
+    if latest is not None and latest < IMMINENT:
+        return format_estimate(seconds)
+    return f"{format_estimate(seconds)} ({format_range(earliest, latest)})"

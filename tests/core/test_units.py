@@ -4,7 +4,15 @@ from hypothesis import strategies as st
 
 from jobtop.errors import BadInputError
 from jobtop.text import printable
-from jobtop.units import GIB, format_duration, format_range, format_size, parse_duration, parse_size
+from jobtop.units import (
+    GIB,
+    format_duration,
+    format_estimate_range,
+    format_range,
+    format_size,
+    parse_duration,
+    parse_size,
+)
 
 
 @pytest.mark.parametrize("text", ["64G", "64GiB", "64Gi", "64gb", " 64 GB ", "0.0625T", str(64 * GIB)])
@@ -35,6 +43,12 @@ def test_durations_are_as_precise_as_a_person_needs():
     assert list(map(format_duration, (45, 2520, 12600, 108000))) == ["45s", "42m", "3.5h", "30h"]
     assert (format_range(2100, 3300), format_range(2100, None)) == ("35-55m", "35m or later")
     assert format_range(110, 140) == "110-140s"
+    assert (format_range(89, 130), format_range(40, 130)) == ("1-2m", "40s to 2m")
+
+
+def test_a_forecast_too_near_for_a_number_says_so():
+    assert format_estimate_range(0.2, 0, 1) == "<5s"
+    assert format_estimate_range(2520, 2100, 3300) == "~42m (35-55m)"
 
 
 @settings(derandomize=True, database=None, deadline=None)

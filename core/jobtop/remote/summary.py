@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from jobtop.snapshot import Forecast, Job, Snapshot, is_upper_bound, sum_if_all_known
+from jobtop.snapshot import Forecast, Job, Snapshot, held_by, is_upper_bound, sum_if_all_known
 
 MAX_FINDINGS, MAX_JOBS = 4, 8  # a summary must stay small on any host; opening it shows the rest
 MAX_TEXT = 240
@@ -102,7 +102,7 @@ def _job_on_host(job: Job) -> JobOnHost:
         job.id,
         job.name[:MAX_TEXT],
         len(job.pids),
-        job.memory,
+        held_by(job),
         upper_bound=is_upper_bound(job),
         limit=job.limit,
         gpu_memory=job.gpu_memory,

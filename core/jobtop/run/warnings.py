@@ -10,7 +10,12 @@ from jobtop.analysis.limits import count_history
 from jobtop.postmortem.series import SHARED, LimitSeries
 from jobtop.postmortem.tracker import DYING_SECONDS, JobTracker, OomEvent
 from jobtop.postmortem.wording import kill_sentence, listed, named, share_of
-from jobtop.units import MINUTE, format_duration, format_growth, format_size
+from jobtop.units import (
+    MINUTE,
+    format_estimate,
+    format_growth,
+    format_size,
+)
 
 # Each is said once, so a long log gets a few lines and the last of them is close to the end.
 STAGES, LAST_STAGE = (0.8, 0.9, 0.97), 1.0
@@ -92,5 +97,5 @@ def _warning(series: LimitSeries, tracker: JobTracker) -> str:
         parts.append(f"growing {format_growth(limit.growth)}{f' in {who}' if who else ''}")
     if limit.forecast:
         end = "an OOM kill" if limit.kind in {"cgroup", "host"} else "the limit"
-        parts.append(f"expect {end} in ~{format_duration(limit.forecast.seconds)}")
+        parts.append(f"expect {end} in {format_estimate(limit.forecast.seconds)}")
     return "; ".join(parts)

@@ -3,8 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from jobtop.sample import CgroupSample, Exit, Launch, OomKill
-from tests.support.samples import START, Machine, by_pid, findings_of, process
+from jobtop.sample import CgroupSample, Exit, Launch, OomKill, Overlap
+from jobtop.units import GIB
+from tests.support.samples import START, Machine, by_pid, findings_of, limit_of, process
 
 
 def test_cpu_is_unknown_at_first_and_falls_to_zero_without_any_change():
@@ -139,3 +140,12 @@ def test_a_kill_is_put_down_to_a_job_only_if_the_cgroup_is_that_jobs_own(cgroup,
     machine.tick(victim, survivor, cgroups=(CgroupSample(cgroup, limit=1000, oom_kills=0),))
     snapshot = machine.tick(survivor, cgroups=(CgroupSample(cgroup, limit=1000, oom_kills=1),))
     assert [finding.job for finding in findings_of(snapshot, "oom-killed")] == [job]
+
+
+def test_a_job_its_processes_and_its_limit_hold_the_same_memory():
+    parent = process(10, rss=3 * GIB, cache=GIB, overlap=Overlap(GIB // 2, GIB // 2))
+    child = process(11, 10, session=10, rss=GIB, overlap=Overlap(GIB // 2, GIB // 2))
+    snapshot = Machine(limit=8 * GIB).tick(parent, child)
+    (job,) = snapshot.jobs
+    assert job.held == sum(p.held for p in snapshot.processes) == limit_of(snapshot, "manual").used == 2 * GIB
+    assert job.memory == 3 * GIB

@@ -44,7 +44,7 @@ async def test_a_process_shows_its_chart_all_its_details_and_why_some_are_unknow
         await ui.press("end", "enter")
         await ui.wait_for("/data/shard-7")
         assert not missing(
-            ui, "OOM ~42m (35-55m)", "RSS of this process 38G", "all that counts against the limit 47G",
+            ui, "OOM ~42m (35-55m)", "this process 38G", "all that counts against the limit 47G",
             "Python 3.10.4", "/venv (venv)", "agent 100 runs Python 3.8.10", "47/64G  /job", "a pipe",
             "step (train.py:9)", "unknown: only its owner may read it", "PSS unknown: the config",
         )  # fmt: skip
@@ -69,7 +69,7 @@ async def test_a_job_shows_its_interpreter_beside_its_launchers():
             ui,
             "runs Python 3.8.10",
             "in /agent (conda)",
-            "38/64G, from PSS",
+            "38/64G that cannot be reclaimed",
             "train is near",
             "python train.py",
         )
@@ -113,3 +113,11 @@ async def test_details_that_cannot_be_read_say_why():
     async with driven(feed, size=(80, 24)) as ui:
         await ui.press("end", "enter", "end")
         await ui.wait_for("a recording holds no details")
+
+
+async def test_a_long_message_takes_more_lines_and_gives_them_back():
+    async with driven(snapshot(process(1)), size=(80, 24)) as ui:
+        ui.monitor.key_bar.say("word " * 20 + "the point")
+        await ui.wait_for("the point")
+        await ui.press("down")
+        await ui.until(lambda: "q quit" in ui.lines[-1] and "──" in ui.lines[-2])

@@ -60,7 +60,7 @@ async def test_g_shows_the_plan_then_the_result_and_marks_the_chart(spawn):
 async def test_a_signal_can_be_chosen_where_there_is_no_hook(spawn):
     job = start_garbage(spawn, "handler")
     async with dialog_on(job) as ui:
-        await ui.wait_for("s no signal")
+        await ui.wait_for("s use a signal")
         await ui.press("s", "s")
         await ui.wait_for("does not catch SIGUSR2")
         await ui.press("s", "s")

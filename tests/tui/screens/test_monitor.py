@@ -63,7 +63,7 @@ async def test_eight_gpus_and_findings_leave_room_for_the_tree_at_80_by_24():
     async with driven(eight_gpus(*members, findings=findings), size=(80, 24)) as ui:
         assert all(f"GPU{n} H100" in ui.text for n in range(8))
         assert ui.text.count("OOM ~14m") == 8
-        assert "26 more findings" in ui.text
+        assert "25 more findings" in ui.text
         assert "rank8" in ui.text
         await ui.press(*["down"] * 30)
         assert "finding 29" in ui.text

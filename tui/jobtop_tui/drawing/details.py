@@ -6,26 +6,32 @@ from itertools import zip_longest
 
 from jobtop.analysis.history import Histories
 from jobtop.sample import ProcessId
-from jobtop.snapshot import Details, Finding, Interpreter, Job, Limit, Process, Snapshot, time_left
-from jobtop.text import command_line, counted, printable
-from jobtop.units import format_duration, format_growth, format_size
+from jobtop.snapshot import (
+    Details,
+    Finding,
+    Interpreter,
+    Job,
+    Limit,
+    Process,
+    Snapshot,
+    held_by,
+    is_upper_bound,
+    time_left,
+)
+from jobtop.text import command_line, counted
+from jobtop.units import format_duration, format_estimate, format_growth, format_size
 from jobtop_tui.drawing.action_targets import members_of
 from jobtop_tui.drawing.chart import Chart, Curve
 from jobtop_tui.drawing.columns import urgency, used_of
-from jobtop_tui.drawing.findings import finding_style
 from jobtop_tui.drawing.gauges import amount_of, first_limit, limit_title
 from jobtop_tui.drawing.gpu_figures import gpu_shares
 from jobtop_tui.drawing.labelled_fields import field, fields, heading, named, process_list
 from jobtop_tui.drawing.limits import limit_fields
-from jobtop_tui.drawing.styled_text import Line, paragraph, spread
+from jobtop_tui.drawing.styled_text import Line, spread
+from jobtop_tui.drawing.verdict import memory_gap, verdict
 
 Subject = Process | Job | Finding
 MIN_WIDTH_SIDE_BY_SIDE = 120  # cells
-_SOURCES = {
-    "cgroup": "from its cgroup",
-    "pss": "from PSS, so shared pages count once",
-    "rss": "summed RSS: an upper bound, since shared pages count for each process",
-}
 
 
 class DetailsPage:
@@ -63,16 +69,20 @@ class DetailsPage:
         labels = [gpu.label for gpu in self._snapshot.gpus if process.pid in gpu.pids]
         gpus = map(self._limits.get, labels)
         candidates = [self._limits.get(process.oom_limit or ""), *applying, *gpus, *self._host()]
-        charts, later = self._charts(process.id, process.rss, process.gpu_memory, candidates, [process])
+        charts, later = self._charts(process.id, held_by(process), process.gpu_memory, candidates, [process])
         cpu = "" if process.cpu_percent is None else f", {process.cpu_percent:.1f}% CPU"
         state = f"{process.state}{cpu}, up {format_duration(self._snapshot.clock - process.start_time)}"
         pss = self._or_unknown("pss", None if process.pss is None else format_size(process.pss))
+        memory = f"holds {format_size(held_by(process))}; RSS {format_size(process.rss)}, PSS {pss}"
+        own = [f for f in self._snapshot.findings if process.pid in f.pids]
+        of_job = (f for f in self._snapshot.findings if f.job == process.job != "system")
         lines = [
+            *self._verdict(own or of_job),
             *charts,
             [],
             *field("command", command_line(process.command) or process.name, width),
             *field("state", state, width, "bad" if process.state == "zombie" else ""),
-            *field("memory", f"RSS {format_size(process.rss)}, PSS {pss}", width),
+            *field("memory", memory, width),
             *self._trend(process),
             *field("I/O", _io_rates(process), width),
         ]
@@ -86,7 +96,6 @@ class DetailsPage:
         lines += field("rank", None if process.rank is None else str(process.rank), width)
         lines += field("parent", named(process.ppid, self._processes), width)
         lines += fields("limits", (f"{amount_of(it)}  {it.name}" for it in applying), width)
-        lines += self._findings(f for f in self._snapshot.findings if process.pid in f.pids)
         return lines + self._process_fields() + later
 
     def _process_fields(self) -> list[Line]:
@@ -139,22 +148,22 @@ class DetailsPage:
         age = format_duration(self._snapshot.clock - job.start_time)
         left = time_left(job, self._snapshot)
         candidates = [*driven, *own, *gpus, *self._host()]
-        charts, later = self._charts(job.id, job.memory, job.gpu_memory, candidates, members)
+        charts, later = self._charts(job.id, held_by(job), job.gpu_memory, candidates, members)
         lines = [
+            *self._verdict(
+                f for f in self._snapshot.findings if f.job == job.id or pids.intersection(f.pids)
+            ),
             *charts,
             [],
-            *field("job", f"{job.id} ({job.kind}) of {job.user}", width),
+            *field("job", f"{job.id}, run by {job.user}", width),
             *field("state", f"{counted(len(job.pids), 'process')}{cpu}, up {age}", width),
-            *field("memory", f"{used_of(job.memory, job.limit)}, {_SOURCES[job.memory_source]}", width),
+            *fields("memory", [_job_memory(job), memory_gap(job, self._processes)], width),
             *field("GPU memory", format_size(job.gpu_memory) if job.gpu_memory else None, width),
             *self._trend(job),
             *field("I/O", _io_rates(job), width),
             *field("time limit", None if left is None else f"{format_duration(left)} left", width),
             *fields("other limits", (f"{amount_of(it)}  {it.name}" for it in own if it.is_count), width),
             *field("comes first", first_limit(job, self._snapshot), width),
-            *self._findings(
-                f for f in self._snapshot.findings if f.job == job.id or pids.intersection(f.pids)
-            ),
         ]
         if self._details:
             lines += field("main process", named(self._details.process.pid, self._processes), width)
@@ -162,17 +171,15 @@ class DetailsPage:
         return lines + later + process_list(members, width)
 
     def _finding(self, finding: Finding) -> list[Line]:
-        width, style = self._width, f"{finding_style(finding)} strong"
+        width = self._width
         sizes = {"RAM": finding.memory, "GPU memory": finding.gpu_memory}
         lines = [
-            *paragraph(printable(finding.summary), width - 1, style, (" ! ", style)),
-            [],
+            *self._verdict([finding]),
             *fields("evidence", finding.evidence, width),
             *field(
                 "holds", " and ".join(f"{format_size(n)} of {kind}" for kind, n in sizes.items() if n), width
             ),
             *field("job", finding.job, width),
-            *field("remedy", finding.remedy, width, "good"),
         ]
         if self._details and finding.kind == "stuck":
             lines += heading(named(self._details.process.pid, self._processes), width) + self._waiting(
@@ -186,8 +193,8 @@ class DetailsPage:
             lines += limit_fields(limit, self._processes, width)
         return lines + process_list(members_of(finding, self._processes), width)
 
-    def _findings(self, findings: Iterable[Finding]) -> list[Line]:
-        return fields("findings", (finding.summary for finding in findings), self._width, "warn")
+    def _verdict(self, findings: Iterable[Finding]) -> list[Line]:
+        return [*verdict(findings, self._snapshot.read_only, self._width), []]
 
     def _trend(self, subject: Process | Job) -> list[Line]:
         lines = field(
@@ -195,7 +202,7 @@ class DetailsPage:
         )
         if subject.oom_seconds is not None:
             limit = f", at {subject.oom_limit}" if isinstance(subject, Process) and subject.oom_limit else ""
-            text = f"~{format_duration(subject.oom_seconds)}{limit}"
+            text = f"{format_estimate(subject.oom_seconds)}{limit}"
             lines += field("OOM in", text, self._width, f"{urgency(subject.oom_seconds)} strong")
         return lines
 
@@ -214,7 +221,7 @@ class DetailsPage:
 
         Returns the lines above the fields and those below, for a chart that does not fit beside the first.
         """
-        whose = "this job" if isinstance(subject, str) else "RSS of this process"
+        whose = "this job" if isinstance(subject, str) else "this process"
         limits = [limit for limit in candidates if limit and not limit.is_count]
         marks = [clock for process in members for clock in self._collections.get(process.id, ())]
         own = Curve(f"{whose} {format_size(memory)}", self._histories.memory(subject), "memory")
@@ -250,6 +257,17 @@ class DetailsPage:
 
 def _reason(details: Details, name: str) -> str:
     return f"unknown: {details.unknown[name]}" if name in details.unknown else ""
+
+
+def _job_memory(job: Job) -> str:
+    amount = used_of(held_by(job), job.limit)
+    if job.limit_counts_rss:
+        return f"{amount} of summed RSS, which is what Slurm counts without cgroups"
+    if is_upper_bound(job):
+        return f"up to {amount}: PSS is unread, so a shared page counts for each process"
+    return f"{amount} that cannot be reclaimed" + ", as its cgroup counts it" * (
+        job.memory_source == "cgroup"
+    )
 
 
 def _io_rates(subject: Process | Job) -> str | None:

@@ -8,8 +8,9 @@ from jobtop.units import (
     MINUTE,
     format_count_growth,
     format_duration,
+    format_estimate,
+    format_estimate_range,
     format_growth,
-    format_range,
     format_size,
 )
 from jobtop_tui.drawing.columns import urgency, used_of
@@ -50,7 +51,7 @@ class Gauge(NamedTuple):
             return [[(text, "bad strong")] for text in ("at its limit", "full")]
         if self.limit and (forecast := self.limit.forecast):
             end = end_of(self.limit)
-            texts = f"{end} {format_forecast(forecast)}", f"{end} ~{format_duration(forecast.seconds)}"
+            texts = f"{end} {format_forecast(forecast)}", f"{end} {format_estimate(forecast.seconds)}"
             return [[(text, f"{self.style} strong")] for text in texts]
         if self.limit and (problem := pressure(self.limit)):
             return [[(problem, "warn")], [(problem.split()[0], "warn")]]
@@ -91,7 +92,7 @@ def first_limit(job: Job, snapshot: Snapshot) -> str | None:
     if not (limit and limit.forecast):
         return None
     what = {"files": "open files", "tasks": "processes and threads"}.get(limit.kind, "memory")
-    return f"{what}, in ~{format_duration(limit.forecast.seconds)}, at {printable(limit.name)}"
+    return f"{what}, in {format_estimate(limit.forecast.seconds)}, at {printable(limit.name)}"
 
 
 def _is_full(limit: Limit) -> bool:
@@ -99,9 +100,7 @@ def _is_full(limit: Limit) -> bool:
 
 
 def format_forecast(forecast: Forecast) -> str:
-    if forecast.latest == 0:  # it has been reached, and a range says nothing
-        return "0s"
-    return f"~{format_duration(forecast.seconds)} ({format_range(forecast.earliest, forecast.latest)})"
+    return format_estimate_range(forecast.seconds, forecast.earliest, forecast.latest)
 
 
 def breakdown(limit: Limit) -> list[str]:

@@ -11,7 +11,17 @@ from jobtop.units import format_duration
 from jobtop_tui.drawing.columns import used_of
 from jobtop_tui.drawing.gauges import Gauge, limit_title, pressure
 from jobtop_tui.drawing.sparkline import Window, area, sparkline
-from jobtop_tui.drawing.styled_text import Line, badge_line, clip, crop, joined, rule, spread, width_of
+from jobtop_tui.drawing.styled_text import (
+    Line,
+    badge_line,
+    cell_len,
+    clip,
+    crop,
+    joined,
+    rule,
+    spread,
+    width_of,
+)
 
 MIN_HEIGHT_FOR_PANELS = 32  # lines; a lower terminal needs the space for the tree
 MIN_PANEL_WIDTH, MIN_CELL_WIDTH = 31, 39
@@ -167,10 +177,11 @@ def _cell(gauge: Gauge, histories: Histories, window: WindowFor, width: int) -> 
     spark = (
         sparkline(window(buckets).peaks(histories.used(limit.name)), limit.limit) if limit else " " * buckets
     )
-    title = crop([(gauge.title, "strong"), (f" {gauge.model}", "muted")], 9 if width < 48 else 14)
+    title_width = 9 if width < 48 else 14 if width < 76 or gauge.gpu else min(cell_len(gauge.title) + 1, 26)
+    title = crop([(gauge.title, "strong"), (f" {gauge.model}", "muted")], title_width)
     line = [
         (" ", ""),
-        *spread(title, [], 10 if width < 48 else 15),
+        *spread(title, [], title_width + 1),
         (spark, gauge.style),
         (f" {gauge.amount:>8}", ""),
     ]

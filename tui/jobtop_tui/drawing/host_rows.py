@@ -9,7 +9,7 @@ from jobtop.remote import protocol
 from jobtop.remote.host import Host
 from jobtop.remote.summary import Summary
 from jobtop.text import counted, printable
-from jobtop.units import format_duration
+from jobtop.units import format_duration, format_estimate
 from jobtop_tui.drawing.columns import urgency, used_of
 from jobtop_tui.drawing.findings import FATAL
 from jobtop_tui.drawing.gauges import format_forecast
@@ -142,7 +142,7 @@ class HostTable:
 def _oom(summary: Summary) -> Span:
     if not summary.oom:
         return " " * 10, ""
-    text = f"~{format_duration(summary.oom.seconds)}{' GPU' * summary.oom_limit.startswith('GPU')}"
+    text = f"{format_estimate(summary.oom.seconds)}{' GPU' * summary.oom_limit.startswith('GPU')}"
     return f"{text:>9} ", f"{urgency(summary.oom.seconds)} strong"
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from jobtop.remote.host import Host
 from jobtop.remote.summary import Total, totals
 from jobtop.text import counted, printable
-from jobtop.units import format_duration, format_size
+from jobtop.units import format_estimate, format_size
 from jobtop_tui.drawing.columns import urgency, used_of
 from jobtop_tui.drawing.host_rows import HostTable, Severity, host_details, is_unresponsive, severity
 from jobtop_tui.drawing.stable_sort import StableSorter
@@ -32,9 +32,7 @@ def total_line(total: Total, hosts: int) -> Line:
         [(f"on {total.hosts} of {counted(hosts, 'host')}", "muted")],
         [("≤" * whole.upper_bound + used_of(whole.memory, whole.limit), "")],
         [("GPU ", "muted"), (format_size(whole.gpu_memory), "")] if whole.gpu_memory else [],
-        []
-        if oom is None
-        else [(f"OOM ~{format_duration(oom)} on {total.soonest}", f"{urgency(oom)} strong")],
+        [] if oom is None else [(f"OOM {format_estimate(oom)} on {total.soonest}", f"{urgency(oom)} strong")],
         [(f"most on {where}: {format_size(most)}", "muted")] if total.hosts > 1 else [],
         [(counted(whole.processes, "process"), "muted")],
     ]

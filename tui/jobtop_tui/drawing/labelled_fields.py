@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from itertools import islice
 
-from jobtop.snapshot import Process
+from jobtop.snapshot import Process, held_by
 from jobtop.text import printable
 from jobtop.units import format_size
 from jobtop_tui.drawing.styled_text import Line, clip, paragraph, rule
@@ -38,11 +38,11 @@ def named(pid: int, processes: Mapping[int, Process]) -> str:
 
 
 def process_list(processes: Iterable[Process], width: int) -> list[Line]:
-    ordered = sorted(processes, key=lambda process: -process.rss)
+    ordered = sorted(processes, key=lambda process: -held_by(process))
     lines: list[Line] = [
         [
             (f" {p.pid:>7} {clip(printable(p.user), 8):<8} {p.state:<9} ", "muted"),
-            (f"{format_size(p.rss):>5}  ", ""),
+            (f"{format_size(held_by(p)):>5}  ", ""),
             *rank_label(p),
             *command_spans(p),
         ]
@@ -50,4 +50,4 @@ def process_list(processes: Iterable[Process], width: int) -> list[Line]:
     ]
     if len(ordered) > MAX_VALUES:
         lines += field("", f"and {len(ordered) - MAX_VALUES:,} more", width)
-    return [*heading("Processes, by RSS", width), *lines] if lines else []
+    return [*heading("Processes, by memory", width), *lines] if lines else []

@@ -15,7 +15,7 @@ from jobtop_tui.drawing.gauges import (
     growth_of,
 )
 from jobtop_tui.drawing.labelled_fields import LABEL_WIDTH, field, named
-from jobtop_tui.drawing.styled_text import Line, joined, rule
+from jobtop_tui.drawing.styled_text import Line, joined, rule, width_of
 
 MAX_NAMED = 8
 
@@ -100,7 +100,8 @@ def _bar(limit: Limit, width: int) -> list[Line]:
     key = [
         [(f"{glyph} ", style), (f"{name} {format_size(size or 0)}", "")] for name, size, glyph, style in parts
     ]
-    return [bar, [(" " * (LABEL_WIDTH + 1), ""), *joined(key)]] if len(parts) > 1 else [bar]
+    rows = [key] if width_of(joined(key)) <= cells else [key[:2], key[2:]]
+    return [bar, *([(" " * (LABEL_WIDTH + 1), ""), *joined(row)] for row in rows if len(parts) > 1)]
 
 
 def _gpu_fields(gpu: Gpu, processes: Mapping[int, Process], width: int) -> list[Line]:

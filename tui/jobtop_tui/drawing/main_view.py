@@ -8,17 +8,20 @@ from jobtop.analysis.history import Histories
 from jobtop.errors import RefusedError
 from jobtop.sample import ProcessId
 from jobtop.snapshot import Finding, Process, Snapshot
-from jobtop.text import printable
+from jobtop.text import counted, printable
 from jobtop_tui.drawing.action_targets import ActionTargets, members_of, targets_of
 from jobtop_tui.drawing.columns import Column
 from jobtop_tui.drawing.cursor import Cursor, Gone, Item, key_of
-from jobtop_tui.drawing.findings import finding_lines
+from jobtop_tui.drawing.findings import finding_lines, offered
 from jobtop_tui.drawing.header import header
 from jobtop_tui.drawing.row_cache import RowCache
 from jobtop_tui.drawing.rows import Row, RowList, View
 from jobtop_tui.drawing.sparkline import Window
-from jobtop_tui.drawing.styled_text import Line, inset, joined, rule, with_background
+from jobtop_tui.drawing.styled_text import Line, clip, inset, joined, rule, with_background
 from jobtop_tui.drawing.table import Table
+from jobtop_tui.drawing.verdict import memory_gap
+
+MAX_FINDING_LINES = 3
 
 
 class MainView:
@@ -55,7 +58,7 @@ class MainView:
         """The item that a key applies to. With no cursor yet, it is the first that suits the action."""
         if self.cursor.item is None:
             findings = () if self.row_list.view.filters else self.snapshot.findings
-            suited: Iterator[Item] = (finding for finding in findings if action in (None, finding.action))
+            suited: Iterator[Item] = (finding for finding in findings if action in (None, *offered(finding)))
             if first := next(chain(suited, self._first_match()), None):
                 self.cursor.go_to(key_of(first))
         return self.cursor.item
@@ -151,22 +154,29 @@ class MainView:
         return Window.at(self.snapshot.clock, self.histories.start, buckets, self.span)
 
     def _add_findings(self, lines: list[Line], width: int, height: int) -> None:
-        findings, max_lines = self.snapshot.findings, max(height // 5, 2) + 1
-        shown = len(findings) if len(findings) <= max_lines else max_lines - 1
-        first = min(self._first_finding, len(findings) - shown)
-        if isinstance(self.cursor.item, Finding):
-            index = findings.index(self.cursor.item)
-            first = min(max(first, index - shown + 1), index)
-        self._first_finding, spare = first, max_lines - len(findings)
-        for finding in findings[first : first + shown]:
-            parts = finding_lines(finding, self.snapshot.read_only, width, 2 if spare > 0 else 1)
-            spare -= len(parts) - 1
+        """Add as many whole findings as fit. The rest are counted, and the cursor scrolls to them."""
+        findings, room = self.snapshot.findings, max(height // 4, 2) + 1
+        index = findings.index(self.cursor.item) if isinstance(self.cursor.item, Finding) else 0
+        first = max(min(self._first_finding, index), index - room)
+        while len(shown := self._findings_from(first, width, room)) <= index - first and findings:
+            first += 1
+        self._first_finding = first
+        for finding, parts in shown:
             for part in parts:
                 self._add(lines, finding, part, width)
-        if shown < len(findings):
-            lines.append(
-                [(f"   and {len(findings) - shown} more findings; ↑ and ↓ go through them", "muted")]
-            )
+        if more := len(findings) - len(shown):
+            lines.append([(f"   and {counted(more, 'more finding')}; ↑ and ↓ go through them", "muted")])
+
+    def _findings_from(self, first: int, width: int, room: int) -> list[tuple[Finding, list[Line]]]:
+        findings, shown = self.snapshot.findings, list[tuple[Finding, list[Line]]]()
+        max_lines = min(MAX_FINDING_LINES, room - 1)
+        for finding in findings[first:]:
+            parts = finding_lines(finding, self.snapshot.read_only, width, max_lines)
+            room -= len(parts)
+            if room < (len(shown) + 1 < len(findings)):  # one line counts the others
+                break
+            shown.append((finding, parts))
+        return shown
 
     def _add(self, lines: list[Line], item: Item, line: Line, width: int) -> None:
         self._items_at[len(lines)] = item
@@ -193,7 +203,23 @@ class MainView:
             )
         lines += [[]] * (height - 1 - len(lines))
         more = "↑" * (self._top > 0) + "↓" * (len(rows) > self.page)
-        lines.append(rule(width, self._choices(), [(f"more {more}", "muted")] if more else None))
+        lines.append(
+            rule(
+                width,
+                self._choices() or self._memory_note(rows),
+                [(f"more {more}", "muted")] if more else None,
+            )
+        )
+
+    def _memory_note(self, rows: list[Row | Gone]) -> Line:
+        """Why a job's rows do not add up to its memory: the cursor's job, or else the first in view."""
+        item, jobs = self.cursor.item, self.row_list.jobs
+        in_view = [row.job for row in rows[: self.page] if isinstance(row, Row) and row.open]
+        own = [item.job or jobs.get(item.processes[0].job)] if isinstance(item, Row) else []
+        for job in filter(None, (*own, *in_view)):
+            if gap := memory_gap(job, self.row_list.trees.processes):
+                return [(f"{clip(printable(job.name), 16)}: {gap}", "muted")]
+        return []
 
     def _rows_in_view(self) -> list[Row | Gone]:
         """The rows that fit, and one more if there is one."""

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jobtop.sample import ProcessId
-from jobtop.snapshot import Job, Process, Snapshot, gpu_memory_of, share_of, sum_of_known
+from jobtop.snapshot import Job, Process, Snapshot, gpu_memory_of, held_by, sum_of_known
 from jobtop_tui.drawing.columns import Column
 from jobtop_tui.drawing.process_tree import JobTrees, Parent, likeness
 from jobtop_tui.drawing.stable_sort import StableSorter
@@ -228,7 +228,7 @@ class RowList:
     def _sorted_jobs(self, jobs: list[Job], flagged: set[str | None]) -> list[Job]:
         if column := self._view.sort:
             return sorted(jobs, key=lambda j: column.order(column.of_job(j)), reverse=self._view.reverse)
-        memory = self._job_memory.update({job.id: job.memory for job in jobs})
+        memory = self._job_memory.update({job.id: held_by(job) for job in jobs})
         oom_seconds = self._job_oom.update({j.id: j.oom_seconds for j in jobs if j.oom_seconds is not None})
         return sorted(
             jobs,
@@ -248,7 +248,7 @@ class RowList:
             return sorted(
                 listed, key=lambda p: column.order(column.of_process(p)), reverse=self._view.reverse
             )
-        memory = self._memory.update({p.pid: share_of(p) for p in listed})
+        memory = self._memory.update({p.pid: held_by(p) for p in listed})
         oom_seconds = self._oom.update({p.pid: p.oom_seconds for p in listed if p.oom_seconds is not None})
         pids = sorted(sorted(memory), key=memory.__getitem__, reverse=True)
         urgent = flagged | oom_seconds.keys()
@@ -357,7 +357,7 @@ def _total(process: Process, hidden: Sequence[Process]) -> Process | None:
     members = process, *hidden
     return replace(
         process,
-        pss=sum(map(share_of, members)),
+        held=sum(map(held_by, members)),
         cpu_percent=sum_of_known(p.cpu_percent for p in members),
         gpu_memory=gpu_memory_of(members),
     )

@@ -78,7 +78,7 @@ class Table(NamedTuple):
         if row.job:
             with_age = all(column is not _AGE for column, _ in self.columns)
             return line + crop(
-                joined([flags, _job_note(row.job, title_width, clock, with_age, row.name_is_shared)]),
+                joined([flags, _job_note(row.job, title_width, clock, with_age, row)]),
                 available,
             )
         flags = [("  ", ""), *flags] if flags else []
@@ -157,10 +157,12 @@ def _folder_end(folder: str) -> str:
     return printable(folder if len(parts) <= 3 else "/".join(parts[-2:])) + "/" * (folder != "/")
 
 
-def _job_note(job: Job, title_width: int, clock: float, with_age: bool, name_is_shared: bool) -> Line:
+def _job_note(job: Job, title_width: int, clock: float, with_age: bool, row: Row) -> Line:
+    name_is_shared = row.name_is_shared and not row.is_idle
     scheduled = job.kind in ("pod", "container", "clearml")
     is_batch = job.kind in BATCH_KINDS  # an array's tasks share a folder, which must not push the id out
     notes = [
+        "only shells or wrappers" if row.is_idle and job.name != "jobtop" else "",
         printable(job.id) if is_batch else "",
         _folder_end(job.folder) if job.folder and name_is_shared else "",
         printable(job.namespace or ""),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from jobtop.analysis.jobs.programs import Program, program_named
 from jobtop.analysis.jobs.scripts import name_of
-from jobtop.snapshot import Job, Process
+from jobtop.snapshot import Job, Process, held_by
 from jobtop.units import MIB
 from jobtop_tui.drawing.process_tree import JobTrees
 
@@ -66,7 +66,7 @@ def only_starts_others(job: Job, trees: JobTrees) -> bool:
 def is_at_rest(job: Job) -> bool:
     """Whether a job uses too little to matter. jobtop itself is busy as it starts."""
     is_busy = (job.cpu_percent or 0) >= BUSY_PERCENT and job.name != "jobtop"
-    return job.memory < MAX_IDLE_MEMORY and not (is_busy or job.gpu_memory or job.oom_seconds is not None)
+    return held_by(job) < MAX_IDLE_MEMORY and not (is_busy or job.gpu_memory or job.oom_seconds is not None)
 
 
 def _program(process: Process) -> Program:

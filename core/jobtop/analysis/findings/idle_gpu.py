@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.config.findings import FindingsConfig
-from jobtop.snapshot import Finding, Job
+from jobtop.snapshot import Finding, Job, held_by
 from jobtop.units import format_duration, format_size
 
 WORKING_PERCENT = 10  # of a CPU
@@ -62,6 +62,6 @@ class IdleGpu(Rule):
             evidence=tuple(evidence),
             remedy=f"Ask {job.user} whether it still needs the GPU.",
             job=job.id,
-            memory=job.memory,
+            memory=held_by(job),
             gpu_memory=size or None,
         )

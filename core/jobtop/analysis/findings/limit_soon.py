@@ -9,7 +9,10 @@ from jobtop.analysis.limits.count_wording import counted_things, in_use, remedy,
 from jobtop.config.findings import FindingsConfig
 from jobtop.snapshot import Finding, Forecast, Limit
 from jobtop.text import counted
-from jobtop.units import format_count_growth, format_duration, format_range
+from jobtop.units import (
+    format_count_growth,
+    format_estimate_range,
+)
 
 MIN_HISTORY = 20  # seconds in which even a near limit may have no forecast yet
 NEAR_SHARE = 0.5  # of a limit; below it a rise may be a start-up, and must last
@@ -91,7 +94,7 @@ def _summary(context: RuleContext, limit: Limit, forecast: Forecast) -> str:
             else f"{who} has most, as {limit.piling_up}"
         )
         return f"{subject} has reached {ceiling}" + f": {what}" * bool(limit.piling_up)
-    when = f"in ~{format_duration(forecast.seconds)} ({format_range(forecast.earliest, forecast.latest)})"
+    when = f"in {format_estimate_range(forecast.seconds, forecast.earliest, forecast.latest)}"
     where = f" in {who}" if who and limit.kind == "tasks" else ""
     what = _EXAMPLE.sub("", limit.piling_up or "they")
     cause = f"{what} pile up{where}, {format_count_growth(limit.growth or 0)}"

@@ -8,7 +8,7 @@ from jobtop.analysis.jobs.cgroup_names import owner_of
 from jobtop.analysis.jobs.env_tags import tag
 from jobtop.analysis.jobs.programs import FIRST_HUMAN_UID
 from jobtop.sample import ProcessSample
-from jobtop.snapshot import Finding, Job
+from jobtop.snapshot import Finding, Job, format_held, held_by
 from jobtop.units import GIB, format_duration, format_size
 
 # Past any of these, even the system's own tools take what Slurm has promised to a job.
@@ -48,8 +48,7 @@ class Unallocated(Rule):
         return Finding(
             self.kind,
             tuple(process.pid for process in members),
-            f"{job.name} of {job.user} runs outside any Slurm allocation and holds "
-            f"{format_size(job.memory)}{gpus}",
+            f"{job.name} of {job.user} runs outside any Slurm allocation and holds {format_held(job)}{gpus}",
             id=f"{self.kind}:{job.id}",
             evidence=(
                 "Slurm runs jobs on this node, and may give them what this uses.",
@@ -57,7 +56,7 @@ class Unallocated(Rule):
             ),
             remedy=f"Ask {job.user} to submit it. To end it: `jobtop kill --job {job.id}`.",
             job=job.id,
-            memory=job.memory,
+            memory=held_by(job),
             gpu_memory=job.gpu_memory or None,
         )
 

@@ -9,7 +9,7 @@ from jobtop.analysis.jobs.ranks import with_rank
 from jobtop.analysis.limits.count_wording import counted_things, in_use, remedy, setting
 from jobtop.snapshot import Limit, Snapshot
 from jobtop.text import counted
-from jobtop.units import format_count_growth, format_duration
+from jobtop.units import format_count_growth, format_duration, format_estimate
 
 ENDING_SECONDS = 20  # from the error to the end of the job, which may wait for its workers
 STEPS = 3  # like the last, within which a count is about to reach its limit
@@ -73,7 +73,7 @@ def warning(reading: Reading) -> str:
     if limit.growth:
         parts.append(f"{limit.piling_up or 'they'} pile up, {format_count_growth(limit.growth)}")
     if limit.forecast and limit.forecast.seconds:
-        parts.append(f"expect the limit in ~{format_duration(limit.forecast.seconds)}")
+        parts.append(f"expect the limit in {format_estimate(limit.forecast.seconds)}")
     return "; ".join(parts)
 
 

@@ -12,6 +12,7 @@ from jobtop.snapshot import Details, Finding, Job, Process, Snapshot
 from jobtop.text import printable
 from jobtop_tui.drawing.action_targets import members_of, targets_of
 from jobtop_tui.drawing.details import DetailsPage, Subject
+from jobtop_tui.drawing.findings import offered
 from jobtop_tui.drawing.styled_text import Line
 from jobtop_tui.ui.screens.action_keys import ActionScreens, action_hints
 from jobtop_tui.ui.screens.text_page import TextPage
@@ -73,13 +74,11 @@ class DetailsScreen(TextPage):
     def hints(self) -> list[Hint]:
         if self._gone:
             return []
-        offered = self._offered()
-        why = [Hint("w", "why")] if "gc" in offered or getattr(self._subject, "kind", None) == "stuck" else []
-        subject = self._subject
+        subject, actions = self._subject, self._offered()
         members = (subject,) if isinstance(subject, Process) else members_of(subject, self._processes())
         if not any(process.can_collect for process in members):
-            offered = tuple(action for action in offered if action != "gc")
-        return [*why, *action_hints(self._snapshot, *offered)]
+            actions = tuple(action for action in actions if action != "gc")
+        return action_hints(self._snapshot, *actions)
 
     def action_act(self, action: str) -> None:
         subject = self._subject
@@ -104,8 +103,13 @@ class DetailsScreen(TextPage):
 
     def _offered(self) -> tuple[str, ...]:
         if isinstance(self._subject, Finding):
-            return {None: (), "gc": ("kill", "gc")}.get(self._subject.action, (str(self._subject.action),))
-        return () if isinstance(self._subject, Job) and self._subject.kind == "system" else ("kill", "gc")
+            actions = tuple(action for action in offered(self._subject) if action != "details")
+            return (*actions, "kill") if "gc" in actions else actions
+        return (
+            ()
+            if isinstance(self._subject, Job) and self._subject.kind == "system"
+            else ("why", "kill", "gc", "save")
+        )
 
     def _processes(self) -> Mapping[int, Process]:
         return {process.pid: process for process in self._snapshot.processes}

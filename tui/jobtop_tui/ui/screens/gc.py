@@ -44,7 +44,7 @@ class GcDialog(ActionDialog[GcRequest]):
         targets = self.shown.targets if isinstance(self.shown, GcPlan) else ()
         methods = {target.way for target in targets}
         verb = "Collect anyway" if any(target.warning for target in targets) else "Collect"
-        signal = signal_name(request.signal) if request.signal else "no signal"
+        signal = signal_name(request.signal) if request.signal else "use a signal"
         cuda = "empty" if request.cuda else "keep"
         return {
             "cancel": "Close" if self.started or is_auto else "Cancel",

@@ -8,8 +8,10 @@ from textual import events
 from textual.keys import KEY_NAME_REPLACEMENTS
 
 from jobtop.text import printable
-from jobtop_tui.drawing.styled_text import Line
+from jobtop_tui.drawing.styled_text import Line, paragraph
 from jobtop_tui.ui.widgets.canvas import Canvas
+
+MAX_LINES = 3  # the bar grows for a long message
 
 
 class Hint(NamedTuple):
@@ -28,11 +30,12 @@ class KeyBar(Canvas):
         super().__init__(self._line)
         self._hints = hints
         self._shown: list[Hint] = []
-        self._message: Line = []
+        self._message: tuple[str, str] | None = None
 
     def say(self, text: str, style: str = "warn") -> None:
         """Show a message until the next one; an empty one brings the keys back."""
-        self._message = [(f" {printable(text)}", style)] if text else []
+        self._message = (printable(text), style) if text else None
+        self.styles.height = min(len(self._message_lines(self.size.width)), MAX_LINES) or 1
         self.redraw()
 
     def on_click(self, event: events.Click) -> None:
@@ -42,6 +45,9 @@ class KeyBar(Canvas):
                 self.app.simulate_key(_key_name(hint.key))
                 return
 
+    def _message_lines(self, width: int) -> list[Line]:
+        return paragraph(self._message[0], width, self._message[1], (" ", "")) if self._message else []
+
     def _line(self, width: int, _: int) -> list[Line]:
         self._shown = hints = [] if self._message else list(self._hints())
         while len(hints) > 2 and sum(hint.width for hint in hints) > width:
@@ -49,13 +55,13 @@ class KeyBar(Canvas):
                 :-2
             ]  # the last two, such as quit, always stay
             hints.remove(optional[-1])
-        line = list(self._message)
+        line: Line = []
         for key, label, allowed, _optional in hints:
             line += [
                 (f" {key}", "key" if allowed else "faint"),
                 (f" {label} ", "muted" if allowed else "faint"),
             ]
-        return [line]
+        return self._message_lines(width) or [line]
 
 
 def _key_name(key: str) -> str:

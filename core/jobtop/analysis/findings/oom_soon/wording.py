@@ -72,9 +72,8 @@ def remedy(limit: Limit, collects: bool) -> str:
     if limit.kind == "shm" and limit.job:
         return "Delete files there, or enlarge it: --shm-size, or an emptyDir with `medium: Memory` in a pod."
     if limit.growing:
-        return (
-            f"{'Force a GC or kill' if collects else 'Kill'} what grows, or restart the job with more memory."
-        )
+        first = "Ask `jobtop why` what grows, or try a GC. " if collects else ""
+        return f"{first}Save a checkpoint, then kill what grows or restart the job with more memory."
     if not limit.growth:
         return "Free some memory, or restart the job with more."
     hint = " Look for files in a tmpfs such as /dev/shm." if shared_growth(limit) else ""
@@ -85,7 +84,7 @@ def evidence(context: RuleContext, limit: Limit) -> Iterator[str]:
     swap = f", {format_size(limit.swap)} of it swap" if limit.swap else ""
     yield f"{limit.name}: {format_size(limit.used or 0)} used of {format_size(limit.limit)}{swap}."
     parts = {"heap": limit.heap, "shared memory": limit.shared, "cache that can be reclaimed": limit.cache}
-    if known := [f"{format_size(size)} {name}" for name, size in parts.items() if size is not None]:
+    if known := [f"{format_size(size)} {name}" for name, size in parts.items() if size]:
         yield f"It holds {', '.join(known)}."
     if limit.growth:
         yield f"Its peaks rise {format_growth(limit.growth)}."

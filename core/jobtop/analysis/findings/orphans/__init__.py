@@ -10,7 +10,7 @@ from jobtop.analysis.findings.orphans.workers import abandoned_workers
 from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample
-from jobtop.snapshot import Finding
+from jobtop.snapshot import Finding, held_by
 from jobtop.text import counted
 from jobtop.units import format_size
 
@@ -44,7 +44,7 @@ class Orphans(Rule):
 
     def _finding(self, context: RuleContext, orphans: OrphanSet, members: list[ProcessSample]) -> Finding:
         shown = [context.processes[member.pid] for member in members]
-        memory = sum(process.rss if process.pss is None else process.pss for process in shown)
+        memory = sum(map(held_by, shown))
         about = "up to " if len(shown) > 1 and any(process.pss is None for process in shown) else ""
         gpu_memory = sum(process.gpu_memory or 0 for process in shown)
         gpus = f", and {format_size(gpu_memory)} of GPU memory" if gpu_memory else ""
@@ -78,4 +78,7 @@ class Orphans(Rule):
 def _kill_by_pid_remedy(orphans: OrphanSet) -> str:
     commands = [f"`jobtop kill {root.pid}@{root.start_time}`" for root in orphans.roots[:MAX_COMMANDS]]
     more = ", and so on" if len(orphans.roots) > MAX_COMMANDS else ""
-    return f"`--orphans` leaves them alone. If they are of no use: {', '.join(commands)}{more}."
+    return (
+        f"If they are of no use, kill them: {', '.join(commands)}{more}. "
+        "They are only suspected, so `--orphans` leaves them alone."
+    )

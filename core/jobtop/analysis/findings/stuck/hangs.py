@@ -25,8 +25,8 @@ from jobtop.analysis.stacks.merge import Group, Member, Role, members_of, merge
 from jobtop.analysis.stacks.wording import Verdict, verdict_on
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessId, ProcessSample, ProcessStacks, RestingThread
-from jobtop.snapshot import Finding, Job
-from jobtop.units import KIB, MIB, format_duration, format_size
+from jobtop.snapshot import Finding, Job, format_held, held_by
+from jobtop.units import KIB, MIB, format_duration
 
 SILENT_PART = 0.5  # of `stall_after`, before the first stacks are read
 HELD_PART = 0.25  # of `stall_after`, for which they must stay the same
@@ -159,7 +159,7 @@ class Hangs(Rule):
         evidence = (
             f"For {format_duration(seconds)} its ranks have written nothing, and their stacks stay the same.",
             *hang.evidence,
-            f"It holds {format_size(job.memory)}.",
+            f"It holds {format_held(job)}.",
         )
         return Finding(
             self.kind,
@@ -171,7 +171,7 @@ class Hangs(Rule):
             remedy=_remedy(job, hang.doubt),
             action=None if hang.doubt else "kill",
             job=job.id,
-            memory=job.memory,
+            memory=held_by(job),
             gpu_memory=job.gpu_memory or None,
             suspected=bool(hang.doubt),
         )
@@ -187,7 +187,7 @@ class Hangs(Rule):
             return None
         if not reading.verdict or reading.verdict.state != "waits":
             return stall
-        evidence, suspected = (*stall.evidence, f"It holds {format_size(job.memory)}."), stall.suspected
+        evidence, suspected = (*stall.evidence, f"It holds {format_held(job)}."), stall.suspected
         all_wait = reading.groups[0].role == Role.PEER
         if not suspected and all_wait and is_whole(context, reading.peers) is False:
             evidence, suspected = (*evidence, ELSEWHERE), True

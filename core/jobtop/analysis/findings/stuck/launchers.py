@@ -13,9 +13,9 @@ from jobtop.analysis.jobs.programs import LAUNCHERS, SESSION_ROLES
 from jobtop.analysis.jobs.ranks import listed_ranks
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessId, ProcessSample
-from jobtop.snapshot import Finding
+from jobtop.snapshot import Finding, format_held, held_by
 from jobtop.text import counted
-from jobtop.units import DAY, HOUR, MINUTE, format_size
+from jobtop.units import DAY, HOUR, MINUTE
 
 FIRST_COMMAND_SECONDS = 1  # a script's child that started later than this was not its first
 MAX_POLL_SECONDS = MINUTE
@@ -86,12 +86,12 @@ class Launchers(Rule):
             (process.pid, *below),
             f"{name} {process.pid} {fault.summary}{'' if fault.certain else ' (suspected)'}",
             id=f"{self.kind}:launcher:{process.pid}@{process.start_time}",
-            evidence=(fault.evidence, f"{job.id} holds {format_size(job.memory)}."),
+            evidence=(fault.evidence, f"{job.id} holds {format_held(job)}."),
             remedy="Look in the job's log for a rank that failed."
             + (" If one did, kill what is left." if fault.certain else ""),
             action="kill" if fault.certain else None,
             job=job.id,
-            memory=job.memory,
+            memory=held_by(job),
             gpu_memory=job.gpu_memory or None,
             suspected=not fault.certain,
         )

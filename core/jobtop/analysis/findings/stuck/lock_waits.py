@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import LockWait, ProcessId, ProcessSample
-from jobtop.snapshot import Finding, Job
+from jobtop.snapshot import Finding, Job, held_by
 from jobtop.units import format_duration
 
 STOPPED_SECONDS = 20  # longer than it takes to type `bg` after Ctrl-Z
@@ -62,7 +62,7 @@ class LockWaits(Rule):
             remedy=f"Resume the holder with `fg` or `kill -CONT {first.holder.pid}`, or end it."
             " Do not delete the lock file.",
             job=job.id,
-            memory=job.memory,
+            memory=held_by(job),
             gpu_memory=job.gpu_memory or None,
             suspected=suspected,
         )

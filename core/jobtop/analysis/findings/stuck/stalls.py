@@ -15,8 +15,8 @@ from jobtop.analysis.jobs.programs import SESSION_ROLES
 from jobtop.analysis.jobs.ranks import with_rank
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample, RestingThread, Wait
-from jobtop.snapshot import Finding, Job
-from jobtop.units import KIB, format_duration, format_size
+from jobtop.snapshot import Finding, Job, format_held, held_by
+from jobtop.units import KIB, format_duration
 
 # A job that hangs still ticks: heartbeats, polling workers and progress bars that redraw.
 IDLE_SHARE = 0.01  # of one CPU
@@ -159,7 +159,7 @@ class Stalls(Rule):
         return Finding(
             self.kind,
             job.pids,
-            f"{job.name} was busy, and has made no progress for {still}; it holds {format_size(job.memory)}"
+            f"{job.name} was busy, and has made no progress for {still}; it holds {format_held(job)}"
             + (" (suspected)" if blockage.doubt else ""),
             id=f"{self.kind}:stall:{job.id}",
             evidence=tuple(evidence),
@@ -167,7 +167,7 @@ class Stalls(Rule):
             + ("" if blockage.doubt else " If what it waits for will never come, kill it."),
             action=None if blockage.doubt else "kill",
             job=job.id,
-            memory=job.memory,
+            memory=held_by(job),
             gpu_memory=job.gpu_memory or None,
             suspected=bool(blockage.doubt),
         )
