@@ -9,6 +9,7 @@ from typing import Literal, TypeVar
 from msgspec import Struct
 
 from jobtop.sample import GpuDetails, GpuRole, MetadataFile, ProcessId, State, Throttle, Xid
+from jobtop.units import format_size
 
 NumberT = TypeVar("NumberT", int, float)
 
@@ -79,6 +80,7 @@ class Process(Struct, frozen=True, gc=False):
     can_collect: bool = True  # false where `gc` is known not to work
     gpus: tuple[int, ...] | None = None  # the indexes of those that it uses
     gpu_percent: int | None = None  # the share of time in which its kernels ran, summed over those GPUs
+    held: int | None = None  # its share of the memory that cannot be reclaimed, which limits count
 
     @property
     def id(self) -> ProcessId:
@@ -108,6 +110,8 @@ class Job(Struct, frozen=True):
     read_rate: int | None = None
     write_rate: int | None = None
     id_suspected: bool = False  # squeue has not confirmed that it is this task of an array
+    held: int | None = None  # what counts against `limit`, or else what its processes or its cgroup hold
+    limit_counts_rss: bool = False  # `held` is summed RSS, as it is for Slurm without cgroups
 
     gpus: tuple[int, ...] | None = None  # the indexes of those that its processes use
     gpu_percent: int | None = None  # summed over its processes
@@ -267,14 +271,22 @@ class Details(Struct, frozen=True):
     unknown: dict[str, str] = {}  # why a field here, or `pss` or `gpu_memory`, has no value
 
 
-def share_of(process: Process) -> int:
-    """A process's part of its job's memory: its PSS, or its RSS until that has been read."""
-    return process.rss if process.pss is None else process.pss
+def held_by(subject: Process | Job) -> int:
+    """The one measure of memory in rows, gauges, findings and reports. An older jobtop sends no `held`."""
+    if subject.held is not None:
+        return subject.held
+    if isinstance(subject, Job):
+        return subject.memory
+    return subject.rss if subject.pss is None else subject.pss
 
 
 def is_upper_bound(job: Job) -> bool:
-    """Whether the job's `memory` may count a shared page twice."""
-    return job.memory_source == "rss" and len(job.pids) > 1
+    """Whether the job's `held` may count a shared page twice."""
+    return (job.memory_source == "rss" or job.limit_counts_rss) and len(job.pids) > 1
+
+
+def format_held(job: Job) -> str:
+    return "up to " * is_upper_bound(job) + format_size(held_by(job))
 
 
 def time_left(job: Job, snapshot: Snapshot) -> float | None:

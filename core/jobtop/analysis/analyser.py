@@ -19,6 +19,7 @@ from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.config import Config
 from jobtop.sample import CgroupSample, HostSample, ProcessId, ProcessSample, Sample
 from jobtop.snapshot import Ending, Finding, Job, Limit, Node, Process, Snapshot
+from jobtop.units import MIB
 
 _JobInputs = dict[str, tuple[CgroupSample | None, list[tuple[Limit, bool]]]]
 
@@ -153,6 +154,8 @@ class Analyser:
             cpu_percent=self._cpu.get(pid, 0.0) if self._last else None,
             rss=process.rss,
             pss=process.pss,
+            # The kernel's counters are too coarse for a tiny process, which would seem to hold nothing.
+            held=process.held or min(process.pss or process.rss, MIB),
             gpu_memory=gpus.memory.get(pid, gpus.unlisted),
             job=self._grouping.job_of[pid],
             oom_seconds=oom_seconds,

@@ -6,7 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 
 from jobtop.sample import ProcessId
-from jobtop.snapshot import Gpu, Job, Limit, Process, Snapshot, update_processes
+from jobtop.snapshot import Gpu, Job, Limit, Process, Snapshot, held_by, update_processes
 
 MAX_POINTS = 384  # 6 KiB, and downsampling to half still leaves a chart a point for each column
 UNKNOWN = -1.0
@@ -102,7 +102,7 @@ class Histories:
         self._subjects: dict[str, Mapping[str, Job | Limit | Gpu]] = {}
 
     def memory(self, subject: ProcessId | str) -> History:
-        """The history of a process's RSS, or of the memory of the job with this id."""
+        """The history of what a process holds, or the job with this id."""
         if isinstance(subject, str):
             return self._others.get(("memory", subject), _EMPTY)
         return self._memory.get(subject, _EMPTY)
@@ -134,7 +134,11 @@ class Histories:
                 del self._others[field, name]
             for name in [name for name, subject in now.items() if before.get(name) is not subject]:
                 history = self._others.get((field, name)) or self._others.setdefault((field, name), History())
-                history.add(snapshot.clock, getattr(now[name], field))
+                subject = now[name]
+                if isinstance(subject, Job) and field == "memory":
+                    history.add(snapshot.clock, held_by(subject))
+                else:
+                    history.add(snapshot.clock, getattr(subject, field))
         self._subjects = subjects
 
     def _add_processes(self, snapshot: Snapshot) -> None:
@@ -145,7 +149,7 @@ class Histories:
             key = process.id
             if (memory := self._memory.get(key)) is None:
                 memory = self._memory[key] = History()
-            memory.add(snapshot.clock, process.rss)
+            memory.add(snapshot.clock, held_by(process))
             if process.gpu_memory or key in self._gpu_memory:
                 self._gpu_memory.setdefault(key, History()).add(snapshot.clock, process.gpu_memory)
         for process in ended:

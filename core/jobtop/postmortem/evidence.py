@@ -7,7 +7,7 @@ from jobtop.postmortem.assessment import MARGIN, Assessment
 from jobtop.postmortem.tracker import JobTracker
 from jobtop.postmortem.verdict import peak_phrase
 from jobtop.postmortem.wording import MAX_PATH, growth_sentence, listed, moment, named_job, named_with
-from jobtop.snapshot import is_upper_bound
+from jobtop.snapshot import format_held
 from jobtop.text import command_line, counted
 from jobtop.units import format_duration, format_size
 
@@ -88,8 +88,7 @@ def leftovers(tracker: JobTracker) -> Iterator[str]:
 
 def largest_jobs(tracker: JobTracker) -> Iterator[str]:
     for job in tracker.largest_jobs(MAX_JOBS):
-        peak = "up to " * is_upper_bound(job) + format_size(job.memory)
-        yield f"{named_job(job)}: {peak} at its peak"
+        yield f"{named_job(job)}: {format_held(job)} at its peak"
 
 
 def shortened(evidence: Iterable[str]) -> tuple[str, ...]:

@@ -20,7 +20,7 @@ from jobtop.postmortem.series import (
     with_known_rank,
 )
 from jobtop.sample import ProcessSample, Sample, footprint
-from jobtop.snapshot import Gpu, Job, Snapshot
+from jobtop.snapshot import Gpu, Job, Snapshot, held_by
 
 MAX_KILLS, MAX_JOBS = 20, 200
 DYING_SECONDS = 5  # a victim can take this long to be gone
@@ -214,13 +214,13 @@ class JobTracker:
 
     def _follow_jobs(self, snapshot: Snapshot) -> None:
         for job in snapshot.jobs:
-            if job.memory > self.jobs.setdefault(job.id, job).memory:
+            if held_by(job) > held_by(self.jobs.setdefault(job.id, job)):
                 self.jobs[job.id] = job
         if len(self.jobs) > len(snapshot.jobs) + MAX_JOBS:
             self.jobs = {job.id: job for job in self.largest_jobs(MAX_JOBS // 2)}
 
     def largest_jobs(self, count: int) -> list[Job]:
-        return sorted(self.jobs.values(), key=lambda job: -job.memory)[:count]
+        return sorted(self.jobs.values(), key=lambda job: -held_by(job))[:count]
 
     def _follow_gpus(self, snapshot: Snapshot, elapsed: float) -> None:
         for gpu in snapshot.gpus:

@@ -14,12 +14,21 @@ from jobtop.snapshot import (
     Snapshot,
     gpu_memory_of,
     gpu_use_of,
+    held_by,
     is_upper_bound,
-    share_of,
     sum_of_known,
 )
 from jobtop.text import printable
-from jobtop.units import HOUR, KIB, MIB, MINUTE, format_duration, format_growth, format_size
+from jobtop.units import (
+    HOUR,
+    KIB,
+    MIB,
+    MINUTE,
+    format_duration,
+    format_estimate,
+    format_growth,
+    format_size,
+)
 from jobtop_tui.drawing.styled_text import Span, cell_len
 
 ValueT = TypeVar("ValueT")
@@ -132,7 +141,7 @@ def _memory_width(layout: Layout) -> int:
 
 
 def _fold_memory(fold: Sequence[Process]) -> _Memory:
-    used = sum(map(share_of, fold))
+    used = sum(map(held_by, fold))
     return _Memory(used, upper_bound=any(p.pss is None and p.rss for p in fold))
 
 
@@ -159,7 +168,7 @@ def _fold_trend(fold: Sequence[Process]) -> _Trend:
 def _trend_cell(trend: _Trend, clock: float) -> Span:
     if trend.oom_seconds is not None:
         where = " GPU" if (trend.oom_limit or "").startswith("GPU") else ""
-        return f"~{format_duration(trend.oom_seconds)}{where}", f"{urgency(trend.oom_seconds)} strong"
+        return f"{format_estimate(trend.oom_seconds)}{where}", f"{urgency(trend.oom_seconds)} strong"
     if not trend.growth or (trend.growth < NOTABLE_GROWTH and clock - trend.start_time < WARM_UP):
         return BLANK
     return f"+{format_growth(trend.growth)}", "warn" if trend.growth >= NOTABLE_GROWTH else "muted"
@@ -227,11 +236,11 @@ COLUMNS: tuple[Column[Any], ...] = (
     ),
     Column(
         "MEM",
-        "Memory, with each shared page split among its users (PSS), or else RSS; ≤ marks an upper bound",
+        "Memory that cannot be reclaimed, as limits count it; a shared page counts once, unless ≤ says so",
         width=_memory_width,
-        of_process=lambda process: _Memory(share_of(process)),
+        of_process=lambda process: _Memory(held_by(process)),
         of_fold=_fold_memory,
-        of_job=lambda job: _Memory(job.memory, is_upper_bound(job), job.limit),
+        of_job=lambda job: _Memory(held_by(job), is_upper_bound(job), job.limit),
         cell=lambda memory, _: ("≤" * memory.upper_bound + used_of(memory.used, memory.limit), ""),
         order=lambda memory: -memory.used,
         blank_for_zombies=True,

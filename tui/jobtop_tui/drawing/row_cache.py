@@ -63,7 +63,7 @@ class RowCache:
         if not subjects or not self._table.buckets:
             return "", ""
         histories, summed = self._histories, self._window.summed
-        # The RSS of a fold counts shared pages many times, so it cannot stand against a limit.
+        # Until its PSS is read, a fold counts shared pages many times, so it cannot stand against a limit.
         memory = sparkline(
             summed([histories.memory(it.id) for it in subjects]), None if subjects[1:] else limit
         )

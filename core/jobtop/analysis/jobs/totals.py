@@ -89,6 +89,8 @@ def total(
     summed: Literal["pss", "rss"] = "pss" if unread <= UNREAD_SHARE * memory else "rss"
     measured = cgroup.held + cgroup.swap if cgroup and cgroup.held is not None else None
     gpus, gpu_percent = gpu_use_of(members)
+    lowest = min((limit for limit, whole in limits if whole), key=lambda limit: limit.limit, default=None)
+    held = measured if lowest is None or lowest.used is None else lowest.used
     return Job(
         id=group.id,
         name=group.name,
@@ -98,7 +100,9 @@ def total(
         pids=tuple(group.pids),
         memory=memory if measured is None else measured,
         memory_source=summed if measured is None else "cgroup",
-        limit=min((limit.limit for limit, whole in limits if whole), default=None),
+        limit=lowest.limit if lowest else None,
+        held=sum([process.held or 0 for process in members]) if held is None else held,
+        limit_counts_rss=lowest is not None and lowest.kind == "slurm",
         cpu_percent=None if len(members) == cpu.count(None) else round(float(sum(filter(None, cpu))), 1),
         gpu_memory=gpu_memory_of(members),
         gpus=gpus,

@@ -82,12 +82,12 @@ class MonitorScreen(BaseScreen[None]):
         return [
             Hint("enter", "details"),
             Hint("w", "why"),
-            *action_hints(self.snapshot, "kill", *["gc"] * self.main_view.may_collect(), "reset"),
+            *action_hints(self.snapshot, "kill", *["gc"] * self.main_view.may_collect(), "save"),
+            Hint("r", "reset", not self.snapshot.read_only, optional=not self.snapshot.metadata),
             Hint("/", "filter"),
             *([Hint("G", "GPUs")] if self.snapshot.gpus else []),
-            Hint("Z", "problems"),
+            Hint("Z", "problems", optional=True),
             Hint("l", "limits", optional=True),
-            Hint("C", "save", optional=True, allowed=not self.snapshot.read_only),
             *(Hint(key, label, optional=True) for key, label in optional.items()),
             *([Hint("esc", "back")] if self.app.screen_stack[0] is not self else []),
             Hint("?", "help"),
@@ -152,7 +152,7 @@ class MonitorScreen(BaseScreen[None]):
     def action_why(self) -> None:
         from jobtop_tui.ui.screens.why import why_screen
 
-        item = self.main_view.chosen()
+        item = self.main_view.chosen("why")
         try:
             if item is None or isinstance(item, Gone):
                 raise RefusedError(item.reason if item else "There is no process to look at")

@@ -6,7 +6,7 @@ from jobtop.analysis.findings.oom_soon import wording
 from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.config.findings import FindingsConfig
 from jobtop.snapshot import Finding, Forecast, Limit
-from jobtop.units import format_duration, format_range, format_size
+from jobtop.units import format_estimate_range, format_size
 
 MIN_HISTORY = 20  # seconds in which even a near limit may have no forecast yet
 MARGIN = 2  # times by which a forecast must lengthen, or another be sooner, before its finding gives way
@@ -56,7 +56,7 @@ class OomSoon(Rule):
         return context.watched < MIN_HISTORY
 
     def _finding(self, context: RuleContext, limit: Limit, forecast: Forecast) -> Finding:
-        when = f"in ~{format_duration(forecast.seconds)} ({format_range(forecast.earliest, forecast.latest)})"
+        when = f"in {format_estimate_range(forecast.seconds, forecast.earliest, forecast.latest)}"
         summary = f"{wording.subject(context, limit)} {when} at this rate: {wording.cause(context, limit)}"
         if not limit.growth:
             summary = wording.full(context, limit)
