@@ -24,7 +24,7 @@ PAGE_DOWN, HOME = "\x1b[6~", "\x1b[H"
 ROUNDS = 10
 SERIES = {  # each leaves the view as it found it, and each of its keys changes the screen
     "moving": [DOWN, DOWN, PAGE_DOWN, UP, END, UP, HOME],
-    "changing the view": ["t", "I", "I", "t", "Z", "Z", "/", "9", "7", "\x7f", "\x15", "\r"],
+    "changing the view": ["t", "I", "I", "t", "Z", "Z", "\\", "9", "7", "\x7f", "\x15", "\r"],
 }
 
 

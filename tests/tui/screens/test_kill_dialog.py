@@ -77,7 +77,7 @@ async def test_a_new_choice_takes_the_old_plan_and_the_focus_away():
         await ui.press("k")
         await ui.wait_for("Kill 2")
         plan, feed.plan = feed.plan, lambda request: go_on.wait() and plan(request)
-        await ui.press("right", "s")
+        await ui.press("right", "s", "9", "enter")
         assert ui.app.focused.id == "cancel"
         assert "Kill 2" not in ui.text
         go_on.set()
@@ -106,16 +106,19 @@ def type_at_once(ui, *keys):
 
 async def test_keys_typed_before_the_plan_was_shown_are_no_consent():
     async with driven(TWO) as ui:
-        type_at_once(ui, "k", *["f2"] * 200, "right", "enter")
+        type_at_once(ui, "k", *["f12"] * 200, "right", "enter")
         await ui.until(lambda: ui.app.focused and ui.app.focused.id == "apply")
-        await ui.press("s")
+        await ui.press("s", "down", "enter")
         await ui.wait_for("SIGKILL to 2 processes")
         assert not ui.feed.applied
 
 
 async def test_each_key_of_a_burst_goes_to_the_screen_that_the_one_before_left():
     async with driven(TWO) as ui:
-        type_at_once(ui, "f6", "enter", "k", "escape", "ctrl+p", *"limit", "enter", "escape", "k", "s")
+        type_at_once(ui, "f6", "enter", "k", "escape", "ctrl+p", *"limit", "enter", "escape", "k", "s", "k")
+        await ui.wait_for("Send which signal?")
+        await ui.until(lambda: ui.app.screen.query_one("OptionList").highlighted == 1)
+        await ui.press("enter")
         await ui.wait_for("SIGKILL to 2 processes")
         assert len(ui.app.screen_stack) == 2
 

@@ -20,6 +20,15 @@ def members_of(subject: Job | Finding, processes: Mapping[int, Process]) -> tupl
     return tuple(processes[pid] for pid in subject.pids if pid in processes)
 
 
+def main_process(
+    subject: Job | Finding | tuple[Process, ...], processes: Mapping[int, Process]
+) -> Process | None:
+    """The one to look into: a finding's first process, or else the largest."""
+    members = subject if isinstance(subject, tuple) else members_of(subject, processes)
+    members = members[:1] if isinstance(subject, Finding) else members
+    return max(members, key=lambda process: process.rss, default=None)
+
+
 def targets_of(
     subject: Job | Finding | tuple[Process, ...], processes: Mapping[int, Process]
 ) -> ActionTargets:

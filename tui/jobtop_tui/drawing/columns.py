@@ -1,4 +1,4 @@
-"""The one table of columns. It drives the screen, the text view, sorting and the help.
+"""The table of the default columns. It drives the screen, the text view, sorting and the help.
 
 To add a column, add an entry to `COLUMNS`. A fold is one row for several siblings that run the same command.
 """
@@ -69,6 +69,10 @@ class Column(Struct, Generic[ValueT], frozen=True, eq=False):
     blank_for_zombies: bool = False
     under_job_title: bool = False  # a job's row has its name here instead
     sparkline: Literal["memory", "gpu"] | None = None  # the history that is drawn beside it
+
+    def wide_width(self, layout: Layout) -> int:
+        """Its width once it has been chosen, even if the terminal is too narrow to show it by default."""
+        return self.width(layout) or self.width(layout._replace(width=1000))
 
     def of_processes(self, processes: Sequence[Process]) -> ValueT:
         return self.of_process(processes[0]) if len(processes) == 1 else self.of_fold(processes)

@@ -28,6 +28,7 @@ class Cursor:
     def __init__(self, row_list: RowList) -> None:
         self.item: Item | None = None  # None until the first key, so that the most urgent job stays in view
         self.row_index: int | None = None
+        self.followed: ProcessId | None = None  # while the cursor is on it, whatever would hide it is opened
         self._last: Finding | Row | None = None
         self._row_list = row_list
         self._findings: tuple[Finding, ...] = ()
@@ -35,6 +36,16 @@ class Cursor:
     @property
     def key(self) -> Hashable:
         return None if self.item is None else key_of(self.item)
+
+    @property
+    def place(self) -> tuple[Item | None, Finding | Row | None, int | None]:
+        """Where the cursor is. Setting it goes back there."""
+        return self.item, self._last, self.row_index
+
+    @place.setter
+    def place(self, place: tuple[Item | None, Finding | Row | None, int | None]) -> None:
+        self.item, self._last, self.row_index = place
+        self.find_again()
 
     def update(self, findings: tuple[Finding, ...]) -> None:
         self._findings = findings
@@ -45,9 +56,31 @@ class Cursor:
         self.find_again()
 
     def find_again(self) -> None:
-        if self._last is not None and not self.go_to(key_of(self._last)):
-            self.item = Gone(key_of(self._last), self._why_gone(self._last))
+        if self._last is not None:
+            key = key_of(self._last)
+            if not (self.reveal(key) if key == self.followed else self.go_to(key)):
+                self.item, self.followed = Gone(key, self._why_gone(self._last)), None
+        if isinstance(self.item, Gone):
             self.row_index = sum(1 for _ in islice(self._row_list.rows(), self.row_index or 0))
+
+    def reveal(self, key: Hashable) -> bool:
+        """Go to a row, and open the job, the parents and the fold that hide a process."""
+        if (found := self.go_to(key)) or not isinstance(key, ProcessId):
+            return found
+        row_list, trees = self._row_list, self._row_list.trees
+        process = trees.processes.get(key.pid)
+        if not process or process.id != key:
+            return False
+        row_list.set_open(process.job, True)
+        for pid in trees.with_ancestors([key.pid]) - {key.pid}:
+            row_list.set_open(trees.processes[pid].id, True)
+        row_list.keep_in_view(process)
+        return self.go_to(key)
+
+    def lose(self, reason: str) -> None:
+        """Be on nothing until the next move."""
+        self.item, self._last, self.followed = Gone(reason, reason), None, None
+        self.find_again()
 
     def go_to(self, key: Hashable) -> bool:
         for index, item in enumerate(self.items()):
@@ -57,7 +90,7 @@ class Cursor:
         return False
 
     def clear(self) -> None:
-        self.item = self.row_index = self._last = None
+        self.item = self.row_index = self._last = self.followed = None
 
     def move(self, steps: int) -> None:
         if self.item is None:
@@ -79,6 +112,7 @@ class Cursor:
 
     def _place(self, index: int, item: Finding | Row) -> None:
         self.item = self._last = item
+        self.followed = self.followed if self.followed == self.key else None
         self.row_index = None if isinstance(item, Finding) else index - len(self._findings)
 
     def _why_gone(self, item: Finding | Row) -> str:

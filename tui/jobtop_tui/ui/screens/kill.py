@@ -1,7 +1,7 @@
 """The kill dialog."""
 
 from collections.abc import Iterable
-from signal import SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGSTOP, SIGTERM, SIGUSR1, SIGUSR2
+from signal import SIGTERM
 from typing import ClassVar
 
 from msgspec.structs import replace
@@ -20,10 +20,10 @@ from jobtop_tui.drawing.action_targets import ActionTargets
 from jobtop_tui.drawing.styled_text import Line, clip, crop, inset
 from jobtop_tui.drawing.table import named_command
 from jobtop_tui.ui.screens.action_dialog import ActionDialog
+from jobtop_tui.ui.screens.choice import choose
 from jobtop_tui.ui.screens.dialog import button
 from jobtop_tui.ui.screens.reset import ResetDialog
-
-SIGNALS = [int(number) for number in (SIGTERM, SIGKILL, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, SIGSTOP, SIGCONT)]
+from jobtop_tui.ui.screens.signals import SIGNALS
 
 
 class KillDialog(ActionDialog[KillRequest]):
@@ -90,8 +90,12 @@ class KillDialog(ActionDialog[KillRequest]):
             self.plan(replace(self.request, tree=not self.request.tree))
 
     def action_signal(self) -> None:
-        following = SIGNALS[(SIGNALS.index(self.request.signal) + 1) % len(SIGNALS)]
-        self.plan(replace(self.request, signal=following))
+        def chosen(number: int) -> None:
+            self.plan(replace(self.request, signal=number))
+
+        if self.query_one("#signal").display:
+            self.set_focus(self.query_one("#cancel"))  # so that a second Enter confirms nothing
+            choose(self.app, "Send which signal?", SIGNALS, self.request.signal, chosen)
 
     def action_users(self) -> None:
         if self.query_one("#users").display:
