@@ -1,13 +1,16 @@
 """The one interface between a screen or a command and what it shows: live, replayed or remote."""
 
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from jobtop.actions.base import OutcomeT, Plan, PlanT, Request
 from jobtop.analysis.history import Histories
 from jobtop.errors import RefusedError
 from jobtop.sample import MetadataFile, ProcessId, ProcessStacks
 from jobtop.snapshot import Details, Snapshot
+
+if TYPE_CHECKING:
+    from jobtop.on_request import Core, Descriptors, Figures, Threads
 
 
 class Feed(Protocol):
@@ -25,6 +28,18 @@ class Feed(Protocol):
 
     def stacks(self, processes: tuple[ProcessId, ...], seconds: float) -> tuple[ProcessStacks, ...]:
         """Watch the Python stacks of these processes for this long. It stops and changes nothing."""
+
+    def threads(self, process: ProcessId) -> "Threads":
+        """List a process's threads. It and the next three raise RefusedError or BadInputError."""
+
+    def descriptors(self, process: ProcessId) -> "Descriptors":
+        """List the files, sockets and pipes that a process has open."""
+
+    def figures(self) -> "tuple[Figures, ...]":
+        """Read what the optional columns show, for every process."""
+
+    def cores(self) -> "tuple[Core, ...]":
+        """Read how long each CPU has worked."""
 
     def want_gpu_details(self) -> None:
         """Put each GPU's costly figures in the snapshots of the next few seconds. May raise RefusedError."""

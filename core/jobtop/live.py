@@ -23,6 +23,7 @@ from jobtop.snapshot import Details, Snapshot
 from jobtop.sources.linux.procfs import Procfs
 
 if TYPE_CHECKING:
+    from jobtop.on_request import Core, Descriptors, Figures, Threads
     from jobtop.pipeline import Pipeline
     from jobtop.sources.sampler import Sampler
 
@@ -179,6 +180,28 @@ class LiveFeed:
         from jobtop.actions.stacks import stacks_of
 
         return stacks_of(processes, seconds)
+
+    def threads(self, process: ProcessId) -> "Threads":
+        from jobtop.sources.process.listings import read_threads
+
+        return read_threads(process)
+
+    def descriptors(self, process: ProcessId) -> "Descriptors":
+        from jobtop.sources.process.listings import read_descriptors
+
+        return read_descriptors(process)
+
+    def figures(self) -> "tuple[Figures, ...]":
+        from jobtop.sources.process.listings import read_figures
+
+        with self._ticking:
+            processes = self.sampler.processes()
+        return read_figures(processes)
+
+    def cores(self) -> "tuple[Core, ...]":
+        from jobtop.sources.linux.cores import read_cores
+
+        return read_cores()
 
     def want_gpu_details(self) -> None:
         self.sampler.want_gpu_details()

@@ -7,6 +7,7 @@ import time
 
 from jobtop.actions.kill import KillOutcome, KillPlan, Target
 from jobtop.analysis.history import Histories
+from jobtop.on_request import Descriptors, Threads
 from jobtop.snapshot import Details, Job, Node, Process, Snapshot
 from jobtop.units import GIB, MIB
 from jobtop_tui.ui.app import JobtopApp
@@ -68,6 +69,18 @@ class ScriptedFeed:
 
     def details(self, process):
         return Details(process)
+
+    def threads(self, process):
+        return Threads(0, ())
+
+    def descriptors(self, process):
+        return Descriptors(0, ())
+
+    def figures(self):
+        return ()
+
+    def cores(self):
+        return ()
 
     def plan(self, request):
         self.requests.append(request)

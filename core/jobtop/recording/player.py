@@ -12,6 +12,7 @@ from jobtop.analysis.analyser import Analyser
 from jobtop.analysis.history import Histories
 from jobtop.config import Config
 from jobtop.errors import BadInputError, RefusedError
+from jobtop.on_request import Core, Descriptors, Figures, Threads
 from jobtop.recording.backfill import catch_up
 from jobtop.recording.codec import Processes
 from jobtop.recording.format import FACTOR, LEVELS, DamagedError, Note
@@ -133,6 +134,18 @@ class Player:
         if not (recorded := tuple(read for read in self._stacks if read.process in processes)):
             raise BadInputError("a recording holds the stacks of a job only while it may be stuck")
         return recorded
+
+    def threads(self, process: ProcessId) -> Threads:
+        raise BadInputError("a recording holds only the number of threads, which is in the details")
+
+    def descriptors(self, process: ProcessId) -> Descriptors:
+        raise BadInputError("a recording does not hold open files")
+
+    def figures(self) -> tuple[Figures, ...]:
+        return tuple(map(Figures.of, list(self._processes.by_pid.values())))
+
+    def cores(self) -> tuple[Core, ...]:
+        raise BadInputError("a recording holds the CPU use of the whole node, but not of each core")
 
     def want_gpu_details(self) -> None:
         raise BadInputError("not recorded")

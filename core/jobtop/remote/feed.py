@@ -11,6 +11,7 @@ from jobtop.analysis.history import Histories
 from jobtop.config import Config
 from jobtop.errors import RefusedError
 from jobtop.masking.stored import masked_snapshot
+from jobtop.on_request import Core, Descriptors, Figures, Threads
 from jobtop.remote import protocol, rpc
 from jobtop.remote.delta import histories_from, patched
 from jobtop.remote.gate import RemoteGate
@@ -88,6 +89,18 @@ class RemoteFeed:
         return self.host.ask(
             rpc.StacksOf(processes, seconds), tuple[ProcessStacks, ...], seconds + STACK_WAIT
         )
+
+    def threads(self, process: ProcessId) -> Threads:
+        return self.host.ask(rpc.ThreadsOf(process), Threads)
+
+    def descriptors(self, process: ProcessId) -> Descriptors:
+        return self.host.ask(rpc.DescriptorsOf(process), Descriptors)
+
+    def figures(self) -> tuple[Figures, ...]:
+        return self.host.ask(rpc.AllFigures(), tuple[Figures, ...])
+
+    def cores(self) -> tuple[Core, ...]:
+        return self.host.ask(rpc.Cores(), tuple[Core, ...])
 
     def want_gpu_details(self) -> None:
         self.host.ask(rpc.WantGpuDetails(), type(None))

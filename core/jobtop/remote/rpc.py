@@ -56,6 +56,30 @@ class StacksOf(Call, frozen=True):
         return feed.stacks(self.processes, self.seconds)
 
 
+class ThreadsOf(Call, frozen=True):
+    process: ProcessId
+
+    def answer(self, feed: MachineFeed) -> object:
+        return feed.threads(self.process)
+
+
+class DescriptorsOf(Call, frozen=True):
+    process: ProcessId
+
+    def answer(self, feed: MachineFeed) -> object:
+        return feed.descriptors(self.process)
+
+
+class AllFigures(Call, frozen=True):
+    def answer(self, feed: MachineFeed) -> object:
+        return feed.figures()
+
+
+class Cores(Call, frozen=True):
+    def answer(self, feed: MachineFeed) -> object:
+        return feed.cores()
+
+
 class MeasureUsage(Call, frozen=True):
     job: str | None
     seconds: float

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from jobtop.config import Config
-from jobtop.sample import CgroupSample, MetadataFile, ProcessId, Sample
+from jobtop.sample import CgroupSample, MetadataFile, ProcessId, ProcessSample, Sample
 from jobtop.sources.gpu.nvml import Nvml
 from jobtop.sources.linux.cgroups import Cgroups, Usage, membership
 from jobtop.sources.linux.host import read_host
@@ -64,6 +64,10 @@ class Sampler:
     def helper_pids(self) -> set[int]:
         """The children that sources have started."""
         return {self._nvml.pid} if self._nvml.pid else set()
+
+    def processes(self) -> list[ProcessSample]:
+        """The processes of the last sample, without kernel threads."""
+        return [process for process in self._table.processes.values() if not process.kernel]
 
     def want_gpu_details(self) -> None:
         self._nvml.want_details()

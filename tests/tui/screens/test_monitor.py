@@ -89,7 +89,7 @@ async def test_when_the_cursors_process_ends_the_next_key_lands_on_no_other(succ
         assert ui.app.screen is ui.monitor
         assert "pid 102 (beta) has ended" in ui.text
         assert not ui.feed.requests and not ui.monitor.main_view.tags
-        await ui.press("slash", *"gam", "enter")
+        await ui.press("f4", *"gam", "enter")
         assert await targets_of_k(ui) == [103]
 
 
@@ -143,7 +143,7 @@ async def test_an_oom_kills_pid_is_never_a_target_since_it_may_have_been_reused(
 
 async def test_keys_pressed_from_htop_habit_plan_nothing():
     async with driven(THREE) as ui:
-        await ui.press("down", "down", "T", "K", "I", "M", "P", "H", "c", "x", "delete", "f7", "f8")
+        await ui.press("down", "down", "T", "K", "I", "M", "P", "F", "c", "x", "delete", "f7", "f8")
         assert ui.app.screen is ui.monitor
         await ui.press("ctrl+c")
     assert not ui.feed.requests
@@ -158,7 +158,7 @@ async def test_filter_user_problems_flat_and_sort_change_the_view():
             return [name for line in ui.lines[:-2] for name in ("alpha", "beta", "gamma") if name in line]
 
         for keys, expected in [
-            (["slash", *"alk", "backspace", "enter"], ["alpha"]),
+            (["backslash", *"alk", "backspace", "enter"], ["alpha"]),
             (["u", "down", "enter"], ["beta"]),
             (["Z"], ["gamma"]),
             (["f6", *["down"] * 5, "enter"], ["beta", "alpha", "gamma"]),
@@ -196,7 +196,7 @@ async def test_the_mouse_selects_sorts_and_opens_details():
         await ui.wait_for("beta 102")
 
 
-@pytest.mark.parametrize(("hint", "shown"), [("? help", "Keys"), ("/ filter", "Filter:")])
+@pytest.mark.parametrize(("hint", "shown"), [("? help", "Keys"), ("/ search", "Search:")])
 async def test_a_click_on_the_key_bar_presses_that_key(hint, shown):
     async with driven(THREE) as ui:
         await ui.pilot.click(offset=(ui.lines[-1].index(hint), len(ui.lines) - 1))

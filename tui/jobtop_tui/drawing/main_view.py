@@ -1,6 +1,6 @@
 """The main screen's state and picture: gauges, findings and the table, with one cursor through both."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -10,7 +10,7 @@ from jobtop.sample import ProcessId
 from jobtop.snapshot import Finding, Process, Snapshot
 from jobtop.text import counted, printable
 from jobtop_tui.drawing.action_targets import ActionTargets, members_of, targets_of
-from jobtop_tui.drawing.columns import Column
+from jobtop_tui.drawing.columns import Column, Layout
 from jobtop_tui.drawing.cursor import Cursor, Gone, Item, key_of
 from jobtop_tui.drawing.findings import finding_lines, offered
 from jobtop_tui.drawing.header import header
@@ -18,7 +18,7 @@ from jobtop_tui.drawing.row_cache import RowCache
 from jobtop_tui.drawing.rows import Row, RowList, View
 from jobtop_tui.drawing.sparkline import Window
 from jobtop_tui.drawing.styled_text import Line, clip, inset, joined, rule, with_background
-from jobtop_tui.drawing.table import Table
+from jobtop_tui.drawing.table import Table, whole_command
 from jobtop_tui.drawing.verdict import memory_gap
 
 MAX_FINDING_LINES = 3
@@ -30,6 +30,9 @@ class MainView:
         self.cursor = Cursor(self.row_list)
         self.tags: set[ProcessId] = set()
         self.span: float | None = None  # the sparklines' span in seconds; None follows the history
+        self.columns: dict[Column[Any], bool] = {}  # those that the user has turned on or off
+        self.scroll = 0  # of the commands, as in `Table`
+        self.meters: Callable[[int, int], list[Line]] | None = None  # draws the cores, for a size
         self.badges: list[str] = []
         self.notice = ""
         self.page = 1
@@ -121,6 +124,16 @@ class MainView:
             self.row_list.set_open(row.key, all_closed)
         self.set_view(self.row_list.view)
 
+    def scroll_commands(self, steps: int) -> None:
+        """Scroll by half of the column a step, as far as the end of the longest command in view."""
+        room = max(self._table.command_width, 2) if self._table else 2
+        rows = (row for row in self._items_at.values() if isinstance(row, Row) and row.processes)
+        last = max((len(whole_command(row.processes[0])) - room for row in rows), default=0) + 1
+        start = self.scroll + steps * (room // 2)
+        if abs(steps) == 1 and (self.scroll == 0 or (self.scroll > 1 and start < 1)):
+            start = int(steps > 0 or self.scroll > 1)  # a step stops at the start of the whole command
+        self.scroll = max(min(start, max(last, 1)), 0)
+
     def item_at(self, y: int) -> Item | None:
         return self._items_at.get(y)
 
@@ -130,6 +143,7 @@ class MainView:
     def draw(self, width: int, height: int) -> list[Line]:
         self._items_at = {}
         lines = header(self.snapshot, self.histories, self._window, self.badges, width, height)
+        lines += self.meters(width, height) if self.meters else []
         ending = self.snapshot.ending
         for text in filter(None, (ending.summary if ending else "", self.notice)):
             parts = inset(text, width - 1, "strong")
@@ -183,7 +197,9 @@ class MainView:
         lines.append(with_background(line, "cursor", width) if key_of(item) == self.cursor.key else line)
 
     def _add_table(self, lines: list[Line], width: int, height: int) -> None:
-        self._table = table = Table.of(self.snapshot, width, self._highest_pid)
+        layout = Layout(self.snapshot, width, self._highest_pid)
+        table = Table.of(self.snapshot, width, self._highest_pid).with_columns(self.columns, layout)
+        self._table = table = table._replace(scroll=self.scroll)
         window = self._window(table.buckets or 1)
         self._row_cache.begin(self.snapshot, self.histories, table, window)
         self._heading_at = len(lines)
@@ -247,5 +263,7 @@ class MainView:
             "flat" if view.flat else "",
             "reversed" if view.reverse and not view.sort else "",
             f"{len(self.tags)} tagged" if self.tags else "",
+            f"following {self.cursor.followed.pid}" if self.cursor.followed else "",
+            "whole commands; ← → scroll" if self.scroll else "",
         ]
         return joined([[(choice, "accent")] for choice in choices if choice], (" · ", "faint"))

@@ -95,6 +95,17 @@ class RowList:
                 self._snapshot, [processes[pid] for pid in self._matches] if narrower else processes.values()
             )
 
+    @property
+    def folding(self) -> tuple[dict[Hashable, bool], set[ProcessId]]:
+        """What the operator has opened and closed. Setting it puts that back."""
+        return dict(self._opened), set(self._unwrapped)
+
+    @folding.setter
+    def folding(self, folding: tuple[dict[Hashable, bool], set[ProcessId]]) -> None:
+        if folding != self.folding:
+            self._opened, self._unwrapped = dict(folding[0]), set(folding[1])
+            self.show_wrappers((), True)
+
     def update(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self.jobs = {job.id: job for job in snapshot.jobs}

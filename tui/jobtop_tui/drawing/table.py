@@ -1,6 +1,7 @@
 """Lays the columns out for a width, and draws a row."""
 
 import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from jobtop.snapshot import BATCH_KINDS, Job, Process, Snapshot
@@ -11,6 +12,7 @@ from jobtop_tui.drawing.rows import Row, View
 from jobtop_tui.drawing.styled_text import Line, cell_len, clip, crop, joined, width_of
 
 MAX_COMMAND = 1000  # no terminal is wider, and a command line can be megabytes long
+MIN_COMMAND = 20  # chosen columns take the sparklines' place before they leave less than this
 _INTERPRETERS = ("python", "julia", "bash", "sh")
 _GENERIC_NAMES = ("pt_main_thread", "pt_elastic", "MainThread")  # PyTorch and Node give these to any program
 _HELPER = re.compile(r" -c '(?:import sys; )?from multiprocessing\.(\w+) import ")
@@ -24,6 +26,7 @@ class Table(NamedTuple):
     columns: tuple[tuple[Column[Any], int], ...]
     buckets: int  # a sparkline's width; 0 for none
     gap: str  # after each column
+    scroll: int = 0  # from 1, the character at which whole commands start; 0 shows short ones, in their tree
 
     @classmethod
     def of(cls, snapshot: Snapshot, width: int, highest_pid: int, sparklines: bool = True) -> "Table":
@@ -31,6 +34,23 @@ class Table(NamedTuple):
         kept = tuple((column, size) for column in COLUMNS if (size := column.width(layout)))
         buckets = 0 if width < 64 or not sparklines else 5 if width < 100 else 10
         return cls(width, kept, buckets, " " if width < 140 else "  ")
+
+    def with_columns(self, chosen: Mapping[Column[Any], bool], layout: Layout) -> "Table":
+        """The table with the columns that the user has turned on or off."""
+        if not chosen:
+            return self
+        default = dict(self.columns)
+        shown = (it for it in dict.fromkeys((*COLUMNS, *chosen)) if chosen.get(it, it in default))
+        table = self._replace(columns=tuple((it, size) for it in shown if (size := it.wide_width(layout))))
+        return (
+            table
+            if table.command_width >= min(MIN_COMMAND, self.command_width)
+            else table._replace(buckets=0)
+        )
+
+    @property
+    def command_width(self) -> int:
+        return self.width + len(_COMMAND.title + self.gap) - width_of(self.heading(View()))
 
     def _has_sparkline(self, column: Column[Any]) -> bool:
         # A narrow screen needs the space for GPU% and ON.
@@ -81,6 +101,9 @@ class Table(NamedTuple):
                 joined([flags, _job_note(row.job, title_width, clock, with_age, row)]),
                 available,
             )
+        if self.scroll:
+            rest = whole_command(row.processes[0])[self.scroll - 1 :]
+            return line + crop([(rest[:MAX_COMMAND], "")], available)
         flags = [("  ", ""), *flags] if flags else []
         return line + crop(
             crop(_command(row, narrow=self.width < 100), available - width_of(flags)) + flags, available
@@ -109,6 +132,10 @@ def _command(row: Row, narrow: bool) -> Line:
     if names := dict.fromkeys(printable(wrapper.name) for wrapper in row.wrappers):
         line.append((f"  with {', '.join(names)}", "muted"))
     return line
+
+
+def whole_command(process: Process) -> str:
+    return command_line(process.command) or printable(process.name)
 
 
 def rank_label(process: Process) -> Line:

@@ -10,7 +10,7 @@ from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import ProcessId
 from jobtop.snapshot import Details, Finding, Job, Process, Snapshot
 from jobtop.text import printable
-from jobtop_tui.drawing.action_targets import members_of, targets_of
+from jobtop_tui.drawing.action_targets import main_process, members_of, targets_of
 from jobtop_tui.drawing.details import DetailsPage, Subject
 from jobtop_tui.drawing.findings import offered
 from jobtop_tui.drawing.styled_text import Line
@@ -29,6 +29,8 @@ class DetailsScreen(TextPage):
         Binding("g", "act('gc')", show=False),
         Binding("r", "act('reset')", show=False),
         Binding("w", "why", show=False),
+        Binding("H", "list('threads')", show=False),
+        Binding("o", "list('files')", show=False),
         Binding("C", "act('save')", show=False),
     ]
 
@@ -78,7 +80,8 @@ class DetailsScreen(TextPage):
         members = (subject,) if isinstance(subject, Process) else members_of(subject, self._processes())
         if not any(process.can_collect for process in members):
             actions = tuple(action for action in actions if action != "gc")
-        return action_hints(self._snapshot, *actions)
+        lists = [Hint("H", "threads", optional=True), Hint("o", "open files", optional=True)]
+        return action_hints(self._snapshot, *actions) + lists * bool(members)
 
     def action_act(self, action: str) -> None:
         subject = self._subject
@@ -101,6 +104,13 @@ class DetailsScreen(TextPage):
         except RefusedError as refusal:
             self.key_bar.say(str(refusal))
 
+    def action_list(self, what: str) -> None:
+        from jobtop_tui.ui.screens.listings import PAGES
+
+        subject = (self._subject,) if isinstance(self._subject, Process) else self._subject
+        if process := main_process(subject, self._processes()):
+            self.app.push_screen(PAGES[what](self._actions.feed, process))
+
     def _offered(self) -> tuple[str, ...]:
         if isinstance(self._subject, Finding):
             actions = tuple(action for action in offered(self._subject) if action != "details")
@@ -118,10 +128,8 @@ class DetailsScreen(TextPage):
         subject = self._subject
         if isinstance(subject, Process):
             return subject
-        members = members_of(subject, self._processes())
-        if isinstance(subject, Finding):
-            return members[0] if members and subject.kind == "stuck" else None
-        return max(members, key=lambda process: process.rss, default=None)
+        is_read = isinstance(subject, Job) or subject.kind == "stuck"
+        return main_process(subject, self._processes()) if is_read else None
 
     def _read(self) -> None:
         clock = self._snapshot.clock
