@@ -104,7 +104,7 @@ async def test_the_view_asks_for_the_details_and_says_why_it_gets_none():
 async def test_the_slow_rank_stands_out_on_its_row_and_in_its_details():
     async with driven(ScriptedFeed(node()), (80, 24)) as ui:
         await ui.wait_for("53G   45 3 ")
-        await ui.press("/", *"rank 3", "enter", "end", "enter", "pagedown")
+        await ui.press("end", *["up"] * 4, "enter")
         await ui.wait_for("45% of GPU3, where it holds 53G")
 
 
