@@ -11,7 +11,7 @@ _KEYS = [
     *(ENTER, ESCAPE) * 10,
     *(UP, DOWN, RIGHT, "\t", PALETTE, SORT, "q") * 3,
     *(LEFT, END, "\x1b[H", "\x1b[5~", "\x1b[6~", "\x1b[Z", "\x7f", "\x15", "\x11", "\x03"),
-    *"kkggrrlZut+-* UMPTNIsp?/acfR[].,{}nbe05é名",
+    *"kkggrrlZut+-* UMPTNIsp?/acfR[].,{}nbe05é名\\FS#Ho$^d",
     *("\x1b[I", "\x1b[O", "\x1b[200~pasted\n[/b]\x1b[201~"),  # focus, blur, a paste
     *(f"{opener}\x1b[6~" for opener in (PALETTE, SORT)),
     *(RIGHT + ENTER, f"{PALETTE}theme{ENTER}", f"{PALETTE}kill{ENTER}"),

@@ -71,3 +71,16 @@ async def test_a_screen_opened_over_a_remote_monitor_marks_old_data(spawn, tmp_p
         transport.set_down("gpu-07", True)
         os.kill(*transport.pids("gpu-07"), signal.SIGKILL)
         await ui.wait_for("s OLD")
+
+
+async def test_threads_open_files_cores_and_optional_columns_come_from_the_host(spawn, tmp_path):
+    job = start_garbage(spawn, "working", env=HOOKED)
+    os.setpriority(os.PRIO_PROCESS, job.pid, 19)
+    async with opened(tmp_path, "gpu-07", job.pid) as ui:
+        await ui.press("end", "H")
+        await ui.wait_for("WAITS FOR")
+        await ui.press("escape", "o")
+        await ui.wait_for("1 w    pipe")
+        await ui.press("escape", "number_sign", "f6", "n", "enter")
+        await ui.wait_for(" 19 python")
+        await ui.until(lambda: " 0 ━" in ui.text or " 0 ·" in ui.text or " cpu " in "".join(ui.lines[1:]))

@@ -43,6 +43,7 @@ STATES = {
 }
 NOTABLE_GROWTH = 10 * MIB / MINUTE  # programs grow more slowly than this as their caches fill
 WARM_UP = 5 * MINUTE  # until then nearly every program grows, jobtop included
+OPTIONAL_SUMS = "threads", "cpu_seconds"  # fields that a process has only while their columns are shown
 BLANK = ("", "")
 
 

@@ -38,12 +38,12 @@ class CoreMeters:
         digits = len(str(use[-1][0]))
         if len(use) <= (across := width // BAR_CELLS) * max_lines:
             across = math.ceil(len(use) / math.ceil(len(use) / across))
-            size = min(width // across, 40) - digits - len("  100%") - 1
+            size = min(width // across, 40) - digits - len("   100% ")
             bars = [[(f" {number:>{digits}} ", "muted"), *_bar(share, size)] for number, share in use]
             return [
                 [span for bar in bars[n : n + across] for span in bar] for n in range(0, len(use), across)
             ]
-        room = width - len(" cpu ") - digits - 1
+        room = width - len(" cpu ") - digits
         if len(use) <= (across := room // 4 // 8 * 8) * max_lines:
             return _grid(use, across, digits, lambda _, share: (f" {_percent(share)}", _style(share)))
         return _grid(use, max(room // 9 * 8, 8), digits, _cell)
@@ -66,7 +66,11 @@ def _cell(index: int, share: float | None) -> Span:
 
 def _bar(share: float | None, size: int) -> Line:
     filled = round((share or 0) * size)
-    return [("━" * filled, "good"), ("·" * (size - filled), "faint"), (f" {_percent(share)}%", _style(share))]
+    return [
+        ("━" * filled, "good"),
+        ("·" * (size - filled), "faint"),
+        (f" {_percent(share)}% ", _style(share)),
+    ]
 
 
 def _percent(share: float | None) -> str:

@@ -8,7 +8,7 @@ from msgspec.structs import astuple, replace
 from jobtop.snapshot import Job, Process, Snapshot, sum_if_all_known, sum_of_known
 from jobtop.text import printable
 from jobtop.units import DAY, HOUR, MINUTE, format_size
-from jobtop_tui.drawing.columns import BLANK, BY_TITLE, COLUMNS, Column, Layout
+from jobtop_tui.drawing.columns import BLANK, BY_TITLE, COLUMNS, OPTIONAL_SUMS, Column, Layout
 
 if TYPE_CHECKING:
     from jobtop.on_request import Figures
@@ -51,9 +51,7 @@ class FigureJoiner:
 
         def totals(job: Job) -> list[Any]:
             members = list(map(processes.get, job.pids))
-            return [
-                sum_of_known(getattr(it, name, None) for it in members) for name in ("threads", "cpu_seconds")
-            ]
+            return [sum_of_known(getattr(it, name, None) for it in members) for name in OPTIONAL_SUMS]
 
         jobs = (_Job(*astuple(job), *totals(job)) for job in snapshot.jobs)
         return replace(snapshot, processes=tuple(processes.values()), jobs=tuple(jobs))

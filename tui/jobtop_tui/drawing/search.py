@@ -7,6 +7,7 @@ from jobtop.snapshot import Snapshot
 from jobtop.text import printable
 from jobtop_tui.drawing.main_view import MainView
 from jobtop_tui.drawing.rows import Row, RowList
+from jobtop_tui.drawing.wrappers import unwrap
 
 
 class Search:
@@ -63,8 +64,12 @@ class Search:
                 rows = sorted(
                     opened.rows(), key=lambda it: places.get(it.job.id if it.job else it.processes[0].job, 0)
                 )
+                rows.sort(key=self._is_wrapper)  # its command repeats that of the process that is meant
             self._indexed = snapshot, [(row.key, _words(row).casefold()) for row in rows]
         return self._indexed[1]
+
+    def _is_wrapper(self, row: Row) -> bool:
+        return any(unwrap(process, self._row_list.trees, lambda _: True)[1] for process in row.processes)
 
 
 def _words(row: Row) -> str:

@@ -1,18 +1,21 @@
 """The help page, made from the tables of keys and of columns."""
 
+import math
 from collections.abc import Iterable, Mapping
+from itertools import chain, zip_longest
 
 from textual.binding import Binding
 
-from jobtop_tui.drawing.columns import COLUMNS
 from jobtop_tui.drawing.labelled_fields import field, heading
-from jobtop_tui.drawing.styled_text import Line, paragraph
+from jobtop_tui.drawing.optional_columns import ALL_COLUMNS
+from jobtop_tui.drawing.styled_text import Line, paragraph, spread
 from jobtop_tui.ui.screens.text_page import TextPage
 
+KEY_WIDTH, LIST_WIDTH = 7, 39  # two lists of keys fit in 80 columns
 _NAVIGATION = {
-    "↑ ↓": "Move through findings and rows; also PgUp, PgDn, Home, End and the wheel",
-    "click": "Select a row, twice for its details; on a column's title, sort by it",
-    "Ctrl-P": "Command palette, which also has the themes",
+    "↑ ↓": "Move; also PgUp, PgDn and End",
+    "click": "Select a row; sort by a title",
+    "Ctrl-P": "Command palette and themes",
 }
 _NOTATION = {
     "~42m": "A forecast. Its details give the earliest and the latest",
@@ -31,12 +34,18 @@ class HelpPage(TextPage):
         self._keys, self._columns = {**keys, **more_keys}, columns
 
     def heading(self) -> Line:
-        return [(" Help", "strong")]
+        return [(" Help  ", "strong"), ("Keys first; ↓ and PgDn go on to the columns", "muted")]
 
     def lines(self, width: int) -> list[Line]:
-        lines = heading("Keys", width)[1:]
-        for key, meaning in self._keys.items():
-            lines += paragraph(meaning, width - 1, lead=(f" {key:<14}", "key"))
+        lists = 2 if width >= 2 * LIST_WIDTH + 2 else 1
+        size = width // lists
+        keys = [
+            paragraph(meaning, size, lead=(f" {key:<{KEY_WIDTH - 1}} ", "key"))
+            for key, meaning in self._keys.items()
+        ]
+        half = math.ceil(len(keys) / lists)
+        left, right = (list(chain(*part)) for part in (keys[:half], keys[half:]))
+        lines = [spread(first or [], [], size) + (second or []) for first, second in zip_longest(left, right)]
         lines += heading("Columns", width)
         return lines + [
             line for term, meaning in self._columns.items() for line in field(term, meaning, width)
@@ -45,5 +54,7 @@ class HelpPage(TextPage):
 
 def monitor_help(bindings: Iterable[Binding]) -> HelpPage:
     return HelpPage(
-        bindings, _NAVIGATION, {column.title: column.description for column in COLUMNS} | _NOTATION
+        bindings,
+        _NAVIGATION,
+        {column.title: column.description for column in ALL_COLUMNS.values()} | _NOTATION,
     )
