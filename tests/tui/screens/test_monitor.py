@@ -252,7 +252,7 @@ async def test_help_and_the_palette_come_from_the_keys_and_a_theme_can_be_set():
     async with driven(THREE, size=(100, 60), theme="nord") as ui:
         assert ui.app.theme == "nord"
         await ui.press("question_mark")
-        assert "Kill, after showing the targets" in ui.line_with("k F9")
+        assert "Kill or signal" in ui.line_with("k F9")
         assert "Time until a limit" in ui.line_with("OOM IN")
         await ui.press("escape", "ctrl+p", *"flat list")
         await ui.wait_for("Key: t F5")

@@ -10,7 +10,7 @@ from jobtop_tui.drawing.styled_text import Line, clip, paragraph, rule
 from jobtop_tui.drawing.table import command_spans, rank_label
 
 LABEL_WIDTH = 14
-MAX_VALUE, MAX_VALUES = 4000, 200  # a page is drawn again on every tick
+MAX_VALUE, MAX_VALUES = 10_000, 200  # a whole command fits, and a page is drawn again on every tick
 
 
 def heading(text: str, width: int) -> list[Line]:

@@ -119,7 +119,8 @@ class MainView:
     def toggle_jobs(self) -> None:
         jobs = [row for row in self.row_list.rows() if row.job and row.job.kind != "system"]
         jobs = [row for row in jobs if not row.is_idle] or jobs
-        all_closed = not any(row.open for row in jobs)
+        followed = self.cursor.followed and self.row_list.trees.processes[self.cursor.followed.pid].job
+        all_closed = not any(row.open for row in jobs if row.key != followed)
         for row in jobs:
             self.row_list.set_open(row.key, all_closed)
         self.set_view(self.row_list.view)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from jobtop.sample import ProcessId
 from jobtop.snapshot import Job, Process, Snapshot, gpu_memory_of, held_by, sum_of_known
-from jobtop_tui.drawing.columns import Column
+from jobtop_tui.drawing.columns import OPTIONAL_SUMS, Column
 from jobtop_tui.drawing.process_tree import JobTrees, Parent, likeness
 from jobtop_tui.drawing.stable_sort import StableSorter
 from jobtop_tui.drawing.wrappers import is_at_rest, is_idle_shell, only_starts_others, unwrap
@@ -366,9 +366,11 @@ def _total(process: Process, hidden: Sequence[Process]) -> Process | None:
     if not hidden:
         return None
     members = process, *hidden
+    optional = (name for name in OPTIONAL_SUMS if hasattr(process, name))
     return replace(
         process,
         held=sum(map(held_by, members)),
         cpu_percent=sum_of_known(p.cpu_percent for p in members),
         gpu_memory=gpu_memory_of(members),
+        **{name: sum_of_known(getattr(p, name, None) for p in members) for name in optional},
     )
