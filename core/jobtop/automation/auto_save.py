@@ -15,6 +15,7 @@ from jobtop.units import MINUTE, format_duration
 FULL = 0.9  # of a limit: erratic jobs have poor forecasts, so this much is reason enough
 NEAR = 0.8  # of a limit: from here on, even a young forecast counts
 HALF = 0.5  # below this share a job is clear of its limit, whatever the forecast says
+RISEN = 0.01  # of /dev/shm: what others left there before the job began says nothing about the job
 FAST_TICK = 0.2  # seconds between ticks while a few more like the last would fill a limit
 FIRST_RETRY, MAX_RETRY = 1.0, MINUTE
 _SHARED = ("host", "gpu")  # others fill these too, so they count only if this job grows in them
@@ -35,6 +36,7 @@ class AutoSave:
         self.sent = False
         self._forecast_since: dict[str, float] = {}  # by limit
         self._used: dict[str, int] = {}
+        self._lowest: dict[str, int] = {}
         self._rushing = False
         self._clock: float | None = None
         self._tick = 0.0  # what is due before the next tick is due now
@@ -72,6 +74,7 @@ class AutoSave:
         self._clock, self._tick = now, now - (self._clock or now)
         self._forecast_since = {x.name: since.get(x.name, now) for x in snapshot.limits if x.forecast}
         self._used = {limit.name: limit.used for limit in snapshot.limits if limit.used is not None}
+        self._lowest = {name: min(used, self._lowest.get(name, used)) for name, used in self._used.items()}
         ticks = 50 if self._rushing else 10
         self._rushing = any(
             limit.used + ticks * (limit.used - before.get(limit.name, limit.used)) >= limit.limit
@@ -91,6 +94,8 @@ class AutoSave:
 
     def _reason(self, limit: Limit, now: float) -> str | None:
         if limit.used is None or (limit.kind in _SHARED and not limit.growing):
+            return None
+        if limit.kind == "shm" and limit.used - self._lowest[limit.name] < RISEN * limit.limit:
             return None
         share, forecast = limit.used / limit.limit, limit.forecast
         name = f"{share:.0%} of {_NAMES.get(limit.kind, 'its memory limit')} is in use"
@@ -114,5 +119,6 @@ class AutoSave:
         except BadInputError:  # the job has ended
             return
         self.sent = True
-        for line in (f"checkpoint signal: {outcome.summary()}", *map(str, (*plan.skipped, *outcome.failed))):
+        missed = map(str, (*plan.skipped, *outcome.failed))
+        for line in (f"checkpoint signal: {outcome.summary()}", *missed, *plan.notes):
             self._say(line)

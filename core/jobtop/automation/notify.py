@@ -25,6 +25,7 @@ from jobtop.units import MINUTE
 
 COMMAND_SECONDS = MINUTE  # a command that hangs must not hold up later findings for good
 FINISH_SECONDS = 10.0  # for which the last commands may hold up the end of a job or a recorder
+QUIT_SECONDS = 2.0  # the same for the screen, where a person waits
 MAX_SESSIONS = 64
 
 _log = logging.getLogger(__name__)
@@ -39,6 +40,8 @@ class Notifier:
         self._command = _parse(command) if command else []
         self._quiet = quiet
         self._thread: threading.Thread | None = None
+        self._running: subprocess.Popen[bytes] | None = None
+        self._given_up = False
 
     def announce(self, snapshot: Snapshot) -> list[Announcement]:
         """Return the new findings, and queue the command for each. It never blocks."""
@@ -55,13 +58,22 @@ class Notifier:
         return new
 
     def finish(self, seconds: float | None = None) -> None:
-        """Wait for the commands that are due, for at most this long."""
-        if self._thread:
-            self._inputs.put(None)
-            self._thread.join(seconds)
+        """Wait for the commands that are due, for at most this long, and end one that still runs.
+
+        Left alone, it would hold the job's log open, and whatever reads that would wait with it.
+        """
+        if not self._thread:
+            return
+        self._inputs.put(None)
+        self._thread.join(seconds)
+        self._given_up = True
+        if (child := self._running) and child.returncode is None:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(child.pid, signal.SIGKILL)
+            _log.warning("--on-finding: the command had not finished when jobtop did, and was killed")
 
     def _work(self) -> None:
-        while data := self._inputs.get():
+        while (data := self._inputs.get()) and not self._given_up:
             try:
                 self._run(data)
             except (subprocess.SubprocessError, OSError) as error:
@@ -81,13 +93,14 @@ class Notifier:
             start_new_session=True,
             preexec_fn=unblock,  # noqa: PLW1509 (one system call, which takes no lock)
         ) as child:
+            self._running = child
             self.sessions.append(child.pid)
             try:
                 child.communicate(data, COMMAND_SECONDS)
             except subprocess.TimeoutExpired:
                 os.killpg(child.pid, signal.SIGKILL)
                 raise subprocess.TimeoutExpired(shown, COMMAND_SECONDS) from None
-        if child.returncode:
+        if child.returncode and not self._given_up:
             raise subprocess.CalledProcessError(child.returncode, shown)
 
 

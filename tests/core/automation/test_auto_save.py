@@ -1,10 +1,12 @@
 from signal import SIGUSR1
 
 import pytest
+from msgspec.structs import replace
 
 from jobtop.actions.save import SaveOutcome, SavePlan
 from jobtop.automation.auto_save import AutoSave
 from jobtop.errors import RefusedError
+from jobtop.snapshot import Limit
 from jobtop.units import GIB
 from tests.support import scripted
 from tests.support.samples import Machine, process
@@ -60,6 +62,17 @@ def test_a_leap_to_the_limit_is_signalled_with_no_forecast():
 )
 def test_a_job_that_stays_clear_of_its_limit_never_is(share_at):
     assert Job().run(share_at, 600) == []
+
+
+@pytest.mark.parametrize(("percents", "expected"), [((94, 94, 94), []), ((50, 70, 94), [2])])
+def test_a_dev_shm_that_was_full_before_the_job_began_is_no_reason(percents, expected):
+    job = Job()
+    saver = AutoSave(job, SIGUSR1, 300, job.said.append)
+    for job.second, used in enumerate(percents):
+        snapshot = scripted.snapshot(scripted.process(10), clock=job.second)
+        saver.offer(replace(snapshot, limits=(Limit("shm", "/dev/shm", used, 100),)))
+        saver.wait(30)
+    assert job.sent == expected
 
 
 def test_a_job_that_installs_its_handler_late_gets_it_then_and_is_warned_once():

@@ -10,7 +10,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
+from jobtop.automation.notify import Notifier
+from jobtop.snapshot import Finding
+from tests.support import scripted
 from tests.support.needs import needs_program
 from tests.support.processes import JOBTOP, is_alive, run_jobtop, wait_until
 from tests.support.terminal import Terminal
@@ -55,6 +59,17 @@ def test_run_logs_a_finding_at_once_and_does_not_take_the_command_for_part_of_th
     assert "no leftovers" in job.communicate("\n")[1]
     assert is_alive(int((tmp_path / "left").read_text()))
     assert not int((tmp_path / "mask").read_text().split()[1], 16) & 1 << 14  # SIGTERM can end it
+
+
+def test_a_command_that_hangs_ends_with_jobtop(tmp_path, caplog):
+    file = tmp_path / "pid"
+    notifier = Notifier(shlex.join(["sh", "-c", f"sleep 600 & echo $! > {file}; wait"]))
+    finding = Finding("zombies", (10,), "a zombie", id="zombies:10")
+    notifier.announce(replace(scripted.snapshot(scripted.process(10)), findings=(finding,)))
+    wait_until(lambda: file.exists() and file.read_text())
+    notifier.finish(0)
+    wait_until(lambda: not is_alive(int(file.read_text())))
+    assert "was killed" in caplog.text
 
 
 def test_a_job_runs_even_if_the_command_does_not_exist():

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.support.needs import needs_program
 from tests.support.processes import JOBTOP, WORKLOADS, is_alive, run_jobtop, wait_until
 
 SAVER = WORKLOADS / "saver.py"
@@ -48,6 +49,18 @@ def test_a_script_that_traps_it_is_passed_over_for_its_program(spawn, tmp_path):
     pid = int(shell.stdout.readline().split()[0])
     assert run_jobtop("save", shell.pid, "--signal", "USR1", "--yes").returncode == 0
     wait_until(lambda: saves(tmp_path) == {pid: 1})
+
+
+def test_a_busy_helper_that_catches_term_in_order_to_stop_does_not_get_it(spawn):
+    needs_program("perl")
+    helper = '$SIG{TERM} = sub { exit }; $_ = "x" x 5e7; 1 while (times)[0] < .3; $| = 1; print "\\n"; sleep'
+    script = (
+        f"import signal, subprocess; signal.signal(15, print); subprocess.run(['perl', '-e', {helper!r}])"
+    )
+    job = spawn.command(sys.executable, "-c", script)
+    job.stdout.readline()
+    plan = run_jobtop("save", job.pid, "--signal", "TERM", "--dry-run", "--json")
+    assert json.loads(plan.stdout)["targets"] == [job.pid]
 
 
 @pytest.mark.parametrize(

@@ -121,7 +121,7 @@ def _notifying(options: Options) -> Iterator[None]:
     if not (command := local_config(options).on_finding):
         yield
         return
-    from jobtop.automation.notify import Notifier
+    from jobtop.automation.notify import QUIT_SECONDS, Notifier
 
     notifier, cluster = Notifier(command, quiet=True), cluster_of(options, reconnect=True)
 
@@ -133,6 +133,7 @@ def _notifying(options: Options) -> Iterator[None]:
     with cluster, contextlib.closing(Stream(cluster.hosts, "findings", None)) as stream:
         threading.Thread(target=relay, args=(stream,), daemon=True).start()
         yield
+    notifier.finish(QUIT_SECONDS)
 
 
 def survey(options: Options, take: Survey, show: Callable[[Snapshot], object]) -> int:

@@ -1,39 +1,29 @@
 """Plans a checkpoint signal from a fresh look at the machine, and sends it."""
 
 import contextlib
-import os
 import re
 from collections.abc import Iterator
-from signal import SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2
 
 from msgspec.structs import replace
 
 from jobtop.actions import signals
-from jobtop.actions.kill.descendants import may_signal
 from jobtop.actions.kill.outcome import Remaining
 from jobtop.actions.kill.planning import find_seeds, read_launches
 from jobtop.actions.kill.protected import Protections
 from jobtop.actions.save import SaveOutcome, SavePlan, SaveRequest, SaveTarget
-from jobtop.actions.save.choice import ranks_among
+from jobtop.actions.save.choice import Handlers, ranks_among
+from jobtop.actions.save.handlers import ALWAYS_CAUGHT, STOP_SIGNALS, is_caught_anyway, objection, runtime_of
 from jobtop.analysis.jobs.env_tags import ranks_in
 from jobtop.analysis.jobs.ranks import Ranks
 from jobtop.analysis.tree import ProcessTree
 from jobtop.errors import RefusedError
 from jobtop.sample import HostSample, ProcessSample, Sample
-from jobtop.sources.linux.credentials import read_credentials
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.linux.users import user_name
 from jobtop.text import signal_name
 
 # Threads do not survive a fork, so a DataLoader's worker has none of these.
 _GROUP_THREAD = re.compile(rb"pt_gloo_runloop|gloo_tcp_loop|pt_nccl_")
-# These runtimes catch a signal whether or not the program does.
-_ALWAYS_CAUGHT = {
-    "java": {SIGUSR2},
-    "julia": {SIGUSR1, SIGUSR2},
-    "node": {SIGUSR1},
-    "ruby": {SIGUSR1, SIGUSR2},
-}
 
 
 def make_plan(request: SaveRequest) -> SavePlan:
@@ -46,14 +36,17 @@ def make_plan(request: SaveRequest) -> SavePlan:
         [pid for pid in pids if not protections.objection(tree.processes[pid])],
         numbers,
         in_group=lambda process: _is_in_group(procfs, process),
-        catches=lambda process: not _objection(procfs, process, request.signal),
+        handlers=Handlers(
+            catches=lambda process: not objection(procfs, process, request.signal),
+            anyway=lambda process: is_caught_anyway(procfs, process, request.signal),
+        ),
     )
     if not ranks:
         raise RefusedError(
             f"pid {seeds[0].pid} ({seeds[0].name}) is a worker, a launcher or a shell, and has no rank "
             "below it; name the job, or the process that runs the script"
         )
-    objections = {process.pid: _objection(procfs, process, request.signal) for process in ranks}
+    objections = {process.pid: objection(procfs, process, request.signal) for process in ranks}
     skipped = tuple(Remaining(p.pid, p.start_time, p.name, why) for p in ranks if (why := objections[p.pid]))
     able = [process for process in ranks if not objections[process.pid]]
     if not able:
@@ -67,7 +60,7 @@ def apply_plan(plan: SavePlan) -> SaveOutcome:
     procfs, failed, ready = Procfs(), [], []
     for target in plan.targets:  # all are checked first, so that the ranks get it at nearly the same moment
         process = procfs.current(target.process)
-        if why := _objection(procfs, process, plan.signal) if process else "has ended":
+        if why := objection(procfs, process, plan.signal) if process else "has ended":
             failed.append(Remaining(*target.process, target.name, why))
         else:
             ready.append(target)
@@ -114,28 +107,6 @@ def _is_in_group(procfs: Procfs, process: ProcessSample) -> bool:
     return False
 
 
-def _objection(procfs: Procfs, process: ProcessSample, signal: int) -> str | None:
-    """Why a process cannot be given the signal, as the rest of a sentence that starts with its name."""
-    name = signal_name(signal)
-    try:
-        credentials = read_credentials(procfs, process.pid)
-    except (ProcessLookupError, PermissionError):
-        return "has ended"
-    if not may_signal(process):
-        return f"belongs to {user_name(credentials.uid)}: no permission; run jobtop as that user"
-    if credentials.caught is None:
-        return f"may not catch {name}: this kernel does not say"
-    if not credentials.catches(signal):
-        return f"does not catch {name}, so that could not make it save"
-    if signal == SIGUSR2 and _runtime(process) == "java":
-        return f"is a JVM, which crashes on {name}"
-    return None
-
-
-def _runtime(process: ProcessSample) -> str:
-    return os.path.basename(process.launch.executable or process.name).rstrip("0123456789.")
-
-
 def _notes(targets: list[ProcessSample], signal: int, found: int) -> Iterator[str]:
     name = signal_name(signal)
     size = max([found, *(rank.size or 0 for process in targets for rank in ranks_in(process)[:1])])
@@ -144,10 +115,10 @@ def _notes(targets: list[ProcessSample], signal: int, found: int) -> Iterator[st
             f"Only {len(targets):,} of the launch's {size:,} ranks get it. "
             "A checkpoint that they write together would wait for the others."
         )
-    if signal in (SIGTERM, SIGINT, SIGHUP, SIGQUIT):
+    if signal in STOP_SIGNALS:
         yield f"Most programs that catch {name} stop, whether or not they save first."
-    for runtime in sorted({_runtime(process) for process in targets}):
-        if signal in _ALWAYS_CAUGHT.get(runtime, ()):
+    for runtime in sorted({runtime_of(process) for process in targets}):
+        if signal in ALWAYS_CAUGHT.get(runtime, ()):
             yield f"{runtime} always catches {name}, so check that the program itself has a handler for it."
     if stopped := [str(process.pid) for process in targets if process.state == "stopped"]:
         yield f"Stopped, and so cannot save until it is continued: pid {', '.join(stopped)}."
