@@ -21,11 +21,11 @@ def show(options: Options) -> int:
         gc.disable()  # until `run_screen` has started
     with options.feed() as feed:
         if feed.config.on_finding and (has_terminal() or options.on_finding):
-            from jobtop.automation.notify import FINISH_SECONDS, Notifier
+            from jobtop.automation.notify import FINISH_SECONDS, QUIT_SECONDS, Notifier
 
             notifier = Notifier(feed.config.on_finding, quiet=has_terminal())
             feed.subscribe(lambda _, snapshot: notifier.announce(snapshot))
-            atexit.register(notifier.finish, 0 if has_terminal() else FINISH_SECONDS)
+            atexit.register(notifier.finish, QUIT_SECONDS if has_terminal() else FINISH_SECONDS)
         return open_screen(feed, options)
 
 
