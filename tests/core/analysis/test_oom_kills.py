@@ -19,7 +19,7 @@ def announced(*ticks):
 def test_a_second_kill_is_announced_while_the_first_finding_stands():
     first, second, later = announced((1, 1, ()), (0.1, 2, ()), (60, 2, ()))
     assert (len(first), later) == (1, [])
-    assert second == ["The kernel OOM-killed 2 processes in /a/job, the last 0s ago"]
+    assert second == ["The kernel OOM-killed 2 processes in /a/job, the last just now"]
 
 
 def test_a_kill_that_the_log_missed_is_not_taken_for_the_one_before():

@@ -2,7 +2,7 @@
 
 from itertools import chain, repeat
 
-from jobtop.snapshot import Finding
+from jobtop.snapshot import Finding, Snapshot
 from jobtop.text import printable
 from jobtop_tui.drawing.styled_text import Line, clip, spread, width_of, wrap
 
@@ -16,7 +16,7 @@ ACTION_KEYS = {
 }
 LOOKING = ("why", "details")  # these work in read-only mode
 FATAL = ("oom-soon", "oom-killed", "thrashing", "limit-soon", "gpu-unavailable")
-MAX_HINTS = 2
+MAX_HINTS, MAX_LINES = 2, 4
 MIN_WIDTH_FOR_HINTS = 100  # side by side; below it each line of the summary has one
 
 
@@ -49,3 +49,18 @@ def finding_lines(finding: Finding, read_only: bool, width: int, max_lines: int)
         spread([("   " if index else " ! ", f"{style} strong"), (part, style)], hint, width)
         for index, (part, hint) in enumerate(zip(parts, chain(hints, repeat([])), strict=False))
     ]
+
+
+def fitting_findings(
+    snapshot: Snapshot, first: int, width: int, room: int
+) -> list[tuple[Finding, list[Line]]]:
+    """The findings from `first` on that fit whole in `room` lines, with one left to count any others."""
+    findings, shown = snapshot.findings, list[tuple[Finding, list[Line]]]()
+    max_lines = min(MAX_LINES, room - 1)
+    for finding in findings[first:]:
+        parts = finding_lines(finding, snapshot.read_only, width, max_lines)
+        room -= len(parts)
+        if room < (len(shown) + 1 < len(findings)):
+            break
+        shown.append((finding, parts))
+    return shown

@@ -12,7 +12,7 @@ from jobtop.text import counted, printable
 from jobtop_tui.drawing.action_targets import ActionTargets, members_of, targets_of
 from jobtop_tui.drawing.columns import Column, Layout
 from jobtop_tui.drawing.cursor import Cursor, Gone, Item, key_of
-from jobtop_tui.drawing.findings import finding_lines, offered
+from jobtop_tui.drawing.findings import fitting_findings, offered
 from jobtop_tui.drawing.header import header
 from jobtop_tui.drawing.row_cache import RowCache
 from jobtop_tui.drawing.rows import Row, RowList, View
@@ -20,8 +20,6 @@ from jobtop_tui.drawing.sparkline import Window
 from jobtop_tui.drawing.styled_text import Line, clip, inset, joined, rule, with_background
 from jobtop_tui.drawing.table import Table, whole_command
 from jobtop_tui.drawing.verdict import memory_gap
-
-MAX_FINDING_LINES = 3
 
 
 class MainView:
@@ -173,7 +171,7 @@ class MainView:
         findings, room = self.snapshot.findings, max(height // 4, 2) + 1
         index = findings.index(self.cursor.item) if isinstance(self.cursor.item, Finding) else 0
         first = max(min(self._first_finding, index), index - room)
-        while len(shown := self._findings_from(first, width, room)) <= index - first and findings:
+        while len(shown := fitting_findings(self.snapshot, first, width, room)) <= index - first and findings:
             first += 1
         self._first_finding = first
         for finding, parts in shown:
@@ -181,17 +179,6 @@ class MainView:
                 self._add(lines, finding, part, width)
         if more := len(findings) - len(shown):
             lines.append([(f"   and {counted(more, 'more finding')}; ↑ and ↓ go through them", "muted")])
-
-    def _findings_from(self, first: int, width: int, room: int) -> list[tuple[Finding, list[Line]]]:
-        findings, shown = self.snapshot.findings, list[tuple[Finding, list[Line]]]()
-        max_lines = min(MAX_FINDING_LINES, room - 1)
-        for finding in findings[first:]:
-            parts = finding_lines(finding, self.snapshot.read_only, width, max_lines)
-            room -= len(parts)
-            if room < (len(shown) + 1 < len(findings)):  # one line counts the others
-                break
-            shown.append((finding, parts))
-        return shown
 
     def _add(self, lines: list[Line], item: Item, line: Line, width: int) -> None:
         self._items_at[len(lines)] = item

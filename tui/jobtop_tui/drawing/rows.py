@@ -1,9 +1,7 @@
 """The table's rows in order. They are made on demand, so a tick pays only for those in view."""
 
-import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import filterfalse
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -13,7 +11,7 @@ from jobtop.sample import ProcessId
 from jobtop.snapshot import Job, Process, Snapshot, gpu_memory_of, held_by, sum_of_known
 from jobtop_tui.drawing.columns import OPTIONAL_SUMS, Column
 from jobtop_tui.drawing.process_tree import JobTrees, Parent, likeness
-from jobtop_tui.drawing.stable_sort import StableSorter
+from jobtop_tui.drawing.row_order import RowOrder
 from jobtop_tui.drawing.wrappers import is_at_rest, is_idle_shell, only_starts_others, unwrap
 
 MAX_INDENT = 3 * 12  # deeper levels would push the command off the screen
@@ -77,8 +75,7 @@ class RowList:
         self._top: list[Job] | list[Process] = []
         self._listed: list[Row] = []
         self._unlisted = self._walk()
-        self._job_memory, self._job_oom = StableSorter[str](), StableSorter[str]()
-        self._memory, self._oom = StableSorter[int](), StableSorter[int]()
+        self._order = RowOrder()
 
     @property
     def view(self) -> View:
@@ -87,7 +84,7 @@ class RowList:
     @view.setter
     def view(self, view: View) -> None:
         before, self._view, processes = self._view, view, self.trees.processes
-        if (before.sort, before.reverse) != (view.sort, view.reverse):
+        if (before.sort, before.reverse, not before.text) != (view.sort, view.reverse, not view.text):
             self._sibling_groups.clear()
         narrower = before.filters and before.user == view.user and before.text in view.text
         if self._snapshot:
@@ -202,12 +199,13 @@ class RowList:
             self._shown = self.wanted if view.flat else self.trees.with_ancestors(self.wanted)
         if view.flat:
             listed = list(processes.values()) if self._shown is None else [processes[p] for p in self._shown]
-            self._top = self._sorted_processes(listed, flagged)
+            self._top = self._order.processes(listed, view, flagged, processes)
         else:
             flagged_jobs = {processes[pid].job for pid in flagged} | {f.job for f in snapshot.findings}
             starters = filter(None, map(self.jobs.get, self._starters - flagged_jobs))
             self._idle_jobs = {job.id for job in starters if is_at_rest(job)}
-            self._top = self._sorted_jobs([job for job in snapshot.jobs if self._has_rows(job)], flagged_jobs)
+            jobs = [job for job in snapshot.jobs if self._has_rows(job)]
+            self._top = self._order.jobs(jobs, view, flagged_jobs, self._idle_jobs)
 
     def _unwrap(self, top: Process) -> tuple[Process, tuple[Process, ...]]:
         if self._view.text or not self._view.folds:
@@ -235,39 +233,6 @@ class RowList:
 
     def _has_rows(self, job: Job) -> bool:
         return self._shown is None or not self._shown.isdisjoint(self.trees.children(job.id))
-
-    def _sorted_jobs(self, jobs: list[Job], flagged: set[str | None]) -> list[Job]:
-        if column := self._view.sort:
-            return sorted(jobs, key=lambda j: column.order(column.of_job(j)), reverse=self._view.reverse)
-        memory = self._job_memory.update({job.id: held_by(job) for job in jobs})
-        oom_seconds = self._job_oom.update({j.id: j.oom_seconds for j in jobs if j.oom_seconds is not None})
-        return sorted(
-            jobs,
-            key=lambda j: (
-                j.id not in flagged,
-                oom_seconds.get(j.id, math.inf),
-                j.id in self._idle_jobs,
-                j.kind == "system",
-                -memory[j.id],
-                j.id,
-            ),
-            reverse=self._view.reverse,
-        )
-
-    def _sorted_processes(self, listed: list[Process], flagged: set[int]) -> list[Process]:
-        if column := self._view.sort:
-            return sorted(
-                listed, key=lambda p: column.order(column.of_process(p)), reverse=self._view.reverse
-            )
-        memory = self._memory.update({p.pid: held_by(p) for p in listed})
-        oom_seconds = self._oom.update({p.pid: p.oom_seconds for p in listed if p.oom_seconds is not None})
-        pids = sorted(sorted(memory), key=memory.__getitem__, reverse=True)
-        urgent = flagged | oom_seconds.keys()
-        first = sorted(filter(urgent.__contains__, pids), key=lambda pid: oom_seconds.get(pid, math.inf))
-        ordered = list(
-            map(self.trees.processes.__getitem__, (*first, *filterfalse(urgent.__contains__, pids)))
-        )
-        return ordered[::-1] if self._view.reverse else ordered
 
     def _groups_under(self, parent: Parent) -> list[tuple[int, ...]]:
         """A parent's children in order, with the childless ones that look alike in one group."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from jobtop.analysis.jobs.programs import Program, program_named
+from jobtop.analysis.jobs.programs import SHELLS, Program, program_named
 from jobtop.analysis.jobs.scripts import name_of
 from jobtop.snapshot import Job, Process, held_by
 from jobtop.units import MIB
@@ -44,8 +44,7 @@ def unwrap(
 
 def is_idle_shell(process: Process, trees: JobTrees) -> bool:
     """Whether it is a shell at its prompt."""
-    program = _program(process)
-    return program.shell and program.role == "terminal" and not trees.children(process.pid)
+    return process.name in SHELLS and not trees.children(process.pid) and _program(process).role == "terminal"
 
 
 def only_starts_others(job: Job, trees: JobTrees) -> bool:

@@ -29,13 +29,14 @@ class OomKilled(Rule):
             count, last = sum(kill.count for kill in kills), kills[-1]
             job = self._victims.by_kill[last.number].job
             who = self._victim(last) if count == 1 else counted(count, "process")
-            place = job_id if job and job.kind in OWN_THEIR_CGROUP else cgroup
+            place = cgroup if not job else job.id if job.kind in OWN_THEIR_CGROUP else f"job {job.name}"
             where = f" in {place}" if place and place != "/" else ""
-            ago = format_duration(context.sample.clock - last.clock)
+            age = context.sample.clock - last.clock
+            ago = f"{format_duration(age)} ago" if age >= 1 else "just now"
             yield Finding(
                 self.kind,
                 (),  # a victim's pid may be another process's by now
-                f"The kernel OOM-killed {who}{where}, {'the last ' * (count > 1)}{ago} ago",
+                f"The kernel OOM-killed {who}{where}, {'the last ' * (count > 1)}{ago}",
                 id=f"{self.kind}:{cgroup}:{last.clock:.0f}:{last.number}",  # each kill is a new finding
                 evidence=tuple(_evidence(kill, self._victim(kill)) for kill in kills[-5:]),
                 remedy="Ask for more memory, or find what grows: `jobtop run --record` keeps the history.",

@@ -147,7 +147,7 @@ def test_an_oom_kill_names_the_rank_that_is_gone():
     machine.tick(run(10, 1, torchrun(3)), complete=True)
     machine.tick(oom_kills=(OomKill(machine.clock, 10, "python"),), complete=True)
     [finding] = findings_of(machine.tick(complete=True), "oom-killed")
-    assert "OOM-killed python 10 (rank 3)" in finding.summary
+    assert "OOM-killed python 10 (rank 3) in job train.py" in finding.summary
 
 
 def test_a_zombie_keeps_its_rank():
