@@ -30,6 +30,9 @@ class FindingsConfig(Section, frozen=True):
     idle_gpu_after: Annotated[
         Duration, Meta(description="A job holds GPU memory for this long without using it.")
     ] = Duration(30 * MINUTE)
+    throttled_after: Annotated[
+        Duration, Meta(description="Heat or the power brake slows a GPU for this long.")
+    ] = Duration(MINUTE)
     unallocated_after: Annotated[
         Duration, Meta(description="A user's program runs for this long on a compute node, in no allocation.")
     ] = Duration(20)

@@ -13,6 +13,7 @@ from jobtop.run.messages import optional, say
 from jobtop.run.supervisor import Supervisor
 from jobtop.run.watch import Watch, WatchOptions
 from jobtop.sources.linux.environment import own_environment
+from jobtop.sources.probes.cuda.exits import PythonExits
 
 NOT_EXECUTABLE, NOT_FOUND = 126, 127  # as a shell has them
 
@@ -24,6 +25,9 @@ def run(command: Sequence[str], config: Config, options: WatchOptions, *, clean_
         variables["_"] = shutil.which(command[0]) or command[0]
     with optional("the GC hooks could not be set up"):
         environment.add_hooks(variables)
+    if config.read_only:
+        variables["JOBTOP_CUDA_HOOK"] = "0"
+    exits = PythonExits()
     memory_limit = before_exec = None
     arguments = command
     with optional("the memory limit could not be read"):
@@ -41,6 +45,7 @@ def run(command: Sequence[str], config: Config, options: WatchOptions, *, clean_
         return NOT_EXECUTABLE
 
     watch = Watch(supervisor, config, options, memory_limit)
+    watch.python_exits = exits
     with optional("the job runs unwatched"):
         watch.start()
     status = supervisor.wait(watch.heard)

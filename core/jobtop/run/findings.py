@@ -15,9 +15,8 @@ class FindingLog:
 
     def add(self, _: Sample, snapshot: Snapshot) -> None:
         if snapshot.ending:  # the verdict follows, and what the job has left is about to be cleaned up
-            kills = tuple(finding for finding in snapshot.findings if finding.kind == "oom-killed")
-            self._notifier.announce(replace(snapshot, findings=kills))
-            return
+            causes = tuple(it for it in snapshot.findings if it.kind in {"oom-killed", "gpu-fault"})
+            snapshot = replace(snapshot, findings=causes)
         for finding, _subjects in self._notifier.announce(snapshot):
             if finding.kind != "oom-killed":  # `Warnings` has a line for each kill, with its victim
                 self._say(f"warning: {finding.summary}")

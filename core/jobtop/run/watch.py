@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from jobtop.automation.notify import Notifier
     from jobtop.live import LiveFeed
     from jobtop.run.reporter import Reporter
+    from jobtop.sources.probes.cuda.exits import PythonExits
 
 VERDICT_SECONDS = 10.0  # for which the job's exit status may wait for the verdict
 SAVE_BEFORE = 300.0  # seconds in which a large checkpoint can be written
@@ -60,6 +61,7 @@ class Watch:
         self._notifier: Notifier | None = None
         self._auto_save: AutoSave | None = None
         self.auto_gc: AutoGc | None = None
+        self.python_exits: PythonExits | None = None
 
     @property
     def peak(self) -> int:
@@ -118,6 +120,8 @@ class Watch:
                 feed.stop()
             feed.subscribe(reporter.add)
             feed.sampler.bystanders = self._supervisor.bystanders
+            if self.python_exits:
+                feed.sampler.listen_to(self.python_exits)
             if self._memory_limit and before:
                 feed.sampler.started_in(before, self._memory_limit.usage)
             self._automate(feed)

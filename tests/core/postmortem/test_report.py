@@ -402,7 +402,8 @@ def test_a_full_gpu_is_mentioned_beside_an_exit_code(job):
     job.edit = lambda sample: replace(sample, gpus=GpuReading((gpu,)))
     job.run(10)
     report = job.end(1 << 8)
-    assert "79G (98%) of the 80G of GPU0" in report.summary
+    assert "probably because it ran out of memory on GPU0" in report.summary
+    assert "GPU0 peaked at 79G of 80G" in report.summary
     assert report.evidence["GPUs"] == ("GPU0 A100: peak 79G of 80G, 50% busy on average",)
 
 

@@ -138,7 +138,7 @@ def test_each_rule_fires_and_an_old_forecast_stops_firing(tmp_path):
 
     series = {
         f'jobtop_findings{{instance="live",kind="{kind}"}}': "1x20"
-        for kind in ("oom-killed", "gpu-unavailable", "orphans")
+        for kind in ("oom-killed", "gpu-unavailable", "gpu-fault", "orphans")
     }
     for instance, step in (("live", 60), ("dead", 0)):
         series[f'jobtop_sample_timestamp_seconds{{instance="{instance}"}}'] = f"0+{step}x20"
@@ -147,7 +147,7 @@ def test_each_rule_fires_and_an_old_forecast_stops_firing(tmp_path):
         "interval": "1m",
         "input_series": [{"series": name, "values": values} for name, values in series.items()],
         "promql_expr_test": [
-            firing("live", "OomImminent", "JobOomSoon", "OomKilled", "GpuUnavailable", "Waste"),
+            firing("live", "OomImminent", "JobOomSoon", "OomKilled", "GpuUnavailable", "GpuFault", "Waste"),
             firing("dead", "Stale"),
         ],
     }

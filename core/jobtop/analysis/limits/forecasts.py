@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from jobtop.analysis.gpus import GpuUse
+from jobtop.analysis.limits.cuda_cache import CudaCaches
 from jobtop.analysis.limits.discover import BareLimit
 from jobtop.analysis.limits.growth import Growth
 from jobtop.analysis.limits.loading import Loading
@@ -40,6 +41,7 @@ class LimitForecasts:
         self.named_growth: dict[
             str, float
         ] = {}  # by limit: how fast the processes named as its cause add to it
+        self.cuda = CudaCaches()
         self._mapped: Growth[int] = Growth()  # shared memory
         self._on_gpus: Growth[tuple[str, int]] = Growth()
         self._shared: Growth[str] = Growth()
@@ -53,6 +55,7 @@ class LimitForecasts:
     ) -> tuple[Limit, ...]:
         self._follow_processes(sample, change)
         self._follow_gpus(sample)
+        self.cuda.update(sample, self._gpus.gpus, self._tree.processes)
         names = {bare.limit.name for bare in found}
         # A job that is killed and restarted in rhythm must not pass for a healthy sawtooth.
         kills, self._kills = self._kills, {c.limit.name: c.limit.oom_kills for c in found}
@@ -73,7 +76,7 @@ class LimitForecasts:
         self.growth_changed, self.named_growth = self.held.refresh(sample.clock), {}
         for growth in self._mapped, self._on_gpus, self._shared:
             growth.refresh(sample.clock)
-        limits = [self._forecast(bare, sample) for bare in awake]
+        limits = [self.cuda.revised(self._forecast(bare, sample)) for bare in awake]
         limits = [
             replace(limit, forecast=None, victim=None)
             if _is_preempted(limit, limits) or fills_shm_first(limit, limits)

@@ -9,6 +9,7 @@ import sys
 try:
     if sys.hexversion >= 0x03080000:
         __import__("jobtop_gc")
+        __import__("jobtop_cuda")
 except Exception as error:  # noqa: BLE001
     sys.stderr.write("jobtop: this Python runs without the GC hook: " + repr(error) + "\n")
 

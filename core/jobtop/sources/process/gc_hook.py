@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Annotated, Literal
 
 import msgspec
@@ -42,14 +42,17 @@ class Hook:
     def read(self) -> Advertisement | None:
         """The advertisement, or None if the hook has gone or this is a parent's, which a fork inherits."""
         try:
-            descriptor = self._reopen(
-                self._number, os.O_RDONLY, lambda file, link: stat.S_ISREG(file.st_mode) and link == _LINK
-            )
-            with open(descriptor, "rb", buffering=0) as stream:
+            with open(self.open_file(_LINK), "rb", buffering=0) as stream:
                 advert = msgspec.json.decode(stream.read(_SIZE) or b"", type=Advertisement)
         except (OSError, msgspec.DecodeError, UnicodeDecodeError):
             return None
         return advert if advert.pid == self._owner.inner_pid else None
+
+    def open_file(self, wanted: str) -> int:
+        """Open its descriptor for reading, if that is still the memfd with this link."""
+        return self._reopen(
+            self._number, os.O_RDONLY, lambda file, link: stat.S_ISREG(file.st_mode) and link == wanted
+        )
 
     def open_trigger(self, advert: Advertisement) -> int:
         """Open the hook's pipe.
@@ -79,19 +82,31 @@ class Hook:
             os.close(pinned)
 
 
+def open_memfd(pid: int, name: str, owner: Credentials, root: str = "/proc") -> int:
+    """Open for reading a memfd that a process's own user made. Raises OSError if it has none of that name."""
+    folder, wanted = f"{root}/{pid}/fd", f"/memfd:{name} (deleted)"
+    for number in _linked_to(folder, wanted):
+        return Hook(folder, number, owner).open_file(wanted)
+    raise FileNotFoundError(wanted)
+
+
+def _linked_to(folder: str, link: str) -> Iterator[str]:
+    for number in os.listdir(folder):
+        try:
+            if os.readlink(f"{folder}/{number}") == link:
+                yield number
+        except FileNotFoundError:
+            continue
+
+
 def find_hook(pid: int, owner: Credentials, root: str = "/proc") -> tuple[Hook, Advertisement] | None:
     """A process's hook and its advertisement, if it has one. Raises ProcessLookupError or PermissionError."""
     folder = f"{root}/{pid}/fd"
     try:
-        numbers = os.listdir(folder)
+        numbers = list(_linked_to(folder, _LINK))
     except FileNotFoundError:
         raise ProcessLookupError(pid) from None
     for number in numbers:
-        try:
-            if os.readlink(f"{folder}/{number}") != _LINK:
-                continue
-        except FileNotFoundError:
-            continue
         hook = Hook(folder, number, owner)
         if advert := hook.read():
             return hook, advert

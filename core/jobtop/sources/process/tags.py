@@ -45,14 +45,18 @@ NAMES = (
     "LSB_JOBNAME",
     "LSB_JOBINDEX",
     "CUDA_VISIBLE_DEVICES_ORIG",  # LSF's GPUs, as the node numbers them
+    "CUDA_VISIBLE_DEVICES",
+    "NVIDIA_VISIBLE_DEVICES",  # a container's
     "JOBTOP_RUN",
     "JPY_SESSION_NAME",  # the notebook of a Jupyter kernel
 )
 MAX_VALUE = 128
+MAX_DEVICES = 16 * 41  # as many UUIDs, with their commas
 
 # Only a notebook's name is kept, which a long path would push past the cut.
 _TAG = re.compile(
-    rb"\0(%b)=(?:(?<=JPY_SESSION_NAME=)[^\0]*/)?([^\0]{1,%d})" % ("|".join(NAMES).encode(), MAX_VALUE)
+    rb"\0(%b)=(?:(?<=JPY_SESSION_NAME=)[^\0]*/)?((?<=VISIBLE_DEVICES=)[^\0]{1,%d}|[^\0]{1,%d})"
+    % ("|".join(NAMES).encode(), MAX_DEVICES, MAX_VALUE)
 )
 
 

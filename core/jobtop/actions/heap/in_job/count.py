@@ -118,7 +118,7 @@ class Count:
     def _library_modules(self) -> None:
         for name in self.modules:
             variables = namespace(name)
-            if self.chosen is None and name != "jobtop_gc":
+            if self.chosen is None and name not in ("jobtop_gc", "jobtop_cuda"):
                 self._module(name, variables)
             elif self.chosen and name in self.chosen:
                 pairs = [(key, variables.get(key)) for key in self.chosen[name]]

@@ -61,4 +61,6 @@ def running_frames() -> "list[tuple[FrameType, Variables | None]]":
 
 def _is_jobtops(frame: "FrameType") -> bool:
     name = frame.f_globals.get("__name__")
-    return frame.f_code.co_filename.startswith("<jobtop") or (type(name) is str and name == "jobtop_gc")
+    return frame.f_code.co_filename.startswith("<jobtop") or (
+        type(name) is str and name in ("jobtop_gc", "jobtop_cuda")
+    )

@@ -7,6 +7,7 @@ from jobtop.analysis.findings.stuck.disk_waits import DiskWaits
 from jobtop.analysis.findings.stuck.hangs import Hangs
 from jobtop.analysis.findings.stuck.launchers import Launchers
 from jobtop.analysis.findings.stuck.lock_waits import LockWaits
+from jobtop.analysis.findings.stuck.spins import Spins
 from jobtop.analysis.findings.stuck.stalls import Stalls
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessId
@@ -20,7 +21,13 @@ class Stuck(Rule):
         super().__init__(config)
         self._hangs = Hangs(config, Stalls(config))
         # The most specific comes first.
-        self._rules = Launchers(config), DiskWaits(config), LockWaits(config), self._hangs
+        self._rules = (
+            Launchers(config),
+            DiskWaits(config),
+            LockWaits(config),
+            self._hangs,
+            Spins(config, self._hangs.judged),
+        )
 
     def needs_stacks(self) -> Set[ProcessId]:
         return self._hangs.wanted

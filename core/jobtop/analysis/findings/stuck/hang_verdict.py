@@ -4,13 +4,12 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from jobtop.analysis.findings.rule import RuleContext
+from jobtop.analysis.findings.stuck.spins import MAY_SPIN, SPIN_POWER, spin_of
 from jobtop.analysis.jobs.env_tags import ranks_in
 from jobtop.analysis.stacks.calls import calls_of, collective_of, kind_of, name_of, own_frame
 from jobtop.analysis.stacks.merge import Group, Member, Role
 from jobtop.snapshot import Job
 
-# A GPU that spins in a collective shows full use, and draws little more than when it is idle.
-SPIN_POWER = 0.3  # of its power limit
 BUSY_PERCENT = 5  # of a CPU, in threads that Python does not know
 
 ELSEWHERE = "It may be waiting for a rank on another machine that still works."
@@ -65,15 +64,14 @@ def judge(context: RuleContext, job: Job, groups: Sequence[Group], peers: Sequen
     chain = chain_of(groups)
     if not (peers and chain) or awaits_start(context, groups, peers) or _serves(chain, peers):
         return None
-    shares = _power_shares(context, job)
-    if any(share > SPIN_POWER for share in shares):
+    if any(share > SPIN_POWER for share in _power_shares(context, job)):
         return None
     elsewhere = ELSEWHERE if is_whole(context, peers) is False else None
     collectives = [name_of(frame) for group in chain if (frame := collective_of(group.thread))]
     # At these, ranks wait on purpose while one of them saves, evaluates or prepares data.
     is_deliberate = all("barrier" in name or "broadcast" in name or "init" in name for name in collectives)
     if not collectives:
-        return _without_collective(context, job, chain, peers, shares)
+        return _without_collective(context, job, chain, peers)
     if chain[0].role == Role.PEER:
         return None if elsewhere and is_deliberate else Hang(elsewhere)
     odd = [group for group in chain if group.role < Role.PEER]
@@ -89,16 +87,15 @@ def judge(context: RuleContext, job: Job, groups: Sequence[Group], peers: Sequen
 
 
 def _without_collective(
-    context: RuleContext, job: Job, chain: Sequence[Group], peers: Sequence[Member], shares: Sequence[float]
+    context: RuleContext, job: Job, chain: Sequence[Group], peers: Sequence[Member]
 ) -> Hang | None:
     ranks = [rank for peer in peers for rank in ranks_in(context.tree.processes[peer.process.pid])[:1]]
     if all(rank.launcher == "srun" for rank in ranks) and not job.gpu_memory:
         return None  # srun's tasks often have nothing in common
+    if spin := spin_of(context, job):  # whether its threads spin too, or sleep until the GPU is done
+        return Hang(MAY_SPIN, (spin.evidence,))
     if any(group.thread.wait == "running" for group in chain):
-        if not shares:
-            return None
-        power = f"Its GPUs are in use, but draw at most {max(shares):.0%} of their power limit."
-        return Hang("Ranks spin like this when a collective never completes.", (power,))
+        return None
     is_idle = not any(context.jobs_on_gpus().get(job.id, {}).values())
     return Hang(MAY_GO_ON) if is_idle and _is_dead_end(chain[0]) else None
 
