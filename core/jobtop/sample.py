@@ -19,6 +19,7 @@ Throttle = Literal[
     "hardware",  # halved or worse: by heat, by the power brake, or for a moment as the clocks change
     "hardware-thermal", "power-brake",
 ]  # fmt: skip
+PythonExitCause = Literal["oom", "caught-oom", "error"]  # a CUDA OOM, one just before, or another exception
 Verdict = Literal["stale", "blocked", "live", "unknown", "finished", "unreadable"]
 Awaited = Literal[
     "listener",  # a socket on which anyone may call
@@ -248,6 +249,39 @@ class GpuReading(Struct, frozen=True, omit_defaults=True):
     gpus: tuple[GpuSample, ...] = ()
     fault: str | None = None  # of the whole driver; having no driver is not a fault
     pending: bool = False  # the driver has not answered yet, and is not yet late
+
+
+class CudaAllocator(Struct, frozen=True, gc=False, array_like=True):
+    """What PyTorch's allocator holds on one GPU, by the process's own account."""
+
+    process: ProcessId
+    gpu: str  # its UUID
+    allocated: int  # to tensors
+    reserved: int  # those and the cache, which is what the driver sees
+    peak: int  # of `allocated`, since the job last reset it
+    split: int  # the part of the cache that lies between tensors, and so cannot be given back
+
+
+class GpuNeighbour(Struct, frozen=True, gc=False, omit_defaults=True):
+    """A process outside the attached tree that holds GPU memory. Only the tree's own user's is named."""
+
+    gpu: str  # its UUID
+    memory: int
+    pid: int | None = None
+    name: str | None = None
+
+
+class PythonExit(Struct, frozen=True, omit_defaults=True):
+    """What a Python under `jobtop run` said as it exited."""
+
+    pid: int
+    clock: float
+    cause: PythonExitCause
+    used_cuda: bool = False
+    gpu: str | None = None  # the UUID, without its prefix, of the one on which an allocation failed
+    requested: int | None = None  # these three are from PyTorch's message
+    allocated: int | None = None
+    cached: int | None = None
 
 
 class OomKill(Struct, frozen=True, omit_defaults=True):
@@ -495,6 +529,9 @@ class Traces(Struct, frozen=True, omit_defaults=True):
     counts: tuple[Count, ...] | None = None  # those that are high or rising
     containers: dict[str, Container] | None = None  # by job id
     gc_checks: tuple[GcCheck, ...] | None = None  # of those that near a limit, or whose details are open
+    cuda_allocators: tuple[CudaAllocator, ...] | None = None
+    gpu_neighbours: tuple[GpuNeighbour, ...] | None = None
+    python_exits: tuple[PythonExit, ...] | None = None  # the latest
 
 
 class MetadataFile(Struct, frozen=True, omit_defaults=True):

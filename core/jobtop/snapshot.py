@@ -8,7 +8,7 @@ from typing import Literal, TypeVar
 
 from msgspec import Struct
 
-from jobtop.sample import GpuDetails, GpuRole, MetadataFile, ProcessId, State, Throttle, Xid
+from jobtop.sample import GpuDetails, GpuNeighbour, GpuRole, MetadataFile, ProcessId, State, Throttle, Xid
 from jobtop.units import format_size
 
 NumberT = TypeVar("NumberT", int, float)
@@ -43,6 +43,7 @@ FindingKind = Literal[
     "limit-unseen",
     "stale-metadata",
     "gpu-unavailable",
+    "gpu-fault",
     "unallocated",
 ]
 
@@ -81,6 +82,8 @@ class Process(Struct, frozen=True, gc=False):
     gpus: tuple[int, ...] | None = None  # the indexes of those that it uses
     gpu_percent: int | None = None  # the share of time in which its kernels ran, summed over those GPUs
     held: int | None = None  # its share of the memory that cannot be reclaimed, which limits count
+    gpu_allocated: int | None = None  # to PyTorch's tensors, where the CUDA hook tells
+    gpu_reserved: int | None = None  # those and PyTorch's cache
 
     @property
     def id(self) -> ProcessId:
@@ -141,6 +144,7 @@ class Limit(Struct, frozen=True):
     piling_up: str | None = None  # of a count: what it is made of, such as "sockets"
     refused: int | None = None  # the forks and threads that pids.max has refused while jobtop watched
     hard_limit: int | None = None  # of open files: how far the process may raise its own limit
+    cuda_growth: Literal["tensors", "fragmentation"] | None = None  # of a GPU: what grows inside PyTorch
 
     @property
     def is_count(self) -> bool:
@@ -220,6 +224,20 @@ class Node(Struct, frozen=True):
     swap_total: int = 0
 
 
+class GpuOom(Struct, frozen=True):
+    """The want of GPU memory on which a job ended."""
+
+    proven: bool  # by the job's uncaught exception
+    gpu: str | None = None  # its label
+    peak: int | None = None  # the most that was in use on it, in the samples of the last minute
+    total: int | None = None
+    own: int | None = None  # the job's part of that peak
+    neighbours: tuple[GpuNeighbour, ...] = ()
+    requested: int | None = None  # these three are from PyTorch's message
+    allocated: int | None = None
+    cached: int | None = None
+
+
 class Ending(Struct, frozen=True):
     """How the attached process ended."""
 
@@ -228,6 +246,7 @@ class Ending(Struct, frozen=True):
     summary: str
     exit_code: int | None = None
     signal: int | None = None
+    gpu_oom: GpuOom | None = None
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):

@@ -44,6 +44,15 @@ groups:
         annotations:
           summary: "{{ $labels.instance }}: a GPU or its driver does not answer"
 
+      # Throttling is a finding only once it has lasted, and an Xid stays one for 10 minutes.
+      - alert: JobtopGpuFault
+        expr: jobtop_findings{kind="gpu-fault"} > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }}: a GPU has failed, or is throttled by heat or the power brake"
+          description: "`jobtop check --kind gpu-fault` on that host names the GPU and the jobs that it hurts."
+
       - alert: JobtopWaste
         expr: jobtop_findings{kind=~"orphans|stuck|idle-gpu|unallocated|shm-leftovers"} > 0
         for: 15m

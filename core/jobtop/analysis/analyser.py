@@ -6,6 +6,7 @@ from jobtop.analysis.collectable import Collectable
 from jobtop.analysis.ending import ending
 from jobtop.analysis.findings import RULES
 from jobtop.analysis.findings.rule import RuleContext
+from jobtop.analysis.gpu_oom import GpuOoms
 from jobtop.analysis.gpus import GpuUse
 from jobtop.analysis.jobs.grouping import Grouping
 from jobtop.analysis.jobs.ranks import Ranks, listed_ranks
@@ -40,6 +41,7 @@ class Analyser:
         self._counts = CountLimits(tree, grouping)
         self._deadlines = Deadlines(tree)
         self._oom_kills = OomKills()
+        self._gpu_ooms = GpuOoms()
         self._rules = [rule(config.findings) for rule in RULES]
         self._processes: dict[int, Process] = {}
         self._jobs: dict[str, Job] = {}
@@ -68,6 +70,7 @@ class Analyser:
         stale |= (
             self._forecasts.growth_changed | self._update_cpu(sample, change) | self._update_soonest(limits)
         )
+        stale |= self._forecasts.cuda.changed
         if unlisted != self._gpus.unlisted or (self._last and self._last.clock == self._first_clock):
             stale = set(self._tree.processes)
         changed_jobs |= self._update_processes(stale, change)
@@ -76,6 +79,7 @@ class Analyser:
         self._deadlines.update(self._jobs, changed_jobs, self._processes, sample, limits + counts)
         self._oom_kills.update(sample)
         self._oom_kills.count_deaths(sample, change)
+        self._gpu_ooms.update(sample, self._gpus.gpus, self._processes)
         self._update_ending(sample)
         snapshot = self._snapshot(sample, change, limits, counts, sample.clock - self._first_clock)
         self._last = sample
@@ -143,6 +147,7 @@ class Analyser:
     def _describe(self, process: ProcessSample) -> Process:
         pid, gpus = process.pid, self._gpus
         oom_seconds, oom_limit = self._soonest.get(pid, (None, None))
+        allocated, reserved = self._forecasts.cuda.sizes.get(pid, (None, None))
         return Process(
             pid=pid,
             start_time=process.start_time,
@@ -167,6 +172,8 @@ class Analyser:
             write_rate=process.write_rate if self._last else None,
             gpus=gpus.indexes.get(pid, None if gpus.unlisted is None else ()),
             gpu_percent=gpus.percent.get(pid, gpus.unlisted),
+            gpu_allocated=allocated,
+            gpu_reserved=reserved,
             can_collect=self._collectable.includes(process, self._grouping.programs[pid]),
         )
 
@@ -194,7 +201,9 @@ class Analyser:
         elif sample.exit and (not self._last or sample.exit != self._last.exit):
             root = self._root or self._tree.processes.get(sample.exit.process.pid)
             elapsed = sample.clock - self._last.clock if self._last else 0
-            self._ending = ending(sample, root, self._oom_kills.recent, elapsed)
+            self._ending = self._gpu_ooms.explain(
+                ending(sample, root, self._oom_kills.recent, elapsed), sample
+            )
 
     def _with_ranks(self, finding: Finding) -> Finding:
         numbers = self._ranks.numbers

@@ -8,6 +8,7 @@ from jobtop.postmortem.assessment import Assessment, Cause
 from jobtop.postmortem.verdict import verdict_lines
 from jobtop.postmortem.wording import JUST_THEN, kill_sentence, moment
 from jobtop.recording.format import Note
+from jobtop.snapshot import GpuOom
 
 
 class Report(Struct, frozen=True, kw_only=True):
@@ -30,6 +31,7 @@ class Report(Struct, frozen=True, kw_only=True):
     evidence: dict[str, tuple[str, ...]]  # by heading
     job: str | None = None  # the id of one that was taken out of a node's recording
     stop_signal: int | None = None  # the signal that asked the job to stop, whatever then ended it
+    gpu_oom: GpuOom | None = None
 
 
 class PostMortem(Assessment):
@@ -69,6 +71,7 @@ class PostMortem(Assessment):
             first_warning=self.warning.time if self.warning else None,
             suggested_memory=suggested_memory(self),
             job=self.job.id if self.job else None,
+            gpu_oom=ending.gpu_oom if ending else None,
             evidence={
                 name: lines for name, found in sections.items() if (lines := evidence.shortened(found))
             },

@@ -6,6 +6,7 @@ from signal import SIGKILL
 from jobtop.analysis.ending import KILLED_CHILD
 from jobtop.postmortem.advice import advice_sentence
 from jobtop.postmortem.assessment import Assessment, Stop
+from jobtop.postmortem.gpu_oom import gpu_oom_lines
 from jobtop.postmortem.series import DYING_SECONDS, FAR_SHARE, NEAR_SHARE, SHARED
 from jobtop.postmortem.stopping import batch_sentence, deadline_sentence, received_clause, sender_sentence
 from jobtop.postmortem.wording import (
@@ -57,7 +58,14 @@ def verdict_lines(facts: Assessment) -> Iterator[str]:
 def _ending_lines(facts: Assessment, after: str) -> Iterator[str]:
     tracker, ending, kill = facts.tracker, facts.ending, facts.kill
     root = tracker.first.attached
-    if facts.job and ending:
+    if ending and ending.gpu_oom and not kill:
+        yield f"{after} {ending.summary}."
+        yield from gpu_oom_lines(ending.gpu_oom)
+        if ending.gpu_oom.proven:
+            return
+        yield from tracker.counts.verdict(tracker.end)
+        yield from _nearness_to_limit(facts) if facts.near else ()
+    elif facts.job and ending:
         yield from _job_lines(facts, facts.job, after)
     elif kill and ending and ending.cause == "oom-killed" and ending.signal and len(tracker.kills) == 1:
         yield kill_sentence(kill, f"{after} the", tracker.root)
@@ -165,7 +173,8 @@ def _other_limits(facts: Assessment) -> Iterator[str]:
     """A sentence for each full limit that fails an allocation and kills nothing."""
     if facts.succeeded or facts.kill:
         return
-    ours = {label for label, series in facts.tracker.gpus.items() if series.in_use}
+    is_told = facts.tracker.last.traces.python_exits or (facts.ending and facts.ending.gpu_oom)
+    ours = {label for label, series in facts.tracker.gpus.items() if series.in_use and not is_told}
     for name, series in facts.tracker.limits.items():
         limit = series.limit
         if (limit.kind in {"shm", "rlimit"} or name in ours) and series.share >= FULL_SHARE:

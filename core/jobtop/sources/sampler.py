@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from jobtop.sources.attached.attachment import Attachment
     from jobtop.sources.attached.own_job import OwnJob
     from jobtop.sources.attached.peaks import Peaks, Reaped
+    from jobtop.sources.probes.cuda.exits import PythonExits
 
 PSS_WAIT_SECONDS = 0.1
 WAIT_SECONDS = 5  # a driver that has not answered by then counts as unavailable
@@ -83,6 +84,10 @@ class Sampler:
             self._own_job.begin(cgroup)
             if usage:
                 self._peaks.begin(cgroup, usage)
+
+    def listen_to(self, exits: "PythonExits") -> None:
+        """Record what the attached tree's Pythons say as they exit."""
+        self._traces.python_exits = exits
 
     def reaped(self, reaped: "Reaped") -> None:
         """Record the resource usage that the kernel gave the attached tree's parent."""

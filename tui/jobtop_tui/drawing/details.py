@@ -91,6 +91,9 @@ class DetailsPage:
             role = f" ({process.gpu_role} on {', '.join(labels)})" if process.gpu_role else ""
             lines += field("GPU memory", self._or_unknown("gpu_memory", held) + role, width)
             lines += fields("GPU time", gpu_shares(process.pid, self._snapshot), width)
+            if process.gpu_allocated is not None and process.gpu_reserved is not None:
+                allocated, reserved = map(format_size, (process.gpu_allocated, process.gpu_reserved))
+                lines += field("PyTorch", f"{allocated} allocated, {reserved} reserved", width)
         lines += self._interpreters(details) if details else []
         lines += field("owner", f"{process.user}, in job {process.job}", width)
         lines += field("rank", None if process.rank is None else str(process.rank), width)

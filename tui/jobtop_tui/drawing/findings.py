@@ -15,7 +15,7 @@ ACTION_KEYS = {
     "details": ("enter", "details"),
 }
 LOOKING = ("why", "details")  # these work in read-only mode
-FATAL = ("oom-soon", "oom-killed", "thrashing", "limit-soon", "gpu-unavailable")
+FATAL = ("oom-soon", "oom-killed", "thrashing", "limit-soon", "gpu-unavailable", "gpu-fault")
 MAX_HINTS, MAX_LINES = 2, 4
 MIN_WIDTH_FOR_HINTS = 100  # side by side; below it each line of the summary has one
 

@@ -4,6 +4,7 @@ To add one, subclass `rule.Rule` in a new file, list it in `RULES` below, and ad
 `snapshot.FindingKind`. Its thresholds go in `config/findings.py`.
 """
 
+from jobtop.analysis.findings.gpu_fault import GpuFault
 from jobtop.analysis.findings.gpu_unavailable import GpuUnavailable
 from jobtop.analysis.findings.idle_gpu import IdleGpu
 from jobtop.analysis.findings.limit_soon import LimitSoon
@@ -25,6 +26,7 @@ RULES: tuple[type[Rule], ...] = (
     OomSoon,
     OomKilled,
     LimitSoon,
+    GpuFault,
     GpuUnavailable,
     Orphans,
     Stuck,

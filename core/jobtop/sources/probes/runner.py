@@ -14,6 +14,7 @@ from jobtop.sources.linux.descriptors import gpu_holders_among, without_pipe_to_
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.probes.containers import ContainerNames
 from jobtop.sources.probes.counts import Counts
+from jobtop.sources.probes.cuda.neighbours import Neighbours
 from jobtop.sources.probes.shm import Shm
 from jobtop.sources.probes.shm_mounts import ShmMounts
 from jobtop.sources.probes.shm_segments import abandoned_segments
@@ -30,6 +31,8 @@ from jobtop.sources.probes.wait_targets import (
 from jobtop.sources.process.table import ProcessTable
 
 if TYPE_CHECKING:
+    from jobtop.sources.probes.cuda.allocators import Allocators
+    from jobtop.sources.probes.cuda.exits import PythonExits
     from jobtop.sources.probes.stopped_locks import StoppedLocks
 
 PROBE_SECONDS = 10
@@ -49,6 +52,9 @@ class ProbeRunner:
         self._counts = Counts(procfs, attached)
         self._ties = TieReader(procfs)
         self._containers = ContainerNames(procfs)
+        self._allocators: Allocators | None = None
+        self._neighbours = Neighbours(procfs) if attached else None
+        self.python_exits: PythonExits | None = None  # only `jobtop run` is told of them
         self._stall_after = config.stall_after
         self._reads: Background[str, object] = Background()
         self._unanswered: set[str] = set()
@@ -91,6 +97,7 @@ class ProbeRunner:
             self._probe_parents(processes)
         self._collect(now + WAIT_SECONDS if wait else now)
         self._read_limits(now, table, WAIT_SECONDS if wait else 0)
+        self._read_cuda(now, processes, gpus, wait)
         if (containers := self._containers.read(now, table, wait)) is not self._traces.containers:
             self._traces = replace(self._traces, containers=containers)
         return self._traces
@@ -104,6 +111,28 @@ class ProbeRunner:
         self._containers.close()
         if self._shm:
             self._shm.close()
+        if self._allocators:
+            self._allocators.close()
+
+    def _read_cuda(
+        self, now: float, processes: Mapping[int, ProcessSample], gpus: GpuReading, wait: bool
+    ) -> None:
+        if not self._allocators and any(gpu.processes for gpu in gpus.gpus):
+            from jobtop.sources.probes.cuda.allocators import Allocators
+
+            self._allocators = Allocators(self._procfs)
+        traces = self._traces
+        allocators = self._allocators.read(now, processes, gpus, wait) if self._allocators else None
+        neighbours = self._neighbours.read(processes, gpus) if self._neighbours else None
+        exits = self.python_exits.read(now) if self.python_exits else None
+        if (allocators, neighbours, exits) != (
+            traces.cuda_allocators,
+            traces.gpu_neighbours,
+            traces.python_exits,
+        ):
+            self._traces = replace(
+                traces, cuda_allocators=allocators, gpu_neighbours=neighbours, python_exits=exits
+            )
 
     def _read_limits(self, now: float, table: ProcessTable, wait: float) -> None:
         mounts = self._shm_mounts.read(now, table.processes, wait)

@@ -167,6 +167,7 @@ class _Watch:
         looks = {
             thread.thread_id: _Look(thread, tuple(frame for frame, _ in frames_of(thread)))
             for thread in self._dump()
+            if not (thread.frames and thread.frames[-1].filename.endswith("/jobtop_cuda.py"))  # jobtop's own
         }
         for key, look in looks.items():
             if id := self._kernel_id(key, looks):

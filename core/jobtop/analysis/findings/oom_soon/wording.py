@@ -54,6 +54,11 @@ def shared_growth(limit: Limit) -> float | None:
 
 def cause(context: RuleContext, limit: Limit) -> str:
     whole = limit.growth or 0
+    if limit.cuda_growth:
+        who, speed = named(context, limit.growing[0]), format_growth(whole)
+        if limit.cuda_growth == "tensors":
+            return f"the tensors of {who} grow {speed}"
+        return f"PyTorch's cache in {who} fragments by {speed}, and its tensors do not grow"
     if limit.growing:
         who, others = named(context, limit.growing[0]), len(limit.growing) - 1
         what = f"{who} and {counted(others, 'other')} grow" if others else f"{who} grows"
@@ -71,6 +76,10 @@ def cause(context: RuleContext, limit: Limit) -> str:
 def remedy(limit: Limit, collects: bool) -> str:
     if limit.kind == "shm" and limit.job:
         return "Delete files there, or enlarge it: --shm-size, or an emptyDir with `medium: Memory` in a pod."
+    if limit.cuda_growth == "fragmentation":
+        return (
+            "Restart it with PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or with batches of one shape."
+        )
     if limit.growing:
         first = "Ask `jobtop why` what grows, or try a GC. " if collects else ""
         return f"{first}Save a checkpoint, then kill what grows or restart the job with more memory."
@@ -86,6 +95,10 @@ def evidence(context: RuleContext, limit: Limit) -> Iterator[str]:
     parts = {"heap": limit.heap, "shared memory": limit.shared, "cache that can be reclaimed": limit.cache}
     if known := [f"{format_size(size)} {name}" for name, size in parts.items() if size]:
         yield f"It holds {', '.join(known)}."
+    for process in map(context.processes.__getitem__, limit.growing[:1] if limit.kind == "gpu" else ()):
+        if process.gpu_allocated is not None and process.gpu_reserved is not None:
+            sizes = f"{format_size(process.gpu_allocated)} of the {format_size(process.gpu_reserved)}"
+            yield f"PyTorch has allocated {sizes} that it has reserved."
     if limit.growth:
         yield f"Its peaks rise {format_growth(limit.growth)}."
     if limit.victim:

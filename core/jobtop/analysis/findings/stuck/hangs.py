@@ -18,6 +18,7 @@ from jobtop.analysis.findings.stuck.hang_verdict import (
     judge,
     signature,
 )
+from jobtop.analysis.findings.stuck.spins import has_moved_data, spin_of
 from jobtop.analysis.findings.stuck.stalls import BATCH_KINDS, OBSERVERS, SERVER, Stalls, resting_since
 from jobtop.analysis.jobs.env_tags import rank_of
 from jobtop.analysis.jobs.programs import LAUNCHERS
@@ -26,7 +27,7 @@ from jobtop.analysis.stacks.wording import Verdict, verdict_on
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessId, ProcessSample, ProcessStacks, RestingThread
 from jobtop.snapshot import Finding, Job, format_held, held_by
-from jobtop.units import KIB, MIB, format_duration
+from jobtop.units import format_duration
 
 SILENT_PART = 0.5  # of `stall_after`, before the first stacks are read
 HELD_PART = 0.25  # of `stall_after`, for which they must stay the same
@@ -34,7 +35,7 @@ SCAN_PART, SCAN_SECONDS = 0.05, 10
 MAX_PROCESSES = 128  # of one job
 MIN_THREADS = 3  # a communication library starts at least two of its own
 PATIENCE_SECONDS = 10  # for which a stall's finding waits for its stacks
-READ_BYTES, GROWN_BYTES, CPU_SECONDS = 100 * KIB, 16 * MIB, 1  # each of these is progress
+CPU_SECONDS = 1  # is progress
 
 
 @dataclass
@@ -45,6 +46,10 @@ class _Reading:
     peers: list[Member]
     groups: list[Group]
     verdict: Verdict | None
+
+    @property
+    def is_complete(self) -> bool:
+        return all(read.threads for read in self.stacks)
 
     @property
     def clock(self) -> float:
@@ -76,6 +81,7 @@ class Hangs(Rule):
         self._next_scan = 0.0
         self._looked_back = False
         self.wanted: set[ProcessId] = set()
+        self.judged: set[str] = set()  # the jobs in which the stacks of every rank could be read
 
     def check(self, context: RuleContext) -> Iterator[Finding]:
         """The findings of `stalls`, with their stacks, and those that only stacks can show."""
@@ -96,6 +102,8 @@ class Hangs(Rule):
         suspects = [context.jobs[job] for job in {*stalls, *silent}]
         self.wanted = {process for job in suspects for process in _pythons(context, job)}
         self._merge(context, suspects)
+        self.judged &= self._silences.keys() - self._readings.keys()
+        self.judged |= {job for job, it in self._readings.items() if it.peers and it.is_complete}
         for job in silent:
             if (finding := self._hang(context, context.jobs[job])) and job not in stalls:
                 yield finding
@@ -155,7 +163,10 @@ class Hangs(Rule):
         has_held = silence.is_dated or silence.clocks[-1] - silence.clocks[0] >= self._seconds(HELD_PART)
         if not (silence.hang and reading.verdict and has_held and seconds >= self.config.stall_after):
             return None
-        hang = silence.hang
+        hang, place = silence.hang, reading.verdict.place
+        spin, first = spin_of(context, job), {member.process.pid for member in reading.groups[0].members}
+        if spin and spin.odd and not first <= {process.pid for process in spin.odd}:
+            place = f"{spin.odd_clause}; {place}"  # the stacks alone do not single it out
         evidence = (
             f"For {format_duration(seconds)} its ranks have written nothing, and their stacks stay the same.",
             *hang.evidence,
@@ -164,7 +175,7 @@ class Hangs(Rule):
         return Finding(
             self.kind,
             job.pids,
-            f"{job.name} has made no progress for {format_duration(seconds)}: {reading.verdict.place}"
+            f"{job.name} has made no progress for {format_duration(seconds)}: {place}"
             + (" (suspected)" if hang.doubt else ""),
             id=f"{self.kind}:stall:{job.id}",
             evidence=(*evidence, hang.doubt) if hang.doubt else evidence,
@@ -256,12 +267,6 @@ def _has_progressed(context: RuleContext, silence: _Silence, now: dict[ProcessId
             not context.grouping.programs[process.pid].python
             and process.cpu_seconds - mark.cpu_seconds > CPU_SECONDS
         )
-        has_read = (process.read_bytes or 0) - (mark.read_bytes or 0) > READ_BYTES
-        if (
-            ran
-            or has_read
-            or process.written_bytes != mark.written_bytes
-            or process.rss - mark.rss > GROWN_BYTES
-        ):
+        if ran or has_moved_data(mark, process):
             return True
     return False
