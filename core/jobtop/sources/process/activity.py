@@ -25,7 +25,7 @@ class Activity:
         self._procfs = procfs
         self._has_clocks = self._clocks_work()
         self._has_last_pid = self._has_clocks and self._last_pid_works()
-        self._readings: dict[int, int] = {}  # by clock id
+        self._readings: dict[int, int] = {}  # nanoseconds, by clock id
         self._probe_from = self._last_seen = 0
         self._listed = -float("inf")
 
@@ -51,19 +51,23 @@ class Activity:
     def relist(self) -> None:
         self._listed = -float("inf")
 
-    def moved(self) -> list[int]:
-        """The watched pids that have run or been reaped since the last call."""
-        readings, read, moved = self._readings, time.clock_gettime_ns, []
+    def cpu_ns(self, pid: int) -> int:
+        """A watched process's CPU time, as last read."""
+        return self._readings[_cpu_clock(pid)]
+
+    def moved(self) -> dict[int, int]:
+        """The watched pids that have run or been reaped since the last call, with their CPU time or -1."""
+        readings, read, moved = self._readings, time.clock_gettime_ns, {}
         if not self._has_clocks:
-            return [~(clock >> 3) for clock in readings]
+            return {~(clock >> 3): -1 for clock in readings}
         for clock, before in readings.items():
             try:
                 if (now := read(clock)) == before:
                     continue
                 readings[clock] = now
             except OSError:
-                pass
-            moved.append(~(clock >> 3))
+                now = -1
+            moved[~(clock >> 3)] = now
         return moved
 
     def candidates(self, now: float) -> tuple[set[int], set[int] | None]:

@@ -1,6 +1,7 @@
 """Keeps the table of processes current, at a cost that follows what changed."""
 
 import functools
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from jobtop.sources.linux.users import Users
 from jobtop.sources.process.activity import Activity
 from jobtop.sources.process.io_rates import IoRates
 from jobtop.sources.process.launch import read_launch
+from jobtop.sources.process.turns import LARGE, Turns
 from jobtop.units import MIB
 
 if TYPE_CHECKING:
@@ -21,7 +23,6 @@ if TYPE_CHECKING:
 
 # A process that never runs can still lose pages or be moved to another cgroup. That matters for large ones.
 FULL_ROUND_SECONDS, LARGE_ROUND_SECONDS = 90, 5
-LARGE = 64 * MIB
 RELAUNCH_SECONDS = 30  # one that runs can retitle itself or change its limits; young ones are read sooner
 IO_STEP = MIB  # I/O is read sooner when RSS moves this far, to tell loading from leaking
 FIRST_WAIT_SECONDS, WAIT_SECONDS = 5, 0.25  # for command lines; late ones come with a later sample
@@ -49,7 +50,8 @@ class _RoundRobin:
 class ProcessTable:
     """The current processes.
 
-    After `refresh`, `changed`, `ended` and `ran` describe the step from the last table.
+    After `refresh`, `changed`, `ended` and `ran` describe the step from the last table. A process that waits
+    for its turn is in `ran` when that comes.
     """
 
     def __init__(self, procfs: Procfs, attachment: "Attachment | None" = None) -> None:
@@ -58,6 +60,7 @@ class ProcessTable:
         self.ended: dict[int, ProcessSample] = {}
         self.ran: list[int] = []
         self.outside: dict[int, str | None] = {}  # the cgroup of each process that is left out
+        self.turns = Turns()
         self._procfs = procfs
         self._attachment = attachment
         self._activity = Activity(procfs)
@@ -70,11 +73,13 @@ class ProcessTable:
         self._full_round = _RoundRobin(self.processes, FULL_ROUND_SECONDS, min_rss=0)
         self._large_round = _RoundRobin(self.processes, LARGE_ROUND_SECONDS, min_rss=LARGE)
         self._parents: set[int] = set()  # that have had a child
+        self._left: set[int] = set()  # the parents that a child has left at this tick
         self._first = True
 
     def refresh(self, now: float) -> None:
         self.changed, self.ended = {}, {}
-        self.ran = self._activity.moved()
+        self._left.clear()
+        self.ran = self.turns.due(self._activity.moved(), now)
         for pid in self.ran:
             self._reread(pid, now, ran=True)
         self._roll(now)
@@ -107,14 +112,22 @@ class ProcessTable:
         except (ProcessLookupError, PermissionError):
             self._end(pid)
             return
-        if ran and pid not in self._launch_due:
-            read = self._launch_read[pid]
-            self._launch_due[pid] = read + min(RELAUNCH_SECONDS, read - process.start_time)
+        if ran:
+            self._note_run(self.processes[pid], now)
+
+    def _note_run(self, process: ProcessSample, now: float) -> None:
+        pid, read = process.pid, self._launch_read[process.pid]
+        self.turns.note(process, self._activity.cpu_ns(pid), now)
+        is_minor = self.turns.is_minor(process, now)
+        wait = FULL_ROUND_SECONDS if is_minor else min(RELAUNCH_SECONDS, read - process.start_time)
+        self._launch_due[pid] = min(read + wait, self._launch_due.get(pid, math.inf))
 
     def _update(self, before: ProcessSample, process: ProcessSample, now: float) -> None:
         if process.start_time != before.start_time:
             self._activity.relist()  # to find the process that has the pid now
             raise ProcessLookupError(before.pid)
+        if process.ppid != before.ppid:
+            self._left.add(before.ppid)
         execed = (process.name, process.stack, process.forked) != (before.name, before.stack, before.forked)
         if execed:
             self._launch_due[process.pid] = now
@@ -138,6 +151,8 @@ class ProcessTable:
 
     def _follow_orphans(self, now: float) -> None:
         """Reread the children of ended processes, since they get a new parent without running."""
+        for pid in [pid for pid in self._left if self.turns.is_waiting(pid) and pid in self.processes]:
+            self._reread(pid, now, ran=False)  # it has exited, which must not be seen after its effect
         gone = self.ended.keys() | {pid for pid, p in self.changed.items() if p.state == "zombie"}
         while gone := gone & self._parents:
             self._parents -= gone
@@ -199,6 +214,7 @@ class ProcessTable:
     def _end(self, pid: int) -> None:
         self.ended[pid] = self.processes.pop(pid)
         self._activity.forget(pid)
+        self.turns.forget(pid)
         self._io.forget(self.ended[pid])
         for table in (self.changed, self._launch_read, self._launch_due, self._stat_hashes):
             table.pop(pid, None)
