@@ -15,6 +15,7 @@ from msgspec.structs import asdict
 
 from jobtop.actions.base import OutcomeT, Plan, PlanT, Request
 from jobtop.actions.gate import Gate
+from jobtop.analysis.focus import in_focus
 from jobtop.analysis.history import Histories
 from jobtop.config import Config
 from jobtop.errors import BadInputError, RefusedError
@@ -59,6 +60,7 @@ class LiveFeed:
         if scope.limit is not None and scope.attach is None:
             raise BadInputError("--limit is a limit for an attached tree; add --attach PID")
         self.histories = Histories()
+        self._shown: Collection[int] | None = None
         self._backfill = backfill
         self._gate = Gate(config)
         self._pipeline: Pipeline | None = None
@@ -96,12 +98,18 @@ class LiveFeed:
         """Call `subscriber` with each later sample and its snapshot, on the thread that ticks."""
         self._subscribers.append(subscriber)
 
+    def set_shown(self, pids: Collection[int] | None) -> None:
+        """Say which pids a screen shows, so that others may take turns on a busy node. None undoes that."""
+        self._shown = pids
+
     def tick(self, wait: bool = False) -> Snapshot:
         """Sample now, and tell the subscribers. With `wait`, wait for the slow sources too."""
         try:
             with self._ticking:
                 if self._closed and self._latest:
                     return self._latest
+                shown, latest = None if wait or self.scope.attach else self._shown, self._latest
+                self.sampler.focus(in_focus(latest, shown) if latest and shown is not None else None)
                 for sample, snapshot in self.start().advance(wait):
                     self._latest = snapshot
                     for subscriber in self._subscribers:

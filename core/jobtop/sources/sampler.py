@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -69,6 +69,10 @@ class Sampler:
     def processes(self) -> list[ProcessSample]:
         """The processes of the last sample, without kernel threads."""
         return [process for process in self._table.processes.values() if not process.kernel]
+
+    def focus(self, pids: Collection[int] | None) -> None:
+        """Let small processes other than these take turns on a busy node. None reads all that ran."""
+        self._table.turns.focus = pids
 
     def want_gpu_details(self) -> None:
         self._nvml.want_details()

@@ -13,6 +13,7 @@ from jobtop.snapshot import Finding, Node, Snapshot
 from jobtop_tui.drawing.action_targets import main_process
 from jobtop_tui.drawing.cursor import Gone
 from jobtop_tui.drawing.rows import Row
+from jobtop_tui.drawing.shown import shown_pids
 from jobtop_tui.drawing.styled_text import Line
 from jobtop_tui.ui.screens.action_keys import ActionScreens, action_hints
 from jobtop_tui.ui.screens.monitor_keys import MONITOR_KEYS
@@ -37,12 +38,16 @@ class MonitorScreen(TableScreen):
         super().__init__(feed, self.snapshot)
         self.actions = ActionScreens(feed)
         self._paused = False
+        self._tell_shown = getattr(feed, "set_shown", lambda pids: None)  # only this machine's feed has it
 
     def compose(self) -> ComposeResult:
         yield from (self.canvas, self.key_bar)
 
     def on_mount(self) -> None:
         start_worker(self, self._pump)
+
+    def on_screen_suspend(self) -> None:
+        self._tell_shown(None)  # a page or a dialog may show any process
 
     def show(self, snapshot: Snapshot) -> None:
         before, self.snapshot = self.snapshot, snapshot
@@ -163,4 +168,7 @@ class MonitorScreen(TableScreen):
         if self.snapshot is _NO_SNAPSHOT:
             return self.main_view.draw_waiting(width)
         self.main_view.badges = self.badges()
-        return self.main_view.draw(width, height)
+        lines = self.main_view.draw(width, height)
+        if self.is_active:
+            self._tell_shown(shown_pids(self.main_view, height))
+        return lines
