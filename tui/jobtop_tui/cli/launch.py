@@ -1,9 +1,11 @@
-"""Opens the screen for bare `jobtop`. Textual is imported only once it is certain that it will open."""
+"""Opens the screen for bare `jobtop`. The first frame is drawn before Textual is imported."""
 
 import atexit
 import gc
 import os
+import signal
 import sys
+import termios
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -11,6 +13,7 @@ from jobtop_tui.cli.options import Options
 
 if TYPE_CHECKING:
     from jobtop.live import LiveFeed
+    from jobtop_tui.ui.early_terminal import EarlyTerminal
     from jobtop_tui.ui.screens.hosts import HostsScreen
     from jobtop_tui.ui.screens.monitor import MonitorScreen
 
@@ -37,16 +40,33 @@ def open_screen(feed: "LiveFeed", options: Options) -> int:
         print_snapshot(feed.settled(), options.wants_ascii)
         return 0
 
+    from jobtop_tui.ui.early_terminal import EarlyTerminal
+    from jobtop_tui.ui.first_frame import first_frame
+
     def monitor() -> "MonitorScreen":
         from jobtop_tui.ui.screens.monitor import MonitorScreen
 
-        # After the imports, so that the GPUs are in by now and jobtop's own start is not shown as growth.
-        return MonitorScreen(feed, feed.tick())
+        return MonitorScreen(feed, snapshot)
 
-    return run_screen(monitor, options)
+    try:
+        termios.tcdrain(sys.stdin)  # in the background, this stops jobtop until `fg`
+        snapshot = feed.tick()
+        frame = first_frame(snapshot, feed.histories, feed.config.theme, options.wants_ascii)
+        termios.tcdrain(sys.stdin)  # Ctrl-Z and `bg` may have come meanwhile
+        terminal = EarlyTerminal()
+    except termios.error:  # the terminal has gone
+        return 128 + signal.SIGHUP
+    with terminal.held():
+        if frame:
+            terminal.draw(frame)
+        return run_screen(monitor, options, terminal)
 
 
-def run_screen(make_screen: "Callable[[], MonitorScreen | HostsScreen]", options: Options) -> int:
+def run_screen(
+    make_screen: "Callable[[], MonitorScreen | HostsScreen]",
+    options: Options,
+    terminal: "EarlyTerminal | None" = None,
+) -> int:
     """Run the app on any first screen, and return the exit status."""
     gc.disable()  # starting makes little garbage, and what it leaves need never be looked at again
     try:
@@ -56,7 +76,7 @@ def run_screen(make_screen: "Callable[[], MonitorScreen | HostsScreen]", options
     finally:
         gc.freeze()
         gc.enable()
-    return app.run_on_terminal()
+    return app.run_on_terminal(terminal)
 
 
 def has_terminal() -> bool:

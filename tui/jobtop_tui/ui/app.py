@@ -22,14 +22,15 @@ from jobtop.actions.finishing import finishing, print_notice
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.text import printable
 from jobtop_tui.drawing.glyphs import to_ascii
+from jobtop_tui.drawing.palette import theme_for
+from jobtop_tui.ui.early_terminal import EarlyTerminal
+from jobtop_tui.ui.first_frame import MIN_WIDTH
 from jobtop_tui.ui.input_queue import InputQueue
 from jobtop_tui.ui.screens.base import BaseScreen
 from jobtop_tui.ui.terminal import TerminalDriver
 from jobtop_tui.ui.textual_compat import CompatApp
-from jobtop_tui.ui.themes import JOBTOP, TERMINAL_COLOURS
+from jobtop_tui.ui.themes import JOBTOP, STYLE_RULES
 from jobtop_tui.ui.workers import start_worker
-
-MIN_WIDTH = 20  # Textual's widgets fail when left no room for text, so a narrower terminal shows a part
 
 
 class _AsciiFilter(LineFilter):
@@ -55,6 +56,7 @@ class _ToastHandler(logging.Handler):
 class JobtopApp(CompatApp):
     TITLE = "jobtop"
     CSS_PATH = "jobtop.tcss"
+    CSS = STYLE_RULES
     ALLOW_SELECT = False
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+c", "quit", show=False, priority=True),
@@ -74,8 +76,7 @@ class JobtopApp(CompatApp):
             raise BadInputError(
                 f"there is no theme {theme!r}; choose from {', '.join(sorted(self.available_themes))}"
             )
-        few_colours = self.console.color_system in (None, "standard") and theme == JOBTOP.name
-        self.theme = TERMINAL_COLOURS if self.no_color or few_colours else theme
+        self.theme = theme_for(theme, self.console.color_system, self.no_color)
         self.stylesheet.set_variables(self.get_css_variables())
         self._styled_for = self.theme
 
@@ -144,8 +145,9 @@ class JobtopApp(CompatApp):
     def action_change_theme(self) -> None:
         self.push_screen(_Palette([ThemeProvider], placeholder="Search for themes…"))
 
-    def run_on_terminal(self) -> int:
-        """Run the app and return the exit status."""
+    def run_on_terminal(self, early: EarlyTerminal | None = None) -> int:
+        """Run the app and return the exit status. `early` is the terminal, if that is already held."""
+        self.driver_class = partial(TerminalDriver, early=early)  # type: ignore[assignment]
         root = logging.getLogger()
         handlers, root.handlers = root.handlers, [_ToastHandler(self)]
         with finishing(print_notice):

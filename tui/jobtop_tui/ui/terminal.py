@@ -14,6 +14,7 @@ from typing import Any
 from textual.app import App
 
 from jobtop.actions.finishing import EXIT_SIGNALS, under_way
+from jobtop_tui.ui.early_terminal import ALTERNATE_SCREEN, EarlyTerminal
 from jobtop_tui.ui.textual_compat import CompatDriver, input_parser
 
 # The parser needs a tick to tell Escape from the start of a sequence, but only shortly after input.
@@ -46,7 +47,8 @@ class _TerminalOutput:
 
 
 class TerminalDriver(CompatDriver):
-    def __init__(self, app: App[Any], **settings: Any) -> None:
+    def __init__(self, app: App[Any], early: EarlyTerminal | None = None, **settings: Any) -> None:
+        self._early, self._typed = early, early.typed if early else b""
         self._handlers = {number: signal.getsignal(number) for number in (*EXIT_SIGNALS, signal.SIGTSTP)}
         super().__init__(app, **settings)
         self._owner, self._event_loop = app, asyncio.get_running_loop()
@@ -75,6 +77,9 @@ class TerminalDriver(CompatDriver):
             self._output.on_sent = None
 
     def write(self, data: str) -> None:
+        if data == ALTERNATE_SCREEN and self._early and self._early.is_drawn:
+            self._early.is_drawn = False
+            return  # entering it again would clear the first frame
         self._written += len(data)
         super().write(data)
 
@@ -107,6 +112,9 @@ class TerminalDriver(CompatDriver):
             self.stop_application_mode()
             raise
         self.unbound_write_queue()  # the app keeps it short
+        if early := self._early:
+            self._early, self.attrs_before = None, early.modes
+            early.hand_over()
 
     def close(self) -> None:
         """Finish writing. Signals get their old handlers back, so one can end a wait on a dead terminal."""
@@ -129,9 +137,9 @@ class TerminalDriver(CompatDriver):
         poll, ticks_left = select.poll(), 0
         poll.register(self.fileno, select.POLLIN)
         poll.register(self._stop, select.POLLIN)
-        while self._stop not in (ready := dict(poll.poll(TICK_MS if ticks_left else None))):
-            ticks_left = TICKS if ready else ticks_left - 1
-            data = self._read() if ready else b""
+        while self._stop not in (ready := dict(poll.poll(TICK_MS if ticks_left or self._typed else None))):
+            data, self._typed = self._typed + (self._read() if ready else b""), b""
+            ticks_left = TICKS if data else ticks_left - 1
             if ready and not data:
                 self._event_loop.call_soon_threadsafe(self._exit_on_signal, signal.SIGHUP)
                 return
@@ -151,4 +159,5 @@ class TerminalDriver(CompatDriver):
 
     def _exit_on_signal(self, number: int) -> None:
         self._signalled = True
-        self._owner.exit(return_code=128 + number)
+        # In its turn, since Textual fails on an exit that comes before the first screen is mounted.
+        self._owner.call_later(self._owner.exit, return_code=128 + number)

@@ -1,22 +1,18 @@
-"""jobtop's own theme. Each colour is one of xterm's 256, so it looks the same inside tmux."""
+"""jobtop's own theme, and the rules for the styles of drawn text, both made from the palette."""
 
 from textual.theme import Theme
 
-JOBTOP = Theme(
-    name="jobtop",
-    primary="#5fafff",
-    secondary="#af87ff",
-    accent="#5fd7d7",
-    success="#87d787",
-    warning="#ffd75f",
-    error="#ff5f5f",
-    foreground="#d0d0d0",
-    background="#121212",
-    surface="#1c1c1c",
-    panel="#303030",
-)
-# Textual pales a colour to make it legible as text. These are legible as they are.
-for _name in ("primary", "secondary", "accent", "success", "warning", "error"):
-    JOBTOP.variables[f"text-{_name}"] = getattr(JOBTOP, _name)
+from jobtop_tui.drawing.palette import COLOURS, LOOKS, OWN_THEME, VARIABLES, Look
 
-TERMINAL_COLOURS = "ansi-dark"  # for 16 colours and NO_COLOR
+JOBTOP = Theme(OWN_THEME, **COLOURS, variables=VARIABLES)  # type: ignore[arg-type]
+
+
+def _rule(selector: str, look: Look) -> str:
+    values = (f"{name.replace('_', '-')}: {value};" for name, value in look._asdict().items() if value)
+    return f"{selector} {{ {' '.join(values)} }}\n"
+
+
+STYLE_RULES = "".join(
+    _rule(f"Canvas > .style--{name}", themed) + _rule(f"Canvas:ansi > .style--{name}", plain)
+    for name, (themed, plain) in LOOKS.items()
+)

@@ -9,10 +9,9 @@ from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
+from jobtop_tui.drawing.palette import BACKGROUNDS, STYLES
 from jobtop_tui.drawing.styled_text import Line, spread, width_of
 
-STYLES = ("muted", "faint", "strong", "accent", "key", "good", "warn", "bad", "memory", "gpu")
-BACKGROUNDS = ("job", "heading", "cursor", "badge", "alarm", "range")  # each is laid over a style
 WHEEL_LINES = 3
 _PLAIN = {"", *STYLES}
 
