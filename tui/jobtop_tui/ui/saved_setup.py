@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from jobtop.background import in_time
 from jobtop_tui.drawing.columns import BY_TITLE
+from jobtop_tui.drawing.main_view import MainView
 
 WAIT_SECONDS = 0.5  # a home can lie on a mount that hangs
 MAX_BYTES = 1 << 16
@@ -27,6 +28,21 @@ class Setup(Struct, frozen=True):
         """The setup in another order. An optional column is shown too, or the order would make no sense."""
         shown = {title: True} if title and title not in BY_TITLE else {}
         return msgspec.structs.replace(self, sort=title, reverse=reverse, columns=self.columns | shown)
+
+    def arrange(self, view: MainView) -> None:
+        """Give a view these columns and this order. A title that this version lacks is passed over."""
+        known = BY_TITLE
+        if self.columns or view.columns:  # the default screen imports none of this
+            from jobtop_tui.drawing.optional_columns import ALL_COLUMNS, ALWAYS_SHOWN
+
+            known = ALL_COLUMNS
+            chosen = (it for it in known.values() if it.title in self.columns and it not in ALWAYS_SHOWN)
+            view.columns = {column: self.columns[column.title] for column in chosen}
+        order = view.row_list.view._replace(
+            sort=known.get(self.sort or ""), reverse=self.reverse, flat=self.flat
+        )
+        if order != view.row_list.view:
+            view.set_view(order)
 
 
 class SetupFile:

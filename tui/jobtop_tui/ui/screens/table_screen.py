@@ -9,7 +9,7 @@ from jobtop.feed import Feed
 from jobtop.sample import ProcessId
 from jobtop.snapshot import Snapshot
 from jobtop.units import DAY, HOUR, MINUTE, format_duration
-from jobtop_tui.drawing.columns import BY_TITLE, Layout
+from jobtop_tui.drawing.columns import Layout
 from jobtop_tui.drawing.cursor import Gone, key_of
 from jobtop_tui.drawing.main_view import MainView
 from jobtop_tui.drawing.rows import Row
@@ -230,18 +230,11 @@ class TableScreen(BaseScreen[None]):
         return self._setup_file.save(setup)
 
     def _apply_setup(self) -> None:
-        """A title that this version does not know is passed over."""
-        setup, view, known = self._setup, self.main_view, BY_TITLE
-        if setup.columns or setup.cores or self._extras:  # the default screen imports none of this
-            from jobtop_tui.drawing.optional_columns import ALL_COLUMNS, ALWAYS_SHOWN
+        self._setup.arrange(self.main_view)
+        if (
+            self._setup.columns or self._setup.cores or self._extras
+        ):  # the default screen imports none of this
             from jobtop_tui.ui.extra_readings import ExtraReadings
 
-            known = ALL_COLUMNS
             self._extras = self._extras or ExtraReadings(self)
-            chosen = (it for it in known.values() if it.title in setup.columns and it not in ALWAYS_SHOWN)
-            view.columns = {column: setup.columns[column.title] for column in chosen}
-            self._extras.show_cores(setup.cores)
-        sort = known.get(setup.sort or "")
-        order = view.row_list.view._replace(sort=sort, reverse=setup.reverse, flat=setup.flat)
-        if order != view.row_list.view:
-            view.set_view(order)
+            self._extras.show_cores(self._setup.cores)
