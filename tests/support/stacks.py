@@ -17,6 +17,7 @@ _CALLS = {
     "barrier": f"{PACKAGES}/torch/distributed/distributed_c10d.py",
     "init_process_group": f"{PACKAGES}/torch/distributed/distributed_c10d.py",
     "_try_get_data": f"{PACKAGES}/torch/utils/data/dataloader.py",
+    "_run_once": f"{PYTHON}/asyncio/base_events.py",
     "get": f"{PYTHON}/queue.py",
     "join": f"{PYTHON}/threading.py",
     "serve_forever": f"{PYTHON}/socketserver.py",

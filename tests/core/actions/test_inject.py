@@ -1,6 +1,7 @@
 import os
 import sys
 
+import psutil
 import pytest
 
 from jobtop import hooks
@@ -8,8 +9,10 @@ from jobtop.actions.inject.planning import plan_route
 from jobtop.actions.inject.session import PendingError, Session
 from jobtop.errors import RefusedError
 from jobtop.sources.linux.procfs import Procfs
-from tests.support.collecting import HOOKED, is_well, start
+from jobtop.sources.process import main_thread
+from tests.support.collecting import HOOKED, is_well, needs_late_hooks, start
 from tests.support.needs import needs_root
+from tests.support.processes import wait_until
 
 ECHO = "import os\nprint(os.getpid(), flush=True)\nwhile True: print(input(), flush=True)"
 MODULE = """
@@ -69,6 +72,52 @@ def test_a_main_thread_in_a_native_wait_is_pending(spawn, session):
     job = start(spawn, sys.executable, "-c", code, env=HOOKED)
     with session(job) as calls, pytest.raises(PendingError, match="safe point"):
         calls.call("where", answer=list, timeout=0.2)
+
+
+def test_a_request_that_came_just_before_a_long_wait_is_sent_again(spawn, session, monkeypatch):
+    job = start(spawn, sys.executable, "-c", ECHO, env=HOOKED)
+    wait_until(lambda: psutil.Process(job.pid).status() == "sleeping")
+    moments = iter(["running"])
+    monkeypatch.setattr(main_thread.MainThread, "moment_for", lambda *_: next(moments, "waiting"))
+    with session(job) as calls:
+        assert calls.call("note", 1, answer=list, timeout=30) == [1]
+
+
+def test_a_stale_word_on_the_stack_that_points_into_a_library_is_no_caller(spawn, session, monkeypatch):
+    needs_late_hooks()
+    code = """
+import ctypes, mmap, os
+page = mmap.mmap(-1, 4096, prot=7)
+print(os.getpid(), ctypes.addressof(ctypes.c_char.from_buffer(page)) + 64, flush=True)
+input()
+"""
+    job = start(spawn, sys.executable, "-c", code, env=HOOKED)
+    read, stale = main_thread.read_memory, int(job.ready[1]).to_bytes(8, sys.byteorder)
+
+    def with_stale_word(procfs, pid, address, size):
+        data = read(procfs, pid, address, size)
+        return data[:-8] + stale if size == 8 * main_thread.STACK_WORDS else data
+
+    monkeypatch.setattr(main_thread, "read_memory", with_stale_word)
+    with session(job) as calls:
+        assert calls.call("note", 1, answer=list, timeout=30) == [1]
+
+
+def test_half_of_an_answer_is_not_taken_for_the_whole(spawn, tmp_path):
+    (module := tmp_path / "module.py").write_text("""
+import os, time
+def halves():
+    def write(file, data, at, pwrite=os.pwrite):
+        os.pwrite = pwrite
+        pwrite(file, data[:30], at)
+        time.sleep(0.1)
+        return pwrite(file, data, at)
+    os.pwrite = write
+    return "x" * 100
+""")
+    job = start(spawn, sys.executable, "-c", ECHO, env=HOOKED)
+    with Session(plan_route(Procfs().find(job.job)), module) as calls:
+        assert calls.call("halves", answer=str, timeout=30) == "x" * 100
 
 
 def test_a_second_jobtop_cannot_come_between_two_calls(spawn, session):

@@ -41,6 +41,16 @@ def test_a_heartbeat_and_a_logger_are_not_blamed():
     assert sentence(members(ranks)).startswith("rank 1 waits in load (train.py:9), in get;")
 
 
+def test_a_heartbeat_is_not_blamed_while_the_main_thread_waits_for_a_child():
+    found = members({0: [thread("decode", 8, wait="child"), HEARTBEAT]})
+    assert sentence(found) == "rank 0 waits in decode (train.py:8), for a child to end"
+
+
+def test_an_idle_event_loop_is_said_to_be_one():
+    found = members({0: [thread("main", 8, "_run_once", "poll")]})
+    assert sentence(found).endswith("for an event, as all its asyncio tasks do")
+
+
 def test_ranks_that_spin_at_a_later_line_as_under_nccl_are_not_blamed():
     item = thread("train", 22, wait="running")
     for count in (2, 4):
@@ -72,8 +82,9 @@ def test_a_gap_among_ranks_that_all_wait_is_named():
         {0: [thread("save", 3, wait="timer", written=10**6)], 1: [thread("train", 9, "barrier")]},
         {0: [thread("step", 3, wait="timer", wakes=9)], 1: [thread("train", 20, "all_reduce", wakes=9)]},
         {0: [thread("step", 3, wait="timer", wakes=9)]},
+        {0: [thread("step", 3, "get", wakes=9)]},
     ],
-    ids=["moves", "computes", "saves", "collectives complete", "light steps"],
+    ids=["moves", "computes", "saves", "collectives complete", "light steps", "fed by a queue"],
 )
 def test_a_healthy_job_is_said_to_work(ranks):
     assert sentence(members(ranks)).startswith("it is working")

@@ -1,6 +1,7 @@
 """`jobtop why` and the stacks in `stuck`, on real processes."""
 
 import json
+import sys
 
 import pytest
 
@@ -9,6 +10,7 @@ from jobtop.actions import audit
 from jobtop.actions.stacks import stacks_of
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process import py_spy
+from tests.support.collecting import python, start
 from tests.support.hosts import FakeTransport
 from tests.support.processes import JOBTOP, run_jobtop, wait_until
 from tests.support.stacks import needs_stacks, waiting_ranks
@@ -65,6 +67,26 @@ def test_a_rank_that_writes_while_the_others_wait_is_said_to_work(spawn, tmp_pat
     launcher, _ = waiting_ranks(spawn, tmp_path, "works")
     done = run_jobtop("why", launcher.pid)
     assert done.stdout.startswith("it is working: rank 1 works in load_shard")
+
+
+@pytest.mark.component
+def test_a_census_that_failed_is_in_the_sentence(spawn):
+    code = "import threading\ndef work():\n while True: sum(range(9)); threading.Event().wait(0.001)\n"
+    job = spawn.command(
+        sys.executable, "-uc", f"{code}(t := threading.Thread(target=work)).start(); print(); t.join()"
+    )
+    job.stdout.readline()
+    assert "could not be counted" in why(job.pid, "--yes")["summary"]
+
+
+@pytest.mark.component
+def test_a_heartbeat_is_known_by_its_timer_on_a_python_that_states_no_thread_ids(spawn):
+    code = (
+        "import os, threading, time\ndef beat(): print(os.getpid(), flush=True); time.sleep(600)\n"
+        "threading.Thread(target=beat).start(); threading.Event().wait()"
+    )
+    job = start(spawn, python("3.9"), "-c", code)
+    assert [group["wait"] for group in why(job.pid)["stacks"]] == ["lock", "timer"]
 
 
 def test_a_program_that_is_not_python_gets_the_reason(spawn):

@@ -47,7 +47,7 @@ def memory_lines(answer: Answer, width: int) -> list[Line]:
     if rest := [member for member, _ in telling[MAX_MEMORIES:]]:
         lines += inset(f"{named(rest)}: see --json", width, "muted")
     if steady := [member for member, memory in answer.memory if memory.cause == "none"]:
-        lines += inset(f"{named(steady)}: no growth", width, "muted")
+        lines += inset(f"{named(steady)}: no steady growth", width, "muted")
     return lines
 
 

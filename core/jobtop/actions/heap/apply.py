@@ -54,7 +54,7 @@ def _outcome(
             raise result
     if not memory:
         raise RefusedError(reasons[-1]) if reasons else BadInputError("every process has ended")
-    memory.sort(key=lambda entry: (not entry.found, -(entry.growth or 0)))
+    memory.sort(key=lambda entry: entry.order)
     return HeapOutcome(tuple(memory), (*skipped, *reasons))
 
 

@@ -11,6 +11,10 @@ from jobtop.units import MIB, format_duration, format_size
 MAX_HOLDERS = 5
 
 _LONGER = "Watch it for longer, as with `--seconds 30`."
+_COPYING = (
+    "Reading a Python object copies its page. Keep what the workers read in an array or a tensor, "
+    "not in a list or a dict."
+)
 _REMEDIES: dict[Cause, str] = {
     "garbage": "`jobtop gc` frees it now, and `jobtop run --auto-gc` does so when needed. To end it, break "
     "the cycle, as with `weakref`.",
@@ -40,11 +44,17 @@ def describe(verdict: Verdict, pid: int, source: Source) -> ProcessMemory:
             )
     elif verdict.cause == "unknown":
         summary, remedy = _unknown(verdict, holders), _LONGER
+    elif verdict.copies:
+        rate, remedy = per_second(process.copy_rate), _COPYING
+        summary = f"copy-on-write takes {rate}, as this fork touches pages that it shared with its parent"
     else:
         summary = _without_holder(verdict)
     growth = max(process.resident.rate, process.steady_rate)
     change = f"grew {per_second(growth)}" if growth * verdict.readings.seconds >= MIB else "did not grow"
     evidence.append(f"The process holds {format_size(process.size)}, and {change} over {_span(verdict)}.")
+    if verdict.cause == "native" and verdict.copies:
+        growth += process.copy_rate
+        evidence.append("Its own size does not show the copies, which end once nothing is shared.")
     if process.gpu.steady:
         evidence.append(f"PyTorch's CUDA tensors grew {per_second(process.gpu.rate)}.")
     return ProcessMemory(

@@ -41,9 +41,14 @@ class ProcessMemory(Struct, frozen=True):
         """Whether the census found something wrong."""
         return self.cause not in ("none", "unknown")
 
+    @property
+    def order(self) -> tuple[bool, bool, float]:
+        """Sorts those with a cause first, of them those with a holder, and then the fastest growing."""
+        return not self.found, not self.holders, -(self.growth or 0)
+
 
 class HeapOutcome(Outcome, frozen=True):
-    memory: tuple[ProcessMemory, ...]  # those with a cause first, and then the fastest growing
+    memory: tuple[ProcessMemory, ...]  # in their `order`
     skipped: tuple[str, ...] = ()  # why each of the other Python processes was not looked at
 
     @property
@@ -55,5 +60,5 @@ class HeapOutcome(Outcome, frozen=True):
         if len(self.memory) == 1:
             return first.summary
         if first.cause == "none":
-            return f"memory does not grow in {counted(len(self.memory), 'Python process')}"
+            return f"memory did not grow steadily in {counted(len(self.memory), 'Python process')}"
         return f"{first.name} {first.pid}: {first.summary}"

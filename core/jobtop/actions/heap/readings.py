@@ -91,6 +91,7 @@ class Gap(Struct):
     time: float = 0.0  # its start
     sizes: list[Size] = field(default_factory=list)
     totals: list[Totals] = field(default_factory=list)
+    copy_rate: float | None = None  # bytes a second that a fork stopped sharing with its parent
 
 
 class Readings(Struct):

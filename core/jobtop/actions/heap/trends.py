@@ -10,6 +10,7 @@ from jobtop.units import KIB, MIB
 
 BLOCK = 64  # bytes in a usual small object
 MANY_MODULES = 20
+MIN_COPY_RATE = MIB  # a second; any fork copies some pages as it allocates
 CALL_GARBAGE = 6 * KIB  # what each call into the job leaves for its collector
 
 
@@ -67,6 +68,8 @@ class Process:
         self.objects = trend(gaps, lambda gap: (BLOCK * t.blocks for t in gap.totals), own)
         self.gpu = trend(gaps, lambda gap: (t.gpu for t in gap.totals), MIB)
         self.exit_handlers = trend(gaps, lambda gap: (t.exit_handlers for t in gap.totals), 3)
+        copy_rates = [gap.copy_rate or 0 for gap in gaps]
+        self.copy_rate = sum(copy_rates) / len(gaps) if min(copy_rates) >= MIN_COPY_RATE else 0.0
         self.size = gaps[-1].sizes[-1].resident
         self.importing = gaps[-1].totals[-1].modules - gaps[0].totals[0].modules >= MANY_MODULES
         self.collecting = gaps[-1].totals[-1].collecting

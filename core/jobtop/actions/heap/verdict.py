@@ -101,6 +101,8 @@ class Verdict:
         if self.explains(held):
             return "unknown" if self._may_be_a_cycle(self.holders[0]) else "held"
         process = self.process
+        if self.copies:
+            return "native"
         if self.growth and process.resident.steady and process.free.rate >= 0.6 * process.resident.rate:
             return "fragmented"
         if self.growth:
@@ -111,6 +113,11 @@ class Verdict:
             return "unknown"
         enough = max(MIN_IDLE, 0.4 * process.size, 2 * process.in_use.swing)
         return "fragmented" if self.idle >= enough else "none"
+
+    @property
+    def copies(self) -> bool:
+        """Whether it is a fork that grows mostly by copy-on-write, which its own size does not show."""
+        return self.process.copy_rate > self.growth
 
     @property
     def saturated(self) -> bool:

@@ -30,6 +30,8 @@ MAX_COUNT_SECONDS = 30.0
 MAX_ROWS = 100_000
 
 _FIELD = re.compile(rb"\n(RssAnon|RssShmem|VmSwap|VmRSS|VmData|VmHWM):\s+(\d+)")
+_PRIVATE = re.compile(rb"\nPrivate_Dirty:\s+(\d+)")
+_FORKED_WITHOUT_EXEC = 0x40  # among the kernel's flags of a process
 
 
 class StoppedError(Exception):
@@ -42,6 +44,17 @@ def size_of(procfs: Procfs, process: ProcessId) -> Size:
         raise ProcessLookupError(process.pid)
     parts = [found[name] for name in (b"RssAnon", b"RssShmem", b"VmSwap") if name in found]
     return Size(sum(parts) if parts else found[b"VmRSS"], found.get(b"VmData"), found.get(b"VmHWM"))
+
+
+def _shared_in_fork(procfs: Procfs, process: ProcessId) -> int | None:
+    """The part of a fork's heap that other processes map too. It is slow to read, so only a fork's is."""
+    if not int(procfs.stat_fields(process.pid)[6]) & _FORKED_WITHOUT_EXEC:
+        return None
+    try:
+        private = _PRIVATE.search(procfs.read(process.pid, "smaps_rollup"))
+    except OSError:
+        return None
+    return size_of(procfs, process).resident - (int(private[1]) << 10) if private else None
 
 
 class Watch:
@@ -104,6 +117,7 @@ class Watch:
     def _watch_until(self, end: float) -> None:
         gap = Gap(asked := time.monotonic())
         scale = max(1.0, self._seconds / 20)
+        shared = _shared_in_fork(self._procfs, self._process)  # a count copies pages too, so only gaps tell
         while True:
             if not gap.totals or time.monotonic() >= asked + TOTALS_EVERY * scale:
                 with_malloc = not (self._slow_malloc and gap.totals)
@@ -114,6 +128,8 @@ class Watch:
                 asked = time.monotonic()
             gap.sizes.append(size_of(self._procfs, self._process))
             if time.monotonic() >= end:
+                if shared is not None and (left := _shared_in_fork(self._procfs, self._process)) is not None:
+                    gap.copy_rate = (shared - left) / (time.monotonic() - gap.time)
                 self.readings.gaps.append(gap)
                 return
             self._wait(POLL * scale)

@@ -32,7 +32,6 @@ from jobtop.sources.process.gc_hook import Advertisement, Hook, find_hook
 from jobtop.units import MIB
 
 TIMEOUT = 5.0
-RESEND_SECONDS = 0.5  # about one wake-up in a thousand is lost, and a second one harms nothing
 MAX_ANSWER = 16 * MIB
 
 T = TypeVar("T")
@@ -151,14 +150,9 @@ class Session:
 
     def _wait(self, proc: TargetProcess, mailbox: int, start: bytes, deadline: float) -> bytes:
         before = self._advert(proc)
-        advert, again = before, 0.0
-        with contextlib.ExitStack() as triggers:
+        trigger = Trigger(proc, self._hook, before, b"r", lambda now: now.runs != before.runs)
+        with contextlib.closing(trigger):
             while True:
-                if advert.runs == before.runs and time.monotonic() >= again:
-                    triggers.close()
-                    trigger = Trigger(proc, self._hook, before, b"r", lambda now: now.runs != before.runs)
-                    triggers.callback(trigger.close)
-                    again = time.monotonic() + RESEND_SECONDS
                 if os.pread(mailbox, len(start), 0) == start:
                     size = min(os.fstat(mailbox).st_size, MAX_ANSWER)
                     text, whole, _ = os.pread(mailbox, size, len(start)).partition(b"\0")
@@ -172,4 +166,6 @@ class Session:
             raise PendingError("it has begun to answer, but has not finished")
         if TargetProcess(proc.procfs, proc.id).stopped:
             raise PendingError("it is stopped, and cannot answer until it is continued")
-        raise PendingError("its main thread never reached a safe point; try when it is busy")
+        raise PendingError(
+            "its main thread never reached a safe point, as in native code or a wait for threads"
+        )

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from collections.abc import Callable
 from signal import SIGURG
 
@@ -11,6 +12,8 @@ from jobtop.sources.process.gc_hook import Advertisement, Hook
 from jobtop.sources.process.main_thread import MainThread
 
 POLL_SECONDS = 0.004
+# A thread that was running when the signal came may begin a long wait before it runs the request.
+RESEND_SECONDS = 0.5
 
 
 class Trigger:
@@ -45,16 +48,19 @@ class Trigger:
 
     def _send(self, descriptor: int) -> None:
         main_thread = MainThread(self._proc.procfs, self._proc.pid)
+        again = 0.0
         with open(descriptor, "wb", buffering=0) as pipe, contextlib.suppress(OSError):
             self._proc.check_alive()
             while (advert := self._hook.read()) and not self._taken(advert):
                 moment = None
                 if self.is_due(advert):
                     moment = "running" if advert.runtime == "Julia" else main_thread.moment_for(SIGURG)
+                elif advert.runtime == "Python" and time.monotonic() >= again:
+                    moment = "waiting" if main_thread.moment_for(SIGURG) == "waiting" else None
                 if moment:
                     if self._closed.is_set():
                         return
                     pipe.write(self._byte + b"w" * (moment == "waiting"))  # a full pipe holds requests enough
-                    self._sent_at = advert.deferred
+                    self._sent_at, again = advert.deferred, time.monotonic() + RESEND_SECONDS
                 if self._closed.wait(POLL_SECONDS):
                     return

@@ -38,6 +38,7 @@ _JOINS = frozenset(
     {"join", "wait", "poll", "_wait", "get", "next", "result", "communicate", "as_completed", "_retrieve"}
     | {"_try_get_data", "_shutdown_workers"}
 )
+_PROCESSES = re.compile(r"/(subprocess|multiprocessing/(process|popen_\w+|spawn)|data/dataloader)\.py$")
 _QUEUE = re.compile(
     r"/(threading|queue|selectors|multiprocessing/(queues|connection)|concurrent/futures/thread)\.py$"
 )
@@ -95,6 +96,18 @@ def join_of(thread: Thread) -> Frame | None:
         if is_thread or (name_of(frame) in _JOINS and _JOIN.search(frame.file)):
             return frame
     return None
+
+
+def joins_process(thread: Thread) -> bool:
+    """Whether it waits for another process to finish its work, and so for none of its own threads."""
+    join = join_of(thread)
+    return thread.wait == "child" or bool(join and _PROCESSES.search(join.file))
+
+
+def in_idle_loop(thread: Thread) -> bool:
+    """Whether it waits in asyncio's loop itself. The tasks that wait there are on no stack."""
+    calls = calls_of(thread.frames)
+    return thread.wait == "poll" and any(f.file.endswith("/asyncio/base_events.py") for f in calls[:2])
 
 
 def kind_of(thread: Thread) -> Kind:

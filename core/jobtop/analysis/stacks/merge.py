@@ -11,7 +11,15 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from jobtop.analysis.jobs.programs import LAUNCHERS, Program, program_of
-from jobtop.analysis.stacks.calls import Kind, is_still, kind_of, own_frame, place_of
+from jobtop.analysis.stacks.calls import (
+    MIN_WAKES,
+    Kind,
+    is_still,
+    joins_process,
+    kind_of,
+    own_frame,
+    place_of,
+)
 from jobtop.sample import Frame, Launch, ProcessSample, ProcessStacks, Thread
 from jobtop.snapshot import Process
 
@@ -151,9 +159,14 @@ def merge(members: Sequence[Member]) -> list[Group]:
 
 def _with_loops_moving(groups: list[Group]) -> list[Group]:
     """A loop of light steps is asleep at every look, just as one that polls. Only a rank that waits tells."""
-    if not groups or groups[0].role != Role.TIMER or any(g.role == Role.PEER and g.still for g in groups):
+    if not groups or any(g.role == Role.PEER and g.still for g in groups):
         return groups
-    return [g._replace(still=False) if g.role == Role.TIMER and g.thread.wakes else g for g in groups]
+    role = groups[0].role
+    if not (least := {Role.TIMER: 1, Role.QUEUE: MIN_WAKES}.get(role)):
+        return groups
+    return [
+        g._replace(still=False) if g.role == role and (g.thread.wakes or 0) >= least else g for g in groups
+    ]
 
 
 def _find_peers(members: list[Member]) -> None:
@@ -219,7 +232,7 @@ def _side_role(thread: Thread, main: Thread, main_role: Role) -> Role:
         kind == "own" and main_role == Role.JOIN and _in_package(thread)
     ):
         return Role.IDLE
-    if main_role == Role.JOIN and kind != "serving":
+    if main_role == Role.JOIN and (kind == "own" or not (kind == "serving" or joins_process(main))):
         return _ROLES[kind]
     # A thread on a timer or a queue is a heartbeat or a logger, unless the main one joins it.
     may_wait = main_role in {Role.TIMER, Role.QUEUE} or (main_role == Role.OWN and main.wait == "lock")

@@ -7,6 +7,7 @@ from jobtop.analysis.jobs.ranks import listed_ranks
 from jobtop.analysis.stacks.calls import (
     calls_of,
     collective_of,
+    in_idle_loop,
     is_still,
     join_of,
     kind_of,
@@ -105,6 +106,8 @@ def awaited_by(thread: Thread) -> str:
         return f"in {name_of(collective)}"
     if thread.wait in {"running", "stopped"}:
         return ""
+    if in_idle_loop(thread):
+        return "for an event, as all its asyncio tasks do"
     if (join := join_of(thread)) and join.file.endswith("dataloader.py"):
         return "for its DataLoader"
     calls = calls_of(thread.frames)

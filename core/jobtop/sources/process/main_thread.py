@@ -5,6 +5,7 @@ and `signal.pause` is meant to return. So jobtop looks at what the thread waits 
 """
 
 import contextlib
+import os
 import re
 import struct
 from typing import Literal, NamedTuple
@@ -18,6 +19,9 @@ STACK_WORDS = 32
 
 _INTERPRETER = re.compile(r"/(lib)?python[^/]*$|/lib-dynload/(?!_ctypes)")
 _C_LIBRARY = re.compile(r"/(libc[.-]|libpthread[.-]|ld-)[^/]*$")
+# The end of an x86-64 call: a direct one, or an indirect one with each length of operand.
+_CALL = re.compile(rb"(\xe8.{4}|\xff[\x10-\x17\x50-\x57\x90-\x97\xd0-\xd7](.{0,2}|.{4,5}))\Z", re.DOTALL)
+_LONGEST_CALL = 7
 _SWITCHES = re.compile(rb"\nvoluntary_ctxt_switches:\s+(\d+)")
 
 
@@ -91,14 +95,29 @@ class MainThread:
         return None
 
     def _called_by_interpreter(self, registers: Syscall) -> bool:
-        """Whether all code that the top of the stack refers to is CPython's or the C library's."""
+        """Whether all code that the top of the stack may return to is CPython's or the C library's."""
         self._code = self._code or self._read_code()
         layout = struct.Struct(f"{STACK_WORDS}P")
         top = read_memory(self._procfs, self._pid, registers.stack, layout.size)
         words = registers.instruction, *layout.unpack(top.ljust(layout.size, b"\0"))
-        files = {file for start, end, file in self._code for word in words if start <= word < end}
+        files = {
+            file
+            for start, end, file in self._code
+            for word in words
+            if start <= word < end and (word == registers.instruction or self._may_return_to(word))
+        }
         callers = [file for file in files if not _C_LIBRARY.search(file)]
         return bool(callers) and all(map(_INTERPRETER.search, callers))
+
+    def _may_return_to(self, address: int) -> bool:
+        """Whether a call ends there. An old pointer that an int has half overwritten can point into code."""
+        if os.uname().machine != "x86_64":
+            return True
+        try:
+            before = read_memory(self._procfs, self._pid, address - _LONGEST_CALL, _LONGEST_CALL)
+        except OSError:
+            return True
+        return len(before) < _LONGEST_CALL or bool(_CALL.search(before))
 
     def _read_code(self) -> list[tuple[int, int, str]]:
         """The start, end and file of each executable mapping."""

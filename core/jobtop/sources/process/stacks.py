@@ -13,7 +13,7 @@ from jobtop.masking import mask_text
 from jobtop.sample import Frame, ProcessId, ProcessStacks, Thread, ThreadWait
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process.py_spy import DeniedError, DumpedFrame, DumpedThread, StackError, dump, why_denied
-from jobtop.sources.process.thread_use import Runs, runs_of, wait_of, written_by
+from jobtop.sources.process.thread_use import Runs, kernel_ids, runs_of, wait_of, written_by
 
 T = TypeVar("T")
 Dumper = Callable[[ProcessId], tuple[DumpedThread, ...]]
@@ -117,6 +117,7 @@ class _Watch:
         self._procfs, self._process, self._fallback = procfs, process, fallback
         self._looks: list[dict[int, _Look]] = []  # each by Python's own id of the thread
         self._runs: list[tuple[float, dict[int, Runs]]] = []
+        self._ids: dict[int, int] = {}  # the kernel's, of threads for which Python states none
         self._reason: str | None = None
         self._is_denied = False
         self.is_readable = True
@@ -169,6 +170,8 @@ class _Watch:
             for thread in self._dump()
             if not (thread.frames and thread.frames[-1].filename.endswith("/jobtop_cuda.py"))  # jobtop's own
         }
+        if unknown := [key for key in looks if not self._kernel_id(key, looks)]:  # as before Python 3.11
+            self._ids |= kernel_ids(self._procfs, pid, unknown)
         for key, look in looks.items():
             if id := self._kernel_id(key, looks):
                 wait = before if id == pid else wait_of(self._procfs, pid, id)
@@ -201,7 +204,10 @@ class _Watch:
         stated = looks[key].thread.os_thread_id
         if stated in self._runs[-1][1]:  # in a container or a fork, Python may know it by another number
             return stated
-        return self._process.pid if key == next(reversed(looks)) else None
+        if key == next(reversed(looks)):
+            return self._process.pid
+        found = self._ids.get(key)
+        return found if found in self._runs[-1][1] else None
 
     def _thread(self, key: int) -> Thread:
         last = self._looks[-1]

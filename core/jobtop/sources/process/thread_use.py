@@ -1,11 +1,14 @@
 """What the kernel says of a process's threads: how much each has run, and what it waits for."""
 
 import contextlib
+from collections.abc import Collection
 from typing import NamedTuple
 
 from jobtop.sample import ThreadWait
 from jobtop.sources.linux.procfs import Procfs
-from jobtop.sources.linux.syscalls import Name, blocked_call
+from jobtop.sources.linux.syscalls import Name, blocked_call, read_syscall
+
+MAX_DEPTH = 256 << 10  # of a waiting thread's C stack; the next thread's stack is further away
 
 _STATES: dict[bytes, ThreadWait] = {b"R": "running", b"D": "disk", b"T": "stopped", b"t": "stopped"}
 _CALLS: dict[Name, ThreadWait] = {
@@ -52,6 +55,17 @@ def wait_of(procfs: Procfs, pid: int, thread: int) -> ThreadWait:
     except OSError:
         return "unknown"
     return _CALLS.get(call.name, "unknown")
+
+
+def kernel_ids(procfs: Procfs, pid: int, handles: Collection[int]) -> dict[int, int]:
+    """The kernel's ids of the waiting threads, by their `pthread_t`, which is the top of a thread's stack."""
+    depths: dict[int, list[tuple[int, int]]] = {}
+    for thread in procfs.threads(pid):
+        with contextlib.suppress(OSError):
+            pointer = read_syscall(procfs, pid, thread).stack
+            if thread != pid and (above := [each for each in handles if 0 < each - pointer < MAX_DEPTH]):
+                depths.setdefault(min(above), []).append((min(above) - pointer, thread))
+    return {handle: min(found)[1] for handle, found in depths.items()}
 
 
 def written_by(procfs: Procfs, pid: int, thread: int) -> int | None:

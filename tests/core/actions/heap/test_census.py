@@ -52,6 +52,23 @@ def test_why_names_the_variable_and_its_line_but_no_value(leak, tmp_path):
     assert job.communicate("\n")[0] == "True\n"
 
 
+@pytest.mark.component
+def test_a_fork_that_reads_its_parents_list_is_said_to_copy_it(spawn):
+    code = """
+import os, time
+rows = [bytes(400) for _ in range(250_000)]
+if os.fork():
+    os.wait()
+print(os.getpid(), flush=True)
+for start in range(0, len(rows), 200):
+    sum(map(len, rows[start : start + 200]))
+    time.sleep(0.02)
+"""
+    job, gate = start(spawn, sys.executable, "-c", code, env=HOOKED), Gate(Config())
+    [memory] = gate.apply(gate.plan(HeapRequest((Procfs().find(job.job),), 2.0))).memory
+    assert (memory.cause, memory.summary.split()[0]) == ("native", "copy-on-write")
+
+
 def test_several_processes_are_counted_and_other_programs_passed_over(leak, spawn):
     jobs, gate = [leak(), leak()], Gate(Config())
     outcome = gate.apply(gate.plan(request(*jobs, spawn.command("sleep", "60"))))
