@@ -97,20 +97,28 @@ class Answer:
     def summary(self) -> str:
         """The sentence that answers the likeliest question: a leak, then a wait, then growth."""
         if leak := next(((member, memory) for member, memory in self.memory or () if memory.found), None):
-            member, memory = leak
-            return f"{named([member])}: {memory.summary}" if len(self._pythons()) > 1 else memory.summary
+            return self._of(*leak)
         if not (verdict := self._verdict):
             return self._nothing_read()
         if self.differences and self.differences[0].odd and self.waits:
             return f"{verdict.sentence}; {self.differences[0]}"
         if self.memory and all(memory.cause == "none" for _, memory in self.memory):
-            return verdict.sentence if self.waits else f"{verdict.sentence}, and its memory does not grow"
+            steady = f"{verdict.sentence}, and its memory did not grow steadily"
+            return verdict.sentence if self.waits else steady
         # The growth of a job that hangs is a leftover of its history.
         if (growing := self.growing) and (not self.waits or self.groups[0].role == Role.TIMER):
             return (
                 f"{named([growing])} grows {format_growth(growing.process.growth or 0)}; {verdict.sentence}"
             )
-        return verdict.sentence
+        # That an idle parent could not be counted says little, if its workers were.
+        counted = [entry for entry in self.memory or () if entry[1].growth is not None]
+        doubts = [entry for entry in counted or self.memory or () if entry[1].cause == "unknown"]
+        return (
+            f"{verdict.sentence}; {self._of(*doubts[0])}" if doubts and not self.waits else verdict.sentence
+        )
+
+    def _of(self, member: Member, memory: ProcessMemory) -> str:
+        return f"{named([member])}: {memory.summary}" if len(self._pythons()) > 1 else memory.summary
 
     @property
     def growing(self) -> Member | None:
@@ -156,7 +164,7 @@ class Answer:
         kept = [entry for entry in self.memory or () if entry[0].host != part.host]
         added = [(members[memory.pid], memory) for memory in outcome.memory if memory.pid in members]
         if kept:
-            added = sorted(kept + added, key=lambda entry: (not entry[1].found, -(entry[1].growth or 0)))
+            added = sorted(kept + added, key=lambda entry: entry[1].order)
         self.memory = added
         self.notes += (f"No census: {reason}." for reason in outcome.skipped)
 

@@ -65,7 +65,11 @@ def command(
     if with_locals:
         feeds[0].admit("locals")
     parts, failures, read_only = _parts(feeds, pid, job or slurm_job or "", acts=yes)
-    answer = why.look(parts, seconds)
+    # A job that works spends the seconds on its memory, and one that waits spends them on its stacks.
+    is_shortened = yes and not read_only and (seconds or 0) > why.STACK_SECONDS
+    answer = why.look(parts, why.STACK_SECONDS if is_shortened else seconds)
+    if is_shortened and answer.waits:
+        answer = why.look(parts, seconds)
     answer.failures += failures
     if with_locals:
         _add_locals(answer, yes)
@@ -180,7 +184,8 @@ def _hints(answer: "Answer", may_count: bool, read_only: bool) -> tuple[str, ...
     hints = []
     if answer.are_alike and answer.differences is None and not read_only:
         hints.append("They are all at one place; --locals shows which variables differ between them.")
-    if may_count and answer.memory is None and not answer.notes and (answer.growing or not answer.waits):
+    may_leak = answer.groups and (answer.growing or not answer.waits)
+    if may_count and may_leak and answer.memory is None and not answer.notes:
         hints.append("--yes also runs code in the job, to see whether its memory grows and what holds it.")
     return tuple(hints)
 
