@@ -4,7 +4,9 @@ from msgspec.structs import replace
 
 from jobtop_tui.drawing.main_view import MainView
 from jobtop_tui.drawing.search import Search
+from tests.support.processes import JOBTOP
 from tests.support.scripted import ScriptedFeed, driven, process, snapshot
+from tests.support.terminal import Terminal
 
 WORKERS = [process(pid, "worker", ppid=12) for pid in (123, 124)]
 NODE = snapshot(process(12, "trainer"), *WORKERS, process(7, "sshd", job="system"))
@@ -93,3 +95,13 @@ async def test_the_help_shows_every_key_at_once_at_80_by_24():
         await ui.press("h")
         assert [it for it in meanings if it not in ui.text and it != "palette"] == []
         assert "Ctrl-P" in ui.text
+
+
+def test_f3_and_shift_f3_work_as_xterm_sends_them(spawn):
+    sleeper = spawn.command("sleep", 600)
+    with Terminal(JOBTOP, "--attach", sleeper.pid) as terminal:
+        terminal.wait_for(rf"{sleeper.pid} ")
+        terminal.type("\x1bORsleep")
+        terminal.wait_for("1 of 2")  # its job's row, and its own
+        terminal.type("\x1b[1;2R")
+        terminal.wait_for("2 of 2")
