@@ -103,7 +103,8 @@ class Table(NamedTuple):
             )
         if self.scroll:
             rest = whole_command(row.processes[0])[self.scroll - 1 :]
-            return line + crop([(rest[:MAX_COMMAND], "")], available)
+            count = f"{len(row.processes)}× " * (len(row.processes) > 1)
+            return line + crop([(count, "accent"), (rest[:MAX_COMMAND], "")], available)
         flags = [("  ", ""), *flags] if flags else []
         return line + crop(
             crop(_command(row, narrow=self.width < 100), available - width_of(flags)) + flags, available

@@ -93,6 +93,8 @@ class JobtopApp(CompatApp):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Resize) and event.size.width < MIN_WIDTH:
             event.size = event.virtual_size = event.container_size = event.size.with_width(MIN_WIDTH)
+        if isinstance(event, events.CursorPosition) and (event.x, event.y) == (1, 0):
+            event = events.Key("shift+f3", None)  # xterm sends the same bytes, and no position was asked for
         if self._input.admit(event):
             await super().on_event(event)
 
