@@ -181,9 +181,10 @@ def test_real_runs_get_a_steady_warning_in_time():
         [deaths.judge(Forecaster, trace) for trace in deaths.recorded(deaths.RUNS / "tuning")]
     )
     assert scores["warned"] >= 0.9
-    assert scores["covered"] >= 0.78
+    assert scores["covered"] >= 0.8
+    assert scores["width"] <= 0.75
     assert scores["flaps"] <= 1
-    assert scores["time"] <= 0.31
+    assert scores["time"] <= 0.29
     assert scores["stuck"] == 1
 
 

@@ -14,14 +14,14 @@ BRIEF_REACH, START_UP_REACH = 5.0, 1.8  # the second is a multiple of the job's 
 START_UP_SHARE = 0.6
 BRIEF_SECONDS = 60.0  # a start-up or one phase of a step seldom lasts longer; each minute adds one span
 EVEN, EVEN_REACH = 0.01, 10.0  # a rate that is known to 1% reaches far at once: no start-up is that even
-FAR_BELOW = 0.5  # share of the limit under which a rise must first last for one of these:
+FAR_BELOW = 0.6  # share of the limit under which a rise must first last for one of these:
 STEADY_SECONDS, UNEVEN_SECONDS = 12.0, 25.0
 LOOKBACK = 10  # spans before a brief rise, in which a higher reading makes it one more tooth of a saw
 
 FULL = 0.97  # share of the limit from which a job stops growing because it has to
 NEARLY_FULL = 0.9
 # Shares of a rise's length for which its forecast outlives it.
-MIN_PAUSE, MAX_PAUSE, NEARLY_FULL_PAUSE = 0.02, 0.08, 0.15
+MIN_PAUSE, MAX_PAUSE, NEARLY_FULL_PAUSE = 0.02, 0.06, 0.15
 MAX_PAUSE_SECONDS = 600.0
 SAME_LIMIT = 0.05  # share by which a limit may move and stay the same, as it does with free swap
 

@@ -23,7 +23,8 @@ SETTLING = 0.05  # share of the span, or of the time left, over which a new esti
 ERRORS = 4.0  # standard errors in the range: twice the usual two, since the best of many fits flatters
 UNBOUNDED = math.log(10)  # a time that is not known within a factor of 10 has no latest
 DRIFT = 0.08  # share by which even a steady rate is taken to change over one more span
-SURPRISE = 1.55  # the most that a range is widened to, either way; it then holds four in five real deaths
+# The most that a range is widened to. Real leaks slow down far more often than they speed up.
+SOONER, LATER = 1.2, 2.0
 
 
 class _Shown(msgspec.Struct, frozen=True, gc=False):
@@ -184,5 +185,6 @@ def _smoothed(forecast: Forecast, previous: float, elapsed: float, span: float) 
 def _widened(forecast: Forecast) -> Forecast:
     """The range with room for a change of pace, which real jobs make more often the less even they are."""
     seconds, earliest, latest = forecast.seconds, forecast.earliest, forecast.latest
-    factor = min(SURPRISE, latest / earliest) if latest and earliest else SURPRISE
-    return Forecast(seconds, min(earliest, seconds / factor), latest and max(latest, seconds * factor))
+    ratio = latest / earliest if latest and earliest else math.inf
+    earliest = min(earliest, seconds / min(SOONER, ratio))
+    return Forecast(seconds, earliest, latest and max(latest, seconds * min(LATER, ratio)))
