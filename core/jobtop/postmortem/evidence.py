@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
+from jobtop.analysis.jobs.totals import format_held
 from jobtop.postmortem.advice import advice_sentence
 from jobtop.postmortem.assessment import MARGIN, Assessment
 from jobtop.postmortem.tracker import JobTracker
 from jobtop.postmortem.verdict import peak_phrase
 from jobtop.postmortem.wording import MAX_PATH, growth_sentence, listed, moment, named_job, named_with
-from jobtop.snapshot import format_held
 from jobtop.text import command_line, counted
 from jobtop.units import format_duration, format_size
 

@@ -7,8 +7,9 @@ from jobtop.analysis.jobs.assignment import NOBODY
 from jobtop.analysis.jobs.cgroup_names import owner_of
 from jobtop.analysis.jobs.env_tags import tag
 from jobtop.analysis.jobs.programs import FIRST_HUMAN_UID
+from jobtop.analysis.jobs.totals import format_held
 from jobtop.sample import ProcessSample
-from jobtop.snapshot import Finding, Job, format_held, held_by
+from jobtop.snapshot import Finding, Job, held_by
 from jobtop.units import GIB, format_duration, format_size
 
 # Past any of these, even the system's own tools take what Slurm has promised to a job.

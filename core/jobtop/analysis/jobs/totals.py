@@ -10,7 +10,17 @@ from jobtop.analysis.jobs.shown_ids import aliases_of
 from jobtop.analysis.tree import ProcessTree
 from jobtop.cgroup_paths import is_within, lineage
 from jobtop.sample import CgroupSample, Sample
-from jobtop.snapshot import Job, Limit, Process, gpu_memory_of, gpu_use_of, sum_of_known
+from jobtop.snapshot import (
+    Job,
+    Limit,
+    Process,
+    gpu_memory_of,
+    gpu_use_of,
+    held_by,
+    is_upper_bound,
+    sum_of_known,
+)
+from jobtop.units import format_size
 
 UNREAD_SHARE = 0.02  # a total is still PSS while a few short-lived processes have not been read
 
@@ -118,3 +128,7 @@ def total(
         read_rate=sum_of_known([process.read_rate for process in members]),
         write_rate=sum_of_known([process.write_rate for process in members]),
     )
+
+
+def format_held(job: Job) -> str:
+    return "up to " * is_upper_bound(job) + format_size(held_by(job))

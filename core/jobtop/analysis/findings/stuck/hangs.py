@@ -22,11 +22,12 @@ from jobtop.analysis.findings.stuck.spins import has_moved_data, spin_of
 from jobtop.analysis.findings.stuck.stalls import BATCH_KINDS, OBSERVERS, SERVER, Stalls, resting_since
 from jobtop.analysis.jobs.env_tags import rank_of
 from jobtop.analysis.jobs.programs import LAUNCHERS
+from jobtop.analysis.jobs.totals import format_held
 from jobtop.analysis.stacks.merge import Group, Member, Role, members_of, merge
 from jobtop.analysis.stacks.wording import Verdict, verdict_on
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessId, ProcessSample, ProcessStacks, RestingThread
-from jobtop.snapshot import Finding, Job, format_held, held_by
+from jobtop.snapshot import Finding, Job, held_by
 from jobtop.units import format_duration
 
 SILENT_PART = 0.5  # of `stall_after`, before the first stacks are read

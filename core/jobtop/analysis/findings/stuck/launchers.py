@@ -11,9 +11,10 @@ from jobtop.analysis.findings.zombies import IDLERS, death_of, how_it_ended
 from jobtop.analysis.jobs.env_tags import Rank, rank_of, tag
 from jobtop.analysis.jobs.programs import LAUNCHERS, SESSION_ROLES
 from jobtop.analysis.jobs.ranks import listed_ranks
+from jobtop.analysis.jobs.totals import format_held
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessId, ProcessSample
-from jobtop.snapshot import Finding, format_held, held_by
+from jobtop.snapshot import Finding, held_by
 from jobtop.text import counted
 from jobtop.units import DAY, HOUR, MINUTE
 

@@ -13,9 +13,10 @@ from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.analysis.findings.stuck.blocking import Blockage, WaitGraph, waits_by_pid
 from jobtop.analysis.jobs.programs import SESSION_ROLES
 from jobtop.analysis.jobs.ranks import with_rank
+from jobtop.analysis.jobs.totals import format_held
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import ProcessSample, RestingThread, Wait
-from jobtop.snapshot import Finding, Job, format_held, held_by
+from jobtop.snapshot import Finding, Job, held_by
 from jobtop.units import KIB, format_duration
 
 # A job that hangs still ticks: heartbeats, polling workers and progress bars that redraw.
