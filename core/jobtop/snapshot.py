@@ -9,7 +9,6 @@ from typing import Literal, TypeVar
 from msgspec import Struct
 
 from jobtop.sample import GpuDetails, GpuNeighbour, GpuRole, MetadataFile, ProcessId, State, Throttle, Xid
-from jobtop.units import format_size
 
 NumberT = TypeVar("NumberT", int, float)
 
@@ -302,10 +301,6 @@ def held_by(subject: Process | Job) -> int:
 def is_upper_bound(job: Job) -> bool:
     """Whether the job's `held` may count a shared page twice."""
     return (job.memory_source == "rss" or job.limit_counts_rss) and len(job.pids) > 1
-
-
-def format_held(job: Job) -> str:
-    return "up to " * is_upper_bound(job) + format_size(held_by(job))
 
 
 def time_left(job: Job, snapshot: Snapshot) -> float | None:
