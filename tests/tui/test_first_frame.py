@@ -67,8 +67,8 @@ def roughly(colour):
 
 
 def picture(screen):
-    """What each cell above the key bar looks like. The colour of a blank's text does not show."""
-    cells = (screen.buffer[y][x] for y in range(screen.lines - 1) for x in range(screen.columns))
+    """What each cell looks like. The colour of a blank's text does not show."""
+    cells = (screen.buffer[y][x] for y in range(screen.lines) for x in range(screen.columns))
     cells = (it._replace(fg=roughly(it.fg), bg=roughly(it.bg)) for it in cells)
     return [it.bg if it.data == " " and not (it.reverse or it.underscore) else it for it in cells]
 

@@ -36,12 +36,12 @@ class Escapes:
         # Only Textual has the colours of other themes, and the names by which to refuse an unknown one.
         self.knows_theme = theme in (OWN_THEME, TERMINAL_THEME)
 
-    def frame(self, lines: list[Line], width: int, height: int) -> str:
-        """The text that covers a screen of this size."""
+    def frame(self, lines: list[Line], width: int) -> str:
+        """The text that covers a screen with these lines."""
         parts, current = [], None
-        for y in range(height):
+        for y, line in enumerate(lines):
             parts.append(f"\x1b[{y + 1}H")
-            for text, styles in spread(lines[y] if y < len(lines) else [], [], width):
+            for text, styles in spread(line, [], width):
                 if text and styles != current:
                     parts.append(self._sequence(current := styles))
                 parts.append(to_ascii(text) if self._ascii else text)

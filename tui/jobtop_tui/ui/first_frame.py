@@ -5,6 +5,7 @@ import shutil
 from jobtop.analysis.history import Histories
 from jobtop.snapshot import Snapshot
 from jobtop_tui.drawing.escapes import Escapes
+from jobtop_tui.drawing.hints import fitting, hint_line, main_hints
 from jobtop_tui.drawing.main_view import MainView
 from jobtop_tui.ui.saved_setup import SetupFile
 
@@ -20,4 +21,6 @@ def first_frame(snapshot: Snapshot, histories: Histories, theme: str, ascii: boo
     view = MainView(snapshot, histories)
     setup.arrange(view)
     view.badges = ["READ-ONLY"] * snapshot.read_only
-    return escapes.frame(view.draw(width, height - 1)[: height - 1], width, height)
+    lines = view.draw(width, height - 1)[: height - 1]
+    lines += [[]] * (height - 1 - len(lines))
+    return escapes.frame([*lines, hint_line(fitting(main_hints(view, snapshot), width))], width)

@@ -10,10 +10,11 @@ from textual.screen import Screen
 
 from jobtop.config import Config
 from jobtop.remote.host import Host
+from jobtop_tui.drawing.hints import Hint
 from jobtop_tui.drawing.hosts_overview import Overview
 from jobtop_tui.ui.screens.help import HelpPage
 from jobtop_tui.ui.widgets.canvas import Canvas
-from jobtop_tui.ui.widgets.key_bar import Hint, KeyBar
+from jobtop_tui.ui.widgets.key_bar import KeyBar
 from jobtop_tui.ui.widgets.pager import steps_for
 
 FRAME_SECONDS = 0.5  # updates come at any moment; drawing for each would cost 64 frames a second

@@ -15,13 +15,14 @@ from jobtop.sample import MetadataFile
 from jobtop.snapshot import Snapshot
 from jobtop.text import counted, printable
 from jobtop_tui.drawing import metadata as drawing
+from jobtop_tui.drawing.hints import Hint
 from jobtop_tui.drawing.styled_text import Line, clip, inset, joined, with_background
 from jobtop_tui.ui.screens.base import BaseScreen
 from jobtop_tui.ui.screens.reset import ResetDialog
 from jobtop_tui.ui.screens.watch_folder import WatchFolderDialog
 from jobtop_tui.ui.threads import in_thread
 from jobtop_tui.ui.widgets.canvas import Canvas
-from jobtop_tui.ui.widgets.key_bar import Hint, KeyBar
+from jobtop_tui.ui.widgets.key_bar import KeyBar
 from jobtop_tui.ui.widgets.pager import steps_for
 from jobtop_tui.ui.widgets.title_bar import TitleBar
 from jobtop_tui.ui.workers import start_worker

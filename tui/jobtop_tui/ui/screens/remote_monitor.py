@@ -5,9 +5,9 @@ from jobtop.remote.feed import RemoteFeed
 from jobtop.remote.host import Host
 from jobtop.snapshot import Snapshot
 from jobtop.units import format_duration
+from jobtop_tui.drawing.hints import Hint
 from jobtop_tui.drawing.host_rows import connection_status, next_try
 from jobtop_tui.ui.screens.monitor import MonitorScreen
-from jobtop_tui.ui.widgets.key_bar import Hint
 
 
 class RemoteMonitorScreen(MonitorScreen):

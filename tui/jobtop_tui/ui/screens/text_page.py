@@ -6,9 +6,10 @@ from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from jobtop_tui.drawing.hints import Hint
 from jobtop_tui.drawing.styled_text import Line
 from jobtop_tui.ui.screens.base import BaseScreen
-from jobtop_tui.ui.widgets.key_bar import Hint, KeyBar
+from jobtop_tui.ui.widgets.key_bar import KeyBar
 from jobtop_tui.ui.widgets.pager import Pager
 from jobtop_tui.ui.widgets.title_bar import TitleBar
 

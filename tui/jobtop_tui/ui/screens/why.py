@@ -19,13 +19,13 @@ from jobtop.snapshot import Finding, Job, Process, Snapshot
 from jobtop.text import counted, printable
 from jobtop.why import Answer, Part
 from jobtop_tui.drawing.action_targets import targets_of
+from jobtop_tui.drawing.hints import Hint
 from jobtop_tui.drawing.styled_text import Line, inset
 from jobtop_tui.drawing.why import answer_lines
 from jobtop_tui.ui.input_queue import PlanShown
 from jobtop_tui.ui.screens.dialog import Dialog, button
 from jobtop_tui.ui.screens.text_page import TextPage
 from jobtop_tui.ui.threads import in_thread
-from jobtop_tui.ui.widgets.key_bar import Hint
 from jobtop_tui.ui.workers import start_worker
 
 if TYPE_CHECKING:
