@@ -9,9 +9,7 @@ from jobtop.errors import RefusedError
 from jobtop.feed import Feed
 from jobtop.snapshot import Snapshot
 from jobtop_tui.drawing.action_targets import ActionTargets
-from jobtop_tui.drawing.findings import ACTION_KEYS, LOOKING
 from jobtop_tui.ui.screens.gc_state import GcState
-from jobtop_tui.ui.widgets.key_bar import Hint
 
 
 class ActionScreens:
@@ -39,9 +37,3 @@ class ActionScreens:
 
             return SaveDialog(self.feed, snapshot, targets())
         raise RefusedError(f"the screen has no dialog for {action}")
-
-
-def action_hints(snapshot: Snapshot, *actions: str) -> list[Hint]:
-    return [
-        Hint(*ACTION_KEYS[action], allowed=action in LOOKING or not snapshot.read_only) for action in actions
-    ]

@@ -13,11 +13,11 @@ from jobtop.text import printable
 from jobtop_tui.drawing.action_targets import main_process, members_of, targets_of
 from jobtop_tui.drawing.details import DetailsPage, Subject
 from jobtop_tui.drawing.findings import offered
+from jobtop_tui.drawing.hints import Hint, action_hints
 from jobtop_tui.drawing.styled_text import Line
-from jobtop_tui.ui.screens.action_keys import ActionScreens, action_hints
+from jobtop_tui.ui.screens.action_keys import ActionScreens
 from jobtop_tui.ui.screens.text_page import TextPage
 from jobtop_tui.ui.threads import in_thread
-from jobtop_tui.ui.widgets.key_bar import Hint
 from jobtop_tui.ui.workers import start_worker
 
 REREAD_SECONDS = 5  # details can take a stack from the process, which is too much for every tick

@@ -12,14 +12,14 @@ from jobtop.feed import Feed
 from jobtop.snapshot import Finding, Node, Snapshot
 from jobtop_tui.drawing.action_targets import main_process
 from jobtop_tui.drawing.cursor import Gone
+from jobtop_tui.drawing.hints import Hint, main_hints
 from jobtop_tui.drawing.rows import Row
 from jobtop_tui.drawing.shown import shown_pids
 from jobtop_tui.drawing.styled_text import Line
-from jobtop_tui.ui.screens.action_keys import ActionScreens, action_hints
+from jobtop_tui.ui.screens.action_keys import ActionScreens
 from jobtop_tui.ui.screens.monitor_keys import MONITOR_KEYS
 from jobtop_tui.ui.screens.table_screen import TableScreen
 from jobtop_tui.ui.threads import pump
-from jobtop_tui.ui.widgets.key_bar import Hint
 from jobtop_tui.ui.workers import start_worker
 
 FIRST_FRAME_SECONDS = 0.4  # to draw before sampling resumes, and for CPU% to be more than rounding
@@ -68,24 +68,8 @@ class MonitorScreen(TableScreen):
         return [badge for badge, on in (states | {"READ-ONLY": self.snapshot.read_only}).items() if on]
 
     def hints(self) -> list[Hint]:
-        optional = {"t": "tree" if self.main_view.row_list.view.flat else "flat", "F6": "sort", "u": "user"}
-        optional |= {"space": "tag", "p": "resume" if self._paused else "pause", "s": "span"}
-        return [
-            Hint("enter", "details"),
-            Hint("w", "why"),
-            *action_hints(self.snapshot, "kill", *["gc"] * self.main_view.may_collect(), "save"),
-            Hint("r", "reset", not self.snapshot.read_only, optional=not self.snapshot.metadata),
-            Hint("/", "search"),
-            *([Hint("G", "GPUs")] if self.snapshot.gpus else []),
-            Hint("Z", "problems", optional=True),
-            Hint("l", "limits", optional=True),
-            Hint("F4", "filter", optional=True),
-            Hint("F2", "setup", optional=True),
-            *(Hint(key, label, optional=True) for key, label in optional.items()),
-            *([Hint("esc", "back")] if self.app.screen_stack[0] is not self else []),
-            Hint("?", "help"),
-            Hint("q", "quit"),
-        ]
+        can_go_back = self.app.screen_stack[0] is not self
+        return main_hints(self.main_view, self.snapshot, paused=self._paused, can_go_back=can_go_back)
 
     def action_details(self) -> None:
         from jobtop_tui.ui.screens.details import DetailsScreen

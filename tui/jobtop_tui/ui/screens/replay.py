@@ -10,10 +10,10 @@ from jobtop.postmortem.wording import moment
 from jobtop.recording.player import Player, Position
 from jobtop.snapshot import Snapshot
 from jobtop.units import format_duration
+from jobtop_tui.drawing.hints import Hint
 from jobtop_tui.drawing.styled_text import Line, width_of
 from jobtop_tui.ui.screens.monitor import MonitorScreen
 from jobtop_tui.ui.widgets.canvas import Canvas
-from jobtop_tui.ui.widgets.key_bar import Hint
 
 SKIP = 0.02  # the fraction of the recording that one key press skips
 _MARKS = {"finding": ("!", "warn strong"), "action": ("*", "good strong"), "signal": ("!", "warn strong")}

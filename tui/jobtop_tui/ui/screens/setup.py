@@ -9,12 +9,13 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from jobtop_tui.drawing.columns import COLUMNS, Column, Layout
+from jobtop_tui.drawing.hints import Hint
 from jobtop_tui.drawing.optional_columns import ALL_COLUMNS, ALWAYS_SHOWN
 from jobtop_tui.drawing.styled_text import Line, with_background
 from jobtop_tui.ui.saved_setup import Setup
 from jobtop_tui.ui.screens.base import BaseScreen
 from jobtop_tui.ui.widgets.canvas import Canvas
-from jobtop_tui.ui.widgets.key_bar import Hint, KeyBar
+from jobtop_tui.ui.widgets.key_bar import KeyBar
 from jobtop_tui.ui.widgets.pager import steps_for
 from jobtop_tui.ui.widgets.title_bar import TitleBar
 

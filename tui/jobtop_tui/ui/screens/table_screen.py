@@ -11,13 +11,14 @@ from jobtop.snapshot import Snapshot
 from jobtop.units import DAY, HOUR, MINUTE, format_duration
 from jobtop_tui.drawing.columns import Layout
 from jobtop_tui.drawing.cursor import Gone, key_of
+from jobtop_tui.drawing.hints import Hint
 from jobtop_tui.drawing.main_view import MainView
 from jobtop_tui.drawing.rows import Row
 from jobtop_tui.drawing.styled_text import Line
 from jobtop_tui.ui.saved_setup import Setup, SetupFile
 from jobtop_tui.ui.screens.base import BaseScreen
 from jobtop_tui.ui.widgets.canvas import Canvas
-from jobtop_tui.ui.widgets.key_bar import Hint, KeyBar
+from jobtop_tui.ui.widgets.key_bar import KeyBar
 from jobtop_tui.ui.widgets.pager import steps_for
 
 if TYPE_CHECKING:

@@ -2,27 +2,16 @@
 
 import unicodedata
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from textual import events
 from textual.keys import KEY_NAME_REPLACEMENTS
 
 from jobtop.text import printable
+from jobtop_tui.drawing.hints import Hint, fitting, hint_line
 from jobtop_tui.drawing.styled_text import Line, paragraph
 from jobtop_tui.ui.widgets.canvas import Canvas
 
 MAX_LINES = 3  # the bar grows for a long message
-
-
-class Hint(NamedTuple):
-    key: str
-    label: str
-    allowed: bool = True
-    optional: bool = False  # the first to go when the line is too short
-
-    @property
-    def width(self) -> int:
-        return len(self.key) + len(self.label) + 3
 
 
 class KeyBar(Canvas):
@@ -49,19 +38,8 @@ class KeyBar(Canvas):
         return paragraph(self._message[0], width, self._message[1], (" ", "")) if self._message else []
 
     def _line(self, width: int, _: int) -> list[Line]:
-        self._shown = hints = [] if self._message else list(self._hints())
-        while len(hints) > 2 and sum(hint.width for hint in hints) > width:
-            optional = [hint for hint in hints if hint.optional] or hints[
-                :-2
-            ]  # the last two, such as quit, always stay
-            hints.remove(optional[-1])
-        line: Line = []
-        for key, label, allowed, _optional in hints:
-            line += [
-                (f" {key}", "key" if allowed else "faint"),
-                (f" {label} ", "muted" if allowed else "faint"),
-            ]
-        return self._message_lines(width) or [line]
+        self._shown = [] if self._message else fitting(self._hints(), width)
+        return self._message_lines(width) or [hint_line(self._shown)]
 
 
 def _key_name(key: str) -> str:
