@@ -3,15 +3,20 @@
 from jobtop_tui.drawing.main_view import MainView
 from jobtop_tui.drawing.rows import Row
 
+MAX_SUMMED = 100  # in a larger sum, one small process that barely ran does not show
+
 
 def shown_pids(view: MainView, height: int) -> set[int] | None:
-    """The pids that count towards a row as last drawn, or None if any process's state may add a row."""
+    """The pids that show in the rows as last drawn, or None if any process's state may add a row."""
     if view.row_list.view.problems:
         return None
-    pids: set[int] = set()
+    shown: set[int] = set()
     for row in map(view.item_at, range(height)):
-        if isinstance(row, Row):
-            pids.update(row.job.pids if row.job else [p.pid for p in (*row.processes, *row.wrappers)])
-            if row.hidden:
-                pids.update(view.row_list.trees.descendants(row.processes[0].pid))
-    return pids
+        if not isinstance(row, Row):
+            continue
+        pids = row.job.pids if row.job else [process.pid for process in (*row.processes, *row.wrappers)]
+        if len(pids) <= MAX_SUMMED:
+            shown.update(pids)
+        if 0 < row.hidden <= MAX_SUMMED:
+            shown.update(view.row_list.trees.descendants(pids[0]))
+    return shown
