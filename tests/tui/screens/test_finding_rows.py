@@ -43,7 +43,7 @@ def test_a_search_takes_a_whole_pid_first_and_a_wrapper_last():
 
 async def test_typed_text_reaches_no_binding_and_a_miss_leaves_no_target():
     async with driven(NODE, size=(80, 24)) as ui:
-        await ui.press("slash", *"work", "f3")
+        await ui.press("f3", *"work", "f3")
         assert "2 of 2" in ui.text
         await ui.press("enter", "f3", "shift+f3")
         assert "work█   1 of 2" in ui.text

@@ -196,7 +196,7 @@ async def test_the_mouse_selects_sorts_and_opens_details():
         await ui.wait_for("beta 102")
 
 
-@pytest.mark.parametrize(("hint", "shown"), [("? help", "Keys"), ("/ search", "Search:")])
+@pytest.mark.parametrize(("hint", "shown"), [("? help", "Keys"), ("/ filter", "Filter:")])
 async def test_a_click_on_the_key_bar_presses_that_key(hint, shown):
     async with driven(THREE) as ui:
         await ui.pilot.click(offset=(ui.lines[-1].index(hint), len(ui.lines) - 1))

@@ -66,7 +66,7 @@ class ReplayScreen(MonitorScreen):
             Hint("enter", "details", optional=True),
             Hint(",", "step back", optional=True),
             Hint("}", "skip", optional=True),
-            Hint("/", "search", optional=True),
+            Hint("/", "filter", optional=True),
             Hint("?", "help"),
             Hint("q", "quit"),
         ]
