@@ -48,6 +48,17 @@ def test_it_imports_no_torch_and_has_no_thread_until_the_job_starts_cuda(env):
     ]
 
 
+def test_a_script_whose_codec_is_imported_under_pytorchs_lock_does_not_hang(env, tmp_path):
+    (script := tmp_path / "train.py").write_text("import torch; torch.cuda.init()", encoding="utf-8-sig")
+    code = f"exec(compile(open({str(script)!r}, 'rb').read(), {str(script)!r}, 'exec')); print(threads())"
+    assert hooked(code, env).stdout == "2\n"
+
+
+def test_another_import_hook_may_ask_it_by_keyword(env):
+    code = "print(any(it.find_spec('no_such', path=None, target=None) for it in sys.meta_path))"
+    assert hooked(code, env).stdout == "False\n"
+
+
 def test_a_job_that_dies_prints_and_returns_what_it_would_without_it(env):
     code = "import torch; torch.cuda.init(); raise torch.cuda.OutOfMemoryError('CUDA out of memory.')"
     runs = [hooked(code, env | {"JOBTOP_CUDA_HOOK": setting}) for setting in "01"]

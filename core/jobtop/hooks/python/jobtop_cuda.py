@@ -39,8 +39,11 @@ class _Allocator:
         self._uuids: dict[int, str] = {}
         self._ooms: dict[int, tuple[int, float]] = {}  # by device: the count, and when it last rose
 
-    def find_spec(self, *_: object) -> None:
-        if self._cuda is None and "_lazy_call" in getattr(sys.modules.get("torch.cuda"), "__dict__", ()):
+    def find_spec(self, fullname: str, path: object = None, target: object = None) -> None:
+        # `_lazy_call` holds a lock while it reads source files, which can import a codec.
+        if self._cuda is not None or not fullname.startswith("torch."):
+            return
+        if "_lazy_call" in getattr(sys.modules.get("torch.cuda"), "__dict__", ()):
             self._cuda = sys.modules["torch.cuda"]
             self._cuda._lazy_call(self._start)
 

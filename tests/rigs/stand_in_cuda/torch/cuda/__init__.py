@@ -1,7 +1,17 @@
+import threading
+import traceback
 import types
 
-_initialized, _queued_calls = False, []
-_lazy_call = _queued_calls.append
+_initialized, _queued_calls, _initialization_lock = False, [], threading.Lock()
+
+
+def _lazy_call(call):
+    with _initialization_lock:
+        traceback.format_stack()
+        _queued_calls.append(call)
+
+
+_lazy_call(int)
 
 from torch import _C  # noqa: E402 (PyTorch too imports more once `_lazy_call` exists)
 
