@@ -99,7 +99,8 @@ class Supervisor:
         """The children of jobtop that are not the job's. Any thread may ask."""
         from jobtop.sources.process.py_spy import running_pids
 
-        helpers = {self._probe.pid or 0, *self.helper_sessions, *running_pids()}
+        # Never 0, which is the id of a session that began in another pid namespace.
+        helpers = set(filter(None, (self._probe.pid, *self.helper_sessions, *running_pids())))
         return {process.pid for process in self._inherited} | helpers
 
     def orphans(self) -> list[ProcessId]:
