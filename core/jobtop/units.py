@@ -4,6 +4,7 @@ import math
 import re
 
 from jobtop.errors import BadInputError
+from jobtop.patterns import pattern
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -11,8 +12,8 @@ IMMINENT = 5  # seconds; a few ticks
 
 _PREFIXES = "KMGTP"
 _NUMBER = r"(\d{1,20}(?:\.\d*)?|\.\d+)"
-_SIZE = re.compile(rf"\s*{_NUMBER}\s*(?:([{_PREFIXES}])i?)?b?\s*", re.IGNORECASE)
-_DURATION = re.compile(rf"\s*{_NUMBER}\s*([a-z]*)\s*", re.IGNORECASE)
+_SIZE = pattern(rf"\s*{_NUMBER}\s*(?:([{_PREFIXES}])i?)?b?\s*", re.IGNORECASE)
+_DURATION = pattern(rf"\s*{_NUMBER}\s*([a-z]*)\s*", re.IGNORECASE)
 _TIME_UNITS = {
     name: seconds
     for seconds, names in {

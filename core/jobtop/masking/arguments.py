@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from jobtop.masking.names import likelihood_of
-from jobtop.masking.patterns import pattern
 from jobtop.masking.shell import OPERATORS
 from jobtop.masking.values import MASK, Likelihood, Span, is_plain, is_secret
+from jobtop.patterns import pattern
 
 # One letter means something else to each program, so these have to be listed.
 #   -p    the option takes a secret, as the next argument or joined to it

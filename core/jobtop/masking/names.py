@@ -2,8 +2,8 @@
 
 import functools
 
-from jobtop.masking.patterns import pattern
 from jobtop.masking.values import Likelihood
+from jobtop.patterns import pattern
 
 MAX_NAME = 96  # characters; of a longer name, the end is what counts
 

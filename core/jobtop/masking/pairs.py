@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from jobtop.masking.names import likelihood_of, may_be_in
-from jobtop.masking.patterns import pattern
 from jobtop.masking.values import MASK, MAX_EXAMINED, Likelihood, Span, is_reference, is_secret
+from jobtop.patterns import pattern
 
 _QUOTE = r"""(?:\\{0,15}["']|%22|&quot;)"""
 _PAIR = pattern(

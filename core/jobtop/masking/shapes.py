@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 
 from jobtop.masking import names
-from jobtop.masking.patterns import pattern
 from jobtop.masking.values import MAX_EXAMINED, Likelihood, Span, is_plain, is_random, is_secret
+from jobtop.patterns import pattern
 
 # The prefixes that issuers put on their tokens. The prefix is left, to tell whose token it was.
 _ISSUED = pattern(

@@ -7,8 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jobtop.masking.patterns import pattern
 from jobtop.masking.values import Span, is_reference
+from jobtop.patterns import pattern
 
 OPERATORS = frozenset({";", "&", "&&", "|", "||", "(", ")", "\n", "`", "<<<"})
 

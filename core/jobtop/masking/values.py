@@ -3,7 +3,7 @@
 import re
 from enum import IntEnum
 
-from jobtop.masking.patterns import pattern
+from jobtop.patterns import pattern
 
 MASK = "***"
 MAX_EXAMINED = 160  # characters; the start of a value shows what it is

@@ -1,22 +1,22 @@
 """Reads the Slurm, PBS or LSF job, pod, container or service from a cgroup's path."""
 
 import functools
-import re
 from typing import NamedTuple
 
+from jobtop.patterns import pattern
 from jobtop.snapshot import JobKind
 
-_SLURM = re.compile(r"/(?:slurm[^/]*/uid_\d+|[^/]*slurmstepd\.scope)/job_(\d+)(?:/|$)")
-_SLUID = re.compile(r"slurmstepd\.scope/(s[0-9A-Z]{13})(?:/|$)")  # from Slurm 26.05 on
-_LSF = re.compile(r"/lsf/[^/]+/job\.(\d+(?:\[\d+\])?)(?:\.[^/]*)?(?=/|$)")
-_PBS = re.compile(r"/(?:pbs\w*\.service/job(?:id|s)|pbspro|torque)/(\d[\w.\[\]-]*)(?:/|$)")
-_POD = re.compile(r"[/-]pod([0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12})[^/]*(?:/[^/]+)?")
-_CONTAINER = re.compile(r"/(docker|libpod|nerdctl)(?:-payload-|[-/])([0-9a-f]{12})[0-9a-f]{52}")
+_SLURM = pattern(r"/(?:slurm[^/]*/uid_\d+|[^/]*slurmstepd\.scope)/job_(\d+)(?:/|$)")
+_SLUID = pattern(r"slurmstepd\.scope/(s[0-9A-Z]{13})(?:/|$)")  # from Slurm 26.05 on
+_LSF = pattern(r"/lsf/[^/]+/job\.(\d+(?:\[\d+\])?)(?:\.[^/]*)?(?=/|$)")
+_PBS = pattern(r"/(?:pbs\w*\.service/job(?:id|s)|pbspro|torque)/(\d[\w.\[\]-]*)(?:/|$)")
+_POD = pattern(r"[/-]pod([0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12})[^/]*(?:/[^/]+)?")
+_CONTAINER = pattern(r"/(docker|libpod|nerdctl)(?:-payload-|[-/])([0-9a-f]{12})[0-9a-f]{52}")
 _RUNTIMES = {"docker": "docker", "libpod": "podman", "nerdctl": "containerd"}
-_MANAGER = re.compile(r"/(user@\d+)\.service/")
-_SERVICE = re.compile(r".*/([^/]+)\.service(?:/(?!.*\.scope)|$)")
+_MANAGER = pattern(r"/(user@\d+)\.service/")
+_SERVICE = pattern(r".*/([^/]+)\.service(?:/(?!.*\.scope)|$)")
 # Whatever people start through one of these lies in its cgroup.
-_LOGIN_SERVICES = re.compile(
+_LOGIN_SERVICES = pattern(
     r"(sshd?|crond?|atd|slurmd|containerd|docker|user|(\w+-)?getty|tmux|rc-local)(@|$)|jupyter|.*terminal"
     r"|(pbs|pbs_mom|pbs_jobs|lsfd|sgeexecd|gridengine-exec|condor)(\.|$)"
 )

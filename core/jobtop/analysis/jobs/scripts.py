@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from jobtop.patterns import pattern
+
 
 class Syntax(NamedTuple):
     """How an interpreter reads its arguments."""
@@ -40,16 +42,16 @@ _SYNTAX = {
     "R": Syntax((".R", ".r"), "-d -g --encoding", "-e --args", "-f --file"),
 }
 _SUFFIXES = (".sh", *(suffix for syntax in _SYNTAX.values() for suffix in syntax.suffixes))
-INTERPRETER = re.compile(r"(julia|java|node|perl|ruby|Rscript|R)(js)?[\d.]*$")
-_INSTALLED = re.compile(r"/(site-packages|dist-packages|node_modules|lib/python[\d.]+|pydev)/")
-_SETTINGS = re.compile(r"(?<![a-z])(conf|configs?|cfgs?|settings|rc)(?![a-z])")
+INTERPRETER = pattern(r"(julia|java|node|perl|ruby|Rscript|R)(js)?[\d.]*$")
+_INSTALLED = pattern(r"/(site-packages|dist-packages|node_modules|lib/python[\d.]+|pydev)/")
+_SETTINGS = pattern(r"(?<![a-z])(conf|configs?|cfgs?|settings|rc)(?![a-z])")
 # In `tool --x a.py`, only the tool knows whether --x takes a value. These always run a script.
-_RUNNER = re.compile(r"(?i)prof|trace|coverage|debug|pu?db$|pydevd|memray|scalene|pyinstrument")
-_READER = re.compile(
+_RUNNER = pattern(r"(?i)prof|trace|coverage|debug|pu?db$|pydevd|memray|scalene|pyinstrument")
+_READER = pattern(
     r"lint|mypy|pyright|flake|^(spyder|thonny|idle3?|black|isort|yapf|prettier|tsc|py_compile|compileall)$"
 )
-_CODE_FLAGS = re.compile(r"-[alnpsw0-9]+[eE]")  # perl -lane
-_CONNECTION_FILE = re.compile(r"kernel-[\w-]+\.json")
+_CODE_FLAGS = pattern(r"-[alnpsw0-9]+[eE]")  # perl -lane
+_CONNECTION_FILE = pattern(r"kernel-[\w-]+\.json")
 
 
 def python_operand(arguments: Sequence[str]) -> tuple[str, str | None, Sequence[str]]:

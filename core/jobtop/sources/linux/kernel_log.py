@@ -7,16 +7,17 @@ import time
 from msgspec.structs import replace
 
 from jobtop.masking import mask_text
+from jobtop.patterns import pattern
 from jobtop.sample import OomKill
 from jobtop.sources.linux.users import Users
 
-_CONTEXT = re.compile(r"oom-kill:.*?(?:oom_memcg=(.*)|global_oom),task_memcg=(.*),task=.*,pid=(\d+),uid=")
-_KILLED = re.compile(
+_CONTEXT = pattern(r"oom-kill:.*?(?:oom_memcg=(.*)|global_oom),task_memcg=(.*),task=.*,pid=(\d+),uid=")
+_KILLED = pattern(
     r"(?:.*: )?Killed process (\d+) \((.*)\) total-vm:\d+kB, anon-rss:(\d+)kB, file-rss:\d+kB"
     r"(?:, shmem-rss:(\d+)kB)?(?:, UID:(\d+))?"
 )
 # How the log writes a backslash, as in systemd's cgroups, and any byte that is not printable ASCII.
-_ESCAPED = re.compile(rb"\\x(?!0a)([0-9a-f]{2})")  # a newline stays escaped, so that a line stays one
+_ESCAPED = pattern(rb"\\x(?!0a)([0-9a-f]{2})")  # a newline stays escaped, so that a line stays one
 _MAX_RECORD = 8192
 
 

@@ -4,7 +4,6 @@ import contextlib
 import heapq
 import itertools
 import os
-import re
 import stat
 import time
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec.structs import replace
 
 from jobtop.config.findings import FindingsConfig
+from jobtop.patterns import pattern
 from jobtop.sample import ShmFile
 from jobtop.sources.linux.descriptors import open_under
 from jobtop.sources.linux.host import SHM_FOLDER
@@ -28,9 +28,9 @@ MAX_ENTRIES = 100_000  # a data set that was copied there can have millions
 MAX_FILES = 500  # the largest, and as many groups
 CPU_SHARE = 0.001  # reading every process's descriptors and maps may cost this much of a CPU
 
-_MAPPED = re.compile(rb" (\d+) +%b/" % SHM_FOLDER.encode())
-_START = re.compile(r"[A-Za-z]+[_.-](\d+_)?")  # with its maker's pid, as in `torch_4021_`
-_SUFFIX = re.compile(r"\.[A-Za-z][a-z\d]{0,10}$")
+_MAPPED = pattern(rb" (\d+) +%b/" % SHM_FOLDER.encode())
+_START = pattern(r"[A-Za-z]+[_.-](\d+_)?")  # with its maker's pid, as in `torch_4021_`
+_SUFFIX = pattern(r"\.[A-Za-z][a-z\d]{0,10}$")
 
 
 class _Entry(NamedTuple):

@@ -6,9 +6,9 @@ Each question names one job or array, since for a list squeue fetches the whole 
 import functools
 import os
 import random
-import re
 from collections.abc import Callable, Iterable, Mapping
 
+from jobtop.patterns import pattern
 from jobtop.sample import ProcessSample, SlurmJob
 from jobtop.slurm import job_served_by
 from jobtop.sources.probes.slurm_commands import SlurmCommands, script_context
@@ -20,9 +20,9 @@ SHOWN_ID_SECONDS = 3  # a person is waiting for a plan
 MAX_QUESTIONS = 16  # in one round
 
 # In any other state the job runs, or will run again under the same id.
-_ENDED = re.compile("BOOT_FAIL|CANCELLED|COMPLET|DEADLINE|FAILED|NODE_FAIL|OUT_OF_MEMORY|PREEMPTED|TIMEOUT")
-_ROW = re.compile(r" *([0-9]+) +([A-Z_]+) +(\S+)(?: +([0-9]\S*)(?: +(\S+))?)? *")
-_ONE_JOB = re.compile(r"[0-9]+([_+][0-9]+)?")
+_ENDED = pattern("BOOT_FAIL|CANCELLED|COMPLET|DEADLINE|FAILED|NODE_FAIL|OUT_OF_MEMORY|PREEMPTED|TIMEOUT")
+_ROW = pattern(r" *([0-9]+) +([A-Z_]+) +(\S+)(?: +([0-9]\S*)(?: +(\S+))?)? *")
+_ONE_JOB = pattern(r"[0-9]+([_+][0-9]+)?")
 
 
 class Squeue:

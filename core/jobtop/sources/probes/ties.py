@@ -13,6 +13,7 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from jobtop.patterns import pattern
 from jobtop.sample import LostTies, ProcessId, ProcessSample
 from jobtop.sources.linux.descriptors import READ, WRITE, is_open_for, open_files
 from jobtop.sources.linux.procfs import Procfs
@@ -22,16 +23,16 @@ CPU_SHARE = 0.0002  # of one CPU, for reading again the ties that were whole
 MAX_DESCRIPTORS = 256  # a process with more is a server, and a tie to a parent is among the first
 MIN_BARE_PID = 300  # a smaller number among the arguments is more likely a count
 
-_OWNER = re.compile(
+_OWNER = pattern(
     rb"(?:(?:parent|master|owner|launcher|driver|main|manager|supervisor|client|host)[-_.]?"
     rb"(?:pid|process[-_]?id)|[\0_-]ppid|--parent)[=\0](\d{1,7})(?!\w)",
     re.IGNORECASE,
 )
-_NAMED_DESCRIPTOR = re.compile(rb"[-_]fd[=\0](\d{1,4})\0", re.IGNORECASE)
-_CHANNEL = re.compile(rb"_(?:CHANNEL|IPC)_FD=(\d{1,4})\0")
-_SUBSTITUTION = re.compile(r"/(?:dev|proc/self)/fd/(\d+)")
-_FLAGS = re.compile(rb"flags:\s+([0-7]+)")
-_IGNORED = re.compile(rb"\nSigIgn:\s+([0-9a-f]+)")
+_NAMED_DESCRIPTOR = pattern(rb"[-_]fd[=\0](\d{1,4})\0", re.IGNORECASE)
+_CHANNEL = pattern(rb"_(?:CHANNEL|IPC)_FD=(\d{1,4})\0")
+_SUBSTITUTION = pattern(r"/(?:dev|proc/self)/fd/(\d+)")
+_FLAGS = pattern(rb"flags:\s+([0-7]+)")
+_IGNORED = pattern(rb"\nSigIgn:\s+([0-9a-f]+)")
 _CLOSE_WAIT, _LISTEN = b"08", b"0A"
 _NETLINK_SOCK_DIAG, _BY_FAMILY, _REQUEST, _SHUTDOWN, _BOTH_WAYS, _ANY = 4, 20, 1, 6, 3, 0xFFFFFFFF
 

@@ -8,18 +8,19 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from jobtop.patterns import pattern
 from jobtop.sources.process.versions import java_version, julia_version, numbers
 from jobtop.units import parse_size
 
 _SIZE = r"([0-9]{1,15}(?:\.[0-9]{1,9})?[kmgtKMGT]?)[bB]?"
-_JVM_SIZE = re.compile(rf"(?:-X?mx|-XX:MaxHeapSize=){_SIZE}")
+_JVM_SIZE = pattern(rf"(?:-X?mx|-XX:MaxHeapSize=){_SIZE}")
 # A file of options may hold a size, and a finding must not rest on a guess.
-_JVM_SIZING = re.compile(
+_JVM_SIZING = pattern(
     r"@|-X?mx|-XX:(?:MaxHeapSize|MaxRAM|ErgoHeapSizeLimit|\+AggressiveHeap|Flags=|VMOptionsFile=)"
 )
-_JVM_TAKES_VALUE = re.compile(r"-cp|-classpath|-p|--(?!enable-preview|module$)[a-z-]+")
-_JULIA_TAKES_VALUE = re.compile(r"-[iq]*[JHeELtpCOg]|--(?!(?:project|quiet|interactive)$)[a-z-]+")
-_JULIA_HINT = re.compile(r"\0--heap-size-hint[=\0]([^\0]*)")
+_JVM_TAKES_VALUE = pattern(r"-cp|-classpath|-p|--(?!enable-preview|module$)[a-z-]+")
+_JULIA_TAKES_VALUE = pattern(r"-[iq]*[JHeELtpCOg]|--(?!(?:project|quiet|interactive)$)[a-z-]+")
+_JULIA_HINT = pattern(r"\0--heap-size-hint[=\0]([^\0]*)")
 
 
 class HeapLimit(NamedTuple):
