@@ -1,9 +1,9 @@
 """Tells from a thread's stack whom it waits for, and which frame is the program's own."""
 
 import os
-import re
 from typing import Literal
 
+from jobtop.patterns import pattern
 from jobtop.sample import Frame, Thread
 
 Kind = Literal[
@@ -20,17 +20,15 @@ WORKING_PERCENT = 3  # of a CPU; a thread that only polls uses less
 WORKING_BYTES = 1024  # more than a line that says that it still waits
 MIN_WAKES = 2  # a single one may be a signal's
 
-_COLLECTIVE = re.compile(
+_COLLECTIVE = pattern(
     r"_?(all_?(reduce|gather|to_?all)|reduce_scatter|broadcast|(monitored_)?barrier|wait_for_everyone"
     r"|sync_global_devices|process_allgather)(_\w+)?"
 )
-_RENDEZVOUS = re.compile(
-    r"(^|\.)(init_process_group|_store_based_barrier|_create_c10d_store|next_rendezvous)$"
-)
-_DISTRIBUTED = re.compile(r"/torch/(distributed/distributed_c10d|nn/parallel/distributed)\.py$")
-_BACKWARD = re.compile(r"/torch/autograd/(graph|__init__)\.py$")
-_SERVING = re.compile(r"/(socketserver|asyncio/base_events|asyncio/runners|waitress/server)\.py$|/zmq/")
-_JOIN = re.compile(
+_RENDEZVOUS = pattern(r"(^|\.)(init_process_group|_store_based_barrier|_create_c10d_store|next_rendezvous)$")
+_DISTRIBUTED = pattern(r"/torch/(distributed/distributed_c10d|nn/parallel/distributed)\.py$")
+_BACKWARD = pattern(r"/torch/autograd/(graph|__init__)\.py$")
+_SERVING = pattern(r"/(socketserver|asyncio/base_events|asyncio/runners|waitress/server)\.py$|/zmq/")
+_JOIN = pattern(
     r"/(subprocess|multiprocessing/(pool|process|popen_\w+|spawn)|concurrent/futures/_base|joblib/parallel"
     r"|torch/utils/data/dataloader)\.py$"
 )
@@ -38,12 +36,12 @@ _JOINS = frozenset(
     {"join", "wait", "poll", "_wait", "get", "next", "result", "communicate", "as_completed", "_retrieve"}
     | {"_try_get_data", "_shutdown_workers"}
 )
-_PROCESSES = re.compile(r"/(subprocess|multiprocessing/(process|popen_\w+|spawn)|data/dataloader)\.py$")
-_QUEUE = re.compile(
+_PROCESSES = pattern(r"/(subprocess|multiprocessing/(process|popen_\w+|spawn)|data/dataloader)\.py$")
+_QUEUE = pattern(
     r"/(threading|queue|selectors|multiprocessing/(queues|connection)|concurrent/futures/thread)\.py$"
 )
 # Where a program's own code is itself an installed package, its frames still say more than these.
-_PLUMBING = re.compile(r"^<|/torch/|/lib(64)?/python[\d.]+t?/(?!(site|dist)-packages/)|/bin/[^/.]+$")
+_PLUMBING = pattern(r"^<|/torch/|/lib(64)?/python[\d.]+t?/(?!(site|dist)-packages/)|/bin/[^/.]+$")
 
 
 def name_of(frame: Frame) -> str:
