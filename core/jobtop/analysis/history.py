@@ -28,6 +28,15 @@ class History:
         return self._points[0] if self._points else None
 
     @property
+    def last(self) -> float:
+        """The latest value, or UNKNOWN."""
+        return self._points[-1] if self._points else UNKNOWN
+
+    def is_flat_since(self, clock: float) -> bool:
+        points = self._points
+        return bool(points) and points[-2] <= clock
+
+    @property
     def points(self) -> list[float]:
         """The points as clock, value, clock, value..., to copy them to another machine."""
         return self._points.tolist()
@@ -41,7 +50,7 @@ class History:
         points, known = self._points, UNKNOWN if value is None else value
         if points and points[-1] == known:
             return False
-        points.extend(array("d", (clock, known)))
+        points.fromlist([clock, known])  # in one step, since other threads read
         if len(points) > 2 * MAX_POINTS:
             self._points = _downsampled(points)
         return True
@@ -51,14 +60,14 @@ class History:
         points = self._points[:]
         if points and points[-2] <= start:
             return [None if points[-1] == UNKNOWN else points[-1]] * buckets
-        clocks, values = points[::2], points[1::2]
+        clocks, values = points[::2], array("d", [UNKNOWN]) + points[1::2]  # unknown before the first point
         width = (end - start) / buckets
+        edges = [start + bucket * width for bucket in range(buckets)]
+        stops = [*[bisect_left(clocks, edge) for edge in edges[1:]], bisect_right(clocks, end)]
         peaks: list[float | None] = []
-        for bucket in range(buckets):
-            first = bisect_right(clocks, start + bucket * width) - 1
-            last = bucket == buckets - 1
-            stop = bisect_right(clocks, end) if last else bisect_left(clocks, start + (bucket + 1) * width)
-            peak = max(values[max(first, 0) : stop], default=UNKNOWN)
+        for edge, stop in zip(edges, stops, strict=True):
+            first = bisect_right(clocks, edge)
+            peak = values[first] if stop <= first else max(values[first : stop + 1])
             peaks.append(None if peak == UNKNOWN else peak)
         return peaks
 

@@ -115,3 +115,29 @@ def test_a_cpu_quota_that_paused_any_ancestor_counts(machine, tmp_path, mounts, 
     stats = {"cg/free/cpu.stat": "nr_throttled 0\n", "cg/capped/cpu.stat": "nr_throttled 4\n"}
     machine(mounts, stats | {"proc/7/cgroup": f"{line}{path}\n"})
     assert may_have_been_throttled(Procfs(f"{tmp_path}/proc"), 7) == expected
+
+
+@pytest.mark.parametrize(
+    ("mounts", "file", "field"),
+    [(V2, "memory.max", "limit"), (V2, "memory.high", "high"), (HYBRID, "memory.limit_in_bytes", "limit")],
+)
+def test_a_new_limit_on_any_of_hundreds_of_idle_cgroups_shows_within_30_seconds(
+    machine, tmp_path, mounts, file, field
+):
+    paths = [f"/job{n}" for n in range(300)]
+    cgroups = machine(mounts, {f"cg{path}/memory.stat": "anon 1\ntotal_rss 1" for path in paths})
+    for now in range(10):
+        cgroups.sample(now, paths, [], swap=False)
+    for path in paths:
+        (tmp_path / f"cg{path}/{file}").write_text("4096")
+    samples = [cgroups.sample(now, paths, [], swap=False) for now in range(10, 40)]
+    assert [getattr(cgroup, field) for cgroup in samples[-1]] == [4096] * 300
+
+
+@pytest.mark.parametrize(("mounts", "file"), [(V2, "memory.events"), (HYBRID, "memory.oom_control")])
+def test_the_cgroup_that_counted_an_oom_kill_is_found_without_a_whole_read(machine, tmp_path, mounts, file):
+    files = {"memory.stat": "anon 1\ntotal_rss 1", file: "oom_kill 1"}
+    cgroups = machine(mounts, {f"cg/{job}/{name}": text for job in "ab" for name, text in files.items()})
+    cgroups.sample(0, ["/a", "/b"], [], swap=False)
+    (tmp_path / f"cg/b/{file}").write_text("oom_kill 2")
+    assert cgroups.with_new_kills() == {"/b"}

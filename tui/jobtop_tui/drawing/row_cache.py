@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from jobtop.analysis.history import Histories
+from jobtop.analysis.history import Histories, History
 from jobtop.snapshot import Job, Process, Snapshot
 from jobtop.units import MINUTE
 from jobtop_tui.drawing.rows import Row, RowList
@@ -17,6 +17,14 @@ class _Drawn(NamedTuple):
     window: Window
     sparklines: Sparklines
     line: Line
+    histories: list[History]  # that its sparklines show
+
+    def holds_for(self, window: Window) -> bool:
+        """Whether its sparklines are the same in another window, as the flat ones of most rows are."""
+        if window == self.window:
+            return True
+        start = min(window.end - window.span, self.window.end - self.window.span)
+        return bool(self.histories) and all(history.is_flat_since(start) for history in self.histories)
 
 
 class RowCache:
@@ -45,10 +53,10 @@ class RowCache:
         old = self._previous.get(row.key)
         if old and old.inputs != inputs:
             old = None
-        if not old or old.window != self._window:
-            sparklines = self._sparklines(row, limit)
+        if not old or not old.holds_for(self._window):
+            sparklines, histories = self._sparklines(row, limit)
             line = old.line if old and old.sparklines == sparklines else self._draw(row, sparklines, tagged)
-            old = _Drawn(inputs, self._window, sparklines, line)
+            old = _Drawn(inputs, self._window, sparklines, line, histories)
         self._drawn[row.key] = old
         return old.line
 
@@ -56,21 +64,19 @@ class RowCache:
         line = self._table.line(row, self._clock, sparklines, tagged)
         return with_background(line, "job", self._table.width) if row.job else line
 
-    def _sparklines(self, row: Row, limit: int | None) -> Sparklines:
+    def _sparklines(self, row: Row, limit: int | None) -> tuple[Sparklines, list[History]]:
         subjects: list[Job | Process] = (
             [row.job] if row.job else [p for p in row.processes if p.state != "zombie"]
         )
         if not subjects or not self._table.buckets:
-            return "", ""
+            return ("", ""), []
         histories, summed = self._histories, self._window.summed
         # Until its PSS is read, a fold counts shared pages many times, so it cannot stand against a limit.
-        memory = sparkline(
-            summed([histories.memory(it.id) for it in subjects]), None if subjects[1:] else limit
-        )
+        held = [histories.memory(it.id) for it in subjects]
+        memory = sparkline(summed(held), None if subjects[1:] else limit)
         if not (holders := [it for it in subjects if it.gpu_memory]):
-            return memory, ""
+            return (memory, ""), held
         keys = (it.id if isinstance(it, Job) else it.pid for it in holders)
         totals = {label: total for key in keys for label, total in self._gpus.get(key, {}).items()}
-        return memory, sparkline(
-            summed([histories.gpu_memory(it.id) for it in holders]), sum(totals.values())
-        )
+        on_gpus = [histories.gpu_memory(it.id) for it in holders]
+        return (memory, sparkline(summed(on_gpus), sum(totals.values()))), held + on_gpus

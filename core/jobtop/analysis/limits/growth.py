@@ -27,11 +27,11 @@ class Growth(Generic[K]):
         self._due: dict[K, float] = {}
 
     def add(self, key: K, clock: float, value: int) -> None:
-        if key not in self._histories:
-            self._histories[key] = History()
-            self._histories[key].add(clock, value)
-        elif self._histories[key].add(clock, value):
+        if (history := self._histories.get(key)) is None:
+            history = self._histories[key] = History()
+        elif value > history.last:  # a fall starts no growth, and a series that has a rate is due anyway
             self._due.setdefault(key, clock)
+        history.add(clock, value)
 
     def forget(self, key: K) -> None:
         for table in (self.rates, self._histories, self._due):

@@ -7,7 +7,7 @@ from jobtop.cgroup_paths import lineage
 
 QUIET_SECONDS = 3  # between reads of a cgroup in which nothing ran; its figures lag by up to 2 s
 LINGER_SECONDS = 30  # an emptied cgroup may yet tell why its last process died
-FEW = 32  # more idle cgroups than this take turns; only an outsider can change one, as by setting its limit
+FEW = 32  # more idle cgroups than this take turns; `Cgroups` checks their limits more often
 QUIET_READS = 5  # a second, when they take turns
 # A process that only woke used no CPU tick and kept its RSS. Many cgroups of those are read less often.
 MAX_WOKEN, WOKEN_SECONDS = 8, 10

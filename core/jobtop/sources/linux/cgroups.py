@@ -11,7 +11,9 @@ from jobtop.sources.linux.cgroup_schedule import Schedule
 from jobtop.sources.linux.host import lazily_freed, paging, stalled_percent
 from jobtop.sources.linux.mounts import mounts_of_init, read_mounts
 from jobtop.sources.linux.procfs import UNLIMITED, Procfs, read_file
+from jobtop.sources.round_robin import RoundRobin
 
+LIMITS_SECONDS = 25  # between checks of an idle cgroup's limit, which costs a fraction of a whole read
 _V2_KERNEL = (b"slab_unreclaimable", b"pagetables", b"kernel_stack", b"sock")
 
 
@@ -74,6 +76,7 @@ class Cgroups:
         self._v1, self._root, self._mount = _find_mount(proc)
         self._samples: dict[str, CgroupSample | None] = {}
         self._schedule = Schedule()
+        self._limits_round = RoundRobin(self._samples.keys, LIMITS_SECONDS)
 
     @property
     def version(self) -> int | None:
@@ -86,10 +89,17 @@ class Cgroups:
         due, gone = self._schedule.due(now, used, active, woken)
         for path in gone:
             del self._samples[path]
-        for path in due:
-            if (sample := self.read(path, swap)) != self._samples.setdefault(path, sample):
-                self._samples[path] = sample
+        self._update(due, swap)
+        self._update(filter(self._has_new_limit, set(self._limits_round.due(now)).difference(due)), swap)
         return tuple(filter(None, self._samples.values()))
+
+    def with_new_kills(self) -> set[str]:
+        """The cgroups whose count of OOM kills is no longer that of their last sample."""
+        return {
+            path
+            for path, known in self._samples.items()
+            if known and known.oom_kills != self._oom_kills(self._folder(path))
+        }
 
     def lowest_limit(self, pid: int) -> int | None:
         """The lowest memory limit on a process's cgroup and its ancestors."""
@@ -114,6 +124,25 @@ class Cgroups:
     def sees(self, path: str) -> bool:
         """Whether a cgroup lies in the part of the hierarchy that is mounted."""
         return self._mount is not None and self._root in lineage(path)
+
+    def _update(self, paths: Iterable[str], swap: bool) -> None:
+        for path in paths:
+            if (sample := self.read(path, swap)) != self._samples.setdefault(path, sample):
+                self._samples[path] = sample
+
+    def _has_new_limit(self, path: str) -> bool:
+        if path not in self._samples or not (folder := self._folder(path)):
+            return False
+        known = self._samples[path] or CgroupSample(path)
+        if self._v1:
+            return _number(f"{folder}/memory.limit_in_bytes") != known.limit
+        return (_number(f"{folder}/memory.max"), _number(f"{folder}/memory.high")) != (
+            known.limit,
+            known.high,
+        )
+
+    def _oom_kills(self, folder: str | None) -> int | None:
+        return _finite(_table(f"{folder}/memory.{'oom_control' if self._v1 else 'events'}").get(b"oom_kill"))
 
     def _folder(self, path: str) -> str | None:
         if self._mount is None or self._root not in lineage(path):
@@ -145,7 +174,7 @@ class Cgroups:
             cache=cache,
             swap=int(stat.get(b"total_swap", 0)),
             swap_limit=swap_limit,
-            oom_kills=_finite(_table(f"{folder}/memory.oom_control").get(b"oom_kill")),
+            oom_kills=self._oom_kills(folder),
             lazy=lazy,
             combined_limit=with_swap,
             refaulted=refaulted,

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -16,6 +15,7 @@ from jobtop.sources.process.activity import Activity
 from jobtop.sources.process.io_rates import IoRates
 from jobtop.sources.process.launch import read_launch
 from jobtop.sources.process.turns import LARGE, Turns
+from jobtop.sources.round_robin import RoundRobin
 from jobtop.units import MIB
 
 if TYPE_CHECKING:
@@ -26,25 +26,6 @@ FULL_ROUND_SECONDS, LARGE_ROUND_SECONDS = 90, 5
 RELAUNCH_SECONDS = 30  # one that runs can retitle itself or change its limits; young ones are read sooner
 IO_STEP = MIB  # I/O is read sooner when RSS moves this far, to tell loading from leaking
 FIRST_WAIT_SECONDS, WAIT_SECONDS = 5, 0.25  # for command lines; late ones come with a later sample
-
-
-class _RoundRobin:
-    """Hands out each process once in a while, a few at a time."""
-
-    def __init__(self, processes: Mapping[int, ProcessSample], seconds: float, min_rss: int) -> None:
-        self._processes, self._seconds, self._min_rss = processes, seconds, min_rss
-        self._pids: list[int] = []
-        self._started = -float("inf")
-        self._done = 0
-
-    def due(self, now: float) -> list[int]:
-        share = min(1.0, (now - self._started) / self._seconds)
-        due = self._pids[self._done : int(share * len(self._pids))]
-        self._done += len(due)
-        if share == 1 and self._processes:
-            self._pids = [pid for pid, process in self._processes.items() if process.rss >= self._min_rss]
-            self._started, self._done = now, 0
-        return due
 
 
 class ProcessTable:
@@ -70,8 +51,11 @@ class ProcessTable:
         self._launch_due: dict[int, float] = {}
         self._stat_hashes: dict[int, int] = {}
         self._io = IoRates(procfs)
-        self._full_round = _RoundRobin(self.processes, FULL_ROUND_SECONDS, min_rss=0)
-        self._large_round = _RoundRobin(self.processes, LARGE_ROUND_SECONDS, min_rss=LARGE)
+        self._full_round = RoundRobin(self.processes.keys, FULL_ROUND_SECONDS)
+        self._large_round = RoundRobin(
+            lambda: [pid for pid, process in self.processes.items() if process.rss >= LARGE],
+            LARGE_ROUND_SECONDS,
+        )
         self._parents: set[int] = set()  # that have had a child
         self._left: set[int] = set()  # the parents that a child has left at this tick
         self._first = True
@@ -82,7 +66,8 @@ class ProcessTable:
         self.ran = self.turns.due(self._activity.moved(), now)
         for pid in self.ran:
             self._reread(pid, now, ran=True)
-        self._roll(now)
+        if not self._first:
+            self._roll(now)
         self._follow_orphans(now)
         self._read_io(now)
         self._discover(now)
