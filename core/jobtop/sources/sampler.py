@@ -122,7 +122,8 @@ class Sampler:
             used.add(self._own_cgroup)
         # After an OOM kill every counter is read, so that none can later pass for another kill.
         killed, self._oom_kills = host.oom_kills != self._oom_kills, host.oom_kills
-        active = self._active() | used if attachment or killed else self._active()
+        active = self._active() | used if attachment else self._active()
+        active |= self._cgroups.with_new_kills() if killed else set()
         woken = {
             process.launch.cgroup or "/" for process in filter(None, map(table.processes.get, table.ran))
         }

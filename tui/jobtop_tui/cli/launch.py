@@ -70,6 +70,7 @@ def run_screen(
     """Run the app on any first screen, and return the exit status."""
     gc.disable()  # starting makes little garbage, and what it leaves need never be looked at again
     try:
+        _import_asyncio_without_ssl()
         from jobtop_tui.ui.app import JobtopApp
 
         app = JobtopApp(make_screen(), theme=options.config().theme, ascii=options.wants_ascii)
@@ -77,6 +78,16 @@ def run_screen(
         gc.freeze()
         gc.enable()
     return app.run_on_terminal(terminal)
+
+
+def _import_asyncio_without_ssl() -> None:
+    """The screen makes no connection, and OpenSSL, which asyncio can do without, would take 4 MiB."""
+    if "ssl" not in sys.modules:
+        sys.modules["ssl"] = None  # type: ignore[assignment]
+        try:
+            import asyncio  # noqa: F401
+        finally:
+            del sys.modules["ssl"]
 
 
 def has_terminal() -> bool:
