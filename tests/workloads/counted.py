@@ -17,7 +17,7 @@ def count():
         steps.append(step(False, None))
     print(dumps([steps, totals(True)]))
 """
-census.update(dumps=json.dumps, LONGEST_STEP=60)  # so a busy machine cuts no walk short
+census.update(dumps=json.dumps, MAX_STEP_SECONDS=60)  # so a busy machine cuts no walk short
 census["load"]([DRIVER])
 script = sys.modules["__main__"] = type(sys)("__main__")
 vars(script).update(count=census["count"], __file__=sys.argv[1])

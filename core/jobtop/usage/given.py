@@ -77,7 +77,7 @@ class Schedulers:
         return _count(count)
 
     def _variables(self, members: Sequence[Process]) -> dict[str, str]:
-        """Those of the oldest process that has them, since a step's may state only a part of the job."""
+        """The variables of the oldest process that has them, since a step's may cover only part of a job."""
         for process in members[:MAX_READ]:
             with contextlib.suppress(OSError):
                 if found := _VARIABLE.findall(

@@ -19,7 +19,7 @@ ALWAYS_CAUGHT = {
     "node": {SIGUSR1},
     "ruby": {SIGUSR1, SIGUSR2},
 }
-MOST_SIGNALS = 32  # of the 64: a runtime such as Go's catches nearly all
+MAX_SIGNALS = 32  # of the 64: a runtime such as Go's catches nearly all
 
 
 def runtime_of(process: ProcessSample) -> str:
@@ -53,4 +53,4 @@ def is_caught_anyway(procfs: Procfs, process: ProcessSample, signal: int) -> boo
         caught = read_credentials(procfs, process.pid).caught or 0
     except (ProcessLookupError, PermissionError):
         return True
-    return signal in ALWAYS_CAUGHT.get(runtime_of(process), ()) or caught.bit_count() > MOST_SIGNALS
+    return signal in ALWAYS_CAUGHT.get(runtime_of(process), ()) or caught.bit_count() > MAX_SIGNALS

@@ -15,7 +15,7 @@ MIN_READINGS = 30
 MIN_GAIN, MIN_LATEST_GAIN = 0.15, 0.35  # of the mean gain, for each third and for the latest
 NOISE = 0.005  # of the mark; the highest reading of a flat series creeps up by less
 SHRINKING = 0.8  # gains that fall to this share from third to third add up to a ceiling
-PATIENCE = 1.5  # times the longest recent wait for a new high, after which the rise has stopped
+MAX_WAIT = 1.5  # times the longest recent wait for a new high, after which the rise has stopped
 ERROR = 0.1  # of the rate, as a share of it; a running maximum is smooth, so its own scatter flatters
 
 
@@ -56,7 +56,7 @@ class HighWater:
         mean = sum(gains) / 3
         if min(gains) <= MIN_GAIN * mean or gains[-1] <= MIN_LATEST_GAIN * mean or mean < NOISE * mark:
             return None
-        if count_rises(points) < MIN_RISES or now - at > PATIENCE * self.longest_wait(now - span / 2):
+        if count_rises(points) < MIN_RISES or now - at > MAX_WAIT * self.longest_wait(now - span / 2):
             return None
         line, ratio = fit_line(points), math.sqrt(gains[-1] / gains[0])
         return Projection(

@@ -15,7 +15,7 @@ class Loss(NamedTuple):
     reason: str
     channel: bool = False  # it can neither get work nor hand in results
     owner: bool = False  # the process that it served is known, and gone
-    witnessed: bool = False  # a second sign, apart from its descriptors, agrees
+    confirmed: bool = False  # a second sign, apart from its descriptors, agrees
     shared: bool = False  # its siblings have each lost a like tie of their own
     caller: bool = False  # it listens only for the process that it has lost
 
@@ -44,11 +44,11 @@ def loss_of(
     if ties.owner and (channel or not put_aside or (process.session == process.pid and not ties.nohup)):
         reason = f"Their environment or arguments name pid {ties.owner} as their parent, and it is gone."
         own_tie = served or on_others or ties.owner in (process.group, process.session)
-        return Loss(reason, channel, owner=True, witnessed=own_tie)
+        return Loss(reason, channel, owner=True, confirmed=own_tie)
     if channel and not (apart and not ties.streams):
         reason = "The pipes or sockets that tied them to their parent have no other end."
-        witnessed = served or (has_siblings and not apart and (on_others or not put_aside))
-        return Loss(reason, channel=True, witnessed=witnessed)
+        confirmed = served or (has_siblings and not apart and (on_others or not put_aside))
+        return Loss(reason, channel=True, confirmed=confirmed)
     if apart:
         return None
     private = ties.writes or (ties.reads and not process.background)

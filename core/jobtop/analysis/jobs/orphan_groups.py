@@ -73,7 +73,7 @@ class OrphanGroups:
             self._gather()
         moved, classifier = set(), self._classifier
         for orphan_group in self.all.values():
-            if stale or classifier.has_news or classifier.clock >= orphan_group.review:
+            if stale or classifier.has_changed or classifier.clock >= orphan_group.review:
                 moved |= self._review(orphan_group)
             else:
                 classifier.needs_evidence |= orphan_group.members

@@ -81,12 +81,12 @@ class OrphanClassifier:
         self._on_gpu: set[int | None] = set()
         self._recent = RecentWork()
         self._last_read: tuple[OrphanEvidence, ...] | None = None
-        self.has_news = False  # the evidence has changed with the latest sample
+        self.has_changed = False  # the evidence has changed with the latest sample
 
     def update(self, sample: Sample) -> None:
         evidence = sample.traces.orphan_evidence
-        self.has_news, self._last_read = evidence != self._last_read, evidence
-        if self.has_news:
+        self.has_changed, self._last_read = evidence != self._last_read, evidence
+        if self.has_changed:
             self._evidence = None if evidence is None else {each.process: each for each in evidence}
         self._recent.keep_only(self.needs_evidence)
         self.clock, self.needs_evidence = sample.clock, set()
@@ -173,7 +173,7 @@ class OrphanClassifier:
             and self._asleep(evidence, owned=True, busy=False) == _ASLEEP
             for process in tree
         )
-        if only_sleeps and loss.channel and loss.witnessed and not self._left_on_purpose(tree[0]):
+        if only_sleeps and loss.channel and loss.confirmed and not self._left_on_purpose(tree[0]):
             return Verdict("proven", f"{loss.reason} {_ASLEEP.reason}")
         return Verdict("suspected", f"{loss.reason} They may still have work of their own.")
 

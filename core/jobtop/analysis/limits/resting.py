@@ -14,7 +14,7 @@ PATIENT_SECONDS, PATIENT_SHARE = 20, 0.004  # at that pace, a limit is over an h
 
 
 class LimitForecaster(Forecaster):
-    """In a crowd, it searches for a trend less often while it has no forecast and its limit is far off."""
+    """A forecaster that, among many, searches less often while it has no forecast and its limit is far."""
 
     def __init__(self) -> None:
         super().__init__()

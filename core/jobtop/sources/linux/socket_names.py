@@ -13,7 +13,7 @@ _ACCEPTS = 0x10000  # among a Unix socket's flags
 
 
 def socket_names(net: str) -> dict[int, tuple[str, str]]:
-    """By inode, from a process's own `net` folder, so that a container's sockets are found too."""
+    """Each socket's kind and address, by inode. With a process's own `net`, it finds a container's too."""
     names = {}
     for protocol in ("tcp", "tcp6", "udp", "udp6"):
         for row in _rows(f"{net}/{protocol}", 10):

@@ -31,7 +31,7 @@ class Allocation(NamedTuple):
 
 
 def allocations(job: str, seconds: float) -> dict[str, Allocation] | None:
-    """By number: a job, and the rest of an array or a heterogeneous job that it leads.
+    """The allocations, by number, of a job and of the rest of an array or heterogeneous job that it leads.
 
     It is None if Slurm does not answer.
     """

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from jobtop.actions.heap.in_job.walk import Walk
 
 STEP = 0.04  # seconds after which a step takes no further variable
-LONGEST_STEP = 0.11  # seconds of CPU after which it leaves the variable that it is in
+MAX_STEP_SECONDS = 0.11  # seconds of CPU after which it leaves the variable that it is in
 SMALL_HEAP = 1_000_000  # objects. Listing more takes a step of its own
 SEARCHED = 150_000  # of the newest objects of each generation, for generators
 MAX_SEEN = 400_000  # bounds the memory that a count takes
@@ -47,7 +47,7 @@ class Count:
     def step(self) -> "dict[str, Any]":
         self._marker: list[None] = []  # the first object that this step makes
         self._start, self._cpu_start = time.monotonic(), time.thread_time()
-        self._deadline = self._cpu_start + LONGEST_STEP
+        self._deadline = self._cpu_start + MAX_STEP_SECONDS
         self._walk = Walk(self.seen)
         self._answer: dict[str, Any] = {"variables": []}
         self._worked = False
@@ -142,7 +142,7 @@ class Count:
                 self._variables("local", code.co_name, code.co_filename, variables or [], id(frame))
 
     def _generators(self) -> None:
-        """Those that wait. No variable refers to a `for` loop's generator, or to most tasks of asyncio."""
+        """Walk the waiting generators. No variable refers to a `for` loop's, or to most asyncio tasks."""
         self._check_time_to_list()
         classes = {id(cls) for cls in object.__subclasses__() if _is_generator_class(cls)}
         by_code: dict[int, list[Any]] = {}

@@ -25,7 +25,7 @@ MAX_LISTED = 3_000_000  # objects that the collector can list without a long pau
 
 
 def tracked(generation: int, classes: "set[int]", wanted: bool, limit: int, marker: object) -> "list[Any]":
-    """Of a generation's newest objects, those whose class has, or has not, one of these ids.
+    """A generation's newest objects whose class has, or has not, one of these ids.
 
     Those that were made after `marker` are the census's own, and are left out. It all happens inside one
     call of C. If another thread ran meanwhile, the list would hold a tuple that the thread has half built,

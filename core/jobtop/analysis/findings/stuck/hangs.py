@@ -35,7 +35,7 @@ HELD_PART = 0.25  # of `stall_after`, for which they must stay the same
 SCAN_PART, SCAN_SECONDS = 0.05, 10
 MAX_PROCESSES = 128  # of one job
 MIN_THREADS = 3  # a communication library starts at least two of its own
-PATIENCE_SECONDS = 10  # for which a stall's finding waits for its stacks
+WAIT_SECONDS = 10  # for which a stall's finding waits for its stacks
 CPU_SECONDS = 1  # is progress
 
 
@@ -191,9 +191,7 @@ class Hangs(Rule):
     def _with_stacks(self, context: RuleContext, job: Job, stall: Finding) -> Finding | None:
         """A stall's finding with where it waits. Only the first one is recorded, so it waits for that."""
         if not (reading := self._readings.get(job.id)):
-            is_due = (
-                _pythons(context, job) and context.sample.clock - self._stalled[job.id] < PATIENCE_SECONDS
-            )
+            is_due = _pythons(context, job) and context.sample.clock - self._stalled[job.id] < WAIT_SECONDS
             return None if is_due else stall
         if awaits_start(context, reading.groups, reading.peers):
             return None
