@@ -1,10 +1,12 @@
 """What a working driver reports: the real reader, on the stand-in library."""
 
 import os
+import struct
 
 import pytest
 
 from jobtop.sample import GpuProcess, GpuSample
+from jobtop.sources.gpu.nvml_child import processes
 from tests.support.gpus import StandInDriver, watching
 
 G = 1 << 30
@@ -64,6 +66,12 @@ def test_a_broken_sensor_costs_only_its_own_figure(read):
     assert (gpu.used, gpu.temperature, gpu.power) == (G, 40, None)
 
 
+@pytest.mark.parametrize("call", ["GetName", "MinorNumber", "MigMode", "GraphicsRunning", "MPSCompute"])
+def test_a_lesser_call_that_fails_leaves_the_gpu_its_figures(read, call):
+    (gpu,) = read("gpu 0 used=2G", f"proc 0 pid={ME} bytes=1G", f"fault error {call}")
+    assert (gpu.used, gpu.processes[0].memory) == (2 * G, G)
+
+
 def test_a_process_list_that_is_denied_is_unknown_rather_than_empty(read):
     denied, empty = read("gpu 0 used=1G", "gpu 1", "fault denied RunningProcesses gpu=0")
     assert (denied.used, denied.processes, empty.processes) == (G, None, ())
@@ -106,6 +114,40 @@ def test_a_process_is_idle_only_where_the_driver_shows_that(read):
     assert [next(p.utilization for p in gpu.processes if p.pid == ME) for gpu in gpus] == [0, 0, None]
 
 
+def test_an_mps_client_whose_work_is_put_down_to_the_server_is_not_idle(read):
+    (gpu,) = read("gpu 0 util=90", f"proc 0 pid={ME} type=mps", f"proc 0 pid={PARENT} util=90")
+    assert {p.pid: p.utilization for p in gpu.processes} == {ME: None, PARENT: 90}
+
+
+def test_a_cuda_process_with_a_size_of_0_has_an_unknown_size(read):
+    (gpu,) = read("gpu 0 used=9G", f"proc 0 pid={ME} bytes=0")
+    assert gpu.processes[0].memory is None
+
+
+def utilization_from(monkeypatch, *replies):
+    """Of pid 324 on a busy GPU, after replies that each have a count and entries of pid and percent."""
+    lists = processes.ProcessLists()
+    for count, entries in replies:
+
+        def reply(_handle, out, room, _since, count=count, entries=entries):
+            out.raw = b"".join(struct.pack("IQ4I", pid, 1, percent, 0, 0, 0) for pid, percent in entries)
+            room.raw = struct.pack("I", count)
+            return 0
+
+        monkeypatch.setattr(processes, "function", lambda _, reply=reply: reply)
+        lists.add_utilization(None, [process := {"pid": 324, "role": "compute"}], idle=False)
+    return process.get("utilization")
+
+
+def test_a_process_whose_work_the_driver_gives_under_the_hosts_pid_is_not_idle(monkeypatch):
+    assert utilization_from(monkeypatch, (1, [(645400, 13)])) is None
+
+
+def test_entries_that_the_driver_counts_but_does_not_write_are_not_the_last_readings(monkeypatch):
+    assert utilization_from(monkeypatch, (100, [(324, 90)])) == 90
+    assert utilization_from(monkeypatch, (100, [(324, 90)]), (100, [])) is None
+
+
 @pytest.mark.parametrize(("version", "reserved"), [(440, None), (470, None), (535, G), (570, G)])
 def test_every_generation_of_driver_gives_the_same_figures(read, version, reserved):
     (gpu,) = read(
@@ -119,8 +161,8 @@ def test_every_generation_of_driver_gives_the_same_figures(read, version, reserv
 
 
 def test_thousands_of_processes_all_arrive(read):
-    (gpu,) = read("gpu 0", *(f"proc 0 pid={5_000_000 + n} bytes={n}" for n in range(3000)))
-    assert [process.memory for process in gpu.processes] == list(range(3000))
+    (gpu,) = read("gpu 0", *(f"proc 0 pid={5_000_000 + n} bytes={n}" for n in range(1, 3001)))
+    assert [process.memory for process in gpu.processes] == list(range(1, 3001))
 
 
 def test_each_mig_gpu_instance_is_a_gpu_with_the_processes_of_its_compute_instances(read):

@@ -29,6 +29,7 @@ XIDS = {
     120: "an error in its firmware",
 }
 _REPAIR = "Drain the node, and reset the GPU or reboot. If it recurs, report it with nvidia-bug-report.sh."
+_LOOK_UP = "Look it up in NVIDIA's list of Xid errors, which says whether the GPU needs a reset."
 _SLOW = {
     "power-brake": ("the power brake", "Check the node's power supplies and the GPU's cables."),
     "hardware-thermal": ("heat", "Check the node's fans and its airflow."),
@@ -118,6 +119,7 @@ class GpuFault(Rule):
                     f"xid-{code}",
                     f"reported Xid {code}{f', {meaning}' if meaning else ''}",
                     evidence,
+                    _REPAIR if meaning else _LOOK_UP,
                     lasts=False,
                 )
         yield from self._slowdown(gpu, now)

@@ -77,6 +77,12 @@ def test_an_xid_is_not_laid_on_a_job_that_came_later():
     assert (finding.job, finding.pids) == (None, ())
 
 
+@pytest.mark.parametrize(("code", "advice"), [(48, "Drain the node"), (121, "Look it up")])
+def test_only_an_xid_whose_meaning_is_known_calls_for_a_drain(code, advice):
+    [finding] = watch("gpu-fault", lambda _: [gpu(0, 10, xids=(Xid(code, START),))], JOB)
+    assert finding.remedy.startswith(advice)
+
+
 def idle(gpus, tags, minutes=32, **fields):
     found = watch("idle-gpu", gpus, process(10, tags=tags, **fields), process(20), ticks=minutes, seconds=60)
     return [finding.summary.rpartition(" for ")[0] for finding in found]

@@ -1,12 +1,13 @@
 """Reads one GPU into the fields of a GpuSample, or of one for each of its MIG instances."""
 
+import contextlib
 import struct
 
 from . import library as nvml
 from .details import Details
 from .library import Fields, Handle, NvmlError, if_available
 from .processes import ProcessLists
-from .sensors import FIXED, SENSORS, measure
+from .sensors import FIXED, SENSORS, Gauges, measure
 from .xids import Xids
 
 SLOW_EVERY = 5  # readings; only a sensor's lasting state is judged, and MIG mode changes on an empty GPU
@@ -18,6 +19,10 @@ _MEMORY_V1 = struct.Struct("QQ8x")  # total, free
 _MEMORY_V2 = struct.Struct("8xQQQ8x")  # total, reserved, free
 _MEMORY_V2_START = struct.pack("I", _MEMORY_V2.size | 2 << 24)
 _IN_MIG_MODE = "not supported in MIG mode"
+_LABELS: Gauges = {
+    "name": lambda device: nvml.text("nvmlDeviceGetName", device),
+    "minor": lambda device: nvml.number("nvmlDeviceGetMinorNumber", device),
+}
 
 
 class Device:
@@ -68,12 +73,8 @@ class Device:
 
     def _open(self) -> Handle:
         device = nvml.handle("nvmlDeviceGetHandleByIndex_v2", self._index)
-        self._identity = {
-            "index": self._index,
-            "uuid": if_available(nvml.text, "nvmlDeviceGetUUID", device) or self._identity["uuid"],
-            "name": if_available(nvml.text, "nvmlDeviceGetName", device) or self._identity["name"],
-            "minor": if_available(nvml.number, "nvmlDeviceGetMinorNumber", device),
-        }
+        uuid = if_available(nvml.text, "nvmlDeviceGetUUID", device) or self._identity["uuid"]
+        self._identity = self._identity | {"uuid": uuid} | measure(_LABELS, device)[0]
         if "instance" not in self._shown[0]:
             self._shown = [self._identity]
         self._fixed = measure({**FIXED, "xids": self._xids.watch}, device)
@@ -81,7 +82,8 @@ class Device:
         return device
 
     def _read_slow(self, device: Handle) -> None:
-        self._mig = if_available(nvml.first_of_two, "nvmlDeviceGetMigMode", device) == 1
+        with contextlib.suppress(NvmlError):  # most GPUs have no MIG
+            self._mig = nvml.first_of_two("nvmlDeviceGetMigMode", device) == 1
         figures, unknown = measure(SENSORS, device)
         self._sensors = self._fixed[0] | figures | {"unknown": self._fixed[1] | unknown}
 

@@ -31,7 +31,7 @@ class ProcessLists:
         merged: dict[int, Fields] = {}
         for role, kind in _LISTS.items():
             if thorough or role == "compute" or (role == "mps" and self._last.get(role)):
-                self._last[role] = self._entries(kind, handles)
+                self._last[role] = self._entries(kind, handles, is_needed=role == "compute")
             entries = self._last.get(role)
             if entries is None and role == "compute":
                 return None
@@ -39,34 +39,40 @@ class ProcessLists:
                 key = pid or ~position  # 0 stands for any process that has no pid in this namespace
                 process = merged.setdefault(key, {"pid": pid, "memory": None})
                 process["role"] = role
-                if size < _IMPLAUSIBLE:
+                # A CUDA context takes memory, but in a container some drivers give each a size of 0.
+                if size < _IMPLAUSIBLE and (size or role == "graphics"):
                     process["memory"] = max(size, process["memory"] or 0)
         return [merged[key] for key in sorted(merged)]
 
     def add_utilization(self, handle: Handle, processes: list[Fields], idle: bool) -> None:
-        """Add each process's utilisation. It stays unknown if the driver names no process on a busy GPU."""
+        """Add each process's utilisation. The driver names only those that work, if it can tell."""
         call = function("nvmlDeviceGetProcessUtilization")
         if not call:
             return
         since = ctypes.c_ulonglong(int((time.time() - _BUSY_SECONDS) * 1e6))
+        ctypes.memset(self._buffer, 0, len(self._buffer))  # some drivers count entries that they do not write
         status, entries = self._fetch(lambda count, out: call(handle, out, count, since), _BUSY_ENTRY)
         latest = {pid: percent for pid, _, percent in sorted(entries) if pid and percent <= 100}
-        if latest or (idle and status in (nvml.SUCCESS, nvml.NOT_FOUND)):
-            for process in processes:
-                if process["pid"]:
-                    process["utilization"] = latest.get(process["pid"], 0)
+        idle = idle and status in (nvml.SUCCESS, nvml.NOT_FOUND)
+        # In a container, some drivers list its own pids but give the utilisation under the host's.
+        all_named = latest and latest.keys() <= {process["pid"] for process in processes}
+        for process in processes:
+            if (pid := process["pid"]) in latest:
+                process["utilization"] = latest[pid]
+            elif pid and (idle or (all_named and process["role"] != "mps")):  # MPS's server gets their share
+                process["utilization"] = 0
 
-    def _entries(self, kind: str, handles: list[Handle]) -> list[tuple[int, ...]] | None:
+    def _entries(self, kind: str, handles: list[Handle], is_needed: bool) -> list[tuple[int, ...]] | None:
         call, layout = _list_call(kind)
         if not call:
             return None
         entries = []
         for handle in handles:
             status, found = self._fetch(functools.partial(call, handle), layout)
-            if status in nvml.UNAVAILABLE or status == nvml.INSUFFICIENT_SIZE:
-                return None
             if status != nvml.SUCCESS:
-                raise nvml.NvmlError(status)
+                if is_needed and status not in (*nvml.UNAVAILABLE, nvml.INSUFFICIENT_SIZE):
+                    raise nvml.NvmlError(status)
+                return None
             entries += found
         return entries
 
