@@ -9,7 +9,7 @@ import pytest
 
 from jobtop.actions import audit
 from jobtop.actions.gate import Gate
-from jobtop.actions.heap import HeapRequest
+from jobtop.actions.heap import HeapRequest, Holder, ProcessMemory
 from jobtop.config import Config
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.sources.linux.procfs import Procfs
@@ -67,6 +67,12 @@ for start in range(0, len(rows), 200):
     job, gate = start(spawn, sys.executable, "-c", code, env=HOOKED), Gate(Config())
     [memory] = gate.apply(gate.plan(HeapRequest((Procfs().find(job.job),), 2.0))).memory
     assert (memory.cause, memory.summary.split()[0]) == ("native", "copy-on-write")
+
+
+def test_a_rank_with_a_holder_comes_before_one_whose_heap_drifts_faster():
+    drifts = ProcessMemory(1, "fragmented", "", growth=9.0)
+    leaks = ProcessMemory(2, "held", "", (Holder("rows", 1.0),), growth=1.0)
+    assert leaks.order < drifts.order
 
 
 def test_several_processes_are_counted_and_other_programs_passed_over(leak, spawn):
