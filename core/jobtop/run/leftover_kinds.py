@@ -8,7 +8,8 @@ from collections.abc import Collection, Iterable
 from msgspec.structs import replace
 
 from jobtop.analysis.jobs.env_tags import rank_of
-from jobtop.analysis.jobs.orphan_verdicts import SOON_SECONDS, OrphanClassifier, OrphanKind
+from jobtop.analysis.jobs.orphan_activity import SOON_SECONDS
+from jobtop.analysis.jobs.orphan_verdicts import OrphanClassifier, OrphanKind
 from jobtop.analysis.jobs.programs import SESSION_ROLES, program_of
 from jobtop.analysis.tree import ProcessTree
 from jobtop.background import within

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from jobtop.analysis.jobs.lost_ranks import LostRanks, launch_command, needs_first_rank_here
 from jobtop.analysis.jobs.lost_ties import CUT_OFF, NO_FIRST_RANK, Loss, loss_of, shared_losses
-from jobtop.analysis.jobs.orphan_verdicts import OrphanClassifier, OrphanKind, Verdict
+from jobtop.analysis.jobs.orphan_reasons import Verdict
+from jobtop.analysis.jobs.orphan_verdicts import OrphanClassifier, OrphanKind
 from jobtop.analysis.jobs.programs import SESSION_ROLES, Program, is_system, program_of, script_of
 from jobtop.analysis.jobs.reparenting import DAEMONISING_SECONDS, Reparenting
 from jobtop.analysis.tree import Change, ProcessTree

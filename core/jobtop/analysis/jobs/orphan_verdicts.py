@@ -3,13 +3,38 @@
 from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
-from msgspec.structs import replace
-
 from jobtop.analysis.jobs.env_tags import rank_of
 from jobtop.analysis.jobs.lost_ranks import is_launched, is_told_its_rank, launched
 from jobtop.analysis.jobs.lost_ties import Loss
+from jobtop.analysis.jobs.orphan_activity import SOON_SECONDS, WOKEN_SECONDS, OwnActivity
+from jobtop.analysis.jobs.orphan_peers import (
+    is_unheard,
+    never_woken,
+    still_needed,
+    talks_to_others,
+    waits_for_good,
+)
+from jobtop.analysis.jobs.orphan_reasons import (
+    ACTIVE,
+    ASLEEP,
+    BLOCKED,
+    HAS_SHELL,
+    HELPER,
+    IDLE,
+    LEFT,
+    ORDER,
+    POOLED,
+    RANK,
+    RANK_AT_WORK,
+    RANKS_CHILD,
+    STRANDED,
+    UNDECIDED,
+    UNREAD,
+    WORKING,
+    WRITES,
+    Verdict,
+)
 from jobtop.analysis.jobs.programs import SESSION_ROLES, Program
-from jobtop.analysis.jobs.recent_work import BUSY_SHARE, RecentWork
 from jobtop.analysis.jobs.reparenting import ParentDeath
 from jobtop.analysis.tree import ProcessTree
 from jobtop.sample import OrphanEvidence, ProcessId, ProcessSample, Sample
@@ -18,40 +43,8 @@ from jobtop.sample import OrphanEvidence, ProcessId, ProcessSample, Sample
 # One that is tied shows that it was a worker only by its ties to a parent that is gone.
 OrphanKind = Literal["worker", "rank", "fork", "tracker", "member", "tied"]
 
-WOKEN_SECONDS = 2  # a process that slept this long before it last ran has done more than start up
-SOON_SECONDS = 90  # a sleep that ends within this is worth waiting for
-START_UP_CPU_SECONDS = 1
-START_UP_BYTES = 1 << 20  # a runtime writes temporary files as it starts
-QUIET_SECONDS = 600  # after these, output that went on for long counts as ended
 # A pool has a queue for tasks and one for results, beside the pipes that tie a worker to its parent.
 POOL_PIPES, POOL_SEMAPHORES = 5, 4
-
-
-class Verdict(NamedTuple):
-    """Whether a process is an orphan, and the sentence that says why."""
-
-    state: Literal["working", "undecided", "suspected", "proven"]
-    reason: str = ""
-
-
-_ORDER = ("working", "undecided", "suspected", "proven")  # a tree gets the first that any of it has
-WORKING, UNDECIDED = Verdict("working"), Verdict("undecided")
-_POOLED = Verdict("proven", "A pool's or a DataLoader's worker serves only the process that started it.")
-_RANK = Verdict("proven", "They are ranks, and their launcher is gone.")
-_BLOCKED = Verdict("proven", "They wait only on pipes, sockets or locks that no working process holds.")
-_ASLEEP = Verdict("proven", "They have slept or been stopped since they started, and have written no file.")
-_HELPER = Verdict("proven", "They serve only the workers of a job that is gone.")
-_IDLE = Verdict("suspected", "They show no sign of work, but a timer or a signal could still wake them.")
-_STRANDED = Verdict("suspected", "They wait with no timeout on a pipe or a lock that only they hold.")
-_UNREAD = Verdict("suspected", "jobtop may not read what they wait on.")
-_WRITES = Verdict("suspected", "They have lost what they worked for, but may still be writing or serving.")
-_ACTIVE = Verdict("suspected", "They look like a pool's workers, but may be doing work of their own.")
-_LEFT = Verdict("suspected", "They only sleep, but seem to have been left behind on purpose.")
-_RANKS_CHILD = Verdict("suspected", "They may be programs that a rank started, and left to work on.")
-_RANK_AT_WORK = Verdict(
-    "suspected", "They are ranks whose launcher is gone, but may be finishing their work."
-)
-_HAS_SHELL = Verdict("suspected", "A shell or a terminal runs below them.")
 
 
 class _Pool(NamedTuple):
@@ -77,20 +70,22 @@ class OrphanClassifier:
         self._parent_deaths = parent_deaths
         self.needs_evidence: set[ProcessId] = set()  # the next sample should read these
         self._evidence: dict[ProcessId, OrphanEvidence] | None = None
-        self.clock = 0.0
-        self._on_gpu: set[int | None] = set()
-        self._recent = RecentWork()
+        self._activity = OwnActivity(timeout)
         self._last_read: tuple[OrphanEvidence, ...] | None = None
         self.has_changed = False  # the evidence has changed with the latest sample
+
+    @property
+    def clock(self) -> float:
+        return self._activity.clock
 
     def update(self, sample: Sample) -> None:
         evidence = sample.traces.orphan_evidence
         self.has_changed, self._last_read = evidence != self._last_read, evidence
         if self.has_changed:
             self._evidence = None if evidence is None else {each.process: each for each in evidence}
-        self._recent.keep_only(self.needs_evidence)
-        self.clock, self.needs_evidence = sample.clock, set()
-        self._on_gpu = {use.pid for gpu in sample.gpus.gpus for use in gpu.processes or ()}
+        self._activity.recent.keep_only(self.needs_evidence)
+        self.needs_evidence = set()
+        self._activity.update(sample)
 
     def verdicts(
         self, roots: Mapping[int, OrphanKind], losses: Mapping[int, Loss] | None = None
@@ -111,20 +106,20 @@ class OrphanClassifier:
         own = self._by_evidence(roots, unsettled, settled)
         for pid, tree in unsettled.items():
             if verdicts := [own[process.pid] for process in tree if process.pid in own]:
-                found[pid] = min(verdicts, key=lambda verdict: _ORDER.index(verdict.state))
+                found[pid] = min(verdicts, key=lambda verdict: ORDER.index(verdict.state))
         group = {process.pid for tree in trees.values() for process in tree}
         for pid, tree in unsettled.items():
             if pid in (losses or {}) or roots[pid] == "rank":
                 for process in tree:
-                    self._recent.note(process, self.clock)
+                    self._activity.recent.note(process, self.clock)
             loss, root = (losses or {}).get(pid), self._read(tree[:1]).get(pid)
             if roots[pid] == "tied":
                 found[pid] = self._by_loss(loss, tree, group) if loss else WORKING
             elif roots[pid] == "fork" and loss and root and not root.multiprocessing:
                 both = found.get(pid, WORKING), self._by_loss(loss, tree, group)
-                found[pid] = max(both, key=lambda verdict: _ORDER.index(verdict.state))
+                found[pid] = max(both, key=lambda verdict: ORDER.index(verdict.state))
         stranded = self._stranded({pid: tree for pid, tree in unsettled.items() if roots[pid] == "fork"})
-        found |= {pid: _STRANDED for pid in stranded if found.get(pid) == WORKING}
+        found |= {pid: STRANDED for pid in stranded if found.get(pid) == WORKING}
         ranks = {pid: tree for pid, tree in trees.items() if roots[pid] == "rank" and is_launched(tree[0])}
         for pid in ranks.keys() & unsettled.keys():
             found[pid] = self._of_rank(pid, ranks, found.get(pid, UNDECIDED), pid in (losses or {}))
@@ -132,27 +127,31 @@ class OrphanClassifier:
             if verdict.state == "proven" and any(
                 self._programs[p.pid].role in SESSION_ROLES for p in trees[pid]
             ):
-                found[pid] = _HAS_SHELL
+                found[pid] = HAS_SHELL
         # The rest are helpers, which stay for as long as any process that may need them does.
         states = {verdict.state for verdict in found.values()}
-        helper = _HELPER if states <= {"proven"} else UNDECIDED if "undecided" in states else WORKING
+        helper = HELPER if states <= {"proven"} else UNDECIDED if "undecided" in states else WORKING
         return {pid: found.get(pid, helper) for pid in roots}
 
     def _by_role(self, kind: OrphanKind, tree: list[ProcessSample]) -> Verdict | None:
         """The verdict on a named worker or a certain rank, which needs no evidence."""
         root = tree[0]
         if _is_named_worker(root):
-            return _POOLED
+            return POOLED
         if kind != "rank":
             return None
         death = self._parent_deaths.get(root.pid)
         launcher_died = death and launched(death.parent, root)
-        return _RANK if launcher_died or any(process.launch.uses_mpi for process in tree) else None
+        return RANK if launcher_died or any(process.launch.uses_mpi for process in tree) else None
 
     def _stranded(self, trees: Mapping[int, list[ProcessSample]]) -> list[int]:
         """The roots whose whole trees are at rest, and could be woken only by others that are too."""
         read = self._read([process for tree in trees.values() for process in tree])
-        left = {pid for pid, e in read.items() if e.wakers - {pid} and self._is_at_rest(e) and not e.writing}
+        left = {
+            pid
+            for pid, e in read.items()
+            if e.wakers - {pid} and self._activity.is_at_rest(e) and not e.writing
+        }
         while woken := {pid for pid in left if not read[pid].wakers <= left}:
             left -= woken
         return [pid for pid, tree in trees.items() if all(process.pid in left for process in tree)]
@@ -163,67 +162,19 @@ class OrphanClassifier:
         root = read.get(tree[0].pid)
         if not root or not root.threads:
             return WORKING if root or self._evidence is None else UNDECIDED
-        if any(self._works(p, read[p.pid], loss, group) for p in tree if p.pid in read):
+        if any(self._activity.works(p, read[p.pid], loss, group) for p in tree if p.pid in read):
             return WORKING
         only_sleeps = all(
             (evidence := read.get(process.pid))
             and process.threads == 1
             and evidence.wakes is not None  # a script that waits for a program has more to do after it
             and not (evidence.writes_files or evidence.listens or evidence.connected)
-            and self._asleep(evidence, owned=True, busy=False) == _ASLEEP
+            and self._activity.asleep(evidence, owned=True, busy=False) == ASLEEP
             for process in tree
         )
         if only_sleeps and loss.channel and loss.confirmed and not self._left_on_purpose(tree[0]):
-            return Verdict("proven", f"{loss.reason} {_ASLEEP.reason}")
+            return Verdict("proven", f"{loss.reason} {ASLEEP.reason}")
         return Verdict("suspected", f"{loss.reason} They may still have work of their own.")
-
-    def _works(self, process: ProcessSample, evidence: OrphanEvidence, loss: Loss, group: set[int]) -> bool:
-        """Whether it writes, serves, or computes something that may still reach anybody."""
-        if evidence.writing or _talks_to_others(evidence, group):
-            return True
-        if loss.shared:
-            writes = evidence.writes_files and self._still_writes(process, evidence)
-            evidence = replace(evidence, writes_files=writes, listens=evidence.listens and not loss.caller)
-        if self._computes(process, evidence):
-            return evidence.writes_files or evidence.listens or not loss.channel
-        if evidence.writes_files and (self._recent.has_written(process) or self._logs(process, evidence)):
-            return True
-        if evidence.listens and loss.owner:
-            return False  # it was started to serve that process, and nobody else has called
-        if self._may_accept(process, evidence):
-            return True
-        at_rest = self._is_at_rest(evidence)
-        woken = evidence.slept is None or evidence.slept >= WOKEN_SECONDS or evidence.threads == {"child"}
-        if loss.channel:  # a runtime's own threads wake now and then, and a JVM writes a file as it starts
-            return evidence.writes_files and woken and not at_rest
-        return evidence.writes_files and (woken or not at_rest)
-
-    def _logs(self, process: ProcessSample, evidence: OrphanEvidence) -> bool:
-        """Whether its open output has changed within the timeout, and later than its start-up."""
-        if self._timeout is None or evidence.last_output is None:
-            return False
-        return evidence.last_output > max(self.clock - self._timeout, process.start_time + WOKEN_SECONDS)
-
-    def _still_writes(self, process: ProcessSample, evidence: OrphanEvidence) -> bool:
-        """Whether it has written more than a runtime does as it starts, or its output has changed lately."""
-        if self._timeout is None or evidence.stored > START_UP_BYTES or self._recent.has_written(process):
-            return True
-        if evidence.last_output is None:
-            return False
-        pause = max(self._timeout, min(evidence.last_output - process.start_time, QUIET_SECONDS))
-        return self.clock - evidence.last_output < pause
-
-    def _may_accept(self, process: ProcessSample, evidence: OrphanEvidence) -> bool:
-        """Whether it may serve on a socket. A child inherits sockets, and serves nobody while it sleeps."""
-        asleep = process.threads == 1 and evidence.wakes is not None and self._is_at_rest(evidence)
-        return evidence.listens and not asleep
-
-    def _computes(self, process: ProcessSample, evidence: OrphanEvidence) -> bool:
-        """Whether it has used CPU lately, or is running and has used much in its life."""
-        if self._recent.has_computed(process, self.clock):
-            return True
-        age = self.clock - process.start_time
-        return "running" in evidence.threads and process.cpu_seconds > BUSY_SHARE * age
 
     def _of_rank(
         self, pid: int, ranks: Mapping[int, list[ProcessSample]], alone: Verdict, cut_off: bool
@@ -233,43 +184,47 @@ class OrphanClassifier:
             return UNDECIDED
         read = self._read(ranks[pid]).values()
         if not all(evidence.threads for evidence in read if evidence.process.pid == pid):
-            return _UNREAD
+            return UNREAD
         rank = rank_of(ranks[pid][0])
         others = {p.pid for tree in ranks.values() if rank_of(tree[0]) != rank for p in tree}
         if rank and rank.launcher in {"lightning", "mpich"}:
             return self._of_free_rank(ranks[pid], others, cut_off)
         if any(evidence.tcp_peers & others for evidence in read):
-            return _RANK
+            return RANK
         if is_told_its_rank(ranks[pid][0]):
-            return _RANK_AT_WORK if self._is_at_work(ranks[pid]) else _RANK
+            return RANK_AT_WORK if self._is_at_work(ranks[pid]) else RANK
         # DeepSpeed tells each of its own ranks its number, so any other process only inherited the tags.
         inherited = rank is not None and rank.launcher == "deepspeed"
         if inherited or any(e.writes_files or e.writing or e.listens or e.connected for e in read):
-            return _RANKS_CHILD
-        return alone if alone.state == "undecided" and not others else _RANK
+            return RANKS_CHILD
+        return alone if alone.state == "undecided" and not others else RANK
 
     def _is_at_work(self, tree: list[ProcessSample]) -> bool:
         read = self._read(tree)
-        return any(read[p.pid].writing or self._computes(p, read[p.pid]) for p in tree if p.pid in read)
+        return any(
+            read[p.pid].writing or self._activity.computes(p, read[p.pid]) for p in tree if p.pid in read
+        )
 
     def _of_free_rank(self, tree: list[ProcessSample], others: set[int], cut_off: bool) -> Verdict:
         """The verdict on a rank that may outlive a launch that went well, as Lightning's do their first."""
         read, group = self._read(tree), others | {process.pid for process in tree}
         if self._is_at_work(tree):
-            return WORKING if any(evidence.writes_files for evidence in read.values()) else _RANK_AT_WORK
-        if len(read) < len(tree) or any(_talks_to_others(evidence, group) for evidence in read.values()):
-            return _RANK_AT_WORK
+            return WORKING if any(evidence.writes_files for evidence in read.values()) else RANK_AT_WORK
+        if len(read) < len(tree) or any(talks_to_others(evidence, group) for evidence in read.values()):
+            return RANK_AT_WORK
         for process in tree:
             evidence = read[process.pid]
             sleeps = evidence.wakes is not None and evidence.wakes - self.clock >= SOON_SECONDS
-            asleep = self._asleep(evidence, owned=True, busy=False) == _ASLEEP
-            unused = not (process.background or evidence.writes_files or self._may_accept(process, evidence))
+            asleep = self._activity.asleep(evidence, owned=True, busy=False) == ASLEEP
+            unused = not (
+                process.background or evidence.writes_files or self._activity.may_accept(process, evidence)
+            )
             # The threads that kept its connections to other ranks wake now and then, and keep a port open.
             if not (sleeps and ((cut_off and evidence.listens) or (unused and asleep))):
-                return _RANK_AT_WORK
+                return RANK_AT_WORK
         if (death := self._parent_deaths.get(tree[0].pid)) and death.parent.wait_status == 0:
-            return _LEFT
-        return _RANK
+            return LEFT
+        return RANK
 
     def _read(self, processes: Collection[ProcessSample]) -> dict[int, OrphanEvidence]:
         return {p.pid: evidence for p in processes if (evidence := (self._evidence or {}).get(p.id))}
@@ -293,22 +248,24 @@ class OrphanClassifier:
                 if self._is_helper(process, evidence):
                     helpers.add(process.pid)
                 elif _is_named_worker(process) and self._has_lost_its_owner(process, roots):
-                    own[process.pid] = _POOLED
+                    own[process.pid] = POOLED
                 elif worker and evidence and evidence.threads and not self._serves(process, evidence):
                     own[process.pid] = self._of_pool_worker(evidence, worker, pool, on_purpose)
                 elif root and self._is_new(process, tree[0]):
                     own[process.pid] = WORKING
+                elif not evidence and self._evidence is not None:
+                    own[process.pid] = UNDECIDED
                 else:
-                    verdict = self._by_own_activity(process, evidence, owned)
-                    own[process.pid] = _LEFT if verdict == _ASLEEP and on_purpose else verdict
+                    verdict = self._activity.verdict(process, evidence, owned)
+                    own[process.pid] = LEFT if verdict == ASLEEP and on_purpose else verdict
         lockers = {pid for pid in own if pid not in read or read[pid].semaphores}
-        own |= _still_needed(own, read, pool.workers, lockers, useless=helpers | settled)
+        own |= still_needed(own, read, pool.workers, lockers, useless=helpers | settled)
         blocked = {pid: read[pid] for pid in own.keys() & read.keys() if self._is_blocked(pid, read, pool)}
         useless = settled | helpers | {pid for pid, verdict in own.items() if verdict.state == "proven"}
-        own |= dict.fromkeys(_never_woken(blocked, useless, lockers) - useless, _IDLE)
-        for_good = {pid: each for pid, each in blocked.items() if _waits_for_good(each, pid in pool.workers)}
-        for pid in _never_woken(for_good, useless, lockers):
-            own[pid] = _POOLED if pid in pool.workers else _BLOCKED
+        own |= dict.fromkeys(never_woken(blocked, useless, lockers) - useless, IDLE)
+        for_good = {pid: each for pid, each in blocked.items() if waits_for_good(each, pid in pool.workers)}
+        for pid in never_woken(for_good, useless, lockers):
+            own[pid] = POOLED if pid in pool.workers else BLOCKED
         return own
 
     def _pool(self, read: Mapping[int, OrphanEvidence], roots: Collection[int]) -> _Pool:
@@ -326,10 +283,10 @@ class OrphanClassifier:
         idle = [e for pid, e in workers.items() if pid in e.peers and "reading" in e.threads]
         return _Pool(
             set(workers),
-            unheard={
-                pid for pid, evidence in workers.items() if _is_unheard(processes[pid], evidence, roots)
+            unheard={pid for pid, evidence in workers.items() if is_unheard(processes[pid], evidence, roots)},
+            starved={
+                pid for evidence in idle if self._activity.is_at_rest(evidence) for pid in evidence.peers
             },
-            starved={pid for evidence in idle if self._is_at_rest(evidence) for pid in evidence.peers},
         )
 
     def _has_lost_its_owner(self, process: ProcessSample, roots: Collection[int]) -> bool:
@@ -344,7 +301,7 @@ class OrphanClassifier:
         if any(_is_python_worker(child, self._programs[child.pid]) for child in living):
             return True
         # A fork that is blocked serves nobody on the sockets that it has inherited.
-        return bool(evidence.threads & {"running", "other"}) and self._may_accept(process, evidence)
+        return bool(evidence.threads & {"running", "other"}) and self._activity.may_accept(process, evidence)
 
     def _of_pool_worker(
         self, evidence: OrphanEvidence, worker: int, pool: _Pool, on_purpose: bool
@@ -353,21 +310,14 @@ class OrphanClassifier:
         if self._timeout is None:
             return UNDECIDED
         if evidence.writes_files or evidence.writing:
-            return _WRITES
+            return WRITES
         if worker in pool.unheard:
-            return _POOLED
+            return POOLED
         if evidence.awaits_signal:
-            return _IDLE
+            return IDLE
         if evidence.connected or on_purpose:
-            return _ACTIVE
-        return _POOLED if worker in pool.starved or self._is_at_rest(evidence) else _ACTIVE
-
-    def _is_at_rest(self, evidence: OrphanEvidence) -> bool:
-        """Whether it has not run for the timeout, and is not about to wake."""
-        if self._timeout is None or evidence.last_ran is None or "running" in evidence.threads:
-            return False
-        soon = evidence.wakes is not None and evidence.wakes - self.clock < SOON_SECONDS
-        return not soon and self.clock - evidence.last_ran >= self._timeout
+            return ACTIVE
+        return POOLED if worker in pool.starved or self._activity.is_at_rest(evidence) else ACTIVE
 
     def _left_on_purpose(self, root: ProcessSample) -> bool:
         """Whether it has made a session of its own, or its parent was seen to exit with success."""
@@ -404,101 +354,9 @@ class OrphanClassifier:
         drains = "reading" in evidence.threads and pid not in evidence.peers
         return not drains or (self._tree.processes[pid].forked and not evidence.writes_files)
 
-    def _by_own_activity(
-        self, process: ProcessSample, evidence: OrphanEvidence | None, owned: bool
-    ) -> Verdict:
-        """The verdict from what the process itself does.
-
-        What is `owned` was never meant to outlive its parent.
-        """
-        if not evidence and self._evidence is not None:
-            return UNDECIDED
-        busy = process.cpu_seconds > max(START_UP_CPU_SECONDS, BUSY_SHARE * (self.clock - process.start_time))
-        if not evidence or not evidence.threads:
-            return WORKING if busy or process.state == "running" else _UNREAD
-        if evidence.threads == {"stopped"}:
-            worked = busy or evidence.writes_files or evidence.listens
-            return _IDLE if worked or evidence.awaits_signal else _ASLEEP
-        if evidence.writes_files or evidence.writing:
-            return WORKING
-        if evidence.listens or evidence.peers or "running" in evidence.threads:
-            return _WRITES if owned and process.pid in self._on_gpu else WORKING
-        return self._asleep(evidence, owned, busy)
-
-    def _asleep(self, evidence: OrphanEvidence, owned: bool, busy: bool) -> Verdict:
-        if evidence.last_ran is None or evidence.slept is None or evidence.slept >= WOKEN_SECONDS:
-            return _IDLE if owned and not (busy or evidence.wrote) else WORKING
-        if evidence.connected or (evidence.wakes is None and "other" in evidence.threads):
-            return _IDLE if owned else WORKING
-        if not self._is_at_rest(evidence):
-            return UNDECIDED
-        return _ASLEEP if owned and not evidence.awaits_signal else _IDLE
-
 
 def is_fork_server(process: ProcessSample) -> bool:
     return not process.forked and any("multiprocessing.forkserver" in word for word in process.launch.command)
-
-
-def _still_needed(
-    own: Mapping[int, Verdict],
-    read: Mapping[int, OrphanEvidence],
-    pool: set[int],
-    lockers: set[int],
-    useless: set[int],
-) -> dict[int, Verdict]:
-    """New verdicts for processes that look useless alone, but share a queue or a lock with a working one."""
-    found = {}
-    pooled = pool & own.keys()
-    peers = {peer for pid in pooled for peer in read[pid].peers} - useless
-    verdicts = [own.get(pid, _WRITES) for pid in sorted(pooled | peers)]
-    doubts = [verdict for verdict in verdicts if verdict.state != "proven"]
-    if doubts:
-        found = dict.fromkeys(pooled, min(doubts, key=lambda verdict: _ORDER.index(verdict.state)))
-    if any(own[pid] == WORKING for pid in lockers):
-        found |= {pid: WORKING for pid in lockers & read.keys() - pool if "lock" in read[pid].threads}
-    return found
-
-
-def _talks_to_others(evidence: OrphanEvidence, group: set[int]) -> bool:
-    """Whether it waits on, or is connected to, anything but the processes of its group."""
-    is_remote = evidence.connected and not evidence.tcp_peers
-    return is_remote or not (evidence.peers | evidence.tcp_peers) <= group
-
-
-def _is_unheard(process: ProcessSample, evidence: OrphanEvidence, roots: Collection[int]) -> bool:
-    """Whether it is a worker of a `Pool` whose pipe for results has no reader.
-
-    Such a worker holds one end of each queue, where a process that only inherited a queue holds both.
-    """
-    ends = evidence.pipe_ends
-    if process.forked and process.pid in roots:
-        # Any pipe that a fork inherited may be broken. A Pool makes its one two-ended pipe after its queues.
-        return ends.count("both") == 1 and ends[: ends.index("both")][-2:] == ("read", "broken")
-    # A spawned child has one more, by which its parent would have seen it end.
-    return "both" not in ends and ends.count("broken") > (not process.forked)
-
-
-def _waits_for_good(evidence: OrphanEvidence, pooled: bool) -> bool:
-    """Whether only another process could end its wait. A signal's handler can release a private lock."""
-    if evidence.threads == {"own-lock"}:
-        return False
-    # A worker that waits for its next task has only inherited its parent's handlers.
-    return not evidence.awaits_signal or (pooled and bool(evidence.threads & {"reading", "lock"}))
-
-
-def _never_woken(blocked: Mapping[int, OrphanEvidence], useless: set[int], lockers: set[int]) -> set[int]:
-    """The blocked processes that wait only on one another or on proven orphans."""
-    left = set(blocked)
-    while True:
-        dead = left | useless
-        stay = {
-            pid
-            for pid in left
-            if blocked[pid].peers <= dead and ("lock" not in blocked[pid].threads or lockers <= dead)
-        }
-        if stay == left:
-            return left
-        left = stay
 
 
 def _is_python_worker(process: ProcessSample, program: Program) -> bool:

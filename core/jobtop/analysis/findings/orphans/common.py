@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from jobtop.analysis.findings.rule import RuleContext
-from jobtop.analysis.jobs.orphan_verdicts import Verdict
+from jobtop.analysis.jobs.orphan_reasons import Verdict
 from jobtop.analysis.jobs.programs import SESSION_ROLES
 from jobtop.sample import ProcessSample
 
