@@ -15,7 +15,7 @@ from jobtop.sample import CgroupSample, ProcessId, Sample
 from jobtop.snapshot import Details, Snapshot
 from jobtop.sources.attached.early_exit import with_opening
 from jobtop.sources.linux.users import find_user
-from jobtop.sources.probes.orphan_evidence import EvidenceReader
+from jobtop.sources.probes.evidence_reader import EvidenceReader
 from jobtop.sources.probes.stack_reader import StackReader
 from jobtop.sources.sampler import Sampler
 
