@@ -54,6 +54,16 @@ def test_a_script_whose_codec_is_imported_under_pytorchs_lock_does_not_hang(env,
     assert hooked(code, env).stdout == "2\n"
 
 
+def test_its_thread_is_a_real_one_where_threads_are_replaced_as_by_gevent(env):
+    code = """
+import _thread, signal, torch
+_thread.start_new_thread, time.sleep = lambda run, arguments: run(*arguments), sys.exit
+torch.cuda.init()
+print(threads(), signal.pthread_sigmask(signal.SIG_BLOCK, []))
+"""
+    assert hooked(code, env).stdout == "2 set()\n"
+
+
 def test_another_import_hook_may_ask_it_by_keyword(env):
     code = "print(any(it.find_spec('no_such', path=None, target=None) for it in sys.meta_path))"
     assert hooked(code, env).stdout == "False\n"

@@ -1,6 +1,7 @@
 """The GPU view, and each process's GPUs on its row."""
 
 import re
+from functools import partial
 
 import pytest
 from msgspec.structs import replace
@@ -12,6 +13,8 @@ from jobtop.units import GIB, MIB
 from jobtop_tui.drawing.columns import index_ranges
 from jobtop_tui.drawing.glyphs import to_ascii
 from jobtop_tui.drawing.gpus import GpusPage
+from jobtop_tui.drawing.header import header
+from jobtop_tui.drawing.sparkline import Window
 from jobtop_tui.drawing.styled_text import text_of, width_of
 from tests.support import scripted
 from tests.support.scripted import ScriptedFeed, driven, process
@@ -65,6 +68,14 @@ def test_eight_gpus_fit_with_their_widest_figures(width):
     assert len(lines) <= 22
     assert max(map(width_of, lines)) <= width
     assert "?" not in to_ascii("".join(map(text_of, lines)))
+
+
+def test_a_gpu_that_shares_ram_keeps_the_columns_of_the_main_screen():
+    def column(snapshot):
+        lines = header(snapshot, ScriptedFeed(snapshot).histories, partial(Window.at, 1000, 0), [], 80, 24)
+        return text_of(lines[1]).index("%")
+
+    assert column(node(used=None, total=None, unified=True)) == column(node())
 
 
 def test_a_figure_that_is_not_given_is_blank_with_its_reason():

@@ -1,11 +1,12 @@
 """The top of the screen: the node, and a gauge for each GPU and each limit worth watching."""
 
+import functools
 import math
 import time
 from collections.abc import Callable
 
 from jobtop.analysis.history import Histories
-from jobtop.snapshot import Gpu, Limit, Snapshot, time_left
+from jobtop.snapshot import Limit, Snapshot, time_left
 from jobtop.text import counted, printable
 from jobtop.units import format_duration
 from jobtop_tui.drawing.columns import used_of
@@ -89,15 +90,14 @@ def _gauges(snapshot: Snapshot, has_space: bool) -> list[Gauge]:
     by_name = {limit.name: limit for limit in snapshot.limits}
     return [
         *(Gauge(limit_title(limit, snapshot), "", limit) for limit in watched[:MAX_LIMITS]),
-        *(Gauge(gpu.label, _model(gpu), by_name.get(gpu.label), gpu) for gpu in snapshot.gpus),
+        *(Gauge(gpu.label, _model(gpu.name), by_name.get(gpu.label), gpu) for gpu in snapshot.gpus),
     ]
 
 
-def _model(gpu: Gpu) -> str:
+@functools.lru_cache(64)
+def _model(name: str) -> str:
     """A short name for a GPU: `NVIDIA A100-SXM4-80GB` gives `A100`."""
-    words = [
-        word for word in gpu.name.replace("-", " ").split() if word not in ("NVIDIA", "Tesla", "GeForce")
-    ]
+    words = [word for word in name.replace("-", " ").split() if word not in ("NVIDIA", "Tesla", "GeForce")]
     numbered = next((index for index, word in enumerate(words) if not word.isalpha()), len(words))
     return printable(" ".join(words[: numbered + 1]))
 
@@ -108,9 +108,9 @@ def _longest_that_fits(choices: list[Line], max_width: int) -> Line:
 
 def _readings(gauge: Gauge, max_width: int) -> Line:
     readings = gauge.readings()
-    return _longest_that_fits(
-        [[("  ".join(readings[:count]), "muted")] for count in range(len(readings), -1, -1)], max_width
-    )
+    while readings and cell_len("  ".join(readings)) > max_width:
+        readings.pop()
+    return [("  ".join(readings), "muted")] if readings else []
 
 
 def _panels(
@@ -142,17 +142,22 @@ def _panel(
     chart = (
         area(window(inner).peaks(histories.used(limit.name)), limit.limit, chart_height) if limit else None
     )
-    title = [(clip(gauge.title, inner - 18), "strong"), (f" {gauge.model}".rstrip(), "muted")]
     alert = _longest_that_fits(gauge.alerts(), inner - 10)
     readings = _readings(gauge, inner - width_of(alert) - 6)
     return [
-        [("╭", "faint"), *rule(inner, title, [(gauge.amount, "")]), ("╮", "faint")],
+        _top_edge(gauge.title, gauge.model, gauge.amount, inner),
         *(
             [("│", "faint"), (text, gauge.style), ("│", "faint")]
             for text in chart or [" " * inner] * chart_height
         ),
-        [("╰", "faint"), *rule(inner, readings if width_of(readings) else None, alert), ("╯", "faint")],
+        [("╰", "faint"), *rule(inner, readings or None, alert), ("╯", "faint")],
     ]
+
+
+@functools.lru_cache(64)  # a job's GPU memory seldom moves
+def _top_edge(title: str, model: str, amount: str, inner: int) -> Line:
+    left = [(clip(title, inner - 18), "strong"), (f" {model}".rstrip(), "muted")]
+    return [("╭", "faint"), *rule(inner, left, [(amount, "")]), ("╮", "faint")]
 
 
 def _cells(
@@ -174,16 +179,14 @@ def _cells(
 
 def _cell(gauge: Gauge, histories: Histories, window: WindowFor, width: int) -> Line:
     buckets, limit = 5 if width < 60 else 12, gauge.limit
-    spark = (
-        sparkline(window(buckets).peaks(histories.used(limit.name)), limit.limit) if limit else " " * buckets
-    )
+    spark = sparkline(window(buckets).peaks(histories.used(limit.name)), limit.limit) if limit else ""
     title_width = 9 if width < 48 else 14 if width < 76 or gauge.gpu else min(cell_len(gauge.title) + 1, 26)
     title = crop([(gauge.title, "strong"), (f" {gauge.model}", "muted")], title_width)
     line = [
         (" ", ""),
         *spread(title, [], title_width + 1),
         (spark, gauge.style),
-        (f" {gauge.amount:>8}", ""),
+        (f" {gauge.amount:>{8 + buckets - len(spark)}}", ""),
     ]
     if gauge.gpu:
         line.append((f"{'?' if gauge.gpu.utilization is None else gauge.gpu.utilization:>4}% ", "muted"))

@@ -8,7 +8,10 @@ import atexit
 import gc
 import os
 import sys
-import time
+
+# Taken now, since gevent replaces them: a greenlet would block the signals of the job's main thread.
+from _thread import start_new_thread
+from time import monotonic, sleep
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -53,7 +56,7 @@ class _Allocator:
             return None
         self._read()
         when, device = max(((when, device) for device, (_, when) in self._ooms.items()), default=(0.0, -1))
-        return self._uuids.get(device, "") if device >= 0 and time.monotonic() - when < _JUST_NOW else None
+        return self._uuids.get(device, "") if device >= 0 and monotonic() - when < _JUST_NOW else None
 
     @property
     def is_started(self) -> bool:
@@ -63,7 +66,7 @@ class _Allocator:
         self._pid = os.getpid()
         self._spare = [set() for _ in range(_NEW_OBJECTS)]
         try:
-            sys.modules["_thread"].start_new_thread(self._publish, ())
+            start_new_thread(self._publish, ())
         except RuntimeError:  # the job is out of tasks
             return
 
@@ -81,9 +84,9 @@ class _Allocator:
                     os.pwrite(memfd.number, text.ljust(_SIZE).encode(), 0)
                 while len(self._spare) < _NEW_OBJECTS and _has_room_for(_MARGIN // 2):
                     self._spare.append(set())
-                time.sleep(_SECONDS)
+                sleep(_SECONDS)
                 while not _has_room_for(_MARGIN):
-                    time.sleep(_SECONDS)
+                    sleep(_SECONDS)
                 self._spare.clear()
         except OSError:  # out of descriptors
             return
@@ -106,7 +109,7 @@ class _Allocator:
 
     def _device(self, device: int, stats: "dict[str, Any]") -> str:
         if stats["num_ooms"] > self._ooms.get(device, (0, 0.0))[0]:
-            self._ooms[device] = stats["num_ooms"], time.monotonic()
+            self._ooms[device] = stats["num_ooms"], monotonic()
         allocated, reserved = stats["allocated_bytes"]["all"], stats["reserved_bytes"]["all"]
         if not (reserved["peak"] or stats["num_ooms"]):
             return ""
