@@ -1,30 +1,20 @@
-"""Takes every screenshot from the running app: `python -m screenshots.make`, as root, from the top folder.
+"""Takes every picture from the running app: `python -m screenshots.make`, as root, from the top folder.
 
 It needs a cgroup v1 memory controller, gcc, rsvg-convert, DejaVu Sans Mono and the PyTorch of `.ci/install`,
-and takes three minutes. With the argument `why` it takes only that picture.
+and takes five minutes. The arguments `node`, `why` and `leak` take only those parts; `leak` is the recording.
 """
 
-import re
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from screenshots import picture
-from tests.support.cgroups import Cgroup
+from screenshots.recording import record
+from screenshots.stage import HERE, NAMESPACES, check, own_cgroup, settings, watch
 from tests.support.gpus import StandInDriver
 from tests.support.needs import needs_installed
-from tests.support.processes import JOBTOP, wait_until
+from tests.support.processes import JOBTOP
 from tests.support.terminal import DOWN, END, ENTER, ESCAPE, Terminal
-
-HERE = Path(__file__).parent
-NAMESPACES = ("unshare", "--pid", "--fork", "--mount-proc", "--uts", "--cgroup", "--kill-child")
-
-
-def watch(terminal, seconds):
-    end = time.monotonic() + seconds
-    while time.monotonic() < end:
-        terminal.read(0.1)
 
 
 def shoot(terminal, name, keys, expected):
@@ -32,9 +22,7 @@ def shoot(terminal, name, keys, expected):
         terminal.type(key)
         watch(terminal, 0.5)
     terminal.wait_for(expected, seconds=90)
-    # The host's memory is real, so other work on it can raise a finding of its own for a while.
-    wait_until(lambda: not re.search(r"! RAM|RAM .{0,20}OOM", terminal.read(0.15)), seconds=90)
-    assert not any(path in terminal.read(0.15) for path in (str(HERE.parent), sys.base_prefix))
+    check(terminal)
     picture.save(terminal.screen, HERE / f"{name}.png")
 
 
@@ -69,7 +57,7 @@ def take_why():
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "jobtop").mkdir()
         Path(folder, "jobtop/config.toml").write_text('[findings]\nstall_after = "10s"\n')
-        env = {"XDG_CONFIG_HOME": folder, "XDG_STATE_HOME": folder, "COLORTERM": "truecolor"}
+        env = settings(folder)
         with Terminal(
             *NAMESPACES, "--net", "sh", "-c", script, *arguments, size=(120, 19), env=env
         ) as terminal:
@@ -77,25 +65,16 @@ def take_why():
             shoot(terminal, "why", ["w"], "still, waiting")
 
 
-def main():
-    cgroup = Cgroup()
-    with tempfile.TemporaryDirectory() as folder:
+def take_node():
+    with tempfile.TemporaryDirectory() as folder, own_cgroup() as enter:
         env = StandInDriver(Path(folder), *(f"gpu {index} total=80G" for index in range(8))).env
-        env |= {"XDG_CONFIG_HOME": folder, "XDG_STATE_HOME": folder, "COLORTERM": "truecolor"}
-        enter = ("sh", "-c", f'echo 0 > {cgroup.folder}/cgroup.procs && exec "$@"', "sh")
-        try:
-            with Terminal(
-                *enter, *NAMESPACES, sys.executable, HERE / "node.py", size=(160, 48), env=env
-            ) as terminal:
-                take_all(terminal)
-        finally:
-            for inner in filter(Path.is_dir, cgroup.folder.iterdir()):
-                wait_until(lambda inner=inner: not (inner / "cgroup.procs").read_text())
-                inner.rmdir()
-            cgroup.remove()
+        command = *enter, *NAMESPACES, sys.executable, HERE / "node.py"
+        with Terminal(*command, size=(160, 48), env=env | settings(folder)) as terminal:
+            take_all(terminal)
 
+
+PARTS = {"node": take_node, "why": take_why, "leak": record}
 
 if __name__ == "__main__":
-    if sys.argv[1:] != ["why"]:
-        main()
-    take_why()
+    for part in sys.argv[1:] or PARTS:
+        PARTS[part]()

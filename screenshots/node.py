@@ -82,7 +82,7 @@ def drive_gpus(holders):
                 f" clock={1980 if busy else 345} maxclock=1980 throttle={4 if use > 97 else int(not busy)}"
             )
             heat += f" tx={9 * use}M rx={60 * use}M nvtx={(index < 4) * 96}G nvrx={(index < 4) * 95}G"
-            lines.append(f"gpu {index} total=80G used={used}M util={use} {heat} name=NVIDIA H100 80GB HBM3")
+            lines.append(f"gpu {index} total=80G used={used}M util={use} {heat} name=fake")
             lines += [f"proc {index} pid={holders[index][0]} bytes={used}M util={use}"] if held else []
         GPU_STATE.with_suffix(".new").write_text("\n".join(lines) + "\n")
         GPU_STATE.with_suffix(".new").replace(GPU_STATE)

@@ -5,7 +5,8 @@ from msgspec.structs import replace
 from jobtop.snapshot import Finding
 from jobtop.units import GIB
 from jobtop_tui.drawing.columns import BY_TITLE
-from jobtop_tui.drawing.rows import RowList, View
+from jobtop_tui.drawing.rows import RowList
+from jobtop_tui.drawing.view import View
 from tests.support.scripted import process, snapshot
 
 

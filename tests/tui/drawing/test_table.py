@@ -2,9 +2,10 @@ import pytest
 
 from jobtop.units import MIB, MINUTE
 from jobtop_tui.drawing.columns import COLUMNS, Column
-from jobtop_tui.drawing.rows import RowList, View
+from jobtop_tui.drawing.rows import RowList
 from jobtop_tui.drawing.styled_text import text_of
 from jobtop_tui.drawing.table import Table, named_command
+from jobtop_tui.drawing.view import View
 from tests.support.scripted import process, snapshot
 
 

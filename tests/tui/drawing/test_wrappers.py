@@ -6,8 +6,8 @@ from jobtop.snapshot import Finding
 from jobtop.units import GIB, MIB
 from jobtop_tui.drawing.columns import BY_TITLE
 from jobtop_tui.drawing.main_view import MainView
-from jobtop_tui.drawing.rows import View
 from jobtop_tui.drawing.styled_text import text_of
+from jobtop_tui.drawing.view import View
 from tests.support.scripted import process, snapshot
 
 SHELL = process(1, "bash", "launch.sh")

@@ -44,7 +44,7 @@ async def test_a_process_shows_its_chart_all_its_details_and_why_some_are_unknow
         await ui.press("end", "enter")
         await ui.wait_for("/data/shard-7")
         assert not missing(
-            ui, "OOM ~42m (35-55m)", "this process 38G", "all that counts against the limit 47G",
+            ui, "OOM ~42m (35-55m)", "this process 38G", "47G counts against the limit",
             "Python 3.10.4", "/venv (venv)", "agent 100 runs Python 3.8.10", "47/64G  /job", "a pipe",
             "step (train.py:9)", "unknown: only its owner may read it", "PSS unknown: the config",
         )  # fmt: skip
@@ -87,7 +87,7 @@ async def test_every_limit_shows_its_split_growth_victim_and_pressure():
         await ui.press("l")
         await ui.wait_for("47/64G")
         assert not missing(
-            ui, "heap 40G", "shared memory 7G", "9G", "+410M/min", "the kernel would kill python 101",
+            ui, "heap 40G", "shared memory 7G", "9G", "+410M/min", "the kernel would kill train.py 101",
             "is throttling", "12.5% of the last 10 s",
         )  # fmt: skip
 

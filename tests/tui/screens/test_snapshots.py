@@ -135,7 +135,7 @@ async def test_monitor(expected, size):
 
 async def test_details(expected):
     async with driven(BusyNodeFeed(), (120, 36)) as ui:
-        await ui.press(*["down"] * 5, "enter")
+        await ui.press(*["down"] * 4, "enter")
         assert await picture(ui, "Python 3.12.4") == expected
 
 

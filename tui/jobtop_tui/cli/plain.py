@@ -11,9 +11,10 @@ from jobtop_tui.drawing.gauges import Gauge, first_limit
 from jobtop_tui.drawing.glyphs import to_ascii
 from jobtop_tui.drawing.header import node_line
 from jobtop_tui.drawing.limits import timed_jobs
-from jobtop_tui.drawing.rows import RowList, View
+from jobtop_tui.drawing.rows import RowList
 from jobtop_tui.drawing.styled_text import joined, text_of
 from jobtop_tui.drawing.table import MAX_COMMAND, Table
+from jobtop_tui.drawing.view import View
 
 MIN_WIDTH = 80  # columns; with fewer the table drops some, so its rows wrap instead
 

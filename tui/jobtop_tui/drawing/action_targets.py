@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from jobtop.analysis.jobs.programs import program_named
 from jobtop.errors import RefusedError
 from jobtop.snapshot import Finding, Job, Process
 from jobtop.text import counted, printable
@@ -12,6 +13,11 @@ class ActionTargets(NamedTuple):
     title: str
     processes: tuple[Process, ...]
     job: str | None = None
+
+
+def title_of(process: Process) -> str:
+    """A process as the findings name it: by its script, if it has one, and its pid."""
+    return f"{program_named(process.name, process.command).title} {process.pid}"
 
 
 def members_of(subject: Job | Finding, processes: Mapping[int, Process]) -> tuple[Process, ...]:
@@ -42,4 +48,4 @@ def targets_of(
         raise RefusedError("This finding has no process to act on")
     if len(members) > 1:
         return ActionTargets(counted(len(members), "process"), members)
-    return ActionTargets(f"{printable(members[0].name)} {members[0].pid}", members)
+    return ActionTargets(printable(title_of(members[0])), members)

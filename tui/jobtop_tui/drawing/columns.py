@@ -44,6 +44,7 @@ STATES = {
 NOTABLE_GROWTH = 10 * MIB / MINUTE  # programs grow more slowly than this as their caches fill
 WARM_UP = 5 * MINUTE  # until then nearly every program grows, jobtop included
 OPTIONAL_SUMS = "threads", "cpu_seconds"  # fields that a process has only while their columns are shown
+GPU_COLUMNS_WIDTH = 20  # GPU, its shortest sparkline, GPU% and ON
 BLANK = ("", "")
 
 
@@ -53,6 +54,11 @@ class Layout(NamedTuple):
     snapshot: Snapshot
     width: int  # of the whole table
     highest_pid: int
+
+    @property
+    def room(self) -> int:
+        """The width that decides on the extras, which must not push the command off a GPU node's screen."""
+        return self.width - GPU_COLUMNS_WIDTH * bool(self.snapshot.gpus)
 
 
 class Column(Struct, Generic[ValueT], frozen=True, eq=False):
@@ -120,7 +126,7 @@ def index_ranges(indexes: Iterable[int]) -> str:
 
 
 def _user_width(layout: Layout) -> int:
-    if layout.width < 100:
+    if layout.room < 100:
         return 5 if layout.width >= 72 else 0
     users = {job.user for job in layout.snapshot.jobs}
     return max(8, min(max((cell_len(printable(user)) for user in users), default=0), 12))
@@ -142,7 +148,7 @@ def _cpu_cell(percent: float | None, _: float) -> Span:
 
 def _memory_width(layout: Layout) -> int:
     has_limits = any(job.limit for job in layout.snapshot.jobs)
-    return len("≤46.9/128G") + (layout.width >= 100) if has_limits else 6
+    return len("≤46.9/128G") + (layout.room >= 100) if has_limits else 6
 
 
 def _fold_memory(fold: Sequence[Process]) -> _Memory:
@@ -183,7 +189,7 @@ def _rate_column(title: str, description: str, rate: Callable[[Process | Job], i
     return Column(
         title,
         description,
-        width=lambda layout: 5 if layout.width >= 140 else 0,
+        width=lambda layout: 5 if layout.room >= 140 else 0,
         of_process=rate,
         of_fold=lambda fold: sum_of_known(map(rate, fold)),
         of_job=rate,
@@ -219,7 +225,7 @@ COLUMNS: tuple[Column[Any], ...] = (
     ),
     Column(
         "S",
-        "State: R running, S sleeping, D disk wait, T stopped, Z zombie, I idle",
+        "R running, S sleeping, D disk wait, T stopped, Z zombie, I idle",
         width=lambda _: 1,
         of_process=lambda process: process.state,
         of_fold=_fold_state,
@@ -241,7 +247,7 @@ COLUMNS: tuple[Column[Any], ...] = (
     ),
     Column(
         "MEM",
-        "Memory that cannot be reclaimed, as limits count it; a shared page counts once, unless ≤ says so",
+        "Memory that cannot be reclaimed; ≤ if shared pages count twice",
         width=_memory_width,
         of_process=lambda process: _Memory(held_by(process)),
         of_fold=_fold_memory,
@@ -265,7 +271,7 @@ COLUMNS: tuple[Column[Any], ...] = (
     ),
     Column(
         "GPU%",
-        "The share of time in which its kernels ran, summed over GPUs; ? if unknown",
+        "Its share of GPU time, summed over GPUs; ? if unknown",
         width=lambda layout: 4 if layout.snapshot.gpus and layout.width >= 72 else 0,
         of_process=lambda process: (process.gpus, process.gpu_percent),
         of_fold=gpu_use_of,
@@ -288,7 +294,7 @@ COLUMNS: tuple[Column[Any], ...] = (
     ),
     Column(
         "OOM IN",
-        "Time until a limit is reached, or the growth while there is no forecast",
+        "Time until a limit is reached, or else how fast it grows",
         width=lambda _: 9,
         of_process=lambda p: _Trend(p.oom_seconds, p.growth, p.start_time, p.oom_limit),
         of_fold=_fold_trend,
@@ -301,7 +307,7 @@ COLUMNS: tuple[Column[Any], ...] = (
     Column(
         "AGE",
         "Time since it started",
-        width=lambda layout: 4 if layout.width >= 100 else 0,
+        width=lambda layout: 4 if layout.room >= 100 else 0,
         of_process=lambda process: process.start_time,
         of_fold=lambda fold: min(p.start_time for p in fold),
         of_job=lambda job: job.start_time,

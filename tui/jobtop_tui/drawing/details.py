@@ -25,7 +25,7 @@ from jobtop_tui.drawing.chart import Chart, Curve
 from jobtop_tui.drawing.columns import urgency, used_of
 from jobtop_tui.drawing.gauges import amount_of, first_limit, limit_title
 from jobtop_tui.drawing.gpu_figures import gpu_shares
-from jobtop_tui.drawing.labelled_fields import field, fields, heading, named, process_list
+from jobtop_tui.drawing.labelled_fields import field, fields, heading, job_named, named, process_list
 from jobtop_tui.drawing.limits import limit_fields
 from jobtop_tui.drawing.styled_text import Line, spread
 from jobtop_tui.drawing.verdict import memory_gap, verdict
@@ -95,7 +95,7 @@ class DetailsPage:
                 allocated, reserved = map(format_size, (process.gpu_allocated, process.gpu_reserved))
                 lines += field("PyTorch", f"{allocated} allocated, {reserved} reserved", width)
         lines += self._interpreters(details) if details else []
-        lines += field("owner", f"{process.user}, in job {process.job}", width)
+        lines += field("owner", f"{process.user}, in job {job_named(process.job, self._snapshot)}", width)
         lines += field("rank", None if process.rank is None else str(process.rank), width)
         lines += field("parent", named(process.ppid, self._processes), width)
         lines += fields("limits", (f"{amount_of(it)}  {it.name}" for it in applying), width)
@@ -182,7 +182,7 @@ class DetailsPage:
             *field(
                 "holds", " and ".join(f"{format_size(n)} of {kind}" for kind, n in sizes.items() if n), width
             ),
-            *field("job", finding.job, width),
+            *field("job", job_named(finding.job, self._snapshot), width),
         ]
         if self._details and finding.kind == "stuck":
             lines += heading(named(self._details.process.pid, self._processes), width) + self._waiting(
@@ -193,7 +193,7 @@ class DetailsPage:
             name = finding.evidence[0].rpartition(": ")[0]
         if finding.kind in ("oom-soon", "thrashing", "limit-soon") and (limit := self._limits.get(name)):
             lines += [[], *self._chart(None, limit, []).lines(width, self._chart_height), []]
-            lines += limit_fields(limit, self._processes, width)
+            lines += limit_fields(limit, self._snapshot, self._processes, width)
         return lines + process_list(members_of(finding, self._processes), width)
 
     def _verdict(self, findings: Iterable[Finding]) -> list[Line]:
@@ -249,7 +249,7 @@ class DetailsPage:
         if not limit:
             return Chart(own, None, None, "No known limit", self._snapshot.clock, marks)
         used = f"{limit.used:,}" if limit.is_count else used_of(limit.used, None)
-        label = f"all that counts against the limit {used}"
+        label = f"{used} counts against the limit"
         style = "" if own else "gpu" if limit.kind == "gpu" else "memory"
         total = Curve(label, self._histories.used(limit.name), style)
         return Chart(own, total, limit, limit_title(limit, self._snapshot), self._snapshot.clock, marks)

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping
 from itertools import islice
 
-from jobtop.snapshot import Process, held_by
+from jobtop.snapshot import Process, Snapshot, held_by
 from jobtop.text import printable
 from jobtop.units import format_size
+from jobtop_tui.drawing.action_targets import title_of
 from jobtop_tui.drawing.styled_text import Line, clip, paragraph, rule
 from jobtop_tui.drawing.table import command_spans, rank_label
 
@@ -34,7 +35,13 @@ def fields(label: str, values: Iterable[str], width: int, style: str = "") -> li
 
 
 def named(pid: int, processes: Mapping[int, Process]) -> str:
-    return f"{processes[pid].name} {pid}" if pid in processes else f"pid {pid}"
+    return title_of(processes[pid]) if pid in processes else f"pid {pid}"
+
+
+def job_named(job_id: str | None, snapshot: Snapshot) -> str | None:
+    """A job's name, as its row has it, and then the id that commands take."""
+    name = next((job.name for job in snapshot.jobs if job.id == job_id), job_id)
+    return job_id if name == job_id else f"{name} ({job_id})"
 
 
 def process_list(processes: Iterable[Process], width: int) -> list[Line]:

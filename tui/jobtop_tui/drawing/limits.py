@@ -14,7 +14,7 @@ from jobtop_tui.drawing.gauges import (
     format_forecast,
     growth_of,
 )
-from jobtop_tui.drawing.labelled_fields import LABEL_WIDTH, field, named
+from jobtop_tui.drawing.labelled_fields import LABEL_WIDTH, field, job_named, named
 from jobtop_tui.drawing.styled_text import Line, joined, rule, width_of
 
 MAX_NAMED = 8
@@ -30,7 +30,8 @@ def limits_page(snapshot: Snapshot, width: int) -> list[Line]:
             (f"  {printable(gpu.name) if gpu else limit.kind}", "muted"),
         ]
         lines += [rule(width, title, [(amount_of(limit), "")]), *_bar(limit, width)]
-        lines += limit_fields(limit, processes, width) + (_gpu_fields(gpu, processes, width) if gpu else [])
+        lines += limit_fields(limit, snapshot, processes, width)
+        lines += _gpu_fields(gpu, processes, width) if gpu else []
         lines.append([])
     for job in timed_jobs(snapshot):
         title = [(printable(job.id), "strong"), ("  time", "muted")]
@@ -47,13 +48,15 @@ def timed_jobs(snapshot: Snapshot) -> list[Job]:
     return sorted((job for job in snapshot.jobs if job.end_time), key=lambda job: job.end_time or 0)
 
 
-def limit_fields(limit: Limit, processes: Mapping[int, Process], width: int) -> list[Line]:
+def limit_fields(
+    limit: Limit, snapshot: Snapshot, processes: Mapping[int, Process], width: int
+) -> list[Line]:
     def with_rate(pid: int) -> str:
         is_ram = limit.kind != "gpu" and not limit.is_count
         growth = processes[pid].growth if pid in processes and is_ram else None
         return named(pid, processes) + (f" (+{format_growth(growth)})" if growth else "")
 
-    lines = field("job", limit.job, width)
+    lines = field("job", job_named(limit.job, snapshot), width)
     if limit.swap:
         lines += field("swap", f"{format_size(limit.swap)} of the limit is swap", width)
     if forecast := limit.forecast:

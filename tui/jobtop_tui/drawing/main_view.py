@@ -15,11 +15,12 @@ from jobtop_tui.drawing.cursor import Cursor, Gone, Item, key_of
 from jobtop_tui.drawing.findings import fitting_findings, offered
 from jobtop_tui.drawing.header import header
 from jobtop_tui.drawing.row_cache import RowCache
-from jobtop_tui.drawing.rows import Row, RowList, View
+from jobtop_tui.drawing.rows import Row, RowList
 from jobtop_tui.drawing.sparkline import Window
 from jobtop_tui.drawing.styled_text import Line, clip, inset, joined, rule, with_background
 from jobtop_tui.drawing.table import Table, whole_command
 from jobtop_tui.drawing.verdict import memory_gap
+from jobtop_tui.drawing.view import View
 
 
 class MainView:
@@ -161,7 +162,11 @@ class MainView:
         rows = self.row_list.rows()
         if not self.row_list.view.filters:
             return rows
-        return (row for row in rows if any(process.pid in self.row_list.wanted for process in row.processes))
+        return (
+            row
+            for row in rows
+            if any(process.pid in self.row_list.filter.wanted for process in row.processes)
+        )
 
     def _window(self, buckets: int) -> Window:
         return Window.at(self.snapshot.clock, self.histories.start, buckets, self.span)
@@ -173,6 +178,8 @@ class MainView:
         first = max(min(self._first_finding, index), index - room)
         while len(shown := fitting_findings(self.snapshot, first, width, room)) <= index - first and findings:
             first += 1
+        while first and len(longer := fitting_findings(self.snapshot, first - 1, width, room)) > len(shown):
+            first, shown = first - 1, longer  # there is room again for a more urgent one
         self._first_finding = first
         for finding, parts in shown:
             for part in parts:

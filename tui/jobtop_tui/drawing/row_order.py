@@ -3,13 +3,10 @@
 import math
 from collections.abc import Mapping
 from itertools import filterfalse
-from typing import TYPE_CHECKING
 
 from jobtop.snapshot import Job, Process, held_by
 from jobtop_tui.drawing.stable_sort import StableSorter
-
-if TYPE_CHECKING:
-    from jobtop_tui.drawing.rows import View
+from jobtop_tui.drawing.view import View
 
 
 class RowOrder:
@@ -19,7 +16,7 @@ class RowOrder:
         self._job_memory, self._job_oom = StableSorter[str](), StableSorter[str]()
         self._memory, self._oom = StableSorter[int](), StableSorter[int]()
 
-    def jobs(self, jobs: list[Job], view: "View", flagged: set[str | None], idle: set[str]) -> list[Job]:
+    def jobs(self, jobs: list[Job], view: View, flagged: set[str | None], idle: set[str]) -> list[Job]:
         if column := view.sort:
             return sorted(jobs, key=lambda j: column.order(column.of_job(j)), reverse=view.reverse)
         memory = self._job_memory.update({job.id: held_by(job) for job in jobs})
@@ -38,7 +35,7 @@ class RowOrder:
         )
 
     def processes(
-        self, listed: list[Process], view: "View", flagged: set[int], by_pid: Mapping[int, Process]
+        self, listed: list[Process], view: View, flagged: set[int], by_pid: Mapping[int, Process]
     ) -> list[Process]:
         if column := view.sort:
             return sorted(listed, key=lambda p: column.order(column.of_process(p)), reverse=view.reverse)

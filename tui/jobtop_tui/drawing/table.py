@@ -8,11 +8,14 @@ from jobtop.snapshot import BATCH_KINDS, Job, Process, Snapshot
 from jobtop.text import command_line, counted, printable
 from jobtop.units import format_duration
 from jobtop_tui.drawing.columns import BLANK, BY_TITLE, COLUMNS, Column, Layout, age
-from jobtop_tui.drawing.rows import Row, View
+from jobtop_tui.drawing.rows import Row
 from jobtop_tui.drawing.styled_text import Line, cell_len, clip, crop, joined, width_of
+from jobtop_tui.drawing.view import View
 
 MAX_COMMAND = 1000  # no terminal is wider, and a command line can be megabytes long
 MIN_COMMAND = 20  # chosen columns take the sparklines' place before they leave less than this
+MIN_FOR_INTERPRETER = 28  # in less, a tree, a rank and "python" leave no room for the script
+_PYTHON = re.compile(r"^python[\d.]* (?:-[uBOsE]+ )*(?=[^-])")
 _INTERPRETERS = ("python", "julia", "bash", "sh")
 _GENERIC_NAMES = ("pt_main_thread", "pt_elastic", "MainThread")  # PyTorch and Node give these to any program
 _HELPER = re.compile(r" -c '(?:import sys; )?from multiprocessing\.(\w+) import ")
@@ -32,8 +35,8 @@ class Table(NamedTuple):
     def of(cls, snapshot: Snapshot, width: int, highest_pid: int, sparklines: bool = True) -> "Table":
         layout = Layout(snapshot, width, highest_pid)
         kept = tuple((column, size) for column in COLUMNS if (size := column.width(layout)))
-        buckets = 0 if width < 64 or not sparklines else 5 if width < 100 else 10
-        return cls(width, kept, buckets, " " if width < 140 else "  ")
+        buckets = 0 if width < 64 or not sparklines else 5 if layout.room < 100 else 10
+        return cls(width, kept, buckets, " " if layout.room < 140 else "  ")
 
     def with_columns(self, chosen: Mapping[Column[Any], bool], layout: Layout) -> "Table":
         """The table with the columns that the user has turned on or off."""
@@ -63,7 +66,9 @@ class Table(NamedTuple):
             title = column.title.ljust(width) if column.left else column.title.rjust(width)
             line.append((title + arrow + self.gap[1:], "accent strong" if column is view.sort else "strong"))
             if self._has_sparkline(column):
-                line.append((format_duration(span).ljust(self.buckets) + self.gap, "muted"))
+                line.append(
+                    ((format_duration(span) if span >= 1 else "").ljust(self.buckets) + self.gap, "muted")
+                )
         return line
 
     def column_at(self, x: int) -> Column[Any]:
@@ -106,9 +111,8 @@ class Table(NamedTuple):
             count = f"{len(row.processes)}× " * (len(row.processes) > 1)
             return line + crop([(count, "accent"), (rest[:MAX_COMMAND], "")], available)
         flags = [("  ", ""), *flags] if flags else []
-        return line + crop(
-            crop(_command(row, narrow=self.width < 100), available - width_of(flags)) + flags, available
-        )
+        command = _command(row, narrow=self.width < 100, script_first=available < MIN_FOR_INTERPRETER)
+        return line + crop(crop(command, available - width_of(flags)) + flags, available)
 
 
 def _short_command(command: tuple[str, ...]) -> str:
@@ -121,15 +125,16 @@ def _short_command(command: tuple[str, ...]) -> str:
     return command_line(words)[:MAX_COMMAND]
 
 
-def _command(row: Row, narrow: bool) -> Line:
+def _command(row: Row, narrow: bool, script_first: bool) -> Line:
     process = row.processes[0]
     line: Line = [("".join(f"{level} " for level in row.branch[::3]) if narrow else row.branch, "faint")]
     if row.open is False:
         line.append(("▸ ", "accent"))
-    line += rank_label(process)
+    line += [] if row.rank_is_above else rank_label(process)
     if len(row.processes) > 1:
         line.append((f"{'▾ ' * bool(row.open)}{len(row.processes)}× ", "accent"))
-    line += command_spans(process)
+    (start, style), *rest = command_spans(process)
+    line += [(_PYTHON.sub("", start) if script_first else start, style), *rest]
     if names := dict.fromkeys(printable(wrapper.name) for wrapper in row.wrappers):
         line.append((f"  with {', '.join(names)}", "muted"))
     return line

@@ -31,6 +31,11 @@ def button(label: str, action: str, *, danger: bool = False) -> Button:
     return _Button(Content(label), id=action, classes="danger" if danger else "", compact=True)
 
 
+def _marked(label: str) -> Content:
+    """A label. One that starts with its key has that set apart, or "a auto-GC off" would read as words."""
+    return Content(label).stylize("bold underline", 0, 1) if label[1:2] == " " else Content(label)
+
+
 class Dialog(ModalScreen[ResultT | None], BaseScreen[ResultT | None]):
     """The base of dialogs. A subclass gives `lines` and `buttons`, and calls `reload` after a change."""
 
@@ -74,7 +79,7 @@ class Dialog(ModalScreen[ResultT | None], BaseScreen[ResultT | None]):
             if label is None and self.focused is target:
                 self.set_focus(self.query_one("#cancel"))
             target.display = label is not None
-            target.label = Content(printable(label or ""))
+            target.label = _marked(printable(label or ""))
             target.refresh(layout=True)
         self.body.reload(layout=True)
 

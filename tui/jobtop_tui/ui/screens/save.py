@@ -58,6 +58,8 @@ class SaveDialog(ActionDialog[SaveRequest]):
 
     def lines(self, width: int) -> list[Line]:
         shown = self.shown
+        if shown is CHOOSE:
+            return inset(CHOOSE, width)
         if isinstance(shown, SavePlan):
             return save_lines(shown, width)
         if not isinstance(shown, SaveOutcome):
