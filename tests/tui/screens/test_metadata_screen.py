@@ -55,6 +55,7 @@ async def test_tagged_files_are_reset_together_but_an_unknown_one_needs_force(
 ):
     paths = [sacred_run(tmp_path / "1"), sacred_run(tmp_path / "2"), mlflow_run(tmp_path, age=HOUR)]
     async with opened() as ui:
+        await ui.wait_for("2 stale  1 unknown")
         await ui.press("asterisk", "end", "space", "r")
         await ui.wait_for("left alone unless forced")
         await ui.press(*keys)
