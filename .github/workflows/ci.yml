@@ -1,4 +1,4 @@
-# Calls the same steps as .ci/run. It passes actionlint, but has never run on GitHub.
+# Calls the steps of .ci/run, but for .ci/cluster, which needs cgroup v1. It passes actionlint, but has never run on GitHub.
 name: CI
 
 on:
