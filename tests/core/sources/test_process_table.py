@@ -1,4 +1,5 @@
 import contextlib
+import mmap
 import os
 import random
 import signal
@@ -220,3 +221,22 @@ def test_a_sleeping_process_that_is_moved_to_another_cgroup_is_found_there(spawn
     (cgroup.folder / "cgroup.procs").write_text(str(child.pid))
     watcher.skipped = table_module.FULL_ROUND_SECONDS
     wait_until(lambda: watcher.refresh()[child.pid].launch.cgroup == cgroup.path)
+
+
+def test_without_swap_a_rise_is_still_told_apart_as_heap_or_shared_memory(spawn):
+    code = (
+        "import mmap; kept = []\n"
+        "while not print(flush=True):\n"
+        "    kept.append(mmap.mmap(-1, 32 << 20, int(input()) | mmap.MAP_POPULATE))"
+    )
+    child = spawn.command(sys.executable, "-c", code)
+    child.stdout.readline()
+    watcher = Watcher(child.pid)
+    watcher.sweep.may_swap = False
+    seen = [watcher.refresh()[child.pid]]
+    for flags in (mmap.MAP_PRIVATE, mmap.MAP_SHARED, mmap.MAP_PRIVATE):
+        print(flags, file=child.stdin, flush=True)
+        child.stdout.readline()
+        seen.append(watcher.refresh()[child.pid])
+    steps = [(round((p.held - seen[0].held) / (32 << 20)), round(p.shared / (32 << 20))) for p in seen[1:]]
+    assert steps == [(1, 0), (2, 1), (3, 1)]

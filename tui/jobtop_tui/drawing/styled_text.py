@@ -1,6 +1,7 @@
 """Styled text. A line is a list of spans, each some printable text and its style names in `jobtop.tcss`."""
 
 from functools import lru_cache
+from operator import itemgetter
 
 from rich import cells
 from rich.cells import chop_cells, set_cell_size
@@ -11,6 +12,7 @@ Span = tuple[str, str]
 Line = list[Span]
 
 cell_len = lru_cache(2048)(cells.cell_len)  # called for each span, and most recur from tick to tick
+_text = itemgetter(0)
 
 
 def text_of(line: Line) -> str:
@@ -18,7 +20,7 @@ def text_of(line: Line) -> str:
 
 
 def width_of(line: Line) -> int:
-    return sum([cell_len(text) for text, _ in line])
+    return sum(map(cell_len, map(_text, line)))
 
 
 def clip(text: str, width: int) -> str:
@@ -41,10 +43,12 @@ def crop(line: Line, width: int) -> Line:
 
 def spread(left: Line, right: Line, width: int, fill: Span = (" ", "")) -> Line:
     """Fill exactly `width` cells, with `right` at the right edge. `left` is cropped first."""
-    right = crop(right, width)
-    available = width - width_of(right)
-    left = crop(left, available)
-    return [*left, (fill[0] * (available - width_of(left)), fill[1]), *right]
+    if (gap := width - width_of(left) - width_of(right)) < 0:
+        right = crop(right, width)
+        available = width - width_of(right)
+        left = crop(left, available)
+        gap = available - width_of(left)
+    return [*left, (fill[0] * gap, fill[1]), *right]
 
 
 def with_background(line: Line, background: str, width: int) -> Line:

@@ -146,6 +146,10 @@ class Procfs:
             swap=int(values.get(b"VmSwap", 0)) << 10,
         )
 
+    def mapped(self, pid: int) -> int:
+        """The part of a process's RSS that is files or shared memory. It costs far less than `status`."""
+        return int(self.read(pid, "statm", 256).split()[2]) * PAGE
+
     def inner_pid(self, pid: int) -> int | None:
         """A process's pid in its own namespace, or None if that is jobtop's."""
         inner = _INNER_PID.search(self.status(pid))

@@ -232,4 +232,5 @@ def _may_have_inherited(process: ProcessSample, processes: Mapping[int, ProcessS
 def _may_be_helper(process: ProcessSample) -> bool:
     if process.forked:
         return False
-    return any("multiprocessing" in argument or "loky" in argument for argument in process.launch.command)
+    command = " ".join(process.launch.command)
+    return "multiprocessing" in command or "loky" in command

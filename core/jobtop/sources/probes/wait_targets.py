@@ -1,6 +1,5 @@
 """Chooses the few processes whose waits are worth reading, from what the sweep already knows."""
 
-import functools
 import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
@@ -13,7 +12,10 @@ MIN_CPU_SHARE = 0.001  # of its life until it stopped, which leaves out most dae
 QUIET_SHARE = 0.02  # of one CPU
 QUIET_PART = 0.5  # of `stall_after`
 
-_LAUNCHER = re.compile(r"mpirun|mpiexec|\b[op]rte|hydra_pmi|torchrun|pt_elastic|torch\.distributed")
+# It is tried on every process. A search is several times quicker when each branch starts with a letter.
+_LAUNCHER = re.compile(
+    r"mpirun|mpiexec|orte(?<!\worte)|prte(?<!\wprte)|hydra_pmi|torchrun|pt_elastic|torch\.distributed"
+)
 
 
 class _Mark(NamedTuple):
@@ -88,15 +90,10 @@ def childless_launchers(processes: Mapping[int, ProcessSample]) -> list[ProcessS
     return [
         process
         for process in processes.values()
-        if _may_be_launcher(process.name, process.launch.command[:8])
-        and process.pid not in parents
+        if process.pid not in parents
         and process.state != "zombie"
+        and _LAUNCHER.search(" ".join((process.name, *process.launch.command[:8])))
     ]
-
-
-@functools.lru_cache(maxsize=2048)  # it is asked of every process every few seconds
-def _may_be_launcher(name: str, command: tuple[str, ...]) -> bool:
-    return bool(_LAUNCHER.search(" ".join((name, *command))))
 
 
 def _living(processes: Iterable[ProcessSample]) -> list[ProcessSample]:

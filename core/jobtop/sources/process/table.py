@@ -42,6 +42,7 @@ class ProcessTable:
         self.ran: list[int] = []
         self.outside: dict[int, str | None] = {}  # the cgroup of each process that is left out
         self.turns = Turns()
+        self.may_swap = True
         self._procfs = procfs
         self._attachment = attachment
         self._activity = Activity(procfs)
@@ -116,11 +117,17 @@ class ProcessTable:
         execed = (process.name, process.stack, process.forked) != (before.name, before.stack, before.forked)
         if execed:
             self._launch_due[process.pid] = now
-        if execed or process.rss != before.rss:
+        if execed or (process.rss != before.rss and not self._is_only_heap(process)):
             process = self._with_status(process)
         if execed or abs(process.rss - before.rss) >= IO_STEP:
             self._io.hasten(process.pid)
         self.store(process)
+
+    def _is_only_heap(self, process: ProcessSample) -> bool:
+        """Whether a change in RSS has left the other figures of `status` as they were."""
+        if self.may_swap or process.swap:
+            return False
+        return self._procfs.mapped(process.pid) == process.cache + process.shared
 
     def _read_io(self, now: float) -> None:
         """Call it after every end is known, since a parent's counters take in those of a reaped child."""
