@@ -69,7 +69,7 @@ def take_node():
     with tempfile.TemporaryDirectory() as folder, own_cgroup() as enter:
         env = StandInDriver(Path(folder), *(f"gpu {index} total=80G" for index in range(8))).env
         command = *enter, *NAMESPACES, sys.executable, HERE / "node.py"
-        with Terminal(*command, size=(160, 48), env=env | settings(folder)) as terminal:
+        with Terminal(*command, size=(160, 42), env=env | settings(folder)) as terminal:
             take_all(terminal)
 
 

@@ -4,7 +4,10 @@ import pytest
 
 from jobtop.snapshot import Finding, Gpu, Limit
 from jobtop.units import GIB
+from jobtop_tui.drawing.action_targets import title_of
+from jobtop_tui.drawing.styled_text import text_of
 from jobtop_tui.drawing.table import Table
+from jobtop_tui.drawing.verdict import verdict
 from tests.support.scripted import driven, process, snapshot
 
 JOB = "torchrun:10"
@@ -47,6 +50,26 @@ async def test_a_page_names_a_process_and_a_job_as_the_finding_did(key, names):
         await ui.press("down", key)
         for name in names:
             await ui.wait_for(name)
+
+
+def test_a_launcher_and_a_worker_are_not_named_after_the_script_of_the_ranks():
+    worker = process(2, "pt_data_worker", command=("python", "fit.py"))
+    assert [title_of(it) for it in (process(1, "torchrun", "fit.py"), worker)] == [
+        "torchrun 1",
+        "pt_data_worker 2",
+    ]
+
+
+def test_findings_with_the_same_advice_give_it_once():
+    findings = [
+        Finding("oom-soon", (1,), name, name, remedy="Save it.", action="gc") for name in ("RAM", "GPU0")
+    ]
+    assert [text_of(line).split()[-1] for line in verdict(findings, False, 80)] == [
+        "RAM",
+        "GPU0",
+        "it.",
+        "GC",
+    ]
 
 
 async def test_the_most_urgent_finding_comes_back_when_there_is_room():

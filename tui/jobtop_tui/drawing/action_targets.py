@@ -16,8 +16,9 @@ class ActionTargets(NamedTuple):
 
 
 def title_of(process: Process) -> str:
-    """A process as the findings name it: by its script, if it has one, and its pid."""
-    return f"{program_named(process.name, process.command).title} {process.pid}"
+    """A script and a pid. Launchers and workers share the script of the ranks, so they keep their names."""
+    program = program_named(process.name, process.command)
+    return f"{program.title if program.role == 'work' else process.name} {process.pid}"
 
 
 def members_of(subject: Job | Finding, processes: Mapping[int, Process]) -> tuple[Process, ...]:

@@ -1,6 +1,7 @@
 """What is wrong with a job or a process and what to do about it, with which the details open."""
 
 from collections.abc import Iterable, Mapping
+from itertools import groupby
 
 from jobtop.snapshot import Finding, Job, Process, held_by
 from jobtop.text import counted, printable
@@ -13,22 +14,26 @@ MAX_FINDINGS = 3  # more would push all else off a small screen
 MIN_GAP, MIN_GAP_SHARE = 4 * MIB, 0.05  # less is lost in the rounding of the figures
 
 
-def finding_verdict(finding: Finding, read_only: bool, width: int) -> list[Line]:
+def _summary(finding: Finding, width: int) -> list[Line]:
     style = f"{finding_style(finding)} strong"
-    hints = [span for key in offered(finding) if key != "details" for span in key_hint(key, read_only)]
-    return [
-        *paragraph(printable(finding.summary), width - 1, style, (" ! ", style)),
-        *field("what to do", finding.remedy, width, "good"),
-        *([[(" press".ljust(LABEL_WIDTH), "muted"), *hints]] if hints else []),
-    ]
+    return paragraph(printable(finding.summary), width - 1, style, (" ! ", style))
+
+
+def _advice(remedy: str, keys: Iterable[str], read_only: bool, width: int) -> list[Line]:
+    hints = [span for key in keys if key != "details" for span in key_hint(key, read_only)]
+    press: list[Line] = [[(" press".ljust(LABEL_WIDTH), "muted"), *hints]] if hints else []
+    return field("what to do", remedy, width, "good") + press
 
 
 def verdict(findings: Iterable[Finding], read_only: bool, width: int) -> list[Line]:
-    """The findings about one job or process, the most urgent first."""
+    """The findings about one job or process, the most urgent first. Shared advice is given once."""
     found = list(findings)
     if not found:
         return inset("jobtop has no finding about it.", width - 1, "muted")
-    lines = [line for finding in found[:MAX_FINDINGS] for line in finding_verdict(finding, read_only, width)]
+    lines: list[Line] = []
+    for advice, alike in groupby(found[:MAX_FINDINGS], lambda finding: (finding.remedy, offered(finding))):
+        lines += [line for finding in alike for line in _summary(finding, width)]
+        lines += _advice(*advice, read_only, width)
     if rest := found[MAX_FINDINGS:]:
         lines += inset(f"The main screen has {counted(len(rest), 'more finding')}.", width - 1, "muted")
     return lines

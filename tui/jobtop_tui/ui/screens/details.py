@@ -10,7 +10,7 @@ from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample import ProcessId
 from jobtop.snapshot import Details, Finding, Job, Process, Snapshot
 from jobtop.text import printable
-from jobtop_tui.drawing.action_targets import main_process, members_of, targets_of
+from jobtop_tui.drawing.action_targets import main_process, members_of, targets_of, title_of
 from jobtop_tui.drawing.details import DetailsPage, Subject
 from jobtop_tui.drawing.findings import offered
 from jobtop_tui.drawing.hints import Hint, action_hints
@@ -57,7 +57,7 @@ class DetailsScreen(TextPage):
     def heading(self) -> Line:
         subject = self._subject
         if isinstance(subject, Process):
-            title, status = f"{subject.name} {subject.pid}", "ENDED"
+            title, status = title_of(subject), "ENDED"
         elif isinstance(subject, Job):
             title, status = f"job {subject.name}", "ENDED"
         else:
