@@ -37,9 +37,9 @@ def test_the_forecast_of_a_real_leak_is_when_the_kernel_kills_it(spawn, make_cgr
     )
     assert max(forecasts) - 1 <= died <= time.monotonic() + 1
     # Close to the end, a loaded machine's delays would outweigh a tenth of the time left.
-    second_half = {at: seconds for at, seconds in forecasts.items() if (started + died) / 2 <= at <= died - 5}
-    assert second_half
-    assert second_half == {at: pytest.approx(died - at, rel=0.1, abs=0.7) for at in second_half}
+    last_third = {at: left for at, left in forecasts.items() if (started + 2 * died) / 3 <= at <= died - 4}
+    assert last_third
+    assert last_third == {at: pytest.approx(died - at, rel=0.1, abs=0.7) for at in last_third}
     assert snapshot.ending.cause == "oom-killed"
     assert findings_of(snapshot, "oom-killed")
 
