@@ -1,0 +1,10 @@
+artifact_uri: file:///mlruns/0/r1/artifacts
+end_time: 1798623251706
+experiment_id: '0'
+lifecycle_stage: active
+run_id: r1
+run_name: café-😀
+start_time: 1798623251706
+status: 5
+tags: []
+user_id: ml
