@@ -105,3 +105,10 @@ def test_f3_and_shift_f3_work_as_xterm_sends_them(spawn):
         terminal.wait_for("1 of 2")  # its job's row, and its own
         terminal.type("\x1b[1;2R")
         terminal.wait_for("2 of 2")
+
+
+async def test_scrolling_a_command_leaves_the_cursor_on_its_program_and_off_its_wrapper():
+    wrapper, python = process(50, "sh", "-c", "python fit.py"), process(51, "python", "fit.py", ppid=50)
+    async with driven(snapshot(wrapper, python)) as ui:
+        await ui.press("end", "right")
+        assert ui.monitor.main_view.cursor.key.pid == 51

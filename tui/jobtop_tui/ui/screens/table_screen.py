@@ -101,7 +101,7 @@ class TableScreen(BaseScreen[None]):
     def action_sideways(self, right: bool) -> None:
         """Open or close a row where that is possible, and otherwise scroll the commands."""
         item, view = self.main_view.cursor.item, self.main_view
-        opens = isinstance(item, Row) and (item.open is False or bool(item.wrappers))
+        opens = isinstance(item, Row) and item.open is False
         if view.scroll or (right and not opens):
             self.action_scroll_commands(1 if right else -1)
         else:
