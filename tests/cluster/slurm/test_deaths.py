@@ -31,7 +31,7 @@ def test_run_follows_a_step_that_is_oom_killed_inside_a_batch_job():
     finished(sbatch("--mem=200M -o outer.out", command))
     found, log = report(HOME / "outer.jobtop"), (HOME / "outer.out").read_text()
     assert (found["cause"], found["limit"]) == ("oom-killed", 200 * MIB), log
-    assert 130 * MIB < found["peak_memory"] <= 200 * MIB
+    assert 130 * MIB < found["peak_memory"] <= 215 * MIB  # the srun client lies outside the limit
     assert "OOM-killed a process (python3 " in log
     assert "had not reached" not in log
 
@@ -42,7 +42,7 @@ def test_run_follows_each_step_of_a_script_and_no_other_job_of_the_user():
     log = sh(f"jobtop run --record steps.jobtop -- sh -c '{steps}'", "alice", check=False).stderr
     found = report(HOME / "steps.jobtop")
     assert (found["cause"], found["limit"]) == ("oom-killed", 100 * MIB), log
-    assert 60 * MIB < found["peak_memory"] <= 100 * MIB
+    assert 60 * MIB < found["peak_memory"] <= 115 * MIB  # the srun client lies outside the limit
     assert "did not see" not in log
     assert sh(f"squeue -h -o %T -j {other}; scancel {other}").stdout == "RUNNING\n"
 
