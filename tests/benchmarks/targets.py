@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-LOADS = ("200", "1000", "1000 busy", "1000 working", "5000", "10000")
+LOADS = ("200", "1000", "1000 busy", "1000 working", "5000")
 COLUMNS = ("CPU ms/s", "CPU/btop", "CPU/htop", "MiB", "output/btop", "first frame/htop")
 JOBTOP = Path(sys.executable).with_name("jobtop")
 
