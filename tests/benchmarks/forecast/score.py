@@ -37,8 +37,9 @@ HEALTHY_AT = tuple(i / 20 for i in range(2, 19))
 class StraightLine:
     """Least squares over a trailing window, which is what PromQL's predict_linear computes."""
 
-    def __init__(self, window: float) -> None:
-        self.window = window
+    def __init__(self, window: float = math.inf, share: float = 1.0, min_readings: int = 2) -> None:
+        """The window is the last `window` seconds, or the last `share` of the run so far if that is less."""
+        self.window, self.share, self.min_readings = window, share, min_readings
         self.samples: list[tuple[float, int]] = []
 
     def add(self, seconds: float, used: int) -> None:
@@ -46,8 +47,9 @@ class StraightLine:
 
     def forecast(self, limit: int) -> Forecast | None:
         now = self.samples[-1][0]
-        recent = [(t - now, used) for t, used in self.samples if now - t <= self.window]
-        if len(recent) < 2:
+        window = min(self.window, self.share * (now - self.samples[0][0]))
+        recent = [(t - now, used) for t, used in self.samples if now - t <= window]
+        if len(recent) < self.min_readings:
             return None
         slope, level = linear_regression(*zip(*recent, strict=True))
         if slope <= 0:
