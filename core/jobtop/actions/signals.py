@@ -2,12 +2,19 @@
 
 import errno
 import os
+from signal import valid_signals
 
+from jobtop.errors import BadInputError
 from jobtop.sample import ProcessId
 from jobtop.sources.linux.pidfd import open_pidfd, send_to_pidfd
 from jobtop.sources.linux.procfs import Procfs
 
 _NO_PIDFD = {errno.ENOSYS, errno.EPERM}  # Linux before 5.3, or a seccomp filter
+
+
+def check_signal(number: int) -> None:
+    if number not in valid_signals():
+        raise BadInputError(f"{number} is not a signal")
 
 
 def send(process: ProcessId, number: int) -> None:

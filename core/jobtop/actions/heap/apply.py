@@ -10,11 +10,10 @@ from jobtop.actions.heap.lines import Source
 from jobtop.actions.heap.planning import with_room
 from jobtop.actions.heap.verdict import Verdict
 from jobtop.actions.heap.watching import MIN_COUNTS, MODULE, StoppedError, Watch
+from jobtop.actions.heap.wording import safe
 from jobtop.actions.inject import Route
 from jobtop.actions.inject.session import PendingError, Session
 from jobtop.errors import BadInputError, RefusedError
-from jobtop.masking import mask_text
-from jobtop.text import printable
 
 OVERTIME = 1.35  # as a share of the time: when one more count is taken, if the others leave a doubt
 LEAVING_SECONDS = 1.5
@@ -48,7 +47,7 @@ def _outcome(
     results: list[ProcessMemory | Exception], skipped: tuple[str, ...], short: list[str]
 ) -> HeapOutcome:
     memory = [result for result in results if isinstance(result, ProcessMemory)]
-    reasons = short + [printable(mask_text(str(each))) for each in results if isinstance(each, RefusedError)]
+    reasons = short + [safe(str(each)) for each in results if isinstance(each, RefusedError)]
     for result in results:
         if not isinstance(result, ProcessMemory | RefusedError | ProcessLookupError):
             raise result

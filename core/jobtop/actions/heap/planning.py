@@ -1,5 +1,6 @@
 """Picks the processes that can take a census, and says why the others cannot."""
 
+import resource
 from collections import Counter
 from collections.abc import Iterable
 
@@ -12,6 +13,7 @@ from jobtop.errors import BadInputError, RefusedError
 from jobtop.sources.linux.cgroups import Cgroups, membership
 from jobtop.sources.linux.host import read_host
 from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.linux.rlimits import read_rlimit
 from jobtop.units import MIB, format_size
 
 WORKING_MEMORY = 48 * MIB  # the most that a count's own tables take
@@ -74,13 +76,10 @@ def _rooms(procfs: Procfs, cgroups: Cgroups, pid: int) -> dict[str, int]:
         if sample and sample.held is not None and (limits := [x for x in (sample.limit, sample.high) if x]):
             rooms[f"in the cgroup {path}"] = min(limits) - sample.held
     status = dict(line.split(b":", 1) for line in procfs.status(pid).splitlines() if line.startswith(b"Vm"))
-    for line in procfs.read(pid, "limits").splitlines():
-        for start, field in ((b"Max address space", b"VmSize"), (b"Max data size", b"VmData")):
-            if (
-                line.startswith(start)
-                and (soft := line[len(start) :].split()[0]).isdigit()
-                and field in status
-            ):
-                name = f"below the {start[4:].decode()} limit of pid {pid}"
-                rooms[name] = int(soft) - (int(status[field].split()[0]) << 10)
+    for which, name, field in (
+        (resource.RLIMIT_DATA, "data size", b"VmData"),
+        (resource.RLIMIT_AS, "address space", b"VmSize"),
+    ):
+        if (soft := read_rlimit(procfs, pid, which)[0]) is not None and field in status:
+            rooms[f"below the {name} limit of pid {pid}"] = soft - (int(status[field].split()[0]) << 10)
     return rooms

@@ -31,7 +31,6 @@ MAX_ROWS = 100_000
 
 _FIELD = re.compile(rb"\n(RssAnon|RssShmem|VmSwap|VmRSS|VmData|VmHWM):\s+(\d+)")
 _PRIVATE = re.compile(rb"\nPrivate_Dirty:\s+(\d+)")
-_FORKED_WITHOUT_EXEC = 0x40  # among the kernel's flags of a process
 
 
 class StoppedError(Exception):
@@ -48,7 +47,7 @@ def size_of(procfs: Procfs, process: ProcessId) -> Size:
 
 def _shared_in_fork(procfs: Procfs, process: ProcessId) -> int | None:
     """The part of a fork's heap that other processes map too. It is slow to read, so only a fork's is."""
-    if not int(procfs.stat_fields(process.pid)[6]) & _FORKED_WITHOUT_EXEC:
+    if not procfs.stat(process.pid).forked:
         return None
     try:
         private = _PRIVATE.search(procfs.read(process.pid, "smaps_rollup"))

@@ -1,11 +1,12 @@
 """Kill: ends processes and their descendants, and nothing else."""
 
 import math
-from signal import SIGTERM, valid_signals
+from signal import SIGTERM
 from typing import ClassVar
 
 from jobtop.actions.base import Plan, Request
 from jobtop.actions.kill.outcome import KillOutcome, Remaining, Target, ZombieError
+from jobtop.actions.signals import check_signal
 from jobtop.config import Config
 from jobtop.errors import BadInputError
 from jobtop.sample import ProcessId
@@ -58,7 +59,6 @@ class KillRequest(Request[KillPlan], frozen=True):
 
 
 def _check(signal: int, grace: float) -> None:
-    if signal not in valid_signals():
-        raise BadInputError(f"{signal} is not a signal")
+    check_signal(signal)
     if not 0 <= grace < math.inf:
         raise BadInputError(f"the grace period must be 0 seconds or more, not {grace}")

@@ -1,14 +1,13 @@
 """Save: sends a checkpoint signal, once, to the ranks that catch it."""
 
-from signal import valid_signals
 from typing import ClassVar
 
 from msgspec import Struct
 
 from jobtop.actions.base import Outcome, Plan, Request
 from jobtop.actions.kill.outcome import Remaining
+from jobtop.actions.signals import check_signal
 from jobtop.config import Config
-from jobtop.errors import BadInputError
 from jobtop.sample import ProcessId
 from jobtop.text import counted, signal_name
 
@@ -46,7 +45,7 @@ class SavePlan(Plan[SaveOutcome], frozen=True):
     def apply(self, config: Config) -> SaveOutcome:
         from jobtop.actions.save.sending import apply_plan
 
-        _check(self.signal)
+        check_signal(self.signal)
         return apply_plan(self)
 
 
@@ -62,10 +61,5 @@ class SaveRequest(Request[SavePlan], frozen=True):
     def plan(self, config: Config) -> SavePlan:
         from jobtop.actions.save.sending import make_plan
 
-        _check(self.signal)
+        check_signal(self.signal)
         return make_plan(self)
-
-
-def _check(signal: int) -> None:
-    if signal not in valid_signals():
-        raise BadInputError(f"{signal} is not a signal")

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from jobtop.cgroup_paths import lineage
+from jobtop.cgroup_paths import lineage, with_ancestors
 from jobtop.sample import CgroupSample, GpuReading, OomKill, ProcessSample, Sample
 
 
@@ -23,7 +23,7 @@ class OwnJob:
     def only(self, sample: Sample, outside: Collection[int]) -> Sample:
         """The sample without other jobs' data. `outside` are the pids that are known not to be the tree's."""
         self._follow(sample)
-        paths = {path for cgroup_path in self._cgroups for path in lineage(cgroup_path)}
+        paths = with_ancestors(self._cgroups)
         shared = frozenset(_nearest(path, paths) for path in sample.outside_cgroups) - {""}
         kills = tuple(self._kills(sample, outside, shared))
         self._first = False

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import islice
 
-from jobtop.cgroup_paths import lineage
+from jobtop.cgroup_paths import with_ancestors
 
 QUIET_SECONDS = 3  # between reads of a cgroup in which nothing ran; its figures lag by up to 2 s
 LINGER_SECONDS = 30  # an emptied cgroup may yet tell why its last process died
@@ -31,11 +31,11 @@ class Schedule:
         """
         due = self._follow(now, set(used))
         woken = set(woken)
-        busy = _with_ancestors([*active, *(woken if len(woken) <= MAX_WOKEN else ())]) & self._read.keys()
+        busy = with_ancestors([*active, *(woken if len(woken) <= MAX_WOKEN else ())]) & self._read.keys()
         due |= busy | {path for path, when in self._again.items() if when <= now}
         self._again = {path: when for path, when in self._again.items() if when > now}
         self._again |= dict.fromkeys(busy, now + QUIET_SECONDS)
-        for path in _with_ancestors(woken) & self._read.keys():
+        for path in with_ancestors(woken) & self._read.keys():
             self._again.setdefault(path, now + WOKEN_SECONDS)
         elapsed, self._now = now - (now if self._now is None else self._now), now
         count = FEW if len(self._read) <= FEW else max(1, round(QUIET_READS * elapsed))
@@ -54,12 +54,8 @@ class Schedule:
         """Note the cgroups that have filled or emptied, and return those that have filled."""
         if used == self._used:
             return set()
-        before, self._used, self._wanted = self._wanted, used, _with_ancestors(used)
+        before, self._used, self._wanted = self._wanted, used, with_ancestors(used)
         self._emptied = {path: since for path, since in self._emptied.items() if path not in self._wanted}
         self._emptied |= dict.fromkeys(before - self._wanted, now)
         self._again |= dict.fromkeys(self._wanted ^ before if before else (), now + QUIET_SECONDS)
         return self._wanted - before
-
-
-def _with_ancestors(leaves: Iterable[str]) -> set[str]:
-    return {path for leaf in leaves for path in lineage(leaf)}

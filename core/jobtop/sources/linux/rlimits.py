@@ -7,6 +7,7 @@ from jobtop.sources.linux.procfs import Procfs
 
 _LINES = {
     resource.RLIMIT_AS: re.compile(rb"Max address space +(\w+) +(\w+)"),
+    resource.RLIMIT_DATA: re.compile(rb"Max data size +(\w+) +(\w+)"),
     resource.RLIMIT_NOFILE: re.compile(rb"Max open files +(\w+) +(\w+)"),
     resource.RLIMIT_NPROC: re.compile(rb"Max processes +(\w+) +(\w+)"),
 }

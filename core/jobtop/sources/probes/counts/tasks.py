@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Collection
 
-from jobtop.cgroup_paths import lineage
+from jobtop.cgroup_paths import lineage, with_ancestors
 from jobtop.sample import MIN_COUNT_LIMIT, Count, ProcessSample
 from jobtop.sources.linux.cgroups import PidsController
 from jobtop.sources.linux.procfs import Procfs
@@ -56,8 +56,7 @@ class CgroupTasks:
 
 
 def _cgroups_over(processes: Collection[ProcessSample]) -> set[str]:
-    leaves = {process.launch.pids_cgroup for process in processes}
-    return {path for leaf in leaves if leaf for path in lineage(leaf)}
+    return with_ancestors(filter(None, {process.launch.pids_cgroup for process in processes}))
 
 
 class UserTasks:
