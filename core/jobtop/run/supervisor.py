@@ -16,6 +16,7 @@ from jobtop.run.ignored_signals import ignored_by_caller
 from jobtop.run.signal_probe import SignalProbe
 from jobtop.sample import ProcessId
 from jobtop.sources.attached.peaks import Reaped, peak_rss
+from jobtop.sources.commands import running_pids
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import KIB, MIB
 
@@ -97,8 +98,6 @@ class Supervisor:
 
     def bystanders(self) -> set[int]:
         """The children of jobtop that are not the job's. Any thread may ask."""
-        from jobtop.sources.process.py_spy import running_pids
-
         # Never 0, which is the id of a session that began in another pid namespace.
         helpers = set(filter(None, (self._probe.pid, *self.helper_sessions, *running_pids())))
         return {process.pid for process in self._inherited} | helpers

@@ -236,6 +236,18 @@ def test_the_kernel_would_kill_a_tiny_job_before_jobtop(make_cgroup):
     assert (job - jobtop) / 1000 * 300 * MIB >= 64 * MIB
 
 
+def test_a_slow_squeue_that_jobtop_asks_is_no_part_of_the_job(tmp_path, monkeypatch):
+    (squeue := tmp_path / "squeue").write_text(f"#!/bin/sh\ntouch {tmp_path}/asked; sleep 600\n")
+    squeue.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    monkeypatch.setenv("SLURMD_NODENAME", "n1")
+    waits = "import os, time\nwhile not os.path.exists('asked'): time.sleep(0.05)\nraise SystemExit(1)"
+    assert run("--record", "job.rec", "--", sys.executable, "-c", waits, cwd=tmp_path).returncode == 1
+    report = run_jobtop("report", tmp_path / "job.rec").stdout
+    assert ("exited with code 1" in report, "squeue" in report) == (True, False)
+
+
 @pytest.mark.component
 def test_under_slurm_the_allocation_is_the_limit_and_a_warning_arrives_once(tmp_path):
     needs_root()

@@ -8,7 +8,14 @@ from jobtop.analysis.jobs.cgroup_names import Owner, owner_of
 from jobtop.analysis.jobs.env_tags import batch_job, stepped_job, tagged_job
 from jobtop.analysis.jobs.group import Group, JobKey
 from jobtop.analysis.jobs.orphan_groups import OrphanGroups
-from jobtop.analysis.jobs.programs import FIRST_HUMAN_UID, LAUNCHERS, SESSION_ROLES, Program, is_system
+from jobtop.analysis.jobs.programs import (
+    FIRST_HUMAN_UID,
+    HELPERS,
+    LAUNCHERS,
+    SESSION_ROLES,
+    Program,
+    is_system,
+)
 from jobtop.analysis.jobs.reparenting import Reparenting
 from jobtop.analysis.tree import ProcessTree
 from jobtop.sample import ProcessSample, Sample
@@ -88,7 +95,16 @@ class Assigner:
             return Assignment(SYSTEM)
         if process.pid == self._own_pid and program.role == "wrapper":
             return Assignment(_tree_of(process), outsider=True)
-        return self._assignments[parent.pid] if parent and process.name == "jobtop-nvml" else None
+        if parent and (process.name == "jobtop-nvml" or self._is_own_helper(program, parent)):
+            return self._assignments[parent.pid]
+        return None
+
+    def _is_own_helper(self, program: Program, parent: ProcessSample) -> bool:
+        """Whether it is a command that this jobtop asks, or lies below one, as in a site's wrapper."""
+        own = self._assignments.get(self._own_pid or 0)
+        if not (own and own.outsider and self._assignments[parent.pid] == own):
+            return False
+        return parent.pid != self._own_pid or program.title in HELPERS
 
     def _is_runner(self, program: Program, parent: ProcessSample | None) -> bool:
         """Whether it is another `jobtop run` or its idle `cat`, which are no second job in their cgroup."""

@@ -24,6 +24,8 @@ Role = Literal[
 # These sit beside jobs, and each of their children starts one.
 SESSION_ROLES = frozenset({"terminal", "supervisor", "agent", "shared"})
 LAUNCHERS = frozenset({"mpi", "torchrun"})
+HELPERS = frozenset({"py-spy", "squeue", "sinfo", "scontrol"})  # the commands that jobtop asks
+OBSERVERS = HELPERS | {"jobtop"}  # their work is never a job's progress
 SHELLS = frozenset({"sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "csh", "tcsh", "fish", "nu", "xonsh"})
 FIRST_HUMAN_UID = 1000
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from jobtop.errors import BadInputError
 from jobtop.sample import Exit, ProcessId, ProcessSample
 from jobtop.sources.attached.steps import Steps
+from jobtop.sources.commands import running_pids
 from jobtop.sources.linux.pidfd import exit_status, open_pidfd
 from jobtop.sources.linux.procfs import Procfs
 
@@ -85,7 +86,8 @@ class Attachment:
 
     def _belongs(self, process: ProcessSample, known: Mapping[int, ProcessSample]) -> bool:
         if process.ppid == self._adopter:
-            return process.pid not in self.helpers and process.session not in self.helpers
+            # A command can start on another thread in the middle of a sample.
+            return {process.pid, process.session}.isdisjoint({*self.helpers, *running_pids()})
         return process.id == self.root or process.ppid in known or process.session in self._sessions
 
 

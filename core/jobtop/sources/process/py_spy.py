@@ -1,11 +1,8 @@
 """Runs py-spy, never in a way that stops the process, and ends one that does not answer."""
 
-import atexit
-import contextlib
 import functools
 import os
 import shutil
-import signal
 import subprocess
 import sys
 
@@ -14,13 +11,13 @@ from msgspec import Struct
 
 from jobtop.background import in_time
 from jobtop.masking import mask_text
+from jobtop.sources import commands
 from jobtop.sources.linux.procfs import read_file
 
 STACK_SECONDS = 5
 KILL_SECONDS = 1
 MISSING = "py-spy is not installed; `pip install py-spy` builds it where it has no wheel, given Rust"
 
-_running: set[subprocess.Popen[bytes]] = set()
 _stuck: set[int] = set()  # the pids whose py-spy has been killed and has not ended yet
 
 
@@ -89,11 +86,6 @@ def why_denied() -> str:
     return f"Yama forbids reading a process's memory (kernel.yama.ptrace_scope is {scope}); {root}{hook}"
 
 
-def running_pids() -> set[int]:
-    """The py-spys that are children of this jobtop now. Each leads a session."""
-    return {spy.pid for spy in _running.copy()}
-
-
 def dump(pid: int, *, with_locals: bool = False) -> tuple[DumpedThread, ...]:
     """The threads of a Python process, the newest first. Raises StackError."""
     if not (py_spy := find_py_spy()):
@@ -113,39 +105,18 @@ def dump(pid: int, *, with_locals: bool = False) -> tuple[DumpedThread, ...]:
 
 
 def _run(command: list[str], pid: int) -> bytes:
-    with subprocess.Popen(
-        command,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        start_new_session=True,  # so that all of it can be ended, if it is a wrapper
-    ) as spy:
-        _running.add(spy)
+    with commands.started(command) as spy:
         try:
             output, errors = spy.communicate(timeout=STACK_SECONDS)
         except subprocess.TimeoutExpired:
             _stuck.add(pid)
-            _end(spy)
+            commands.end(spy)
             spy.wait()
             _stuck.discard(pid)
             raise TimeoutError from None
-        finally:
-            _running.discard(spy)
     if spy.returncode or not output:  # `jobtop run` reaps every child, and then the status is lost
         message = errors.decode(errors="replace").strip()
         reason = mask_text(message.partition("\n")[0].removeprefix("Error: ")[:200])
         is_denied = "permission denied" in message.lower() or "not permitted" in message
         raise (DeniedError if is_denied else StackError)(f"py-spy failed: {reason}")
     return output
-
-
-def _end(spy: subprocess.Popen[bytes]) -> None:
-    if spy.returncode is None:  # it has not been reaped, so the group is still its own
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(spy.pid, signal.SIGKILL)
-
-
-@atexit.register
-def _end_all() -> None:
-    for spy in _running.copy():
-        _end(spy)

@@ -193,7 +193,9 @@ def test_a_jobtop_inside_a_job_does_not_hide_its_stall():
         20, STEP, "python jobtop watch --serve", tags=tags, read_bytes=0, start_time=START
     )
     for second in range(0, 11 * MINUTE, 10):
-        snapshot = machine.tick(STEP, trainer, replace(remote_jobtop, cpu_seconds=0.02 * second), seconds=10)
+        asked = [started(21, remote_jobtop, "squeue", tags=tags)] * (second == 5 * MINUTE)
+        serving = replace(remote_jobtop, cpu_seconds=0.02 * second)
+        snapshot = machine.tick(STEP, trainer, serving, *asked, seconds=10)
     assert [(finding.job, finding.pids) for finding in findings_of(snapshot, "stuck")] == [
         ("slurm:7", (10, 20))
     ]

@@ -139,6 +139,23 @@ def test_slurms_steps_are_one_job_without_what_only_lies_in_its_cgroup():
     assert found == {"slurm:7": [11, 12], "tree:13": [13]}
 
 
+def test_the_commands_that_jobtop_asks_are_no_part_of_the_slurm_job_that_it_runs_in():
+    inside = {"cgroup": "/system.slice/slurmstepd.scope/job_7/step_0/user", "tags": SLURM}
+    work, own = started(11, STEP, "python a.py", **inside), started(12, STEP, "python /bin/jobtop", **inside)
+    wrapper = started(13, own, "sh /opt/bin/squeue --jobs=7", name="squeue", session=13, **inside)
+    found = grouped(
+        STEP,
+        work,
+        own,
+        wrapper,
+        started(14, wrapper, "grep 7", session=13, **inside),
+        started(15, own, "py-spy dump", session=15, **inside),
+        started(16, work, "squeue", **inside),
+        own_pid=12,
+    )
+    assert found == {"slurm:7": [11, 16], "tree:12": [12, 13, 14, 15]}
+
+
 def test_a_tag_that_a_tmux_hands_on_makes_no_job():
     tmux = started(10, 1, "tmux", name="tmux: server", forked=True, tags=SLURM)
     shell = started(11, tmux, "-bash", terminal=1, session=11, tags=SLURM)

@@ -19,9 +19,9 @@ from jobtop.analysis.findings.stuck.hang_verdict import (
     signature,
 )
 from jobtop.analysis.findings.stuck.spins import has_moved_data, spin_of
-from jobtop.analysis.findings.stuck.stalls import BATCH_KINDS, OBSERVERS, SERVER, Stalls, resting_since
+from jobtop.analysis.findings.stuck.stalls import BATCH_KINDS, SERVER, Stalls, resting_since
 from jobtop.analysis.jobs.env_tags import rank_of
-from jobtop.analysis.jobs.programs import LAUNCHERS
+from jobtop.analysis.jobs.programs import LAUNCHERS, OBSERVERS
 from jobtop.analysis.jobs.totals import format_held
 from jobtop.analysis.stacks.merge import Group, Member, Role, members_of, merge
 from jobtop.analysis.stacks.wording import Verdict, verdict_on

@@ -4,7 +4,8 @@ from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from jobtop.analysis.findings.rule import Rule, RuleContext
-from jobtop.analysis.findings.stuck.stalls import BATCH_KINDS, OBSERVERS, SERVER
+from jobtop.analysis.findings.stuck.stalls import BATCH_KINDS, SERVER
+from jobtop.analysis.jobs.programs import OBSERVERS
 from jobtop.analysis.jobs.ranks import listed_ranks
 from jobtop.config.findings import FindingsConfig
 from jobtop.sample import GpuSample, ProcessSample

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.analysis.findings.stuck.blocking import Blockage, WaitGraph, waits_by_pid
-from jobtop.analysis.jobs.programs import SESSION_ROLES
+from jobtop.analysis.jobs.programs import OBSERVERS, SESSION_ROLES
 from jobtop.analysis.jobs.ranks import with_rank
 from jobtop.analysis.jobs.totals import format_held
 from jobtop.config.findings import FindingsConfig
@@ -29,7 +29,6 @@ HEARTBEAT_PART = 0.1  # of a job's CPU time: threads that have used more are not
 MAX_LISTED = 5
 
 BATCH_KINDS = frozenset({"slurm", "pbs", "lsf", "pod", "container", "clearml", "launch", "run", "tree"})
-OBSERVERS = frozenset({"jobtop", "py-spy"})
 # Names count only where the kernel does not tell: in a sandbox, or of a peer that may be a queue of tasks.
 SERVER = re.compile(
     r"serv(e|ing)|daemon|u[nv]icorn|flask|streamlit|gradio|tensorboard|vllm|sglang|ollama|raylet|dask|celery|"
