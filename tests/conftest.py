@@ -2,6 +2,7 @@ import os
 import signal
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from tests.support import namespaces
 from tests.support.cgroups import Cgroup
@@ -9,6 +10,13 @@ from tests.support.needs import CACHE_HOME
 from tests.support.processes import Spawner
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start jobtop hundreds of times
+
+# Every run tries the same examples. `--hypothesis-profile search` tries many new ones.
+settings.register_profile(
+    "same", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.register_profile("search", settings.get_profile("same"), derandomize=False, max_examples=2000)
+settings.load_profile("same")
 
 # A background shell or nohup ignores these, and every program that a test starts would inherit that. A
 # handler that does nothing protects pytest just as well, and is not inherited.

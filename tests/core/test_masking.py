@@ -2,7 +2,7 @@ import shlex
 import string
 
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from jobtop.masking import mask, mask_text
@@ -93,7 +93,6 @@ PLACES = [
 ]
 
 
-@settings(deadline=None)
 @given(AROUND_MARK, AROUND_MARK)
 def test_a_password_is_masked_whatever_characters_it_has(start, end):
     assume(not (start.startswith("--") and "=" in start))  # that is another option
@@ -103,7 +102,6 @@ def test_a_password_is_masked_whatever_characters_it_has(start, end):
             assert MARK not in " ".join(masked)
 
 
-@settings(deadline=None)
 @given(AROUND_MARK, AROUND_MARK)
 def test_a_password_that_is_an_argument_is_masked_whole(start, end):
     password = start + MARK + end
@@ -164,7 +162,6 @@ PIECES = [
 ]
 
 
-@settings(deadline=None)
 @given(st.lists(st.lists(st.sampled_from(PIECES)).map("".join), min_size=1))
 def test_any_text_keeps_its_arguments(command):
     assert len(mask(command)) == len(command)

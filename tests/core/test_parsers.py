@@ -5,7 +5,7 @@ import json
 import os
 
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 from jobtop import config
@@ -24,8 +24,6 @@ from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process.gc_hook import Hook
 from jobtop.sources.process.tags import tags_in
 from jobtop.units import parse_duration, parse_size
-
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 
 
 def texts(*words):
@@ -47,7 +45,6 @@ def root(tmp_path_factory):
     return folder
 
 
-@seeded
 @given(texts("1", "9" * 20, ".", "K", "Gi", "b", "m", "SIG", "RTMIN+", "\u0663"))
 @example("1\u212a")  # the Kelvin sign, which matches K when case is ignored
 def test_a_size_a_duration_or_a_signal_is_a_finite_number_or_is_refused(text):
@@ -56,7 +53,6 @@ def test_a_size_a_duration_or_a_signal_is_a_finite_number_or_is_refused(text):
             assert 0 <= parse(text) < 1e40
 
 
-@seeded
 @given(texts("gpu", "[", "]", "[01-03]", "1", "-", ",", " ", "@", ";"))
 def test_a_host_list_gives_names_that_are_no_option_and_no_command_or_is_refused(text):
     with contextlib.suppress(BadInputError):
@@ -65,35 +61,31 @@ def test_a_host_list_gives_names_that_are_no_option_and_no_command_or_is_refused
         assert not [name for name in names if name[0] == "-" or set(name) & set(" ;|&$`'\"[]\n")]
 
 
-@seeded
 @given(texts("2026-01-02", "0001-01-01", "T", " ", "10:20", ":61", "Z", "+99:99", "CST", "9" * 12, "Jan"))
 def test_a_date_is_a_moment_or_unknown(text):
     assert isinstance(moment(text, 1.8e9), float | None)
 
 
-@seeded
 @given(texts('{"jobtop":', '"Hello"', '"Tick"', ",", "}", "[", "1e999", '"protocol":', "null"))
 def test_a_line_from_another_host_is_a_message_or_noise_or_an_error_of_the_wire(text):
     with contextlib.suppress(protocol.ProtocolError):
         assert isinstance(protocol.decode(text.encode()), protocol.Message | None)
 
 
-@seeded
 @given(st.lists(texts("--token", "=", "-c", "'", '"', "://", "@", "key", " "), max_size=4))
 def test_no_argument_before_a_secret_unmasks_it(arguments):
+    assume("\0" not in "".join(arguments))  # it ends an argument
     masked = mask([*arguments, "--api-key", "hunter2", "--password=hunter2"])
     assert len(masked) == len(arguments) + 3
     assert "hunter2" not in " ".join(masked)
 
 
-@seeded
 @given(without(b"\0"))
 def test_no_value_in_an_environment_passes_for_another_tag(value):
     environ = b"A=%bSLURM_JOB_ID=1\0SLURM_JOB_NAME=%b\0" % (value, value)
     assert tags_in(environ) == {"SLURM_JOB_NAME": value.decode(errors="replace")}
 
 
-@seeded
 @given(without(b"\0"))
 def test_any_mount_point_is_read_as_it_is(root, point):
     escaped = b"".join(b"\\%03o" % byte if byte in b" \t\n\\" else bytes([byte]) for byte in point)
@@ -101,7 +93,6 @@ def test_any_mount_point_is_read_as_it_is(root, point):
     assert read_mounts(str(root)) == [Mount(f"/{os.fsdecode(point)}", "/", "tmpfs", ("rw", "size=1k"))]
 
 
-@seeded
 @given(without(b"\0", b"\n"))
 def test_no_victims_name_changes_the_figures_of_an_oom_kill(root, name):
     escaped = b"".join(
@@ -114,7 +105,6 @@ def test_no_victims_name_changes_the_figures_of_an_oom_kill(root, name):
     assert (kill.pid, kill.name, kill.held) == (7, name.decode(errors="replace"), 2048)
 
 
-@seeded
 @given(without(b"\0", b"\n", b"/"))
 @example(b"x\r0::")
 def test_no_cgroups_name_passes_for_another_cgroup(root, name):
@@ -122,7 +112,6 @@ def test_no_cgroups_name_passes_for_another_cgroup(root, name):
     assert membership(Procfs(str(root)), 7) == (f"/mine/{os.fsdecode(name)}/slurm/job_1",) * 2
 
 
-@seeded
 @given(
     st.sampled_from(["interval", "pss", "theme", "findings.oom_horizon", "gc.rules", "metadata.paths"]),
     texts("1", "-", "nan", "inf", '"', '"1h"', "[", "]", "{}", "true", "2026-01-02", "\n"),
@@ -139,7 +128,6 @@ def test_a_config_file_gives_settings_or_is_refused_by_name(root, key, value):
     assert isinstance(outcome, config.Config) or outcome.startswith(f"{file}: ")
 
 
-@seeded
 @given(texts("/", '"', "\\", "\n", "\x7f", "\x1b", "\U0001f600", "#"), st.floats(0.05, 3600))
 def test_the_printed_config_reads_back_as_the_same_settings(root, path, interval):
     settings = config.Config(interval=config.Duration(interval), metadata=MetadataConfig(paths=(path,)))
@@ -147,7 +135,6 @@ def test_the_printed_config_reads_back_as_the_same_settings(root, path, interval
     assert config.load(site_file=file) == settings
 
 
-@seeded
 @given(
     st.sampled_from(["protocol", "runtime", "pid", "trigger", "inode", "started", "seconds"]),
     st.none() | st.integers() | st.floats() | texts("../", "0", "Python"),

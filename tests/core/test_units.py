@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from jobtop.errors import BadInputError
@@ -32,7 +32,6 @@ def test_a_duration_is_read_as_people_write_it(text):
     assert parse_duration(text) == 5400
 
 
-@settings(derandomize=True, database=None, deadline=None)
 @given(st.integers(0, 1 << 58))
 def test_a_size_fits_five_characters_and_reads_back(size):
     assert len(format_size(size)) <= 5
@@ -51,7 +50,6 @@ def test_a_forecast_too_near_for_a_number_says_so():
     assert format_estimate_range(2520, 2100, 3300) == "~42m (35-55m)"
 
 
-@settings(derandomize=True, database=None, deadline=None)
 @given(st.text(st.characters(categories=["Cc", "Cf", "Cs", "Ll", "Zl"])))
 def test_no_text_can_act_on_a_terminal(text):
     assert printable(text).isprintable()

@@ -6,7 +6,7 @@ import random
 from itertools import accumulate, pairwise
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from jobtop import Forecaster
@@ -16,7 +16,6 @@ from tests.benchmarks.forecast import deaths, irregular, shapes
 from tests.benchmarks.forecast.score import score
 
 MB = 1 << 20
-seeded = settings(derandomize=True, deadline=None, max_examples=40, database=None)
 
 
 def fed(series, times):
@@ -234,7 +233,6 @@ def test_a_clock_that_is_set_back_loses_no_history():
     assert forecaster.forecast(leak(2199)).seconds == pytest.approx(2000, rel=0.02)
 
 
-@settings(seeded, max_examples=150)
 @given(
     runs=st.lists(
         st.tuples(
@@ -264,7 +262,6 @@ def test_any_series_gives_an_ordered_finite_forecast_or_none(runs, limit):
                 )
 
 
-@seeded
 @given(st.lists(st.integers(0, 1000), min_size=1, max_size=400))
 def test_the_history_keeps_the_extremes_in_order_up_to_the_last_reading(values):
     history = Buckets()

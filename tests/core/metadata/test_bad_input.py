@@ -139,7 +139,7 @@ def test_only_a_quick_search_cuts_a_data_set_short(tmp_path, monkeypatch):
     assert sorted(file.format for file in scan(tmp_path)) == ["mlflow", "sacred", "tao"]
 
 
-@settings(max_examples=60, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(JSON, min_size=5, max_size=5))
 def test_no_value_in_a_file_stops_a_scan(tmp_path, values):
     first, second, third, fourth, fifth = values
@@ -148,7 +148,6 @@ def test_no_value_in_a_file_stops_a_scan(tmp_path, values):
     assert len(scan(tmp_path)) == 2
 
 
-@settings(deadline=None)
 @given(st.dictionaries(st.text(), JSON, max_size=4), st.sampled_from([None, 0, 2, "\t"]), st.booleans())
 def test_an_edit_of_json_changes_one_value_and_no_other_byte(others, indent, ascii_only):
     def text(status):

@@ -1,6 +1,6 @@
 import msgspec
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -25,7 +25,6 @@ def across(message):
     return protocol.decode(protocol.encode(message))
 
 
-@settings(deadline=None)
 @given(st.lists(st.tuples(_processes, st.booleans()), min_size=2, max_size=5))
 def test_deltas_rebuild_every_snapshot(ticks):
     sent = [

@@ -2,7 +2,7 @@ import os
 import threading
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from jobtop.errors import BadInputError
@@ -20,7 +20,6 @@ def root(tmp_path_factory):
     return folder
 
 
-@settings(derandomize=True, deadline=None, database=None)
 @given(st.binary(max_size=15) | st.sampled_from([b") R 1 (", b"a\nb", b"))"]))
 def test_no_name_shifts_the_fields_after_it(root, name):
     fields = b"S 3 4 5 0 -1 64 9 0 0 0 100 50 0 0 20 0 2 0 250 4096 1 18446744073709551615" + b" 0" * 27

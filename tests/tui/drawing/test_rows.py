@@ -1,4 +1,4 @@
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -33,7 +33,6 @@ processes = st.builds(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=150)
 @given(
     st.lists(st.lists(processes | st.integers(1, 12), max_size=8), min_size=1, max_size=6),
     st.sampled_from([{}, {"text": "worker"}, {"problems": True}]),

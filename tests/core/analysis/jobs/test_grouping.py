@@ -1,7 +1,7 @@
 """Who is in which job. Made-up samples stand in for pods, containers, systemd and reused pids."""
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -257,7 +257,6 @@ ANY_PROCESS = st.builds(
 )
 
 
-@settings(deadline=None, suppress_health_check=[HealthCheck.too_slow])
 @given(st.lists(st.lists(ANY_PROCESS, unique_by=lambda process: process.pid), max_size=4))
 def test_every_process_is_in_exactly_one_job_however_torn_the_samples_are(tables):
     machine = Machine()
