@@ -26,16 +26,15 @@ def driver(tmp_path, monkeypatch, write_config):
     return StandInDriver(tmp_path).install(monkeypatch)
 
 
-def watch(pid, kind, seconds=None):
-    """The first findings of a kind, or none if there are none in that time."""
+def watch(pid, kind, seconds=None, saying=""):
+    """The first findings of a kind that say something, or none if there are none in that time."""
     with LiveFeed(config.load(), Scope(attach=Procfs().find(pid))) as feed:
         start = feed.tick(wait=True).clock
 
         def is_over():
             snapshot = feed.tick()
-            return (
-                findings_of(snapshot, kind) or (seconds and snapshot.clock - start > seconds)
-            ) and snapshot
+            found = any(saying in finding.summary for finding in findings_of(snapshot, kind))
+            return (found or (seconds and snapshot.clock - start > seconds)) and snapshot
 
         return findings_of(wait_until(is_over, 60, 0.2), kind)
 
@@ -62,7 +61,8 @@ def launch(spawn, driver, modes, gpus):
 )
 def test_ranks_that_spin_are_stuck_and_the_odd_one_comes_first(spawn, driver, modes, odd_gpu, words):
     needs_stacks()
-    [finding] = watch(launch(spawn, driver, modes, [SPINS, odd_gpu, SPINS]).pid, "stuck")
+    # The GPUs can tell of the stall before py-spy has answered.
+    [finding] = watch(launch(spawn, driver, modes, [SPINS, odd_gpu, SPINS]).pid, "stuck", 50, words)
     assert words in finding.summary
     assert (finding.suspected, finding.action) == (True, None)
 
