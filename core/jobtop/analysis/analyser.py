@@ -1,5 +1,7 @@
 """Turns each sample into a snapshot. It rebuilds only the processes and jobs that changed."""
 
+from collections import defaultdict
+
 from msgspec.structs import replace
 
 from jobtop.analysis.collectable import Collectable
@@ -10,7 +12,7 @@ from jobtop.analysis.gpu_oom import GpuOoms
 from jobtop.analysis.gpus import GpuUse
 from jobtop.analysis.jobs.grouping import Grouping
 from jobtop.analysis.jobs.ranks import Ranks, listed_ranks
-from jobtop.analysis.jobs.totals import JobCgroups, total
+from jobtop.analysis.jobs.totals import JobCgroups, Sums, total
 from jobtop.analysis.limits.counts import CountLimits
 from jobtop.analysis.limits.deadlines import Deadlines
 from jobtop.analysis.limits.discover import Limits
@@ -45,6 +47,7 @@ class Analyser:
         self._rules = [rule(config.findings) for rule in RULES]
         self._processes: dict[int, Process] = {}
         self._jobs: dict[str, Job] = {}
+        self._sums: defaultdict[str, Sums] = defaultdict(Sums)  # by job
         self._cpu: dict[int, float] = {}  # percent, by pid, of the processes that used any in the last tick
         self._soonest: dict[int, tuple[float, str]] = {}
         self._job_inputs: _JobInputs = {}
@@ -135,11 +138,15 @@ class Analyser:
     def _update_processes(self, stale: set[int], change: Change) -> set[str]:
         """Rebuild the stale processes, and return the jobs of those that changed."""
         for pid in change.ended:
-            del self._processes[pid]
+            ended = self._processes.pop(pid)
+            self._sums[ended.job].remove(ended)
         jobs = set()
         for source in filter(None, map(self._tree.processes.get, sorted(stale))):
             process = self._describe(source)
-            if process != self._processes.get(process.pid):
+            if process != (before := self._processes.get(process.pid)):
+                if before:
+                    self._sums[before.job].remove(before)
+                self._sums[process.job].add(process)
                 self._processes[process.pid] = process
                 jobs.add(process.job)
         return jobs
@@ -191,9 +198,10 @@ class Analyser:
         changed |= {job for job in before.keys() | inputs.keys() if before.get(job) != inputs.get(job)}
         for job in sorted(changed):
             if group := self._grouping.groups.get(job):
-                self._jobs[job] = total(group, self._processes, *inputs.get(job, (None, [])))
+                self._jobs[job] = total(group, self._sums[job], *inputs.get(job, (None, [])))
             else:
                 self._jobs.pop(job, None)
+                self._sums.pop(job, None)
 
     def _update_ending(self, sample: Sample) -> None:
         if sample.attached and not sample.exit:

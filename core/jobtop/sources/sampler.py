@@ -118,7 +118,7 @@ class Sampler:
         # Read after the processes, so that the evidence for an OOM kill is never later than the death.
         host = read_host(procfs.root)
         table.may_swap = host.swap_total > 0 or host.memory_total is None
-        used = {process.launch.cgroup or "/" for process in table.processes.values()}
+        used = set(table.cgroups)
         if self._adopted and self._own_cgroup:  # the job starts there, and may be dead already
             used.add(self._own_cgroup)
         # After an OOM kill every counter is read, so that none can later pass for another kill.

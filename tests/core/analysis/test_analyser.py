@@ -1,9 +1,10 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from jobtop.sample import CgroupSample, Exit, Launch, OomKill, Overlap
+from jobtop.snapshot import sum_of_known
 from jobtop.units import GIB
 from tests.support.samples import START, Machine, by_pid, findings_of, limit_of, process
 
@@ -40,7 +41,6 @@ TABLES = st.dictionaries(
 )
 
 
-@settings(derandomize=True, deadline=None, database=None)
 @given(st.lists(TABLES, max_size=6))
 def test_every_process_is_in_exactly_one_job_whatever_the_tree(tables):
     machine = Machine()
@@ -50,6 +50,33 @@ def test_every_process_is_in_exactly_one_job_whatever_the_tree(tables):
         members = sorted((pid, job.id) for job in snapshot.jobs for pid in job.pids)
         assert members == sorted((p.pid, p.job) for p in snapshot.processes)
         assert {p.id for p in snapshot.processes} == {p.id for p in processes}
+
+
+FIGURES = st.fixed_dictionaries(
+    {
+        "ppid": st.integers(0, 5),
+        "start_time": st.sampled_from([START, START + 1]),
+        "rss": st.sampled_from([0, GIB, 3 * GIB]),
+        "overlap": st.sampled_from([None, Overlap(GIB // 2, GIB // 4)]),
+        "cpu_seconds": st.integers(0, 2),
+        "read_rate": st.sampled_from([None, 0, 5]),
+    }
+)
+
+
+@given(st.lists(st.dictionaries(st.integers(1, 5), FIGURES), max_size=6))
+def test_a_jobs_figures_are_the_sums_of_its_processes_whatever_came_before(tables):
+    machine = Machine()
+    for table in tables:
+        snapshot = machine.tick(
+            *(process(pid, write_rate=it["read_rate"], **it) for pid, it in table.items())
+        )
+        for job in snapshot.jobs:
+            members = [by_pid(snapshot)[pid] for pid in job.pids]
+            assert job.held == sum(p.held for p in members)
+            assert job.memory == sum(p.rss if p.pss is None else p.pss for p in members)
+            assert job.read_rate == job.write_rate == sum_of_known(p.read_rate for p in members)
+            assert job.cpu_percent == pytest.approx(sum_of_known(p.cpu_percent for p in members), abs=0.1)
 
 
 def test_a_chain_of_ten_thousand_is_no_trouble():

@@ -15,6 +15,7 @@ from jobtop.sources.attached.attachment import Attachment
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process import table as table_module
 from jobtop.sources.process.activity import Activity
+from jobtop.sources.process.selection import Selection
 from jobtop.sources.process.table import ProcessTable
 from tests.support.needs import needs
 from tests.support.processes import is_alive, wait_until
@@ -116,6 +117,25 @@ def test_a_stop_and_an_exec_are_seen_at_the_next_refresh(spawn):
     child.send_signal(signal.SIGSTOP)
     wait_until(lambda: psutil.Process(child.pid).status() == "stopped")
     assert watcher.refresh()[child.pid].state == "stopped"
+
+
+def test_a_selection_follows_execs_and_ends(spawn):
+    child = spawn.command("sh", "-c", "read _; exec cat")
+    watcher = Watcher(child.pid)
+    shells, cats = (Selection(lambda process, name=name: process.name == name) for name in ("sh", "cat"))
+
+    def selected():
+        watcher.refresh()
+        shells.update(watcher.sweep)
+        cats.update(watcher.sweep)
+        return len(shells.of(watcher.sweep)), len(cats.of(watcher.sweep))
+
+    assert selected() == (1, 0)
+    print(file=child.stdin, flush=True)
+    wait_until(lambda: selected() == (0, 1))
+    child.kill()
+    child.wait()
+    assert (selected(), watcher.sweep.cgroups) == ((0, 0), {})
 
 
 @pytest.mark.isolated
@@ -221,6 +241,7 @@ def test_a_sleeping_process_that_is_moved_to_another_cgroup_is_found_there(spawn
     (cgroup.folder / "cgroup.procs").write_text(str(child.pid))
     watcher.skipped = table_module.FULL_ROUND_SECONDS
     wait_until(lambda: watcher.refresh()[child.pid].launch.cgroup == cgroup.path)
+    assert watcher.sweep.cgroups == {cgroup.path: 1}
 
 
 def test_without_swap_a_rise_is_still_told_apart_as_heap_or_shared_memory(spawn):

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from jobtop_tui.ui.screens.monitor import MonitorScreen
 
 
+GC_THRESHOLD = 10_000  # a tick makes thousands of objects, and reference counts free nearly all of them
+
+
 def show(options: Options) -> int:
     """Show this machine, and return the exit status."""
     if has_terminal():
@@ -76,6 +79,7 @@ def run_screen(
         app = JobtopApp(make_screen(), theme=options.config().theme, ascii=options.wants_ascii)
     finally:
         gc.freeze()
+        gc.set_threshold(GC_THRESHOLD)
         gc.enable()
     return app.run_on_terminal(terminal)
 

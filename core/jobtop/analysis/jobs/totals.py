@@ -1,7 +1,7 @@
 """Adds up each job's figures, counting a page that its processes share once."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Literal
 
 from jobtop.analysis.jobs.group import Group
@@ -18,7 +18,6 @@ from jobtop.snapshot import (
     gpu_use_of,
     held_by,
     is_upper_bound,
-    sum_of_known,
 )
 from jobtop.units import format_size
 
@@ -79,26 +78,53 @@ def _all_within(leaves: frozenset[str | None], ancestor: str) -> bool:
     return all(is_within(leaf, ancestor) for leaf in leaves if leaf)
 
 
-def total(
-    group: Group,
-    processes: Mapping[int, Process],
-    cgroup: CgroupSample | None,
-    limits: Iterable[tuple[Limit, bool]],
-) -> Job:
+class Sums:
+    """The figures of one job's processes, kept as they change, so that a large job is not added up again."""
+
+    __slots__ = ("count", "held", "notable", "pss", "rated", "read", "unread", "written")
+
+    def __init__(self) -> None:
+        self.count = self.held = self.pss = 0
+        self.unread = 0  # the RSS of those with no PSS
+        self.rated = self.read = self.written = 0  # how many have I/O rates, and their sums
+        self.notable: dict[int, Process] = {}  # the few that run, grow or may use a GPU
+
+    def add(self, process: Process) -> None:
+        self._count(process, 1)
+        is_rising = process.growth or process.oom_seconds is not None
+        if process.cpu_percent != 0 or is_rising or process.gpu_memory != 0 or process.gpus != ():
+            self.notable[process.pid] = process
+
+    def remove(self, process: Process) -> None:
+        self._count(process, -1)
+        self.notable.pop(process.pid, None)
+
+    def _count(self, process: Process, sign: int) -> None:
+        self.count += sign
+        self.held += sign * (process.held or 0)
+        if process.pss is None:
+            self.unread += sign * process.rss
+        else:
+            self.pss += sign * process.pss
+        if process.read_rate is not None:
+            self.rated += sign
+            self.read += sign * process.read_rate
+            self.written += sign * (process.write_rate or 0)
+
+
+def total(group: Group, sums: Sums, cgroup: CgroupSample | None, limits: Iterable[tuple[Limit, bool]]) -> Job:
     """A job with its figures added up.
 
     `cgroup` holds this job alone. `limits` apply to it alone, each with whether it binds all of it.
     """
-    members = list(map(processes.__getitem__, group.pids))
-    unread = sum([process.rss for process in members if process.pss is None])
-    memory = unread + sum([process.pss for process in members if process.pss])
-    cpu = [process.cpu_percent for process in members if process.cpu_percent != 0]
-    rising = [process for process in members if process.growth or process.oom_seconds is not None]
-    forecasts = [process.oom_seconds for process in rising if process.oom_seconds is not None]
+    notable = [process for _, process in sorted(sums.notable.items())]  # floats add up by their order
+    memory = sums.unread + sums.pss
+    cpu = [process.cpu_percent for process in notable]
+    forecasts = [process.oom_seconds for process in notable if process.oom_seconds is not None]
     forecasts += [limit.forecast.seconds for limit, _ in limits if limit.forecast]
-    summed: Literal["pss", "rss"] = "pss" if unread <= UNREAD_SHARE * memory else "rss"
+    summed: Literal["pss", "rss"] = "pss" if sums.unread <= UNREAD_SHARE * memory else "rss"
     measured = cgroup.held + cgroup.swap if cgroup and cgroup.held is not None else None
-    gpus, gpu_percent = gpu_use_of(members)
+    gpus, gpu_percent = gpu_use_of(notable)
     lowest = min((limit for limit, whole in limits if whole), key=lambda limit: limit.limit, default=None)
     held = measured if lowest is None or lowest.used is None else lowest.used
     return Job(
@@ -111,22 +137,22 @@ def total(
         memory=memory if measured is None else measured,
         memory_source=summed if measured is None else "cgroup",
         limit=lowest.limit if lowest else None,
-        held=sum([process.held or 0 for process in members]) if held is None else held,
+        held=sums.held if held is None else held,
         limit_counts_rss=lowest is not None and lowest.kind == "slurm",
-        cpu_percent=None if len(members) == cpu.count(None) else round(float(sum(filter(None, cpu))), 1),
-        gpu_memory=gpu_memory_of(members),
+        cpu_percent=None if sums.count == cpu.count(None) else round(float(sum(filter(None, cpu))), 1),
+        gpu_memory=gpu_memory_of(notable),
         gpus=gpus,
         gpu_percent=gpu_percent,
         oom_seconds=min(forecasts, default=None),
-        growth=sum(process.growth or 0 for process in rising) or None,
+        growth=sum(process.growth or 0 for process in notable) or None,
         folder=group.folder,
         namespace=group.container.namespace if group.container else None,
         aliases=aliases_of(group),
         # What an ended job has left is no running job, and Slurm soon cannot say whose it was.
         id_suspected=group.id_suspected and group.user_proven,
         given_gpus=group.given_gpus,
-        read_rate=sum_of_known([process.read_rate for process in members]),
-        write_rate=sum_of_known([process.write_rate for process in members]),
+        read_rate=sums.read if sums.rated else None,
+        write_rate=sums.written if sums.rated else None,
     )
 
 

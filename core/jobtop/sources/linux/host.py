@@ -9,9 +9,7 @@ from jobtop.sources.linux.procfs import PAGE, TICKS, read_file
 
 SHM_FOLDER = "/dev/shm"
 
-_MEMORY = re.compile(
-    rb"^(Mem\w+|Swap\w+|Buffers|Cached|AnonPages|Shmem|(?:A|Ina)ctive\(file\)): +(\d+)", re.MULTILINE
-)
+_MEMORY = re.compile(rb"\n(Mem\w+|Swap\w+|Buffers|Cached|AnonPages|Shmem|(?:A|Ina)ctive\(file\)): +(\d+)")
 _STALLED = re.compile(rb"full avg10=([\d.]+)")
 _EVENTS = re.compile(rb"\n(oom_kill|pgmajfault|workingset_refault\w*) (\d+)")
 _REFAULTS = (
@@ -22,7 +20,7 @@ _REFAULTS = (
 
 
 def read_host(proc: str = "/proc", shm: str = SHM_FOLDER) -> HostSample:
-    memory = {name: int(kib) << 10 for name, kib in _MEMORY.findall(_text(f"{proc}/meminfo"))}
+    memory = {name: int(kib) << 10 for name, kib in _MEMORY.findall(b"\n" + _text(f"{proc}/meminfo"))}
     # user, nice, system, idle, iowait, irq, softirq and steal; guest time is already in user
     ticks = [int(field) for field in _text(f"{proc}/stat", 256).split()[1:9]]
     events = dict(_EVENTS.findall(_text(f"{proc}/vmstat")))

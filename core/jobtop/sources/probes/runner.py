@@ -24,10 +24,12 @@ from jobtop.sources.probes.thread_idle import resting_threads
 from jobtop.sources.probes.ties import TieReader
 from jobtop.sources.probes.wait_targets import (
     QuietProcesses,
-    childless_launchers,
+    childless,
+    may_be_launcher,
     parents_of_zombies,
     with_relatives,
 )
+from jobtop.sources.process.selection import Selection
 from jobtop.sources.process.table import ProcessTable
 
 if TYPE_CHECKING:
@@ -69,6 +71,7 @@ class ProbeRunner:
             PROBE_SECONDS, config.launcher_after / MIN_PROBES, config.stall_after / MIN_PROBES
         )
         self._waits_due = self._waits_read = 0.0
+        self._launchers, self._possible_helpers = Selection(may_be_launcher), Selection(_may_be_helper)
         self._helpers: set[ProcessId] = set()
         self._due = 0.0
 
@@ -76,6 +79,8 @@ class ProbeRunner:
         """The latest traces, which are the same object until they change. `wait` waits for fresh ones."""
         processes = table.processes
         self._quiet.credit(table.ended.values())
+        self._launchers.update(table)
+        self._possible_helpers.update(table)
         if wait:
             self._collect(now + WAIT_SECONDS)
         if not self._due:  # from here on, jobtop sees for itself who runs
@@ -83,14 +88,14 @@ class ProbeRunner:
             self._submit("resting", lambda: resting_threads(self._procfs, everyone, self._stall_after))
         if wait or now >= self._due:
             self._due = now + PROBE_SECONDS
-            self._probe(now, processes, gpus)
+            self._probe(now, table, gpus)
         if self._traces.resting and not self._backdated:
             self._quiet.backdate(self._traces.resting)
             self._backdated, self._waits_due = True, now
         zombies_linger = self._zombies_linger(now, table)
         if wait or now >= self._waits_due:
             self._waits_due = now + self._waits_seconds
-            self._probe_waits(now, processes, wait)
+            self._probe_waits(now, table, wait)
             self._probe_parents(processes)
             self._probe_locks(now, processes)
         elif zombies_linger:
@@ -140,14 +145,15 @@ class ProbeRunner:
         if (mounts, counts) != (self._traces.shm_mounts, self._traces.counts):
             self._traces = replace(self._traces, shm_mounts=mounts, counts=counts)
 
-    def _probe(self, now: float, processes: Mapping[int, ProcessSample], gpus: GpuReading) -> None:
+    def _probe(self, now: float, table: ProcessTable, gpus: GpuReading) -> None:
+        processes = table.processes
         if self._shm:
             self._submit("shm_files", functools.partial(self._shm.files, now))
             self._submit("shm_segments", functools.partial(abandoned_segments, self._procfs))
         if any(gpu.used for gpu in gpus.gpus):
             forks = [process.id for process in processes.values() if _may_have_inherited(process, processes)]
             self._submit("gpu_holders", functools.partial(gpu_holders_among, self._procfs, forks))
-        helpers = {process.id: process for process in processes.values() if _may_be_helper(process)}
+        helpers = {process.id: process for process in self._possible_helpers.of(table)}
         # Once is enough for one that is with its parent, since jobtop will see that parent end.
         if new := helpers.keys() - self._helpers:
             due = [helpers[id] for id in helpers.keys() & {*new, *(self._traces.unpiped or ())}]
@@ -159,7 +165,8 @@ class ProbeRunner:
         if is_compute_node := self._sinfo.query(now, processes.values()):
             self._submit_to_slurm("compute_node", is_compute_node, now)
 
-    def _probe_waits(self, now: float, processes: Mapping[int, ProcessSample], wait: bool) -> None:
+    def _probe_waits(self, now: float, table: ProcessTable, wait: bool) -> None:
+        processes = table.processes
         quiet = self._quiet.find(now, processes)
         ids = {process.id for process in quiet}
         is_due = wait or ids - self._quiet_ids or now - self._waits_read >= WAITS_PART * self._stall_after
@@ -167,7 +174,7 @@ class ProbeRunner:
             self._quiet_ids, self._waits_read = ids, now
             family = with_relatives(quiet, processes)
             self._submit_waits("waits", family, family)
-        if (launchers := childless_launchers(processes)) or self._traces.unconnected:
+        if (launchers := childless(self._launchers.of(table), processes)) or self._traces.unconnected:
             from jobtop.sources.probes.waits import unconnected_among
 
             self._submit("unconnected", functools.partial(unconnected_among, self._procfs, launchers))

@@ -81,19 +81,20 @@ def parents_of_zombies(
 ) -> tuple[list[ProcessSample], list[ProcessSample]]:
     """The parents of zombies that have living children too, and those children."""
     parents = {process.ppid for process in processes.values() if process.state == "zombie"}
+    if not parents:
+        return [], []
     children = _living(process for process in processes.values() if process.ppid in parents)
     return [processes[pid] for pid in {child.ppid for child in children} if pid in processes], children
 
 
-def childless_launchers(processes: Mapping[int, ProcessSample]) -> list[ProcessSample]:
-    parents = {process.ppid for process in processes.values() if process.state != "zombie"}
-    return [
-        process
-        for process in processes.values()
-        if process.pid not in parents
-        and process.state != "zombie"
-        and _LAUNCHER.search(" ".join((process.name, *process.launch.command[:8])))
-    ]
+def may_be_launcher(process: ProcessSample) -> bool:
+    return bool(_LAUNCHER.search(" ".join((process.name, *process.launch.command[:8]))))
+
+
+def childless(chosen: list[ProcessSample], processes: Mapping[int, ProcessSample]) -> list[ProcessSample]:
+    """Those of the chosen that live, and have no living child."""
+    parents = {process.ppid for process in _living(processes.values())} if chosen else set()
+    return _living(process for process in chosen if process.pid not in parents)
 
 
 def _living(processes: Iterable[ProcessSample]) -> list[ProcessSample]:

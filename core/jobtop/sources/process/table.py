@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -31,15 +32,17 @@ FIRST_WAIT_SECONDS, WAIT_SECONDS = 5, 0.25  # for command lines; late ones come 
 class ProcessTable:
     """The current processes.
 
-    After `refresh`, `changed`, `ended` and `ran` describe the step from the last table. A process that waits
-    for its turn is in `ran` when that comes.
+    After `refresh`, `changed`, `launched`, `ended` and `ran` describe the step from the last table. A process
+    that waits for its turn is in `ran` when that comes.
     """
 
     def __init__(self, procfs: Procfs, attachment: "Attachment | None" = None) -> None:
         self.processes: dict[int, ProcessSample] = {}
         self.changed: dict[int, ProcessSample] = {}
         self.ended: dict[int, ProcessSample] = {}
+        self.launched: set[int] = set()  # those that are new, or run another program or with a new launch
         self.ran: list[int] = []
+        self.cgroups: Counter[str] = Counter()  # the number of processes in each
         self.outside: dict[int, str | None] = {}  # the cgroup of each process that is left out
         self.turns = Turns()
         self.may_swap = True
@@ -62,7 +65,7 @@ class ProcessTable:
         self._first = True
 
     def refresh(self, now: float) -> None:
-        self.changed, self.ended = {}, {}
+        self.changed, self.launched, self.ended = {}, set(), {}
         self._left.clear()
         self.ran = self.turns.due(self._activity.moved(), now)
         for pid in self.ran:
@@ -79,9 +82,15 @@ class ProcessTable:
                 self.store(replace(process, user=names[process.uid]))
 
     def store(self, process: ProcessSample) -> None:
-        if process != self.processes.get(process.pid):
-            self.processes[process.pid] = self.changed[process.pid] = process
-            self._parents.add(process.ppid)
+        if process == (before := self.processes.get(process.pid)):
+            return
+        self.processes[process.pid] = self.changed[process.pid] = process
+        self._parents.add(process.ppid)
+        if not before or before.launch is not process.launch or _has_execed(before, process):
+            self.launched.add(process.pid)
+            self.cgroups[process.launch.cgroup or "/"] += 1
+            if before:
+                self._leave_cgroup(before)
 
     def close(self) -> None:
         self._launches.close()
@@ -91,8 +100,9 @@ class ProcessTable:
         process = self.processes[pid]
         try:
             text = self._procfs.read_stat(pid)
-            # Most that run only wake for a moment, and their `stat` says what it said before.
-            if not ran or hash(text) != self._stat_hashes.get(pid):
+            # Most that run only wake for a moment, and their `stat` says what it said before. That of one
+            # whose main thread has ended never changes.
+            if hash(text) != self._stat_hashes.get(pid) or b") Z " in text:
                 self._stat_hashes[pid] = hash(text)
                 self._update(process, self._procfs.parse_stat(pid, text, process), now)
         except (ProcessLookupError, PermissionError):
@@ -114,8 +124,7 @@ class ProcessTable:
             raise ProcessLookupError(before.pid)
         if process.ppid != before.ppid:
             self._left.add(before.ppid)
-        execed = (process.name, process.stack, process.forked) != (before.name, before.stack, before.forked)
-        if execed:
+        if execed := _has_execed(before, process):
             self._launch_due[process.pid] = now
         if execed or (process.rss != before.rss and not self._is_only_heap(process)):
             process = self._with_status(process)
@@ -160,11 +169,12 @@ class ProcessTable:
             recent |= listing - self.outside.keys()
         if self._attachment:
             recent |= self._attachment.undecided
-        new = {}
+        new, texts = {}, {}
         for pid in recent - self.processes.keys():
             self._activity.watch(pid)
             try:
-                new[pid] = self._procfs.stat(pid)
+                texts[pid] = self._procfs.read_stat(pid)
+                new[pid] = self._procfs.parse_stat(pid, texts[pid], None)
             except (ProcessLookupError, PermissionError):
                 self._activity.forget(pid)
         wanted = [process for process in new.values() if not process.kernel]
@@ -176,6 +186,7 @@ class ProcessTable:
             except (ProcessLookupError, PermissionError):
                 continue
             self._launch_due[process.pid] = self._launch_read[process.pid] = now
+            self._stat_hashes[process.pid] = hash(texts[process.pid])
             self.outside.pop(process.pid, None)
         for pid in new.keys() - self.processes.keys():
             self._activity.forget(pid)
@@ -208,5 +219,16 @@ class ProcessTable:
         self._activity.forget(pid)
         self.turns.forget(pid)
         self._io.forget(self.ended[pid])
+        self._leave_cgroup(self.ended[pid])
+        self.launched.discard(pid)
         for table in (self.changed, self._launch_read, self._launch_due, self._stat_hashes):
             table.pop(pid, None)
+
+    def _leave_cgroup(self, process: ProcessSample) -> None:
+        self.cgroups[path := process.launch.cgroup or "/"] -= 1
+        if not self.cgroups[path]:
+            del self.cgroups[path]
+
+
+def _has_execed(before: ProcessSample, process: ProcessSample) -> bool:
+    return before.name != process.name or before.stack != process.stack or before.forked != process.forked

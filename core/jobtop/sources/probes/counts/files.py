@@ -39,7 +39,8 @@ class OpenFiles:
             except OSError:
                 shortlist.forget(id)
         if ran is not None:
-            shortlist.choose({p.id for p in processes if p.state != "zombie"}, now)
+            pids = {id.pid for id in shortlist.known}
+            shortlist.choose({p.id for p in processes if p.pid in pids and p.state != "zombie"}, now)
             self._described = {id: seen for id, seen in self._described.items() if id in shortlist.chosen}
         for id, count in zip(shortlist.chosen, shortlist.counts(), strict=True):
             with contextlib.suppress(OSError):

@@ -31,6 +31,10 @@ class Shortlist(Generic[K]):
         self._entries: dict[K, _Entry] = {}
         self.chosen: list[K] = []
 
+    @property
+    def known(self) -> Collection[K]:
+        return self._entries.keys()
+
     def note(self, key: K, count: Count, now: float) -> None:
         entry = self._entries.setdefault(key, _Entry(count, count, count.used, count.used))
         if count.used < entry.peak / 2:  # what it had piled up is gone
