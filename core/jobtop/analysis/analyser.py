@@ -77,7 +77,7 @@ class Analyser:
         if unlisted != self._gpus.unlisted or (self._last and self._last.clock == self._first_clock):
             stale = set(self._tree.processes)
         changed_jobs |= self._update_processes(stale, change)
-        self._update_jobs(changed_jobs, sample, limits)
+        self._update_jobs(changed_jobs, limits)
         counts = self._counts.update(sample, change, history_only)
         self._deadlines.update(self._jobs, changed_jobs, self._processes, sample, limits + counts)
         self._oom_kills.update(sample)
@@ -184,8 +184,8 @@ class Analyser:
             can_collect=self._collectable.includes(process, self._grouping.programs[pid]),
         )
 
-    def _update_jobs(self, changed: set[str], sample: Sample, limits: tuple[Limit, ...]) -> None:
-        cgroups = {cgroup.path: cgroup for cgroup in sample.cgroups}
+    def _update_jobs(self, changed: set[str], limits: tuple[Limit, ...]) -> None:
+        cgroups = self._limits.cgroups
         inputs: _JobInputs = {
             job: (cgroups.get(path), []) for job, path in self._job_cgroups.measures.items()
         }
@@ -234,6 +234,7 @@ class Analyser:
             grouping=self._grouping,
             processes=self._processes,
             jobs=self._jobs,
+            cgroups=self._limits.cgroups,
             limits=limits,
             named_growth=self._forecasts.named_growth,
             gpus=self._gpus.gpus,

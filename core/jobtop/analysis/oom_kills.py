@@ -42,7 +42,7 @@ class OomKills:
         self._numbers = itertools.count(1)
 
     def update(self, sample: Sample) -> None:
-        paths = {cgroup.path for cgroup in sample.cgroups}
+        paths = {cgroup.path for cgroup in sample.cgroups} if sample.oom_kills or sample.attached else set()
         if sample.attached:
             self._tree_cgroups |= {
                 process.launch.cgroup for process in sample.changed if process.launch.cgroup
@@ -94,7 +94,7 @@ class OomKills:
         self._counts = {c.path: c.oom_kills for c in sample.cgroups if c.oom_kills is not None}
         if sample.complete and sample.host.oom_kills is not None:
             self._counts[None] = sample.host.oom_kills
-        risen = [path for path, count in self._counts.items() if count > before.get(path, count)]
+        risen = [path for path, count in self._counts.items() if count and count > before.get(path, count)]
         risen.sort(key=lambda path: -len(path or ""))
         return {path: self._counts[path] - before[path] for path in risen}
 

@@ -128,7 +128,10 @@ class Sampler:
         woken = {
             process.launch.cgroup or "/" for process in filter(None, map(table.processes.get, table.ran))
         }
-        cgroups = self._cgroups.sample(now, used, active, host.swap_total > 0, woken - active)
+        kills_known = not killed and host.oom_kills is not None
+        cgroups = self._cgroups.sample(
+            now, used, active, host.swap_total > 0, woken - active, kills_known=kills_known
+        )
         if self._pss:
             self._pss.look_for_lazy(host, cgroups, filter(None, map(table.processes.get, table.ran)))
             self._read_pss(now, wait)

@@ -141,3 +141,30 @@ def test_the_cgroup_that_counted_an_oom_kill_is_found_without_a_whole_read(machi
     cgroups.sample(0, ["/a", "/b"], [], swap=False)
     (tmp_path / f"cg/b/{file}").write_text("oom_kill 2")
     assert cgroups.with_new_kills() == {"/b"}
+
+
+@pytest.mark.parametrize(
+    ("mounts", "limit_file", "kills_file"),
+    [(V2, "memory.max", "memory.events"), (HYBRID, "memory.limit_in_bytes", "memory.oom_control")],
+)
+def test_among_many_an_active_cgroup_shows_its_use_at_once_and_its_limit_in_time(
+    machine, tmp_path, mounts, limit_file, kills_file
+):
+    def files(path, held, limit, kills):
+        texts = {"memory.stat": f"anon {held}\ntotal_rss {held}", limit_file: str(limit), kills_file: kills}
+        return {f"cg{path}/{name}": text for name, text in texts.items()}
+
+    def seen(now, kills_known=True):
+        samples = cgroups.sample(now, paths, ["/0", "/1"], swap=False, kills_known=kills_known)
+        return {c.path: (c.held, c.limit, c.oom_kills) for c in samples if c.path in {"/0", "/1"}}
+
+    paths = [f"/{n}" for n in range(50)]
+    first = [files(path, 90 if path == "/1" else 1, 100, "oom_kill 0") for path in paths]
+    cgroups = machine(mounts, {name: text for each in first for name, text in each.items()})
+    seen(0)
+    for name, text in (files("/0", 2, 200, "oom_kill 0") | files("/1", 91, 200, "oom_kill 0")).items():
+        (tmp_path / name).write_text(text)
+    soon, *_, later = map(seen, range(1, 30))
+    assert (soon["/0"][0], soon["/1"], later["/0"]) == (2, (91, 200, 0), (2, 200, 0))
+    (tmp_path / f"cg/0/{kills_file}").write_text("oom_kill 1")
+    assert seen(30, kills_known=False)["/0"] == (2, 200, 1)

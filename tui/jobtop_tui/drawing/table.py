@@ -1,5 +1,6 @@
 """Lays the columns out for a width, and draws a row."""
 
+import functools
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -115,6 +116,7 @@ class Table(NamedTuple):
         return line + crop(crop(command, available - width_of(flags)) + flags, available)
 
 
+@functools.lru_cache(128)  # a row whose figures move is drawn again at each tick
 def _short_command(command: tuple[str, ...]) -> str:
     """The command line, without the folder of its program or of its script."""
     words = [word[:MAX_COMMAND] for word in command[: MAX_COMMAND // 2]]

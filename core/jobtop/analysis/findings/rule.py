@@ -8,7 +8,7 @@ from jobtop.analysis.jobs.grouping import Grouping
 from jobtop.analysis.oom_kills import Kill
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.config.findings import FindingsConfig
-from jobtop.sample import ProcessId, Sample
+from jobtop.sample import CgroupSample, ProcessId, Sample
 from jobtop.snapshot import Finding, FindingKind, Gpu, Job, Limit, Process
 
 
@@ -22,6 +22,7 @@ class RuleContext:
     grouping: Grouping
     processes: Mapping[int, Process]
     jobs: Mapping[str, Job]
+    cgroups: Mapping[str, CgroupSample]  # by path
     limits: tuple[Limit, ...]
     named_growth: Mapping[str, float]  # by limit: how fast its `growing` processes add to it
     gpus: tuple[Gpu, ...]

@@ -173,7 +173,7 @@ class Thrashing(Rule):
 
 def _pageable(context: RuleContext) -> Iterator[tuple[Limit, HostSample | CgroupSample, int, int]]:
     """Each limit on resident memory, its counters, what it holds in RAM, and where reclaim starts."""
-    host, cgroups = context.sample.host, {cgroup.path: cgroup for cgroup in context.sample.cgroups}
+    host, cgroups = context.sample.host, context.cgroups
     for limit in context.limits:
         if limit.kind == "host" and host.memory_total and host.memory_available is not None:
             yield limit, host, host.memory_total - host.memory_available, host.memory_total

@@ -1,7 +1,7 @@
 """Finds every limit that applies in a sample, and how much of each is used."""
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -40,6 +40,7 @@ class Limits:
         self._shm = ShmLimits(tree, grouping)
         self.last: list[BareLimit] = []
         self._changes = CgroupChanges()
+        self.cgroups: Mapping[str, CgroupSample] = self._changes.by_path  # of the last sample
         self._of_cgroups: dict[str, BareLimit] = {}
         self._rlimited: set[int] = set()
         self._throttles: dict[str, tuple[int, float]] = {}  # by cgroup: the count, and when it last rose

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jobtop.cgroup_paths import is_within, lineage
 from jobtop.sample import CgroupSample
-from jobtop.sources.linux.cgroup_schedule import Schedule
+from jobtop.sources.linux.cgroup_schedule import FEW, Schedule
 from jobtop.sources.linux.host import lazily_freed, paging, stalled_percent
 from jobtop.sources.linux.mounts import mounts_of_init, read_mounts
 from jobtop.sources.linux.procfs import UNLIMITED, Procfs, read_file
@@ -83,14 +83,29 @@ class Cgroups:
         return None if self._mount is None else 1 if self._v1 else 2
 
     def sample(
-        self, now: float, used: Iterable[str], active: Iterable[str], swap: bool, woken: Iterable[str] = ()
+        self,
+        now: float,
+        used: Iterable[str],
+        active: Iterable[str],
+        swap: bool,
+        woken: Iterable[str] = (),
+        *,
+        kills_known: bool = False,
     ) -> tuple[CgroupSample, ...]:
-        """The cgroups in `used` with their ancestors. One that has not changed stays the same object."""
+        """The cgroups in `used` with their ancestors. One that has not changed stays the same object.
+
+        With `kills_known`, no OOM kill has happened since the last call. Among many cgroups, those with room
+        then keep their counts of kills, and their limits until the slow round checks those.
+        """
         due, gone = self._schedule.due(now, used, active, woken)
         for path in gone:
             del self._samples[path]
-        self._update(due, swap)
-        self._update(filter(self._has_new_limit, set(self._limits_round.due(now)).difference(due)), swap)
+        is_crowded = len(self._samples) > FEW
+        for path in due:
+            known = self._samples.get(path) if is_crowded and kills_known else None
+            self._store(path, self.read(path, swap, known if known and _has_room(known) else None))
+        for path in filter(self._has_new_limit, self._limits_round.due(now)):
+            self._store(path, self.read(path, swap))
         return tuple(filter(None, self._samples.values()))
 
     def with_new_kills(self) -> set[str]:
@@ -107,11 +122,14 @@ class Cgroups:
         samples = [self.read(path, swap=False) for path in (lineage(cgroup) if cgroup else ())]
         return min((sample.limit for sample in samples if sample and sample.limit), default=None)
 
-    def read(self, path: str, swap: bool) -> CgroupSample | None:
-        """One cgroup, or None if it is hidden or gone, lacks the controller, or is the machine's root."""
+    def read(self, path: str, swap: bool, known: CgroupSample | None = None) -> CgroupSample | None:
+        """One cgroup, or None if it is hidden or gone, lacks the controller, or is the machine's root.
+
+        Its limit and its count of OOM kills are taken from `known`, if that is given.
+        """
         if not (folder := self._folder(path)):
             return None
-        return self._read_v1(path, folder, swap) if self._v1 else self._read_v2(path, folder, swap)
+        return (self._read_v1 if self._v1 else self._read_v2)(path, folder, swap, known)
 
     def usage(self, path: str) -> Usage | None:
         """A cgroup's current and peak usage, or None where `read` gives none and on v2 before Linux 5.19."""
@@ -125,10 +143,9 @@ class Cgroups:
         """Whether a cgroup lies in the part of the hierarchy that is mounted."""
         return self._mount is not None and self._root in lineage(path)
 
-    def _update(self, paths: Iterable[str], swap: bool) -> None:
-        for path in paths:
-            if (sample := self.read(path, swap)) != self._samples.setdefault(path, sample):
-                self._samples[path] = sample
+    def _store(self, path: str, sample: CgroupSample | None) -> None:
+        if sample != self._samples.setdefault(path, sample):
+            self._samples[path] = sample
 
     def _has_new_limit(self, path: str) -> bool:
         if path not in self._samples or not (folder := self._folder(path)):
@@ -152,8 +169,9 @@ class Cgroups:
             None if self._v1 and path == self._root and os.path.exists(f"{folder}/release_agent") else folder
         )
 
-    def _read_v1(self, path: str, folder: str, swap: bool) -> CgroupSample | None:
-        stat, limit = _table(f"{folder}/memory.stat"), _number(f"{folder}/memory.limit_in_bytes")
+    def _read_v1(self, path: str, folder: str, swap: bool, known: CgroupSample | None) -> CgroupSample | None:
+        stat = _table(f"{folder}/memory.stat")
+        limit = known.limit if known and stat else _number(f"{folder}/memory.limit_in_bytes")
         if not stat and limit is None:
             return None
         if path == self._root:  # its ancestors are out of sight, but their limits still bind
@@ -174,20 +192,23 @@ class Cgroups:
             cache=cache,
             swap=int(stat.get(b"total_swap", 0)),
             swap_limit=swap_limit,
-            oom_kills=self._oom_kills(folder),
+            oom_kills=known.oom_kills if known else self._oom_kills(folder),
             lazy=lazy,
             combined_limit=with_swap,
             refaulted=refaulted,
             major_faults=major_faults,
         )
 
-    def _read_v2(self, path: str, folder: str, swap: bool) -> CgroupSample | None:
+    def _read_v2(self, path: str, folder: str, swap: bool, known: CgroupSample | None) -> CgroupSample | None:
         if path == self._root and not os.path.exists(f"{folder}/memory.max"):
             return None
-        stat, limit = _table(f"{folder}/memory.stat"), _number(f"{folder}/memory.max")
+        stat = _table(f"{folder}/memory.stat")
+        limit = known.limit if known and stat else _number(f"{folder}/memory.max")
         if not stat and limit is None:
             return None
-        events, high = _table(f"{folder}/memory.events"), _number(f"{folder}/memory.high")
+        events, high = (
+            ({}, None) if known else (_table(f"{folder}/memory.events"), _number(f"{folder}/memory.high"))
+        )
         swap_limit = None
         if swap:
             never = _number(f"{self._proc}/sys/vm/swappiness") == 0
@@ -204,9 +225,9 @@ class Cgroups:
             cache=cache,
             swap=(swap and _number(f"{folder}/memory.swap.current")) or 0,
             swap_limit=swap_limit,
-            throttles=_finite(events.get(b"high")),
+            throttles=known.throttles if known else _finite(events.get(b"high")),
             stalled_percent=stalled_percent(f"{folder}/memory.pressure") if limit or high else None,
-            oom_kills=_finite(events.get(b"oom_kill")),
+            oom_kills=known.oom_kills if known else _finite(events.get(b"oom_kill")),
             lazy=lazy,
             refaulted=refaulted,
             major_faults=major_faults,
@@ -231,6 +252,12 @@ class PidsController:
     def _file(self, path: str, name: str) -> str:
         visible = self._mount and is_within(path, self._root)
         return f"{self._mount}/{path[len(self._root) :]}/pids.{name}" if visible else ""
+
+
+def _has_room(cgroup: CgroupSample) -> bool:
+    """Whether it is far from its limit, and has no count of kills that making it anew would reset."""
+    is_far = cgroup.limit is None or (cgroup.held or 0) < cgroup.limit / 2
+    return is_far and cgroup.high is None and not cgroup.oom_kills
 
 
 def _split(

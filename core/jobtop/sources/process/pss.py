@@ -94,7 +94,9 @@ class Pss:
             process = processes[pid]
             for path in heaps.keys() & lineage(process.launch.cgroup or "/"):
                 heaps[path] += min(read.last.heap if read.last else 0, process.rss - process.cache)
-        return tuple(_with_heap(cgroup, heaps.get(cgroup.path, 0)) for cgroup in cgroups)
+        return (
+            tuple(_with_heap(cgroup, heaps.get(cgroup.path, 0)) for cgroup in cgroups) if heaps else cgroups
+        )
 
     def refresh(
         self,
