@@ -20,6 +20,7 @@ from jobtop.analysis.dedup import Announcement, FindingDeduplicator
 from jobtop.errors import BadInputError
 from jobtop.masking import mask
 from jobtop.snapshot import Snapshot
+from jobtop.sources import commands
 from jobtop.text import command_line
 from jobtop.units import MINUTE
 
@@ -68,8 +69,7 @@ class Notifier:
         self._thread.join(seconds)
         self._given_up = True
         if (child := self._running) and child.returncode is None:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(child.pid, signal.SIGKILL)
+            commands.end(child)
             _log.warning("--on-finding: the command had not finished when jobtop did, and was killed")
 
     def _work(self) -> None:
@@ -98,7 +98,7 @@ class Notifier:
             try:
                 child.communicate(data, COMMAND_SECONDS)
             except subprocess.TimeoutExpired:
-                os.killpg(child.pid, signal.SIGKILL)
+                commands.end(child)
                 raise subprocess.TimeoutExpired(shown, COMMAND_SECONDS) from None
         if child.returncode and not self._given_up:
             raise subprocess.CalledProcessError(child.returncode, shown)

@@ -15,6 +15,7 @@ from signal import SIGCHLD, SIGCONT, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU,
 from jobtop.run.ignored_signals import ignored_by_caller
 from jobtop.run.signal_probe import SignalProbe
 from jobtop.sample import ProcessId
+from jobtop.sources.attached.helpers import is_marked, mark
 from jobtop.sources.attached.peaks import Reaped, peak_rss
 from jobtop.sources.commands import running_pids
 from jobtop.sources.linux.procfs import Procfs
@@ -39,6 +40,7 @@ class Supervisor:
     ) -> None:
         """Start the job. Raises OSError if the command cannot be run."""
         self._inherited = set(self._children())  # a shell's `> >(tee log)` is one, and is not the job's
+        _mark_trees({process.pid for process in self._inherited})
         ctypes.CDLL(None).prctl(*map(ctypes.c_ulong, (_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)))
         ignored = ignored_by_caller()
         if signal.signal(SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN:  # jobtop would lose the exit status
@@ -56,6 +58,7 @@ class Supervisor:
 
         self._job = _start(command, variables, prepare)
         self.pid = self._job.pid
+        mark(os.getpid())
         self.input: int | None = None  # the inode of the job's standard input
         self.output: os.stat_result | None = None  # its standard output, which every worker inherits
         with contextlib.suppress(OSError):
@@ -105,8 +108,7 @@ class Supervisor:
     def orphans(self) -> list[ProcessId]:
         """The processes that the job has left behind, once it has been reaped."""
         self._reap_others()
-        children = (child for child in self._children() if child.pid not in self.bystanders())
-        return [child for child in children if os.getsid(child.pid) not in self.helper_sessions]
+        return [child for child in self._children() if not self._is_bystander(child.pid)]
 
     def exit_status(self, status: int) -> int:
         code = os.waitstatus_to_exitcode(status)
@@ -155,11 +157,14 @@ class Supervisor:
             while child := os.waitid(os.P_ALL, 0, os.WEXITED | _PEEK):
                 if child.si_pid == self.pid and self._job.returncode is None:
                     return child.si_status << 8 if child.si_code == os.CLD_EXITED else child.si_status
-                if child.si_pid in self.bystanders():
+                if self._is_bystander(child.si_pid):
                     os.waitpid(child.si_pid, 0)
                 else:
                     self._wait_for(child.si_pid)
         return None
+
+    def _is_bystander(self, pid: int) -> bool:
+        return pid in self.bystanders() or os.getsid(pid) in self.helper_sessions or is_marked(Procfs(), pid)
 
     def _wait_for(self, pid: int) -> int:
         """Reap a process of the job, and add up what it used. Returns its wait status."""
@@ -175,6 +180,14 @@ class Supervisor:
         procfs = Procfs()
         pids = [pid for pid in procfs.pids() if _has_child(os.P_PID, pid)]
         return [procfs.stat(pid).id for pid in pids]
+
+
+def _mark_trees(pids: set[int]) -> None:
+    """Mark these and their descendants, since jobtop will adopt their orphans along with the job's."""
+    while pids:
+        for pid in pids:
+            mark(pid)
+        pids = {process.pid for process in Procfs().processes() if process.ppid in pids}
 
 
 def _start(

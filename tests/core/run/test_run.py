@@ -236,6 +236,26 @@ def test_the_kernel_would_kill_a_tiny_job_before_jobtop(make_cgroup):
     assert (job - jobtop) / 1000 * 300 * MIB >= 64 * MIB
 
 
+def test_what_the_shell_started_before_it_became_jobtop_is_no_leftover(spawn, tmp_path):
+    os.mkfifo(tmp_path / "started")
+    os.mkfifo(tmp_path / "orphaned")
+    beside = "(read _ < started; (sleep 600 & echo $! > pid); echo > orphaned) >/dev/null 2>&1 &"
+    script = f"{beside} exec {JOBTOP} run -- sh -c 'echo > started; read _ < orphaned; exit 1'"
+    job = spawn.command("sh", "-c", script, cwd=tmp_path, stderr=subprocess.PIPE)
+    assert "no leftovers" in job.communicate()[1]
+    assert is_alive(int((tmp_path / "pid").read_text()))
+
+
+def test_a_recorder_inside_the_script_that_it_records_is_no_part_of_it(spawn, tmp_path):
+    file = tmp_path / "job.jobtop"
+    script = spawn.command("sh", "-c", f"{JOBTOP} record {file} -p $$ --interval 0.1 & read _; exit 1")
+    wait_until(lambda: "still running" in run_jobtop("report", file).stdout, every=0.5)
+    script.communicate("\n")  # until the recorder has closed its output too
+    report = json.loads(run_jobtop("report", file, "--json").stdout)
+    assert "Leftovers" not in report["evidence"]
+    assert (report["peak_memory"] or 0) < 8 * MIB
+
+
 def test_a_slow_squeue_that_jobtop_asks_is_no_part_of_the_job(tmp_path, monkeypatch):
     (squeue := tmp_path / "squeue").write_text(f"#!/bin/sh\ntouch {tmp_path}/asked; sleep 600\n")
     squeue.chmod(0o755)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 
 from jobtop.errors import BadInputError
 from jobtop.sample import Exit, ProcessId, ProcessSample
+from jobtop.sources.attached.helpers import is_marked
 from jobtop.sources.attached.steps import Steps
 from jobtop.sources.commands import running_pids
 from jobtop.sources.linux.pidfd import exit_status, open_pidfd
@@ -28,7 +29,7 @@ class Attachment:
         if found and found.kernel:
             self.close()
             raise BadInputError(f"pid {root.pid} is a kernel thread, which has no memory to watch")
-        self.root = root
+        self.root, self._procfs = root, procfs
         self.helpers: Collection[int] = ()
         self._adopter = os.getpid() if adopted else None
         self._sessions: set[int] = set()
@@ -60,7 +61,11 @@ class Attachment:
             _add_descendants(found, by_origin)
         # An empty session's id is free for any process to take.
         self._sessions &= {process.session for process in (*known.values(), *found.values())}
-        return list(found.values())
+        return [process for process in found.values() if not self.is_helper(process)]
+
+    def is_helper(self, process: ProcessSample) -> bool:
+        """Whether it is jobtop's own, wherever it lies in the tree."""
+        return process.id != self.root and is_marked(self._procfs, process.pid)
 
     def exited(self, wait_status: int) -> None:
         """Record the root's wait status, which only its parent is sure to get."""
