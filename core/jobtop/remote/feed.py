@@ -36,20 +36,28 @@ def follow(
     host: Host, detail: protocol.Detail, show: Callable[[Snapshot, protocol.Tick], None]
 ) -> Callable[[], None]:
     """Call `show` with each snapshot, on the host's thread. Returns a function that stops this."""
+    receive = receiver(host, show, with_history=detail == "everything")
+    host.want(detail, receive)
+    return lambda: host.release(receive)
+
+
+def receiver(
+    host: Host, show: Callable[[Snapshot, protocol.Tick], object], *, with_history: bool = False
+) -> Callable[[protocol.Tick], None]:
+    """A function that takes the host's ticks, and calls `show` with the snapshot of each."""
     latest: Snapshot | None = None
 
     def receive(tick: protocol.Tick) -> None:
         nonlocal latest
-        if tick.delta and tick.delta.whole:
+        if tick.delta and tick.delta.whole and (tick.history is not None or not with_history):
             latest = masked_snapshot(tick.delta.changed)  # an earlier remote jobtop masks less
-        elif tick.delta and latest:
+        elif tick.delta and not tick.delta.whole and latest:
             latest = patched(latest, replace(tick.delta, changed=masked_snapshot(tick.delta.changed)))
         else:
             return  # it was on its way before this was asked for
         show(with_host_name(latest, host), tick)
 
-    host.want(detail, receive)
-    return lambda: host.release(receive)
+    return receive
 
 
 class RemoteFeed:

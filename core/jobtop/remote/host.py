@@ -61,6 +61,8 @@ class Host:
         self._interval = 1.0
         self._detail: protocol.Detail = "nothing"
         self._listener: Callable[[protocol.Tick], None] | None = None
+        self._least: protocol.Detail = "summaries"  # while no listener wants more
+        self._observer: Callable[[protocol.Tick], None] | None = None
         self._connection: Connection | None = None  # while it is ready
         self._waiting: dict[int, Future[protocol.Answer]] = {}
         self._numbers = itertools.count()
@@ -89,11 +91,16 @@ class Host:
             if self._connection:
                 self._connection.send(protocol.Want(detail))
 
+    def observe(self, observer: Callable[[protocol.Tick], None]) -> None:
+        """Have findings sent from now on, and give `observer` every tick, whoever else listens."""
+        self._least, self._observer = "findings", observer
+        self.want(self._least)
+
     def release(self, listener: Callable[[protocol.Tick], None]) -> None:
-        """Go back to summaries, unless another listener has taken over."""
+        """Go back to what the overview needs, unless another listener has taken over."""
         with self._lock:
             if self._listener is listener:
-                self.want("summaries")
+                self.want(self._least)
 
     def ask(self, call: Call, kind: type[T], seconds: float | None = None) -> T:
         """Make a call and wait for its result. It is sent once, and never again after a reconnection."""
@@ -206,7 +213,10 @@ class Host:
                 if summary:
                     self.summary = summary
                     self._add_to_history(summary)
-                if listener := self._listener:
+                elif self._least == "findings":  # before protocol 2, they came without a summary
+                    self._least = "everything"
+                    self.want(self._least, self._listener)
+                for listener in filter(None, (self._observer, self._listener)):
                     listener(message)
             case protocol.Answer(number):
                 with self._lock:

@@ -68,7 +68,10 @@ class Ready(Message, frozen=True):
 
 
 class Want(Message, frozen=True):
-    """What the remote jobtop should send on each tick. "everything" is summaries, snapshots and history."""
+    """What the remote jobtop should send on each tick.
+
+    "findings" comes with summaries, and "everything" is summaries, snapshots and history.
+    """
 
     detail: Detail
 

@@ -128,10 +128,11 @@ class _Server:
     def _tick_message(
         self, detail: protocol.Detail, before: Snapshot | None, after: Snapshot
     ) -> protocol.Tick:
+        summary = None if detail == "snapshots" else summarise(after, self._job)
         if detail == "findings":
-            return protocol.Tick(delta=difference(None, replace(after, processes=(), jobs=(), metadata=())))
+            before, after = None, replace(after, processes=(), jobs=(), metadata=())
         return protocol.Tick(
-            summary=None if detail == "snapshots" else summarise(after, self._job),
+            summary=summary,
             delta=None if detail == "summaries" else difference(before, after),
             history=dump_histories(self._feed.histories, after)
             if detail == "everything" and not before

@@ -15,7 +15,7 @@ from jobtop.actions.kill import KillRequest, ZombieError
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.remote import connection, protocol, transports
 from jobtop.remote import host as host_module
-from jobtop.remote.feed import RemoteFeed, with_host_name
+from jobtop.remote.feed import RemoteFeed, receiver, with_host_name
 from jobtop.remote.gate import UnknownOutcomeError
 from jobtop.remote.host import Host, UnreachableError
 from jobtop.sample import ProcessId
@@ -109,6 +109,16 @@ def test_old_data_has_an_age_until_the_host_is_back(transport, soon_back, monkey
         assert not host.fault
         os.kill(transport.pids("node")[-1], signal.SIGKILL)
         wait_until(lambda: len(transport.pids("node")) > 1 and host.age() is None)
+
+
+def test_an_observer_gets_snapshots_before_a_host_is_opened_meanwhile_and_after(transport, spawn):
+    pid, counts = spawn.command("sleep", "60").pid, []
+    with transport.connected(attach=(pid, None)) as host:
+        host.observe(receiver(host, lambda snapshot, _: counts.append(len(snapshot.processes))))
+        wait_until(lambda: counts and host.summary)
+        with feed_of(host) as feed:
+            assert len(next(feed.snapshots()).processes) == 1
+        wait_until(lambda: [count for count, _ in itertools.groupby(counts)] == [0, 1, 0])
 
 
 def test_an_opened_host_brings_its_history_and_its_details(transport, spawn):

@@ -1,8 +1,10 @@
 """`--on-finding` on the commands other than `watch`, and the manual's recipe for chat."""
 
 import json
+import os
 import re
 import shlex
+import signal
 import subprocess
 import sys
 import threading
@@ -15,6 +17,7 @@ from msgspec.structs import replace
 from jobtop.automation.notify import Notifier
 from jobtop.snapshot import Finding
 from tests.support import scripted
+from tests.support.hosts import FakeTransport
 from tests.support.needs import needs_program
 from tests.support.processes import JOBTOP, is_alive, run_jobtop, wait_until
 from tests.support.terminal import Terminal
@@ -47,9 +50,23 @@ def test_the_screen_runs_it_and_shows_none_of_its_output(parent, tmp_path):
         assert b"NOISE" not in terminal.output
 
 
-def test_run_logs_a_finding_at_once_and_does_not_take_the_command_for_part_of_the_job(spawn, tmp_path):
+def test_the_screen_of_other_hosts_runs_it_over_its_one_connection(parent, tmp_path):
+    transport, log = FakeTransport(tmp_path), tmp_path / "log"
+    options = "-p", parent.pid, "--interval", 0.2, "--on-finding", f"tee -a {log}"
+    with Terminal(JOBTOP, *transport.options("a,b"), *options) as terminal:
+        terminal.wait_for(r"(?s)zombie.*zombie")
+        wait_until(lambda: terminal.read() and kinds_in(log) == ["zombies"] * 2)
+    assert [len(transport.pids(host)) for host in "ab"] == [1, 1]
+
+
+@pytest.mark.parametrize("detach", ["", "setsid env -i"], ids=["in its session", "a daemon"])
+def test_run_logs_a_finding_at_once_and_does_not_take_the_command_for_part_of_the_job(
+    spawn, tmp_path, detach
+):
     # It leaves a process behind, as `mail` does to deliver.
-    script = "grep SigBlk /proc/$$/status > mask; sleep 60 >/dev/null 2>&1 & echo $! > left; cat >> log"
+    script = (
+        f"grep SigBlk /proc/$$/status > mask; {detach} sleep 60 >/dev/null 2>&1 & echo $! > left; cat >> log"
+    )
     options = ("--interval", 0.2, "--on-finding", shlex.join(["bash", "-c", script]))
     job = spawn.command(
         JOBTOP, "run", *options, "--", sys.executable, "-c", ZOMBIE, cwd=tmp_path, stderr=subprocess.PIPE
@@ -57,7 +74,9 @@ def test_run_logs_a_finding_at_once_and_does_not_take_the_command_for_part_of_th
     assert re.match("jobtop: warning: .*zombie", job.stderr.readline())
     wait_until(lambda: kinds_in(tmp_path / "log") == ["zombies"])
     assert "no leftovers" in job.communicate("\n")[1]
-    assert is_alive(int((tmp_path / "left").read_text()))
+    left = int((tmp_path / "left").read_text())
+    assert is_alive(left)
+    os.kill(left, signal.SIGKILL)
     assert not int((tmp_path / "mask").read_text().split()[1], 16) & 1 << 14  # SIGTERM can end it
 
 

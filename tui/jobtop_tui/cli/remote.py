@@ -14,7 +14,7 @@ from jobtop import config
 from jobtop.errors import BadInputError
 from jobtop.remote import hostlist, protocol, slurm_job, transports
 from jobtop.remote.cluster import Cluster, Survey
-from jobtop.remote.feed import RemoteFeed
+from jobtop.remote.feed import RemoteFeed, receiver
 from jobtop.remote.gate import UnknownOutcomeError
 from jobtop.remote.stream import Stream
 from jobtop.remote.summary import Summary, summarise, totals
@@ -111,28 +111,27 @@ def show(options: Options) -> int:
 
         return HostsScreen(cluster.hosts, cluster.job, local_config(options))
 
-    with cluster, _notifying(options):
+    with _notifying(cluster, local_config(options).on_finding), cluster:
         return launch.run_screen(overview, replace(options, metadata=()))
 
 
 @contextlib.contextmanager
-def _notifying(options: Options) -> Iterator[None]:
-    """Run `--on-finding` behind the screen. It connects again, since the overview gets only summaries."""
-    if not (command := local_config(options).on_finding):
+def _notifying(cluster: Cluster, command: str) -> Iterator[None]:
+    """Run `--on-finding` behind the screen."""
+    if not command:
         yield
         return
     from jobtop.automation.notify import QUIT_SECONDS, Notifier
 
-    notifier, cluster = Notifier(command, quiet=True), cluster_of(options, reconnect=True)
+    notifier, lock = Notifier(command, quiet=True), threading.Lock()
 
-    def relay(stream: Stream) -> None:
-        for item in stream:
-            if isinstance(item, Snapshot):
-                notifier.announce(item)
+    def announce(snapshot: Snapshot, _: protocol.Tick) -> None:
+        with lock:  # each host calls from its own thread
+            notifier.announce(snapshot)
 
-    with cluster, contextlib.closing(Stream(cluster.hosts, "findings", None)) as stream:
-        threading.Thread(target=relay, args=(stream,), daemon=True).start()
-        yield
+    for host in cluster.hosts:
+        host.observe(receiver(host, announce))
+    yield
     notifier.finish(QUIT_SECONDS)
 
 
