@@ -13,6 +13,8 @@ from jobtop.snapshot import Ending, Gpu, GpuOom, Process
 
 FULL_SHARE = 0.95
 RISE_SHARE = 0.01  # of a GPU; less is not growth
+BRIM_SHARE = 0.98  # from here on, a leak that is too slow for RISE_SHARE counts by its forecast
+UNTOLD_SECONDS = 10  # with no exit status to show a failure, the end must follow the rise this closely
 SIGABRT = 6  # how C++ ends on an exception
 _FIRST_SIGNAL_CODE = 129  # from here on, a shell reports its child's signal
 
@@ -52,19 +54,20 @@ class GpuOoms:
             holders = {
                 pid: with_rank(f"{processes[pid].name} {pid}", processes[pid].rank) for pid in gpu.pids
             }
+            is_forecast = any(processes[pid].oom_limit == gpu.label for pid in gpu.pids)
             moment = _Moment(sample.clock, gpu.label, reading, neighbours, holders)
             moments = self._moments.setdefault(gpu.uuid, deque())
             moments.append(moment)
             while sample.clock - moments[0].clock > AFTERMATH_SECONDS:
                 moments.popleft()
             share, when = self._grew.get(gpu.uuid, (moment.share, sample.attached.start_time))
-            if moment.share >= share + RISE_SHARE:
+            if moment.share >= share + RISE_SHARE or (is_forecast and moment.share >= BRIM_SHARE):
                 share, when = moment.share, sample.clock
             self._grew[gpu.uuid] = min(share, moment.share), when
 
     def explain(self, ending: Ending | None, sample: Sample) -> Ending | None:
         """The ending, with the OOM if there was one."""
-        if not ending or not _failed_by_itself(ending):
+        if not ending or not _may_have_failed_by_itself(ending):
             return ending
         exits = [
             it for it in sample.traces.python_exits or () if sample.clock - it.clock <= AFTERMATH_SECONDS
@@ -80,12 +83,14 @@ class GpuOoms:
             moment = self._place_of(told, used)
         else:
             moment = max(used, key=lambda it: it.share, default=None)
-            if causes or not moment or not self._has_just_filled(moment, sample.clock):
+            if causes or not moment or not self._has_just_filled(moment, ending, sample):
                 return ending
         oom = _described(moment, told)
         who = holders.get(told.pid, f"pid {told.pid}") if told and told.pid != ending.pid else "it"
         because = "after" if oom.proven else "probably because"
-        summary = f"{ending.summary}, {because} {who} ran out of memory on {oom.gpu or 'a GPU'} (CUDA OOM)"
+        summary = f"{ending.summary}, {because} {who} {ran_out(oom)}"
+        if ending.cause == "unknown":
+            summary = f"{ending.summary}, but it probably {ran_out(oom)}"
         return replace(ending, summary=summary, gpu_oom=oom)
 
     def _place_of(self, told: PythonExit, used: list[_Moment]) -> _Moment | None:
@@ -100,12 +105,25 @@ class GpuOoms:
             candidates = [it for it in candidates if it.share >= FULL_SHARE and (held or used)]
         return candidates[0] if len(candidates) == 1 else None
 
-    def _has_just_filled(self, moment: _Moment, now: float) -> bool:
+    def _has_just_filled(self, moment: _Moment, ending: Ending, sample: Sample) -> bool:
         """A GPU that has long been full tells nothing, since an allocator keeps what it once took."""
-        return moment.share >= FULL_SHARE and now - self._grew[moment.gpu.uuid][1] <= AFTERMATH_SECONDS
+        if moment.share < FULL_SHARE:
+            return False
+        grew = self._grew[moment.gpu.uuid][1]
+        if ending.cause != "unknown":
+            return sample.clock - grew <= AFTERMATH_SECONDS
+        was_seen = sample.attached is not None and grew > sample.attached.start_time
+        held = [it.clock for it in self._moments[moment.gpu.uuid] if it.holders]
+        return was_seen and bool(held) and 0 <= held[-1] - grew <= UNTOLD_SECONDS
 
 
-def _failed_by_itself(ending: Ending) -> bool:
+def ran_out(oom: GpuOom) -> str:
+    return f"ran out of memory on {oom.gpu or 'a GPU'} (CUDA OOM)"
+
+
+def _may_have_failed_by_itself(ending: Ending) -> bool:
+    if ending.cause == "unknown":
+        return True
     if ending.cause == "signalled":
         return ending.signal == SIGABRT
     code = ending.exit_code if ending.cause == "exited" else None

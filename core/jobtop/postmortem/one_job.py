@@ -16,7 +16,7 @@ from jobtop.postmortem.tracker import JobTracker
 from jobtop.recording.codec import Processes
 from jobtop.recording.format import LEVELS
 from jobtop.recording.reader import Part, Recording
-from jobtop.sample import Exit, ProcessId, ProcessSample, Sample, Traces
+from jobtop.sample import Exit, GpuNeighbour, ProcessId, ProcessSample, Sample, Traces
 from jobtop.snapshot import Job, Snapshot
 from jobtop.sources.attached.own_job import OwnJob
 
@@ -133,6 +133,18 @@ def _works(process: ProcessSample) -> bool:
     return program.role not in {"wrapper", "supervisor"} and not program.shell
 
 
+def _gpu_neighbours(
+    sample: Sample, members: Mapping[int, ProcessSample], others: Mapping[int, ProcessSample]
+) -> Iterator[GpuNeighbour]:
+    """Who else holds GPU memory. The report may go to the job's user, so it names no other user's."""
+    users = {process.uid for process in members.values()}
+    for gpu in sample.gpus.gpus:
+        for use in gpu.processes or ():
+            if use.memory and (other := others.get(use.pid or 0)):
+                known = (other.pid, other.name) if users == {other.uid} else (None, None)
+                yield GpuNeighbour(gpu.uuid, use.memory, *known)
+
+
 class _Narrowing:
     """Turns the node's samples into those of one job, which ends with its last process."""
 
@@ -163,7 +175,10 @@ class _Narrowing:
             complete=False,
             exit=Exit(self._root) if self.has_ended else None,
             peak=None,
-            traces=Traces(slurm_jobs=sample.traces.slurm_jobs),
+            traces=Traces(
+                slurm_jobs=sample.traces.slurm_jobs,
+                gpu_neighbours=tuple(_gpu_neighbours(sample, members, others)),
+            ),
             metadata=(),
         )
         return self._own_job.only(self._members.follow(self._members.step_to(own)), others)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from signal import SIGKILL
 
 from jobtop.analysis.ending import KILLED_CHILD
+from jobtop.analysis.gpu_oom import ran_out
 from jobtop.postmortem.advice import advice_sentence
 from jobtop.postmortem.assessment import Assessment, Stop
 from jobtop.postmortem.gpu_oom import gpu_oom_lines
@@ -16,10 +17,11 @@ from jobtop.postmortem.wording import (
     named_job,
     share_of,
 )
-from jobtop.snapshot import Job
+from jobtop.snapshot import Ending, GpuOom, Job
 from jobtop.units import format_duration, format_size
 
 FULL_SHARE = 0.95  # of a GPU, /dev/shm or an rlimit, which fail an allocation and kill nothing
+NO_STATUS = "A recording of a node does not hold its exit status."
 
 _STOPS: dict[Stop, str] = {
     "cut": "The recording stops abruptly",
@@ -59,7 +61,7 @@ def _ending_lines(facts: Assessment, after: str) -> Iterator[str]:
     tracker, ending, kill = facts.tracker, facts.ending, facts.kill
     root = tracker.first.attached
     if ending and ending.gpu_oom and not kill:
-        yield f"{after} {ending.summary}."
+        yield f"{after} {_gpu_oom_sentence(facts.job, ending, ending.gpu_oom)}"
         yield from gpu_oom_lines(ending.gpu_oom)
         if ending.gpu_oom.proven:
             return
@@ -90,6 +92,12 @@ def _ending_lines(facts: Assessment, after: str) -> Iterator[str]:
         yield advice
 
 
+def _gpu_oom_sentence(job: Job | None, ending: Ending, oom: GpuOom) -> str:
+    if job:
+        return f"{named_job(job)} ended, probably because it {ran_out(oom)}. {NO_STATUS}"
+    return f"{ending.summary}."
+
+
 def _without_kill(facts: Assessment) -> Iterator[str]:
     """What is known of the limits at an end for which no OOM kill is on record."""
     tracker, ending = facts.tracker, facts.ending
@@ -112,7 +120,7 @@ def _job_lines(facts: Assessment, job: Job, after: str) -> Iterator[str]:
     if kill and facts.cause() == "oom-killed":
         yield kill_sentence(kill, f"{ended} The")
         return
-    yield f"{ended} A recording of a node does not hold its exit status."
+    yield f"{ended} {NO_STATUS}"
     if kill:
         yield kill_sentence(
             kill, f"{format_duration(facts.tracker.end - kill.kill.clock)} before the end, the"

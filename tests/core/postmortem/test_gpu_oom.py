@@ -1,18 +1,24 @@
 """The verdict on a job that runs out of GPU memory: real processes, with a stand-in driver and PyTorch."""
 
+import contextlib
 import json
 import sys
 
 import pytest
 
+from jobtop.analysis.analyser import Analyser
+from jobtop.config import Config
 from jobtop.postmortem.gpu_oom import gpu_oom_lines
-from jobtop.sample import Exit, GpuProcess, GpuReading, GpuSample, PythonExit, Traces
+from jobtop.recording.codec import Processes
+from jobtop.recording.format import Origin
+from jobtop.recording.writer import Writer
+from jobtop.sample import Exit, GpuProcess, GpuReading, GpuSample, PythonExit, Sample, Traces
 from jobtop.snapshot import GpuOom
 from jobtop.units import GIB
 from tests.support.cuda import stand_in_cuda
 from tests.support.needs import needs_root
 from tests.support.processes import JOBTOP, run_jobtop, wait_until
-from tests.support.samples import Machine, process
+from tests.support.samples import HOST, Machine, process
 
 START = "import sys, torch\ndef take(size): return torch.empty(size << 30, torch.uint8, 'cuda')\n"
 CATCHES = "try: take(99)\nexcept RuntimeError: pass\n"
@@ -79,13 +85,16 @@ def test_only_an_oom_that_ended_the_job_is_its_verdict(tmp_path, code, words):
     assert words in verdict if words else "GPU" not in verdict
 
 
+def gpu_with(sizes):
+    uses = tuple(GpuProcess(pid, int(size * GIB)) for pid, size in sizes.items())
+    used = sum(use.memory for use in uses)
+    return GpuReading((GpuSample(0, "GPU-0", "H100", used=used, total=80 * GIB, processes=uses),))
+
+
 def ending_after(sizes, status=1 << 8, exits=None):
     machine, job = Machine(), process(10)
     for size in sizes:
-        gpu = GpuSample(
-            0, "GPU-0", "H100", used=size * GIB, total=80 * GIB, processes=(GpuProcess(10, size * GIB),)
-        )
-        machine.tick(job, seconds=10, attached=job.id, gpus=GpuReading((gpu,)))
+        machine.tick(job, seconds=10, attached=job.id, gpus=gpu_with({10: size}))
     traces = Traces(
         python_exits=exits and tuple(PythonExit(pid, machine.clock - ago, cause) for pid, ago, cause in exits)
     )
@@ -98,9 +107,42 @@ def test_with_no_hook_a_failure_on_a_gpu_that_has_just_filled_is_probably_an_oom
     assert ending.gpu_oom == GpuOom(False, "GPU0", 79 * GIB, 80 * GIB, 79 * GIB)
 
 
+@pytest.mark.parametrize("status", [1 << 8, None])
+def test_a_slow_leak_counts_by_its_forecast(status):
+    assert ending_after([76 + step / 50 for step in range(190)], status).gpu_oom
+
+
+def test_with_no_exit_status_an_end_as_the_gpu_fills_is_probably_an_oom():
+    summary = ending_after(range(50, 80), None).summary
+    assert summary.endswith("was told how, but it probably ran out of memory on GPU0 (CUDA OOM)")
+
+
+@pytest.mark.parametrize(("full_for", "is_oom"), [(0, True), (30, False)])
+def test_a_job_in_a_nodes_recording_gets_the_verdict_if_it_ends_as_its_gpu_fills(tmp_path, full_for, is_oom):
+    job = process(10, cgroup="/slurm/uid_1000/job_7/step_0")
+    others = process(20, name="notebook"), process(30, name="private", uid=2000)
+    processes, analyser, file = Processes(), Analyser(Config()), tmp_path / "node.jobtop"
+    with contextlib.closing(Writer(str(file), Origin())) as writer:
+        for clock, size in enumerate([*range(40, 70), *[69] * full_for, 0, 0], int(Machine().clock)):
+            gpus = gpu_with({20: 4, 30: 6} | ({10: size} if size else {}))
+            whole = Sample(clock, clock, HOST, (job, *others) if size else others, gpus=gpus)
+            sample = processes.follow(processes.step_to(whole))
+            writer.add(sample, analyser.analyse(sample))
+        writer.save(closing=True)
+    report = json.loads(run_jobtop("report", file, "--job", 7, "--json").stdout)
+    assert (report["cause"], report["gpu_oom"] is not None) == ("unknown", is_oom)
+    for words in (
+        "ended, probably because it ran out of memory on GPU0 (CUDA OOM). A recording of a node",
+        "GPU0 peaked at 79G of 80G, of which the job held 69G.",
+        "held by notebook 20 (4G), 1 process of other users (6G).",
+    ):
+        assert (words in report["summary"]) == is_oom
+
+
 @pytest.mark.parametrize(
     ("sizes", "options"),
     [
+        ([79] * 30, {"status": None}),
         ([79] * 30, {}),
         (range(10, 40), {}),
         (range(50, 80), {"status": 0}),
@@ -109,7 +151,16 @@ def test_with_no_hook_a_failure_on_a_gpu_that_has_just_filled_is_probably_an_oom
         (range(50, 80), {"exits": [(10, 0, "error")]}),
         ([20] * 30, {"exits": [(11, 200, "oom")]}),
     ],
-    ids=["long full", "not full", "succeeds", "SIGTERM", "a shell's", "another error", "an earlier child"],
+    ids=[
+        "no status",
+        "long full",
+        "not full",
+        "succeeds",
+        "SIGTERM",
+        "a shell's",
+        "another error",
+        "an earlier child",
+    ],
 )
 def test_any_other_end_gets_no_such_verdict(sizes, options):
     assert ending_after(sizes, **options).gpu_oom is None
