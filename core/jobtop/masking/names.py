@@ -55,7 +55,8 @@ _DATA_WORDS = _TEXT_WORDS | _words(
     "sort group partition primary foreign join index cache label input output target source "
     "question content column feature metric data dataset json config state model "
     "reward obs batch row hash range shard lookup dedup idempotency routing object public pub host meta "
-    "forward backward single multi two second one low high band render compiler parameter tag recv exp run"
+    "forward backward single multi two second one low high band render compiler parameter tag recv exp run "
+    "rng prng"
 )
 # These are about data before `key`, but before `token` or `pass` they say what it opens.
 _PLACES = _words("source target host run model data dataset config group join primary cache object")
