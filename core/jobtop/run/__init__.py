@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 
 from jobtop.config import Config
-from jobtop.run import environment, leftovers, summary
+from jobtop.run import environment, julia, leftovers, summary
 from jobtop.run.memory_limit import MemoryLimit
 from jobtop.run.messages import optional, say
 from jobtop.run.supervisor import Supervisor
@@ -36,7 +36,7 @@ def run(command: Sequence[str], config: Config, options: WatchOptions, *, clean_
         before_exec = memory_limit.rank_below_job()
     started = time.monotonic()
     try:
-        supervisor = Supervisor(environment.hooked(arguments, variables), variables, before_exec)
+        supervisor = Supervisor(julia.hooked(arguments, variables), variables, before_exec)
     except FileNotFoundError:
         say(f"{command[0]}: command not found")
         return NOT_FOUND
@@ -44,8 +44,7 @@ def run(command: Sequence[str], config: Config, options: WatchOptions, *, clean_
         say(f"{command[0]}: {error.strerror}")
         return NOT_EXECUTABLE
 
-    watch = Watch(supervisor, config, options, memory_limit)
-    watch.python_exits = exits
+    watch = Watch(supervisor, config, options, memory_limit, exits)
     with optional("the job runs unwatched"):
         watch.start()
     status = supervisor.wait(watch.heard)

@@ -11,10 +11,6 @@ from jobtop.run.memory_limit import MemoryLimit
 _LOCAL_RANKS = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE")
 
 
-def hooked(command: Sequence[str], variables: dict[str, str]) -> list[str]:
-    return julia.hooked(command, variables)
-
-
 def add_hooks(variables: dict[str, str]) -> None:
     _add_python_hook(variables)
     julia.add_hook(variables)

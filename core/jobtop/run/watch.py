@@ -17,6 +17,7 @@ from jobtop.run.supervisor import Supervisor
 from jobtop.sample import Sample
 from jobtop.snapshot import Snapshot
 from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.probes.cuda.exits import PythonExits
 
 if TYPE_CHECKING:
     from jobtop.automation.auto_gc import AutoGc
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from jobtop.automation.notify import Notifier
     from jobtop.live import LiveFeed
     from jobtop.run.reporter import Reporter
-    from jobtop.sources.probes.cuda.exits import PythonExits
 
 VERDICT_SECONDS = 10.0  # for which the job's exit status may wait for the verdict
 SAVE_BEFORE = 300.0  # seconds in which a large checkpoint can be written
@@ -47,7 +47,12 @@ class WatchOptions:
 
 class Watch:
     def __init__(
-        self, supervisor: Supervisor, config: Config, options: WatchOptions, memory_limit: MemoryLimit | None
+        self,
+        supervisor: Supervisor,
+        config: Config,
+        options: WatchOptions,
+        memory_limit: MemoryLimit | None,
+        python_exits: PythonExits,
     ) -> None:
         self._supervisor, self._options, self._memory_limit = supervisor, options, memory_limit
         self._config = replace(config, read_only=False)  # its own children are run's to look after
@@ -61,7 +66,7 @@ class Watch:
         self._notifier: Notifier | None = None
         self._auto_save: AutoSave | None = None
         self.auto_gc: AutoGc | None = None
-        self.python_exits: PythonExits | None = None
+        self._python_exits = python_exits
 
     @property
     def peak(self) -> int:
@@ -120,8 +125,7 @@ class Watch:
                 feed.stop()
             feed.subscribe(reporter.add)
             feed.sampler.bystanders = self._supervisor.bystanders
-            if self.python_exits:
-                feed.sampler.listen_to(self.python_exits)
+            feed.sampler.listen_to(self._python_exits)
             if self._memory_limit and before:
                 feed.sampler.started_in(before, self._memory_limit.usage)
             self._automate(feed)
