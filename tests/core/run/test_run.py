@@ -9,6 +9,8 @@ import sys
 import psutil
 import pytest
 
+from jobtop.recording.codec import Processes
+from jobtop.recording.reader import Recording
 from jobtop.units import MIB
 from tests.support.collecting import start
 from tests.support.needs import RIGS, needs_program, needs_root
@@ -256,16 +258,29 @@ def test_a_recorder_inside_the_script_that_it_records_is_no_part_of_it(spawn, tm
     assert (report["peak_memory"] or 0) < 8 * MIB
 
 
-def test_a_slow_squeue_that_jobtop_asks_is_no_part_of_the_job(tmp_path, monkeypatch):
-    (squeue := tmp_path / "squeue").write_text(f"#!/bin/sh\ntouch {tmp_path}/asked; sleep 600\n")
+@pytest.fixture
+def fails_once_squeue_is_asked(tmp_path, monkeypatch):
+    (squeue := tmp_path / "squeue").write_text(f"#!/bin/sh\nsleep 600 & touch {tmp_path}/asked; wait\n")
     squeue.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.setenv("SLURM_JOB_ID", "7")
     monkeypatch.setenv("SLURMD_NODENAME", "n1")
     waits = "import os, time\nwhile not os.path.exists('asked'): time.sleep(0.05)\nraise SystemExit(1)"
-    assert run("--record", "job.rec", "--", sys.executable, "-c", waits, cwd=tmp_path).returncode == 1
+    return "--record", "job.rec", "--", sys.executable, "-c", waits
+
+
+def test_a_slow_squeue_that_jobtop_asks_is_no_part_of_the_job(fails_once_squeue_is_asked, tmp_path):
+    assert run(*fails_once_squeue_is_asked, cwd=tmp_path).returncode == 1
     report = run_jobtop("report", tmp_path / "job.rec").stdout
     assert ("exited with code 1" in report, "squeue" in report) == (True, False)
+
+
+def test_jobtops_own_processes_are_no_neighbours(fails_once_squeue_is_asked, make_cgroup, tmp_path):
+    run(*fails_once_squeue_is_asked, cwd=tmp_path, preexec_fn=make_cgroup(300 * MIB).enter)
+    with contextlib.closing(Recording(str(tmp_path / "job.rec"))) as recording:
+        [part] = recording.parts()
+        *_, last = recording.samples(part, recording.approach(part, part.end, MIB), Processes())
+    assert last.own_cgroup not in last.outside_cgroups
 
 
 @pytest.mark.component

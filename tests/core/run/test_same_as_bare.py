@@ -50,6 +50,7 @@ PROGRAMS = {
     "a file size limit": "{ ulimit -f 1; JOB head -c 9999 /dev/zero >big; } 2>/dev/null",
     "Python's path": f"JOB {PATH}",
     "a path that was set": f"PYTHONPATH=/a::b JOB {PATH}",
+    "a path with jobtop's libraries": "echo 'exit(9)' >click.py; " + py("print(1)", "PYTHONPATH=$PWD "),
     "a path that is appended to": sh(f"PYTHONPATH=$PYTHONPATH:/x {PATH}"),
     "a path that is prepended to": sh(f"PYTHONPATH=/x:$PYTHONPATH:. {PATH}"),
     "a set path that is appended to": sh(f"PYTHONPATH=$PYTHONPATH:/x {PATH}", "PYTHONPATH=/a "),

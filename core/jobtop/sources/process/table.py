@@ -43,7 +43,7 @@ class ProcessTable:
         self.launched: set[int] = set()  # those that are new, or run another program or with a new launch
         self.ran: list[int] = []
         self.cgroups: Counter[str] = Counter()  # the number of processes in each
-        self.outside: dict[int, str | None] = {}  # the cgroup of each process that is left out
+        self.outside: dict[int, str | None] = {}  # each process that is left out, and a neighbour's cgroup
         self.turns = Turns()
         self.may_swap = True
         self._procfs = procfs
@@ -190,7 +190,10 @@ class ProcessTable:
             self.outside.pop(process.pid, None)
         for pid in new.keys() - self.processes.keys():
             self._activity.forget(pid)
-            self.outside[pid] = None if new[pid].kernel else membership(self._procfs, pid)[0]
+            is_neighbour = not (
+                new[pid].kernel or (self._attachment and self._attachment.is_helper(new[pid]))
+            )
+            self.outside[pid] = membership(self._procfs, pid)[0] if is_neighbour else None
 
     def _read_launches(self, now: float, wait: float) -> None:
         for pid in [pid for pid, due in self._launch_due.items() if due <= now]:
