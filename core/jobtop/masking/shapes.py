@@ -46,6 +46,7 @@ _SIGNATURE_FIELD = pattern(
     r"(?i)(?:^|[_-])(?:sig|signature|key|code|hmac|ticket|jwt|sas|credential|access_?key_?id)$"
 )
 _HOOK = pattern(r"[/.](?:web)?hooks?[/.]|hc-ping\.|api\.telegram\.|ntfy\.|infura\.io|/trigger/|/t/")
+_STREAM_KEY = pattern(r"[^/]+/[^/]+/((?=[^/?]*\d)[^/?]{12,})")  # it follows the host and the application
 _SEGMENT = pattern(r"/([^/?#;]+)")
 
 # The first group is the secret. Each is tried only on text that holds its mark, so it is compiled on need.
@@ -169,6 +170,8 @@ def _in_url(text: str, start: int, end: int) -> Iterator[Span]:
             field[2], Likelihood.CERTAIN if len(field[2]) > 5 else Likelihood.LIKELY
         ):
             yield field.span(2)
+    if text.endswith(("rtmp", "rtmps"), 0, start - 3) and (key := _STREAM_KEY.match(text, start, end)):
+        yield key.span(1)
     hook = _HOOK.search(text, start - 1, end)
     if hook or text.endswith(("http", "https"), 0, start - 3):
         for segment in _SEGMENT.finditer(text, start, end):

@@ -67,4 +67,4 @@ def _evidence(kill: Kill, victim: str) -> str:
     held = f", which held {format_size(logged.held)}" if logged.held else ""
     limit = f", at the limit of {logged.limit_cgroup}" if logged.limit_cgroup else ""
     limit = limit or (", when the host ran out" if logged.cgroup else "")
-    return f"The kernel's log names {victim}{held}{limit}."
+    return f"The kernel's log {'names' if logged.name else 'has the kill of'} {victim}{held}{limit}."
