@@ -4,14 +4,16 @@ import contextlib
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
 V = TypeVar("V")
 
 STUCK_SECONDS = 0.2  # a healthy read takes well under a millisecond
 MAX_THREADS = 64  # each stuck read keeps one, and a hung file system can stop every rank of a job
+LEAVING_SECONDS = 1.5  # for calls that were told to stop to clean up
 
 
 class Background(Generic[K, V]):
@@ -121,3 +123,50 @@ def within(seconds: float, read: Callable[[], V]) -> V | None:
         return in_time(seconds, read)
     except OSError:
         return None
+
+
+def in_parallel(
+    work: Callable[[T], V],
+    items: Sequence[T],
+    at_once: int | None = None,
+    stop: threading.Event | None = None,
+) -> list[V]:
+    """The result of `work` for each item, in their order. Once all have ended, it raises the first error.
+
+    If the caller is interrupted, as by Ctrl-C, it sets `stop` and gives the calls a moment to end.
+    """
+    left = iter(list(enumerate(items)))
+    results: dict[int, V] = {}
+    errors: dict[int, Exception] = {}
+    endings: list[threading.Event] = []  # before Python 3.13, an interrupted `join` cannot be repeated
+
+    def take(ended: threading.Event) -> None:
+        try:
+            for number, item in left:
+                try:
+                    results[number] = work(item)
+                except Exception as error:  # noqa: BLE001 (raised again in the caller)
+                    errors[number] = error
+        finally:
+            ended.set()
+
+    try:
+        with contextlib.suppress(RuntimeError):  # the user or the machine is out of tasks
+            for _ in items[:at_once] if items[1:] or stop else ():
+                ended = threading.Event()
+                threading.Thread(target=take, args=(ended,), name="jobtop-read", daemon=True).start()
+                endings.append(ended)
+        if not endings:
+            take(threading.Event())
+        for ended in endings:
+            ended.wait()
+    except BaseException:
+        if stop:
+            stop.set()
+            deadline = time.monotonic() + LEAVING_SECONDS
+            for ended in endings:
+                ended.wait(deadline - time.monotonic())
+        raise
+    if errors:
+        raise errors[min(errors)]
+    return [results[number] for number in range(len(items))]

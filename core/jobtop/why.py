@@ -1,8 +1,6 @@
 """`why`: gathers the stacks, variables and memory of some processes, and answers in one sentence."""
 
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future
-from threading import Thread
 from typing import NamedTuple, TypeVar
 
 from jobtop.actions.heap import HeapOutcome, ProcessMemory
@@ -11,6 +9,7 @@ from jobtop.analysis.stacks.calls import is_still, own_frame
 from jobtop.analysis.stacks.merge import Member, Role, members_of, merge, program_for
 from jobtop.analysis.stacks.values import Difference, differences, split
 from jobtop.analysis.stacks.wording import WAITS, named, verdict_on
+from jobtop.background import in_parallel
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import Feed
 from jobtop.sample import Local, ProcessId
@@ -46,22 +45,14 @@ def with_descendants(roots: Iterable[Process], processes: Iterable[Process]) -> 
 
 def on_each(items: Sequence[T], call: Callable[[T], R]) -> list[R | BadInputError | RefusedError]:
     """Make a call for each host at the same time. One that fails gives its error, and holds up no other."""
-    futures: list[Future[R | BadInputError | RefusedError]] = [Future() for _ in items]
 
-    def run(item: T, future: Future[R | BadInputError | RefusedError]) -> None:
+    def attempt(item: T) -> R | BadInputError | RefusedError:
         try:
-            future.set_result(call(item))
+            return call(item)
         except (BadInputError, RefusedError) as error:
-            future.set_result(error)
-        except Exception as error:  # noqa: BLE001 (raised again in the caller)
-            future.set_exception(error)
+            return error
 
-    for item, future in zip(items, futures, strict=True):
-        if items[1:]:
-            Thread(target=run, args=(item, future), daemon=True).start()
-        else:
-            run(item, future)
-    return [future.result() for future in futures]
+    return in_parallel(attempt, items)
 
 
 def sort_out(results: Sequence[R | BadInputError | RefusedError]) -> tuple[list[R], list[str]]:

@@ -5,6 +5,7 @@ from typing import ClassVar
 from msgspec import Struct
 
 from jobtop.actions.base import Outcome, Plan, Request
+from jobtop.background import in_parallel
 from jobtop.config import Config
 from jobtop.errors import RefusedError
 from jobtop.sample import Local, ProcessId
@@ -41,19 +42,16 @@ class LocalsPlan(Plan[LocalsOutcome], frozen=True):
 
     def apply(self, config: Config) -> LocalsOutcome:
         from jobtop.sources.process.py_spy import StackError
-        from jobtop.sources.process.stacks import in_parallel
+        from jobtop.sources.process.stacks import dumps_at_once
         from jobtop.sources.process.variables import read_locals
 
-        found: dict[ProcessId, ProcessLocals] = {}
-
-        def read(process: ProcessId) -> None:
+        def read(target: Target) -> ProcessLocals:
             try:
-                found[process] = ProcessLocals(process, read_locals(process))
+                return ProcessLocals(target.process, read_locals(target.process))
             except StackError as error:
-                found[process] = ProcessLocals(process, reason=str(error))
+                return ProcessLocals(target.process, reason=str(error))
 
-        in_parallel(read, [target.process for target in self.targets])
-        results = tuple(found[target.process] for target in self.targets)
+        results = tuple(in_parallel(read, self.targets, dumps_at_once()))
         if results and all(result.reason for result in results):
             raise RefusedError(f"no variables of pid {results[0].process.pid}: {results[0].reason}")
         return LocalsOutcome(results)

@@ -13,48 +13,31 @@ from jobtop.actions.heap.watching import MIN_COUNTS, MODULE, StoppedError, Watch
 from jobtop.actions.heap.wording import safe
 from jobtop.actions.inject import Route
 from jobtop.actions.inject.session import PendingError, Session
+from jobtop.background import in_parallel
 from jobtop.errors import BadInputError, RefusedError
 
 OVERTIME = 1.35  # as a share of the time: when one more count is taken, if the others leave a doubt
-LEAVING_SECONDS = 1.5
 
 
 def apply_plan(plan: HeapPlan) -> HeapOutcome:
     routes, short = with_room(plan.targets)
     stop = threading.Event()
-    results: dict[Route, ProcessMemory | Exception] = {}
 
-    def work(route: Route) -> None:
+    def attempt(route: Route) -> ProcessMemory | RefusedError | None:
         try:
-            results[route] = _census(route, plan.seconds, stop)
-        except Exception as error:  # noqa: BLE001 (it is raised again below)
-            results[route] = error
+            return _census(route, plan.seconds, stop)
+        except RefusedError as refusal:
+            return refusal
+        except ProcessLookupError:
+            return None
 
-    threads = [threading.Thread(target=work, args=(route,), name="census", daemon=True) for route in routes]
-    try:
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
-    finally:
-        stop.set()
-        for thread in filter(threading.Thread.is_alive, threads):
-            thread.join(LEAVING_SECONDS)
-    return _outcome([results[route] for route in routes], plan.skipped, short)
-
-
-def _outcome(
-    results: list[ProcessMemory | Exception], skipped: tuple[str, ...], short: list[str]
-) -> HeapOutcome:
+    results = in_parallel(attempt, routes, stop=stop)
     memory = [result for result in results if isinstance(result, ProcessMemory)]
     reasons = short + [safe(str(each)) for each in results if isinstance(each, RefusedError)]
-    for result in results:
-        if not isinstance(result, ProcessMemory | RefusedError | ProcessLookupError):
-            raise result
     if not memory:
         raise RefusedError(reasons[-1]) if reasons else BadInputError("every process has ended")
     memory.sort(key=lambda entry: entry.order)
-    return HeapOutcome(tuple(memory), (*skipped, *reasons))
+    return HeapOutcome(tuple(memory), (*plan.skipped, *reasons))
 
 
 def _census(route: Route, seconds: float, stop: threading.Event) -> ProcessMemory:

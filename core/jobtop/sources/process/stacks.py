@@ -2,20 +2,18 @@
 
 import os
 import re
-import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from jobtop.background import in_time
+from jobtop.background import in_parallel, in_time
 from jobtop.masking import mask_text
 from jobtop.sample import Frame, ProcessId, ProcessStacks, Thread, ThreadWait
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process.py_spy import DeniedError, DumpedFrame, DumpedThread, StackError, dump, why_denied
 from jobtop.sources.process.thread_use import Runs, kernel_ids, runs_of, wait_of, written_by
 
-T = TypeVar("T")
 Dumper = Callable[[ProcessId], tuple[DumpedThread, ...]]
 
 LOOKS, STILL_LOOKS = 5, 3  # how many are taken, and how many of them must succeed to call a thread still
@@ -50,30 +48,14 @@ def read_stacks(
         # The gaps grow, so that the looks do not fall in step with a loop.
         share = (number / (looks - 1)) ** 1.3 if number else 0
         time.sleep(max(0, began + share * seconds - time.monotonic()))
-        in_parallel(_Watch.look, watches)
+        in_parallel(_Watch.look, watches, dumps_at_once())
         if not any(watch.is_readable for watch in watches):
             break
     return tuple(watch.result() for watch in watches)
 
 
-def in_parallel(work: Callable[[T], object], items: Iterable[T]) -> None:
-    """Work on a few items at a time, on threads that do not hold up jobtop's exit."""
-    left = iter(list(items))
-
-    def take() -> None:
-        for item in left:
-            work(item)
-
-    helpers = []
-    for _ in range(min(AT_ONCE, len(os.sched_getaffinity(0)) + 1) - 1):
-        try:
-            (helper := threading.Thread(target=take, name="jobtop-read", daemon=True)).start()
-            helpers.append(helper)
-        except RuntimeError:  # the user or the machine is out of tasks
-            break
-    take()
-    for helper in helpers:
-        helper.join()
+def dumps_at_once() -> int:
+    return min(AT_ONCE, len(os.sched_getaffinity(0)) + 1)
 
 
 def frames_of(thread: DumpedThread) -> list[tuple[Frame, DumpedFrame]]:
