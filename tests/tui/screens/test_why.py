@@ -1,5 +1,6 @@
 """The key w and its screen."""
 
+import asyncio
 import threading
 
 from jobtop.actions import heap
@@ -60,3 +61,23 @@ async def test_the_screen_shows_progress_and_can_be_left_meanwhile():
         await app.press("escape")
         await app.wait_for("COMMAND")
         feed.may_answer.set()
+
+
+async def test_leaving_the_screen_stops_its_census():
+    feed, stopped = StackFeed([thread("train", 20, wait="running", held=False)]), threading.Event()
+
+    def apply(plan):
+        stopped.set() if plan.stops else stopped.wait(60)
+        return heap.HeapOutcome(())
+
+    feed.apply = apply
+    async with driven(feed) as app:
+        await app.press("w")
+        await app.wait_for("it is working")
+        await app.press("m")
+        await app.wait_for("Code will run in 1 process")
+        await app.press("right", "enter")
+        await app.wait_for("Counting objects")
+        assert not stopped.is_set()
+        await app.press("escape")
+        assert await asyncio.to_thread(stopped.wait, 30)

@@ -22,6 +22,12 @@ class HeapPlan(Plan[HeapOutcome], frozen=True):
     targets: tuple[Route, ...]
     skipped: tuple[str, ...] = ()  # why each of the other Python processes cannot be looked at
     seconds: float = SECONDS
+    id: str = ""
+    stops: bool = False  # it only ends the census that has this id
+
+    def stopping(self) -> "HeapPlan":
+        """The plan that ends this one early, on whichever host it runs."""
+        return HeapPlan((), id=self.id, stops=True)
 
     def apply(self, config: Config) -> HeapOutcome:
         from jobtop.actions.heap.apply import apply_plan

@@ -18,10 +18,26 @@ from jobtop.errors import BadInputError, RefusedError
 
 OVERTIME = 1.35  # as a share of the time: when one more count is taken, if the others leave a doubt
 
+_stops: dict[str, threading.Event] = {}  # by the id of a plan
+
 
 def apply_plan(plan: HeapPlan) -> HeapOutcome:
+    stop = _stops.setdefault(plan.id, threading.Event())  # a stop can arrive before its census
+    if plan.stops:
+        stop.set()
+        return HeapOutcome(())
+    try:
+        return _run(plan, stop)
+    except StoppedError:
+        return HeapOutcome(())
+    finally:
+        _stops.pop(plan.id, None)
+
+
+def _run(plan: HeapPlan, stop: threading.Event) -> HeapOutcome:
+    if stop.is_set():
+        raise StoppedError
     routes, short = with_room(plan.targets)
-    stop = threading.Event()
 
     def attempt(route: Route) -> ProcessMemory | RefusedError | None:
         try:

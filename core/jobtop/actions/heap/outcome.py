@@ -48,7 +48,7 @@ class ProcessMemory(Struct, frozen=True):
 
 
 class HeapOutcome(Outcome, frozen=True):
-    memory: tuple[ProcessMemory, ...]  # in their `order`
+    memory: tuple[ProcessMemory, ...]  # in their `order`; empty if it was stopped
     skipped: tuple[str, ...] = ()  # why each of the other Python processes was not looked at
 
     @property
@@ -56,6 +56,8 @@ class HeapOutcome(Outcome, frozen=True):
         return any(entry.found for entry in self.memory)
 
     def summary(self) -> str:
+        if not self.memory:
+            return "the census was told to stop"
         first = next((entry for entry in self.memory if entry.cause != "none"), self.memory[0])
         if len(self.memory) == 1:
             return first.summary

@@ -1,6 +1,7 @@
 """Picks the processes that can take a census, and says why the others cannot."""
 
 import resource
+import secrets
 from collections import Counter
 from collections.abc import Iterable
 
@@ -38,7 +39,7 @@ def make_plan(request: HeapRequest) -> HeapPlan:
     if not routes:
         # The youngest is the likeliest to be the job itself and not its wrapper.
         raise RefusedError([*skipped, *short][-1] if skipped or short else "no process here is a Python")
-    return HeapPlan(tuple(routes), (*skipped, *short), request.seconds)
+    return HeapPlan(tuple(routes), (*skipped, *short), request.seconds, secrets.token_hex(8))
 
 
 def with_room(routes: Iterable[Route]) -> tuple[list[Route], list[str]]:

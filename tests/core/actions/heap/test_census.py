@@ -3,6 +3,7 @@
 import json
 import resource
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -12,7 +13,9 @@ from jobtop.actions.gate import Gate
 from jobtop.actions.heap import HeapRequest, Holder, ProcessMemory
 from jobtop.config import Config
 from jobtop.errors import BadInputError, RefusedError
+from jobtop.sources.linux.credentials import read_credentials
 from jobtop.sources.linux.procfs import Procfs
+from jobtop.sources.process.gc_hook import find_hook
 from jobtop.units import MIB
 from tests.support.collecting import HOOKED, start
 from tests.support.hosts import FakeTransport
@@ -91,6 +94,21 @@ def test_a_job_runs_on_when_jobtop_is_killed_and_can_be_counted_again(leak, spaw
     why.kill()
     gate = Gate(Config())
     assert gate.apply(gate.plan(request(job))).memory[0].holders[0].name == "results"
+    assert job.communicate("\n")[0] == "True\n"
+
+
+def test_a_census_can_be_stopped_before_it_begins_or_midway(leak):
+    job, gate = leak(), Gate(Config())
+    plan = gate.plan(request(job, seconds=3600.0))
+    gate.apply(plan.stopping())
+    assert gate.apply(plan).memory == ()
+    with ThreadPoolExecutor() as pool:
+        census = pool.submit(gate.apply, plan)
+        try:
+            wait_until(lambda: find_hook(job.pid, read_credentials(Procfs(), job.pid))[1].runs > 2)
+        finally:
+            gate.apply(plan.stopping())
+        assert census.result().summary() == "the census was told to stop"
     assert job.communicate("\n")[0] == "True\n"
 
 

@@ -63,6 +63,10 @@ def why_over_hosts(hosts: "Sequence[Host]", job: str, config: Config) -> "WhyScr
     return WhyScreen(job, lambda: why.sort_out(why.on_each(hosts, part_on)), config.read_only)
 
 
+def _apply(plans: Sequence[tuple[Part, Plan[Any]]]) -> list[Any]:
+    return why.on_each(plans, lambda item: item[0].feed.apply(item[1]))
+
+
 class WhyScreen(TextPage):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("m", "memory", show=False),
@@ -79,10 +83,17 @@ class WhyScreen(TextPage):
         self.answer: Answer | None = None
         self._problem = ""
         self._progress: tuple[str, float] | None = None  # what is under way, and since when
+        self._applying: _Planned = []
 
     def on_mount(self) -> None:
         self.set_interval(PROGRESS_SECONDS, lambda: self.reload() if self._progress else None)
         self.action_look()
+
+    def on_unmount(self) -> None:
+        # Nobody would see the end of a census, and it slows the job.
+        stops = [(part, plan.stopping()) for part, plan in self._applying if isinstance(plan, HeapPlan)]
+        if stops:
+            in_thread(partial(_apply, stops))
 
     def heading(self) -> Line:
         return [(f" why: {printable(self._title)}  ", "strong")]
@@ -160,9 +171,9 @@ class WhyScreen(TextPage):
 
         def confirmed(plans: _Planned | None) -> None:
             if plans:
-                apply = partial(why.on_each, plans, lambda item: item[0].feed.apply(item[1]))
                 seconds = f" for about {plan.seconds:g}s" if isinstance(plan := plans[0][1], HeapPlan) else ""
-                self._start(progress + seconds, apply, partial(show, plans))
+                self._applying = plans
+                self._start(progress + seconds, partial(_apply, plans), partial(show, plans))
 
         self.app.push_screen(ConsentDialog(title, requests), confirmed)
 
@@ -172,7 +183,7 @@ class WhyScreen(TextPage):
                 show(await in_thread(work))
             except (BadInputError, RefusedError) as error:
                 self._problem = str(error)
-            self._progress = None
+            self._progress, self._applying = None, []
             self.reload()
 
         if not self._progress:
