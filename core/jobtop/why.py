@@ -12,7 +12,7 @@ from jobtop.analysis.stacks.wording import WAITS, named, verdict_on
 from jobtop.background import in_parallel
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import Feed
-from jobtop.sample import Local, ProcessId
+from jobtop.sample import Frame, Local, ProcessId
 from jobtop.snapshot import Process
 from jobtop.units import format_growth
 
@@ -75,6 +75,7 @@ class Answer:
         self.differences: list[Difference] | None = None
         self.memory: list[tuple[Member, ProcessMemory]] | None = None
         self._variables: dict[Member, tuple[Local, ...]] = {}
+        self._skips: dict[Member, tuple[Frame, ...]] = {}
 
     @property
     def waits(self) -> bool:
@@ -92,7 +93,8 @@ class Answer:
         if not (verdict := self._verdict):
             return self._nothing_read()
         if self.differences and self.differences[0].odd and self.waits:
-            return f"{verdict.sentence}; {self.differences[0]}"
+            odd = self.differences[0]
+            return "; ".join(filter(None, (odd.skipped(self._skips), verdict.sentence, str(odd))))
         if self.memory and all(memory.cause == "none" for _, memory in self.memory):
             steady = f"{verdict.sentence}, and its memory did not grow steadily"
             return verdict.sentence if self.waits else steady
@@ -144,7 +146,7 @@ class Answer:
         members = {member.process.id: member for member in self.members if member.host == part.host}
         for read in outcome.processes:
             if member := members.get(read.process):
-                self._variables[member] = read.variables
+                self._variables[member], self._skips[member] = read.variables, read.skips
                 if read.reason:
                     self.notes.append(f"No variables of {named([member])}: {read.reason}.")
         self.differences = differences(self._variables)

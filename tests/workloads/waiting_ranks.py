@@ -24,6 +24,10 @@ def load_shard():
 
 def train(step, password, settings):
     print(flush=True)
+    for step in range(2 if mode == "skips" else 0):
+        if (rank, step) == (1, 0):
+            continue
+        collectives.all_reduce()
     if os.environ["RANK"] == "1" and mode != "ahead":
         load_shard()
     collectives.all_reduce()

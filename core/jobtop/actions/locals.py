@@ -8,7 +8,7 @@ from jobtop.actions.base import Outcome, Plan, Request
 from jobtop.background import in_parallel
 from jobtop.config import Config
 from jobtop.errors import RefusedError
-from jobtop.sample import Local, ProcessId
+from jobtop.sample import Frame, Local, ProcessId
 from jobtop.text import counted
 
 WARNING = "Values can be private. Secrets are masked where their name or their shape gives them away."
@@ -22,6 +22,7 @@ class ProcessLocals(Struct, frozen=True):
     process: ProcessId
     variables: tuple[Local, ...] = ()
     reason: str | None = None  # why they could not be read
+    skips: tuple[Frame, ...] = ()  # each `continue` that leads past a line that its main thread is at
 
 
 class LocalsOutcome(Outcome, frozen=True):
@@ -41,15 +42,22 @@ class LocalsPlan(Plan[LocalsOutcome], frozen=True):
     targets: tuple[Target, ...]
 
     def apply(self, config: Config) -> LocalsOutcome:
+        from jobtop.actions.heap.lines import Source
         from jobtop.sources.process.py_spy import StackError
         from jobtop.sources.process.stacks import dumps_at_once
         from jobtop.sources.process.variables import read_locals
 
         def read(target: Target) -> ProcessLocals:
             try:
-                return ProcessLocals(target.process, read_locals(target.process))
+                variables, frames = read_locals(target.process)
             except StackError as error:
                 return ProcessLocals(target.process, reason=str(error))
+            skips = [
+                Frame(frame.file, line, frame.function)
+                for frame in set(frames)
+                for line in Source(target.process, (frame.file,)).skips(frame.file, frame.line)
+            ]
+            return ProcessLocals(target.process, variables, skips=tuple(skips))
 
         results = tuple(in_parallel(read, self.targets, dumps_at_once()))
         if results and all(result.reason for result in results):

@@ -1,6 +1,7 @@
 """`jobtop why` and the stacks in `stuck`, on real processes."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -69,14 +70,26 @@ def test_a_rank_that_writes_while_the_others_wait_is_said_to_work(spawn, tmp_pat
     assert done.stdout.startswith("it is working: rank 1 works in load_shard")
 
 
+def test_yes_alone_shows_the_count_that_singles_out_a_rank_and_the_turn_that_it_skipped(spawn, tmp_path):
+    launcher, pids = waiting_ranks(spawn, tmp_path, "skips")
+    answer = why(launcher.pid, "--yes")
+    assert answer["summary"].startswith("rank 1 may have skipped a turn at waiting_ranks.py:29; ranks 0")
+    assert answer["stacks"][0]["pids"] == [pids[1]]
+    assert {variable["name"] for variable in answer["locals"]} == {"step"}
+
+
 @pytest.mark.component
-def test_a_census_that_failed_is_in_the_sentence(spawn):
-    code = "import threading\ndef work():\n while True: sum(range(9)); threading.Event().wait(0.001)\n"
-    job = spawn.command(
-        sys.executable, "-uc", f"{code}(t := threading.Thread(target=work)).start(); print(); t.join()"
+def test_a_census_that_failed_is_in_the_sentence_with_the_growth_seen_from_outside(spawn):
+    code = (
+        "import threading, time\ndef work(kept=[]):\n"
+        " while True: kept.append(b'x' * 100_000); time.sleep(0.02)\n"
+        "(t := threading.Thread(target=work)).start(); print(); t.join()"
     )
+    job = spawn.command(sys.executable, "-uc", code)
     job.stdout.readline()
-    assert "could not be counted" in why(job.pid, "--yes")["summary"]
+    answer = why(job.pid, "--yes")
+    assert re.search("its memory grew by .*, but could not be counted", answer["summary"])
+    assert "main thread" in answer["memory"][0]["remedy"]
 
 
 @pytest.mark.component

@@ -81,3 +81,11 @@ async def test_leaving_the_screen_stops_its_census():
         assert not stopped.is_set()
         await app.press("escape")
         assert await asyncio.to_thread(stopped.wait, 30)
+
+
+async def test_a_thread_that_keeps_waking_is_not_called_still_and_an_idle_loop_gets_a_way_on():
+    feed = StackFeed([thread("main", 8, "_run_once", "poll"), thread("feed", 9, "join", wakes=48)])
+    async with driven(feed) as app:
+        await app.press("w")
+        await app.wait_for("rank 1: waiting in join at every look, but woke 48 times")
+        await app.wait_for("python -m asyncio pstree")

@@ -4,7 +4,15 @@ import os
 from collections.abc import Iterator
 
 from jobtop.actions.heap import ProcessMemory
-from jobtop.analysis.stacks.calls import collective_of, join_of, name_of, own_frame, place_of
+from jobtop.analysis.stacks.calls import (
+    MIN_WAKES,
+    collective_of,
+    in_idle_loop,
+    join_of,
+    name_of,
+    own_frame,
+    place_of,
+)
 from jobtop.analysis.stacks.merge import Group, Member, Role
 from jobtop.analysis.stacks.wording import WAITS, awaited_by, named, who
 from jobtop.sample import Frame
@@ -15,6 +23,7 @@ from jobtop_tui.drawing.styled_text import Line, inset, paragraph
 
 MAX_GROUPS, MAX_FRAMES, MAX_DIFFERENCES, MAX_MEMORIES = 12, 8, 12, 4
 NAME_WIDTH = 28
+TASKS = "Waiting tasks are on no stack. From Python 3.14, `python -m asyncio pstree PID` shows them."
 
 
 def answer_lines(
@@ -80,8 +89,12 @@ def _stacks(answer: Answer, width: int) -> list[Line]:
     for group in shown:
         lines += inset(f"{who(group)}: {_state(group)}", width - 1, "strong")
         lines += _frames(group, width)
-    if rest := sum(len(group.placed) for group in answer.groups[len(shown) :]):
-        lines += inset(f"and {counted(rest, 'other thread')} (idle, or launching the others)", width, "muted")
+        if group.still and in_idle_loop(group.thread):
+            lines += _indented(TASKS, width, "muted")
+    if rest := answer.groups[len(shown) :]:
+        count = counted(sum(len(group.placed) for group in rest), "other thread")
+        which = "idle, or launching the others" if rest[0].role >= Role.LAUNCHER else "see --json"
+        lines += inset(f"and {count} ({which})", width, "muted")
     return lines
 
 
@@ -92,7 +105,10 @@ def _state(group: Group) -> str:
         return f"moving{cpu}"
     if thread.wait in {"running", "stopped"}:
         return f"{thread.wait} in one place{cpu}"
-    return f"still, waiting {awaited_by(thread)}".rstrip() + cpu
+    waiting = f"waiting {awaited_by(thread)}".rstrip()
+    if (thread.wakes or 0) >= MIN_WAKES:  # it polls, or does light steps between the looks
+        return f"{waiting} at every look, but woke {thread.wakes} times{cpu}"
+    return f"still, {waiting}{cpu}"
 
 
 def _frames(group: Group, width: int) -> Iterator[Line]:

@@ -1,20 +1,22 @@
 """Runs the census in every target at once."""
 
 import threading
+import time
 
 from msgspec.structs import replace
 
 from jobtop.actions.heap import HeapOutcome, HeapPlan, ProcessMemory
-from jobtop.actions.heap.describing import describe
+from jobtop.actions.heap.describing import describe, uncounted
 from jobtop.actions.heap.lines import Source
 from jobtop.actions.heap.planning import with_room
 from jobtop.actions.heap.verdict import Verdict
-from jobtop.actions.heap.watching import MIN_COUNTS, MODULE, StoppedError, Watch
+from jobtop.actions.heap.watching import MIN_COUNTS, MODULE, StoppedError, Watch, size_of
 from jobtop.actions.heap.wording import safe
 from jobtop.actions.inject import Route
 from jobtop.actions.inject.session import PendingError, Session
 from jobtop.background import in_parallel
 from jobtop.errors import BadInputError, RefusedError
+from jobtop.sources.linux.procfs import Procfs
 
 OVERTIME = 1.35  # as a share of the time: when one more count is taken, if the others leave a doubt
 
@@ -57,7 +59,8 @@ def _run(plan: HeapPlan, stop: threading.Event) -> HeapOutcome:
 
 
 def _census(route: Route, seconds: float, stop: threading.Event) -> ProcessMemory:
-    process, trouble = route.process, ""
+    process, trouble, gained = route.process, "", 0
+    began, before = time.monotonic(), size_of(Procfs(), process).resident
     with Session(route, MODULE) as session:
         watch = Watch(session, process, seconds, stop)
         try:
@@ -66,14 +69,17 @@ def _census(route: Route, seconds: float, stop: threading.Event) -> ProcessMemor
                 watch.count_at(OVERTIME * seconds)
         except PendingError as error:
             trouble = str(error)
+            if not watch.loaded:  # or else the growth could be the census's own
+                gained = size_of(Procfs(), process).resident - before
         except ProcessLookupError:
             trouble = "it ended meanwhile"
         except (StoppedError, RefusedError):
             watch.unload()
             raise
+        seconds_taken = time.monotonic() - began
         watch.unload()
     if len(watch.readings.counts) < MIN_COUNTS:
-        found = ProcessMemory(process.pid, "unknown", f"its memory could not be counted: {trouble}")
+        found = uncounted(process.pid, trouble, gained, seconds_taken)
     else:
         found = describe(
             Verdict(watch.readings), process.pid, Source(process, watch.readings.counts[-1].files)

@@ -9,8 +9,13 @@ from jobtop.actions.heap.wording import per_second, safe
 from jobtop.units import MIB, format_duration, format_size
 
 MAX_HOLDERS = 5
+MIN_GAIN = 2 * MIB  # more than adding the hook takes
 
 _LONGER = "Watch it for longer, as with `--seconds 30`."
+_JOINING = (
+    "A census runs on the main thread. If that only waits for another, let it wait with "
+    "`while thread.is_alive(): time.sleep(0.05)`."
+)
 _COPYING = (
     "Reading a Python object copies its page. Keep what the workers read in an array or a tensor, "
     "not in a list or a dict."
@@ -66,6 +71,15 @@ def describe(verdict: Verdict, pid: int, source: Source) -> ProcessMemory:
         remedy,
         round(growth, 1),
     )
+
+
+def uncounted(pid: int, trouble: str, gained: int, seconds: float) -> ProcessMemory:
+    """The verdict on a process that gave too few counts, with the bytes that it gained meanwhile."""
+    if gained < MIN_GAIN:
+        return ProcessMemory(pid, "unknown", f"its memory could not be counted: {trouble}")
+    grew = f"its memory grew by {format_size(gained)} in {format_duration(seconds)}"
+    summary = f"{grew}, but could not be counted: {trouble}"
+    return ProcessMemory(pid, "unknown", summary, remedy=_JOINING, growth=round(gained / seconds, 1))
 
 
 def _shown(verdict: Verdict) -> list[Growing]:

@@ -1,4 +1,4 @@
-"""Finds the statements in a job's own source that add to a name. Only their line numbers leave here."""
+"""Finds the statements in a job's own source that add to a name or skip a line. Only line numbers leave."""
 
 import ast
 import contextlib
@@ -19,6 +19,7 @@ MAX_FILE = 512 * KIB
 READ_SECONDS = 1.0
 PARSE_SECONDS = 0.5
 
+_LOOPS = ast.For | ast.AsyncFor | ast.While
 _ADDS = {"append", "appendleft", "extend", "add", "put", "put_nowait", "update", "insert", "setdefault"}
 _ADDS |= {"write", "writelines", "push", "submit"}
 _ADDS_TO_ARGUMENT = {"heappush", "insort", "setattr"}
@@ -86,6 +87,16 @@ class Source:
         ]
         return inside if len(inside) == 1 else defined
 
+    def skips(self, file: str, line: int) -> list[int]:
+        """The lines of the `continue` statements by which a turn of a loop can leave out this line."""
+        loops = [
+            each.node
+            for each in self._statements("continue")
+            if each.place.file == file and isinstance(each.node, _LOOPS)
+        ]
+        around = [loop for loop in loops if loop.lineno < line <= (loop.end_lineno or 0)]
+        return sorted({at for loop in around for node in loop.body for at in _continues(node) if at < line})
+
     def _best(self, name: Name, word: str, matches: Callable[[ast.AST], bool]) -> list[Place]:
         found = [each for each in self._statements(word) if each.repeats and matches(each.node)]
         preferences: list[Callable[[_Statement], bool]] = [
@@ -139,10 +150,18 @@ def _walk(
         yield _Statement(node, Place(file, node.lineno), scopes, repeats, in_loop)
     if isinstance(node, ast.ClassDef):
         scopes = (*scopes, node.name)
-    if isinstance(node, ast.For | ast.AsyncFor | ast.While | ast.ListComp | ast.Lambda):
+    if isinstance(node, _LOOPS | ast.ListComp | ast.Lambda):
         repeats = in_loop = True
     for child in ast.iter_child_nodes(node):
         yield from _walk(child, file, scopes, repeats, in_loop)
+
+
+def _continues(node: ast.AST) -> Iterator[int]:
+    if isinstance(node, ast.Continue):
+        yield node.lineno
+    elif not isinstance(node, _LOOPS):  # whose own `continue` stays inside it
+        for child in ast.iter_child_nodes(node):
+            yield from _continues(child)
 
 
 def _last_name(node: ast.AST) -> str | None:

@@ -29,6 +29,7 @@ class Row(Struct, frozen=True):
     bound: Amount | None = None
     view_of: Amount | None = None
     site: tuple[Text, int] | None = None
+    owner: tuple[Text, int] | None = None  # a class of the job's, and where in the path its attribute is
 
 
 class Variable(Struct, frozen=True):

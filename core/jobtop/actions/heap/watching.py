@@ -63,11 +63,12 @@ class Watch:
         self._slow_malloc = False
         self._chosen: dict[str, list[str]] | None = None
         self.readings = Readings()
+        self.loaded = False
 
     def run(self) -> None:
         sources = [(FOLDER / f"{name}.py").read_text(encoding="utf-8") for name in PARTS]
         self._session.call("load", sources, answer=type(None))
-        self._start = time.monotonic()
+        self._start, self.loaded = time.monotonic(), True
         self.readings.counts.append(first := self._count())
         self._chosen = {}
         for each in first.variables:

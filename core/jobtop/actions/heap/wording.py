@@ -10,7 +10,13 @@ from jobtop.text import printable
 from jobtop.units import format_size
 
 MAX_PLACES = 4
-_NOUNS = {"Tensor": "tensors", "ndarray": "arrays", "DataFrame": "data frames", "str": "strings"}
+_NOUNS = {
+    "Tensor": "tensors",
+    "ndarray": "arrays",
+    "DataFrame": "data frames",
+    "str": "strings",
+    "entry": "entries",
+}
 _NOUNS |= {name: f"{name}s" for name in ("list", "dict", "tuple", "set", "float", "int", "function")}
 
 
@@ -29,10 +35,16 @@ def rates(rate: float, gpu_rate: float) -> str:
     return on_gpu if rate < gpu_rate / 20 else f"{on_gpu} and {per_second(rate)} in RAM"
 
 
+def title(each: Growing) -> str:
+    """Its name, from the job's own class on if only a library's variable leads there."""
+    owner, name = each.rows[-1].owner, each.name
+    return owner[0] + "".join(name.path[owner[1] :]) if owner and name.library else str(name)
+
+
 def holder(each: Growing, places: list[Place]) -> Holder:
     place, last = places[0] if len(places) == 1 else None, each.rows[-1].total
     return Holder(
-        safe(str(each.name)),
+        safe(title(each)),
         round(each.rate, 1),
         place and printable(place.file),
         place and place.line,
@@ -74,9 +86,10 @@ def contents(each: Growing) -> str:
 
 def evidence(each: Growing, places: list[Place]) -> list[str]:
     name, last = each.name, each.rows[-1]
+    file = os.path.basename(name.file)
     where = {
-        "local": f"{name.path[0]} is a variable of {name.scope}() in {os.path.basename(name.file)}",
-        "global": f"{name.path[0]} is a global of {os.path.basename(name.file) or name.scope}",
+        "local": f"{name.path[0]} is a variable of {name.scope}() in {file}",
+        "global": f"{name.path[0]} is a global of {name.scope if file in ('', '__init__.py') else file}",
         "unnamed": "No variable was found to refer to them",
     }[name.kind]
     held = format_size(last.total.size) + (

@@ -1,5 +1,6 @@
 """Compares the local variables of processes that are in the same function."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -7,7 +8,7 @@ from typing import NamedTuple
 
 from jobtop.analysis.stacks.merge import Group, Member, Role
 from jobtop.analysis.stacks.wording import named
-from jobtop.sample import Local
+from jobtop.sample import Frame, Local
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _COUNT = re.compile(r"-?\d+")
@@ -29,6 +30,17 @@ class Difference(NamedTuple):
         odd = [member for members in others for member in members]
         is_count = all(map(_COUNT.fullmatch, self.values)) and not _IDENTITY.search(self.name)
         return odd if is_count and len(most) > len(odd) else []
+
+    def skipped(self, skips: Mapping[Member, Iterable[Frame]]) -> str:
+        """Where the odd processes may have left out a turn, if they are ahead and only one place fits."""
+        *others, most = self.values
+        if not self.odd or any(int(value) < int(most) for value in others):
+            return ""
+        here = self.file, self.function
+        lines = {f.line for member in self.odd for f in skips.get(member, ()) if (f.file, f.function) == here}
+        if len(lines) != 1:
+            return ""
+        return f"{named(self.odd)} may have skipped a turn at {os.path.basename(self.file)}:{lines.pop()}"
 
     def __str__(self) -> str:
         values = (", and " if len(self.values) == 2 else "; ").join(

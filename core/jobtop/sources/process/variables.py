@@ -3,7 +3,7 @@
 from jobtop.masking import mask_text
 from jobtop.masking.names import likelihood_of
 from jobtop.masking.values import MASK, Likelihood
-from jobtop.sample import Local, ProcessId
+from jobtop.sample import Frame, Local, ProcessId
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process.py_spy import DeniedError, StackError, dump
 from jobtop.sources.process.stacks import check_python, frames_of
@@ -11,8 +11,8 @@ from jobtop.sources.process.stacks import check_python, frames_of
 MAX_VARIABLES, MAX_VALUE, MAX_NAME = 500, 80, 100
 
 
-def read_locals(process: ProcessId) -> tuple[Local, ...]:
-    """The variables, starting with the main thread's innermost frame. Raises StackError."""
+def read_locals(process: ProcessId) -> tuple[tuple[Local, ...], list[Frame]]:
+    """The variables from the main thread's innermost frame on, and its own frames. Raises StackError."""
     procfs = Procfs()
     check_python(procfs, process)
     try:
@@ -30,7 +30,8 @@ def read_locals(process: ProcessId) -> tuple[Local, ...]:
         for variable in dumped.locals or ()
         if variable.repr is not None
     ]
-    return tuple(variables[:MAX_VARIABLES])
+    own = [frame for main in threads[-1:] for frame, _ in frames_of(main) if not frame.library]
+    return tuple(variables[:MAX_VARIABLES]), own
 
 
 def masked_value(name: str, value: str) -> str:

@@ -1,5 +1,6 @@
 """What the census finds inside a job, and that it leaves the job as it was."""
 
+import re
 import sys
 
 import pytest
@@ -117,6 +118,32 @@ def test_every_kind_of_holder_is_named_with_its_rate_and_no_value(tmp_path, inte
     assert all(180 * KIB < each.rate < 260 * KIB for each in found.values())
     assert found["bounded"].rows[-1].bound == 500
     assert "secret" not in repr(counts)
+
+
+def test_what_only_a_library_leads_to_is_named_by_the_jobs_class(tmp_path):
+    script = """
+        import logging
+        class Clips:
+            def __init__(self):
+                self.cache = []
+        logging.root.kept = [Clips()]
+        for _ in range(5):
+            logging.root.kept[0].cache.append(bytearray(1_000_000))
+            count()
+    """
+    memory = judge(take_counts(tmp_path, script), resident=rising(1))
+    assert memory.summary.startswith("Clips.cache grows")
+    assert re.search(r"is a global of logging, and logging\..*\.kept\[\*\]\.cache holds", memory.evidence[0])
+
+
+def test_numbers_are_not_said_to_hold_what_their_keys_do(tmp_path):
+    script = """
+        means = {}
+        for step in range(5):
+            means[bytes(1_000_000 + step)] = 0.5
+            count()
+    """
+    assert "1 to 5 entries" in judge(take_counts(tmp_path, script), resident=rising(1)).summary
 
 
 def test_a_long_list_is_sampled_and_its_rate_comes_from_its_length(tmp_path):

@@ -73,6 +73,10 @@ def command(
     answer.failures += failures
     if with_locals:
         _add_locals(answer, yes)
+    elif yes and answer.are_alike and not read_only:
+        _add_locals(answer, yes)
+        # Nobody asked to see values, so only a count that singles out a rank is kept.
+        answer.differences = [each for each in answer.differences or () if each.odd] or None
     may_count = not read_only and any(map(answer.for_census, parts))
     if may_count and (yes or (sys.stdin and sys.stdin.isatty() and not as_json)):
         _add_memory(answer, seconds, yes)

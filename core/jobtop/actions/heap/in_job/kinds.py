@@ -10,7 +10,16 @@ if TYPE_CHECKING:
     from typing import Any
 
     from jobtop.actions.heap.in_job.buffers import BUFFERS, Buffer
-    from jobtop.actions.heap.in_job.classes import attempt, bases_of, class_dict, class_name, module_of
+    from jobtop.actions.heap.in_job.classes import (
+        attempt,
+        bases_of,
+        class_dict,
+        class_name,
+        file_of,
+        is_own,
+        module_of,
+        namespace,
+    )
 
 _MAX_SCAN = 50_000  # a dict, a set or a deque can be sampled only by going through it
 
@@ -49,7 +58,7 @@ _SMALL = {"builtins", "numpy", "datetime", "decimal", "_thread", "weakref", "re"
 class Kind:
     """What is known about the objects of one class."""
 
-    __slots__ = ("attributes", "base", "form", "measure", "name", "opaque", "size", "slots", "whole")
+    __slots__ = ("attributes", "base", "form", "measure", "name", "opaque", "own", "size", "slots", "whole")
 
     def __init__(self, cls: type) -> None:
         self.name = class_name(cls)
@@ -61,6 +70,7 @@ class Kind:
         self.size: int = type.__dict__["__basicsize__"].__get__(cls) + 16
         package = module_of(cls).partition(".")[0]
         self.whole = package in _WHOLE
+        self.own = is_own(file_of(namespace(module_of(cls))))
         in_python = False
         for base in reversed((bases_of(cls) or ())[:-1]):
             in_python = self._learn(base)

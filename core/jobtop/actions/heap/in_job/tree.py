@@ -21,6 +21,7 @@ class Node:
     bound: "int | None" = None  # the most items that its collection takes
     view_of: "int | None" = None  # the size of the buffer of which it uses a small part
     site: "tuple[str, int] | None" = None  # where the job defines a function that is kept here
+    owner: "tuple[str, int] | None" = None  # the nearest class of the job's, and the depth of its attribute
 
     def __init__(self, label: str, depth: int = 0, scope: str = "") -> None:
         self.label, self.depth, self.scope = label, depth, scope
@@ -43,6 +44,7 @@ class Node:
         own = [self.size, self.gpu, self.graph, self.opaque]
         totals = [*own, self.size + self.gpu if estimated or self.sampled else 0]
         for child in self.children.values():
+            child.owner = child.owner or self.owner
             found = child.report([] if self.whole else rows, path, estimated or self.sampled)
             totals = [totals[index] + amount for index, amount in enumerate(found)]
             self.site = self.site or child.site
@@ -60,6 +62,7 @@ class Node:
                     "bound": self.bound,
                     "view_of": self.view_of,
                     "site": self.site,
+                    "owner": self.owner,
                 }
             )
         return totals

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     )
     from jobtop.actions.heap.in_job.frames import locals_of
     from jobtop.actions.heap.in_job.kinds import ATOMS, Kind, referents
-    from jobtop.actions.heap.in_job.tree import ITEMS, Node
+    from jobtop.actions.heap.in_job.tree import ITEMS, MAX_NAME, Node
 
 MAX_OBJECTS = 10_000  # under one variable; the same number each time keeps two counts comparable
 SAMPLE = 256  # items of the first collection under a name; later ones get fewer, down to MIN_SAMPLE
@@ -101,7 +101,11 @@ class Walk:
             self._special(value, kind, node, weight)
         elif kind.opaque:
             node.opaque += weight
+        known = len(node.children)
         self._attributes(value, kind, node, weight)
+        if kind.own and len(node.children) > known:
+            for child in list(node.children.values())[known:]:
+                child.owner = kind.name[:MAX_NAME], child.depth
         if not kind.measure and form not in ("dict", "sequence", "set", "deque", "cache"):
             self._unnamed(referents(value), node, weight)
 
@@ -148,7 +152,8 @@ class Walk:
             items.count += length * weight
         if values:
             items.sampled = items.sampled or len(values) < length
-            items.kind = items.kind or class_name(type(values[0]))
+            is_keyed = keys and id(type(values[0])) in ATOMS  # numbers hold nothing, but their keys may
+            items.kind = items.kind or ("entry" if is_keyed else class_name(type(values[0])))
             share = weight * max(length / len(values), 1)
             for each in values + keys:
                 self._add(each, items, None, share)
