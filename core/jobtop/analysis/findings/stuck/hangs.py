@@ -19,7 +19,7 @@ from jobtop.analysis.findings.stuck.hang_verdict import (
     signature,
 )
 from jobtop.analysis.findings.stuck.spins import has_moved_data, spin_of
-from jobtop.analysis.findings.stuck.stalls import BATCH_KINDS, SERVER, Stalls, resting_since
+from jobtop.analysis.findings.stuck.stalls import FINITE_KINDS, SERVER, Stalls, resting_since
 from jobtop.analysis.jobs.env_tags import rank_of
 from jobtop.analysis.jobs.programs import LAUNCHERS, OBSERVERS
 from jobtop.analysis.jobs.totals import format_held
@@ -118,7 +118,7 @@ class Hangs(Rule):
     def _scan(self, context: RuleContext) -> None:
         now, before, self._silences = context.sample.clock, self._silences, {}
         for job in context.jobs.values():
-            if job.kind in BATCH_KINDS and (processes := _ranks_and_below(context, job)):
+            if job.kind in FINITE_KINDS and (processes := _ranks_and_below(context, job)):
                 silence = before.get(job.id)
                 if not silence or _has_progressed(context, silence, processes):
                     silence = _Silence(now, processes, is_first=not context.watched)

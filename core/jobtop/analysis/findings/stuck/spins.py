@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from jobtop.analysis.findings.rule import Rule, RuleContext
-from jobtop.analysis.findings.stuck.stalls import BATCH_KINDS, SERVER
+from jobtop.analysis.findings.stuck.stalls import FINITE_KINDS, SERVER
 from jobtop.analysis.jobs.programs import OBSERVERS
 from jobtop.analysis.jobs.ranks import listed_ranks
 from jobtop.config.findings import FindingsConfig
@@ -135,7 +135,7 @@ def _spins(gpu: GpuSample) -> bool:
 def _is_launch(context: RuleContext, job: Job, spin: Spin) -> bool:
     has_peers = len(spin.spinning) + len(spin.odd) > 1 or spin.spinning[0].rank is not None
     serves = any(SERVER.search(context.grouping.programs[pid].title) for pid in job.pids)
-    return job.kind in BATCH_KINDS and has_peers and not serves
+    return job.kind in FINITE_KINDS and has_peers and not serves
 
 
 def _has_progressed(context: RuleContext, watch: _Watch, now: dict[int, ProcessSample], spin: Spin) -> bool:

@@ -28,7 +28,8 @@ LOAD_PART = 3  # of `stall_after`, in CPU time: more than the load of even a lar
 HEARTBEAT_PART = 0.1  # of a job's CPU time: threads that have used more are not just ticking
 MAX_LISTED = 5
 
-BATCH_KINDS = frozenset({"slurm", "pbs", "lsf", "pod", "container", "clearml", "launch", "run", "tree"})
+# The kinds of job that are meant to finish, unlike a service.
+FINITE_KINDS = frozenset({"slurm", "pbs", "lsf", "pod", "container", "clearml", "launch", "run", "tree"})
 # Names count only where the kernel does not tell: in a sandbox, or of a peer that may be a queue of tasks.
 SERVER = re.compile(
     r"serv(e|ing)|daemon|u[nv]icorn|flask|streamlit|gradio|tensorboard|vllm|sglang|ollama|raylet|dask|celery|"
@@ -206,7 +207,7 @@ def _should_be_busy(context: RuleContext, job: Job, activity: _Activity) -> bool
 
     Progress that jobtop could not have seen, such as another user's I/O, is taken to have happened.
     """
-    if job.kind not in BATCH_KINDS or activity.cpu_seconds < BUSY_SHARE * (
+    if job.kind not in FINITE_KINDS or activity.cpu_seconds < BUSY_SHARE * (
         activity.progressed - job.start_time
     ):
         return False
