@@ -14,7 +14,7 @@ from jobtop.snapshot import Finding, held_by
 from jobtop.text import counted
 from jobtop.units import format_size
 
-MAX_COMMANDS = 4
+MAX_LISTED = 8
 
 
 class Orphans(Rule):
@@ -76,9 +76,9 @@ class Orphans(Rule):
 
 
 def _kill_by_pid_remedy(orphans: OrphanSet) -> str:
-    commands = [f"`jobtop kill {root.pid}@{root.start_time}`" for root in orphans.roots[:MAX_COMMANDS]]
-    more = ", and so on" if len(orphans.roots) > MAX_COMMANDS else ""
+    targets = " ".join(f"{root.pid}@{root.start_time}" for root in orphans.roots[:MAX_LISTED])
+    more = ", and so on" if len(orphans.roots) > MAX_LISTED else ""
     return (
-        f"If they are of no use, kill them: {', '.join(commands)}{more}. "
+        f"If they are of no use, kill them: `jobtop kill {targets}`{more}. "
         "They are only suspected, so `--orphans` leaves them alone."
     )
