@@ -4,6 +4,7 @@ HOW is `os` for a bare fork, or multiprocessing's start method. The parent leave
 """
 
 import concurrent.futures
+import contextlib
 import multiprocessing
 import os
 import select
@@ -85,6 +86,62 @@ def feed(descriptor):
     writes_now_and_then()
 
 
+def polls_for_tasks(queue):
+    with old_log():
+        queue.get(timeout=600)
+
+
+def fills(queue):
+    with old_log():
+        while True:
+            queue.put(1)
+
+
+def feeds_slowly(queue):
+    queue.put(1)
+    time.sleep(600)
+
+
+def paces_itself(stop):
+    with old_log():
+        stop.wait(600)
+
+
+def stores(get):
+    with open("stored", "w") as output:
+        while True:
+            print(get(), file=output, flush=True)
+
+
+def sends_slowly(connection):
+    connection.send(1)
+    time.sleep(600)
+
+
+@contextlib.contextmanager
+def old_log():
+    with open(f"log{os.getpid()}", "wb", buffering=0) as log:
+        log.write(b"started")
+        os.utime(log.name, (1, 1))
+        yield
+
+
+def on_queues(context, what):
+    """Each child's work, with its argument."""
+    queue = context.Queue(1)
+    if what == "slow_pipe":
+        reader, writer = context.Pipe(duplex=False)
+        return [(sends_slowly, writer), (stores, reader.recv)]
+    return {
+        "lone_poller": [(polls_for_tasks, queue)],
+        "pollers": [(polls_for_tasks, queue)] * 2,
+        "producers": [(fills, queue)] * 2,
+        "fed_poller": [(lambda q: q.get(timeout=600), queue), (lambda _: writes_now_and_then(), queue)],
+        "slow_producer": [(feeds_slowly, queue), (stores, queue.get)],
+        "paced": [(paces_itself, context.Event())] * 2,
+    }[what]
+
+
 def start(how, work, *arguments):
     if how != "os":
         multiprocessing.get_context(how).Process(target=work, args=arguments).start()
@@ -119,6 +176,10 @@ def main(how, what):
         pool = context.Pool(2)
         for _ in range(2):
             pool.apply_async(TASKS[what])
+    elif what.startswith("on_queues:"):
+        pool = on_queues(context, what.partition(":")[2])
+        for work, argument in pool:
+            start(how, work, argument)
     elif what == "manager":
         pool = context.Manager()
     elif what in {"queue", "fed_queue"}:

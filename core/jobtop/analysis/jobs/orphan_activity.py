@@ -75,6 +75,16 @@ class OwnActivity:
             return evidence.writes_files and woken and not at_rest
         return evidence.writes_files and (woken or not at_rest)
 
+    def only_waits(self, process: ProcessSample, evidence: OrphanEvidence) -> bool:
+        """Whether a process whose wakers are known does nothing but wait for them."""
+        if evidence.writing:
+            return False
+        if not (evidence.semaphores and "other" in evidence.threads):
+            return self.is_at_rest(evidence)
+        # It polls a queue, and could work at each timeout. Only a file that is open shows when it changed.
+        writes = evidence.writes_files and (not evidence.last_output or self._still_writes(process, evidence))
+        return not (writes or evidence.connected or self.computes(process, evidence))
+
     def may_accept(self, process: ProcessSample, evidence: OrphanEvidence) -> bool:
         """Whether it may serve on a socket. A child inherits sockets, and serves nobody while it sleeps."""
         asleep = process.threads == 1 and evidence.wakes is not None and self.is_at_rest(evidence)

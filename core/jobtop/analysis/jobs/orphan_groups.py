@@ -41,12 +41,8 @@ class OrphanGroups:
         programs: Mapping[int, Program],
         classifier: OrphanClassifier,
     ) -> None:
-        self._tree, self._reparenting, self._programs, self._classifier = (
-            tree,
-            reparenting,
-            programs,
-            classifier,
-        )
+        self._tree, self._reparenting = tree, reparenting
+        self._programs, self._classifier = programs, classifier
         self._ranks = LostRanks(tree, reparenting, programs)
         self.all: dict[Hashable, OrphanGroup] = {}
         self.of: dict[int, OrphanGroup] = {}  # by the pid of a root
@@ -163,7 +159,7 @@ class OrphanGroups:
         losses = {}
         for process in adopted:
             pid, own, loss = process.pid, ties.get(process.id), None
-            if (self._undecided.get(pid) or self.of[pid].roots[pid]) == "rank":
+            if self._kind(pid) == "rank":
                 loss = CUT_OFF if own and own.connection else None
             elif not process.forked and needs_first_rank_here(process):
                 loss = None if self._has_head(process) else NO_FIRST_RANK
@@ -177,11 +173,14 @@ class OrphanGroups:
             if process.forked and process.stack and (loss := lost.get(_siblings(process))):
                 losses[process.pid] = loss
         for process, shared in shared_losses(adopted, ties):
-            if (self._undecided.get(process.pid) or self.of[process.pid].roots[process.pid]) != "rank":
+            if self._kind(process.pid) != "rank":
                 known = losses.get(process.pid)
                 stronger = known if known and (known.channel or known.owner) else shared
                 losses[process.pid] = stronger._replace(shared=True, caller=shared.caller)
         return losses
+
+    def _kind(self, pid: int) -> OrphanKind:
+        return self._undecided.get(pid) or self.of[pid].roots[pid]
 
     def _has_head(self, rank: ProcessSample) -> bool:
         if head := self._ranks.head_of(rank):

@@ -2,12 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from jobtop.analysis.jobs.orphan_reasons import (
-    ORDER,
-    WORKING,
-    WRITES,
-    Verdict,
-)
+from jobtop.analysis.jobs.orphan_reasons import ASLEEP, IDLE, ORDER, WORKING, WRITES, Verdict
 from jobtop.sample import OrphanEvidence, ProcessSample
 
 
@@ -26,8 +21,17 @@ def still_needed(
     doubts = [verdict for verdict in verdicts if verdict.state != "proven"]
     if doubts:
         found = dict.fromkeys(pooled, min(doubts, key=lambda verdict: ORDER.index(verdict.state)))
-    if any(own[pid] == WORKING for pid in lockers):
+    working = {pid for pid, verdict in own.items() if verdict == WORKING}
+    if lockers & working:
         found |= {pid: WORKING for pid in lockers & read.keys() - pool if "lock" in read[pid].threads}
+    found |= {
+        pid: WORKING for pid in own.keys() & read.keys() if own[pid] == IDLE and read[pid].wakers & working
+    }
+    # A producer can sleep for long between two items, while a consumer stores or sends them.
+    at_work = [e for pid, e in read.items() if pid in working and (e.writes_files or e.connected)]
+    for pid in (pid for pid, verdict in own.items() if verdict == ASLEEP):
+        if any(pid in other.peers or (other.semaphores and pid in lockers) for other in at_work):
+            found.setdefault(pid, WORKING if read[pid].wrote else IDLE)
     return found
 
 

@@ -94,7 +94,7 @@ class OrphanClassifier:
 
         It covers the root's descendants, which a kill takes too.
         """
-        processes = self._tree.processes
+        processes, losses = self._tree.processes, losses or {}
         trees = {
             pid: [processes[pid], *(p for p in self._tree.descendants(pid) if p.state != "zombie")]
             for pid in roots
@@ -109,20 +109,21 @@ class OrphanClassifier:
                 found[pid] = min(verdicts, key=lambda verdict: ORDER.index(verdict.state))
         group = {process.pid for tree in trees.values() for process in tree}
         for pid, tree in unsettled.items():
-            if pid in (losses or {}) or roots[pid] == "rank":
-                for process in tree:
-                    self._activity.recent.note(process, self.clock)
-            loss, root = (losses or {}).get(pid), self._read(tree[:1]).get(pid)
+            for process in tree:
+                self._activity.recent.note(process, self.clock)
+            loss, root = losses.get(pid), self._read(tree[:1]).get(pid)
             if roots[pid] == "tied":
                 found[pid] = self._by_loss(loss, tree, group) if loss else WORKING
             elif roots[pid] == "fork" and loss and root and not root.multiprocessing:
                 both = found.get(pid, WORKING), self._by_loss(loss, tree, group)
                 found[pid] = max(both, key=lambda verdict: ORDER.index(verdict.state))
-        stranded = self._stranded({pid: tree for pid, tree in unsettled.items() if roots[pid] == "fork"})
+        stranded = self._stranded(
+            {pid: tree for pid, tree in unsettled.items() if roots[pid] in {"fork", "worker"}}
+        )
         found |= {pid: STRANDED for pid in stranded if found.get(pid) == WORKING}
         ranks = {pid: tree for pid, tree in trees.items() if roots[pid] == "rank" and is_launched(tree[0])}
         for pid in ranks.keys() & unsettled.keys():
-            found[pid] = self._of_rank(pid, ranks, found.get(pid, UNDECIDED), pid in (losses or {}))
+            found[pid] = self._of_rank(pid, ranks, found.get(pid, UNDECIDED), pid in losses)
         for pid, verdict in found.items():
             if verdict.state == "proven" and any(
                 self._programs[p.pid].role in SESSION_ROLES for p in trees[pid]
@@ -130,7 +131,9 @@ class OrphanClassifier:
                 found[pid] = HAS_SHELL
         # The rest are helpers, which stay for as long as any process that may need them does.
         states = {verdict.state for verdict in found.values()}
-        helper = HELPER if states <= {"proven"} else UNDECIDED if "undecided" in states else WORKING
+        helper = UNDECIDED if "undecided" in states else WORKING
+        if states <= {"proven", "suspected"}:
+            helper = HELPER._replace(state="suspected") if "suspected" in states else HELPER
         return {pid: found.get(pid, helper) for pid in roots}
 
     def _by_role(self, kind: OrphanKind, tree: list[ProcessSample]) -> Verdict | None:
@@ -145,12 +148,14 @@ class OrphanClassifier:
         return RANK if launcher_died or any(process.launch.uses_mpi for process in tree) else None
 
     def _stranded(self, trees: Mapping[int, list[ProcessSample]]) -> list[int]:
-        """The roots whose whole trees are at rest, and could be woken only by others that are too."""
+        """The roots whose whole trees only wait, and could be woken only by others that do too."""
         read = self._read([process for tree in trees.values() for process in tree])
+        # A lone process may wait on a pipe of its own for a signal, so it counts only if it has a queue.
         left = {
             pid
             for pid, e in read.items()
-            if e.wakers - {pid} and self._activity.is_at_rest(e) and not e.writing
+            if (e.wakers - {pid} or (e.wakers and e.semaphores and not e.awaits_signal))
+            and self._activity.only_waits(self._tree.processes[pid], e)
         }
         while woken := {pid for pid in left if not read[pid].wakers <= left}:
             left -= woken

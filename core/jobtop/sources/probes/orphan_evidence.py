@@ -24,6 +24,7 @@ from jobtop.sources.linux.syscalls import (
     read_syscall,
 )
 from jobtop.sources.probes.thread_idle import IdleTimes
+from jobtop.sources.probes.ties import is_multiprocessing, own_pipes
 
 WATCH_SECONDS = 0.25  # for which a read watches whether a process writes
 
@@ -31,6 +32,7 @@ _WRITTEN = re.compile(rb"\n(?:wchar|write_bytes): (\d+)")
 _CAUGHT = re.compile(rb"\nSigCgt:\s+([0-9a-f]+)")
 _WAKING_SIGNALS = signal.SIGALRM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP
 _TIMER_ABSTIME = 1
+_SEMAPHORE = b" /dev/shm/sem."  # in a line of `maps`
 _NO_FILES = ("/dev/", "/proc/", "/sys/", "/memfd:")
 
 
@@ -83,9 +85,8 @@ class _Inspector:
         written, stored = _written(procfs, pid)
         inodes = socket_inodes(files.values())
         sockets = self._sockets.of(pid) if inodes else Sockets()
-        pipes = len({path for path in own.values() if path.startswith("pipe:")})
-        no_input = any(path == os.devnull and not is_open_for(link, WRITE) for link, path in own.items())
-        semaphores = _semaphores(procfs, pid)
+        multiprocessing, semaphores = is_multiprocessing(files.items()), _semaphores(procfs, pid)
+        queued = multiprocessing and semaphores > 0
         evidence = OrphanEvidence(
             process.id,
             threads=frozenset(kinds),
@@ -96,40 +97,59 @@ class _Inspector:
             listens=on_fifo or bool(inodes & sockets.listening),
             listens_to_job=bool(inodes & sockets.internal),
             connected=bool(inodes & sockets.connected),
-            multiprocessing=no_input and pipes >= 2,
-            pipes=pipes,
+            multiprocessing=multiprocessing,
+            pipes=len({path for _, path in own_pipes(files.items())}),
             semaphores=semaphores,
-            pipe_ends=self._pipe_ends(own) if no_input and semaphores else (),
+            pipe_ends=self._pipe_ends(files) if queued else (),
             tcp_peers=self._tcp_peers(inodes, sockets),
             awaits_signal=_awaits_signal(procfs, pid),
-            wakers=self._wakers(process, threads, files) if process.forked else frozenset(),
+            wakers=self._wakers(process, threads, files, queued) if process.forked or queued else frozenset(),
             stored=stored,
             last_output=_last_output(procfs, files),
         )
         return self._with_times(evidence, process, threads)
 
-    def _wakers(self, process: ProcessSample, threads: list[int], files: dict[str, str]) -> frozenset[int]:
-        """The pids that could end its waits, or none if a timer or a stranger could too."""
+    def _wakers(
+        self, process: ProcessSample, threads: list[int], files: dict[str, str], queued: bool
+    ) -> frozenset[int]:
+        """The pids that could end its waits, or none if a timer or a stranger could too.
+
+        A process that has a queue of multiprocessing's may poll it, so there a timeout does not count.
+        """
         procfs, pid = self._procfs, process.pid
-        ends: list[_End] = []
-        locks: list[int] = []
+        holders: list[set[int]] = []
         for thread in threads:
             call = blocked_call(procfs, pid, thread)
-            if call.name == "futex" and call.timed is False:
-                if call.target is not None:  # or else only its own threads can release it
-                    locks += _blocked_in(procfs, pid, thread)[1][:1]
-            elif call.name in {"read", "write", "poll"} and call.descriptors and not call.timed:
+            if call.name == "futex" and call.target is not None:
+                holders.append(self._releasers(process, thread, files, queued, bool(call.timed)))
+            elif call.name in {"read", "write", "poll"} and call.descriptors and (queued or not call.timed):
                 for number in call.descriptors:
                     path = files.get(link := f"{procfs.root}/{pid}/fd/{number}", "")
                     if not path.startswith("pipe:"):
                         return frozenset()
-                    ends.append(_End(path, READ if is_open_for(link, WRITE) else WRITE))
-            else:
+                    holders.append(self._holders_of(_End(path, READ if is_open_for(link, WRITE) else WRITE)))
+            elif (
+                call.name != "futex" or call.timed is not False
+            ):  # only its own threads release a private lock
                 return frozenset()
-        if not all(_is_anonymous(procfs, pid, address) for address in locks):
-            return frozenset()
-        holders = [*map(self._holders_of, ends), *([self._forks_of(process)] if locks else [])]
         return frozenset().union(*holders) if all(holders) else frozenset()
+
+    def _releasers(
+        self, process: ProcessSample, thread: int, files: dict[str, str], queued: bool, timed: bool
+    ) -> set[int]:
+        """The pids that could release the shared lock on which a thread waits, if they can all be known."""
+        procfs, pid = self._procfs, process.pid
+        mapping = _mapping_at(procfs, pid, _blocked_in(procfs, pid, thread)[1][:1])
+        if mapping.endswith(b" /dev/zero (deleted)\n"):  # it has no name, so only a fork passes it on
+            return self._forks_of(process) if process.forked and not timed else set()
+        if not (queued and _SEMAPHORE in mapping):
+            return set()
+        inputs = (path for link, path in own_pipes(files.items()) if is_open_for(link, READ))
+        sharers = set[int]().union(*(self._holders_of(_End(path, WRITE)) for path in inputs))
+        sharers |= self._forks_of(process)
+        # Those that poll one queue take turns at its lock. Any other wait with a timeout may pace some work.
+        polled = not timed or any(blocked_call(procfs, other, other).name == "poll" for other in sharers)
+        return sharers if polled else set()
 
     def _forks_of(self, process: ProcessSample) -> set[int]:
         """The pids that descend from the same exec, and so may share its anonymous memory."""
@@ -161,12 +181,11 @@ class _Inspector:
         return (kind, ends) if ends else ("other", [])
 
     def _pipe_ends(self, files: dict[str, str]) -> tuple[PipeEnd, ...]:
-        """Which ends it holds of each pipe among `files`."""
+        """Which ends it holds of each of its own pipes."""
         ends: dict[str, PipeEnd] = {}
-        for link, path in files.items():
-            if path.startswith("pipe:"):
-                end: PipeEnd = "write" if is_open_for(link, WRITE) else "read"
-                ends[path] = end if ends.get(path, end) == end else "both"
+        for link, path in own_pipes(files.items()):
+            end: PipeEnd = "write" if is_open_for(link, WRITE) else "read"
+            ends[path] = end if ends.get(path, end) == end else "both"
         return tuple(
             "broken" if end == "write" and not self._holders_of(_End(path, READ)) else end
             for path, end in ends.items()
@@ -260,11 +279,14 @@ def _last_output(procfs: Procfs, files: dict[str, str]) -> float | None:
     return round(procfs.clock() - time.time() + max(changes), 1) if changes else None
 
 
-def _is_anonymous(procfs: Procfs, pid: int, address: int) -> bool:
-    """Whether the address is in shared memory that has no name, which only a fork passes on."""
+def _mapping_at(procfs: Procfs, pid: int, addresses: tuple[int, ...]) -> bytes:
+    """The line of its `maps` that holds one of the addresses, or else an empty one."""
     with open(f"{procfs.root}/{pid}/maps", "rb") as lines:
-        spans = (line.split()[0].split(b"-") for line in lines if line.endswith(b" /dev/zero (deleted)\n"))
-        return any(int(start, 16) <= address < int(end, 16) for start, end in spans)
+        for line in lines:
+            start, end = (int(each, 16) for each in line.partition(b" ")[0].split(b"-"))
+            if any(start <= address < end for address in addresses):
+                return line
+    return b""
 
 
 def _written(procfs: Procfs, pid: int) -> tuple[int, int]:
@@ -285,4 +307,4 @@ def _awaits_signal(procfs: Procfs, pid: int) -> bool:
 
 def _semaphores(procfs: Procfs, pid: int) -> int:
     with open(f"{procfs.root}/{pid}/maps", "rb") as lines:
-        return sum(b" /dev/shm/sem." in line for line in lines)
+        return sum(_SEMAPHORE in line for line in lines)

@@ -10,12 +10,12 @@ import socket
 import stat
 import struct
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from jobtop.patterns import pattern
 from jobtop.sample import LostTies, ProcessId, ProcessSample
-from jobtop.sources.linux.descriptors import READ, WRITE, is_open_for, open_files
+from jobtop.sources.linux.descriptors import READ, WRITE, is_open_for, is_standard_stream, open_files
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process.launch import MAX_ENVIRONMENT
 
@@ -129,12 +129,7 @@ class _Inspector:
             private = {number for number in private if (number, ends[number][1]) not in leaked}
         named = set(map(int, _NAMED_DESCRIPTOR.findall(words)))
         inherited = {n for n in private if process.forked or n in named or self._survives_exec(pid, n)}
-        pipes = {path for number, (_, path) in ends.items() if number > 2 and path.startswith("pipe:")}
-        no_input = any(
-            number > 2 and path == os.devnull and not is_open_for(link, WRITE)
-            for number, (link, path) in files.items()
-        )
-        multiprocessing = no_input and len(pipes) >= 2
+        multiprocessing = is_multiprocessing(files.values())
         if multiprocessing and inherited:  # a spawned child keeps only a copy of the pipe that it reads
             inherited = private
         ignored = _IGNORED.search(procfs.status(pid))
@@ -200,6 +195,17 @@ class _Inspector:
         if namespace not in self._closed:
             self._closed[namespace] = _closed_connections(f"{self._procfs.root}/{pid}/net")
         return self._closed[namespace].get(int(path[8:-1]))
+
+
+def own_pipes(files: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """The unnamed pipes among a process's `open_files`, without its standard streams."""
+    return [(link, path) for link, path in files if path.startswith("pipe:") and not is_standard_stream(link)]
+
+
+def is_multiprocessing(files: Collection[tuple[str, str]]) -> bool:
+    """Whether a process's `open_files` have what that module gives each child: two pipes and a null input."""
+    nulls = (link for link, path in files if path == os.devnull and not is_standard_stream(link))
+    return len({path for _, path in own_pipes(files)}) >= 2 and not all(is_open_for(n, WRITE) for n in nulls)
 
 
 def _first_files(procfs: Procfs, pid: int) -> dict[int, tuple[str, str]]:

@@ -32,6 +32,14 @@ CASES = {
     "os owns_a_pool": None,
     "fork owns_a_pool": None,
     "fork queues_accepts": None,
+    "fork on_queues:fed_poller": None,
+    "fork on_queues:slow_producer": None,
+    "fork on_queues:slow_pipe": None,
+    "fork on_queues:paced": None,
+    "spawn on_queues:lone_poller": "suspected",
+    "fork on_queues:pollers": "suspected",
+    "fork on_queues:producers": "suspected",
+    "spawn on_queues:producers": "suspected",
     "fork queues_computes": "suspected",
     "fork queues_waits_for_a_signal": "suspected",
     "fork waits_for_a_signal": "suspected",
@@ -149,6 +157,28 @@ WAITS = {"threads": frozenset({"reading"}), "peers": frozenset({11, 12}), "wakes
 )
 def test_inherited_queues_make_no_orphan_of_a_process_that_works(first, second, expected):
     assert verdict(*FORKS, each={11: first, 12: second}, **QUEUES) == expected
+
+
+@pytest.mark.parametrize(("wrote", "expected"), [(True, None), (False, "suspected")])
+def test_a_sleeper_is_not_proven_while_a_sibling_stores_what_it_may_send(wrote, expected):
+    each = {11: {"wrote": wrote}, 12: WAITS | {"writes_files": True}}
+    assert verdict(*FORKS, each=each, multiprocessing=True, semaphores=3) == expected
+
+
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    [
+        ({}, "suspected"),
+        ({"writes_files": True, "last_output": START - 3600}, "suspected"),
+        ({"writes_files": True, "last_output": START}, None),
+        ({"writes_files": True}, None),
+        ({"connected": True}, None),
+        ({"wakers": frozenset({11, 12, 99})}, None),
+    ],
+)
+def test_workers_that_poll_a_queue_which_nobody_feeds_are_suspected(facts, expected):
+    polls = {"last_ran": START, "slept": 600.0, "wakes": None, "wrote": True, "wakers": frozenset({11, 12})}
+    assert verdict(*FORKS, multiprocessing=True, semaphores=3, **polls | facts) == expected
 
 
 @pytest.mark.parametrize(("status", "expected"), [(0, "suspected"), (9, "proven"), (None, "proven")])
