@@ -3,17 +3,16 @@
 from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
-from jobtop.analysis.jobs.env_tags import rank_of
-from jobtop.analysis.jobs.lost_ranks import is_launched, is_told_its_rank, launched
+from jobtop.analysis.jobs.lost_ranks import is_launched, launched
 from jobtop.analysis.jobs.lost_ties import Loss
 from jobtop.analysis.jobs.orphan_activity import SOON_SECONDS, WOKEN_SECONDS, OwnActivity
 from jobtop.analysis.jobs.orphan_peers import (
     is_unheard,
     never_woken,
     still_needed,
-    talks_to_others,
     waits_for_good,
 )
+from jobtop.analysis.jobs.orphan_ranks import AdoptedRank
 from jobtop.analysis.jobs.orphan_reasons import (
     ACTIVE,
     ASLEEP,
@@ -25,11 +24,8 @@ from jobtop.analysis.jobs.orphan_reasons import (
     ORDER,
     POOLED,
     RANK,
-    RANK_AT_WORK,
-    RANKS_CHILD,
     STRANDED,
     UNDECIDED,
-    UNREAD,
     WORKING,
     WRITES,
     Verdict,
@@ -123,7 +119,13 @@ class OrphanClassifier:
         found |= {pid: STRANDED for pid in stranded if found.get(pid) == WORKING}
         ranks = {pid: tree for pid, tree in trees.items() if roots[pid] == "rank" and is_launched(tree[0])}
         for pid in ranks.keys() & unsettled.keys():
-            found[pid] = self._of_rank(pid, ranks, found.get(pid, UNDECIDED), pid in losses)
+            if self._evidence is not None and processes[pid].id not in self._evidence:
+                found[pid] = UNDECIDED
+                continue
+            rank = AdoptedRank(
+                ranks[pid], self._read(ranks[pid]), self._activity, self._parent_deaths.get(pid)
+            )
+            found[pid] = rank.verdict(ranks.values(), found.get(pid, UNDECIDED), cut_off=pid in losses)
         for pid, verdict in found.items():
             if verdict.state == "proven" and any(
                 self._programs[p.pid].role in SESSION_ROLES for p in trees[pid]
@@ -180,56 +182,6 @@ class OrphanClassifier:
         if only_sleeps and loss.channel and loss.confirmed and not self._left_on_purpose(tree[0]):
             return Verdict("proven", f"{loss.reason} {ASLEEP.reason}")
         return Verdict("suspected", f"{loss.reason} They may still have work of their own.")
-
-    def _of_rank(
-        self, pid: int, ranks: Mapping[int, list[ProcessSample]], alone: Verdict, cut_off: bool
-    ) -> Verdict:
-        """The verdict on what looks like a rank. A program that a rank started has the same tags."""
-        if self._evidence is not None and ranks[pid][0].id not in self._evidence:
-            return UNDECIDED
-        read = self._read(ranks[pid]).values()
-        if not all(evidence.threads for evidence in read if evidence.process.pid == pid):
-            return UNREAD
-        rank = rank_of(ranks[pid][0])
-        others = {p.pid for tree in ranks.values() if rank_of(tree[0]) != rank for p in tree}
-        if rank and rank.launcher in {"lightning", "mpich"}:
-            return self._of_free_rank(ranks[pid], others, cut_off)
-        if any(evidence.tcp_peers & others for evidence in read):
-            return RANK
-        if is_told_its_rank(ranks[pid][0]):
-            return RANK_AT_WORK if self._is_at_work(ranks[pid]) else RANK
-        # DeepSpeed tells each of its own ranks its number, so any other process only inherited the tags.
-        inherited = rank is not None and rank.launcher == "deepspeed"
-        if inherited or any(e.writes_files or e.writing or e.listens or e.connected for e in read):
-            return RANKS_CHILD
-        return alone if alone.state == "undecided" and not others else RANK
-
-    def _is_at_work(self, tree: list[ProcessSample]) -> bool:
-        read = self._read(tree)
-        return any(
-            read[p.pid].writing or self._activity.computes(p, read[p.pid]) for p in tree if p.pid in read
-        )
-
-    def _of_free_rank(self, tree: list[ProcessSample], others: set[int], cut_off: bool) -> Verdict:
-        """The verdict on a rank that may outlive a launch that went well, as Lightning's do their first."""
-        read, group = self._read(tree), others | {process.pid for process in tree}
-        if self._is_at_work(tree):
-            return WORKING if any(evidence.writes_files for evidence in read.values()) else RANK_AT_WORK
-        if len(read) < len(tree) or any(talks_to_others(evidence, group) for evidence in read.values()):
-            return RANK_AT_WORK
-        for process in tree:
-            evidence = read[process.pid]
-            sleeps = evidence.wakes is not None and evidence.wakes - self.clock >= SOON_SECONDS
-            asleep = self._activity.asleep(evidence, owned=True, busy=False) == ASLEEP
-            unused = not (
-                process.background or evidence.writes_files or self._activity.may_accept(process, evidence)
-            )
-            # The threads that kept its connections to other ranks wake now and then, and keep a port open.
-            if not (sleeps and ((cut_off and evidence.listens) or (unused and asleep))):
-                return RANK_AT_WORK
-        if (death := self._parent_deaths.get(tree[0].pid)) and death.parent.wait_status == 0:
-            return LEFT
-        return RANK
 
     def _read(self, processes: Collection[ProcessSample]) -> dict[int, OrphanEvidence]:
         return {p.pid: evidence for p in processes if (evidence := (self._evidence or {}).get(p.id))}
