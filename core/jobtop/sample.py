@@ -431,10 +431,11 @@ class OrphanEvidence(Struct, frozen=True, omit_defaults=True):
     pipe_ends: tuple[PipeEnd, ...] = ()
     tcp_peers: frozenset[int] = frozenset()  # the pids at the other end of its connections
     awaits_signal: bool = False  # it has a timer, or catches SIGALRM, SIGUSR1, SIGUSR2 or SIGHUP
-    # Who could wake it, if it waits with no timeout and only on pipes and on locks that forks share.
+    # Who could wake it, if it waits only on pipes and shared locks: with no timeout, unless it polls a queue.
     wakers: frozenset[int] = frozenset()
     stored: int = 0  # the bytes that it has written to storage
     last_output: float | None = None  # when a file that it has open for writing last changed
+    shares_port: bool = False  # it was spawned, and its TCP listener was handed to it or is one of several
 
 
 class LostTies(Struct, frozen=True, omit_defaults=True):

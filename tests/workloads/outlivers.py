@@ -42,6 +42,10 @@ def accepts():
     socket.create_server(("127.0.0.1", 0)).accept()
 
 
+def accepts_on(port):
+    socket.create_server(("127.0.0.1", port), reuse_port=True).accept()
+
+
 def polls():
     with socket.socket(socket.AF_UNIX) as server:
         server.bind(f"socket{os.getpid()}")
@@ -126,8 +130,15 @@ def old_log():
         yield
 
 
-def on_queues(context, what):
+def sharing(context, what):
     """Each child's work, with its argument."""
+    if what in {"handed_socket", "same_port"}:
+        server = socket.create_server(("127.0.0.1", 0), reuse_port=True)
+        if what == "handed_socket":
+            return [(socket.socket.accept, server)]
+        port = server.getsockname()[1]
+        server.detach()  # it keeps the port until this parent leaves
+        return [(accepts_on, port)] * 2
     queue = context.Queue(1)
     if what == "slow_pipe":
         reader, writer = context.Pipe(duplex=False)
@@ -176,8 +187,8 @@ def main(how, what):
         pool = context.Pool(2)
         for _ in range(2):
             pool.apply_async(TASKS[what])
-    elif what.startswith("on_queues:"):
-        pool = on_queues(context, what.partition(":")[2])
+    elif what.startswith("sharing:"):
+        pool = sharing(context, what.partition(":")[2])
         for work, argument in pool:
             start(how, work, argument)
     elif what == "manager":

@@ -19,6 +19,9 @@ ASLEEP = Verdict("proven", "They have slept or been stopped since they started, 
 HELPER = Verdict("proven", "They serve only the workers of a job that is gone.")
 IDLE = Verdict("suspected", "They show no sign of work, but a timer or a signal could still wake them.")
 STRANDED = Verdict("suspected", "They wait on a pipe, a queue or a lock that only they hold.")
+SERVES = Verdict(
+    "suspected", "They still hold a port, but the program that started them to serve it is gone."
+)
 UNREAD = Verdict("suspected", "jobtop may not read what they wait on.")
 WRITES = Verdict("suspected", "They have lost what they worked for, but may still be writing or serving.")
 ACTIVE = Verdict("suspected", "They look like a pool's workers, but may be doing work of their own.")

@@ -24,6 +24,7 @@ from jobtop.analysis.jobs.orphan_reasons import (
     ORDER,
     POOLED,
     RANK,
+    SERVES,
     STRANDED,
     UNDECIDED,
     WORKING,
@@ -113,6 +114,9 @@ class OrphanClassifier:
             elif roots[pid] == "fork" and loss and root and not root.multiprocessing:
                 both = found.get(pid, WORKING), self._by_loss(loss, tree, group)
                 found[pid] = max(both, key=lambda verdict: ORDER.index(verdict.state))
+        found |= {
+            pid: SERVES for pid in unsettled if found.get(pid) == WORKING and self._holds_port(processes[pid])
+        }
         stranded = self._stranded(
             {pid: tree for pid, tree in unsettled.items() if roots[pid] in {"fork", "worker"}}
         )
@@ -162,6 +166,13 @@ class OrphanClassifier:
         while woken := {pid for pid in left if not read[pid].wakers <= left}:
             left -= woken
         return [pid for pid, tree in trees.items() if all(process.pid in left for process in tree)]
+
+    def _holds_port(self, process: ProcessSample) -> bool:
+        """Whether it is a server's worker that does little but listen, and was not left on purpose."""
+        evidence = self._read([process]).get(process.pid)
+        if not (evidence and evidence.shares_port):
+            return False
+        return not (self._left_on_purpose(process) or self._activity.computes(process, evidence))
 
     def _by_loss(self, loss: Loss, tree: list[ProcessSample], group: set[int]) -> Verdict:
         """The verdict on any program that has lost its ties. A sign of work or service overrules them."""

@@ -24,7 +24,7 @@ from jobtop.sources.linux.syscalls import (
     read_syscall,
 )
 from jobtop.sources.probes.thread_idle import IdleTimes
-from jobtop.sources.probes.ties import is_multiprocessing, own_pipes
+from jobtop.sources.probes.ties import is_multiprocessing, own_pipes, survives_exec
 
 WATCH_SECONDS = 0.25  # for which a read watches whether a process writes
 
@@ -106,6 +106,7 @@ class _Inspector:
             wakers=self._wakers(process, threads, files, queued) if process.forked or queued else frozenset(),
             stored=stored,
             last_output=_last_output(procfs, files),
+            shares_port=multiprocessing and not process.forked and self._shares_port(pid, files, sockets),
         )
         return self._with_times(evidence, process, threads)
 
@@ -128,9 +129,7 @@ class _Inspector:
                     if not path.startswith("pipe:"):
                         return frozenset()
                     holders.append(self._holders_of(_End(path, READ if is_open_for(link, WRITE) else WRITE)))
-            elif (
-                call.name != "futex" or call.timed is not False
-            ):  # only its own threads release a private lock
+            elif call.name != "futex" or call.timed is not False:  # a private lock needs no other process
                 return frozenset()
         return frozenset().union(*holders) if all(holders) else frozenset()
 
@@ -189,6 +188,17 @@ class _Inspector:
         return tuple(
             "broken" if end == "write" and not self._holders_of(_End(path, READ)) else end
             for path, end in ends.items()
+        )
+
+    def _shares_port(self, pid: int, files: dict[str, str], sockets: Sockets) -> bool:
+        """Whether another process listens on its port too, or it got the socket from its parent."""
+        own = socket_inodes(files.values())
+        ports = [listeners for listeners in sockets.ports.values() if listeners & own]
+        paths = {f"socket:[{inode}]" for listeners in ports for inode in listeners}
+        # Python opens each descriptor so that exec closes it, and passes on only those that it is told to.
+        numbers = (int(link.rpartition("/")[2]) for link, path in files.items() if path in paths)
+        return any(listeners - own for listeners in ports) or any(
+            survives_exec(self._procfs, pid, n) for n in numbers
         )
 
     def _tcp_peers(self, inodes: set[int], sockets: Sockets) -> frozenset[int]:

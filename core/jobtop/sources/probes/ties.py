@@ -128,7 +128,7 @@ class _Inspector:
             leaked = self._files_of(process.ppid) | self._files_of(os.getpid())
             private = {number for number in private if (number, ends[number][1]) not in leaked}
         named = set(map(int, _NAMED_DESCRIPTOR.findall(words)))
-        inherited = {n for n in private if process.forked or n in named or self._survives_exec(pid, n)}
+        inherited = {n for n in private if process.forked or n in named or survives_exec(procfs, pid, n)}
         multiprocessing = is_multiprocessing(files.values())
         if multiprocessing and inherited:  # a spawned child keeps only a copy of the pipe that it reads
             inherited = private
@@ -177,10 +177,6 @@ class _Inspector:
             return is_later or (fields[0] == b"Z" and fields[17] == b"1")
         return False
 
-    def _survives_exec(self, pid: int, number: int) -> bool:
-        flags = _FLAGS.search(self._procfs.read(pid, f"fdinfo/{number}"))
-        return bool(flags and not int(flags[1], 8) & os.O_CLOEXEC)
-
     def _is_broken(self, link: str, path: str) -> bool:
         key = path, is_open_for(link, WRITE)
         if key not in self._broken:
@@ -206,6 +202,11 @@ def is_multiprocessing(files: Collection[tuple[str, str]]) -> bool:
     """Whether a process's `open_files` have what that module gives each child: two pipes and a null input."""
     nulls = (link for link, path in files if path == os.devnull and not is_standard_stream(link))
     return len({path for _, path in own_pipes(files)}) >= 2 and not all(is_open_for(n, WRITE) for n in nulls)
+
+
+def survives_exec(procfs: Procfs, pid: int, descriptor: int) -> bool:
+    flags = _FLAGS.search(procfs.read(pid, f"fdinfo/{descriptor}"))
+    return bool(flags and not int(flags[1], 8) & os.O_CLOEXEC)
 
 
 def _first_files(procfs: Procfs, pid: int) -> dict[int, tuple[str, str]]:
