@@ -52,6 +52,7 @@ class Assigner:
         self._tree, self._reparenting, self._orphan_groups = tree, reparenting, orphan_groups
         self._programs, self._assignments, self._groups = programs, assignments, groups
         self._own_pid: int | None = None
+        self._own_since = 0.0  # the clock of this jobtop's first sample
         self._own_ancestry: set[int] = set()
         self._own_owner: Owner | None = None
         self._root: int | None = None
@@ -64,7 +65,9 @@ class Assigner:
         Its ancestors and its cgroup are the operator's, and no job.
         """
         self._root = sample.attached.pid if sample.attached else None
-        self._own_pid = None if sample.attached else sample.own_pid
+        own_pid = None if sample.attached else sample.own_pid
+        if own_pid != self._own_pid:
+            self._own_pid, self._own_since = own_pid, sample.clock
         own = self._tree.processes.get(self._own_pid or 0)
         self._own_ancestry = {own.pid, *(p.pid for p in self._tree.ancestors(own))} if own else set()
         self._own_owner = owner_of((own and own.launch.owner_cgroup) or sample.own_cgroup)
@@ -95,16 +98,19 @@ class Assigner:
             return Assignment(SYSTEM)
         if process.pid == self._own_pid and program.role == "wrapper":
             return Assignment(_tree_of(process), outsider=True)
-        if parent and (process.name == "jobtop-nvml" or self._is_own_helper(program, parent)):
+        if parent and (process.name == "jobtop-nvml" or self._is_own_helper(process, program, parent)):
             return self._assignments[parent.pid]
         return None
 
-    def _is_own_helper(self, program: Program, parent: ProcessSample) -> bool:
-        """Whether it is a command that this jobtop asks, or lies below one, as in a site's wrapper."""
+    def _is_own_helper(self, process: ProcessSample, program: Program, parent: ProcessSample) -> bool:
+        """Whether it is a command that this jobtop started, or lies below one, as in a site's wrapper."""
         own = self._assignments.get(self._own_pid or 0)
         if not (own and own.outsider and self._assignments[parent.pid] == own):
             return False
-        return parent.pid != self._own_pid or program.title in HELPERS
+        if parent.pid != self._own_pid or program.title in HELPERS:
+            return True
+        # Such as `--on-finding`. An older child comes from before an `exec jobtop`, and pid 1 adopts any.
+        return process.session == process.pid and process.start_time >= self._own_since and parent.pid != 1
 
     def _is_runner(self, program: Program, parent: ProcessSample | None) -> bool:
         """Whether it is another `jobtop run` or its idle `cat`, which are no second job in their cgroup."""

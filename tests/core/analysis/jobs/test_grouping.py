@@ -156,6 +156,18 @@ def test_the_commands_that_jobtop_asks_are_no_part_of_the_slurm_job_that_it_runs
     assert found == {"slurm:7": [11, 16], "tree:12": [12, 13, 14, 15]}
 
 
+def test_an_on_finding_command_is_jobtops_and_a_child_from_before_its_exec_is_the_jobs():
+    inside = {"cgroup": "/system.slice/slurmstepd.scope/job_7/step_0/user", "tags": SLURM}
+    own = started(12, STEP, "python /bin/jobtop watch", **inside)
+    work = started(13, own, "python a.py", session=13, **inside)
+    machine = Machine()
+    machine.tick(INIT, STEP, own, work, own_pid=12)
+    late = {"session": 14, "start_time": machine.clock + 0.5, **inside}
+    command = started(14, own, "sh notify.sh", **late)
+    processes = INIT, STEP, own, work, command, started(15, command, "curl", **late)
+    assert jobs(machine.tick(*processes, own_pid=12)) == {"slurm:7": [13], "tree:12": [12, 14, 15]}
+
+
 def test_a_tag_that_a_tmux_hands_on_makes_no_job():
     tmux = started(10, 1, "tmux", name="tmux: server", forked=True, tags=SLURM)
     shell = started(11, tmux, "-bash", terminal=1, session=11, tags=SLURM)
