@@ -49,7 +49,7 @@ def rss(job):
 async def test_g_shows_the_plan_then_the_result_and_marks_the_chart(spawn):
     job = start_garbage(spawn, "working", env=HOOKED)
     async with dialog_on(job) as ui:
-        await ui.wait_for("jobtop's Python hook")
+        await ui.wait_for(f".py {job.pid}: jobtop's Python hook")
         assert ui.app.focused.id == "cancel"
         assert rss(job) > 100 * MIB
         await ui.press("right", "enter")

@@ -47,6 +47,7 @@ async def test_memory_is_looked_at_only_after_a_yes_and_the_leak_becomes_the_sen
             assert not feed.applied
             await app.press("m")
             await app.wait_for("Code will run in 1 process")
+            await app.wait_for("train.py 10 (rank 0): its hook")
             await app.press(*keys)
         await app.wait_for("Clone.")
         assert app.lines[1].strip() == "predictions grows 6M/s"

@@ -1,10 +1,12 @@
 """The processes that an action key applies to."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from jobtop.analysis.jobs.programs import program_named
+from jobtop.analysis.jobs.ranks import with_rank
 from jobtop.errors import RefusedError
+from jobtop.sample import ProcessId
 from jobtop.snapshot import Finding, Job, Process
 from jobtop.text import counted, printable
 
@@ -19,6 +21,11 @@ def title_of(process: Process) -> str:
     """A script and a pid. Launchers and workers share the script of the ranks, so they keep their names."""
     program = program_named(process.name, process.command)
     return f"{program.title if program.role == 'work' else process.name} {process.pid}"
+
+
+def titles_of(processes: Iterable[Process]) -> dict[ProcessId, str]:
+    """What a dialog calls each process. A plan has only the kernel's name, which all ranks share."""
+    return {process.id: with_rank(title_of(process), process.rank) for process in processes}
 
 
 def members_of(subject: Job | Finding, processes: Mapping[int, Process]) -> tuple[Process, ...]:

@@ -16,6 +16,3 @@ class Route(Struct, frozen=True):
     late: bool  # it has no hook yet, so jobtop would first install one
     how: str  # the same, in words
     warning: str | None = None  # how that could harm the process; someone must accept it first
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.process.pid}: {self.how}"

@@ -1,6 +1,6 @@
 """The GC dialog."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from signal import SIGUSR1, SIGUSR2
 from typing import ClassVar
 
@@ -9,9 +9,10 @@ from textual.binding import Binding, BindingType
 from textual.widgets import Button
 
 from jobtop.actions.gc import GcOutcome, GcPlan, GcRequest
+from jobtop.sample import ProcessId
 from jobtop.text import counted, printable, signal_name
 from jobtop.units import format_size
-from jobtop_tui.drawing.action_targets import ActionTargets
+from jobtop_tui.drawing.action_targets import ActionTargets, titles_of
 from jobtop_tui.drawing.styled_text import Line, inset
 from jobtop_tui.ui.screens.action_dialog import ActionDialog
 from jobtop_tui.ui.screens.dialog import button
@@ -32,7 +33,7 @@ class GcDialog(ActionDialog[GcRequest]):
     def __init__(self, gc_state: GcState, chosen: ActionTargets) -> None:
         request = GcRequest(tuple(process.id for process in chosen.processes))
         super().__init__(f"Collect garbage in {chosen.title}", gc_state.feed, request)
-        self._gc_state = gc_state
+        self._gc_state, self._titles = gc_state, titles_of(chosen.processes)
         jobs = {process.job for process in chosen.processes}
         self._job = jobs.pop() if len(jobs) == 1 else None
 
@@ -57,7 +58,7 @@ class GcDialog(ActionDialog[GcRequest]):
     def lines(self, width: int) -> list[Line]:
         shown = self.shown
         if isinstance(shown, GcPlan):
-            return _plan_lines(shown, width) + self._auto_lines(shown, width)
+            return _plan_lines(shown, self._titles, width) + self._auto_lines(shown, width)
         if not isinstance(shown, GcOutcome):
             return super().lines(width)
         each = shown.collections if len(shown.collections) > 1 else ()
@@ -102,14 +103,15 @@ class GcDialog(ActionDialog[GcRequest]):
         return [[], *inset(text, width, "good")]
 
 
-def _plan_lines(plan: GcPlan, width: int) -> list[Line]:
+def _plan_lines(plan: GcPlan, titles: Mapping[ProcessId, str], width: int) -> list[Line]:
     lines = inset(f"{counted(len(plan.targets), 'process')} will be asked to collect.", width, "strong")
     # Above the list, which may be too long to show at once.
     for warning in dict.fromkeys(target.warning for target in plan.targets if target.warning):
         lines += inset(f"Warning: {warning}.", width, "warn")
     if plan.cuda:
         lines += inset("PyTorch's CUDA cache is emptied too, which slows its next steps.", width, "warn")
-    lines += [[], *(line for target in plan.targets for line in inset(str(target), width))]
+    listed = (f"{titles[target.process]}: {target.how}" for target in plan.targets)
+    lines += [[], *(line for text in listed for line in inset(text, width))]
     if plan.skipped:
         lines += [
             [],

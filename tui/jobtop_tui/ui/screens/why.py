@@ -18,7 +18,7 @@ from jobtop.feed import Feed
 from jobtop.snapshot import Finding, Job, Process, Snapshot
 from jobtop.text import counted, printable
 from jobtop.why import Answer, Part
-from jobtop_tui.drawing.action_targets import targets_of
+from jobtop_tui.drawing.action_targets import targets_of, titles_of
 from jobtop_tui.drawing.hints import Hint
 from jobtop_tui.drawing.styled_text import Line, inset
 from jobtop_tui.drawing.why import answer_lines
@@ -222,7 +222,10 @@ class ConsentDialog(Dialog[_Planned]):
             texts += [
                 (f"Warning: {text}.", "warn") for text in dict.fromkeys(t.warning for t in targets) if text
             ]
-            texts += [("", ""), *((str(target), "") for target in targets)]
+            texts.append(("", ""))
+            for (part, _), plan in zip(self._plans, plans, strict=True):
+                titles, on = titles_of(part.processes), f" on {part.host}" if part.host else ""
+                texts += [(f"{titles[target.process]}{on}: {target.how}", "") for target in plan.targets]
             texts += [(reason, "muted") for plan in plans for reason in plan.skipped]
         elif plans:
             texts += [(f"The local variables of {count} will be read.", "strong"), (WARNING, "warn")]
