@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import time
 
 import pytest
 
@@ -10,6 +11,7 @@ from jobtop.actions.gate import Gate
 from jobtop.actions.reset.leftovers import leftovers
 from jobtop.errors import RefusedError
 from jobtop.metadata.nearby import nearby
+from jobtop.metadata.stores.suspects import SLACK
 from jobtop.sources.linux.procfs import Procfs
 from tests.support.metadata import folder, judged, plan_reset, reset, scan
 from tests.support.needs import needs_installed
@@ -62,6 +64,7 @@ def test_only_the_dead_run_is_reset_and_the_living_one_finishes(folder, spawn, p
     with pytest.raises(RefusedError, match="even with --force"):
         plan_reset(store, force=True)
 
+    time.sleep(5 * SLACK)  # a process that starts within a clock tick or two of a run may be running it
     # A later process of the same script might have resumed an MLflow run.
     living, _ = start(shutil.copy(WORKLOADS / "stored_run.py", folder / "another.py"))
     doomed.kill()
