@@ -60,6 +60,13 @@ def test_a_command_that_cannot_be_run_exits_as_in_a_shell(tmp_path):
     assert run("--", script).returncode == 5
 
 
+@pytest.mark.parametrize("setting", ["always", "error"])
+def test_the_jobs_setting_for_warnings_does_not_apply_to_jobtop(monkeypatch, setting):
+    monkeypatch.setenv("PYTHONWARNINGS", setting)
+    monkeypatch.setenv("PYTHONWARNDEFAULTENCODING", "1")
+    assert run("--", "no-such-command").stderr == "jobtop: no-such-command: command not found\n"
+
+
 def test_streams_descriptors_and_arguments_pass_through():
     reader, writer = os.pipe()
     script = f'cat; echo "$@" >/dev/fd/{writer}'

@@ -62,6 +62,7 @@ PROGRAMS = {
     "warnings": py(
         "import os, warnings; os.fork() or os._exit(0); print(warnings.filters)", "PYTHONDEVMODE=1 "
     ),
+    "warnings as errors": py("print(1)", "PYTHONWARNINGS=error PYTHONWARNDEFAULTENCODING=1 "),
     "Python's signals": py(
         "import signal as s; print([(n, s.getsignal(n)) for n in s.valid_signals()])\n"
         "print(s.pthread_sigmask(0, []), s.signal(s.SIGURG, lambda *_: print(1))); s.raise_signal(23)"

@@ -5,6 +5,7 @@ import logging
 import pkgutil
 import signal
 import sys
+import warnings
 
 import click
 
@@ -50,6 +51,8 @@ def jobtop(ctx: click.Context) -> int | None:
 
 
 def main() -> None:
+    # PYTHONWARNINGS and PYTHONDEVMODE are the job's, and must not fill its log or make jobtop fail.
+    warnings.simplefilter("ignore")
     logging.basicConfig(format="jobtop: %(message)s")
     try:
         if sys.platform != "linux":
