@@ -8,6 +8,8 @@ from jobtop.run.watch import Watch
 from jobtop.text import counted, signal_name
 from jobtop.units import format_duration, format_size
 
+BRIEF_SECONDS = 1  # a shorter job may have been sampled only while it started or exited
+
 
 def lines(
     command: Sequence[str],
@@ -27,7 +29,7 @@ def lines(
         series = facts.limit if facts.limit and facts.limit.limit.kind != "host" else None
         parts += _memory(watch, 0, series.limit.limit if series else None)
     elif not (clients and clients.saw_nothing) and not is_client(os.path.basename(command[0]), command, True):
-        parts += _memory(watch, largest, limit)
+        parts += _memory(watch, largest, limit) if largest or seconds >= BRIEF_SECONDS else ()
     parts += _collections(watch, seconds)
     unseen = clients.sentences() if clients and not reported else ()
     if leftovers == []:
