@@ -5,13 +5,14 @@ import signal
 
 import psutil
 
+from jobtop.actions.gc import GcPlan, Target
 from jobtop.config import Config
 from jobtop.live import LiveFeed, Scope
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import MIB
 from tests.support.collecting import HOOKED, is_well, needs_late_hooks, start_garbage
 from tests.support.processes import wait_until
-from tests.support.scripted import driven
+from tests.support.scripted import ScriptedFeed, driven, process, snapshot
 
 
 @contextlib.asynccontextmanager
@@ -68,6 +69,22 @@ async def test_a_signal_can_be_chosen_where_there_is_no_hook(spawn):
         await ui.press("right", "enter")
         await ui.wait_for("freed 10")
     assert is_well(job)
+
+
+async def test_every_button_fits_in_80_columns():
+    hooked, bare = (process(pid, "python", "train.py") for pid in (10, 11))
+    feed = ScriptedFeed(snapshot(hooked, bare))
+    targets = (
+        Target(hooked.id, "python", "hook", ""),
+        Target(bare.id, "python", "late-hook", "", warning="risk"),
+    )
+    feed.plan = lambda _: GcPlan(targets, cuda=True)
+    async with driven(feed, (80, 24)) as ui:
+        await ui.press("g")
+        await ui.wait_for("Collect anyway")
+        await ui.press("c")
+        await ui.wait_for("c empty CUDA")
+        await ui.wait_for("a auto-GC off")
 
 
 async def test_auto_gc_goes_on_after_the_dialog_has_closed(spawn):

@@ -21,7 +21,7 @@ from jobtop.sources.process.cpython import UnprovenError, examine
 from jobtop.sources.process.elf import Memory
 from jobtop.sources.process.gc_hook import find_hook
 
-HOW = "jobtop's hook, which it first adds to the running process"
+HOW = "jobtop's hook, which is added to it first"
 WARNING = "this runs code in the job, and a SIGTERM or Ctrl-C that arrives at that instant can be lost"
 WAY_OUT = "start it with `jobtop run -- COMMAND`, or have it load what `jobtop gc --hook python` prints"
 UNREACHED = "its main thread has not run Python code meanwhile, so nothing was done"
