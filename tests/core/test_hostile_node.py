@@ -18,16 +18,16 @@ from tests.support.needs import needs
 from tests.support.processes import run_jobtop, wait_until
 
 NAMELESS = 54321
-# Imports come first, since the interpreter may be in a folder that only root can enter.
+# Everything is used once as root, since the interpreter and the checkout may be closed to other users.
 AS_NAMELESS_USER = f"""
 import json, os, resource, subprocess, msgspec, psutil
 from jobtop import Monitor
 from jobtop.sources.process.details import read_details
-Monitor().snapshot()
+[read_details(process.id) for process in Monitor().snapshot().processes if process.pid == os.getpid()]
 os.setgid({NAMELESS}); os.setuid({NAMELESS})
 os.environ.clear()
 resource.setrlimit(resource.RLIMIT_NOFILE, (20, 20))
-own = subprocess.Popen(["/bin/sleep", "60"])
+own = subprocess.Popen(["/bin/sleep", "60"], stdout=subprocess.DEVNULL)
 with Monitor() as monitor:
     snapshot = monitor.snapshot()
 details = [read_details(process.id) for process in snapshot.processes]
