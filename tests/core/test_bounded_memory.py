@@ -4,8 +4,10 @@ import contextlib
 import gc
 import types
 from collections import deque
+from statistics import median
 
 import msgspec
+import pytest
 
 from jobtop.analysis.analyser import Analyser
 from jobtop.analysis.history import Histories
@@ -84,15 +86,15 @@ def test_a_report_holds_no_more_after_many_short_jobs():
     assert max(counts[600:]) <= 1.1 * max(counts[:600])
 
 
+@pytest.mark.isolated  # the sources also hold the pids of the machine's other processes
 def test_the_sources_forget_the_real_processes_that_have_ended(spawn):
     shell = spawn.command("sh", "-c", "while read line; do sh -c 'echo; head -n 1; :'; echo; done")
     sampler, counts = Sampler(Config(), Procfs().find(shell.pid)), []
     with contextlib.closing(sampler):
-        for _ in range(80):
+        for _ in range(240):
             for _ in "started", "ended":
                 print(file=shell.stdin, flush=True)
                 shell.stdout.readline()
                 sampler.sample()
-            # Other processes of the machine come and go, and are listed only every few seconds.
-            counts.append(entries(sampler) - len(sampler._table.outside))
-    assert min(counts[60:]) - min(counts[5:25]) < 25
+            counts.append(entries(sampler))
+    assert median(counts[200:]) - median(counts[:40]) < 100  # half an entry for each round
