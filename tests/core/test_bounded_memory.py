@@ -97,4 +97,4 @@ def test_the_sources_forget_the_real_processes_that_have_ended(spawn):
                 shell.stdout.readline()
                 sampler.sample()
             counts.append(entries(sampler))
-    assert median(counts[200:]) - median(counts[:40]) < 100  # half an entry for each round
+    assert median(counts[200:]) - median(counts[:40]) < 90  # under half an entry for each round

@@ -22,8 +22,10 @@ NAMELESS = 54321
 AS_NAMELESS_USER = f"""
 import json, os, resource, subprocess, msgspec, psutil
 from jobtop import Monitor
+from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process.details import read_details
-[read_details(process.id) for process in Monitor().snapshot().processes if process.pid == os.getpid()]
+Monitor().snapshot()
+read_details(Procfs().find(os.getpid()))
 os.setgid({NAMELESS}); os.setuid({NAMELESS})
 os.environ.clear()
 resource.setrlimit(resource.RLIMIT_NOFILE, (20, 20))
