@@ -9,7 +9,7 @@ from typing import NamedTuple
 from jobtop.actions import audit
 from jobtop.analysis.jobs.cgroup_names import owner_of
 from jobtop.config import Config
-from jobtop.sample import Sample
+from jobtop.sample.tick import Sample
 from jobtop.sources.linux.cgroups import Cgroups
 from jobtop.sources.linux.kernel_log import KernelLog
 from jobtop.sources.linux.pidfd import open_pidfd

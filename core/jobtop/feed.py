@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 from jobtop.actions.base import OutcomeT, Plan, PlanT, Request
 from jobtop.analysis.history import Histories
 from jobtop.errors import RefusedError
-from jobtop.sample import MetadataFile, ProcessId, ProcessStacks
+from jobtop.sample.process import ProcessId
+from jobtop.sample.stacks import ProcessStacks
+from jobtop.sample.tick import MetadataFile
 from jobtop.snapshot import Details, Snapshot
 
 if TYPE_CHECKING:

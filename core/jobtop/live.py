@@ -19,7 +19,9 @@ from jobtop.analysis.focus import in_focus
 from jobtop.analysis.history import Histories
 from jobtop.config import Config
 from jobtop.errors import BadInputError, RefusedError
-from jobtop.sample import CgroupSample, MetadataFile, ProcessId, ProcessStacks, Sample
+from jobtop.sample.process import ProcessId
+from jobtop.sample.stacks import ProcessStacks
+from jobtop.sample.tick import CgroupSample, MetadataFile, Sample
 from jobtop.snapshot import Details, Snapshot
 from jobtop.sources.linux.procfs import Procfs
 

@@ -7,7 +7,7 @@ from types import TracebackType
 from jobtop import config
 from jobtop.errors import BadInputError
 from jobtop.live import LiveFeed, Scope
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.snapshot import Snapshot
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import parse_size

@@ -4,7 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from jobtop.sample import ProcessId, ProcessSample, State, ThreadWait
+from jobtop.sample.process import ProcessId, ProcessSample, State
+from jobtop.sample.stacks import ThreadWait
 
 
 class Core(Struct, frozen=True, gc=False, array_like=True):

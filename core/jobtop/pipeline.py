@@ -11,7 +11,8 @@ from jobtop.automation.gc_checks import GcChecks
 from jobtop.background import within
 from jobtop.config import Config
 from jobtop.recording import paths
-from jobtop.sample import CgroupSample, ProcessId, Sample
+from jobtop.sample.process import ProcessId
+from jobtop.sample.tick import CgroupSample, Sample
 from jobtop.snapshot import Details, Snapshot
 from jobtop.sources.attached.early_exit import with_opening
 from jobtop.sources.linux.users import find_user

@@ -2,7 +2,7 @@
 
 import re
 
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 
 # The values of SLURM_SCRIPT_CONTEXT in a job's own task, where a TaskProlog or an SrunProlog leaves it set.
 TASK_CONTEXTS = frozenset({"", "prolog_task", "prolog_srun"})

@@ -8,7 +8,9 @@ from typing import Literal, TypeVar
 
 from msgspec import Struct
 
-from jobtop.sample import GpuDetails, GpuNeighbour, GpuRole, MetadataFile, ProcessId, State, Throttle, Xid
+from jobtop.sample.gpu import GpuDetails, GpuNeighbour, GpuRole, Throttle, Xid
+from jobtop.sample.process import ProcessId, State
+from jobtop.sample.tick import MetadataFile
 
 NumberT = TypeVar("NumberT", int, float)
 

@@ -12,7 +12,8 @@ from jobtop.analysis.stacks.wording import WAITS, named, verdict_on
 from jobtop.background import in_parallel
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import Feed
-from jobtop.sample import Frame, Local, ProcessId
+from jobtop.sample.process import ProcessId
+from jobtop.sample.stacks import Frame, Local
 from jobtop.snapshot import Process
 from jobtop.units import format_growth
 

@@ -17,7 +17,7 @@ from jobtop.recording.downsample import MAX_ENDED
 from jobtop.recording.events import NewFindings
 from jobtop.recording.format import Origin
 from jobtop.recording.writer import Writer
-from jobtop.sample import CgroupSample, Sample
+from jobtop.sample.tick import CgroupSample, Sample
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.sampler import Sampler
 from jobtop.units import GIB, MIB

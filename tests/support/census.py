@@ -13,7 +13,7 @@ from jobtop.actions.heap.describing import describe
 from jobtop.actions.heap.lines import Source
 from jobtop.actions.heap.readings import Count, Gap, Readings, Size, Step, Totals
 from jobtop.actions.heap.verdict import Verdict
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.units import MIB
 from tests.support.processes import WORKLOADS
 

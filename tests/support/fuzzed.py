@@ -26,7 +26,7 @@ from jobtop.remote.delta import difference
 from jobtop.remote.host import Host
 from jobtop.remote.summary import summarise
 from jobtop.remote.transports import Transport
-from jobtop.sample import MetadataFile
+from jobtop.sample.tick import MetadataFile
 from jobtop.snapshot import Finding, Limit
 from jobtop.units import GIB, MIB
 from jobtop_tui.ui import app

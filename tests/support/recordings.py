@@ -14,7 +14,8 @@ from jobtop.recording.format import Origin
 from jobtop.recording.reader import Recording
 from jobtop.recording.recorder import Recorder
 from jobtop.recording.writer import Writer
-from jobtop.sample import CgroupSample, Exit, HostSample, Launch, Overlap, ProcessSample, Sample
+from jobtop.sample.process import Launch, Overlap, ProcessSample
+from jobtop.sample.tick import CgroupSample, Exit, HostSample, Sample
 from jobtop.snapshot import Job, Node, Snapshot
 from jobtop.units import GIB, MIB
 

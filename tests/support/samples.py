@@ -4,7 +4,8 @@ from msgspec.structs import replace
 
 from jobtop.analysis.analyser import Analyser
 from jobtop.config import Config
-from jobtop.sample import HostSample, Launch, ProcessSample, Sample
+from jobtop.sample.process import Launch, ProcessSample
+from jobtop.sample.tick import HostSample, Sample
 from jobtop.units import GIB
 
 START = 1_800_000_000.0

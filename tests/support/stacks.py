@@ -6,7 +6,7 @@ import sys
 
 import psutil
 
-from jobtop.sample import Frame, Thread
+from jobtop.sample.stacks import Frame, Thread
 from jobtop.sources.process import py_spy
 from tests.support.needs import needs
 from tests.support.processes import wait_until

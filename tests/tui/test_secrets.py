@@ -17,7 +17,7 @@ from jobtop.recording.codec import Processes
 from jobtop.recording.format import Note, Origin
 from jobtop.recording.reader import Recording
 from jobtop.recording.writer import Writer
-from jobtop.sample import Launch
+from jobtop.sample.process import Launch
 from tests.support.hosts import FakeTransport
 from tests.support.metadata import write
 from tests.support.processes import JOBTOP, run_jobtop

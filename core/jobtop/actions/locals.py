@@ -8,7 +8,8 @@ from jobtop.actions.base import Outcome, Plan, Request
 from jobtop.background import in_parallel
 from jobtop.config import Config
 from jobtop.errors import RefusedError
-from jobtop.sample import Frame, Local, ProcessId
+from jobtop.sample.process import ProcessId
+from jobtop.sample.stacks import Frame, Local
 from jobtop.text import counted
 
 WARNING = "Values can be private. Secrets are masked where their name or their shape gives them away."

@@ -5,7 +5,7 @@ import os
 from signal import valid_signals
 
 from jobtop.errors import BadInputError
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.sources.linux.pidfd import open_pidfd, send_to_pidfd
 from jobtop.sources.linux.procfs import Procfs
 

@@ -5,7 +5,8 @@ Where the kernel denies py-spy, as Yama does, a process that already has the hoo
 
 from jobtop import hooks
 from jobtop.errors import RefusedError
-from jobtop.sample import ProcessId, ProcessStacks
+from jobtop.sample.process import ProcessId
+from jobtop.sample.stacks import ProcessStacks
 from jobtop.sources.linux.credentials import read_credentials
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process.gc_hook import find_hook

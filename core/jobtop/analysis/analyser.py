@@ -20,7 +20,8 @@ from jobtop.analysis.limits.forecasts import LimitForecasts
 from jobtop.analysis.oom_kills import OomKills
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.config import Config
-from jobtop.sample import CgroupSample, HostSample, ProcessId, ProcessSample, Sample
+from jobtop.sample.process import ProcessId, ProcessSample
+from jobtop.sample.tick import CgroupSample, HostSample, Sample
 from jobtop.snapshot import Ending, Finding, Job, Limit, Node, Process, Snapshot
 from jobtop.units import MIB
 

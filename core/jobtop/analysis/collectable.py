@@ -3,7 +3,8 @@
 import re
 
 from jobtop.analysis.jobs.programs import Program
-from jobtop.sample import ProcessId, ProcessSample, Sample
+from jobtop.sample.process import ProcessId, ProcessSample
+from jobtop.sample.tick import Sample
 
 _OTHER_RUNTIMES = re.compile(r"(^|/)(java|julia)[^/]*$")
 

@@ -6,7 +6,8 @@ from collections.abc import Collection
 
 from jobtop.analysis.oom_kills import Kill
 from jobtop.cgroup_paths import is_within
-from jobtop.sample import ProcessSample, Sample
+from jobtop.sample.process import ProcessSample
+from jobtop.sample.tick import Sample
 from jobtop.snapshot import Ending
 from jobtop.text import signal_name
 from jobtop.units import GIB

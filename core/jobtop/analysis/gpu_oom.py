@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from jobtop.analysis.ending import AFTERMATH_SECONDS
 from jobtop.analysis.jobs.ranks import with_rank
-from jobtop.sample import GpuNeighbour, GpuSample, PythonExit, Sample
+from jobtop.sample.gpu import GpuNeighbour, GpuSample, PythonExit
+from jobtop.sample.tick import Sample
 from jobtop.snapshot import Ending, Gpu, GpuOom, Process
 
 FULL_SHARE = 0.95

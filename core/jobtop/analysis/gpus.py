@@ -2,7 +2,8 @@
 
 from collections.abc import Container
 
-from jobtop.sample import GpuProcess, GpuReading, GpuRole, GpuSample, Sample
+from jobtop.sample.gpu import GpuProcess, GpuReading, GpuRole, GpuSample
+from jobtop.sample.tick import Sample
 from jobtop.snapshot import Gpu, ProcessOnGpu, sum_if_all_known
 from jobtop.units import GIB
 

@@ -7,7 +7,7 @@ from jobtop.analysis.jobs.cgroup_names import owner_of
 from jobtop.analysis.removed_cgroups import RemovedCgroups
 from jobtop.analysis.tree import Change
 from jobtop.cgroup_paths import is_within, lineage
-from jobtop.sample import OomKill, Sample
+from jobtop.sample.tick import OomKill, Sample
 from jobtop.units import MINUTE
 
 RECENT_SECONDS = 10 * MINUTE  # so that `check` does not fail for ever

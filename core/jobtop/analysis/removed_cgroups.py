@@ -5,7 +5,7 @@ counts the kill. Only the host's counter is left to show it.
 """
 
 from jobtop.cgroup_paths import is_within, lineage
-from jobtop.sample import CgroupSample, Sample
+from jobtop.sample.tick import CgroupSample, Sample
 
 FULL_SHARE = 0.9  # of its limit, after two more steps like its last
 MAX_SECONDS = 10  # between samples; with more, a kill and a removal can meet by chance

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from jobtop.sample import ProcessSample, Sample
+from jobtop.sample.process import ProcessSample
+from jobtop.sample.tick import Sample
 
 
 @dataclass

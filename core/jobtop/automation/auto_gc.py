@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from jobtop.actions.base import OutcomeT, Plan, PlanT, Request
 from jobtop.actions.gc import NOTHING, GcOutcome, GcRequest
 from jobtop.errors import BadInputError, RefusedError
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.snapshot import Process, Snapshot
 from jobtop.units import GIB, MINUTE, format_size
 

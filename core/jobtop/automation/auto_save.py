@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from jobtop.actions.save import SaveRequest
 from jobtop.automation.auto_gc import Actor
 from jobtop.errors import BadInputError, RefusedError
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.snapshot import Limit, Snapshot, time_left
 from jobtop.text import signal_name
 from jobtop.units import MINUTE, format_duration

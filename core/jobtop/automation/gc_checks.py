@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 from jobtop.background import Background
 from jobtop.config import Config
-from jobtop.sample import GcCheck, ProcessId
+from jobtop.sample.probes import GcCheck
+from jobtop.sample.process import ProcessId
 from jobtop.snapshot import Snapshot
 
 RECHECK_SECONDS = 30  # a job may be continued, or get or lose a hook

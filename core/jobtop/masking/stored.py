@@ -5,7 +5,8 @@ import functools
 from msgspec.structs import replace
 
 from jobtop.masking import mask, mask_tags, mask_text
-from jobtop.sample import Launch, MetadataFile, ProcessSample, Sample
+from jobtop.sample.process import Launch, ProcessSample
+from jobtop.sample.tick import MetadataFile, Sample
 from jobtop.snapshot import Snapshot
 
 # A recording repeats its commands in sample after sample.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from jobtop.config.metadata import MetadataConfig
 from jobtop.metadata.process_index import ProcessIndex
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.units import HOUR, format_duration
 
 MAX_DEATHS = 256  # remembered for one file

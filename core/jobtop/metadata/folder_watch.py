@@ -14,7 +14,7 @@ from jobtop.metadata.context import HeartbeatTracker, OwnerTracker, ScanContext
 from jobtop.metadata.process_index import ProcessIndex
 from jobtop.metadata.scan import Scanner, json_safe, unread_folder
 from jobtop.metadata.stores import recognition
-from jobtop.sample import MetadataFile
+from jobtop.sample.tick import MetadataFile
 from jobtop.text import printable
 from jobtop.units import format_duration
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from jobtop.metadata.context import ScanContext
 from jobtop.metadata.document import Key, Scalar
-from jobtop.sample import ProcessId, Verdict
+from jobtop.sample.process import ProcessId
+from jobtop.sample.tick import Verdict
 
 
 class Edit(NamedTuple):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from jobtop.metadata import files
 from jobtop.metadata.context import ScanContext
 from jobtop.metadata.format import Log
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 
 LAST_LINES = 10  # wrappers print a few more after a job's own last word
 START_SLACK = 2  # seconds: some file systems round their times

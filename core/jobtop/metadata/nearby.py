@@ -10,7 +10,8 @@ from jobtop.errors import BadInputError
 from jobtop.metadata.context import ScanContext
 from jobtop.metadata.process_index import ProcessIndex
 from jobtop.metadata.scan import Scanner, json_safe
-from jobtop.sample import MetadataFile, ProcessId
+from jobtop.sample.process import ProcessId
+from jobtop.sample.tick import MetadataFile
 from jobtop.text import printable
 
 SEARCH = 1.0  # seconds: a kill waits for it, and a working folder can be a whole home

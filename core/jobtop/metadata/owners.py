@@ -7,7 +7,7 @@ from typing import NamedTuple
 from jobtop.metadata.context import ScanContext
 from jobtop.metadata.format import Judgement
 from jobtop.metadata.liveness import START_SLACK, may_be_shared
-from jobtop.sample import ProcessId, ProcessSample
+from jobtop.sample.process import ProcessId, ProcessSample
 from jobtop.units import MINUTE
 
 CLOCK_ERROR = 15 * MINUTE  # of a file server's clock, or from a step of this one's that left no trace

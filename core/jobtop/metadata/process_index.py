@@ -15,7 +15,7 @@ from typing import NamedTuple
 from jobtop.background import Background, within
 from jobtop.metadata import locks
 from jobtop.metadata.files import is_inside
-from jobtop.sample import ProcessId, ProcessSample
+from jobtop.sample.process import ProcessId, ProcessSample
 from jobtop.sources.linux import visibility
 from jobtop.sources.linux.descriptors import WRITE, is_open_for, open_files
 from jobtop.sources.linux.mounts import Mount, read_mounts

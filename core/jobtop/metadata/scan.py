@@ -15,7 +15,7 @@ from jobtop.metadata.format import Judgement, Reading
 from jobtop.metadata.formats import custom
 from jobtop.metadata.stores import database, journal_lock, recognition, verdicts
 from jobtop.metadata.walk import Folder, Walker
-from jobtop.sample import MetadataFile, Verdict
+from jobtop.sample.tick import MetadataFile, Verdict
 from jobtop.text import printable
 
 URGENCY: tuple[Verdict, ...] = ("stale", "blocked", "unknown", "unreadable", "live", "finished")

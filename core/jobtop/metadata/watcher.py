@@ -17,7 +17,8 @@ from jobtop.metadata.context import ScanContext
 from jobtop.metadata.folder_watch import FolderWatch
 from jobtop.metadata.nearby import SEARCH, nearby
 from jobtop.metadata.scan import Scanner, most_urgent_first
-from jobtop.sample import MetadataFile, ProcessId
+from jobtop.sample.process import ProcessId
+from jobtop.sample.tick import MetadataFile
 
 TIMEOUT = 5.0  # seconds for one read that a person waits for
 LOG_LINES, LOG_WIDTH = 100, 500

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from jobtop.analysis.jobs.env_tags import tag
 from jobtop.analysis.jobs.programs import program_of
 from jobtop.postmortem.client_names import ENGINES, is_client
-from jobtop.sample import ProcessId, ProcessSample, Sample
+from jobtop.sample.process import ProcessId, ProcessSample
+from jobtop.sample.tick import Sample
 from jobtop.text import counted
 
 BRIEF_SECONDS = 5  # a job may run `srun hostname` beside work of its own

@@ -16,7 +16,10 @@ from jobtop.postmortem.tracker import JobTracker
 from jobtop.recording.codec import Processes
 from jobtop.recording.format import LEVELS
 from jobtop.recording.reader import Part, Recording
-from jobtop.sample import Exit, GpuNeighbour, ProcessId, ProcessSample, Sample, Traces
+from jobtop.sample.gpu import GpuNeighbour
+from jobtop.sample.probes import Traces
+from jobtop.sample.process import ProcessId, ProcessSample
+from jobtop.sample.tick import Exit, Sample
 from jobtop.snapshot import Job, Snapshot
 from jobtop.sources.attached.own_job import OwnJob
 

@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 
 from jobtop.analysis.history import History
 from jobtop.analysis.limits.loading import LOADING_SECONDS, MAX_READ, MIN_READ
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 from jobtop.snapshot import Limit
 from jobtop.units import MIB
 

@@ -19,7 +19,8 @@ from jobtop.postmortem.series import (
     memory_rise,
     with_known_rank,
 )
-from jobtop.sample import ProcessSample, Sample, footprint
+from jobtop.sample.process import ProcessSample, footprint
+from jobtop.sample.tick import Sample
 from jobtop.snapshot import Gpu, Job, Snapshot, held_by
 
 MAX_KILLS, MAX_JOBS = 20, 200

@@ -7,7 +7,7 @@ from jobtop.analysis.jobs.cgroup_names import owner_of
 from jobtop.analysis.jobs.ranks import with_rank
 from jobtop.postmortem.series import MemoryRise, known_rank
 from jobtop.postmortem.tracker import OomEvent
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 from jobtop.snapshot import Job, Limit
 from jobtop.text import counted
 from jobtop.units import format_duration, format_growth, format_size

@@ -11,7 +11,10 @@ from jobtop.errors import BadInputError
 from jobtop.recording.codec import Processes
 from jobtop.recording.format import Origin
 from jobtop.recording.reader import Part, Recording
-from jobtop.sample import GpuReading, Overlap, ProcessId, ProcessSample, Sample, Traces
+from jobtop.sample.gpu import GpuReading
+from jobtop.sample.probes import Traces
+from jobtop.sample.process import Overlap, ProcessId, ProcessSample
+from jobtop.sample.tick import Sample
 from jobtop.snapshot import Snapshot
 
 BUSY_SECONDS = 0.2

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from jobtop.masking.stored import masked_sample
 from jobtop.recording.format import CHAIN, to_json
-from jobtop.sample import ProcessSample, Sample
+from jobtop.sample.process import ProcessSample
+from jobtop.sample.tick import Sample
 from jobtop.units import MIB
 
 MAX_SAMPLE = 256 * MIB  # as JSON; 100,000 processes take a quarter of that

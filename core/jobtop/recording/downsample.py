@@ -8,7 +8,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from jobtop.recording.format import FACTOR, LEVELS
-from jobtop.sample import CgroupSample, GpuSample, HostSample, OomKill, ProcessSample, Sample, footprint
+from jobtop.sample.gpu import GpuSample
+from jobtop.sample.process import ProcessSample, footprint
+from jobtop.sample.tick import CgroupSample, HostSample, OomKill, Sample
 from jobtop.snapshot import Job, Snapshot
 
 MAX_KILLS = 100  # in one window

@@ -9,7 +9,8 @@ from msgspec import Struct
 from jobtop.actions import audit
 from jobtop.analysis.dedup import FindingDeduplicator
 from jobtop.recording.format import Note, NotedFinding
-from jobtop.sample import ProcessId, ProcessSample, Sample
+from jobtop.sample.process import ProcessId, ProcessSample
+from jobtop.sample.tick import Sample
 from jobtop.snapshot import Snapshot
 from jobtop.units import MINUTE, format_duration
 

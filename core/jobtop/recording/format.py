@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from jobtop.errors import BadInputError
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.units import format_size
 
 FORMAT = 1  # new optional fields do not raise it; anything that an older reader would misread does

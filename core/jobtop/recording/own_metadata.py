@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from jobtop.sample import Sample
+from jobtop.sample.tick import Sample
 from jobtop.snapshot import Snapshot
 
 

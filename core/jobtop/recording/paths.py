@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import platformdirs
 
 from jobtop.errors import BadInputError
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.sources.linux.procfs import boot_time, read_file
 from jobtop.sources.linux.visibility import pid_namespace
 

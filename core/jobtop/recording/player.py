@@ -18,7 +18,9 @@ from jobtop.recording.codec import Processes
 from jobtop.recording.format import FACTOR, LEVELS, DamagedError, Note
 from jobtop.recording.reader import Part, Recording, Segment
 from jobtop.recording.salvage import Progress
-from jobtop.sample import MetadataFile, ProcessId, ProcessStacks
+from jobtop.sample.process import ProcessId
+from jobtop.sample.stacks import ProcessStacks
+from jobtop.sample.tick import MetadataFile
 from jobtop.snapshot import Details, Snapshot
 
 SPEEDS = (1, 4, 16, 60, 300, 1800)

@@ -24,7 +24,7 @@ from jobtop.recording.format import (
     has_writer,
 )
 from jobtop.recording.salvage import Progress, is_sound, salvage
-from jobtop.sample import Sample
+from jobtop.sample.tick import Sample
 
 BUSY_SECONDS = 5
 EFFORT = 80_000  # stored bytes for each level; all of them take a few tenths of a second

@@ -12,7 +12,7 @@ from jobtop.recording.events import NewActions, NewFindings
 from jobtop.recording.format import Note, Origin, has_writer
 from jobtop.recording.own_metadata import OwnMetadata
 from jobtop.recording.writer import Writer
-from jobtop.sample import Sample
+from jobtop.sample.tick import Sample
 from jobtop.snapshot import Snapshot
 
 MAX_UNSAVED = 600  # samples that may wait for a hung disk or a reader's lock

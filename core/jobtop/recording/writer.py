@@ -19,7 +19,8 @@ from jobtop.recording.format import (
     lock_for_writing,
     to_json,
 )
-from jobtop.sample import ProcessSample, Sample
+from jobtop.sample.process import ProcessSample
+from jobtop.sample.tick import Sample
 from jobtop.snapshot import Snapshot
 from jobtop.units import KIB, MIB
 

@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jobtop.analysis.history import Histories, History
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.snapshot import Snapshot
 
 MAX_NUMBERS = 400_000  # in a dump: about 5 MB of JSON, or a full history for each of 500 processes

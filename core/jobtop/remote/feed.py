@@ -16,7 +16,9 @@ from jobtop.remote import protocol, rpc
 from jobtop.remote.delta import histories_from, patched
 from jobtop.remote.gate import RemoteGate
 from jobtop.remote.host import Host
-from jobtop.sample import MetadataFile, ProcessId, ProcessStacks
+from jobtop.sample.process import ProcessId
+from jobtop.sample.stacks import ProcessStacks
+from jobtop.sample.tick import MetadataFile
 from jobtop.snapshot import Details, Snapshot
 
 STACK_WAIT = 120  # seconds; a host that hangs must not keep the stacks of the others from being shown

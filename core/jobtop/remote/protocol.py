@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from jobtop.remote.delta import Delta, HistoryDump
 from jobtop.remote.summary import Summary
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.units import MIB, format_size
 
 PROTOCOL = 2

@@ -13,7 +13,7 @@ from jobtop.actions.table import AnyPlan, AnyRequest
 from jobtop.errors import RefusedError
 from jobtop.feed import MachineFeed
 from jobtop.remote import protocol
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 
 
 class Call(Struct, frozen=True, tag=True):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from jobtop.automation.notify import Notifier
-from jobtop.sample import Sample
+from jobtop.sample.tick import Sample
 from jobtop.snapshot import Snapshot
 
 

@@ -15,7 +15,10 @@ from jobtop.analysis.tree import ProcessTree
 from jobtop.background import within
 from jobtop.run.streams import Streams, file_id, read_streams
 from jobtop.run.supervisor import Supervisor
-from jobtop.sample import HostSample, OrphanEvidence, ProcessSample, Sample, Traces
+from jobtop.sample.probes import Traces
+from jobtop.sample.process import ProcessSample
+from jobtop.sample.tick import HostSample, Sample
+from jobtop.sample.waits import OrphanEvidence
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.probes.orphan_evidence import read_evidence
 from jobtop.sources.process.launch import read_launch

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from jobtop.config import Config
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.run.supervisor import Supervisor
-from jobtop.sample import ProcessId, ProcessSample
+from jobtop.sample.process import ProcessId, ProcessSample
 from jobtop.text import counted
 
 LINGER = 1.0  # seconds after a crash in which a worker or a resource tracker ends by itself

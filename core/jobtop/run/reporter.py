@@ -12,7 +12,7 @@ from jobtop.postmortem.tracker import JobTracker
 from jobtop.postmortem.wording import share_of
 from jobtop.recording.format import Note
 from jobtop.run.warnings import Warnings
-from jobtop.sample import Sample
+from jobtop.sample.tick import Sample
 from jobtop.snapshot import Snapshot
 
 if TYPE_CHECKING:

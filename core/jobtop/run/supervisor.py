@@ -14,7 +14,7 @@ from signal import SIGCHLD, SIGCONT, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU,
 
 from jobtop.run.ignored_signals import ignored_by_caller
 from jobtop.run.signal_probe import SignalProbe
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.sources.attached.helpers import is_marked, mark
 from jobtop.sources.attached.peaks import Reaped, peak_rss
 from jobtop.sources.commands import running_pids

@@ -14,7 +14,7 @@ from jobtop.run.memory_limit import MemoryLimit
 from jobtop.run.messages import optional, say
 from jobtop.run.stop_signals import StopSignals
 from jobtop.run.supervisor import Supervisor
-from jobtop.sample import Sample
+from jobtop.sample.tick import Sample
 from jobtop.snapshot import Snapshot
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.probes.cuda.exits import PythonExits

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from jobtop.config import Config
-from jobtop.sample import CgroupSample, MetadataFile, ProcessId, ProcessSample, Sample
+from jobtop.sample.process import ProcessId, ProcessSample
+from jobtop.sample.tick import CgroupSample, MetadataFile, Sample
 from jobtop.sources.gpu.nvml import Nvml
 from jobtop.sources.linux.cgroups import Cgroups, Usage, membership
 from jobtop.sources.linux.host import read_host

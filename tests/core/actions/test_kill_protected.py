@@ -17,7 +17,7 @@ from jobtop.actions.kill import KillRequest, ZombieError
 from jobtop.actions.kill.descendants import Descendants
 from jobtop.actions.kill.protected import HELPER, Protections
 from jobtop.errors import BadInputError, RefusedError
-from jobtop.sample import ProcessId, ProcessSample
+from jobtop.sample.process import ProcessId, ProcessSample
 from jobtop.sources.linux.procfs import Procfs
 from tests.support.killing import GATE, children_of, is_stopped, kill, needs_other_users, pids_of, plan_kill
 from tests.support.needs import needs, needs_program

@@ -9,7 +9,7 @@ import pytest
 
 from jobtop.actions.kill.batch_advice import cancel_advice
 from jobtop.errors import RefusedError
-from jobtop.sample import Launch
+from jobtop.sample.process import Launch
 from jobtop.sources.probes.squeue import Squeue
 from tests.support.killing import plan_kill
 from tests.support.needs import RIGS, needs_program, needs_root

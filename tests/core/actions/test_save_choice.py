@@ -5,7 +5,8 @@ from msgspec.structs import replace
 
 from jobtop.actions.save.choice import Handlers, ranks_among
 from jobtop.analysis.tree import ProcessTree
-from jobtop.sample import Launch, Sample
+from jobtop.sample.process import Launch
+from jobtop.sample.tick import Sample
 from tests.support.samples import HOST, process
 
 SPAWNED = ("python", "-c", "from multiprocessing.spawn import spawn_main")

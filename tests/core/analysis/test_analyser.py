@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from jobtop.sample import CgroupSample, Exit, Launch, OomKill, Overlap
+from jobtop.sample.process import Launch, Overlap
+from jobtop.sample.tick import CgroupSample, Exit, OomKill
 from jobtop.snapshot import sum_of_known
 from jobtop.units import GIB
 from tests.support.samples import START, Machine, by_pid, findings_of, limit_of, process

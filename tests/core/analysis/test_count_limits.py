@@ -7,7 +7,8 @@ from prometheus_client import generate_latest
 from jobtop.analysis.limits.count_history import CountHistory
 from jobtop.metrics import Metrics
 from jobtop.remote.summary import summarise
-from jobtop.sample import CgroupSample, Count, SlurmJob, Traces
+from jobtop.sample.probes import Count, SlurmJob, Traces
+from jobtop.sample.tick import CgroupSample
 from jobtop.snapshot import time_left
 from jobtop.sources.probes.counts.files import kinds_of
 from jobtop.units import DAY, GIB, MIB

@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from jobtop.sample import CudaAllocator, GpuProcess, GpuReading, GpuSample, Traces
+from jobtop.sample.gpu import CudaAllocator, GpuProcess, GpuReading, GpuSample
+from jobtop.sample.probes import Traces
 from jobtop.units import GIB
 from tests.support.samples import Machine, by_pid, findings_of, limit_of, process
 

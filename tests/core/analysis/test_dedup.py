@@ -1,7 +1,7 @@
 import pytest
 
 from jobtop.analysis.dedup import FORGET_SECONDS, FindingDeduplicator
-from jobtop.sample import MetadataFile
+from jobtop.sample.tick import MetadataFile
 from jobtop.snapshot import Finding, Node, Snapshot
 
 

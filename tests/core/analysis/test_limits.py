@@ -4,7 +4,10 @@ import pytest
 
 from jobtop.config import Config
 from jobtop.config.findings import FindingsConfig
-from jobtop.sample import CgroupSample, GpuProcess, GpuReading, GpuSample, Overlap, SlurmJob, Traces
+from jobtop.sample.gpu import GpuProcess, GpuReading, GpuSample
+from jobtop.sample.probes import SlurmJob, Traces
+from jobtop.sample.process import Overlap
+from jobtop.sample.tick import CgroupSample
 from jobtop.units import GIB, MIB, format_growth
 from tests.support.samples import START, Machine, by_pid, findings_of, limit_of, process
 from tests.support.typed import INIT, started

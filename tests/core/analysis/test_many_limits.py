@@ -5,7 +5,7 @@ import random
 import pytest
 
 from jobtop.analysis.limits import cgroup_changes, resting
-from jobtop.sample import CgroupSample
+from jobtop.sample.tick import CgroupSample
 from jobtop.units import GIB, MIB
 from tests.support.samples import Machine, process
 

@@ -5,7 +5,8 @@ from msgspec.structs import replace
 
 from jobtop.postmortem.tracker import JobTracker
 from jobtop.run.warnings import Warnings
-from jobtop.sample import CgroupSample, OomKill, Sample, ShmMount, Traces
+from jobtop.sample.probes import ShmMount, Traces
+from jobtop.sample.tick import CgroupSample, OomKill, Sample
 from jobtop.units import GIB, MIB
 from tests.support.samples import HOST, Machine, findings_of, process
 

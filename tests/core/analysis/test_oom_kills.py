@@ -1,7 +1,7 @@
 """Each OOM kill is announced once, whichever evidence shows it."""
 
 from jobtop.analysis.dedup import FindingDeduplicator
-from jobtop.sample import CgroupSample, OomKill
+from jobtop.sample.tick import CgroupSample, OomKill
 from tests.support.samples import Machine
 
 

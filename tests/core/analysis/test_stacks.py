@@ -4,7 +4,7 @@ import pytest
 
 from jobtop.analysis.stacks.merge import members_of, merge
 from jobtop.analysis.stacks.wording import verdict_on
-from jobtop.sample import ProcessStacks
+from jobtop.sample.stacks import ProcessStacks
 from jobtop.sources.process.variables import masked_value
 from tests.support.scripted import process
 from tests.support.stacks import thread

@@ -18,7 +18,8 @@ from jobtop.postmortem.tracker import JobTracker
 from jobtop.recording.format import Note, NotedSignal, Origin
 from jobtop.recording.writer import Writer
 from jobtop.run import memory_limit
-from jobtop.sample import CgroupSample, Exit, OomKill, Overlap, Sample
+from jobtop.sample.process import Overlap
+from jobtop.sample.tick import CgroupSample, Exit, OomKill, Sample
 from jobtop.units import MIB
 from jobtop_tui.cli.commands.check import narrowed
 from tests.support import recordings

@@ -12,7 +12,9 @@ from jobtop.postmortem.gpu_oom import gpu_oom_lines
 from jobtop.recording.codec import Processes
 from jobtop.recording.format import Origin
 from jobtop.recording.writer import Writer
-from jobtop.sample import Exit, GpuProcess, GpuReading, GpuSample, PythonExit, Sample, Traces
+from jobtop.sample.gpu import GpuProcess, GpuReading, GpuSample, PythonExit
+from jobtop.sample.probes import Traces
+from jobtop.sample.tick import Exit, Sample
 from jobtop.snapshot import GpuOom
 from jobtop.units import GIB
 from tests.support.cuda import stand_in_cuda

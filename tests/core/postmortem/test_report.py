@@ -20,7 +20,9 @@ from jobtop.recording.format import Origin
 from jobtop.recording.recorder import Recorder
 from jobtop.recording.writer import Writer
 from jobtop.run.reporter import Reporter
-from jobtop.sample import Exit, GpuProcess, GpuReading, GpuSample, Launch, OomKill, Overlap, Peak
+from jobtop.sample.gpu import GpuProcess, GpuReading, GpuSample
+from jobtop.sample.process import Launch, Overlap
+from jobtop.sample.tick import Exit, OomKill, Peak
 from jobtop.snapshot import Finding
 from jobtop.sources.attached.early_exit import with_opening
 from jobtop.units import GIB, MIB

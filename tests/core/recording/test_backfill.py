@@ -10,7 +10,9 @@ from jobtop.live import LiveFeed, Scope
 from jobtop.recording import backfill, paths
 from jobtop.recording.format import Origin
 from jobtop.recording.writer import Writer
-from jobtop.sample import GpuReading, GpuSample, OomKill, ProcessId
+from jobtop.sample.gpu import GpuReading, GpuSample
+from jobtop.sample.process import ProcessId
+from jobtop.sample.tick import OomKill
 from jobtop.snapshot import Node, Snapshot
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.sampler import Sampler

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import NODEFAULT, inspect
 
 from jobtop.recording.format import FORMAT, Note, Origin, to_json
-from jobtop.sample import Sample
+from jobtop.sample.tick import Sample
 
 KEPT = Path(__file__).parents[2] / "recordings" / f"format-{FORMAT}.fields"
 

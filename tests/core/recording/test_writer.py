@@ -13,7 +13,9 @@ from jobtop.recording.format import Origin
 from jobtop.recording.reader import Recording
 from jobtop.recording.recorder import Recorder
 from jobtop.recording.writer import Writer
-from jobtop.sample import CgroupSample, GpuReading, GpuSample, Launch, OomKill, ProcessId
+from jobtop.sample.gpu import GpuReading, GpuSample
+from jobtop.sample.process import Launch, ProcessId
+from jobtop.sample.tick import CgroupSample, OomKill
 from jobtop.units import GIB, KIB, MIB
 from tests.support.needs import needs_root
 from tests.support.processes import wait_until

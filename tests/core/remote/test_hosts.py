@@ -18,7 +18,7 @@ from jobtop.remote import host as host_module
 from jobtop.remote.feed import RemoteFeed, receiver, with_host_name
 from jobtop.remote.gate import UnknownOutcomeError
 from jobtop.remote.host import Host, UnreachableError
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.snapshot import Finding
 from jobtop.sources.linux.procfs import Procfs
 from tests.support.hosts import FakeTransport

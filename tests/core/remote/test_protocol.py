@@ -10,7 +10,7 @@ from jobtop.errors import RefusedError
 from jobtop.remote import protocol, rpc
 from jobtop.remote.delta import difference, dump_histories, histories_from, patched
 from jobtop.remote.summary import summarise, totals
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.snapshot import Finding, Forecast, Gpu, Limit
 from jobtop.units import GIB
 from tests.support.scripted import process, snapshot

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from jobtop.sample import Container
+from jobtop.sample.probes import Container
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.probes import containers, runtimes
 from tests.support.processes import wait_until

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from jobtop.sample import GpuProcess, GpuReading, GpuSample
+from jobtop.sample.gpu import GpuProcess, GpuReading, GpuSample
 from jobtop.sources.gpu import pids
 from jobtop.sources.gpu.pids import PidChecker
 from tests.support.processes import is_alive, wait_until

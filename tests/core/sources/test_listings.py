@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from jobtop.errors import BadInputError
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.sources.linux.cores import read_cores
 from jobtop.sources.linux.procfs import TICKS, Procfs
 from jobtop.sources.linux.socket_names import socket_names

@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from jobtop.sample import GpuProcess, GpuSample
+from jobtop.sample.gpu import GpuProcess, GpuSample
 from jobtop.sources.gpu.nvml_child import processes
 from tests.support.gpus import StandInDriver, watching
 

@@ -11,7 +11,7 @@ import pytest
 
 from jobtop.config import Config
 from jobtop.remote.feed import RemoteFeed
-from jobtop.sample import GpuDetails, Throttle
+from jobtop.sample.gpu import GpuDetails, Throttle
 from jobtop.sources.gpu import nvml as source
 from jobtop.sources.gpu.nvml_child.sensors import THROTTLES
 from jobtop.sources.linux.procfs import Procfs

@@ -9,7 +9,7 @@ import threading
 import psutil
 import pytest
 
-from jobtop.sample import GpuReading
+from jobtop.sample.gpu import GpuReading
 from jobtop.sources.gpu import nvml as source
 from tests.support.gpus import StandInDriver, watching
 from tests.support.needs import needs

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from jobtop.sample import GpuSample
+from jobtop.sample.gpu import GpuSample
 from tests.support.gpus import StandInDriver
 
 ROOT = Path(__file__).parents[3]

@@ -12,7 +12,8 @@ from jobtop.analysis.analyser import Analyser
 from jobtop.config import Config
 from jobtop.recording.format import Origin, to_json
 from jobtop.recording.recorder import Recorder
-from jobtop.sample import CgroupSample, GpuProcess, GpuReading, GpuSample, MetadataFile, OomKill, Sample
+from jobtop.sample.gpu import GpuProcess, GpuReading, GpuSample
+from jobtop.sample.tick import CgroupSample, MetadataFile, OomKill, Sample
 from jobtop.sources.attached.own_job import OwnJob
 from jobtop.units import MIB
 from tests.support.processes import JOBTOP, wait_until

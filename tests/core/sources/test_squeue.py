@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobtop.sample import SlurmJob
+from jobtop.sample.probes import SlurmJob
 from jobtop.sources.probes.squeue import Squeue
 from jobtop.sources.process.tags import tags_in
 from jobtop.units import HOUR, MINUTE

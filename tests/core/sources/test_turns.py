@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from jobtop.analysis.focus import in_focus
 from jobtop.config import Config
 from jobtop.live import LiveFeed
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 from jobtop.snapshot import Finding, Forecast, Job, Limit, Node, Process, Snapshot
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process import turns as turns_module

@@ -15,7 +15,7 @@ from jobtop.errors import BadInputError
 from jobtop.postmortem.load import MIN_EFFORT, examine
 from jobtop.recording.format import FORMAT
 from jobtop.recording.reader import Recording
-from jobtop.sample import Launch
+from jobtop.sample.process import Launch
 from tests.support.needs import needs_program
 from tests.support.processes import run_jobtop
 from tests.support.recordings import FIRST_PID, LIMIT, START, Machine, record, record_leak

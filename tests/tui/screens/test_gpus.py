@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from jobtop.errors import BadInputError
-from jobtop.sample import GpuDetails, Xid
+from jobtop.sample.gpu import GpuDetails, Xid
 from jobtop.snapshot import Gpu, Limit, ProcessOnGpu
 from jobtop.units import GIB, MIB
 from jobtop_tui.drawing.columns import index_ranges

@@ -19,7 +19,7 @@ from jobtop.remote import protocol
 from jobtop.remote.host import Host
 from jobtop.remote.summary import summarise
 from jobtop.remote.transports import Transport
-from jobtop.sample import MetadataFile
+from jobtop.sample.tick import MetadataFile
 from jobtop.snapshot import Details, Finding, Forecast, Gpu, Interpreter, Limit
 from jobtop.units import GIB, MIB
 from jobtop_tui.drawing import hosts_overview

@@ -5,7 +5,7 @@ import threading
 
 from jobtop.actions import heap
 from jobtop.actions.inject import Route
-from jobtop.sample import ProcessStacks
+from jobtop.sample.stacks import ProcessStacks
 from jobtop.units import MIB
 from tests.support.scripted import ScriptedFeed, driven, process, snapshot
 from tests.support.stacks import thread

@@ -14,7 +14,7 @@ import msgspec
 
 from jobtop.actions.base import Plan
 from jobtop.errors import BadInputError
-from jobtop.sample import MetadataFile
+from jobtop.sample.tick import MetadataFile
 from jobtop.text import printable
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import click
 
 from jobtop.config.gc import parse_signal
 from jobtop.errors import BadInputError
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.units import parse_duration, parse_size
 
 if TYPE_CHECKING:

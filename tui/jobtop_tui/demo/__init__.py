@@ -16,7 +16,7 @@ from jobtop.config.metadata import MetadataConfig
 from jobtop.config.values import Duration
 from jobtop.errors import BadInputError
 from jobtop.live import LiveFeed, Scope
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import MIB
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from jobtop.analysis.jobs.programs import program_named
 from jobtop.analysis.jobs.ranks import with_rank
 from jobtop.errors import RefusedError
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.snapshot import Finding, Job, Process
 from jobtop.text import counted, printable
 

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.snapshot import Finding
 from jobtop.text import printable
 from jobtop_tui.drawing.rows import Row, RowList

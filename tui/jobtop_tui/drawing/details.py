@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import zip_longest
 
 from jobtop.analysis.history import Histories
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.snapshot import (
     Details,
     Finding,

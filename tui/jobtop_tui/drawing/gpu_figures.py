@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from jobtop.sample import GpuDetails, Throttle
+from jobtop.sample.gpu import GpuDetails, Throttle
 from jobtop.snapshot import Gpu, Snapshot
 from jobtop.units import format_size
 from jobtop_tui.drawing.styled_text import Span

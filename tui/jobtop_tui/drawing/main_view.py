@@ -6,7 +6,7 @@ from typing import Any
 
 from jobtop.analysis.history import Histories
 from jobtop.errors import RefusedError
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.snapshot import Finding, Process, Snapshot
 from jobtop.text import counted, printable
 from jobtop_tui.drawing.action_targets import ActionTargets, members_of, targets_of

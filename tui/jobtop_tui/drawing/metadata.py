@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from jobtop.sample import MetadataFile, Verdict
+from jobtop.sample.tick import MetadataFile, Verdict
 from jobtop.text import printable
 from jobtop_tui.drawing.styled_text import Line, cell_len, crop, inset, joined, paragraph, rule
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.snapshot import Job, Process, Snapshot
 from jobtop_tui.drawing.process_tree import JobTrees, Parent, likeness
 from jobtop_tui.drawing.row_order import RowOrder

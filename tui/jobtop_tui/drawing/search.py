@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.snapshot import Snapshot
 from jobtop.text import printable
 from jobtop_tui.drawing.main_view import MainView

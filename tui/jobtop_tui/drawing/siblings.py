@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.snapshot import Process, gpu_memory_of, held_by, sum_of_known
 from jobtop_tui.drawing.columns import OPTIONAL_SUMS
 from jobtop_tui.drawing.process_tree import JobTrees, Parent, likeness

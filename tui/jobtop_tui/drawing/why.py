@@ -15,7 +15,7 @@ from jobtop.analysis.stacks.calls import (
 )
 from jobtop.analysis.stacks.merge import Group, Member, Role
 from jobtop.analysis.stacks.wording import WAITS, awaited_by, named, who
-from jobtop.sample import Frame
+from jobtop.sample.stacks import Frame
 from jobtop.text import counted, printable
 from jobtop.why import Answer
 from jobtop_tui.drawing.labelled_fields import heading

@@ -8,7 +8,7 @@ from jobtop.actions.gc.outcome import NOTHING, Collection, GcOutcome, Target
 from jobtop.config import Config
 from jobtop.config.gc import GcConfig
 from jobtop.errors import BadInputError
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 
 __all__ = ["NOTHING", "Collection", "GcOutcome", "GcPlan", "GcRequest", "Target"]
 

@@ -10,7 +10,7 @@ from jobtop.actions.gc.method import Answer, PendingRequest
 from jobtop.actions.gc.outcome import NOTHING, Collection, GcOutcome, Method, Result, Target
 from jobtop.actions.inject.target_process import TargetProcess, refuse_if_denied
 from jobtop.errors import BadInputError, RefusedError
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import KIB, format_size
 

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from jobtop.actions.base import Outcome
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.text import counted
 from jobtop.units import MIB, format_size
 

@@ -12,7 +12,7 @@ from jobtop.analysis.jobs.programs import program_of
 from jobtop.config import Config
 from jobtop.config.gc import parse_signal
 from jobtop.errors import BadInputError, RefusedError
-from jobtop.sample import Launch, ProcessId
+from jobtop.sample.process import Launch, ProcessId
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.text import counted
 

@@ -8,7 +8,7 @@ from jobtop.actions.heap.outcome import Cause, HeapOutcome, Holder, ProcessMemor
 from jobtop.actions.inject import Route
 from jobtop.config import Config
 from jobtop.errors import BadInputError
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 
 __all__ = ["SECONDS", "Cause", "HeapOutcome", "HeapPlan", "HeapRequest", "Holder", "ProcessMemory"]
 

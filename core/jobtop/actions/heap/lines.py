@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from jobtop.actions.heap.growth import Name
 from jobtop.background import within
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.units import KIB
 
 MAX_FILE = 512 * KIB

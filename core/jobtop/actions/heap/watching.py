@@ -9,7 +9,7 @@ from pathlib import Path
 from jobtop.actions.heap.readings import Count, Gap, Readings, Size, Step, Totals
 from jobtop.actions.inject.session import PendingError, Session
 from jobtop.errors import RefusedError
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import KIB
 

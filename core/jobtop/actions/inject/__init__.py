@@ -5,7 +5,7 @@ An action's plan holds a `Route` from `planning.plan_route`, and applying it ope
 
 from msgspec import Struct
 
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 
 
 class Route(Struct, frozen=True):

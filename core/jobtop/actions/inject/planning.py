@@ -3,7 +3,7 @@
 from jobtop.actions.inject import Route, late
 from jobtop.actions.inject.target_process import TargetProcess, refuse_if_denied
 from jobtop.errors import RefusedError
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process.gc_hook import Advertisement, find_hook
 

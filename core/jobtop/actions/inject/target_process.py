@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from jobtop.background import in_time
 from jobtop.errors import RefusedError
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.sources.linux.credentials import read_credentials, shares_our_files
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process import info

@@ -9,7 +9,7 @@ from jobtop.actions.kill.outcome import KillOutcome, Remaining, Target, ZombieEr
 from jobtop.actions.signals import check_signal
 from jobtop.config import Config
 from jobtop.errors import BadInputError
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 
 __all__ = ["GRACE", "KillOutcome", "KillPlan", "KillRequest", "Remaining", "Target", "ZombieError"]
 

@@ -12,7 +12,7 @@ from jobtop.actions.kill.freeze import Freezer
 from jobtop.actions.kill.memory import Meter
 from jobtop.actions.kill.outcome import ENDING_SIGNALS, KillOutcome, Remaining
 from jobtop.actions.kill.planning import check_tree, find_seeds, is_shm_cleaner, no_permission, spared_of
-from jobtop.sample import ProcessId, ProcessSample
+from jobtop.sample.process import ProcessId, ProcessSample
 from jobtop.sources.linux.procfs import Procfs
 
 CLEANER_SECONDS = 5  # torch_shm_manager waits 2 s after its last client before it cleans up

@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Collection, Mapping
 
-from jobtop.sample import Launch
+from jobtop.sample.process import Launch
 from jobtop.sources.probes.squeue import Squeue
 
 _ONE_SLURM_JOB = re.compile(r"[0-9]+(_[0-9]+)?")

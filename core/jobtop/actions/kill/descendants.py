@@ -12,7 +12,7 @@ from jobtop.actions import signals
 from jobtop.actions.kill.mark import Mark
 from jobtop.actions.kill.outcome import Remaining
 from jobtop.actions.kill.protected import Protections
-from jobtop.sample import ProcessId, ProcessSample
+from jobtop.sample.process import ProcessId, ProcessSample
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import MIB
 

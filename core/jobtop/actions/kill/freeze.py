@@ -11,7 +11,7 @@ from signal import SIGCONT, SIGSTOP
 from jobtop.actions import signals
 from jobtop.actions.kill.descendants import Descendants, age_order
 from jobtop.actions.kill.protected import HELPER
-from jobtop.sample import ProcessId, ProcessSample
+from jobtop.sample.process import ProcessId, ProcessSample
 from jobtop.sources.linux.procfs import TICKS, Procfs, boot_time
 
 MAX_FREEZE_SECONDS = 2.0  # a busy node may never give a scan in which nothing comes or goes

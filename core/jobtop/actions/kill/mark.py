@@ -8,7 +8,7 @@ import re
 import resource
 import secrets
 
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 from jobtop.sources.linux.procfs import Procfs
 
 _RLIMIT_LOCKS = 10

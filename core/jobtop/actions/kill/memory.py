@@ -7,7 +7,8 @@ import contextlib
 import time
 from collections.abc import Collection
 
-from jobtop.sample import GpuReading, GpuRole, GpuSample, ProcessSample
+from jobtop.sample.gpu import GpuReading, GpuRole, GpuSample
+from jobtop.sample.process import ProcessSample
 from jobtop.sources.gpu.nvml import Nvml
 from jobtop.sources.linux.host import read_host
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from jobtop.actions.base import Outcome
 from jobtop.errors import RefusedError
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.text import counted, signal_name
 from jobtop.units import MIB, format_size
 

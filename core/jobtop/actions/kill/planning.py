@@ -13,7 +13,7 @@ from jobtop.actions.kill.schedulers import check_one_job, scheduler_notes
 from jobtop.actions.kill.supervisors import restart_warnings
 from jobtop.background import Background
 from jobtop.errors import BadInputError, RefusedError
-from jobtop.sample import Launch, ProcessId, ProcessSample
+from jobtop.sample.process import Launch, ProcessId, ProcessSample
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.linux.users import user_name
 from jobtop.sources.process.launch import read_launch

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 from jobtop.sources.linux.procfs import Procfs
 
 MPS = "nvidia-cuda-mps"  # its server and its control daemon, cut to the 15 bytes of a process name

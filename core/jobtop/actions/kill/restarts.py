@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from jobtop.analysis.jobs.cgroup_names import owner_of
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 from jobtop.shims import Shim, shim_of
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.linux.users import user_name

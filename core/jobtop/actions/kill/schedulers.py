@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from jobtop.actions.kill.batch_advice import cancel_advice
 from jobtop.errors import RefusedError
-from jobtop.sample import Launch, ProcessId, ProcessSample
+from jobtop.sample.process import Launch, ProcessId, ProcessSample
 from jobtop.snapshot import BATCH_KINDS
 from jobtop.sources.linux.users import user_name
 from jobtop.text import counted

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from jobtop.actions.kill import restarts
 from jobtop.analysis.jobs.programs import program_of
 from jobtop.background import Background, within
-from jobtop.sample import Launch, ProcessSample
+from jobtop.sample.process import Launch, ProcessSample
 from jobtop.shims import Shim, shim_of
 from jobtop.sources.linux.cgroups import membership
 from jobtop.sources.linux.procfs import Procfs

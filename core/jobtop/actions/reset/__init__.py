@@ -7,7 +7,8 @@ from msgspec import Struct
 from jobtop.actions.base import Outcome, Plan, Request
 from jobtop.config import Config
 from jobtop.config.metadata import MetadataConfig
-from jobtop.sample import MetadataFile, ProcessId
+from jobtop.sample.process import ProcessId
+from jobtop.sample.tick import MetadataFile
 
 
 class Value(Struct, frozen=True):

@@ -12,7 +12,7 @@ from jobtop.metadata.context import OwnerTracker, ScanContext
 from jobtop.metadata.document import Document
 from jobtop.metadata.format import Edit, Reading
 from jobtop.metadata.scan import Scanner, unknown_format
-from jobtop.sample import MetadataFile
+from jobtop.sample.tick import MetadataFile
 
 
 def make_plan(request: ResetRequest, config: MetadataConfig) -> ResetPlan:

@@ -9,7 +9,7 @@ from jobtop.errors import BadInputError, RefusedError
 from jobtop.metadata import files
 from jobtop.metadata.context import ScanContext
 from jobtop.metadata.stores import journal_lock
-from jobtop.sample import MetadataFile
+from jobtop.sample.tick import MetadataFile
 
 
 def make_plan(request: ResetRequest, config: MetadataConfig) -> ResetPlan:

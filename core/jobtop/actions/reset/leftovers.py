@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection, Mapping
 
 from jobtop.actions.reset import ResetPlan, ResetRequest
 from jobtop.errors import BadInputError, RefusedError
-from jobtop.sample import MetadataFile, ProcessId
+from jobtop.sample.process import ProcessId
+from jobtop.sample.tick import MetadataFile
 
 
 def leftovers(

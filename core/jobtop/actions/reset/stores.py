@@ -28,7 +28,7 @@ from jobtop.metadata.format import Reading
 from jobtop.metadata.scan import showable
 from jobtop.metadata.stores import journal, recognition, verdicts
 from jobtop.metadata.stores.run import Run, Values
-from jobtop.sample import MetadataFile
+from jobtop.sample.tick import MetadataFile
 from jobtop.text import counted, printable
 
 MARK = "rows"  # in a backup's name, before the time of the reset

@@ -8,7 +8,7 @@ from jobtop.actions.base import Outcome, Plan, Request
 from jobtop.actions.kill.outcome import Remaining
 from jobtop.actions.signals import check_signal
 from jobtop.config import Config
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.text import counted, signal_name
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from jobtop.analysis.jobs.programs import program_of
 from jobtop.analysis.tree import ProcessTree
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 
 SIDE_SHARE = 0.1  # of the busiest program's CPU time: less is a helper, such as TensorBoard or nvidia-smi
 DATA_WORKER = "pt_data_worker"

@@ -5,7 +5,7 @@ from signal import SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2
 
 from jobtop.actions.kill.descendants import may_signal
 from jobtop.analysis.jobs.programs import program_of
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 from jobtop.sources.linux.credentials import read_credentials
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.linux.users import user_name

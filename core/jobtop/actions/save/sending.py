@@ -17,7 +17,8 @@ from jobtop.analysis.jobs.env_tags import ranks_in
 from jobtop.analysis.jobs.ranks import Ranks
 from jobtop.analysis.tree import ProcessTree
 from jobtop.errors import RefusedError
-from jobtop.sample import HostSample, ProcessSample, Sample
+from jobtop.sample.process import ProcessSample
+from jobtop.sample.tick import HostSample, Sample
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.linux.users import user_name
 from jobtop.text import signal_name

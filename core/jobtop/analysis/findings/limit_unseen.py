@@ -6,7 +6,7 @@ from typing import NamedTuple
 from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.cgroup_paths import is_within
 from jobtop.config.findings import FindingsConfig
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 from jobtop.snapshot import Finding, Limit
 from jobtop.text import counted
 from jobtop.units import MIB, format_size

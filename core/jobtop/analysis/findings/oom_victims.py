@@ -7,7 +7,7 @@ from jobtop.analysis.findings.rule import RuleContext
 from jobtop.analysis.jobs.cgroup_names import owner_of
 from jobtop.analysis.oom_kills import SAME_KILL_SECONDS, Kill
 from jobtop.cgroup_paths import lineage
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 from jobtop.snapshot import BATCH_KINDS, Job
 
 # Any other job that is alone in a cgroup may be a neighbour that outlived the victim, or a later run.

@@ -8,7 +8,8 @@ from jobtop.analysis.jobs.grouping import Grouping
 from jobtop.analysis.oom_kills import Kill
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.config.findings import FindingsConfig
-from jobtop.sample import CgroupSample, ProcessId, Sample
+from jobtop.sample.process import ProcessId
+from jobtop.sample.tick import CgroupSample, Sample
 from jobtop.snapshot import Finding, FindingKind, Gpu, Job, Limit, Process
 
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.analysis.findings.zombies import IDLERS
 from jobtop.analysis.jobs.programs import SESSION_ROLES
-from jobtop.sample import ProcessSample, ShmFile, ShmSegment
+from jobtop.sample.probes import ShmFile, ShmSegment
+from jobtop.sample.process import ProcessSample
 from jobtop.snapshot import Finding
 from jobtop.text import counted
 from jobtop.units import DAY, HOUR, format_duration, format_size

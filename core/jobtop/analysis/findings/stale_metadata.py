@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 
 from jobtop.analysis.findings.rule import Rule, RuleContext
-from jobtop.sample import MetadataFile
+from jobtop.sample.tick import MetadataFile
 from jobtop.snapshot import Finding
 from jobtop.text import counted
 

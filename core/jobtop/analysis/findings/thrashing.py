@@ -10,7 +10,8 @@ from jobtop.analysis.findings.oom_soon.wording import holder, named
 from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.cgroup_paths import is_within
 from jobtop.config.findings import FindingsConfig
-from jobtop.sample import CgroupSample, HostSample, ProcessId, ProcessSample
+from jobtop.sample.process import ProcessId, ProcessSample
+from jobtop.sample.tick import CgroupSample, HostSample
 from jobtop.snapshot import Finding, Limit
 from jobtop.units import KIB, format_size
 

@@ -8,7 +8,7 @@ from jobtop.analysis.jobs.cgroup_names import owner_of
 from jobtop.analysis.jobs.env_tags import tag
 from jobtop.analysis.jobs.programs import FIRST_HUMAN_UID
 from jobtop.analysis.jobs.totals import format_held
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 from jobtop.snapshot import Finding, Job, held_by
 from jobtop.units import GIB, format_duration, format_size
 

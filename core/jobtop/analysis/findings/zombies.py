@@ -7,7 +7,7 @@ from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.analysis.jobs.programs import SHELLS
 from jobtop.analysis.jobs.ranks import with_rank
 from jobtop.config.findings import FindingsConfig
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 from jobtop.snapshot import Finding
 from jobtop.text import counted, signal_name
 from jobtop.units import format_duration

@@ -18,7 +18,8 @@ from jobtop.analysis.jobs.programs import (
 )
 from jobtop.analysis.jobs.reparenting import Reparenting
 from jobtop.analysis.tree import ProcessTree
-from jobtop.sample import ProcessSample, Sample
+from jobtop.sample.process import ProcessSample
+from jobtop.sample.tick import Sample
 from jobtop.shims import shim_of
 from jobtop.snapshot import BATCH_KINDS, JobKind
 

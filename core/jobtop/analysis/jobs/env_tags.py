@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from jobtop.analysis.jobs.programs import LAUNCHERS, program_of
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 from jobtop.slurm import TASK_CONTEXTS, job_served_by
 
 NAME_TAGS = {"slurm": "SLURM_JOB_NAME", "pbs": "PBS_JOBNAME", "lsf": "LSB_JOBNAME"}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from jobtop.sample import Container
+from jobtop.sample.probes import Container
 from jobtop.snapshot import JobKind
 
 

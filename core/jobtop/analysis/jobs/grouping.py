@@ -13,7 +13,9 @@ from jobtop.analysis.jobs.programs import LAUNCHERS, SESSION_ROLES, Program, pro
 from jobtop.analysis.jobs.reparenting import Reparenting
 from jobtop.analysis.jobs.shown_ids import ShownIds
 from jobtop.analysis.tree import Change, ProcessTree
-from jobtop.sample import Container, ProcessSample, Sample
+from jobtop.sample.probes import Container
+from jobtop.sample.process import ProcessSample
+from jobtop.sample.tick import Sample
 
 _JOB_STARTERS = SESSION_ROLES | LAUNCHERS
 

@@ -6,7 +6,7 @@ from jobtop.analysis.jobs.env_tags import Rank, rank_of, ranks_in
 from jobtop.analysis.jobs.programs import LAUNCHERS, Program, program_of
 from jobtop.analysis.jobs.reparenting import Reparenting
 from jobtop.analysis.tree import ProcessTree
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 
 _LOCAL_RANK = "--local_rank="
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from jobtop.analysis.jobs.programs import program_of
 from jobtop.analysis.jobs.reparenting import DAEMONISING_SECONDS, ParentDeath
-from jobtop.sample import LostTies, ProcessId, ProcessSample
+from jobtop.sample.process import ProcessId, ProcessSample
+from jobtop.sample.waits import LostTies
 
 
 class Loss(NamedTuple):

@@ -11,7 +11,7 @@ from jobtop.analysis.jobs.group import Group
 from jobtop.analysis.jobs.programs import Program, script_of
 from jobtop.analysis.jobs.scripts import name_of, with_options
 from jobtop.analysis.tree import ProcessTree
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 
 _UNNAMED = frozenset(
     {"wrap", "STDIN", "sbatch", "interactive", "bash", "sh", "python", "python3", "torchrun"}

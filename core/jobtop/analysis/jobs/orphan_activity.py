@@ -6,7 +6,9 @@ from jobtop.analysis.jobs.lost_ties import Loss
 from jobtop.analysis.jobs.orphan_peers import talks_to_others
 from jobtop.analysis.jobs.orphan_reasons import ASLEEP, IDLE, UNDECIDED, UNREAD, WORKING, WRITES, Verdict
 from jobtop.analysis.jobs.recent_work import BUSY_SHARE, RecentWork
-from jobtop.sample import OrphanEvidence, ProcessSample, Sample
+from jobtop.sample.process import ProcessSample
+from jobtop.sample.tick import Sample
+from jobtop.sample.waits import OrphanEvidence
 
 WOKEN_SECONDS = 2  # a process that slept this long before it last ran has done more than start up
 SOON_SECONDS = 90  # a sleep that ends within this is worth waiting for

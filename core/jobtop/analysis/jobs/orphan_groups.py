@@ -11,7 +11,8 @@ from jobtop.analysis.jobs.orphan_verdicts import OrphanClassifier, OrphanKind
 from jobtop.analysis.jobs.programs import SESSION_ROLES, Program, is_system, program_of, script_of
 from jobtop.analysis.jobs.reparenting import DAEMONISING_SECONDS, Reparenting
 from jobtop.analysis.tree import Change, ProcessTree
-from jobtop.sample import LostTies, ProcessId, ProcessSample
+from jobtop.sample.process import ProcessId, ProcessSample
+from jobtop.sample.waits import LostTies
 
 REVIEW_SECONDS = 30  # between two verdicts on a group that is all at work, while nothing about it changes
 

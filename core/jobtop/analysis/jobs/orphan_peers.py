@@ -3,7 +3,8 @@
 from collections.abc import Collection, Mapping
 
 from jobtop.analysis.jobs.orphan_reasons import ASLEEP, IDLE, ORDER, WORKING, WRITES, Verdict
-from jobtop.sample import OrphanEvidence, ProcessSample
+from jobtop.sample.process import ProcessSample
+from jobtop.sample.waits import OrphanEvidence
 
 
 def still_needed(

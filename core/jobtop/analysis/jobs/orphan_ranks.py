@@ -18,7 +18,8 @@ from jobtop.analysis.jobs.orphan_reasons import (
     Verdict,
 )
 from jobtop.analysis.jobs.reparenting import ParentDeath
-from jobtop.sample import OrphanEvidence, ProcessSample
+from jobtop.sample.process import ProcessSample
+from jobtop.sample.waits import OrphanEvidence
 
 
 class AdoptedRank(NamedTuple):

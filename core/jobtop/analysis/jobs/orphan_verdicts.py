@@ -34,7 +34,9 @@ from jobtop.analysis.jobs.orphan_reasons import (
 from jobtop.analysis.jobs.programs import SESSION_ROLES, Program
 from jobtop.analysis.jobs.reparenting import ParentDeath
 from jobtop.analysis.tree import ProcessTree
-from jobtop.sample import OrphanEvidence, ProcessId, ProcessSample, Sample
+from jobtop.sample.process import ProcessId, ProcessSample
+from jobtop.sample.tick import Sample
+from jobtop.sample.waits import OrphanEvidence
 
 # A member is known to belong to something that has ended. A tracker is an orphan only beside workers.
 # One that is tied shows that it was a worker only by its ties to a parent that is gone.

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from jobtop.analysis.jobs import scripts
 from jobtop.analysis.jobs.scripts import name_of
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 
 Role = Literal[
     "work",

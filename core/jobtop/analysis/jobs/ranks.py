@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from jobtop.analysis.jobs.env_tags import Rank, ranks_in, tag
 from jobtop.analysis.jobs.programs import LAUNCHERS, program_of
 from jobtop.analysis.tree import Change, ProcessTree
-from jobtop.sample import ProcessId, ProcessSample
+from jobtop.sample.process import ProcessId, ProcessSample
 
 # These start a training script itself. The others may start only one more launcher on each machine.
 _INNERMOST = frozenset({"torchrun", "deepspeed", "lightning"})

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from jobtop.analysis.jobs.group import JobKey
 from jobtop.analysis.jobs.programs import Program
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 
 _DAEMON = re.compile(
     r"(^|/)(raylet|gcs_server)$|/ray/(_private|autoscaler|core|dashboard)/|^ray\.(util\.client|dashboard)\."

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from jobtop.sample import ProcessId, ProcessSample
+from jobtop.sample.process import ProcessId, ProcessSample
 
 BUSY_SHARE = 0.01  # of one CPU
 MIN_CPU_SECONDS = 0.025  # the kernel counts in hundredths, so less may be one short wake

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from jobtop.analysis.jobs.programs import program_of
 from jobtop.analysis.tree import Change, ProcessTree
-from jobtop.sample import LostTies, ProcessId, ProcessSample, Sample
+from jobtop.sample.process import ProcessId, ProcessSample
+from jobtop.sample.tick import Sample
+from jobtop.sample.waits import LostTies
 
 DAEMONISING_SECONDS = 5  # a parent that means to leave its child behind does so at once
 

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Mapping
 
 from jobtop.analysis.jobs.env_tags import tag, tagged_job
 from jobtop.analysis.jobs.group import Group, JobKey
-from jobtop.sample import ProcessSample, SlurmJob
+from jobtop.sample.probes import SlurmJob
+from jobtop.sample.process import ProcessSample
 from jobtop.snapshot import BATCH_KINDS
 
 _NUMBER = re.compile(r"[0-9]{1,10}")

@@ -9,7 +9,7 @@ from jobtop.analysis.jobs.grouping import Grouping
 from jobtop.analysis.jobs.shown_ids import aliases_of
 from jobtop.analysis.tree import ProcessTree
 from jobtop.cgroup_paths import is_within, lineage
-from jobtop.sample import CgroupSample, Sample
+from jobtop.sample.tick import CgroupSample, Sample
 from jobtop.snapshot import (
     Job,
     Limit,

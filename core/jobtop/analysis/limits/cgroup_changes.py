@@ -2,7 +2,7 @@
 
 from operator import attrgetter
 
-from jobtop.sample import CgroupSample, Sample
+from jobtop.sample.tick import CgroupSample, Sample
 
 _setting = attrgetter("path", "limit", "high", "swap", "swap_limit", "combined_limit", "oom_kills")
 

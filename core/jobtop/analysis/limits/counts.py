@@ -12,7 +12,9 @@ from jobtop.analysis.limits.discover import BareLimit
 from jobtop.analysis.limits.task_starts import TaskStarts
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.cgroup_paths import is_within
-from jobtop.sample import HIGH_COUNT, Count, ProcessSample, Sample
+from jobtop.sample.probes import HIGH_COUNT, Count
+from jobtop.sample.process import ProcessSample
+from jobtop.sample.tick import Sample
 from jobtop.snapshot import Forecast, Limit
 from jobtop.units import MIB, MINUTE
 

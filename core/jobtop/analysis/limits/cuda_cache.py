@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from jobtop.analysis.forecasting.forecaster import Forecaster
-from jobtop.sample import CudaAllocator, ProcessId, ProcessSample, Sample
+from jobtop.sample.gpu import CudaAllocator
+from jobtop.sample.process import ProcessId, ProcessSample
+from jobtop.sample.tick import Sample
 from jobtop.snapshot import Forecast, Gpu, Limit
 
 MAIN_SHARE = 0.5  # of a growth, for a part of it to be its cause

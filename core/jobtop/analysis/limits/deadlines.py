@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from jobtop.analysis.tree import ProcessTree
-from jobtop.sample import Sample, SlurmJob
+from jobtop.sample.probes import SlurmJob
+from jobtop.sample.tick import Sample
 from jobtop.snapshot import TIME_LIMIT, Job, Limit, Process
 from jobtop.units import DAY
 

@@ -15,7 +15,8 @@ from jobtop.analysis.limits.nested import without_repeats
 from jobtop.analysis.limits.shm import ShmLimits
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.cgroup_paths import is_within, lineage
-from jobtop.sample import CgroupSample, ProcessSample, Sample
+from jobtop.sample.process import ProcessSample
+from jobtop.sample.tick import CgroupSample, Sample
 from jobtop.snapshot import Limit
 
 MAX_RLIMITS = 32  # a login node gives every process one; the fullest are those that matter

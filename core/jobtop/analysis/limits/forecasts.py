@@ -16,7 +16,8 @@ from jobtop.analysis.limits.resting import LimitForecaster, RestingLimits
 from jobtop.analysis.limits.shm import fills_shm_first
 from jobtop.analysis.tree import Change, ProcessTree
 from jobtop.cgroup_paths import is_within, lineage
-from jobtop.sample import ProcessSample, Sample
+from jobtop.sample.process import ProcessSample
+from jobtop.sample.tick import Sample
 from jobtop.snapshot import Forecast, Limit
 
 PEER_SHARE = 0.2  # of the fastest grower's rate; a slower process is a bystander

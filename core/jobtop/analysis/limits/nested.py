@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from jobtop.analysis.jobs.cgroup_names import owner_of
 from jobtop.cgroup_paths import lineage
-from jobtop.sample import CgroupSample
+from jobtop.sample.tick import CgroupSample
 from jobtop.snapshot import Limit
 
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 
 from jobtop.analysis.jobs.grouping import Grouping
 from jobtop.analysis.tree import Change, ProcessTree
-from jobtop.sample import ProcessSample, Sample
+from jobtop.sample.process import ProcessSample
+from jobtop.sample.tick import Sample
 from jobtop.snapshot import Limit
 
 Covers = Callable[[ProcessSample], bool]

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from jobtop.analysis.tree import Change, ProcessTree
-from jobtop.sample import ProcessId, ProcessSample, Sample
+from jobtop.sample.process import ProcessId, ProcessSample
+from jobtop.sample.tick import Sample
 
 MAX_STARTS = 2000
 MIN_CHILDREN = 3  # from here a parent answers for its new children's threads too

@@ -4,7 +4,7 @@ import os
 from typing import Literal
 
 from jobtop.patterns import pattern
-from jobtop.sample import Frame, Thread
+from jobtop.sample.stacks import Frame, Thread
 
 Kind = Literal[
     "own",  # it runs, or is blocked on something that no known library arranged

@@ -20,7 +20,8 @@ from jobtop.analysis.stacks.calls import (
     own_frame,
     place_of,
 )
-from jobtop.sample import Frame, Launch, ProcessSample, ProcessStacks, Thread
+from jobtop.sample.process import Launch, ProcessSample
+from jobtop.sample.stacks import Frame, ProcessStacks, Thread
 from jobtop.snapshot import Process
 
 PEER_KINDS = frozenset({"collective", "rendezvous"})

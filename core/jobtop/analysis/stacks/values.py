@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from jobtop.analysis.stacks.merge import Group, Member, Role
 from jobtop.analysis.stacks.wording import named
-from jobtop.sample import Frame, Local
+from jobtop.sample.stacks import Frame, Local
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _COUNT = re.compile(r"-?\d+")

@@ -17,7 +17,7 @@ from jobtop.analysis.stacks.calls import (
     place_of,
 )
 from jobtop.analysis.stacks.merge import PEER_KINDS, Group, Member, Role
-from jobtop.sample import Thread, ThreadWait
+from jobtop.sample.stacks import Thread, ThreadWait
 from jobtop.text import counted
 
 MAX_PIDS, MAX_CLAUSES = 4, 3

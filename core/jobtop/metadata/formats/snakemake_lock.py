@@ -15,7 +15,7 @@ from typing import NamedTuple
 from jobtop.metadata import files, liveness, locks, owners
 from jobtop.metadata.context import ScanContext
 from jobtop.metadata.format import Edit, Format, Judgement, Log, Reading
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 from jobtop.sources.linux.descriptors import WRITE, is_open_for, open_files
 from jobtop.units import KIB
 

@@ -13,7 +13,7 @@ from jobtop.metadata.context import ScanContext
 from jobtop.metadata.process_index import Python
 from jobtop.metadata.stores import database, journal, recognition, schemas
 from jobtop.metadata.stores.run import Run
-from jobtop.sample import ProcessId, ProcessSample
+from jobtop.sample.process import ProcessId, ProcessSample
 from jobtop.sources.linux.descriptors import open_files
 
 SLACK = 0.02  # seconds: a start time is rounded to a clock tick

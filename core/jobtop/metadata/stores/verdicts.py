@@ -11,7 +11,8 @@ from jobtop.metadata.format import Judgement
 from jobtop.metadata.stores import database, journal, schemas
 from jobtop.metadata.stores.run import Run
 from jobtop.metadata.stores.suspects import Suspects
-from jobtop.sample import ProcessId, Verdict
+from jobtop.sample.process import ProcessId
+from jobtop.sample.tick import Verdict
 from jobtop.text import counted
 from jobtop.units import format_duration
 

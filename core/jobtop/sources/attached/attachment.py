@@ -5,7 +5,8 @@ import os
 from collections.abc import Collection, Mapping
 
 from jobtop.errors import BadInputError
-from jobtop.sample import Exit, ProcessId, ProcessSample
+from jobtop.sample.process import ProcessId, ProcessSample
+from jobtop.sample.tick import Exit
 from jobtop.sources.attached.helpers import is_marked
 from jobtop.sources.attached.steps import Steps
 from jobtop.sources.commands import running_pids

@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from jobtop.sample import CgroupSample, ProcessSample, Sample
+from jobtop.sample.process import ProcessSample
+from jobtop.sample.tick import CgroupSample, Sample
 
 
 def with_opening(first: Sample, before: CgroupSample) -> list[Sample]:

@@ -5,7 +5,9 @@ from collections.abc import Collection, Iterator, Mapping
 from msgspec.structs import replace
 
 from jobtop.cgroup_paths import lineage, with_ancestors
-from jobtop.sample import CgroupSample, GpuReading, OomKill, ProcessSample, Sample
+from jobtop.sample.gpu import GpuReading
+from jobtop.sample.process import ProcessSample
+from jobtop.sample.tick import CgroupSample, OomKill, Sample
 
 
 class OwnJob:

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from jobtop.cgroup_paths import is_within
-from jobtop.sample import CgroupSample, Peak, ProcessSample, Sample, footprint
+from jobtop.sample.process import ProcessSample, footprint
+from jobtop.sample.tick import CgroupSample, Peak, Sample
 from jobtop.sources.linux.cgroups import Cgroups, Usage
 from jobtop.sources.linux.procfs import PAGE, Procfs
 from jobtop.units import MIB

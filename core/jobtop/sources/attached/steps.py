@@ -9,7 +9,7 @@ import re
 from collections.abc import Collection, Iterable
 
 from jobtop.background import Background
-from jobtop.sample import ProcessId, ProcessSample
+from jobtop.sample.process import ProcessId, ProcessSample
 from jobtop.sources.linux.descriptors import open_files
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.linux.sockets import SocketTables, socket_inodes

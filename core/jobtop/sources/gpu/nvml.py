@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from jobtop.sample import GpuReading, GpuSample, Xid
+from jobtop.sample.gpu import GpuReading, GpuSample, Xid
 from jobtop.sources.gpu.pids import PidChecker
 from jobtop.sources.linux.procfs import boot_time
 

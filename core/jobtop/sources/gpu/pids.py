@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from jobtop.sample import GpuProcess, GpuReading, GpuSample, ProcessId
+from jobtop.sample.gpu import GpuProcess, GpuReading, GpuSample
+from jobtop.sample.process import ProcessId
 from jobtop.sources.linux.descriptors import open_under
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.linux.visibility import HOST_PID_NAMESPACE, pid_namespace

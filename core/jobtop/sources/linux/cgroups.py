@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from jobtop.cgroup_paths import is_within, lineage
-from jobtop.sample import CgroupSample
+from jobtop.sample.tick import CgroupSample
 from jobtop.sources.linux.cgroup_schedule import FEW, Schedule
 from jobtop.sources.linux.host import lazily_freed, paging, stalled_percent
 from jobtop.sources.linux.mounts import mounts_of_init, read_mounts

@@ -6,7 +6,7 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 
-from jobtop.sample import ProcessId, ProcessSample
+from jobtop.sample.process import ProcessId, ProcessSample
 from jobtop.sources.linux.procfs import Procfs
 
 _GPU_DEVICES = ("/dev/nvidia-uvm", *(f"/dev/nvidia{digit}" for digit in range(10)))

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 
-from jobtop.sample import HostSample
+from jobtop.sample.tick import HostSample
 from jobtop.sources.linux.procfs import PAGE, TICKS, read_file
 
 SHM_FOLDER = "/dev/shm"

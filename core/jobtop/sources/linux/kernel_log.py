@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from jobtop.masking import mask_text
 from jobtop.patterns import pattern
-from jobtop.sample import OomKill
+from jobtop.sample.tick import OomKill
 from jobtop.sources.linux.users import Users
 
 _CONTEXT = pattern(r"oom-kill:.*?(?:oom_memcg=(.*)|global_oom),task_memcg=(.*),task=.*,pid=(\d+),uid=")

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from jobtop.errors import BadInputError
 from jobtop.masking import mask_name
-from jobtop.sample import ProcessId, ProcessSample, State
+from jobtop.sample.process import ProcessId, ProcessSample, State
 
 TICKS = os.sysconf("SC_CLK_TCK")
 PAGE = os.sysconf("SC_PAGE_SIZE")

@@ -4,7 +4,8 @@ import functools
 import time
 
 from jobtop.background import Background
-from jobtop.sample import Container, ProcessId, ProcessSample
+from jobtop.sample.probes import Container
+from jobtop.sample.process import ProcessId, ProcessSample
 from jobtop.shims import NAMES, Shim, shim_of
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process.table import ProcessTable

@@ -5,7 +5,8 @@ import time
 from collections.abc import Collection
 
 from jobtop.background import Background
-from jobtop.sample import OrphanEvidence, ProcessId
+from jobtop.sample.process import ProcessId
+from jobtop.sample.waits import OrphanEvidence
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.probes.orphan_evidence import read_evidence
 

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from jobtop.sample import OrphanEvidence, PipeEnd, ProcessId, ProcessSample, ThreadState
+from jobtop.sample.process import ProcessId, ProcessSample
+from jobtop.sample.waits import OrphanEvidence, PipeEnd, ThreadState
 from jobtop.sources.linux.descriptors import READ, WRITE, Holders, is_open_for, is_standard_stream, open_files
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.linux.sockets import Sockets, SocketTables, socket_inodes, unix_peer

@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from jobtop.background import Background
 from jobtop.config.findings import FindingsConfig
-from jobtop.sample import GpuReading, ProcessId, ProcessSample, Traces
+from jobtop.sample.gpu import GpuReading
+from jobtop.sample.probes import Traces
+from jobtop.sample.process import ProcessId, ProcessSample
 from jobtop.sources.linux.descriptors import gpu_holders_among, without_pipe_to_parent
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.probes.containers import ContainerNames

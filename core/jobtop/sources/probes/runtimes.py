@@ -14,7 +14,8 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from jobtop.sample import Container, ProcessSample
+from jobtop.sample.probes import Container
+from jobtop.sample.process import ProcessSample
 from jobtop.shims import Shim
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import MIB

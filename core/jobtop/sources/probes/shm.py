@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from jobtop.config.findings import FindingsConfig
 from jobtop.patterns import pattern
-from jobtop.sample import ShmFile
+from jobtop.sample.probes import ShmFile
 from jobtop.sources.linux.descriptors import open_under
 from jobtop.sources.linux.host import SHM_FOLDER
 from jobtop.sources.linux.procfs import Procfs

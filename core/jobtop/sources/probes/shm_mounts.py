@@ -6,7 +6,8 @@ import os
 from collections.abc import Mapping
 
 from jobtop.background import Background
-from jobtop.sample import ProcessSample, ShmMount
+from jobtop.sample.probes import ShmMount
+from jobtop.sample.process import ProcessSample
 from jobtop.sources.linux.host import SHM_FOLDER
 from jobtop.sources.linux.procfs import Procfs
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 import time
 
-from jobtop.sample import ShmSegment
+from jobtop.sample.probes import ShmSegment
 from jobtop.sources.linux.procfs import Procfs
 
 CLOCK_ERROR = 900  # seconds by which the wall clock may have stepped since a segment was used

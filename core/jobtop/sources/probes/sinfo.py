@@ -6,7 +6,7 @@ import re
 import socket
 from collections.abc import Callable, Collection
 
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 from jobtop.slurm import job_served_by
 from jobtop.sources.probes.slurm_commands import SlurmCommands, script_context
 from jobtop.sources.probes.squeue import TIMEOUT_SECONDS

@@ -9,7 +9,8 @@ import random
 from collections.abc import Callable, Iterable, Mapping
 
 from jobtop.patterns import pattern
-from jobtop.sample import ProcessSample, SlurmJob
+from jobtop.sample.probes import SlurmJob
+from jobtop.sample.process import ProcessSample
 from jobtop.slurm import job_served_by
 from jobtop.sources.probes.slurm_commands import SlurmCommands, script_context
 

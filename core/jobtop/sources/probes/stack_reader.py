@@ -7,7 +7,8 @@ from collections.abc import Set
 
 from msgspec.structs import replace
 
-from jobtop.sample import ProcessId, ProcessStacks, Thread
+from jobtop.sample.process import ProcessId
+from jobtop.sample.stacks import ProcessStacks, Thread
 
 LOOKS, LOOK_SECONDS = 3, 0.4
 EARLY_PART, LATE_PART = 0.1, 0.5  # of `stall_after`, between two readings of one process

@@ -19,7 +19,8 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from jobtop.sample import LockWait, ProcessId, ProcessSample
+from jobtop.sample.process import ProcessId, ProcessSample
+from jobtop.sample.waits import LockWait
 from jobtop.sources.linux.descriptors import WRITE, is_open_for, open_files
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import KIB

@@ -6,7 +6,8 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from jobtop.sample import ProcessSample, RestingThread
+from jobtop.sample.process import ProcessSample
+from jobtop.sample.waits import RestingThread
 from jobtop.sources.linux.cgroups import may_have_been_throttled
 from jobtop.sources.linux.procfs import Procfs, read_file
 

@@ -14,7 +14,8 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from jobtop.patterns import pattern
-from jobtop.sample import LostTies, ProcessId, ProcessSample
+from jobtop.sample.process import ProcessId, ProcessSample
+from jobtop.sample.waits import LostTies
 from jobtop.sources.linux.descriptors import READ, WRITE, is_open_for, is_standard_stream, open_files
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process.launch import MAX_ENVIRONMENT

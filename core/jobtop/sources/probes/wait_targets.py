@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from jobtop.sample import ProcessId, ProcessSample, RestingThread
+from jobtop.sample.process import ProcessId, ProcessSample
+from jobtop.sample.waits import RestingThread
 
 # These are looser than the rule for stalls, so that the waits are there when it wants them.
 MIN_CPU_PART = 0.01  # of `stall_after`

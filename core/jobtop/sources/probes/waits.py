@@ -7,7 +7,8 @@ import time
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from jobtop.sample import Awaited, ProcessId, ProcessSample, Wait
+from jobtop.sample.process import ProcessId, ProcessSample
+from jobtop.sample.waits import Awaited, Wait
 from jobtop.sources.linux.descriptors import READ, WRITE, Holders, open_files
 from jobtop.sources.linux.procfs import TICKS, Procfs
 from jobtop.sources.linux.sockets import SocketTables, socket_inodes

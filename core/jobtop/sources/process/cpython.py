@@ -10,7 +10,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.sources.linux.credentials import read_credentials
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process.cpython_layouts import LAYOUTS, MAIN_CAPACITY

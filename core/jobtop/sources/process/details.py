@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from jobtop.background import in_time
 from jobtop.errors import BadInputError
 from jobtop.masking import mask_text
-from jobtop.sample import ProcessId, ProcessSample
+from jobtop.sample.process import ProcessId, ProcessSample
 from jobtop.snapshot import Details, Interpreter
 from jobtop.sources.linux.descriptors import open_files
 from jobtop.sources.linux.procfs import Procfs

@@ -3,7 +3,7 @@
 import os
 import re
 
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 from jobtop.snapshot import Interpreter
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process import info

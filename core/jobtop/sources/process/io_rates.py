@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.units import KIB
 

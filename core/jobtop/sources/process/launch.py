@@ -7,7 +7,7 @@ import resource
 import sys
 
 from jobtop.masking import mask, mask_tags
-from jobtop.sample import Launch, ProcessSample
+from jobtop.sample.process import Launch, ProcessSample
 from jobtop.sources.linux.cgroups import cgroups_of
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.linux.rlimits import read_rlimit

@@ -9,7 +9,7 @@ from jobtop.background import in_time
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.masking import mask_text
 from jobtop.on_request import Descriptor, Descriptors, Figures, Threads, ThreadUse
-from jobtop.sample import ProcessId, ProcessSample
+from jobtop.sample.process import ProcessId, ProcessSample
 from jobtop.sources.linux.descriptors import READ, WRITE, is_open_for, open_files
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.linux.socket_names import socket_names

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from jobtop.background import Background
 from jobtop.cgroup_paths import lineage
-from jobtop.sample import CgroupSample, HostSample, Overlap, ProcessId, ProcessSample
+from jobtop.sample.process import Overlap, ProcessId, ProcessSample
+from jobtop.sample.tick import CgroupSample, HostSample
 from jobtop.sources.linux.procfs import PAGE, Procfs
 from jobtop.units import GIB, MIB
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 from jobtop.sources.process.table import ProcessTable
 
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from jobtop.background import in_parallel, in_time
 from jobtop.masking import mask_text
-from jobtop.sample import Frame, ProcessId, ProcessStacks, Thread, ThreadWait
+from jobtop.sample.process import ProcessId
+from jobtop.sample.stacks import Frame, ProcessStacks, Thread, ThreadWait
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process.py_spy import DeniedError, DumpedFrame, DumpedThread, StackError, dump, why_denied
 from jobtop.sources.process.thread_use import Runs, kernel_ids, runs_of, wait_of, written_by

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from jobtop.background import Background
-from jobtop.sample import Launch, ProcessId, ProcessSample
+from jobtop.sample.process import Launch, ProcessId, ProcessSample
 from jobtop.sources.linux.cgroups import membership
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.linux.users import Users

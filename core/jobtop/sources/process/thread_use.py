@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Collection
 from typing import NamedTuple
 
-from jobtop.sample import ThreadWait
+from jobtop.sample.stacks import ThreadWait
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.linux.syscalls import Name, blocked_call, read_syscall
 

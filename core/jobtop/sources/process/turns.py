@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from itertools import filterfalse
 from typing import NamedTuple
 
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 from jobtop.units import MIB
 
 CROWD = 100  # processes that ran in one tick; fewer cost too little to be worth it

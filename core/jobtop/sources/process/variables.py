@@ -3,7 +3,8 @@
 from jobtop.masking import mask_text
 from jobtop.masking.names import likelihood_of
 from jobtop.masking.values import MASK, Likelihood
-from jobtop.sample import Frame, Local, ProcessId
+from jobtop.sample.process import ProcessId
+from jobtop.sample.stacks import Frame, Local
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process.py_spy import DeniedError, StackError, dump
 from jobtop.sources.process.stacks import check_python, frames_of

@@ -4,7 +4,7 @@ import os
 import time
 
 from jobtop.actions.heap.lines import Source
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 
 LOOPS = """\
 for batch in batches:

@@ -7,7 +7,7 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
-from jobtop.sample import Traces
+from jobtop.sample.probes import Traces
 from jobtop.sources.linux import syscalls
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.probes.waits import read_waits

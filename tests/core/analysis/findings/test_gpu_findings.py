@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from jobtop.sample import GpuProcess, GpuReading, GpuSample, Xid
+from jobtop.sample.gpu import GpuProcess, GpuReading, GpuSample, Xid
 from jobtop.units import GIB
 from tests.support.samples import START, Machine, findings_of, process
 

@@ -3,7 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from jobtop.sample import GpuProcess, GpuReading, GpuSample, ProcessStacks, Traces
+from jobtop.sample.gpu import GpuProcess, GpuReading, GpuSample
+from jobtop.sample.probes import Traces
+from jobtop.sample.stacks import ProcessStacks
 from tests.support.samples import Machine, findings_of, process
 from tests.support.stacks import thread
 

@@ -3,7 +3,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from jobtop.sample import CgroupSample
+from jobtop.sample.tick import CgroupSample
 from jobtop.sources.process.heap_limit import read_heap_limit
 from jobtop.units import GIB, MIB
 from tests.support.collecting import julia, start

@@ -6,7 +6,8 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
-from jobtop.sample import LockWait, Traces
+from jobtop.sample.probes import Traces
+from jobtop.sample.waits import LockWait
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.probes.stopped_locks import StoppedLocks
 from tests.support.processes import wait_until

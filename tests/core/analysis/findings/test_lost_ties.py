@@ -6,7 +6,8 @@ import socket
 import pytest
 from msgspec.structs import replace
 
-from jobtop.sample import LostTies, OrphanEvidence, Traces
+from jobtop.sample.probes import Traces
+from jobtop.sample.waits import LostTies, OrphanEvidence
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.probes.ties import TieReader
 from tests.support.samples import START, Machine

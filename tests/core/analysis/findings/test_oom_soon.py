@@ -4,7 +4,8 @@ import pytest
 
 from jobtop.config import Config
 from jobtop.config.findings import FindingsConfig
-from jobtop.sample import CgroupSample, GpuProcess, GpuReading, GpuSample
+from jobtop.sample.gpu import GpuProcess, GpuReading, GpuSample
+from jobtop.sample.tick import CgroupSample
 from jobtop.units import GIB, MIB
 from tests.support.samples import START, Machine, by_pid, findings_of, process
 

@@ -8,7 +8,8 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
-from jobtop.sample import OrphanEvidence, Traces
+from jobtop.sample.probes import Traces
+from jobtop.sample.waits import OrphanEvidence
 from tests.support.needs import needs
 from tests.support.processes import WORKLOADS, is_alive, run_jobtop
 from tests.support.samples import START, Machine

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from jobtop.sample import ShmFile, ShmSegment, Traces
+from jobtop.sample.probes import ShmFile, ShmSegment, Traces
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.probes import shm_use
 from jobtop.sources.probes.shm_segments import abandoned_segments

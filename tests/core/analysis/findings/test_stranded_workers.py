@@ -5,7 +5,8 @@ import subprocess
 import pytest
 from msgspec.structs import replace
 
-from jobtop.sample import LostTies, OrphanEvidence, Traces
+from jobtop.sample.probes import Traces
+from jobtop.sample.waits import LostTies, OrphanEvidence
 from tests.support.needs import needs_program
 from tests.support.processes import WORKLOADS
 from tests.support.samples import START, Machine

@@ -7,7 +7,7 @@ import subprocess
 import psutil
 import pytest
 
-from jobtop.sample import CgroupSample
+from jobtop.sample.tick import CgroupSample
 from jobtop.sources.linux.host import paging
 from jobtop.sources.linux.procfs import PAGE
 from jobtop.units import GIB, MIB

@@ -3,7 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from jobtop.sample import GpuProcess, GpuReading, GpuSample, RestingThread, ShmFile, SlurmJob, Traces, Wait
+from jobtop.sample.gpu import GpuProcess, GpuReading, GpuSample
+from jobtop.sample.probes import ShmFile, SlurmJob, Traces
+from jobtop.sample.waits import RestingThread, Wait
 from jobtop.units import GIB, HOUR, MINUTE
 from tests.support.samples import START, Machine, findings_of
 from tests.support.typed import INIT, ROOT, STEP, started

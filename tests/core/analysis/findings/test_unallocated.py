@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobtop.sample import Traces
+from jobtop.sample.probes import Traces
 from jobtop.sources.probes.sinfo import Sinfo
 from jobtop.units import GIB, HOUR
 from tests.support.samples import START, Machine, findings_of

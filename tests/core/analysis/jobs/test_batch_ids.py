@@ -4,7 +4,7 @@ import pytest
 
 from jobtop.analysis.jobs.lookup import id_to_act_on
 from jobtop.errors import BadInputError, RefusedError
-from jobtop.sample import SlurmJob, Traces
+from jobtop.sample.probes import SlurmJob, Traces
 from jobtop_tui.cli.options import find_job
 from tests.support.samples import Machine, findings_of
 from tests.support.typed import INIT, ROOT, STEP, started

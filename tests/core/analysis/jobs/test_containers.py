@@ -3,7 +3,7 @@
 import pytest
 
 from jobtop.errors import BadInputError
-from jobtop.sample import Container, Traces
+from jobtop.sample.probes import Container, Traces
 from jobtop_tui.cli.options import find_job
 from tests.support.samples import Machine
 from tests.support.typed import INIT, ROOT, started

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from jobtop.analysis.jobs.cgroup_names import owner_of
-from jobtop.sample import Launch, ProcessId
+from jobtop.sample.process import Launch, ProcessId
 from tests.support.samples import Machine, by_pid
 from tests.support.typed import INIT, ROOT, STEP, started
 

@@ -4,7 +4,8 @@ from msgspec.structs import replace
 from jobtop.analysis.jobs.ranks import listed_ranks
 from jobtop.postmortem.tracker import JobTracker
 from jobtop.postmortem.wording import named
-from jobtop.sample import Launch, OomKill, Sample
+from jobtop.sample.process import Launch
+from jobtop.sample.tick import OomKill, Sample
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process.launch import read_launch
 from tests.support.samples import HOST, Machine, findings_of, process

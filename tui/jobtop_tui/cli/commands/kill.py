@@ -10,7 +10,7 @@ from jobtop.actions.finishing import uninterrupted
 from jobtop.actions.kill import GRACE, KillOutcome, KillPlan, KillRequest, ZombieError
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import MachineFeed
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.text import counted
 from jobtop.units import format_size
 from jobtop_tui.cli.commands import reset

@@ -17,7 +17,7 @@ from jobtop_tui.cli.param_types import PATH, SECONDS, Parsed
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
 
-    from jobtop.sample import Sample
+    from jobtop.sample.tick import Sample
     from jobtop.snapshot import Snapshot
 
 

@@ -11,7 +11,8 @@ from jobtop.actions.reset import ResetOutcome, ResetPlan, ResetRequest
 from jobtop.actions.reset.leftovers import leftovers
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import MachineFeed
-from jobtop.sample import MetadataFile, ProcessId
+from jobtop.sample.process import ProcessId
+from jobtop.sample.tick import MetadataFile
 from jobtop_tui.cli.machine import machine_feed
 from jobtop_tui.cli.options import REMOTE, Options, shared
 from jobtop_tui.cli.output import confirm, echo, echo_json, on_host

@@ -12,7 +12,7 @@ from jobtop.metadata import files
 from jobtop.metadata.context import ScanContext
 from jobtop.metadata.scan import Scanner, most_urgent_first, unread_folder
 from jobtop.metadata.walk import Folder
-from jobtop.sample import MetadataFile
+from jobtop.sample.tick import MetadataFile
 from jobtop.text import counted
 from jobtop_tui.cli.options import Options, shared
 from jobtop_tui.cli.output import echo, echo_json, not_read

@@ -12,7 +12,7 @@ import click
 from jobtop.analysis.dedup import Announcement
 from jobtop.automation.notify import Notifier
 from jobtop.live import LiveFeed
-from jobtop.sample import Sample
+from jobtop.sample.tick import Sample
 from jobtop.snapshot import Snapshot
 from jobtop_tui.cli.options import REMOTE, VIEWING, Options, shared
 from jobtop_tui.cli.output import echo, echo_json

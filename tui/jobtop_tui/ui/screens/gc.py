@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.widgets import Button
 
 from jobtop.actions.gc import GcOutcome, GcPlan, GcRequest
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.text import counted, printable, signal_name
 from jobtop.units import format_size
 from jobtop_tui.drawing.action_targets import ActionTargets, titles_of

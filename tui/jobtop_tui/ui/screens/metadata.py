@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 from jobtop.actions.reset import ResetRequest
 from jobtop.errors import BadInputError, RefusedError
 from jobtop.feed import Feed
-from jobtop.sample import MetadataFile
+from jobtop.sample.tick import MetadataFile
 from jobtop.snapshot import Snapshot
 from jobtop.text import counted, printable
 from jobtop_tui.drawing import metadata as drawing

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from textual import events
 
 from jobtop.feed import Feed
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.snapshot import Snapshot
 from jobtop.units import DAY, HOUR, MINUTE, format_duration
 from jobtop_tui.drawing.columns import Layout

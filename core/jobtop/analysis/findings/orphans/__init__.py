@@ -9,7 +9,7 @@ from jobtop.analysis.findings.orphans.slurm import ended_slurm_jobs
 from jobtop.analysis.findings.orphans.workers import abandoned_workers
 from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.config.findings import FindingsConfig
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 from jobtop.snapshot import Finding, held_by
 from jobtop.text import counted
 from jobtop.units import format_size

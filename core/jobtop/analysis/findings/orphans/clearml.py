@@ -6,7 +6,7 @@ from jobtop.analysis.findings.orphans.common import GracePeriod, OrphanSet, root
 from jobtop.analysis.findings.rule import RuleContext
 from jobtop.analysis.jobs.env_tags import tag
 from jobtop.analysis.jobs.programs import program_of
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 
 HANDOVER_SECONDS = 5  # a script that only starts the task in the background is gone sooner
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from jobtop.analysis.findings.rule import RuleContext
 from jobtop.analysis.jobs.orphan_reasons import Verdict
 from jobtop.analysis.jobs.programs import SESSION_ROLES
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 
 
 class OrphanSet(NamedTuple):

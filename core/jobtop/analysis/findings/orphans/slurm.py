@@ -6,7 +6,7 @@ from jobtop.analysis.findings.orphans.common import OrphanSet, roots_of
 from jobtop.analysis.findings.rule import RuleContext
 from jobtop.analysis.jobs.env_tags import stepped_job, tag, tagged_job
 from jobtop.analysis.jobs.group import JobKey
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 
 CLOCK_SLACK = 60  # between this node and the controller, plus the 30 s that Slurm gives a job to end
 

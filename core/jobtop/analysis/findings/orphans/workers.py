@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from jobtop.analysis.findings.orphans.common import GracePeriod, OrphanSet
 from jobtop.analysis.findings.rule import RuleContext
 from jobtop.analysis.jobs.orphan_verdicts import is_fork_server
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 from jobtop.units import format_duration
 
 

@@ -10,7 +10,7 @@ from jobtop.analysis.findings.stuck.lock_waits import LockWaits
 from jobtop.analysis.findings.stuck.spins import Spins
 from jobtop.analysis.findings.stuck.stalls import Stalls
 from jobtop.config.findings import FindingsConfig
-from jobtop.sample import ProcessId
+from jobtop.sample.process import ProcessId
 from jobtop.snapshot import Finding
 
 

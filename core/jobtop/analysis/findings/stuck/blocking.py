@@ -6,7 +6,8 @@ from typing import NamedTuple
 from jobtop.analysis.findings.rule import RuleContext
 from jobtop.analysis.jobs.env_tags import rank_of
 from jobtop.analysis.jobs.programs import LAUNCHERS
-from jobtop.sample import Awaited, ProcessSample, Wait
+from jobtop.sample.process import ProcessSample
+from jobtop.sample.waits import Awaited, Wait
 from jobtop.snapshot import Job
 
 WORKER_PART = 0.1  # of the CPU time of the job's busiest process; one that has used less only helps

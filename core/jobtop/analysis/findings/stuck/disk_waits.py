@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.config.findings import FindingsConfig
-from jobtop.sample import ProcessSample
+from jobtop.sample.process import ProcessSample
 from jobtop.snapshot import Finding
 from jobtop.text import counted
 from jobtop.units import format_duration

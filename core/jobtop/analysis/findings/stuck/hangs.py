@@ -26,7 +26,9 @@ from jobtop.analysis.jobs.totals import format_held
 from jobtop.analysis.stacks.merge import Group, Member, Role, members_of, merge
 from jobtop.analysis.stacks.wording import Verdict, verdict_on
 from jobtop.config.findings import FindingsConfig
-from jobtop.sample import ProcessId, ProcessSample, ProcessStacks, RestingThread
+from jobtop.sample.process import ProcessId, ProcessSample
+from jobtop.sample.stacks import ProcessStacks
+from jobtop.sample.waits import RestingThread
 from jobtop.snapshot import Finding, Job, held_by
 from jobtop.units import format_duration
 

@@ -13,7 +13,7 @@ from jobtop.analysis.jobs.programs import LAUNCHERS, SESSION_ROLES
 from jobtop.analysis.jobs.ranks import listed_ranks
 from jobtop.analysis.jobs.totals import format_held
 from jobtop.config.findings import FindingsConfig
-from jobtop.sample import ProcessId, ProcessSample
+from jobtop.sample.process import ProcessId, ProcessSample
 from jobtop.snapshot import Finding, held_by
 from jobtop.text import counted
 from jobtop.units import DAY, HOUR, MINUTE

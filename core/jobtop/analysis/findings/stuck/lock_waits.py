@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from jobtop.analysis.findings.rule import Rule, RuleContext
 from jobtop.config.findings import FindingsConfig
-from jobtop.sample import LockWait, ProcessId, ProcessSample
+from jobtop.sample.process import ProcessId, ProcessSample
+from jobtop.sample.waits import LockWait
 from jobtop.snapshot import Finding, Job, held_by
 from jobtop.units import format_duration
 

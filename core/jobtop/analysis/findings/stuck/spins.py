@@ -8,7 +8,8 @@ from jobtop.analysis.findings.stuck.stalls import FINITE_KINDS, SERVER
 from jobtop.analysis.jobs.programs import OBSERVERS
 from jobtop.analysis.jobs.ranks import listed_ranks
 from jobtop.config.findings import FindingsConfig
-from jobtop.sample import GpuSample, ProcessSample
+from jobtop.sample.gpu import GpuSample
+from jobtop.sample.process import ProcessSample
 from jobtop.snapshot import Finding, Job, Process, held_by
 from jobtop.units import KIB, MIB, format_duration
 

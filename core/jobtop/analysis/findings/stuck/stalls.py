@@ -15,7 +15,8 @@ from jobtop.analysis.jobs.programs import OBSERVERS, SESSION_ROLES
 from jobtop.analysis.jobs.ranks import with_rank
 from jobtop.analysis.jobs.totals import format_held
 from jobtop.config.findings import FindingsConfig
-from jobtop.sample import ProcessSample, RestingThread, Wait
+from jobtop.sample.process import ProcessSample
+from jobtop.sample.waits import RestingThread, Wait
 from jobtop.snapshot import Finding, Job, held_by
 from jobtop.units import KIB, format_duration
 

@@ -8,7 +8,8 @@ import functools
 from collections.abc import Collection
 
 from jobtop.background import Background
-from jobtop.sample import Count, ProcessSample
+from jobtop.sample.probes import Count
+from jobtop.sample.process import ProcessSample
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.probes.counts.files import OpenFiles
 from jobtop.sources.probes.counts.tasks import CgroupTasks, UserTasks

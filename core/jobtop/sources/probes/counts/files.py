@@ -9,7 +9,8 @@ from collections.abc import Collection, Iterator
 from msgspec.structs import replace
 
 from jobtop.masking import mask_text
-from jobtop.sample import MIN_COUNT_LIMIT, Count, ProcessId, ProcessSample
+from jobtop.sample.probes import MIN_COUNT_LIMIT, Count
+from jobtop.sample.process import ProcessId, ProcessSample
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.linux.rlimits import read_rlimit
 from jobtop.sources.probes.counts.shortlist import MIN_RISE, Shortlist

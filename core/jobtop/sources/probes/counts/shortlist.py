@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from jobtop.sample import HIGH_COUNT, MIN_COUNT_LIMIT, Count
+from jobtop.sample.probes import HIGH_COUNT, MIN_COUNT_LIMIT, Count
 from jobtop.units import HOUR
 
 K = TypeVar("K", bound=Hashable)

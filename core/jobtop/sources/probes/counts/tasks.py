@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Collection
 
 from jobtop.cgroup_paths import lineage, with_ancestors
-from jobtop.sample import MIN_COUNT_LIMIT, Count, ProcessSample
+from jobtop.sample.probes import MIN_COUNT_LIMIT, Count
+from jobtop.sample.process import ProcessSample
 from jobtop.sources.linux.cgroups import PidsController
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.probes.counts.shortlist import Shortlist

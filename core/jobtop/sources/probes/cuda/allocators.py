@@ -11,7 +11,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from jobtop.background import Background
-from jobtop.sample import CudaAllocator, GpuReading, ProcessId, ProcessSample
+from jobtop.sample.gpu import CudaAllocator, GpuReading
+from jobtop.sample.process import ProcessId, ProcessSample
 from jobtop.sources.linux.credentials import read_credentials
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process.gc_hook import open_memfd

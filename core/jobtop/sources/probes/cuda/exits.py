@@ -7,7 +7,7 @@ import socket
 import struct
 from typing import get_args
 
-from jobtop.sample import PythonExit, PythonExitCause
+from jobtop.sample.gpu import PythonExit, PythonExitCause
 
 MAX_KEPT = 8  # OOMs, and as many other exits
 MAX_READ = 512  # at one tick

@@ -3,7 +3,8 @@
 import contextlib
 from collections.abc import Mapping
 
-from jobtop.sample import GpuNeighbour, GpuReading, ProcessSample
+from jobtop.sample.gpu import GpuNeighbour, GpuReading
+from jobtop.sample.process import ProcessSample
 from jobtop.sources.linux.credentials import read_credentials
 from jobtop.sources.linux.procfs import Procfs
 
