@@ -9,10 +9,10 @@ from jobtop.errors import RefusedError
 from jobtop.sample.process import ProcessId
 from jobtop.sample.stacks import ProcessStacks
 from jobtop.sample.tick import MetadataFile
-from jobtop.snapshot import Details, Snapshot
+from jobtop.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from jobtop.on_request import Core, Descriptors, Figures, Threads
+    from jobtop.on_request import Core, Descriptors, Details, Figures, Threads
 
 
 class Feed(Protocol):
@@ -25,7 +25,7 @@ class Feed(Protocol):
     def snapshots(self) -> Iterator[Snapshot]:
         """Yield a snapshot at once and then one for each tick, until the feed is closed."""
 
-    def details(self, process: ProcessId) -> Details:
+    def details(self, process: ProcessId) -> "Details":
         """Read the details of one process. Raises BadInputError if it has ended."""
 
     def stacks(self, processes: tuple[ProcessId, ...], seconds: float) -> tuple[ProcessStacks, ...]:

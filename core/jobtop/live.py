@@ -22,11 +22,11 @@ from jobtop.errors import BadInputError, RefusedError
 from jobtop.sample.process import ProcessId
 from jobtop.sample.stacks import ProcessStacks
 from jobtop.sample.tick import CgroupSample, MetadataFile, Sample
-from jobtop.snapshot import Details, Snapshot
+from jobtop.snapshot import Snapshot
 from jobtop.sources.linux.procfs import Procfs
 
 if TYPE_CHECKING:
-    from jobtop.on_request import Core, Descriptors, Figures, Threads
+    from jobtop.on_request import Core, Descriptors, Details, Figures, Threads
     from jobtop.pipeline import Pipeline
     from jobtop.sources.sampler import Sampler
 
@@ -179,7 +179,7 @@ class LiveFeed:
 
         return user_name(os.getuid())
 
-    def details(self, process: ProcessId) -> Details:
+    def details(self, process: ProcessId) -> "Details":
         from jobtop.sources.process.details import read_details
 
         details = read_details(process)

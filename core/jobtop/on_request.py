@@ -61,3 +61,27 @@ class Figures(Struct, frozen=True, gc=False, array_like=True):
         return cls(
             process.id, process.threads, process.cpu_seconds, process.virtual, process.launch.cgroup, nice
         )
+
+
+class Interpreter(Struct, frozen=True):
+    path: str
+    runtime: str | None = None  # "Python", "Julia", "Java"
+    version: str | None = None
+    environment: str | None = None  # the folder of its virtual or conda environment
+    environment_kind: Literal["venv", "conda"] | None = None
+
+
+class Details(Struct, frozen=True):
+    """Facts about one process that cost too much to read on every tick."""
+
+    process: ProcessId
+    folder: str | None = None
+    interpreter: Interpreter | None = None
+    launcher: tuple[int, Interpreter] | None = None  # the nearest ancestor that runs another interpreter
+    cgroup: str | None = None
+    limits: tuple[str, ...] = ()  # the names of its limits, the one with the least free first
+    threads: int | None = None
+    open_files: tuple[str, ...] | None = None
+    waits_on: str | None = None
+    stack: str | None = None
+    unknown: dict[str, str] = {}  # why a field here, or `pss` or `gpu_memory`, has no value

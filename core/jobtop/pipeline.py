@@ -13,7 +13,7 @@ from jobtop.config import Config
 from jobtop.recording import paths
 from jobtop.sample.process import ProcessId
 from jobtop.sample.tick import CgroupSample, Sample
-from jobtop.snapshot import Details, Snapshot
+from jobtop.snapshot import Snapshot
 from jobtop.sources.attached.early_exit import with_opening
 from jobtop.sources.linux.users import find_user
 from jobtop.sources.probes.evidence_reader import EvidenceReader
@@ -22,6 +22,7 @@ from jobtop.sources.sampler import Sampler
 
 if TYPE_CHECKING:
     from jobtop.metadata.watcher import Watcher
+    from jobtop.on_request import Details
     from jobtop.recording.backfill import Backfill
 
 BACKFILL_SECONDS = 5  # a home or a recording may lie on a mount that hangs
@@ -87,7 +88,7 @@ class Pipeline:
                 self._load_backfill(sample)
         yield self._analyse(self._backfill.join(sample) if self._backfill else sample)
 
-    def annotate(self, details: Details, process: ProcessId, latest: Snapshot) -> Details:
+    def annotate(self, details: "Details", process: ProcessId, latest: Snapshot) -> "Details":
         """Add the limits over a process to its details, and the reason for each figure that is unknown."""
         shown = next((p for p in latest.processes if p.id == process), None)
         self._gc_checks.ask([process])

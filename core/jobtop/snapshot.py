@@ -3,7 +3,7 @@
 Sizes are bytes, times are seconds, growth is bytes a second, and unknown is None.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Literal, TypeVar
 
 from msgspec import Struct
@@ -267,30 +267,6 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     ending: Ending | None = None
 
 
-class Interpreter(Struct, frozen=True):
-    path: str
-    runtime: str | None = None  # "Python", "Julia", "Java"
-    version: str | None = None
-    environment: str | None = None  # the folder of its virtual or conda environment
-    environment_kind: Literal["venv", "conda"] | None = None
-
-
-class Details(Struct, frozen=True):
-    """Facts about one process that cost too much to read on every tick."""
-
-    process: ProcessId
-    folder: str | None = None
-    interpreter: Interpreter | None = None
-    launcher: tuple[int, Interpreter] | None = None  # the nearest ancestor that runs another interpreter
-    cgroup: str | None = None
-    limits: tuple[str, ...] = ()  # the names of its limits, the one with the least free first
-    threads: int | None = None
-    open_files: tuple[str, ...] | None = None
-    waits_on: str | None = None
-    stack: str | None = None
-    unknown: dict[str, str] = {}  # why a field here, or `pss` or `gpu_memory`, has no value
-
-
 def held_by(subject: Process | Job) -> int:
     """The one measure of memory in rows, gauges, findings and reports. An older jobtop sends no `held`."""
     if subject.held is not None:
@@ -335,20 +311,3 @@ def gpu_use_of(processes: Iterable[Process]) -> tuple[tuple[int, ...] | None, in
         return None, None
     indexes = tuple(sorted({index for process in users for index in process.gpus or ()}))
     return indexes, sum_if_all_known(process.gpu_percent for process in users) if users else 0
-
-
-def update_processes(
-    known: dict[int, Process], processes: Sequence[Process]
-) -> tuple[list[Process], list[Process | None], list[Process]]:
-    """Bring `known`, which maps pids to processes, up to date with the processes of a newer snapshot.
-
-    Returns the new or changed processes, what `known` had before for each of their pids, and the processes
-    whose pids are gone. It compares by identity, so a process that has not changed costs one lookup.
-    """
-    before = known.get
-    changed = [process for process in processes if before(process.pid) is not process]
-    replaced = [before(process.pid) for process in changed]
-    for process in changed:
-        known[process.pid] = process
-    gone = known.keys() - [process.pid for process in processes] if len(known) > len(processes) else ()
-    return changed, replaced, [known.pop(pid) for pid in gone]

@@ -1,7 +1,8 @@
 import pytest
 from msgspec.structs import replace
 
-from jobtop.snapshot import sum_if_all_known, sum_of_known, update_processes
+from jobtop.process_changes import update_processes
+from jobtop.snapshot import sum_if_all_known, sum_of_known
 from tests.support.scripted import process
 
 

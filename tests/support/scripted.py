@@ -7,8 +7,8 @@ import time
 
 from jobtop.actions.kill import KillOutcome, KillPlan, Target
 from jobtop.analysis.history import Histories
-from jobtop.on_request import Descriptors, Threads
-from jobtop.snapshot import Details, Job, Node, Process, Snapshot
+from jobtop.on_request import Descriptors, Details, Threads
+from jobtop.snapshot import Job, Node, Process, Snapshot
 from jobtop.units import GIB, MIB
 from jobtop_tui.ui.app import JobtopApp
 from jobtop_tui.ui.screens.monitor import MonitorScreen

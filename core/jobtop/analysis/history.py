@@ -5,8 +5,9 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 
+from jobtop.process_changes import update_processes
 from jobtop.sample.process import ProcessId
-from jobtop.snapshot import Gpu, Job, Limit, Process, Snapshot, held_by, update_processes
+from jobtop.snapshot import Gpu, Job, Limit, Process, Snapshot, held_by
 
 MAX_POINTS = 384  # 6 KiB, and downsampling to half still leaves a chart a point for each column
 UNKNOWN = -1.0

@@ -12,7 +12,7 @@ from jobtop.analysis.analyser import Analyser
 from jobtop.analysis.history import Histories
 from jobtop.config import Config
 from jobtop.errors import BadInputError, RefusedError
-from jobtop.on_request import Core, Descriptors, Figures, Threads
+from jobtop.on_request import Core, Descriptors, Details, Figures, Threads
 from jobtop.recording.backfill import catch_up
 from jobtop.recording.codec import Processes
 from jobtop.recording.format import FACTOR, LEVELS, DamagedError, Note
@@ -21,7 +21,7 @@ from jobtop.recording.salvage import Progress
 from jobtop.sample.process import ProcessId
 from jobtop.sample.stacks import ProcessStacks
 from jobtop.sample.tick import MetadataFile
-from jobtop.snapshot import Details, Snapshot
+from jobtop.snapshot import Snapshot
 
 SPEEDS = (1, 4, 16, 60, 300, 1800)
 FRAME_SECONDS = 0.2

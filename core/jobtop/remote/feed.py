@@ -11,7 +11,7 @@ from jobtop.analysis.history import Histories
 from jobtop.config import Config
 from jobtop.errors import RefusedError
 from jobtop.masking.stored import masked_snapshot
-from jobtop.on_request import Core, Descriptors, Figures, Threads
+from jobtop.on_request import Core, Descriptors, Details, Figures, Threads
 from jobtop.remote import protocol, rpc
 from jobtop.remote.delta import histories_from, patched
 from jobtop.remote.gate import RemoteGate
@@ -19,7 +19,7 @@ from jobtop.remote.host import Host
 from jobtop.sample.process import ProcessId
 from jobtop.sample.stacks import ProcessStacks
 from jobtop.sample.tick import MetadataFile
-from jobtop.snapshot import Details, Snapshot
+from jobtop.snapshot import Snapshot
 
 STACK_WAIT = 120  # seconds; a host that hangs must not keep the stacks of the others from being shown
 

@@ -1,7 +1,8 @@
 from msgspec.structs import replace
 
 from jobtop.errors import BadInputError
-from jobtop.snapshot import Details, Finding, Forecast, Gpu, Interpreter, Limit
+from jobtop.on_request import Details, Interpreter
+from jobtop.snapshot import Finding, Forecast, Gpu, Limit
 from jobtop.units import GIB, MIB
 from tests.support.scripted import ScriptedFeed, driven, process, snapshot
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
 from jobtop.config import Config
+from jobtop.on_request import Details, Interpreter
 from jobtop.recording.format import Note, Origin
 from jobtop.recording.player import Position
 from jobtop.recording.reader import Part
@@ -20,7 +21,7 @@ from jobtop.remote.host import Host
 from jobtop.remote.summary import summarise
 from jobtop.remote.transports import Transport
 from jobtop.sample.tick import MetadataFile
-from jobtop.snapshot import Details, Finding, Forecast, Gpu, Interpreter, Limit
+from jobtop.snapshot import Finding, Forecast, Gpu, Limit
 from jobtop.units import GIB, MIB
 from jobtop_tui.drawing import hosts_overview
 from jobtop_tui.ui.screens.hosts import HostsScreen

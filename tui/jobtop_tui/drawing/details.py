@@ -5,19 +5,9 @@ from functools import cached_property
 from itertools import zip_longest
 
 from jobtop.analysis.history import Histories
+from jobtop.on_request import Details, Interpreter
 from jobtop.sample.process import ProcessId
-from jobtop.snapshot import (
-    Details,
-    Finding,
-    Interpreter,
-    Job,
-    Limit,
-    Process,
-    Snapshot,
-    held_by,
-    is_upper_bound,
-    time_left,
-)
+from jobtop.snapshot import Finding, Job, Limit, Process, Snapshot, held_by, is_upper_bound, time_left
 from jobtop.text import command_line, counted
 from jobtop.units import format_duration, format_estimate, format_growth, format_size
 from jobtop_tui.drawing.action_targets import members_of

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import TypeVar
 
-from jobtop.snapshot import Process, update_processes
+from jobtop.process_changes import update_processes
+from jobtop.snapshot import Process
 
 Parent = int | str  # a pid, or the job's id for a process at the top of its job
 KeyT = TypeVar("KeyT")

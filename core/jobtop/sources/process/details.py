@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from jobtop.background import in_time
 from jobtop.errors import BadInputError
 from jobtop.masking import mask_text
+from jobtop.on_request import Details, Interpreter
 from jobtop.sample.process import ProcessId, ProcessSample
-from jobtop.snapshot import Details, Interpreter
 from jobtop.sources.linux.descriptors import open_files
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.linux.syscalls import kernel_function

@@ -3,8 +3,8 @@
 import os
 import re
 
+from jobtop.on_request import Interpreter
 from jobtop.sample.process import ProcessSample
-from jobtop.snapshot import Interpreter
 from jobtop.sources.linux.procfs import Procfs
 from jobtop.sources.process import info
 from jobtop.sources.process.versions import java_version, julia_version, small_file

@@ -7,8 +7,9 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 
 from jobtop.errors import BadInputError, RefusedError
+from jobtop.on_request import Details
 from jobtop.sample.process import ProcessId
-from jobtop.snapshot import Details, Finding, Job, Process, Snapshot
+from jobtop.snapshot import Finding, Job, Process, Snapshot
 from jobtop.text import printable
 from jobtop_tui.drawing.action_targets import main_process, members_of, targets_of, title_of
 from jobtop_tui.drawing.details import DetailsPage, Subject
